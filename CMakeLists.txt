@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(pyext VERSION 0.1.0 LANGUAGES CXX)
+
+set(PYEXT_DEBUGGERS "" CACHE STRING "Debuggers to build the binding for, besides those on PATH")
+option(PYEXT_TESTS "Build the unit tests, and treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+if(PYEXT_TESTS)
+  add_compile_options(-Werror)
+endif()
+
+# The build tree has the shape of an install, and either can be moved.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/pyext")
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/../lib/pyext")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(cmake/dependencies.cmake)
+add_subdirectory(core)
+include(cmake/bindings.cmake)
+include(cmake/plugins.cmake)
+if(PYEXT_TESTS)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,46 @@
+# Finds every dependency, and then names all the missing ones at once.
+
+set(pyext_missing "")
+
+macro(pyext_need_package name debian_package)
+  find_package(${name} CONFIG QUIET)
+  if(NOT ${name}_FOUND)
+    list(APPEND pyext_missing ${debian_package})
+  endif()
+endmacro()
+
+function(pyext_need_library name header debian_package)
+  find_library(PYEXT_${name}_LIBRARY ${name})
+  find_path(PYEXT_${name}_INCLUDE ${header})
+  if(PYEXT_${name}_LIBRARY AND PYEXT_${name}_INCLUDE)
+    add_library(system::${name} UNKNOWN IMPORTED)
+    set_target_properties(system::${name} PROPERTIES
+      IMPORTED_LOCATION "${PYEXT_${name}_LIBRARY}"
+      INTERFACE_INCLUDE_DIRECTORIES "${PYEXT_${name}_INCLUDE}")
+  else()
+    set(pyext_missing ${pyext_missing} ${debian_package} PARENT_SCOPE)
+  endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+pyext_need_package(fmt libfmt-dev)
+pyext_need_package(nlohmann_json nlohmann-json3-dev)
+pyext_need_package(CLI11 libcli11-dev)
+pyext_need_library(dw elfutils/libdw.h libdw-dev)
+pyext_need_library(elf gelf.h libelf-dev)
+pyext_need_library(z zlib.h zlib1g-dev)
+if(PYEXT_TESTS)
+  pyext_need_package(GTest libgtest-dev)
+endif()
+
+# Only its headers: pybind11's CMake package would tie the build to a single Python.
+find_path(PYEXT_PYBIND11_INCLUDE pybind11/pybind11.h)
+if(NOT PYEXT_PYBIND11_INCLUDE)
+  list(APPEND pyext_missing pybind11-dev)
+endif()
+
+if(pyext_missing)
+  list(JOIN pyext_missing " " pyext_missing)
+  message(FATAL_ERROR "Libraries are missing. Run ./dev build, which installs them, or on Debian:\n"
+                      "  sudo apt-get install ${pyext_missing}")
+endif()

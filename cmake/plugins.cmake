@@ -1,0 +1,16 @@
+# Copies the plugins' scripts to share/pyext.
+
+set(pyext_scripts "")
+foreach(folder gdb lldb core/bindings)
+  set(folder "${PROJECT_SOURCE_DIR}/${folder}")
+  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb")
+  foreach(script IN LISTS scripts)
+    set(copy "${PROJECT_BINARY_DIR}/share/pyext/${script}")
+    add_custom_command(OUTPUT "${copy}" DEPENDS "${folder}/${script}" VERBATIM
+                       COMMAND "${CMAKE_COMMAND}" -E copy "${folder}/${script}" "${copy}")
+    list(APPEND pyext_scripts "${copy}")
+    cmake_path(GET script PARENT_PATH package)
+    install(FILES "${folder}/${script}" DESTINATION "share/pyext/${package}")
+  endforeach()
+endforeach()
+add_custom_target(pyext_plugins ALL DEPENDS ${pyext_scripts})

@@ -1,0 +1,31 @@
+# A folder may include only from itself and those before it; tools/checks/layers.py checks that.
+set(layers base elf target symbols unwind cpython stack torch report setup commands)
+
+set(sources "")
+foreach(layer IN LISTS layers)
+  file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
+  list(APPEND sources ${found})
+endforeach()
+
+file(GLOB tables CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cpython/layouts/*.inc)
+list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" tables ${tables})
+file(CONFIGURE OUTPUT cpython_layouts.inc CONTENT "${tables}")
+
+add_library(pyext_core SHARED ${sources})
+set_target_properties(pyext_core PROPERTIES
+  OUTPUT_NAME pyext LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_definitions(pyext_core PUBLIC PYEXT_VERSION="${PROJECT_VERSION}")
+target_compile_options(pyext_core PRIVATE -fno-semantic-interposition)
+target_link_libraries(pyext_core
+  PUBLIC fmt::fmt
+  PRIVATE system::dw system::elf system::z nlohmann_json::nlohmann_json CLI11::CLI11
+          Threads::Threads)
+target_link_options(pyext_core PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic-functions)
+
+add_executable(pyext cli/main.cpp)
+target_link_libraries(pyext PRIVATE pyext_core CLI11::CLI11)
+
+install(TARGETS pyext pyext_core RUNTIME DESTINATION bin LIBRARY DESTINATION lib/pyext)

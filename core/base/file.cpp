@@ -1,0 +1,142 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+
+#include "base/error.h"
+
+namespace pyext {
+namespace {
+
+// Unlike canonical(), this also follows a link whose target does not exist yet.
+std::filesystem::path follow_links(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int i = 0; i < kMaxLinks; ++i) {
+    std::error_code not_a_link;
+    const auto target = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
+    path = path.parent_path() / target;
+  }
+  throw Error("cannot write {}: {}", path.string(), errno_text(ELOOP));
+}
+
+bool write_all(int fd, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t count = ::write(fd, content.data(), content.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) content.remove_prefix(static_cast<size_t>(count));
+  }
+  return true;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) ::close(fd_);
+}
+
+File File::open(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) {
+    throw Error("cannot open {}: {}", path, errno_text(errno));
+  }
+  if (!S_ISREG(status.st_mode)) throw Error("cannot open {}: it is not a regular file", path);
+  Descriptor fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!fd || ::fstat(fd.get(), &status) != 0) {
+    throw Error("cannot open {}: {}", path, errno_text(errno));
+  }
+  const FileId id{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
+                  (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
+  return {std::move(fd), path, id};
+}
+
+std::optional<File> File::try_open(const std::string& path) {
+  // Most misses end here, without the cost of an exception.
+  if (::access(path.c_str(), F_OK) != 0) return std::nullopt;
+  try {
+    return open(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+size_t File::read(uint64_t offset, std::span<std::byte> out) const {
+  size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count =
+        ::pread(fd_.get(), &out[done], out.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) break;
+    done += static_cast<size_t>(count);
+  }
+  return done;
+}
+
+bool File::is_deleted() const {
+  struct stat status{};
+  return ::fstat(fd_.get(), &status) != 0 || status.st_nlink == 0;
+}
+
+std::string File::read_all(size_t limit) const {
+  // Files under /proc report a size of 0, so read until the end.
+  std::string content;
+  size_t chunk = std::max<size_t>(size() + 1, 4096);
+  while (content.size() < limit) {
+    const size_t start = content.size();
+    const size_t wanted = std::min(chunk, limit - start);
+    content.resize(start + wanted);
+    const size_t count = read(start, std::as_writable_bytes(std::span(content).subspan(start)));
+    content.resize(start + count);
+    if (count < wanted) break;
+    chunk *= 2;
+  }
+  return content;
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const auto file = File::try_open(path);
+  if (!file) return std::nullopt;
+  return file->read_all(limit);
+}
+
+void replace_file(const std::string& path, std::string_view content) {
+  const std::string real = follow_links(path).string();
+  struct stat old{};
+  const bool exists = ::stat(real.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) throw Error("cannot write {}: not a regular file", path);
+  if (exists && ::access(real.c_str(), W_OK) != 0) {
+    throw Error("cannot write {}: {}", path, errno_text(errno));
+  }
+
+  const std::string temporary = fmt::format("{}.pyext-{}", real, ::getpid());
+  const Descriptor fd(
+      ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666));
+  if (!fd) throw Error("cannot write {}: {}", path, errno_text(errno));
+  if (exists) {
+    // Only root may give a file away; for anyone else the file becomes their own.
+    [[maybe_unused]] const int ignored = ::fchown(fd.get(), old.st_uid, old.st_gid);
+    ::fchmod(fd.get(), old.st_mode & 07777);
+  }
+  if (!write_all(fd.get(), content) || ::fsync(fd.get()) != 0 ||
+      ::rename(temporary.c_str(), real.c_str()) != 0) {
+    const int reason = errno;
+    ::unlink(temporary.c_str());
+    throw Error("cannot write {}: {}", path, errno_text(reason));
+  }
+}
+
+std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string_view directory_name(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? std::string_view() : path.substr(0, slash);
+}
+
+}  // namespace pyext

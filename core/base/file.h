@@ -1,0 +1,80 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace pyext {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// Equal for two opens of one unchanged file.
+struct FileId {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+  bool operator==(const FileId&) const = default;
+  std::strong_ordering operator<=>(const FileId&) const = default;
+};
+
+// A regular file, open for reading. Paths come from the target, and opening a device or a FIFO
+// could block or have effects, so nothing else is ever opened.
+class File {
+ public:
+  // Throws an Error that says why not.
+  static File open(const std::string& path);
+  static std::optional<File> try_open(const std::string& path);
+
+  // Returns how many bytes were read: fewer than asked at the end of the file, or on an error.
+  size_t read(uint64_t offset, std::span<std::byte> out) const;
+  std::string read_all(size_t limit) const;
+
+  bool is_deleted() const;
+  int descriptor() const { return fd_.get(); }
+  const std::string& path() const { return path_; }
+  const FileId& id() const { return id_; }
+  uint64_t size() const { return id_.size; }
+
+ private:
+  File(Descriptor fd, std::string path, FileId id)
+      : fd_(std::move(fd)), path_(std::move(path)), id_(id) {}
+
+  Descriptor fd_;
+  std::string path_;
+  FileId id_;
+};
+
+// At most `limit` bytes of a regular file, or nothing if it cannot be opened.
+std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{1} << 26);
+
+// Gives a file new content, whole or not at all. Writes through symbolic links, and keeps the mode
+// and owner of a file that exists.
+void replace_file(const std::string& path, std::string_view content);
+
+std::string_view base_name(std::string_view path);
+// Without the last slash; empty for a bare name.
+std::string_view directory_name(std::string_view path);
+
+}  // namespace pyext

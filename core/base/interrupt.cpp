@@ -1,0 +1,26 @@
+#include "base/interrupt.h"
+
+#include <utility>
+
+namespace pyext {
+namespace {
+
+constexpr unsigned kChecksPerPoll = 256;
+
+thread_local const std::function<bool()>* current_poll = nullptr;
+thread_local unsigned checks = 0;
+
+}  // namespace
+
+InterruptScope::InterruptScope(std::function<bool()> pressed)
+    : pressed_(std::move(pressed)), outer_(std::exchange(current_poll, &pressed_)) {}
+
+InterruptScope::~InterruptScope() {
+  current_poll = outer_;
+}
+
+void check_interrupt() {
+  if (current_poll && ++checks % kChecksPerPoll == 0 && (*current_poll)()) throw Interrupted();
+}
+
+}  // namespace pyext

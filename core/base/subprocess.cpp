@@ -1,0 +1,97 @@
+#include "base/subprocess.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace pyext {
+namespace {
+
+pid_t spawn(std::vector<std::string> arguments, int output) {
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+  pid_t child = 0;
+  const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw Error("cannot run {}: {}", arguments[0], errno_text(failure));
+  return child;
+}
+
+// Returns false if the deadline came before the end of the output.
+bool collect(int fd, std::chrono::steady_clock::time_point deadline, std::string& output) {
+  for (;;) {
+    const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(
+        deadline - std::chrono::steady_clock::now());
+    pollfd waiting{fd, POLLIN, 0};
+    if (left.count() <= 0) return false;
+    if (::poll(&waiting, 1, static_cast<int>(left.count())) <= 0) continue;
+    std::array<char, 4096> buffer{};
+    const ssize_t count = ::read(fd, buffer.data(), buffer.size());
+    if (count <= 0) return true;
+    output.append(buffer.data(), static_cast<size_t>(count));
+  }
+}
+
+}  // namespace
+
+ProgramResult run_program(const std::vector<std::string>& arguments, std::chrono::seconds timeout) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw Error("cannot run {}: {}", arguments[0], errno_text(errno));
+  }
+  const Descriptor reader(ends[0]);
+  const pid_t child = spawn(arguments, Descriptor(ends[1]).get());
+
+  ProgramResult result;
+  if (!collect(reader.get(), std::chrono::steady_clock::now() + timeout, result.output)) {
+    ::kill(child, SIGKILL);
+    result.output += fmt::format("(no answer after {} seconds)\n", timeout.count());
+  }
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  result.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
+  return result;
+}
+
+std::vector<std::string> search_path() {
+  const std::string path = environment("PATH");
+  std::vector<std::string> directories;
+  for (const std::string_view directory : split(path, ':')) {
+    if (!directory.empty()) directories.emplace_back(directory);
+  }
+  return directories;
+}
+
+std::optional<std::string> find_program(std::string_view name) {
+  for (const std::string& directory : search_path()) {
+    std::string path = fmt::format("{}/{}", directory, name);
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0) {
+      return path;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace pyext

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pyext {
+
+struct ProgramResult {
+  bool succeeded = false;
+  std::string output;  // standard output and standard error together
+};
+
+// Runs a program, with no shell and no input, and kills it if it takes longer than `timeout`.
+ProgramResult run_program(const std::vector<std::string>& arguments, std::chrono::seconds timeout);
+
+// The directories of PATH, in order.
+std::vector<std::string> search_path();
+std::optional<std::string> find_program(std::string_view name);
+
+}  // namespace pyext

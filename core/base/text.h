@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pyext {
+
+// Valid UTF-8 that cannot steer a terminal: control characters, direction overrides and invalid
+// bytes become escapes such as \x1b. All text from the target passes through here.
+std::string printable(std::string_view text);
+
+void append_utf8(std::string& out, char32_t code_point);
+
+std::string_view trim(std::string_view text);
+// Keeps empty parts.
+std::vector<std::string_view> split(std::string_view text, char separator);
+// Removes the first word, and the spaces before it, from `text` and returns it.
+std::string_view take_word(std::string_view& text);
+// The whole of `text` as a number. With base 16, "0x" may come first.
+std::optional<uint64_t> parse_unsigned(std::string_view text, int base = 10);
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+bool starts_with_any(std::string_view text, std::span<const std::string_view> prefixes);
+
+// 80000 gives "80,000".
+std::string with_commas(uint64_t number);
+// "1 frame", "2 frames".
+std::string count_of(uint64_t number, std::string_view noun);
+// "a", "a and b", "a, b and c".
+std::string list_of(const std::vector<std::string>& items);
+
+}  // namespace pyext

@@ -1,0 +1,85 @@
+// The core as a Python module, built once for each debugger's Python. pyext_binding.py has its
+// types.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "base/text.h"
+#include "bindings/python_inferior.h"
+#include "commands/command.h"
+#include "commands/session.h"
+
+namespace py = pybind11;
+
+namespace pyext {
+namespace {
+
+class PythonSession {
+ public:
+  explicit PythonSession(py::object adapter) : inferior_(std::move(adapter)), session_(inferior_) {}
+
+  void run(const std::string& name, const RawText& line, const py::object& write, bool terminal) {
+    const InterruptScope scope([&] { return interrupted(); });
+    session_.run(name, line.bytes,
+                 {[&](std::string_view text) { write(text); }, Style::for_output(terminal)});
+  }
+
+  py::list python_frames() {
+    const InterruptScope scope([&] { return interrupted(); });
+    py::list frames;
+    for (const BacktraceFrame& frame : session_.python_frames()) {
+      frames.append(py::make_tuple(frame.sp.value(), frame.function, frame.file, frame.line));
+    }
+    return frames;
+  }
+
+ private:
+  bool interrupted() const { return inferior_.call<bool>("interrupted"); }
+
+  PythonInferior inferior_;
+  Session session_;
+};
+
+py::list describe_commands() {
+  py::list commands;
+  for (const Command& command : command_table()) {
+    py::list options;
+    for (const Option& option : command.options) {
+      options.append(py::make_tuple(option.name, option.letter, option.value, option.help));
+    }
+    commands.append(py::make_tuple(command.name, help_text(command), options, command.keywords,
+                                   command.only_after_pyext));
+  }
+  return commands;
+}
+
+// Owned by the module, which is never unloaded.
+PyObject* error_type = nullptr;
+
+void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const Interrupted&) {
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const Error& error) {
+    PyErr_SetString(error_type, printable(error.what()).c_str());
+  }
+}
+
+}  // namespace
+}  // namespace pyext
+
+PYBIND11_MODULE(_pyext, module) {
+  pyext::error_type = PyErr_NewException("_pyext.Error", nullptr, nullptr);
+  module.add_object("Error", pyext::error_type);
+  py::register_local_exception_translator(pyext::translate);
+
+  module.def("commands", pyext::describe_commands);
+  module.def("complete", [](const std::string& name, const pyext::RawText& word) {
+    return pyext::complete(pyext::find_command(name), word.bytes);
+  });
+  py::class_<pyext::PythonSession>(module, "Session", py::module_local())
+      .def(py::init<py::object>())
+      .def("run", &pyext::PythonSession::run)
+      .def("python_frames", &pyext::PythonSession::python_frames);
+}

@@ -1,0 +1,115 @@
+"""Loads the core into a debugger's Python, and states what the two expect of each other."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Protocol
+
+    class Adapter(Protocol):
+        """A debugger's process. core/target/inferior.h says what each method means."""
+
+        def origin(self) -> tuple[int, bool, str] | None:
+            """The pid, whether it is local, and the core file's path."""
+
+        def threads(self) -> list[int]: ...
+
+        def selected_thread(self) -> int: ...
+
+        def registers(self, tid: int, names: list[str]) -> dict[str, int]: ...
+
+        def signal(self, tid: int) -> tuple[int, int, int] | None:
+            """Its si_signo, si_code and si_addr."""
+
+        def read(self, address: int, size: int) -> bytes: ...
+
+        def mappings(self) -> list[tuple[int, int, int, str]]:
+            """Start, end, file offset and path."""
+
+        def files(self) -> list[str]: ...
+
+        def interrupted(self) -> bool:
+            """Whether Ctrl-C was pressed. Raising KeyboardInterrupt says so too."""
+
+    class Session(Protocol):
+        def run(
+            self, name: str, line: str, write: Callable[[str], object], terminal: bool, /
+        ) -> None: ...
+
+        def python_frames(self) -> list[tuple[int, str, str, int]]:
+            """The native frame's stack pointer, and the function, file and line."""
+
+
+SUMMARY = "Debug Python programs that run native code."
+
+
+class Option(NamedTuple):
+    name: str
+    letter: str
+    value: str
+    help: str
+
+
+class Command(NamedTuple):
+    name: str
+    help: str
+    options: list[Option]
+    keywords: list[str]
+    only_after_pyext: bool
+
+
+class UnavailableError(Exception):
+    """The core cannot be loaded. The message is one line that says how to mend that."""
+
+
+class Core:
+    """The binding for this Python, with one session on a debugger."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._module = _load_module()
+        self.error: type[Exception] = self._module.Error
+        self.session: Session = self._module.Session(adapter)
+        self.commands = [
+            Command(name, text, [Option(*option) for option in options], *rest)
+            for name, text, options, *rest in self._module.commands()
+        ]
+
+    def complete(self, command: Command, word: str) -> list[str]:
+        return list(self._module.complete(command.name, word))
+
+
+def _load_module() -> Any:
+    if "_pyext" in sys.modules:
+        return sys.modules["_pyext"]
+    prefix = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+    suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
+    path = os.path.join(prefix, "lib", "pyext", "_pyext" + suffix)
+    spec = importlib.util.spec_from_file_location("_pyext", path)
+    if not os.path.exists(path) or spec is None or spec.loader is None:
+        raise UnavailableError(
+            f"pyext: not built for this debugger's Python {sys.version.split()[0]}. "
+            f"In pyext's source folder, run: {_rebuild_command()}"
+        )
+    try:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    except ImportError as error:
+        raise UnavailableError(
+            f"pyext: cannot load its library ({error}). "
+            f"In pyext's source folder, run: {_rebuild_command()}"
+        ) from error
+    sys.modules["_pyext"] = module
+    return module
+
+
+def _rebuild_command() -> str:
+    import shlex  # noqa: PLC0415 - only a failure should pay for it
+
+    debugger = shlex.quote(os.path.realpath("/proc/self/exe"))
+    return f"cmake -S . -B build -DPYEXT_DEBUGGERS={debugger} && cmake --build build"

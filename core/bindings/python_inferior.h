@@ -1,0 +1,97 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "target/inferior.h"
+
+namespace pyext {
+
+// A str of the debugger's Python as bytes. Paths may hold bytes that are not UTF-8.
+struct RawText {
+  std::string bytes;
+};
+
+}  // namespace pyext
+
+template <>
+struct pybind11::detail::type_caster<pyext::RawText> {
+  PYBIND11_TYPE_CASTER(pyext::RawText, const_name("str"));
+  bool load(handle source, bool /*convert*/) {
+    value.bytes = source.attr("encode")("utf-8", "surrogateescape").cast<std::string>();
+    return true;
+  }
+};
+
+namespace pyext {
+
+// Calls a plugin's adapter, whose methods the Adapter protocol in pyext_binding.py describes.
+class PythonInferior final : public Inferior {
+ public:
+  explicit PythonInferior(pybind11::object adapter) : adapter_(std::move(adapter)) {}
+
+  // The debugger's exceptions become Errors, but for Ctrl-C.
+  template <class Result, class... Arguments>
+  Result call(const char* method, const Arguments&... arguments) const {
+    try {
+      return adapter_.attr(method)(arguments...).template cast<Result>();
+    } catch (pybind11::error_already_set& error) {
+      if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
+      throw Error(pybind11::str(error.value()).cast<RawText>().bytes);
+    }
+  }
+
+  std::optional<Origin> origin() override {
+    const auto found = call<std::optional<std::tuple<int, bool, RawText>>>("origin");
+    if (!found) return std::nullopt;
+    return Origin{std::get<0>(*found), std::get<1>(*found), std::get<2>(*found).bytes};
+  }
+
+  std::vector<Thread> threads() override {
+    std::vector<Thread> threads;
+    for (const int tid : call<std::vector<int>>("threads")) threads.push_back({tid, ""});
+    return threads;
+  }
+
+  int selected_thread() override { return call<int>("selected_thread"); }
+
+  std::map<std::string, uint64_t> registers(int tid,
+                                            const std::vector<std::string>& names) override {
+    return call<std::map<std::string, uint64_t>>("registers", tid, names);
+  }
+
+  std::optional<SignalInfo> signal(int tid) override {
+    const auto found = call<std::optional<std::tuple<int, int, uint64_t>>>("signal", tid);
+    if (!found) return std::nullopt;
+    return SignalInfo{std::get<0>(*found), std::get<1>(*found), Address(std::get<2>(*found))};
+  }
+
+  std::string read(Address address, size_t size) override {
+    return call<std::string>("read", address.value(), size);
+  }
+
+  std::vector<Mapping> mappings() override {
+    std::vector<Mapping> mappings;
+    for (const auto& [start, end, offset, path] :
+         call<std::vector<std::tuple<uint64_t, uint64_t, uint64_t, RawText>>>("mappings")) {
+      mappings.push_back({{Address(start), Address(end)}, offset, path.bytes});
+    }
+    return mappings;
+  }
+
+  std::vector<std::string> files() override {
+    std::vector<std::string> files;
+    for (const RawText& file : call<std::vector<RawText>>("files")) files.push_back(file.bytes);
+    return files;
+  }
+
+ private:
+  pybind11::object adapter_;
+};
+
+}  // namespace pyext

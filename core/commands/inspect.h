@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "commands/context.h"
+
+namespace pyext {
+
+struct InspectOptions {
+  bool full = false;
+  bool json = false;
+  std::vector<std::string> commands;  // lines to run in place of printing the stacks
+};
+
+// `pyext dump` and `pyext core`: one report on one or more targets.
+class Inspector {
+ public:
+  Inspector(InspectOptions options, Output output)
+      : options_(std::move(options)), output_(std::move(output)) {}
+
+  void inspect(Target& target);
+  // Prints what had to wait for the last target.
+  void finish();
+
+ private:
+  InspectOptions options_;
+  Output output_;
+  BinaryCache binaries_;
+  std::vector<ProcessStacks> for_json_;
+  bool printed_ = false;
+};
+
+}  // namespace pyext

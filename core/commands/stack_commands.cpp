@@ -1,0 +1,62 @@
+#include "commands/stack_commands.h"
+
+#include "commands/context.h"
+#include "report/stack_json.h"
+#include "report/stack_text.h"
+
+namespace pyext {
+namespace {
+
+bool wants_all_threads(const Arguments& arguments) {
+  return !arguments.operands.empty();
+}
+
+ProcessStacks read_requested(Context& context, const Arguments& arguments, Detail detail) {
+  StackRequest request{std::nullopt, detail};
+  if (!wants_all_threads(arguments)) request.only_thread = context.selected_thread();
+  ProcessStacks stacks = context.read_stacks(request);
+  if (stacks.threads.empty()) throw Error("the selected thread has exited. Try again with `all`.");
+  return stacks;
+}
+
+TextOptions text_options(const Context& context, const Arguments& arguments) {
+  return {context.style(), arguments.has("full"), wants_all_threads(arguments)};
+}
+
+void merged_backtrace(Context& context, const Arguments& arguments) {
+  const bool json = arguments.has("json");
+  const ProcessStacks stacks =
+      read_requested(context, arguments, detail_for(json || arguments.has("full")));
+  context.print(json ? stacks_as_json({&stacks, 1})
+                     : stacks_as_text(stacks, text_options(context, arguments)));
+}
+
+void python_backtrace(Context& context, const Arguments& arguments) {
+  context.print(tracebacks_as_text(read_requested(context, arguments, Detail::kNames),
+                                   text_options(context, arguments)));
+}
+
+}  // namespace
+
+std::vector<Command> stack_commands() {
+  return {
+      {.name = "py-native-bt",
+       .operands = "[all]",
+       .summary = "Print one stack of Python and native frames.",
+       .details = "Shows the selected thread, or with `all` every thread, innermost frame first.\n"
+                  "Glue is folded, recursion is counted, and threads that are alike are grouped.",
+       .options = {{"full", 'f', "", "Show every frame of every thread, with addresses."},
+                   {"json", 'j', "", "Print the report as JSON."}},
+       .keywords = {"all"},
+       .run = merged_backtrace},
+      {.name = "py-bt",
+       .operands = "[all]",
+       .summary = "Print the Python frames alone, as a traceback.",
+       .details = "Shows the selected thread, or with `all` every thread, innermost frame first.",
+       .options = {{"full", 'f', "", "Do not count recursion or group threads."}},
+       .keywords = {"all"},
+       .run = python_backtrace},
+  };
+}
+
+}  // namespace pyext

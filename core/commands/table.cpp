@@ -1,0 +1,26 @@
+#include "base/version.h"
+#include "commands/command.h"
+#include "commands/context.h"
+#include "commands/stack_commands.h"
+
+namespace pyext {
+namespace {
+
+std::vector<Command> all_commands() {
+  std::vector<Command> commands = stack_commands();
+  commands.push_back(
+      {.name = "version",
+       .summary = "Print pyext's version.",
+       .run = [](Context& context, const Arguments&) { context.print(version_line() + "\n"); },
+       .only_after_pyext = true});
+  return commands;
+}
+
+}  // namespace
+
+std::span<const Command> command_table() {
+  static const std::vector<Command> table = all_commands();
+  return table;
+}
+
+}  // namespace pyext

@@ -1,0 +1,130 @@
+#include "cpython/frames.h"
+
+#include <unordered_set>
+
+#include "base/interrupt.h"
+#include "base/text.h"
+#include "cpython/line_table.h"
+#include "cpython/objects.h"
+#include "cpython/qualified_name.h"
+#include "unwind/unwinder.h"
+
+namespace pyext::cpython {
+namespace {
+
+constexpr size_t kLargestLineTable = size_t{16} << 20;
+constexpr uint64_t kPointerTags = 3;
+
+// Free-threaded builds from 3.14 give each thread its own copy of the bytecode.
+Address bytecode_of(const Python& python, Remote<FrameData> frame, Object code) {
+  const Layout& layout = python.layout;
+  if (!layout.frame.bytecode_copy) return layout.code.bytecode.in(code);
+  const auto copy = static_cast<uint64_t>(python.read(frame, layout.frame.bytecode_copy));
+  return python.memory.read<Address>(python.read(code, layout.code.bytecode_copies) +
+                                     layout.code.bytecode_copies_entries +
+                                     (copy * sizeof(Address)));
+}
+
+// In bytes; negative before the first instruction.
+int64_t instruction_offset(const Python& python, Remote<FrameData> frame, Object code) {
+  const Layout& layout = python.layout;
+  if (layout.frame.last_index) {
+    return int64_t{python.read(frame, layout.frame.last_index)} * (layout.minor == 10 ? 2 : 1);
+  }
+  return python.read(frame, layout.frame.instruction) - bytecode_of(python, frame, code);
+}
+
+// This also hides the shim that 3.13 puts below __init__, whose code never counts as begun.
+bool has_begun(const Python& python, Remote<FrameData> frame, Object code, int64_t offset) {
+  const Layout& layout = python.layout;
+  return !layout.code.first_traceable ||
+         python.read(frame, layout.frame.owner) == layout.frame.owned_by_generator ||
+         offset >= int64_t{python.read(code, layout.code.first_traceable)} * 2;
+}
+
+// In 3.10 each frame has a CFrame of its own on the native stack. The two lists differ in length
+// for an instant during a call, and under greenlets; they then say nothing about each other.
+void mark_by_cframes(const Python& python, Remote<ThreadState> thread, std::vector<Frame>& frames) {
+  std::vector<Address> cframes;
+  for (auto cframe = python.read(thread, python.layout.thread.cframe);
+       cframe && cframes.size() <= frames.size() + 1;
+       cframe = python.read(cframe, python.layout.cframe.previous)) {
+    cframes.push_back(cframe);
+  }
+  // The last one is the root, inside the thread state.
+  if (cframes.size() != frames.size() + 1) return;
+  for (size_t i = 0; i < frames.size(); ++i) frames[i].marker = cframes[i];
+}
+
+}  // namespace
+
+FrameChain FrameReader::read(Remote<ThreadState> thread) {
+  FrameChain chain;
+  try {
+    walk(thread, chain.frames);
+    if (python_.layout.minor == 10) mark_by_cframes(python_, thread, chain.frames);
+  } catch (const Error& error) {
+    chain.why_cut = error.what();
+  }
+  return chain;
+}
+
+void FrameReader::walk(Remote<ThreadState> thread, std::vector<Frame>& frames) {
+  const Layout& layout = python_.layout;
+  auto cframe = layout.cframe.frame ? python_.read(thread, layout.thread.cframe) : Remote<CFrame>();
+  auto frame = cframe ? python_.read(cframe, layout.cframe.frame)
+                      : python_.read(thread, layout.thread.frame);
+  size_t marked = 0;
+  const auto mark_group = [&](Address marker) {
+    for (; marked < frames.size(); ++marked) frames[marked].marker = marker;
+  };
+
+  std::unordered_set<Address> seen;
+  for (; frame; frame = python_.read(frame, layout.frame.previous)) {
+    check_interrupt();
+    if (!seen.insert(frame).second) throw ReadError(frame, "the frames form a loop");
+    if (frames.size() == kMaxFrames || seen.size() > 2 * kMaxFrames) {
+      throw Error("pyext reads at most {} frames of a thread", with_commas(kMaxFrames));
+    }
+    // From 3.12 each run of the interpreter loop links in an entry frame from its native stack.
+    if (layout.frame.owner &&
+        python_.read(frame, layout.frame.owner) >= layout.frame.first_entry_owner) {
+      mark_group(frame);
+      continue;
+    }
+    if (auto decoded = read_frame(frame)) frames.push_back(std::move(*decoded));
+    // In 3.11 each run has a CFrame there instead.
+    if (layout.frame.is_entry && python_.read(frame, layout.frame.is_entry)) {
+      mark_group(cframe);
+      cframe = python_.read(cframe, layout.cframe.previous);
+    }
+  }
+}
+
+std::optional<Frame> FrameReader::read_frame(Remote<FrameData> frame) {
+  const Layout& layout = python_.layout;
+  const Object code(Address(python_.read(frame, layout.frame.code).value() & ~kPointerTags));
+  auto decoded = read_code(code, frame);
+  const int64_t offset = instruction_offset(python_, frame, code);
+  if (!has_begun(python_, frame, code, offset)) return std::nullopt;
+  const int line =
+      line_at(layout.minor, bytes_of(decoded->line_table), decoded->first_line, offset);
+  return Frame{frame, std::move(decoded), line, Address()};
+}
+
+std::shared_ptr<const Code> FrameReader::read_code(Object code, Remote<FrameData> frame) {
+  if (const auto known = codes_.find(code); known != codes_.end()) return known->second;
+  if (type_name_of(python_, code) != "code") throw ReadError(code, "not a code object");
+  const auto& layout = python_.layout.code;
+  const auto text = [&](Layout::ObjectField<Object> field) {
+    return read_str(python_, python_.read(code, field));
+  };
+  auto decoded = std::make_shared<const Code>(
+      Code{layout.qualified_name ? text(layout.qualified_name)
+                                 : find_qualified_name(python_, frame, code, text(layout.name)),
+           text(layout.file), python_.read(code, layout.first_line),
+           read_bytes(python_, python_.read(code, layout.line_table), kLargestLineTable)});
+  return codes_.emplace(code, std::move(decoded)).first->second;
+}
+
+}  // namespace pyext::cpython

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cpython/python.h"
+
+namespace pyext::cpython {
+
+struct Code {
+  std::string function;  // qualified
+  std::string file;
+  int first_line = 0;
+  std::string line_table;
+};
+
+struct Frame {
+  Remote<FrameData> address;
+  std::shared_ptr<const Code> code;
+  int line = 0;  // 0 if the instruction has none
+  // An address in the native frame of the interpreter loop that runs this frame. Null before 3.10.
+  Address marker;
+};
+
+struct FrameChain {
+  std::vector<Frame> frames;  // innermost first: those that a traceback would show
+  std::string why_cut;        // empty if the chain was read to its end
+};
+
+// Keep one for all threads of a stop: it reads each code object once.
+class FrameReader {
+ public:
+  explicit FrameReader(const Python& python) : python_(python) {}
+
+  FrameChain read(Remote<ThreadState> thread);
+
+ private:
+  void walk(Remote<ThreadState> thread, std::vector<Frame>& frames);
+  // Nothing for a frame that has not begun to run, or is the interpreter's own.
+  std::optional<Frame> read_frame(Remote<FrameData> frame);
+  std::shared_ptr<const Code> read_code(Object code, Remote<FrameData> frame);
+
+  const Python& python_;
+  std::unordered_map<Address, std::shared_ptr<const Code>> codes_;
+};
+
+}  // namespace pyext::cpython

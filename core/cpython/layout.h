@@ -1,0 +1,201 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cpython/version.h"
+#include "elf/cursor.h"
+#include "target/address.h"
+
+namespace pyext::cpython {
+
+// What a Remote points to.
+struct RuntimeState;
+struct InterpreterState;
+struct ThreadState;
+struct GilState;
+struct GcState;
+struct CFrame;
+struct FrameData;  // a PyFrameObject up to 3.10, then a _PyInterpreterFrame
+struct DictKeys;
+struct DictValues;
+struct PyObject;
+
+using Object = Remote<PyObject>;
+
+// Where one build of CPython keeps what pyext reads. A field that the version lacks is false.
+// tools/layouts/cpython_probe.c fills these in from the real headers.
+struct Layout {
+  template <class T>
+  using ObjectField = Field<PyObject, T>;
+
+  int minor = 0;
+  bool free_threaded = false;
+
+  struct {
+    Field<RuntimeState, int> initialized;
+    Field<RuntimeState, Address> finalizing;
+    Field<RuntimeState, Remote<InterpreterState>> interpreters;
+    Field<RuntimeState, GilState> gil;  // up to 3.11
+    Field<RuntimeState, GcState> gc;    // up to 3.8
+  } runtime;
+
+  struct {
+    Field<InterpreterState, Remote<InterpreterState>> next;
+    Field<InterpreterState, int64_t> id;
+    Field<InterpreterState, Remote<ThreadState>> threads;
+    Field<InterpreterState, Object> modules;
+    Field<InterpreterState, Remote<GilState>> gil;  // from 3.12
+    Field<InterpreterState, GcState> gc;            // from 3.9
+  } interpreter;
+
+  struct {
+    Field<GcState, int> collecting;
+    Field<GcState, Remote<FrameData>> frame;  // from 3.15
+  } gc;
+
+  struct {
+    uint64_t size = 0;
+    Field<GilState, uint64_t> interval;
+    Field<GilState, int> locked;
+    Field<GilState, Remote<ThreadState>> last_holder;
+  } gil;
+
+  struct {
+    Field<ThreadState, Remote<ThreadState>> next;
+    Field<ThreadState, Remote<InterpreterState>> interpreter;
+    Field<ThreadState, Address> pthread;
+    Field<ThreadState, uint64_t> tid;             // from 3.11
+    Field<ThreadState, Remote<FrameData>> frame;  // but for 3.11 and 3.12
+    Field<ThreadState, Remote<CFrame>> cframe;    // 3.10 to 3.12
+  } thread;
+
+  struct {
+    Field<CFrame, Remote<CFrame>> previous;
+    Field<CFrame, Remote<FrameData>> frame;  // from 3.11
+  } cframe;
+
+  struct {
+    Field<FrameData, Remote<FrameData>> previous;
+    Field<FrameData, Address> code;  // from 3.14 its low bits are tags
+    Field<FrameData, Object> globals;
+    Field<FrameData, Address> variables;      // the first of them
+    Field<FrameData, Object> generator;       // up to 3.10
+    Field<FrameData, int> last_index;         // up to 3.10
+    Field<FrameData, Address> instruction;    // from 3.11
+    Field<FrameData, uint8_t> is_entry;       // 3.11
+    Field<FrameData, int8_t> owner;           // from 3.11
+    Field<FrameData, int32_t> bytecode_copy;  // free-threaded, from 3.14
+    int64_t owned_by_generator = 0;
+    int64_t first_entry_owner = INT64_MAX;  // from 3.12: this owner and higher ones run no code
+  } frame;
+
+  struct {
+    ObjectField<Object> file;
+    ObjectField<Object> name;
+    ObjectField<Object> qualified_name;  // from 3.11
+    ObjectField<Object> line_table;
+    ObjectField<int> first_line;
+    ObjectField<int> argument_count;
+    ObjectField<uint16_t> bytecode;        // from 3.11
+    ObjectField<int> first_traceable;      // from 3.11
+    ObjectField<Address> bytecode_copies;  // free-threaded, from 3.14
+    uint64_t bytecode_copies_entries = 0;
+  } code;
+
+  struct {
+    ObjectField<Object> type;
+    ObjectField<int64_t> size;
+    ObjectField<Address> managed_dict;               // from 3.11; in 3.12 it may be tagged values
+    ObjectField<Remote<DictValues>> managed_values;  // 3.11
+  } object;
+
+  struct {
+    ObjectField<Address> name;
+    ObjectField<uint64_t> flags;
+    ObjectField<int64_t> basic_size;
+    ObjectField<int64_t> dict_offset;
+    ObjectField<Object> dict;
+    ObjectField<Object> mro;
+    ObjectField<Remote<DictKeys>> shared_keys;
+  } type;
+
+  struct {
+    uint64_t is_int = 0;
+    uint64_t is_tuple = 0;
+    uint64_t is_bytes = 0;
+    uint64_t is_str = 0;
+    uint64_t is_dict = 0;
+    uint64_t is_type = 0;
+    uint64_t managed_dict = 0;
+    uint64_t inline_values = 0;
+  } type_flag;
+
+  struct {
+    ObjectField<int64_t> length;
+    BitField<PyObject> kind;
+    BitField<PyObject> compact;
+    BitField<PyObject> ascii;
+    uint64_t ascii_size = 0;
+    uint64_t compact_size = 0;
+    ObjectField<Address> data;
+  } str;
+
+  struct {
+    ObjectField<uint64_t> tag;  // from 3.12
+    ObjectField<uint32_t> digits;
+    uint64_t digit_bits = 0;
+  } integer;
+
+  struct {
+    ObjectField<char> data;
+  } bytes;
+
+  struct {
+    ObjectField<Object> items;
+  } tuple;
+
+  struct {
+    ObjectField<Remote<DictKeys>> keys;
+    ObjectField<Remote<DictValues>> values;
+  } dict;
+
+  struct {
+    Field<DictKeys, int64_t> size;              // up to 3.10
+    Field<DictKeys, uint8_t> log2_index_bytes;  // from 3.11
+    Field<DictKeys, uint8_t> kind;              // from 3.11
+    Field<DictKeys, int64_t> entry_count;
+    Field<DictKeys, char> indices;
+    uint64_t general_kind = 0;
+  } keys;
+
+  struct {
+    Field<DictValues, Object> items;
+    Field<DictValues, uint8_t> capacity;  // from 3.13
+    Field<DictValues, uint8_t> valid;     // from 3.13
+  } values;
+
+  struct {
+    ObjectField<Object> code;
+    ObjectField<Object> qualified_name;
+  } function;
+
+  struct {
+    ObjectField<Object> function;
+  } method;
+
+  struct {
+    ObjectField<Object> qualified_name;  // only up to 3.10, where code objects have none
+  } generator;
+};
+
+// The layout of a release, or nothing if pyext has none. From 3.13 the interpreter describes part
+// of itself at the start of its runtime state: that goes in `debug_offsets`, and wins over the
+// table.
+std::optional<Layout> find_layout(const Version& version, bool free_threaded, Bytes debug_offsets);
+
+// "3.7 to 3.15".
+std::string supported_versions();
+
+}  // namespace pyext::cpython

@@ -1,0 +1,160 @@
+#include "stack/capture.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "cpython/collector.h"
+#include "stack/thread_match.h"
+
+namespace pyext {
+namespace {
+
+class Capturer {
+ public:
+  Capturer(Process& process, const cpython::Installation& installation, std::optional<int> only)
+      : process_(process), installation_(installation), only_(only), matcher_(process) {}
+
+  Capture run() {
+    process_.memory().forget();
+    add_native_stacks();
+    if (installation_.python) add_python_stacks(*installation_.python);
+    for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
+    std::ranges::move(strays_, std::back_inserter(result_.threads));
+    return std::move(result_);
+  }
+
+ private:
+  void add_native_stacks() {
+    std::vector<Thread> listed = process_.target().threads();
+    if (only_) std::erase_if(listed, [&](const Thread& thread) { return thread.tid != only_; });
+    complete_ = !only_ && listed.size() <= kMaxThreads;
+    if (listed.size() > kMaxThreads) {
+      result_.notes.push_back(fmt::format("Only the first {} of {} threads are shown.",
+                                          with_commas(kMaxThreads), with_commas(listed.size())));
+      listed.resize(kMaxThreads);
+    }
+    Unwinder unwinder(process_);
+    for (const Thread& thread : listed) {
+      CapturedThread& captured = threads_[thread.tid];
+      captured.thread = thread;
+      captured.gil_known = installation_.python || !installation_.library;
+      Address thread_pointer;
+      try {
+        const Registers registers = process_.target().registers(thread.tid);
+        captured.native = unwinder.unwind(registers);
+        thread_pointer = registers.get(arch::kThreadPointer).value_or(Address());
+        note_futex(thread.tid, registers);
+      } catch (const Error& error) {
+        captured.native.why_cut = error.what();
+      }
+      matcher_.add(thread.tid, thread_pointer);
+    }
+  }
+
+  // A thread that is blocked in the C library still has the futex in its first argument register.
+  void note_futex(int tid, const Registers& registers) {
+    const Library* library = process_.libraries().at(registers.pc());
+    const auto argument = registers.get(arch::kFirstArgument);
+    if (library && library->is_c_runtime() && argument) futexes_.emplace(*argument, tid);
+  }
+
+  void add_python_stacks(const cpython::Python& python) {
+    const cpython::Runtime runtime = cpython::read_runtime(python);
+    result_.phase = runtime.phase;
+    if (!runtime.why_cut.empty()) {
+      result_.notes.push_back("Python's list of threads ends early: " + runtime.why_cut);
+    }
+    cpython::FrameReader reader(python);
+    for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+      const auto names = cpython::read_thread_names(python, interpreter);
+      for (const cpython::ThreadInfo& state : interpreter.threads) {
+        CapturedThread* thread = add_state(reader, interpreter, state);
+        if (!thread) continue;
+        // The main interpreter comes last, and its name for a thread stands.
+        if (const auto name = names.find(state.pthread); name != names.end()) {
+          thread->thread.name = name->second;
+        }
+        if (!interpreter.gil) thread->gil_known = false;
+        if (interpreter.gil && interpreter.gil->holder == state.address) thread->holds_gil = true;
+        if (interpreter.collecting) look_for_collector(python, interpreter, *thread);
+      }
+      if (interpreter.gil) mark_waiters(interpreter.gil->range);
+    }
+  }
+
+  // Null if the state belongs to no thread that is shown.
+  CapturedThread* add_state(cpython::FrameReader& reader, const cpython::Interpreter& interpreter,
+                            const cpython::ThreadInfo& state) {
+    const auto tid = matcher_.match(state);
+    const bool main_interpreter = interpreter.id == 0;
+    if (!tid && !complete_ && main_interpreter) return nullptr;
+    PythonStack stack{interpreter.id, reader.read(state.address)};
+    const std::vector<cpython::Frame>& frames = stack.chain.frames;
+
+    // Up to 3.11 any thread may run a subinterpreter in the state of the thread that created it.
+    CapturedThread* thread = tid ? &threads_.at(*tid) : nullptr;
+    if (!main_interpreter && !frames.empty() && frames.front().marker) {
+      CapturedThread* owner = owner_of(frames.front().marker);
+      if (owner || (thread && thread->native.why_cut.empty())) thread = owner;
+    }
+    if (!thread) {
+      if (frames.empty() || !complete_) return nullptr;
+      thread = &strays_.emplace_back();
+      thread->native.why_cut = "no thread of the process matches this Python thread state";
+    }
+    thread->python.push_back(std::move(stack));
+    return thread;
+  }
+
+  CapturedThread* owner_of(Address marker) {
+    for (auto& [tid, thread] : threads_) {
+      const auto owns = [&](const NativeFrame& frame) { return frame.owns(marker); };
+      if (std::ranges::any_of(thread.native.frames, owns)) return &thread;
+    }
+    return nullptr;
+  }
+
+  void mark_waiters(AddressRange gil) {
+    for (auto futex = futexes_.lower_bound(gil.start);
+         futex != futexes_.end() && futex->first < gil.end; ++futex) {
+      threads_.at(futex->second).blocked_on_gil = true;
+    }
+  }
+
+  void look_for_collector(const cpython::Python& python, const cpython::Interpreter& interpreter,
+                          CapturedThread& thread) {
+    thread.in_collecting_interpreter = true;
+    const auto began_it = [&](const cpython::Frame& frame) {
+      return frame.address == interpreter.collecting_frame;
+    };
+    const auto holds_list = [&](const NativeFrame& frame) {
+      return process_.libraries().at(frame.pc) == installation_.library &&
+             cpython::holds_collector_list(python, {frame.sp, frame.end});
+    };
+    thread.runs_collector = thread.runs_collector ||
+                            std::ranges::any_of(thread.python.back().chain.frames, began_it) ||
+                            std::ranges::any_of(thread.native.frames, holds_list);
+  }
+
+  Process& process_;
+  const cpython::Installation& installation_;
+  std::optional<int> only_;
+  bool complete_ = true;
+  ThreadMatcher matcher_;
+  std::map<int, CapturedThread> threads_;
+  std::vector<CapturedThread> strays_;
+  std::multimap<Address, int> futexes_;
+  Capture result_;
+};
+
+}  // namespace
+
+Capture capture(Process& process, const cpython::Installation& installation,
+                std::optional<int> only) {
+  Capture result;
+  process.target().while_stopped([&] { result = Capturer(process, installation, only).run(); });
+  return result;
+}
+
+}  // namespace pyext

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cpython/frames.h"
+#include "cpython/interpreters.h"
+#include "symbols/process.h"
+#include "unwind/unwinder.h"
+
+namespace pyext {
+
+inline constexpr size_t kMaxThreads = 10'000;
+
+struct PythonStack {
+  int64_t interpreter = 0;
+  cpython::FrameChain chain;
+};
+
+// What must be copied from a thread while it stands still. Nothing in it has been named yet.
+struct CapturedThread {
+  Thread thread;
+  NativeStack native;
+  std::vector<PythonStack> python;  // one for each thread state, newest interpreter first
+  bool gil_known = true;
+  bool holds_gil = false;
+  bool blocked_on_gil = false;
+  bool in_collecting_interpreter = false;
+  bool runs_collector = false;  // proved without symbols; false says nothing
+};
+
+struct Capture {
+  cpython::Phase phase = cpython::Phase::kRunning;
+  std::vector<CapturedThread> threads;
+  std::vector<std::string> notes;
+};
+
+// Stops the target, copies the stack of every thread or `only` of one, and lets it go.
+Capture capture(Process& process, const cpython::Installation& installation,
+                std::optional<int> only);
+
+}  // namespace pyext

@@ -1,0 +1,62 @@
+#include "stack/conventions.h"
+
+#include <array>
+
+#include "base/text.h"
+#include "cpython/python.h"
+
+namespace pyext {
+namespace {
+
+// In a program with a static libpython, only names tell the interpreter from the user's code.
+bool is_interpreter_function(std::string_view name) {
+  static constexpr auto kPrefixes =
+      std::to_array<std::string_view>({"Py",           "_Py",
+                                       "_TAIL_CALL_",  "pymain_",
+                                       "pyrun_",       "pythread_",
+                                       "builtin_",     "cfunction_",
+                                       "slot_",        "method_vectorcall",
+                                       "type_call",    "call_function",
+                                       "do_call_core", "function_code_fastcall",
+                                       "gen_send_ex",  "gen_iternext",
+                                       "run_mod",      "run_eval_code_obj",
+                                       "t_bootstrap",  "thread_run",
+                                       "take_gil",     "vectorcall_",
+                                       "object_vacall"});
+  return starts_with_any(name, kPrefixes);
+}
+
+}  // namespace
+
+Conventions common_conventions() {
+  Conventions conventions;
+  conventions.glue = {
+      {"ctypes", {}, {"_ctypes.", "libffi.", "libffi-"}},
+      {"cffi", {}, {"_cffi_backend."}},
+      {"pybind11", {"pybind11::"}, {}},
+      {"nanobind", {"nanobind::"}, {}},
+      {"Cython", {"__Pyx_", "__pyx_pw_"}, {}},
+      {"the C++ library",
+       {"std::_Function_handler", "std::function<", "std::__invoke", "std::invoke", "std::_Bind",
+        "std::thread::_", "execute_native_thread_routine"},
+       {}},
+  };
+  return conventions;
+}
+
+std::string_view classify(const Site& site, const Library& library, const Library* interpreter,
+                          const Conventions& conventions) {
+  if (library.is_c_runtime() || site.function == "_start") return kRuntimeGlue;
+  // With a shared libpython, the program holds little more than main().
+  if (cpython::is_named_python(library)) return kInterpreterGlue;
+  if (&library == interpreter && is_interpreter_function(site.function)) return kInterpreterGlue;
+  for (const GlueRule& rule : conventions.glue) {
+    if (starts_with_any(site.function, rule.functions) ||
+        starts_with_any(library.name(), rule.libraries)) {
+      return rule.glue;
+    }
+  }
+  return {};
+}
+
+}  // namespace pyext

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "stack/stack.h"
+#include "symbols/libraries.h"
+
+namespace pyext {
+
+// Frames that only pass a call on. A frame matches if its short name or its library's file name
+// starts with one of the prefixes.
+struct GlueRule {
+  std::string_view glue;  // completes "… 6 frames of"
+  std::vector<std::string_view> functions;
+  std::vector<std::string_view> libraries;
+};
+
+// What is known about particular libraries. Those who know hand it to the stack code.
+struct Conventions {
+  std::vector<GlueRule> glue;
+  // Each may give a native site a better name, before the glue rules see it.
+  std::vector<std::function<void(Site&, Library&)>> renamers;
+};
+
+// The glue of Python's binding libraries and of the C++ library.
+Conventions common_conventions();
+
+// The kind of glue that a native site is, or nothing. `interpreter` may be null.
+std::string_view classify(const Site& site, const Library& library, const Library* interpreter,
+                          const Conventions& conventions);
+
+}  // namespace pyext

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "stack/conventions.h"
+#include "stack/stack.h"
+#include "symbols/process.h"
+
+namespace pyext {
+
+// For which native frames DWARF is read. The interpreter's and the C library's is large, often
+// compressed, and of little use in frames that are folded away.
+enum class Detail : uint8_t { kNames, kShownFrames, kAllFrames };
+
+inline Detail detail_for(bool all_frames_shown) {
+  return all_frames_shown ? Detail::kAllFrames : Detail::kShownFrames;
+}
+
+struct StackRequest {
+  std::optional<int> only_thread;
+  Detail detail = Detail::kShownFrames;
+};
+
+// One stack of Python and native frames for each thread. What cannot be read becomes a note.
+ProcessStacks read_stacks(Process& process, const Conventions& conventions,
+                          const StackRequest& request);
+
+}  // namespace pyext

@@ -1,0 +1,100 @@
+#include "stack/sites.h"
+
+#include "base/interrupt.h"
+#include "symbols/names.h"
+
+namespace pyext {
+
+Sites::Sites(Process& process, const Library* interpreter, const Conventions& conventions,
+             const Capture& capture)
+    : process_(process),
+      interpreter_(interpreter),
+      conventions_(conventions),
+      sources_(process.target()) {
+  std::map<Library*, std::map<uint64_t, const NativeFrame*>> by_library;
+  for (const CapturedThread& thread : capture.threads) {
+    for (const NativeFrame& frame : thread.native.frames) {
+      const auto [entry, is_new] = native_.try_emplace(frame.instruction());
+      if (!is_new) continue;
+      Library* library = process.libraries().at(frame.instruction());
+      if (library && library->binary()) {
+        by_library[library][library->link_address(frame.instruction())] = &frame;
+        continue;
+      }
+      Site site;
+      if (library) site.module = library->path();
+      site.offset = frame.pc.value() - (library ? library->range().start.value() : 0);
+      entry->second.named = std::make_shared<const Site>(std::move(site));
+    }
+  }
+  for (const auto& [library, frames] : by_library) name_all(*library, frames);
+}
+
+void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames) {
+  std::vector<uint64_t> addresses;
+  addresses.reserve(frames.size());
+  for (const auto& [address, frame] : frames) addresses.push_back(address);
+  const std::vector<Symbol> symbols = library.binary_with_debug_file()->functions_at(addresses);
+
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const NativeFrame& frame = *frames.at(addresses[i]);
+    Site site;
+    site.module = library.path();
+    site.offset = library.link_address(frame.pc);
+    set_name(site, demangle(symbols[i].name), library);
+    if (frame.signal_trampoline) {
+      site.signal_trampoline = true;
+      site.function = "<signal handler called>";
+      site.glue = {};
+    }
+    native_.at(frame.instruction()).named = std::make_shared<const Site>(std::move(site));
+  }
+}
+
+void Sites::set_name(Site& site, std::string demangled, Library& library) const {
+  site.function = short_name(demangled);
+  site.symbol = std::move(demangled);
+  for (const auto& rename : conventions_.renamers) rename(site, library);
+  site.glue = classify(site, library, interpreter_, conventions_);
+}
+
+const SitePtr& Sites::named(const NativeFrame& frame) const {
+  return native_.at(frame.instruction()).named;
+}
+
+const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
+  Native& native = native_.at(frame.instruction());
+  if (!native.located.empty()) return native.located;
+  check_interrupt();
+  Library* library = process_.libraries().at(frame.instruction());
+  Binary* binary = library && !frame.signal_trampoline ? library->binary() : nullptr;
+  if (DebugInfo* dwarf = binary ? binary->debug_info() : nullptr) {
+    for (SourceLocation& location : dwarf->locate(library->link_address(frame.instruction()))) {
+      Site site = *native.named;
+      site.file = std::move(location.file);
+      site.line = location.line;
+      site.inlined = !location.inlined_function.empty();
+      if (site.inlined) set_name(site, std::move(location.inlined_function), *library);
+      native.located.push_back(std::make_shared<const Site>(std::move(site)));
+    }
+  }
+  if (native.located.empty()) native.located.push_back(native.named);
+  return native.located;
+}
+
+const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter) {
+  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter}];
+  if (!shared) {
+    Site site;
+    site.kind = FrameKind::kPython;
+    site.function = frame.code->function;
+    site.file = frame.code->file;
+    site.line = frame.line;
+    site.source = sources_.line(site.file, site.line);
+    site.interpreter = interpreter;
+    shared = std::make_shared<const Site>(std::move(site));
+  }
+  return shared;
+}
+
+}  // namespace pyext

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "cpython/source.h"
+#include "stack/capture.h"
+#include "stack/conventions.h"
+#include "stack/stack.h"
+
+namespace pyext {
+
+using SitePtr = std::shared_ptr<const Site>;
+
+// Turns captured frames into Sites, one for each place.
+class Sites {
+ public:
+  // Names all native frames of `capture`, in one pass over each library's symbols.
+  Sites(Process& process, const Library* interpreter, const Conventions& conventions,
+        const Capture& capture);
+
+  // From the symbol table alone.
+  const SitePtr& named(const NativeFrame& frame) const;
+  // With files, lines and inlined calls, innermost first, if there is DWARF. That can be slow.
+  const std::vector<SitePtr>& located(const NativeFrame& frame);
+
+  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter);
+
+ private:
+  struct Native {
+    SitePtr named;
+    std::vector<SitePtr> located;
+  };
+
+  void name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames);
+  void set_name(Site& site, std::string demangled, Library& library) const;
+
+  Process& process_;
+  const Library* interpreter_;
+  const Conventions& conventions_;
+  cpython::Sources sources_;
+  std::unordered_map<Address, Native> native_;
+  std::map<std::tuple<const cpython::Code*, int, int64_t>, SitePtr> python_;
+};
+
+}  // namespace pyext

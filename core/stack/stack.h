@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "target/address.h"
+#include "target/crash.h"
+
+// A process's merged stacks, as plain data.
+namespace pyext {
+
+enum class FrameKind : uint8_t { kPython, kNative };
+
+// A place in the code. All frames that stand at one place share one Site, so that two frames are
+// alike if their pointers are equal. An empty string or a 0 is an unknown value.
+struct Site {
+  FrameKind kind = FrameKind::kNative;
+  std::string function;  // qualified, and short
+  std::string file;
+  int line = 0;
+
+  std::string source;       // Python: the text of the line
+  int64_t interpreter = 0;  // Python: 0 for the main interpreter
+
+  std::string symbol;   // native: the whole demangled name
+  std::string module;   // native: the path of the program or library
+  uint64_t offset = 0;  // native: the pc as an address in that file
+  bool inlined = false;
+  bool signal_trampoline = false;
+  // native: what kind of glue it is, such as "ctypes". Empty for a frame that says something.
+  std::string_view glue;
+};
+
+// Glue that is everywhere, and so is folded without a word.
+inline constexpr std::string_view kInterpreterGlue = "the interpreter";
+inline constexpr std::string_view kRuntimeGlue = "the C library";
+
+struct Frame {
+  std::shared_ptr<const Site> site;
+  // For a Python frame, those of the native frame that runs it, if that is known.
+  Address pc;
+  Address sp;
+  bool folded = false;
+  bool guessed = false;  // found without unwind information
+};
+
+enum class GilUse : uint8_t { kNone, kHolds, kWaits };
+
+struct ThreadStack {
+  int tid = 0;  // 0 for a Python thread state whose thread was not found
+  std::string name;
+  bool has_python_state = false;
+  std::optional<GilUse> gil;
+  bool collecting = false;
+
+  // Innermost first. The last `unplaced` are Python frames whose place among the native ones is
+  // not known, for the reason in `why_unplaced`.
+  std::vector<Frame> frames;
+  size_t unplaced = 0;
+  std::string why_unplaced;
+  std::vector<std::string> notes;
+};
+
+struct ProcessStacks {
+  int pid = 0;
+  std::optional<std::string> host;
+  std::string python_version;
+  bool free_threaded = false;
+  std::optional<Crash> crash;
+  std::vector<std::string> notes;
+  std::vector<ThreadStack> threads;  // the one that crashed, the main one, then by id
+};
+
+}  // namespace pyext

@@ -1,0 +1,69 @@
+#include "symbols/binary.h"
+
+namespace pyext {
+
+std::optional<Symbol> Binary::find_exported(std::string_view name) const {
+  return SymbolTable(elf_, SHT_DYNSYM).find(name);
+}
+
+std::optional<Symbol> Binary::find(std::string_view name) const {
+  if (auto symbol = find_exported(name)) return symbol;
+  return fullest_table().find(name);
+}
+
+SymbolTable Binary::fullest_table() const {
+  SymbolTable table(elf_, SHT_SYMTAB);
+  if (table.empty() && debug_file_ && *debug_file_) table = SymbolTable(**debug_file_, SHT_SYMTAB);
+  return table.empty() ? SymbolTable(elf_, SHT_DYNSYM) : table;
+}
+
+std::vector<Symbol> Binary::functions_at(std::span<const uint64_t> sorted_addresses) {
+  std::vector<uint64_t> unknown;
+  for (const uint64_t address : sorted_addresses) {
+    if (!functions_.contains(address)) unknown.push_back(address);
+  }
+  std::vector<Symbol> found(unknown.size());
+  fullest_table().functions_at(unknown, found);
+  for (size_t i = 0; i < unknown.size(); ++i) functions_[unknown[i]] = found[i];
+
+  std::vector<Symbol> symbols;
+  symbols.reserve(sorted_addresses.size());
+  for (const uint64_t address : sorted_addresses) symbols.push_back(functions_[address]);
+  return symbols;
+}
+
+bool Binary::has_own_dwarf() const {
+  return elf_.section(".debug_info") || elf_.section(".zdebug_info");
+}
+
+void Binary::look_for_debug_file(const std::string& path, const Locator& locate) {
+  if (debug_file_ || has_own_dwarf()) return;
+  debug_file_ = find_debug_file(elf_, path, locate);
+}
+
+DebugInfo* Binary::debug_info() {
+  if (!debug_info_) {
+    if (debug_file_ && *debug_file_) {
+      debug_info_ = DebugInfo::open(**debug_file_);
+    } else if (has_own_dwarf() || elf_.section(".debug_frame")) {
+      debug_info_ = DebugInfo::open(elf_);
+    } else {
+      return nullptr;
+    }
+  }
+  return debug_info_->get();
+}
+
+std::shared_ptr<Binary> BinaryCache::open(File file) {
+  std::shared_ptr<Binary>& binary = binaries_[file.id()];
+  if (!binary) binary = std::make_shared<Binary>(ElfFile(std::move(file)));
+  return binary;
+}
+
+void BinaryCache::drop_deleted() {
+  std::erase_if(binaries_, [](const auto& entry) {
+    return !entry.second || entry.second->elf().is_deleted();
+  });
+}
+
+}  // namespace pyext

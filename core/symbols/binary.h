@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "elf/elf_file.h"
+#include "symbols/debug_file.h"
+#include "symbols/debug_info.h"
+#include "symbols/symbol_table.h"
+
+namespace pyext {
+
+// A program or library on disk, with its separate debug file. Addresses are link-time ones, so it
+// can outlive a stop, or a process.
+class Binary {
+ public:
+  explicit Binary(ElfFile elf) : elf_(std::move(elf)) {}
+
+  const ElfFile& elf() const { return elf_; }
+
+  // By hash table: cheap enough to ask of every library.
+  std::optional<Symbol> find_exported(std::string_view name) const;
+  // Local symbols too, at the cost of a pass over the table.
+  std::optional<Symbol> find(std::string_view name) const;
+
+  // The function that holds each address; one with no name where none does.
+  std::vector<Symbol> functions_at(std::span<const uint64_t> sorted_addresses);
+
+  // Null if there is no DWARF.
+  DebugInfo* debug_info();
+
+  // Looks for the separate debug file, unless the binary needs none or it has been looked for.
+  void look_for_debug_file(const std::string& path, const Locator& locate);
+
+ private:
+  bool has_own_dwarf() const;
+  SymbolTable fullest_table() const;
+
+  ElfFile elf_;
+  std::optional<std::unique_ptr<ElfFile>> debug_file_;
+  std::optional<std::unique_ptr<DebugInfo>> debug_info_;
+  std::map<uint64_t, Symbol> functions_;
+};
+
+// Keeps what was learned about files from one stop to the next.
+class BinaryCache {
+ public:
+  // Throws an Error if it is no ELF file.
+  std::shared_ptr<Binary> open(File file);
+
+  // Closes files that have been deleted, as each rebuild of a library leaves one.
+  void drop_deleted();
+
+ private:
+  std::map<FileId, std::shared_ptr<Binary>> binaries_;
+};
+
+}  // namespace pyext

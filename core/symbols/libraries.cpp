@@ -1,0 +1,80 @@
+#include "symbols/libraries.h"
+
+#include <array>
+
+#include "base/text.h"
+#include "elf/header_page.h"
+#include "target/ranges.h"
+
+namespace pyext {
+
+std::shared_ptr<Binary> Library::open() {
+  if (module_.path == kVdsoName) {
+    constexpr int64_t kLargestVdso = 1 << 20;
+    std::vector<std::byte> image(static_cast<size_t>(
+        std::clamp<int64_t>(module_.range.end - module_.range.start, 0, kLargestVdso)));
+    // A debugger may know only where the vDSO starts, and reads all or nothing.
+    size_t size = 0;
+    while (size + kHeaderPageSize <= image.size() &&
+           target_->read(module_.range.start + size,
+                         std::span(image).subspan(size, kHeaderPageSize)) == kHeaderPageSize) {
+      size += kHeaderPageSize;
+    }
+    image.resize(size);
+    return std::make_shared<Binary>(ElfFile(module_.path, std::move(image)));
+  }
+  std::array<std::byte, kHeaderPageSize> page{};
+  const Bytes loaded = std::span(page).first(target_->read(module_.range.start, page));
+  if (!loaded.empty() && !text_of(loaded).starts_with(ELFMAG)) throw Error("it is no ELF file");
+  return cache_->open(open_loaded_file(target_->locate(module_.path), loaded));
+}
+
+Binary* Library::binary() {
+  if (binary_ || !problem_.empty()) return binary_.get();
+  try {
+    binary_ = open();
+    bias_ = module_.range.start.value() - binary_->elf().link_base();
+  } catch (const Error& error) {
+    problem_ = error.what();
+  }
+  return binary_.get();
+}
+
+Binary* Library::binary_with_debug_file() {
+  Binary* opened = binary();
+  if (opened) {
+    opened->look_for_debug_file(std::string(path()),
+                                [&](const std::string& file) { return target_->locate(file); });
+  }
+  return opened;
+}
+
+std::optional<Address> Library::find_exported(std::string_view symbol) {
+  const auto found = binary() ? binary_->find_exported(symbol) : std::nullopt;
+  if (!found) return std::nullopt;
+  return load_address(found->value);
+}
+
+std::optional<Address> Library::find(std::string_view symbol) {
+  if (const auto exported = find_exported(symbol)) return exported;
+  const auto found = binary_with_debug_file() ? binary_->find(symbol) : std::nullopt;
+  if (!found) return std::nullopt;
+  return load_address(found->value);
+}
+
+bool Library::is_c_runtime() const {
+  constexpr std::array<std::string_view, 10> kNames{
+      "libc.so", "libc-2.",  "libpthread", "libdl.so", "libdl-2.",
+      "ld-2.",   "ld-linux", "ld-musl",    kVdsoName,  "linux-vdso"};
+  return starts_with_any(name(), kNames);
+}
+
+Libraries::Libraries(Target& target, BinaryCache& cache) {
+  for (Module& module : target.modules()) libraries_.emplace_back(target, cache, std::move(module));
+}
+
+Library* Libraries::at(Address address) {
+  return find_holder(libraries_, address, &Library::range);
+}
+
+}  // namespace pyext

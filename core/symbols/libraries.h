@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbols/binary.h"
+#include "target/target.h"
+
+namespace pyext {
+
+// A module of the target, with its file, which is opened at first use.
+class Library {
+ public:
+  Library(Target& target, BinaryCache& cache, Module module)
+      : target_(&target), cache_(&cache), module_(std::move(module)) {}
+
+  std::string_view path() const { return without_deleted_mark(module_.path); }
+  std::string_view name() const { return base_name(path()); }
+  AddressRange range() const { return module_.range; }
+
+  // Null if the file cannot be used; problem() then says why.
+  Binary* binary();
+  // The same, joined to its separate debug file if it has one.
+  Binary* binary_with_debug_file();
+  const std::string& problem() const { return problem_; }
+
+  // These two need binary() to have succeeded.
+  uint64_t link_address(Address address) const { return address.value() - bias_; }
+  Address load_address(uint64_t address) const { return Address(address + bias_); }
+
+  std::optional<Address> find_exported(std::string_view symbol);
+  std::optional<Address> find(std::string_view symbol);
+
+  // The C library, its loader, its thread library, or the vDSO.
+  bool is_c_runtime() const;
+
+ private:
+  std::shared_ptr<Binary> open();
+
+  Target* target_;
+  BinaryCache* cache_;
+  Module module_;
+  std::shared_ptr<Binary> binary_;
+  std::string problem_;
+  uint64_t bias_ = 0;
+};
+
+class Libraries {
+ public:
+  Libraries(Target& target, BinaryCache& cache);
+
+  // Null if no file is mapped there.
+  Library* at(Address address);
+  std::span<Library> all() { return libraries_; }
+
+ private:
+  std::vector<Library> libraries_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace pyext {
+
+// The C++ name of a symbol, without suffixes of the optimiser such as ".cold" or ".isra.0". Any
+// other name comes back as it is.
+std::string demangle(std::string_view symbol);
+
+// A demangled name without its return type, parameters and long template arguments:
+// "void ns::(anonymous namespace)::run<std::vector<int> >(int) const" gives "ns::run<…>".
+std::string short_name(std::string_view demangled);
+
+}  // namespace pyext

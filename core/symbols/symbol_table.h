@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "elf/elf_file.h"
+
+namespace pyext {
+
+struct Symbol {
+  std::string_view name;  // mangled; empty for no symbol
+  uint64_t value = 0;
+  uint64_t size = 0;
+};
+
+// A view of .symtab or .dynsym. Nothing is indexed: libtorch_cpu has 440,000 symbols, and one pass
+// over them costs less than sorting them would.
+class SymbolTable {
+ public:
+  // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has no such section.
+  SymbolTable(const ElfFile& elf, uint32_t type);
+
+  bool empty() const { return symbols_.empty(); }
+
+  // A defined symbol, by the hash table where there is one.
+  std::optional<Symbol> find(std::string_view name) const;
+
+  // In one pass, sets `out[i]` to the function that holds `sorted_addresses[i]`, if any does.
+  void functions_at(std::span<const uint64_t> sorted_addresses, std::span<Symbol> out) const;
+
+ private:
+  std::optional<Symbol> find_by_hash(std::string_view name) const;
+  std::optional<Symbol> defined_as(const Elf64_Sym& symbol, std::string_view name) const;
+
+  std::span<const Elf64_Sym> symbols_;
+  Bytes names_;
+  Bytes gnu_hash_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,174 @@
+#include "target/core_file.h"
+
+#include <array>
+
+#include "base/text.h"
+#include "elf/header_page.h"
+#include "target/ranges.h"
+
+namespace pyext {
+namespace {
+
+constexpr uint64_t kLargestNotes = uint64_t{256} << 20;
+
+template <class T>
+std::optional<T> read_at(const File& file, uint64_t offset) {
+  T value{};
+  if (file.read(offset, std::as_writable_bytes(std::span(&value, 1))) != sizeof value) return {};
+  return value;
+}
+
+std::optional<std::string_view> decompressor_for(std::string_view start) {
+  if (start.starts_with("\x1f\x8b")) return "gunzip";
+  if (start.starts_with("\x28\xb5\x2f\xfd")) return "unzstd";
+  if (start.starts_with("\xfd\x37zXZ")) return "unxz";
+  if (start.starts_with("\x04\x22\x4d\x18")) return "unlz4";
+  return std::nullopt;
+}
+
+Elf64_Ehdr read_core_header(const File& file) {
+  const std::string& path = file.path();
+  if (file.size() == 0) {
+    throw Error("{} is empty, not a core file. Check the free disk space and `ulimit -c`.", path);
+  }
+  const std::string start = file.read_all(SELFMAG + 1);
+  if (const auto tool = decompressor_for(start)) {
+    throw Error("{} is compressed. Unpack it with {} first.", path, *tool);
+  }
+  const auto header = read_at<Elf64_Ehdr>(file, 0);
+  if (!header || !start.starts_with(ELFMAG)) {
+    throw Error(
+        "{} is not a core file. Give a dump of the kernel (`ulimit -c unlimited`) or gcore.", path);
+  }
+  if (header->e_type != ET_CORE) {
+    throw Error(
+        "{} is a program or library, not a core file. Give only the core: it names its "
+        "program.",
+        path);
+  }
+  if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != arch::kElfMachine) {
+    throw Error(
+        "{} is not the core of an {} process. Open it on the kind of machine that wrote it.", path,
+        arch::kName);
+  }
+  return *header;
+}
+
+}  // namespace
+
+CoreFile::CoreFile(const std::string& path, FileSearch search)
+    : file_(File::open(path)), search_(std::move(search)) {
+  read_segments();
+  if (notes_.threads.empty()) {
+    throw Error("{} is cut short or damaged: it lists no threads. Copy or dump it again.", path);
+  }
+  if (notes_.pid == 0) notes_.pid = notes_.threads.front().first;
+
+  std::ranges::sort(segments_, {}, [](const Segment& s) { return s.range.start; });
+  if (const Segment* vdso = find_holder(segments_, notes_.vdso, &Segment::range)) {
+    notes_.mappings.push_back({{notes_.vdso, vdso->range.end}, 0, std::string(kVdsoName)});
+  }
+  std::ranges::sort(notes_.mappings, {}, [](const Mapping& m) { return m.range.start; });
+  modules_ = group_modules(notes_.mappings);
+}
+
+// libelf refuses a core that is cut short, which a full disk or a size limit often leaves.
+void CoreFile::read_segments() {
+  const Elf64_Ehdr header = read_core_header(file_);
+  uint64_t count = header.e_phnum;
+  if (count == PN_XNUM) {
+    const auto first_section = read_at<Elf64_Shdr>(file_, header.e_shoff);
+    if (first_section) count = first_section->sh_info;
+  }
+  std::vector<Elf64_Phdr> table(std::min(count, file_.size() / sizeof(Elf64_Phdr)));
+  table.resize(file_.read(header.e_phoff, std::as_writable_bytes(std::span(table))) /
+               sizeof(Elf64_Phdr));
+
+  for (const Elf64_Phdr& segment : table) {
+    if (segment.p_filesz == 0) continue;
+    expected_size_ = std::max(expected_size_, segment.p_offset + segment.p_filesz);
+    if (segment.p_type == PT_LOAD) {
+      const Address start(segment.p_vaddr);
+      segments_.push_back({{start, start + segment.p_filesz}, segment.p_offset});
+    } else if (segment.p_type == PT_NOTE) {
+      std::vector<std::byte> notes(std::min({segment.p_filesz, file_.size(), kLargestNotes}));
+      notes.resize(file_.read(segment.p_offset, notes));
+      notes_.add(notes);
+    }
+  }
+}
+
+ProcessInfo CoreFile::info() {
+  ProcessInfo info{notes_.pid, std::nullopt, {}};
+  if (expected_size_ > file_.size()) {
+    info.notes.push_back(fmt::format(
+        "The core is cut short, to {} of {} bytes, so memory is missing. Check the free disk space "
+        "and `ulimit -c`.",
+        with_commas(file_.size()), with_commas(expected_size_)));
+  }
+  if (!notes_.damage.empty()) {
+    info.notes.push_back(fmt::format("The core is damaged: {}.", notes_.damage.front()));
+  }
+  return info;
+}
+
+size_t CoreFile::read(Address address, std::span<std::byte> out) {
+  size_t done = 0;
+  while (done < out.size()) {
+    const size_t count = read_some(address + done, out.subspan(done));
+    if (count == 0) break;
+    done += count;
+  }
+  return done;
+}
+
+size_t CoreFile::read_some(Address address, std::span<std::byte> out) {
+  const auto read_part = [&](const File& file, AddressRange range, uint64_t offset) {
+    const auto left = static_cast<uint64_t>(range.end - address);
+    return file.read(offset + static_cast<uint64_t>(address - range.start),
+                     out.first(std::min(out.size(), left)));
+  };
+  if (const Segment* segment = find_holder(segments_, address, &Segment::range)) {
+    return read_part(file_, segment->range, segment->offset);
+  }
+  // A default core omits read-only file pages, so fall back to the mapped file.
+  const Mapping* mapping = find_holder(notes_.mappings, address, &Mapping::range);
+  const File* file = mapping ? mapped_file(mapping->path) : nullptr;
+  return file ? read_part(*file, mapping->range, mapping->offset) : 0;
+}
+
+const File* CoreFile::mapped_file(const std::string& path) {
+  const auto [entry, is_new] = mapped_files_.try_emplace(path);
+  std::optional<File>& file = entry->second;
+  if (is_new) {
+    // The entry is still empty, so this read cannot be answered from the file that it is to check.
+    std::array<std::byte, kHeaderPageSize> page{};
+    const auto module = std::ranges::find(modules_, path, &Module::path);
+    const size_t size = module == modules_.end() ? 0 : read(module->range.start, page);
+    try {
+      file = open_loaded_file(locate(path), std::span(page).first(size));
+    } catch (const Error&) {
+      return nullptr;
+    }
+  }
+  return file ? &*file : nullptr;
+}
+
+std::vector<std::string> CoreFile::locate(const std::string& path) {
+  return search_.candidates(path);
+}
+
+std::vector<Thread> CoreFile::threads() {
+  std::vector<Thread> threads;
+  threads.reserve(notes_.threads.size());
+  for (const auto& [tid, registers] : notes_.threads) threads.push_back({tid, ""});
+  return threads;
+}
+
+Registers CoreFile::registers(int tid) {
+  const auto thread = std::ranges::find(notes_.threads, tid, &std::pair<int, Registers>::first);
+  if (thread == notes_.threads.end()) throw Error("the core has no thread {}", tid);
+  return thread->second;
+}
+
+}  // namespace pyext

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "elf/cursor.h"
+#include "target/crash.h"
+#include "target/mapping.h"
+#include "target/registers.h"
+
+namespace pyext {
+
+// What a core file says about its process besides memory.
+struct CoreNotes {
+  int pid = 0;
+  std::vector<std::pair<int, Registers>> threads;
+  std::optional<Crash> crash;
+  std::vector<Mapping> mappings;
+  Address vdso;
+  std::vector<std::string> damage;
+
+  // Adds the notes of one PT_NOTE segment. A damaged note is skipped and listed in `damage`.
+  void add(Bytes segment);
+};
+
+}  // namespace pyext

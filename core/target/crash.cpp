@@ -1,0 +1,50 @@
+#include "target/crash.h"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <string_view>
+
+namespace pyext {
+namespace {
+
+struct FatalSignal {
+  int number;
+  std::string_view name;
+  bool has_address;
+};
+
+// The signals whose default action is a core dump, less SIGTRAP.
+constexpr std::array<FatalSignal, 9> kFatalSignals{{{SIGSEGV, "SIGSEGV", true},
+                                                    {SIGBUS, "SIGBUS", true},
+                                                    {SIGILL, "SIGILL", true},
+                                                    {SIGFPE, "SIGFPE", true},
+                                                    {SIGABRT, "SIGABRT", false},
+                                                    {SIGQUIT, "SIGQUIT", false},
+                                                    {SIGSYS, "SIGSYS", false},
+                                                    {SIGXCPU, "SIGXCPU", false},
+                                                    {SIGXFSZ, "SIGXFSZ", false}}};
+
+const FatalSignal* find_fatal(int signal) {
+  const auto* found = std::ranges::find(kFatalSignals, signal, &FatalSignal::number);
+  return found == kFatalSignals.end() ? nullptr : found;
+}
+
+}  // namespace
+
+std::optional<Crash> crash_from_signal(int tid, int signal, int code, Address address) {
+  const FatalSignal* fatal = find_fatal(signal);
+  if (!fatal) return std::nullopt;
+  Crash crash{tid, signal, std::nullopt};
+  // A signal from kill() or raise() has the sender's pid in that place, and a general protection
+  // fault (SI_KERNEL) has 0 whatever the address was.
+  if (fatal->has_address && code > 0 && code != SI_KERNEL) crash.address = address;
+  return crash;
+}
+
+std::string signal_name(int signal) {
+  const FatalSignal* fatal = find_fatal(signal);
+  return fatal ? std::string(fatal->name) : fmt::format("signal {}", signal);
+}
+
+}  // namespace pyext

@@ -1,0 +1,123 @@
+#include "target/inferior.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "target/core_file.h"
+#include "target/file_search.h"
+#include "target/live_process.h"
+
+namespace pyext {
+namespace {
+
+// Takes everything from the debugger.
+class RemoteTarget : public Target {
+ public:
+  RemoteTarget(Inferior& inferior, int pid) : inferior_(inferior), pid_(pid) {}
+
+  ProcessInfo info() override { return {pid_, std::nullopt, {}}; }
+
+  size_t read(Address address, std::span<std::byte> out) override {
+    const std::string bytes = inferior_.read(address, out.size());
+    if (bytes.size() != out.size()) return 0;
+    std::memcpy(out.data(), bytes.data(), bytes.size());
+    return bytes.size();
+  }
+
+  std::vector<Module> modules() override {
+    std::vector<Mapping> mappings = inferior_.mappings();
+    std::ranges::sort(mappings, {}, [](const Mapping& m) { return m.range.start; });
+    return group_modules(mappings);
+  }
+
+  std::vector<std::string> locate(const std::string& path) override {
+    if (!search_) search_ = FileSearch{"", inferior_.files()};
+    return search_->candidates(path);
+  }
+
+  std::optional<Crash> crash() override {
+    // Threads can fault together. The debugger selects the one that it reports.
+    if (auto crash = crash_of(inferior_.selected_thread())) return crash;
+    for (const Thread& thread : inferior_.threads()) {
+      if (auto crash = crash_of(thread.tid)) return crash;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Thread> threads() override { return inferior_.threads(); }
+
+  Registers registers(int tid) override {
+    const Registers registers = Registers::from_names(
+        inferior_.registers(tid, {arch::kRegisterNames.begin(), arch::kRegisterNames.end()}));
+    if (!registers.get(arch::kProgramCounter) || !registers.get(arch::kStackPointer)) {
+      throw Error("the debugger has no {} registers for this thread", arch::kName);
+    }
+    return registers;
+  }
+
+ private:
+  std::optional<Crash> crash_of(int tid) {
+    const auto signal = inferior_.signal(tid);
+    if (!signal) return std::nullopt;
+    return crash_from_signal(tid, signal->number, signal->code, signal->address);
+  }
+
+  Inferior& inferior_;
+  int pid_;
+  std::optional<FileSearch> search_;
+};
+
+// Takes only registers and signals from the debugger.
+class LocalTarget final : public RemoteTarget {
+ public:
+  LocalTarget(Inferior& inferior, int pid) : RemoteTarget(inferior, pid), process_(pid) {}
+
+  ProcessInfo info() override { return process_.info(); }
+  size_t read(Address address, std::span<std::byte> out) override {
+    return process_.read(address, out);
+  }
+  std::vector<Module> modules() override { return process_.modules(); }
+  std::vector<std::string> locate(const std::string& path) override {
+    return process_.locate(path);
+  }
+  std::vector<Thread> threads() override { return process_.threads(); }
+
+  // lldb takes a process behind a remote stub for a local one, and its pid may be in use here too.
+  bool is_the_debugged_process(Inferior& inferior) {
+    const Registers state = registers(inferior.selected_thread());
+    // After a stack overflow the stack pointer points at no memory.
+    const Address probe = state.get(arch::kThreadPointer).value_or(state.sp());
+    std::array<std::byte, 64> here{};
+    return inferior.read(probe, here.size()) == text_of(std::span(here).first(read(probe, here)));
+  }
+
+ private:
+  LiveProcess process_;
+};
+
+std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) {
+  try {
+    if (!origin.core_path.empty()) {
+      return std::make_unique<CoreFile>(origin.core_path, FileSearch{"", inferior.files()});
+    }
+    if (!origin.local) return nullptr;
+    auto local = std::make_unique<LocalTarget>(inferior, origin.pid);
+    if (local->is_the_debugged_process(inferior)) return local;
+    return nullptr;
+  } catch (const Error&) {
+    return nullptr;  // The debugger may be able to read what pyext cannot.
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Target> target_of(Inferior& inferior) {
+  const auto origin = inferior.origin();
+  if (!origin) {
+    throw Error("there is no process. Run the program, attach to one, or open a core file.");
+  }
+  if (auto target = direct_target(inferior, *origin)) return target;
+  return std::make_unique<RemoteTarget>(inferior, origin->pid);
+}
+
+}  // namespace pyext

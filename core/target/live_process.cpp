@@ -1,0 +1,174 @@
+#include "target/live_process.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <filesystem>
+
+#include "base/text.h"
+#include "target/procfs.h"
+
+namespace pyext {
+namespace {
+
+int number_in_status(int pid, int tid, std::string_view key) {
+  return static_cast<int>(parse_unsigned(procfs::status(pid, tid, key).value_or("")).value_or(0));
+}
+
+int process_of(int pid) {
+  const int process = pid > 0 ? number_in_status(pid, pid, "Tgid") : 0;
+  if (process == 0)
+    throw Error("there is no process {}. Find its pid with `pgrep -a python`.", pid);
+  return process;
+}
+
+int first_live_thread(int pid) {
+  if (!procfs::has_exited(pid, pid)) return pid;
+  for (const int tid : procfs::thread_ids(pid)) {
+    if (!procfs::has_exited(pid, tid)) return tid;
+  }
+  throw Error("process {} has exited, so it has no stack. If it left a core, use `pyext core`.",
+              pid);
+}
+
+std::string why_no_permission(int pid) {
+  const int owner = number_in_status(pid, pid, "Uid");
+  if (::geteuid() != 0 && static_cast<uid_t>(owner) != ::geteuid()) {
+    return fmt::format("it belongs to user {}. Run pyext as that user, or with sudo.", owner);
+  }
+  const std::string scope(trim(read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0")));
+  if (scope != "0") {
+    return fmt::format(
+        "kernel.yama.ptrace_scope is {}. Run pyext with sudo, or allow tracing with `sudo sysctl "
+        "kernel.yama.ptrace_scope=0`.",
+        scope);
+  }
+  return "that needs the CAP_SYS_PTRACE capability. Run pyext with sudo; start a container with "
+         "--cap-add=SYS_PTRACE.";
+}
+
+std::string why_not_paused(int pid, int tid) {
+  const int tracer = number_in_status(pid, tid, "TracerPid");
+  if (tracer == 0) {
+    return "ptrace is forbidden here, so the process was read while it ran, and native frames may "
+           "be missing. Start a container with --cap-add=SYS_PTRACE to allow it.";
+  }
+  return fmt::format(
+      "The process is already traced by {} (pid {}), so native frames may be missing. For all of "
+      "them, run py-native-bt in that debugger, or detach it.",
+      procfs::name(tracer, tracer), tracer);
+}
+
+}  // namespace
+
+LiveProcess::LiveProcess(int pid) : pid_(process_of(pid)), live_tid_(first_live_thread(pid_)) {
+  if (pid_ == ::getpid()) throw Error("process {} is pyext itself. Give another pid.", pid_);
+  memory_ = Descriptor(::open(proc_file("mem").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!memory_ && (errno == EACCES || errno == EPERM)) {
+    throw Error("no permission to trace process {}: {}", pid_, why_no_permission(pid_));
+  }
+  mappings_ = parse_proc_maps(read_file(proc_file("maps")).value_or(""));
+  if (!memory_ || mappings_.empty()) {
+    throw Error("process {} has no memory to read: it is a kernel thread, or has just exited.",
+                pid_);
+  }
+}
+
+std::string LiveProcess::proc_file(std::string_view name) const {
+  return fmt::format("/proc/{}/{}", live_tid_, name);
+}
+
+ProcessInfo LiveProcess::info() {
+  utsname machine{};
+  ::uname(&machine);
+  return {pid_, std::string(std::data(machine.nodename)), notes_};
+}
+
+size_t LiveProcess::read(Address address, std::span<std::byte> out) {
+  const iovec local{out.data(), out.size()};
+  const iovec remote{std::bit_cast<void*>(address), out.size()};
+  ssize_t count = ::process_vm_readv(live_tid_, &local, 1, &remote, 1, 0);
+  // Sandboxes forbid that call, and its thread may have exited. The file is slower but stays valid.
+  if (count < 0 && errno != EFAULT) {
+    count = ::pread(memory_.get(), out.data(), out.size(), static_cast<off_t>(address.value()));
+  }
+  return static_cast<size_t>(std::max<ssize_t>(count, 0));
+}
+
+std::vector<Module> LiveProcess::modules() {
+  return group_modules(mappings_);
+}
+
+std::vector<std::string> LiveProcess::locate(const std::string& path) {
+  if (!path.starts_with('/')) return {proc_file("cwd/" + path)};
+  const std::string plain(without_deleted_mark(path));
+  std::vector<std::string> candidates{proc_file("root" + plain), plain};
+  if (plain == path) return candidates;
+
+  // A deleted file lives on while it is mapped. Only root may open it through map_files.
+  std::error_code ignored;
+  if (std::filesystem::read_symlink(proc_file("exe"), ignored) == path) {
+    candidates.insert(candidates.begin(), proc_file("exe"));
+  } else if (const auto mapping = std::ranges::find(mappings_, path, &Mapping::path);
+             mapping != mappings_.end()) {
+    candidates.insert(candidates.begin(),
+                      proc_file(fmt::format("map_files/{:x}-{:x}", mapping->range.start.value(),
+                                            mapping->range.end.value())));
+  }
+  return candidates;
+}
+
+void LiveProcess::while_stopped(const std::function<void()>& inspect) {
+  const bool paused = with_process_paused(pid_, [&](const PausedThreads& threads) {
+    if (threads.empty()) throw Error("process {} exited before it could be read.", pid_);
+    paused_ = threads;
+    inspect();
+  });
+  paused_.reset();
+  if (paused) return;
+  notes_ = {why_not_paused(pid_, live_tid_)};
+  inspect();
+}
+
+std::vector<Thread> LiveProcess::threads() {
+  // A new thread inherits its creator's name, which then says nothing about it.
+  const std::string inherited = procfs::name(pid_, pid_);
+  std::vector<Thread> threads;
+  for (const int tid : procfs::thread_ids(pid_)) {
+    if (paused_ && !paused_->contains(tid)) continue;
+    std::string name = procfs::name(pid_, tid);
+    threads.push_back({tid, name == inherited ? "" : std::move(name)});
+  }
+  return threads;
+}
+
+Registers LiveProcess::registers(int tid) {
+  if (paused_) {
+    const auto thread = paused_->find(tid);
+    if (thread != paused_->end()) {
+      if (const std::optional<Registers>& registers = thread->second) return *registers;
+    }
+  }
+  return registers_of_blocked_thread(tid);
+}
+
+// The file holds "NUMBER ARGUMENT*6 SP PC" in a system call, "-1 SP PC" at any other stop, and
+// otherwise "running".
+Registers LiveProcess::registers_of_blocked_thread(int tid) const {
+  const std::string text = read_file(procfs::thread_file(pid_, tid, "syscall")).value_or("");
+  const auto words = split(trim(text), ' ');
+  if (words.size() < 3) throw Error("the thread is running and could not be stopped");
+  const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
+  Registers registers;
+  registers.set(arch::kStackPointer, word(words.size() - 2));
+  registers.set(arch::kProgramCounter, word(words.size() - 1));
+  if (words.size() > 3) registers.set(arch::kFirstArgument, word(1));
+  return registers;
+}
+
+}  // namespace pyext

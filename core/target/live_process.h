@@ -1,0 +1,38 @@
+#pragma once
+
+#include "base/file.h"
+#include "target/pause.h"
+#include "target/target.h"
+
+namespace pyext {
+
+// A process on this machine. It runs except during while_stopped(). If it cannot be stopped, as
+// when a debugger holds it, it is read as it is, and info() says so.
+class LiveProcess final : public Target {
+ public:
+  // Takes the id of the process or of any of its threads. Throws an Error that says why the
+  // process cannot be read.
+  explicit LiveProcess(int pid);
+
+  ProcessInfo info() override;
+  size_t read(Address address, std::span<std::byte> out) override;
+  std::vector<Module> modules() override;
+  std::vector<std::string> locate(const std::string& path) override;
+  std::optional<Crash> crash() override { return std::nullopt; }
+  void while_stopped(const std::function<void()>& inspect) override;
+  std::vector<Thread> threads() override;
+  Registers registers(int tid) override;
+
+ private:
+  std::string proc_file(std::string_view name) const;
+  Registers registers_of_blocked_thread(int tid) const;
+
+  int pid_;
+  int live_tid_;  // the main thread may have exited before the others
+  Descriptor memory_;
+  std::vector<Mapping> mappings_;
+  std::optional<PausedThreads> paused_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace pyext

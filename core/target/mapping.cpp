@@ -1,0 +1,71 @@
+#include "target/mapping.h"
+
+#include <array>
+
+#include "base/text.h"
+#include "elf/header_page.h"
+
+namespace pyext {
+
+std::vector<Mapping> parse_proc_maps(std::string_view text) {
+  std::vector<Mapping> mappings;
+  for (std::string_view line : split(text, '\n')) {
+    const std::string_view range = take_word(line);
+    take_word(line);  // permissions
+    const auto offset = parse_unsigned(take_word(line), 16);
+    take_word(line);  // device
+    take_word(line);  // inode
+    const std::string_view path = trim(line);
+    if (!path.starts_with('/') && path != kVdsoName) continue;
+    const size_t dash = range.find('-');
+    const auto start = parse_unsigned(range.substr(0, dash), 16);
+    const auto end = parse_unsigned(range.substr(dash + 1), 16);
+    if (start && end && offset) {
+      mappings.push_back({{Address(*start), Address(*end)}, *offset, std::string(path)});
+    }
+  }
+  return mappings;
+}
+
+std::vector<Module> group_modules(std::span<const Mapping> mappings) {
+  std::vector<Module> modules;
+  const Mapping* previous = nullptr;
+  for (const Mapping& mapping : mappings) {
+    const bool same_file = !modules.empty() && modules.back().path == mapping.path;
+    // lld packs segments, so several of them may start within the file's first page.
+    const bool packed = previous && previous->offset == 0 &&
+                        previous->range.end == mapping.range.start &&
+                        previous->range.end == previous->range.start + kHeaderPageSize;
+    if (same_file && (mapping.offset != 0 || packed)) {
+      modules.back().range.end = mapping.range.end;
+    } else if (mapping.offset == 0) {
+      modules.push_back({mapping.path, mapping.range});
+    }
+    previous = &mapping;
+  }
+  return modules;
+}
+
+std::string_view without_deleted_mark(std::string_view path) {
+  constexpr std::string_view kMark = " (deleted)";
+  if (path.ends_with(kMark)) path.remove_suffix(kMark.size());
+  return path;
+}
+
+File open_loaded_file(std::span<const std::string> candidates, Bytes loaded_page) {
+  const auto loaded = HeaderPage::parse(loaded_page);
+  bool other_build = false;
+  for (const std::string& path : candidates) {
+    auto file = File::try_open(path);
+    if (!file) continue;
+    if (!loaded) return std::move(*file);
+    std::array<std::byte, kHeaderPageSize> page{};
+    const auto found = HeaderPage::parse(std::span(page).first(file->read(0, page)));
+    if (found && found->same_build(*loaded)) return std::move(*file);
+    other_build = true;
+  }
+  throw Error(other_build ? "the file is another build than the one that was loaded"
+                          : "the file is missing or cannot be read");
+}
+
+}  // namespace pyext

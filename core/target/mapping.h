@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "elf/cursor.h"
+#include "target/address.h"
+
+namespace pyext {
+
+inline constexpr std::string_view kVdsoName = "[vdso]";
+
+// A part of a file in the target's memory.
+struct Mapping {
+  AddressRange range;
+  uint64_t offset = 0;
+  std::string path;
+};
+
+// A file that the target has mapped from its first byte: a program, a library, or plain data.
+struct Module {
+  std::string path;  // as the target names it
+  AddressRange range;
+};
+
+// The file mappings, and the vDSO, in the text of /proc/PID/maps.
+std::vector<Mapping> parse_proc_maps(std::string_view text);
+
+// Joins each file's mappings. `mappings` and the result are in address order.
+std::vector<Module> group_modules(std::span<const Mapping> mappings);
+
+// The path without the " (deleted)" that the kernel may add.
+std::string_view without_deleted_mark(std::string_view path);
+
+// The first of `candidates` that is the build whose first page the target holds. An empty
+// `loaded_page` cannot be checked, and any file will do. Throws an Error that says why none fits.
+File open_loaded_file(std::span<const std::string> candidates, Bytes loaded_page);
+
+}  // namespace pyext

@@ -1,0 +1,59 @@
+#include "target/memory.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/interrupt.h"
+
+namespace pyext {
+namespace {
+
+constexpr size_t kMaxCachedPages = 4096;
+constexpr size_t kLargestCachedRead = size_t{16} << 10;
+
+}  // namespace
+
+const Memory::Page* Memory::page(Address start) {
+  if (const auto found = pages_.find(start); found != pages_.end()) return found->second.get();
+  check_interrupt();
+  if (pages_.size() >= kMaxCachedPages) forget();
+  auto content = std::make_unique_for_overwrite<Page>();
+  if (target_.read(start, *content) != kPageSize) content.reset();
+  return pages_.emplace(start, std::move(content)).first->second.get();
+}
+
+bool Memory::try_read(Address address, std::span<std::byte> out) {
+  if (out.size() > kLargestCachedRead) return target_.read(address, out) == out.size();
+  while (!out.empty()) {
+    const size_t offset = address.value() % kPageSize;
+    const size_t count = std::min(out.size(), kPageSize - offset);
+    const Page* content = page(address - offset);
+    // The last page of a file, or of a core that was cut short, is there only in part.
+    if (!content) return target_.read(address, out) == out.size();
+    std::memcpy(out.data(), content->data() + offset, count);
+    address = address + count;
+    out = out.subspan(count);
+  }
+  return true;
+}
+
+void Memory::read(Address address, std::span<std::byte> out) {
+  if (try_read(address, out)) return;
+  throw ReadError(address, address.value() < kPageSize ? "a null pointer" : "no memory there");
+}
+
+std::string Memory::read_string(Address address, size_t limit) {
+  std::string text;
+  while (text.size() < limit) {
+    const auto character = read<char>(address + text.size());
+    if (character == '\0') break;
+    text += character;
+  }
+  return text;
+}
+
+void Memory::forget() {
+  pages_.clear();
+}
+
+}  // namespace pyext

@@ -1,0 +1,50 @@
+#include "target/procfs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace pyext::procfs {
+
+std::vector<int> thread_ids(int pid) {
+  std::vector<int> tids;
+  std::error_code failure;
+  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/task", pid), failure), end;
+       !failure && entry != end; entry.increment(failure)) {
+    if (const auto tid = parse_unsigned(base_name(entry->path().native()))) {
+      tids.push_back(static_cast<int>(*tid));
+    }
+  }
+  std::ranges::sort(tids);
+  return tids;
+}
+
+std::string thread_file(int pid, int tid, std::string_view name) {
+  return fmt::format("/proc/{}/task/{}/{}", pid, tid, name);
+}
+
+std::optional<std::string> status(int pid, int tid, std::string_view key) {
+  const std::string text = read_file(thread_file(pid, tid, "status")).value_or("");
+  const std::string label = fmt::format("\n{}:", key);
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return std::nullopt;
+  std::string_view rest = std::string_view(text).substr(at + label.size());
+  return std::string(take_word(rest));
+}
+
+bool has_exited(int pid, int tid) {
+  const std::string state = status(pid, tid, "State").value_or("X");
+  return state == "Z" || state == "X";
+}
+
+std::string name(int pid, int tid) {
+  std::string text = read_file(thread_file(pid, tid, "comm")).value_or("");
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+}  // namespace pyext::procfs

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pyext::procfs {
+
+// In rising order; empty if the process is gone.
+std::vector<int> thread_ids(int pid);
+
+// "/proc/PID/task/TID/NAME".
+std::string thread_file(int pid, int tid, std::string_view name);
+
+// The first word of a line of a thread's status file, such as "TracerPid" or "State".
+std::optional<std::string> status(int pid, int tid, std::string_view key);
+
+// Gone, or a zombie.
+bool has_exited(int pid, int tid);
+
+// The kernel's name for a thread.
+std::string name(int pid, int tid);
+
+}  // namespace pyext::procfs

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "target/address.h"
+#include "target/crash.h"
+#include "target/mapping.h"
+#include "target/registers.h"
+
+namespace pyext {
+
+struct ProcessInfo {
+  int pid = 0;
+  std::optional<std::string> host;
+  std::vector<std::string> notes;  // what limits this view of the process
+};
+
+struct Thread {
+  int tid = 0;
+  std::string name;  // the kernel's name for it, where that is known and says something
+};
+
+// A process to look at: live, in a core file, or held by a debugger. Nothing here changes it.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual ProcessInfo info() = 0;
+
+  // Returns how many bytes, from the first on, could be read.
+  virtual size_t read(Address address, std::span<std::byte> out) = 0;
+
+  // In address order.
+  virtual std::vector<Module> modules() = 0;
+
+  // Paths on this machine at which the target's file `path` may be, best first.
+  virtual std::vector<std::string> locate(const std::string& path) = 0;
+
+  virtual std::optional<Crash> crash() = 0;
+
+  // Runs `inspect`, perhaps on another thread, while the target stands still. Threads, registers
+  // and stacks are to be read in there, and all else outside: a live process waits meanwhile.
+  virtual void while_stopped(const std::function<void()>& inspect) { inspect(); }
+
+  virtual std::vector<Thread> threads() = 0;
+
+  // The pc and sp are always known. Throws an Error that says why a thread has none to give.
+  virtual Registers registers(int tid) = 0;
+};
+
+}  // namespace pyext

@@ -1,0 +1,29 @@
+"""The gdb and cuda-gdb plugin. It uses nothing newer than gdb 12."""
+
+from __future__ import annotations
+
+import functools
+
+import gdb
+
+from pyext_binding import Core, UnavailableError
+
+from .adapter import GdbAdapter
+from .backtrace import install_frame_filter
+from .commands import register_commands, register_prefixes
+
+
+@functools.lru_cache(maxsize=None)
+def _start() -> Core:
+    core = Core(GdbAdapter())
+    register_prefixes()
+    install_frame_filter(core)
+    return core
+
+
+def load() -> None:
+    """May be called again, which takes back the names that another script has taken."""
+    try:
+        register_commands(_start())
+    except UnavailableError as error:
+        gdb.write(f"{error}\n", gdb.STDERR)

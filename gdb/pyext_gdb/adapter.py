@@ -1,0 +1,108 @@
+"""gdb's process, as the core wants to see it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+import gdb
+
+WORD = (1 << 64) - 1
+MAPPING = re.compile(
+    r"^\s*(0x\w+)\s+(0x\w+)\s+0x\w+\s+(0x\w+)\s+(?:[rwxsp-]{4}\s+)?(/.*?|\[vdso\])\s*$",
+    re.MULTILINE,
+)
+CORE_PATH = re.compile(r"core dump file:\s+`(.*)', \s*file type")
+
+
+def _output_of(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+def _tid(thread: gdb.InferiorThread) -> int:
+    pid, lwp, tid = thread.ptid
+    return lwp or tid or pid
+
+
+class GdbAdapter:
+    def __init__(self) -> None:
+        self._threads: dict[int, gdb.InferiorThread] = {}
+
+    def origin(self) -> tuple[int, bool, str] | None:
+        inferior = gdb.selected_inferior()
+        if inferior.connection is None or not self.threads():
+            return None
+        kind = inferior.connection.type
+        core = CORE_PATH.search(_output_of("info target")) if "core" in kind else None
+        return inferior.pid, "core" not in kind and "remote" not in kind, core[1] if core else ""
+
+    def threads(self) -> list[int]:
+        threads = gdb.selected_inferior().threads()
+        self._threads = {_tid(thread): thread for thread in threads if not thread.is_exited()}
+        return list(self._threads)
+
+    def selected_thread(self) -> int:
+        thread = gdb.selected_thread()
+        return _tid(thread) if thread else 0
+
+    def registers(self, tid: int, names: list[str]) -> dict[str, int]:
+        values = {}
+        with self._in_thread(tid):
+            frame = gdb.newest_frame()
+            for name in names:
+                with contextlib.suppress(ValueError, gdb.error):
+                    values[name] = int(frame.read_register(name)) & WORD
+        return values
+
+    def signal(self, tid: int) -> tuple[int, int, int] | None:
+        try:
+            with self._in_thread(tid):
+                info = gdb.convenience_variable("_siginfo")
+                if info is None:
+                    return None
+                address = info["_sifields"]["_sigfault"]["si_addr"]
+                return int(info["si_signo"]), int(info["si_code"]), int(address) & WORD
+        except gdb.error:
+            return None
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            return bytes(gdb.selected_inferior().read_memory(address, size))
+        except (gdb.error, OverflowError):
+            return b""
+
+    def mappings(self) -> list[tuple[int, int, int, str]]:
+        return [
+            (int(start, 16), int(end, 16), int(offset, 16), path)
+            for start, end, offset, path in MAPPING.findall(_output_of("info proc mappings"))
+        ]
+
+    def files(self) -> list[str]:
+        return [file.filename for file in gdb.objfiles() if file.filename and not file.owner]
+
+    def interrupted(self) -> bool:
+        # Python raises KeyboardInterrupt on entering any function, such as this one.
+        return False
+
+    @contextlib.contextmanager
+    def _in_thread(self, tid: int) -> Iterator[None]:
+        """Selects a thread, and then the user's thread and frame again."""
+        thread = self._threads.get(tid)
+        if thread is None or not thread.is_valid():
+            raise gdb.error("gdb does not know this thread")
+        if thread.is_running():
+            raise gdb.error("the thread is running; stop it with `interrupt`")
+        chosen = gdb.selected_thread()
+        if thread == chosen:
+            yield
+            return
+        frame = gdb.selected_frame() if chosen and chosen.is_stopped() else None
+        thread.switch()
+        try:
+            yield
+        finally:
+            if chosen and chosen.is_valid():
+                chosen.switch()
+            if frame and frame.is_valid():
+                frame.select()

@@ -1,0 +1,112 @@
+"""Python frames in gdb's own backtrace, through a frame filter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import gdb
+from gdb.FrameDecorator import FrameDecorator
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from pyext_binding import Core
+
+
+class PythonFrame(FrameDecorator):
+    """Stands on the native frame that runs it, and so has that frame's level and address."""
+
+    def __init__(self, native: Any, function: str, file: str, line: int) -> None:
+        super().__init__(native)
+        self._place = function, file, line
+
+    def function(self) -> str:
+        return f"[Python] {self._place[0]}"
+
+    def filename(self) -> str:
+        return self._place[1]
+
+    def line(self) -> int | None:
+        return self._place[2] or None
+
+    def frame_args(self) -> None:
+        return None
+
+    def frame_locals(self) -> None:
+        return None
+
+    def elided(self) -> None:
+        return None
+
+
+class NativeFrame(FrameDecorator):
+    """gdb prints what a frame calls its elided frames below it, indented."""
+
+    def __init__(self, native: Any, python: list[PythonFrame]) -> None:
+        super().__init__(native)
+        self._python = python
+
+    def function(self) -> Any:
+        name = super().function()
+        # For a bare address gdb 13 prints nothing, where its own backtrace has "??".
+        return (self.inferior_frame().name() or "??") if isinstance(name, int) else name
+
+    def elided(self) -> Any:
+        others = list(super().elided() or [])
+        return [*self._python, *others] or None
+
+
+class ShowPythonFrames(gdb.Parameter):
+    """When this is on, `backtrace` shows Python frames below the native frame that runs them."""
+
+    set_doc = "Set whether backtrace shows Python frames."
+    show_doc = "Show whether backtrace shows Python frames."
+
+    def __init__(self) -> None:
+        super().__init__("pyext python-frames", gdb.COMMAND_STACK, gdb.PARAM_BOOLEAN)
+        self.value = True
+
+    def get_set_string(self) -> str:
+        return ""
+
+    def get_show_string(self, svalue: str) -> str:
+        return f"Python frames in backtrace are {svalue}."
+
+
+class PythonFrameFilter:
+    name = "pyext"
+    priority = 50
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._setting = ShowPythonFrames()
+        self._frames: dict[int, list[tuple[str, str, int]]] = {}
+
+    @property
+    def enabled(self) -> bool:
+        """gdb asks this before each backtrace. Any enabled filter changes how gdb prints frames,
+        so this one is enabled only for a thread that has Python frames."""
+        self._frames = {}
+        if self._setting.value:
+            try:
+                for sp, function, file, line in self._core.session.python_frames():
+                    self._frames.setdefault(sp, []).append((function, file, line))
+            except self._core.error:
+                return False
+        return bool(self._frames)
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        self._setting.value = value
+
+    def filter(self, natives: Iterable[Any]) -> Iterator[Any]:
+        waiting = self._frames
+        for native in natives:
+            frame = native.inferior_frame()
+            real = waiting and frame.type() == gdb.NORMAL_FRAME
+            places = waiting.pop(int(frame.read_register("sp")), []) if real else []
+            yield NativeFrame(native, [PythonFrame(native, *place) for place in places])
+
+
+def install_frame_filter(core: Core) -> None:
+    gdb.frame_filters[PythonFrameFilter.name] = PythonFrameFilter(core)

@@ -1,0 +1,60 @@
+"""Registers the core's command table with gdb."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import gdb
+
+from pyext_binding import SUMMARY
+
+if TYPE_CHECKING:
+    from pyext_binding import Command, Core
+
+
+class Prefix(gdb.Command):
+    def __init__(self, name: str, text: str) -> None:
+        self.__doc__ = text
+        super().__init__(name, gdb.COMMAND_USER, gdb.COMPLETE_NONE, prefix=True)
+        self._name = name
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        if argument:
+            raise gdb.GdbError(f'There is no "{self._name} {argument}". Try "help {self._name}".')
+        gdb.execute(f"help {self._name}", from_tty)
+
+
+class CoreCommand(gdb.Command):
+    def __init__(self, core: Core, command: Command, name: str) -> None:
+        self.__doc__ = command.help.rstrip()
+        super().__init__(name, gdb.COMMAND_STACK)
+        self._core = core
+        self._command = command
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        terminal = from_tty and os.isatty(1) and bool(gdb.parameter("style enabled"))
+        try:
+            self._core.session.run(self._command.name, argument, gdb.write, terminal)
+        except self._core.error as error:
+            raise gdb.GdbError(f"pyext: {error}") from None
+
+    def complete(self, text: str, word: str | None) -> list[str]:
+        # gdb breaks words at a dash, and wants only what follows the break.
+        whole = text.rpartition(" ")[2]
+        start = len(whole) - len(word or "")
+        return [found[start:] for found in self._core.complete(self._command, whole)]
+
+
+def register_prefixes() -> None:
+    Prefix("pyext", SUMMARY)
+    Prefix("set pyext", "Change a setting of pyext.")
+    Prefix("show pyext", "Show a setting of pyext.")
+
+
+def register_commands(core: Core) -> None:
+    for command in core.commands:
+        CoreCommand(core, command, f"pyext {command.name}")
+        if not command.only_after_pyext:
+            CoreCommand(core, command, command.name)

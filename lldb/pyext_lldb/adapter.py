@@ -1,0 +1,79 @@
+"""lldb's process, as the core wants to see it."""
+
+from __future__ import annotations
+
+import lldb
+
+LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
+RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
+
+
+class LldbAdapter:
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
+        self._debugger = debugger
+        self.context = lldb.SBExecutionContext()  # that of the command that is running
+
+    def origin(self) -> tuple[int, bool, str] | None:
+        process = self.context.GetProcess()
+        if process.GetState() in RUNNING:
+            raise RuntimeError("the process is running. Stop it with `process interrupt`.")
+        if process.GetState() not in LIVE_OR_CORE:
+            return None
+        if "core" not in process.GetPluginName():
+            return process.GetProcessID(), process.GetTarget().GetPlatform().GetName() == "host", ""
+        # lldb 18 cannot say which file it is.
+        core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+        return process.GetProcessID(), False, core or ""
+
+    def threads(self) -> list[int]:
+        return [thread.GetThreadID() for thread in self.context.GetProcess()]
+
+    def selected_thread(self) -> int:
+        return int(self.context.GetThread().GetThreadID())
+
+    def registers(self, tid: int, names: list[str]) -> dict[str, int]:
+        general = self._thread(tid).GetFrameAtIndex(0).GetRegisters().GetValueAtIndex(0)
+        values = {}
+        for name in names:
+            error = lldb.SBError()
+            value = general.GetChildMemberWithName(name).GetValueAsUnsigned(error)
+            if error.Success():
+                values[name] = value
+        return values
+
+    def signal(self, tid: int) -> tuple[int, int, int] | None:
+        thread = self._thread(tid)
+        if thread.GetStopReason() != lldb.eStopReasonSignal:
+            return None
+        info = thread.GetSiginfo()
+        address = info.GetValueForExpressionPath("._sifields._sigfault.si_addr")
+        code = info.GetChildMemberWithName("si_code").GetValueAsSigned() if address else 0
+        return thread.GetStopReasonDataAtIndex(0), code, address.GetValueAsUnsigned()
+
+    def read(self, address: int, size: int) -> bytes:
+        return self.context.GetProcess().ReadMemory(address, size, lldb.SBError()) or b""
+
+    def mappings(self) -> list[tuple[int, int, int, str]]:
+        target = self.context.GetTarget()
+        found = []
+        for module in target.module_iter():
+            ends = [
+                section.GetLoadAddress(target) + section.GetByteSize()
+                for section in module.section_iter()
+                if section.GetName().startswith("PT_LOAD")
+                and section.GetLoadAddress(target) != lldb.LLDB_INVALID_ADDRESS
+            ]
+            if ends:
+                start = module.GetObjectFileHeaderAddress().GetLoadAddress(target)
+                found.append((start, max(ends), 0, module.GetPlatformFileSpec().fullpath))
+        return found
+
+    def files(self) -> list[str]:
+        paths = (module.GetFileSpec().fullpath for module in self.context.GetTarget().module_iter())
+        return [path for path in paths if path]
+
+    def interrupted(self) -> bool:
+        return bool(self._debugger.InterruptRequested())
+
+    def _thread(self, tid: int) -> lldb.SBThread:
+        return self.context.GetProcess().GetThreadByID(tid)

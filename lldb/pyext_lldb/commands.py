@@ -1,0 +1,128 @@
+"""Registers the core's command table with lldb."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shlex
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import lldb
+
+from pyext_binding import SUMMARY, Core
+
+from .adapter import LldbAdapter
+
+if TYPE_CHECKING:
+    from pyext_binding import Command
+
+
+class Plugin:
+    """pyext within one SBDebugger, of which a process can have several."""
+
+    _by_debugger: ClassVar[dict[int, Plugin]] = {}
+
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
+        self.adapter = LldbAdapter(debugger)
+        self.core = Core(self.adapter)
+
+    @classmethod
+    def of(cls, debugger: lldb.SBDebugger) -> Plugin:
+        if debugger.GetID() not in cls._by_debugger:
+            cls._by_debugger[debugger.GetID()] = cls(debugger)
+        return cls._by_debugger[debugger.GetID()]
+
+
+class RawCommand:
+    """Hands the core the command line as it was typed."""
+
+    command: ClassVar[Command]
+
+    def __init__(self, debugger: lldb.SBDebugger, _variables: object) -> None:
+        self._plugin = Plugin.of(debugger)
+
+    def get_short_help(self) -> str:
+        return self.command.help.partition("\n")[0]
+
+    def get_long_help(self) -> str:
+        return self.command.help.partition("\n")[2]
+
+    def __call__(
+        self,
+        debugger: lldb.SBDebugger,
+        line: Any,
+        context: lldb.SBExecutionContext,
+        result: lldb.SBCommandReturnObject,
+    ) -> None:
+        self._plugin.adapter.context = context
+        core = self._plugin.core
+        terminal = debugger.GetUseColor() and os.isatty(1)
+        try:
+            core.session.run(self.command.name, line, result.Print, terminal)
+            result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
+        except core.error as error:
+            result.SetError(f"pyext: {error}")
+        except KeyboardInterrupt:
+            result.SetError("Interrupted.")
+
+
+class ParsedCommand(RawCommand):
+    """lldb completes only options that it parses itself, so this joins the line up again."""
+
+    _words: list[str]
+
+    def get_long_help(self) -> str:
+        # lldb lists the options itself.
+        return super().get_long_help().partition("\n\n  --")[0]
+
+    def get_flags(self) -> int:
+        return 0
+
+    def get_options_definition(self) -> dict[str, dict[str, str]]:
+        return {o.name: {"short_option": o.letter, "help": o.help} for o in self.command.options}
+
+    def get_args_definition(self) -> list[list[dict[str, object]]]:
+        return [[{"arg_type": lldb.eArgTypeName, "repeat": "optional"}]]
+
+    def option_parsing_started(self) -> None:
+        self._words = []
+
+    def set_option_value(self, _context: object, name: str, _value: object) -> bool:
+        self._words.append(f"--{name}")
+        return True
+
+    def handle_argument_completion(self, words: list[str], index: int, end: int) -> object:
+        word = words[index][:end] if index < len(words) else ""
+        return {"values": self._plugin.core.complete(self.command, word)}
+
+    def __call__(
+        self,
+        debugger: lldb.SBDebugger,
+        line: Any,
+        context: lldb.SBExecutionContext,
+        result: lldb.SBCommandReturnObject,
+    ) -> None:
+        operands = [line.GetItemAtIndex(i).GetStringValue(4096) for i in range(line.GetSize())]
+        super().__call__(debugger, shlex.join(self._words + operands), context, result)
+
+
+def _execute(debugger: lldb.SBDebugger, line: str) -> None:
+    """Unlike SBDebugger.HandleCommand, this prints nothing."""
+    debugger.GetCommandInterpreter().HandleCommand(line, lldb.SBCommandReturnObject())
+
+
+def register(debugger: lldb.SBDebugger) -> None:
+    commands = Plugin.of(debugger).core.commands
+    can_parse = importlib.util.find_spec("lldb.plugins.parsed_cmd") is not None  # from lldb 19
+    _execute(debugger, f'command container add --overwrite --help "{SUMMARY}" pyext')
+    for command in commands:
+        parsed = can_parse and bool(command.options)
+        # lldb finds a command's class by its name.
+        name = "Command_" + command.name.replace("-", "_")
+        globals()[name] = type(
+            name, (ParsedCommand if parsed else RawCommand,), {"command": command}
+        )
+        add = f"command script add --overwrite {'--parsed' * parsed} --class {__name__}.{name}"
+        _execute(debugger, f"{add} pyext {command.name}")
+        if not command.only_after_pyext:
+            _execute(debugger, f"{add} {command.name}")

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.e2e.harness")
+
+from .harness.compile import compile_library  # noqa: E402
+from .harness.lab import Lab  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--wide", action="store_true", help="add the slow rest of the matrix")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--wide"):
+        items[:] = [item for item in items if not item.get_closest_marker("wide")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def native_library(tmp_path_factory):
+    return compile_library("native.cpp", tmp_path_factory.mktemp("native") / "libnative.so", "-g")
+
+
+@pytest.fixture
+def lab(tmp_path, native_library):
+    return Lab(tmp_path, native_library)

@@ -1,0 +1,61 @@
+"""Runs commands in a real gdb, cuda-gdb or lldb, and gives back what each printed."""
+
+import re
+import subprocess
+import tempfile
+
+from .matrix import SHARE, program
+
+TIMEOUT = 300
+MARK = "@@pyext-test@@"
+
+
+def is_lldb(name):
+    return name.startswith("lldb")
+
+
+def load_line(name, share=SHARE):
+    if is_lldb(name):
+        return f'command script import "{share}/pyext_lldb"'
+    return f"source {share}/pyext.gdb"
+
+
+def target_arguments(name, argv=None, core=None, pid=None):
+    if pid:
+        return ["-p", str(pid)]
+    if core:
+        return [argv[0], "--core", str(core)]
+    return [*(["--"] if is_lldb(name) else ["--args"]), *argv] if argv else []
+
+
+def run_debugger(name, commands, *, argv=None, core=None, pid=None, load=True, **options):
+    """One output for each command. An error is output too, and the commands after it still run."""
+    commands = [load_line(name), *commands] if load else commands
+    target = target_arguments(name, argv, core, pid)
+    with tempfile.NamedTemporaryFile("w") as script:
+        if is_lldb(name):
+            mark = f"script print('{MARK}', flush=True)"
+            lines = [line for command in commands for line in (mark, command)]
+            script.write("\n".join([*lines, mark, "quit", ""]))
+            script.flush()
+            settings = ["auto-confirm true", "interpreter.stop-command-source-on-error false"]
+            setup = [word for setting in settings for word in ("-O", f"settings set {setting}")]
+            words = ["--no-lldbinit", *setup, "--source", script.name]
+        else:
+            mark = rf"echo {MARK}\n"
+            words = ["-nx", "-batch", "-iex", "set auto-load python-scripts off"]
+            words += [word for command in commands for word in ("-ex", mark, "-ex", command)]
+            words += ["-ex", mark]
+        result = subprocess.run(
+            [program(name), *words, *target],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=TIMEOUT,
+            check=False,
+            **options,
+        )
+    text = re.sub(r"(?m)^\(lldb\) .*\n", "", result.stdout.decode(errors="backslashreplace"))
+    outputs = text.split(MARK + "\n")[1:-1]
+    assert len(outputs) == len(commands), text
+    return outputs[1:] if load else outputs

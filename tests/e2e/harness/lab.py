@@ -1,0 +1,129 @@
+"""Brings a test program to its stop, and looks at it in one of the ways that a user can."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from .debuggers import TIMEOUT, run_debugger
+from .matrix import PROGRAMS, PYEXT, program
+
+
+def pyext(*arguments, status=0, **options):
+    result = subprocess.run(
+        [PYEXT, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        check=False,
+        **options,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def script(python, name, *arguments):
+    return [program(python), str(PROGRAMS / name), *arguments]
+
+
+@dataclass
+class View:
+    truth: dict  # what the program said of itself
+    outputs: list  # one for each command
+
+    @property
+    def report(self):
+        """The process in the first output, which must be JSON."""
+        assert self.outputs[0].startswith('{"format":1,'), self.outputs[0]
+        return json.loads(self.outputs[0])["processes"][0]
+
+
+def _allow_cores():
+    limit = resource.getrlimit(resource.RLIMIT_CORE)[1]
+    resource.setrlimit(resource.RLIMIT_CORE, (limit, limit))
+
+
+class Lab:
+    """One test's folder, and the environment in which its programs run."""
+
+    def __init__(self, folder, native):
+        self.folder = folder
+        self.env = {
+            **os.environ,
+            "PYEXT_NATIVE": str(native),
+            "PYEXT_TRUTH": str(folder / "truth.json"),
+            "PYTHONPATH": str(PROGRAMS),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "LC_ALL": "C.UTF-8",
+        }
+
+    @property
+    def crashing_env(self):
+        return {**self.env, "PYEXT_STOP": "crash"}
+
+    def truth(self):
+        path = self.folder / "truth.json"
+        return json.loads(path.read_text() or "{}") if path.exists() else {}
+
+    def write(self, python, source, name="program.py"):
+        """The command line for a program that is given as text."""
+        (self.folder / name).write_text("from support import *\n" + source)
+        return [program(python), str(self.folder / name)]
+
+    @contextlib.contextmanager
+    def running(self, argv, *, finishes=True, **options):
+        """The program, waiting at its stop. Afterwards it must still be able to run to its end."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(argv, cwd=self.folder, env=self.env, **pipes, **options) as child:
+            try:
+                assert child.stdout.readline() == "stopped\n"
+                yield child
+                if finishes:
+                    child.stdin.close()
+                    assert child.wait(TIMEOUT) == 0
+            finally:
+                child.kill()
+
+    def kernel_core(self, argv, expected=signal.SIGSEGV):
+        pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+        if "/" in pattern or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
+            pytest.skip("this machine does not write cores to the working directory")
+        folder = self.folder / "kernel"
+        folder.mkdir(exist_ok=True)
+        options = {"env": self.crashing_env, "preexec_fn": _allow_cores, "timeout": TIMEOUT}
+        assert subprocess.run(argv, cwd=folder, check=False, **options).returncode == -expected
+        (core,) = folder.iterdir()
+        return core.replace(self.folder / "kernel.core")
+
+    def gcore(self, argv):
+        core = self.folder / "gcore.core"
+        self.debug("gdb", ["run", f"gcore {core}"], argv=argv, load=False)
+        return core
+
+    def debug(self, debugger, commands, **target):
+        return run_debugger(debugger, commands, cwd=self.folder, env=self.crashing_env, **target)
+
+    def view(self, viewer, argv, commands=("py-native-bt all --json",)):
+        """`viewer` is dump, core or gcore for the pyext program. A debugger's name runs the program
+        until it crashes, NAME:core opens its core, and NAME:attach attaches to it."""
+        debugger, _, way = viewer.partition(":")
+        if viewer == "dump":
+            with self.running(argv) as child:
+                outputs = [pyext("dump", child.pid, "-x", line).stdout for line in commands]
+        elif viewer in ("core", "gcore"):
+            core = self.kernel_core(argv) if viewer == "core" else self.gcore(argv)
+            outputs = [pyext("core", core, "-x", line).stdout for line in commands]
+        elif way == "core":
+            outputs = self.debug(debugger, commands, argv=argv, core=self.kernel_core(argv))
+        elif way == "attach":
+            with self.running(argv) as child:
+                outputs = self.debug(debugger, [*commands, "detach"], pid=child.pid)[:-1]
+        else:
+            outputs = self.debug(debugger, ["run", *commands], argv=argv)[1:]
+        return View(self.truth(), outputs)

@@ -1,0 +1,55 @@
+"""The real programs that tests run on. A test that needs a missing one is skipped, and says so."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tools.dev import environments
+from tools.dev.shell import BUILD, ROOT
+
+PYEXT = str(BUILD / "bin/pyext")
+SHARE = BUILD / "share/pyext"
+PROGRAMS = ROOT / "tests/programs"
+
+INSTALLED = {
+    e.name: e for e in environments.PYTHONS + environments.TORCHES + environments.DEBUGGERS
+}
+SYSTEM = {
+    "debian": "/usr/bin/python3",
+    "gdb": shutil.which("gdb"),
+    "lldb": shutil.which("lldb-19") or shutil.which("lldb"),
+}
+
+
+def program(name):
+    """The path of an interpreter or a debugger, by its name in this matrix."""
+    if name in SYSTEM:
+        if not SYSTEM[name] or not os.path.exists(SYSTEM[name]):
+            pytest.skip(f"the system has no {name}")
+        return SYSTEM[name]
+    if not INSTALLED[name].is_installed():
+        pytest.skip(f"{name} is not installed; ./dev test installs it, given micromamba or conda")
+    return str(INSTALLED[name].path)
+
+
+def prefix(name):
+    return Path(program(name)).parents[1]
+
+
+def wide(*values):
+    return pytest.param(*values, marks=pytest.mark.wide)
+
+
+def _parameters(group):
+    return [wide(each.name) if each.wide else each.name for each in group]
+
+
+PYTHONS = ["debian", *_parameters(environments.PYTHONS)]
+TORCHES = _parameters(environments.TORCHES)
+DEBUGGERS = ["gdb", "lldb", *_parameters(environments.DEBUGGERS)]
+GDBS = ["gdb", *_parameters(each for each in environments.DEBUGGERS if "gdb" in each.name)]
+LLDBS = ["lldb", "lldb-21"]
+# One for each way in which CPython has laid out its frames.
+GENERATIONS = ["3.8", "3.10", "debian", "3.12", "3.14t", "3.15"]

@@ -1,0 +1,20 @@
+"""Crashes inside one of torch's own kernels, by handing it memory that is gone."""
+
+import ctypes
+import mmap
+import sys
+
+import torch
+
+torch.set_num_threads(1)
+memory = mmap.mmap(-1, 1 << 16)
+broken = torch.frombuffer(memory, dtype=torch.float32).view(128, 128)
+weights = torch.ones(128, 128, requires_grad=True)
+ctypes.CDLL(None).mprotect(ctypes.c_void_p(broken.data_ptr()), len(memory), 0)
+
+if sys.argv[1] == "addmm":
+    torch.addmm(weights, broken, weights)
+elif sys.argv[1] == "sum":
+    broken.sum(dim=0)
+else:
+    torch.log_softmax(broken, 0)

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE pyext_core GTest::gtest_main)
+target_compile_options(unit_tests PRIVATE -O0)
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

@@ -1,0 +1,57 @@
+#include "symbols/names.h"
+
+#include <gtest/gtest.h>
+
+#include "torch/conventions.h"
+
+namespace pyext {
+namespace {
+
+TEST(Demangle, DropsTheOptimisersSuffixes) {
+  EXPECT_EQ(demangle("_ZN2at6native4reluERKNS_6TensorE.cold"),
+            "at::native::relu(at::Tensor const&)");
+  EXPECT_EQ(demangle("take_gil.lto_priv.0"), "take_gil");
+  EXPECT_EQ(demangle("i"), "i");
+}
+
+TEST(Demangle, KeepsTheScopesOfAHugeName) {
+  const std::string huge = "_ZN3c104implL4wrapI" + std::string(3000, 'i') + "EEvv";
+  EXPECT_EQ(short_name(demangle(huge)), "c10::impl::wrap<…>");
+}
+
+TEST(ShortName, Cases) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"main", "main"},
+      {"a::(anonymous namespace)::f(int) const &", "a::f"},
+      {"void kernel<float>(float*)", "kernel<float>"},
+      {"std::vector<int, std::allocator<int> >::push_back(int&&)", "std::vector<…>::push_back"},
+      {"std::enable_if<(1>0), int>::type const* f<(1<2)>()", "f<…>"},
+      {"decltype ({parm#1}()) call<F>(F)", "call<F>"},
+      {"f(int)::{lambda(long, long)#2}::operator()(long, long) const", "f::{lambda}"},
+      {"Node::operator()(std::vector<int>&&)", "Node::operator()"},
+      {"operator<<(std::ostream&, T const&)", "operator<<"},
+      {"bool operator< <int>(A<int>, A<int>)", "operator<<int>"},
+      {"A operator+<int>(A, A)", "operator+<int>"},
+      {"operator new(unsigned long)", "operator new"},
+      {"A::operator bool() const", "A::operator bool"},
+      {"A::operators(int)", "A::operators"},
+      {"A::name[abi:cxx11]() const", "A::name"},
+      {"non-virtual thunk to A::run()", "A::run"},
+      {"broken<(", "broken<…>"},
+  };
+  for (const auto& [full, wanted] : cases) EXPECT_EQ(short_name(full), wanted) << full;
+}
+
+TEST(OperatorName, IsCutFromItsOverloadByTheLibrarysStrings) {
+  using namespace std::string_view_literals;
+  const auto strings = "aten::add\0aten::add_\0aten::max\0aten::max_pool2d\0aten::max.dim(T)\0"sv;
+  EXPECT_EQ(torch::operator_name("addmm", strings), "aten::addmm");
+  EXPECT_EQ(torch::operator_name("add_Tensor", strings), "aten::add");
+  EXPECT_EQ(torch::operator_name("add__Tensor", strings), "aten::add_");
+  EXPECT_EQ(torch::operator_name("max_dim", strings), "aten::max");
+  EXPECT_EQ(torch::operator_name("max_pool2d", strings), "aten::max_pool2d");
+  EXPECT_EQ(torch::operator_name("not_there", strings), "aten::not_there");
+}
+
+}  // namespace
+}  // namespace pyext

@@ -1,0 +1,78 @@
+"""Runs clang-tidy, and remembers what passed by the content of each file and its own headers."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.dev.environments import base_python
+from tools.dev.shell import BUILD, CACHE, JOBS, ROOT, FailedError
+from tools.layouts.cpython import describe, include_flags
+
+PASSED = CACHE / "clang-tidy"
+INCLUDE = re.compile(r'#\s*include "([^"]+)"')
+
+
+def _with_headers(path: Path, found: set[Path]) -> set[Path]:
+    if path.is_file() and path not in found:
+        found.add(path)
+        for name in INCLUDE.findall(path.read_text()):
+            for folder in (path.parent, ROOT / "core", BUILD / "core", ROOT / "core/cpython"):
+                _with_headers(folder / name, found)
+    return found
+
+
+@functools.lru_cache(maxsize=None)
+def _built_with() -> dict[Path, list[str]]:
+    """The flags that matter to clang-tidy, for the files that CMake compiles."""
+    flags = {}
+    for entry in reversed(json.loads((BUILD / "compile_commands.json").read_text())):
+        words = iter(shlex.split(entry["command"].replace("-isystem ", "-isystem")))
+        flags[Path(entry["file"])] = [w for w in words if w.startswith(("-I", "-i", "-D", "-std"))]
+    return flags
+
+
+@functools.lru_cache(maxsize=None)
+def _python_flags() -> list[str]:
+    return [flag.replace("-I", "-isystem", 1) for flag in include_flags(describe(base_python()))]
+
+
+def _flags(path: Path) -> list[str]:
+    standard = "-std=c11" if path.suffix == ".c" else "-std=c++20"
+    return _built_with().get(path) or [standard, *_python_flags()]
+
+
+def _check_one(program: str, version: bytes, name: str) -> str:
+    path = ROOT / name
+    flags = _flags(path)
+    settings = [
+        folder / ".clang-tidy" for folder in path.parents if ROOT in (folder, *folder.parents)
+    ]
+    key = hashlib.sha256(version + " ".join([name, *flags]).replace(str(ROOT), "").encode())
+    for part in sorted(_with_headers(path, set())) + [s for s in settings if s.exists()]:
+        key.update(part.read_bytes())
+    stamp = PASSED / key.hexdigest()
+    if stamp.exists():
+        return ""
+    command = [program, "--quiet", name, "--", *flags]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        return result.stdout or result.stderr
+    stamp.touch()
+    return ""
+
+
+def check(program: str, files: list[str]) -> None:
+    PASSED.mkdir(parents=True, exist_ok=True)
+    version = subprocess.check_output([program, "--version"])
+    with ThreadPoolExecutor(JOBS) as pool:
+        complaints = "".join(pool.map(functools.partial(_check_one, program, version), files))
+    if complaints:
+        print(complaints, end="")
+        raise FailedError("clang-tidy found the faults above")

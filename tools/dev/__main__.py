@@ -1,0 +1,98 @@
+"""The commands of ./dev."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from tools.layouts import cpython
+
+from . import system
+from .build import build
+from .demo import demo
+from .environments import DEBUGGERS, PEERS, PYTHONS, TOOLS, TORCHES, Environment
+from .lint import format_sources, lint
+from .shell import BUILD, JOBS, FailedError, announce, run
+
+
+def install_all(environments: list[Environment], *, wide: bool) -> list[Environment]:
+    """Those that could be installed. The tests say which ones they skip for lack of the others."""
+    return [each for each in environments if (wide or not each.wide) and each.install()]
+
+
+def build_for_tests(*, wide: bool) -> None:
+    system.prepare(for_tests=True)
+    TOOLS.install()
+    build(tests=True, debuggers=install_all(DEBUGGERS, wide=wide))
+
+
+def test(pytest_arguments: list[str], *, wide: bool) -> None:
+    build_for_tests(wide=wide)
+    install_all(PYTHONS + TORCHES, wide=wide)
+    if not pytest_arguments:
+        lint()
+        announce("Unit tests")
+        run(BUILD / "tests/unit_tests", "--gtest_brief=1")
+    announce("End-to-end tests")
+    flags = [f"--numprocesses={JOBS}", *(["--wide"] if wide else [])]
+    run(TOOLS.path, "-m", "pytest", *flags, *pytest_arguments)
+
+
+def bench(arguments: list[str]) -> None:
+    system.prepare(for_tests=False)
+    build()
+    install_all([TORCHES[0], PEERS], wide=False)
+    run(sys.executable, "-m", "tests.bench", *arguments)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("./dev", description="Each command installs what it lacks.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("build", help="build into build/")
+    commands.add_parser("demo", help="build, and show the stack of a crashing extension in gdb")
+    tests = commands.add_parser(
+        "test",
+        help="run the linters and all tests",
+        epilog="With other arguments, such as -k NAME, only pytest runs, and gets them.",
+    )
+    tests.add_argument("--wide", action="store_true", help="add the slow rest of the matrix")
+    commands.add_parser("lint", help="run the linters and the type checker")
+    commands.add_parser("format", help="format all source files")
+    commands.add_parser("bench", help="time pyext beside py-spy and pystack", add_help=False)
+    layouts = commands.add_parser("layouts", help="write the layout tables of these interpreters")
+    layouts.add_argument("pythons", nargs="+", metavar="PYTHON")
+    return parser
+
+
+def main() -> None:
+    parser = make_parser()
+    options, others = parser.parse_known_args()
+    if options.command == "test":
+        test(others, wide=options.wide)
+    elif options.command == "bench":
+        bench(others)
+    elif others:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    elif options.command == "layouts":
+        cpython.main(options.pythons)
+    elif options.command == "lint":
+        build_for_tests(wide=False)
+        lint()
+    elif options.command == "format":
+        system.prepare(for_tests=True)
+        TOOLS.install()
+        format_sources(check=False)
+    else:
+        system.prepare(for_tests=False)
+        build()
+        if options.command == "demo":
+            demo()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except FailedError as failure:
+        sys.exit(f"./dev: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

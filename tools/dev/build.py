@@ -1,0 +1,25 @@
+"""Configures and builds the tree in build/."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable
+
+from .environments import Environment
+from .shell import BUILD, CACHE, JOBS, ROOT, announce, run
+
+# With these, a checkout in another folder reuses the same objects.
+CCACHE = {"CCACHE_DIR": str(CACHE / "ccache"), "CCACHE_BASEDIR": str(ROOT), "CCACHE_NOHASHDIR": "1"}
+
+
+def build(*, tests: bool = False, debuggers: Iterable[Environment] = ()) -> None:
+    announce("Building")
+    options = [f"-DPYEXT_DEBUGGERS={';'.join(str(debugger.path) for debugger in debuggers)}"]
+    if tests:
+        options.append("-DPYEXT_TESTS=ON")
+    if not (BUILD / "CMakeCache.txt").exists():
+        options.append("-GNinja")
+    if shutil.which("ccache"):
+        options.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
+    run("cmake", "-S", ROOT, "-B", BUILD, "--log-level=WARNING", *options, env=CCACHE)
+    run("cmake", "--build", BUILD, "--parallel", str(JOBS), env=CCACHE, quiet=True)

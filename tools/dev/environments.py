@@ -1,0 +1,112 @@
+"""The interpreters, torch builds and debuggers that the tests run on, kept outside the checkout."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from .shell import CACHE, FailedError, announce, run
+
+
+def find_conda() -> str | None:
+    names = () if os.environ.get("PYEXT_NO_CONDA") else ("micromamba", "mamba", "conda")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """Made from conda-forge where it has `conda` packages and that is at hand, else with pip."""
+
+    name: str
+    program: str
+    conda: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    wide: bool = False  # only for `./dev test --wide`
+
+    @property
+    def prefix(self) -> Path:
+        return CACHE / "envs" / self.name
+
+    @property
+    def path(self) -> Path:
+        return self.prefix / "bin" / self.program
+
+    @property
+    def _stamp(self) -> Path:
+        return self.prefix / ".pyext-packages"
+
+    def is_installed(self) -> bool:
+        return self._stamp.exists() and self._stamp.read_text() == repr((self.conda, self.pip))
+
+    def install(self) -> bool:
+        """Returns False if that would take conda, and there is none."""
+        if self.is_installed():
+            return True
+        conda = find_conda() if self.conda else None
+        if not conda and not self.pip:
+            return False
+        announce(f"Installing {self.name}")
+        shutil.rmtree(self.prefix, ignore_errors=True)
+        if conda:
+            channel = ("--override-channels", "--channel", "conda-forge")
+            run(
+                conda, "create", "--yes", "--prefix", self.prefix, *channel, *self.conda, quiet=True
+            )
+        else:
+            run(base_python(), "-m", "venv", self.prefix, quiet=True)
+            run(self.prefix / "bin/python", "-m", "pip", "install", *self.pip, quiet=True)
+        self._stamp.write_text(repr((self.conda, self.pip)))
+        return True
+
+
+def base_python() -> str:
+    python = "/usr/bin/python3" if os.path.exists("/usr/bin/python3") else shutil.which("python3")
+    if not python:
+        raise FailedError("there is no python3 to make a virtual environment with")
+    return python
+
+
+def _python(version: str, *, wide: bool = False) -> Environment:
+    number = version.rstrip("t")
+    build = f".*=*_cp{number.replace('.', '')}t" if version.endswith("t") else ""
+    return Environment(version, "python3", (f"python={number}{build}",), wide=wide)
+
+
+def _torch(version: str, python: str) -> Environment:
+    conda = (f"pytorch-cpu={version}", f"python={python}", "numpy")
+    return Environment(f"torch-{version}", "python3", conda, (f"torch=={version}.*", "numpy"))
+
+
+NEWEST = "3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15"
+# Layouts can change within a release series, so the wide tests also run the first of each.
+OLDEST = "3.7.3 3.8.0 3.9.0 3.10.0 3.11.0 3.12.0 3.13.0 3.14.0 3.15.0"
+PYTHONS = [_python(v) for v in NEWEST.split()] + [_python(v, wide=True) for v in OLDEST.split()]
+
+TORCHES = [
+    _torch("2.14", "3.13"),
+    _torch("2.5", "3.11"),
+    Environment("torch-pypi", "python3", pip=("torch", "numpy"), wide=True),
+]
+
+DEBUGGERS = [
+    Environment("gdb-12", "gdb", ("gdb=12",)),
+    Environment("gdb-18", "gdb", ("gdb=18",)),
+    Environment("lldb-21", "lldb", ("lldb=21",)),
+    Environment("cuda-gdb-13", "cuda-gdb", ("cuda-gdb=13.1.115",)),
+    Environment("cuda-gdb-12", "cuda-gdb", ("cuda-gdb=12.1.105",), wide=True),
+]
+
+TOOLS = Environment(
+    "tools",
+    "python",
+    pip=(
+        "pytest==9.2.0",
+        "pytest-xdist==3.8.0",
+        "ruff==0.17.5",
+        "mypy==2.4.1",
+        "types-gdb==16.3.*",
+    ),
+)
+PEERS = Environment("peers", "python", pip=("py-spy", "pystack"))

@@ -1,0 +1,40 @@
+"""The formatters, linters, type checker and the check of the core's layers."""
+
+from __future__ import annotations
+
+import subprocess
+
+from tools.checks import layers, tidy
+
+from .environments import TOOLS
+from .shell import ROOT, FailedError, announce, run
+from .system import clang_tool
+
+TYPED = ("tools", "gdb/pyext_gdb", "lldb/pyext_lldb", "core/bindings/pyext_binding.py")
+
+
+def source_files(*patterns: str) -> list[str]:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns]
+    names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")
+    return [name for name in names if (ROOT / name).is_file()]
+
+
+def format_sources(*, check: bool) -> None:
+    ruff = TOOLS.prefix / "bin/ruff"
+    mode = ["--dry-run", "--Werror"] if check else ["-i"]
+    run(clang_tool("clang-format"), *mode, *source_files("*.cpp", "*.h", "*.c"))
+    run(ruff, "format", "--quiet", *(["--diff"] if check else []))
+    run(ruff, "check", "--quiet", *([] if check else ["--fix"]))
+
+
+def lint() -> None:
+    announce("clang-format and ruff")
+    format_sources(check=True)
+    announce("mypy")
+    run(TOOLS.prefix / "bin/mypy", *TYPED)
+    announce("The core's layers")
+    problems = layers.check(ROOT / "core")
+    if problems:
+        raise FailedError("\n".join(problems))
+    announce("clang-tidy")
+    tidy.check(clang_tool("clang-tidy"), source_files("*.cpp", "*.c"))

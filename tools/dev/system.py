@@ -1,0 +1,81 @@
+"""The compiler, libraries and debuggers: from apt where it can be used, else from conda-forge."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+
+from .environments import Environment
+from .shell import FailedError, announce, run
+
+APT_BUILD = (
+    "g++ cmake ninja-build ccache gdb python3-dev python3-venv libdw-dev libelf-dev zlib1g-dev "
+    "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev"
+)
+APT_TEST = (
+    "git libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22"
+)
+
+CONDA_BUILD = (
+    "gxx=14 gcc=14 sysroot_linux-64=2.28 cmake ninja ccache gdb python elfutils zlib fmt pybind11 "
+    "nlohmann_json cli11 gtest"
+)
+TOOLCHAIN = Environment("toolchain", "cmake", tuple(CONDA_BUILD.split()))
+LINTERS = Environment(
+    "linters", "clang-tidy", ("clang-tools=22",), ("clang-format==22.*", "clang-tidy==22.*")
+)
+
+
+def _succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def _is_installed(package: str) -> bool:
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
+    return subprocess.run(query, capture_output=True, check=False).stdout.startswith(b"installed")
+
+
+def _install_with_apt(packages: list[str]) -> bool:
+    """Installs those that this release has. Returns False if apt cannot be used."""
+    if os.environ.get("PYEXT_NO_APT") or not shutil.which("apt-get"):
+        return False
+    missing = [package for package in packages if not _is_installed(package)]
+    if not missing:
+        return True
+    root = [] if os.geteuid() == 0 else ["sudo"]
+    if root and not (shutil.which("sudo") and subprocess.call(["sudo", "true"]) == 0):
+        return False
+    announce(f"Installing {' '.join(missing)}")
+    apt = [*root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+    run(*apt, "update", quiet=True)
+    known = [package for package in missing if _succeeds("apt-cache", "show", package)]
+    run(*apt, "install", "--yes", "--no-install-recommends", *known, quiet=True)
+    return True
+
+
+def _prepend(variable: str, folder: os.PathLike[str]) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+
+
+def prepare(*, for_tests: bool) -> None:
+    """Installs what the build needs, and puts it on this process's PATH."""
+    if _install_with_apt(f"{APT_BUILD} {APT_TEST if for_tests else ''}".split()):
+        return
+    if not TOOLCHAIN.install():
+        raise FailedError(
+            "nothing can install the compiler and libraries: that takes apt with root or sudo, or "
+            f"micromamba or conda. On Debian, have these installed: {APT_BUILD}"
+        )
+    _prepend("PATH", TOOLCHAIN.prefix / "bin")
+    _prepend("CMAKE_PREFIX_PATH", TOOLCHAIN.prefix)
+    os.environ["CXX"] = str(TOOLCHAIN.prefix / "bin/g++")
+
+
+def clang_tool(name: str) -> str:
+    """Version 22, since each release formats and warns a little differently."""
+    found = shutil.which(f"{name}-22")
+    if found:
+        return found
+    LINTERS.install()
+    return str(LINTERS.prefix / "bin" / name)
