@@ -45,14 +45,15 @@ bool has_begun(const Python& python, Remote<FrameData> frame, Object code, int64
 // In 3.10 each frame has a CFrame of its own on the native stack. The two lists differ in length
 // for an instant during a call, and under greenlets; they then say nothing about each other.
 void mark_by_cframes(const Python& python, Remote<ThreadState> thread, std::vector<Frame>& frames) {
+  const Layout& layout = python.layout;
+  const Address root = layout.thread.root_cframe.in(thread);  // its link is never initialised
   std::vector<Address> cframes;
-  for (auto cframe = python.read(thread, python.layout.thread.cframe);
-       cframe && cframes.size() <= frames.size() + 1;
-       cframe = python.read(cframe, python.layout.cframe.previous)) {
+  for (auto cframe = python.read(thread, layout.thread.cframe);
+       cframe && cframe != root && cframes.size() <= frames.size();
+       cframe = python.read(cframe, layout.cframe.previous)) {
     cframes.push_back(cframe);
   }
-  // The last one is the root, inside the thread state.
-  if (cframes.size() != frames.size() + 1) return;
+  if (cframes.size() != frames.size()) return;
   for (size_t i = 0; i < frames.size(); ++i) frames[i].marker = cframes[i];
 }
 

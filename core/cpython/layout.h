@@ -69,6 +69,7 @@ struct Layout {
     Field<ThreadState, uint64_t> tid;             // from 3.11
     Field<ThreadState, Remote<FrameData>> frame;  // but for 3.11 and 3.12
     Field<ThreadState, Remote<CFrame>> cframe;    // 3.10 to 3.12
+    Field<ThreadState, CFrame> root_cframe;       // 3.10
   } thread;
 
   struct {

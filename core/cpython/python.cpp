@@ -17,13 +17,9 @@ struct DebugHeader {
 constexpr std::string_view kDebugCookie = "xdebugpy";
 constexpr size_t kDebugOffsetsSize = 2048;  // more than any release uses
 
-bool is_program(const Binary& binary) {
-  return binary.elf().header().e_type == ET_EXEC || binary.elf().section(".interp");
-}
-
 // A program that embeds a static libpython need not export anything of it.
 std::optional<Address> find_symbol(Library& library, std::string_view name) {
-  const bool thorough = is_program(*library.binary()) && !library.is_c_runtime();
+  const bool thorough = library.binary()->elf().is_program() && !library.is_c_runtime();
   return thorough ? library.find(name) : library.find_exported(name);
 }
 
@@ -119,7 +115,7 @@ Installation find_python(Process& process) {
   std::optional<Installation> best;
   for (const bool likely : {true, false}) {
     for (Library& library : process.libraries().all()) {
-      if (is_named_python(library) != likely) continue;
+      if (!library.is_loaded() || is_named_python(library) != likely) continue;
       auto found = examine(library, process.memory());
       if (found && is_running(*found)) return std::move(*found);
       if (found && (!best || (found->version && !best->version))) best.emplace(std::move(*found));

@@ -40,6 +40,7 @@ class ElfFile {
   // In hexadecimal; empty if there is none.
   std::string build_id() const;
 
+  bool is_program() const { return header_.e_type == ET_EXEC || section(".interp"); }
   bool is_deleted() const { return file_ && file_->is_deleted(); }
 
   // For libdw.

@@ -67,6 +67,7 @@ class Capturer {
     }
     cpython::FrameReader reader(python);
     for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+      const cpython::Gil gil = interpreter.gil.value_or(cpython::Gil{});
       const auto names = cpython::read_thread_names(python, interpreter);
       for (const cpython::ThreadInfo& state : interpreter.threads) {
         CapturedThread* thread = add_state(reader, interpreter, state);
@@ -76,10 +77,10 @@ class Capturer {
           thread->thread.name = name->second;
         }
         if (!interpreter.gil) thread->gil_known = false;
-        if (interpreter.gil && interpreter.gil->holder == state.address) thread->holds_gil = true;
+        if (gil.holder == state.address) thread->holds_gil = true;
         if (interpreter.collecting) look_for_collector(python, interpreter, *thread);
       }
-      if (interpreter.gil) mark_waiters(interpreter.gil->range);
+      mark_waiters(gil.range);
     }
   }
 

@@ -11,11 +11,11 @@ namespace {
 // Stops, and returns false, at the first frame whose marker is in no native frame further out.
 bool place_by_markers(const NativeStack& native, std::span<PairedFrame> chain) {
   auto owner = native.frames.begin();
-  for (size_t i = 0; i < chain.size(); ++i) {
-    const auto owns = [&](const NativeFrame& frame) { return frame.owns(chain[i].frame->marker); };
+  for (PairedFrame& python : chain) {
+    const auto owns = [&](const NativeFrame& frame) { return frame.owns(python.frame->marker); };
     owner = std::find_if(owner, native.frames.end(), owns);
     if (owner == native.frames.end()) return false;
-    chain[i].native = static_cast<size_t>(owner - native.frames.begin());
+    python.native = static_cast<size_t>(owner - native.frames.begin());
   }
   return true;
 }

@@ -41,7 +41,8 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
     Site site;
     site.module = library.path();
     site.offset = library.link_address(frame.pc);
-    set_name(site, demangle(symbols[i].name), library);
+    const bool entry = symbols[i].name.empty() && library.is_entry_code(frame.instruction());
+    set_name(site, entry ? "_start" : demangle(symbols[i].name), library);
     if (frame.signal_trampoline) {
       site.signal_trampoline = true;
       site.function = "<signal handler called>";

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "symbols/names.h"
 
@@ -70,23 +71,30 @@ bool is_c(Dwarf_Die& die) {
          language == DW_LANG_C11;
 }
 
-// "ns::Class::" for a function that has no linkage name, as local ones and lambdas do not.
-std::string scope_prefix(Dwarf_Die& declaration) {
+// Local functions and lambdas have no linkage name, so theirs is put together from their scopes.
+std::string qualified_name(Dwarf_Die function, int depth = 0) {
+  std::string_view linkage = text_attribute(function, DW_AT_linkage_name);
+  if (linkage.empty()) linkage = text_attribute(function, DW_AT_MIPS_linkage_name);
+  if (linkage.starts_with("_Z")) return demangle(linkage);
+  std::string name(text_attribute(function, DW_AT_name));
+  if (name.empty()) name = "??";
+
+  Dwarf_Die declaration = declaration_of(function);
   Dwarf_Die* scopes = nullptr;
-  const int count = is_c(declaration) ? 0 : dwarf_getscopes_die(&declaration, &scopes);
+  const int count = is_c(declaration) || depth > 8 ? 0 : dwarf_getscopes_die(&declaration, &scopes);
   const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(scopes, &std::free);
-  std::string prefix;
   // The first is the function itself, and the last its compilation unit.
-  for (int i = count - 2; i > 0; --i) {
+  for (int i = 1; i < count - 1; ++i) {
     const int tag = dwarf_tag(&scopes[i]);
-    const std::string_view name = text_attribute(scopes[i], DW_AT_name);
-    if (!name.empty()) {
-      prefix.append(name).append("::");
+    if (tag == DW_TAG_subprogram) return qualified_name(scopes[i], depth + 1) + "::" + name;
+    const std::string scope(text_attribute(scopes[i], DW_AT_name));
+    if (!scope.empty()) {
+      name.insert(0, scope + "::");
     } else if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type) {
-      prefix += "{lambda}::";
+      name.insert(0, "{lambda}::");
     }
   }
-  return prefix;
+  return name;
 }
 
 // The inlined calls around `address`, outermost first.
@@ -152,14 +160,13 @@ class LibdwInfo final : public DebugInfo {
     Dwarf_Die unit;
     if (dwarf_addrdie(handle(), address, &unit)) return unit;
     // Clang writes no .debug_aranges, which the call above needs.
-    if (!units_) {
-      units_.emplace();
+    if (!std::exchange(units_indexed_, true)) {
       Dwarf_CU* next = nullptr;
       while (dwarf_get_units(handle(), next, &next, nullptr, nullptr, &unit, nullptr) == 0) {
-        units_->add(unit);
+        units_.add(unit);
       }
     }
-    return units_->find(address);
+    return units_.find(address);
   }
 
   const RangeIndex& functions_of(Dwarf_Die unit) {
@@ -178,20 +185,14 @@ class LibdwInfo final : public DebugInfo {
   }
 
   const std::string& name_of(Dwarf_Die& call) {
-    Dwarf_Die declaration = declaration_of(call);
-    const auto [entry, is_new] = names_.try_emplace(declaration.addr);
-    if (!is_new) return entry->second;
-    std::string_view linkage = text_attribute(call, DW_AT_linkage_name);
-    if (linkage.empty()) linkage = text_attribute(call, DW_AT_MIPS_linkage_name);
-    const std::string_view name = text_attribute(call, DW_AT_name);
-    entry->second = linkage.starts_with("_Z")
-                        ? demangle(linkage)
-                        : scope_prefix(declaration).append(name.empty() ? "??" : name);
+    const auto [entry, is_new] = names_.try_emplace(declaration_of(call).addr);
+    if (is_new) entry->second = qualified_name(call);
     return entry->second;
   }
 
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_;
-  std::optional<RangeIndex> units_;
+  RangeIndex units_;
+  bool units_indexed_ = false;
   std::map<const void*, RangeIndex> functions_;
   std::map<const void*, std::string> names_;
 };

@@ -62,6 +62,12 @@ std::optional<Address> Library::find(std::string_view symbol) {
   return load_address(found->value);
 }
 
+bool Library::is_entry_code(Address address) {
+  constexpr uint64_t kEntryCodeSize = 43;
+  return binary() && binary_->elf().is_program() &&
+         link_address(address) - binary_->elf().header().e_entry < kEntryCodeSize;
+}
+
 bool Library::is_c_runtime() const {
   constexpr std::array<std::string_view, 10> kNames{
       "libc.so", "libc-2.",  "libpthread", "libdl.so", "libdl-2.",

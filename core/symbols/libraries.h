@@ -21,6 +21,8 @@ class Library {
   std::string_view path() const { return without_deleted_mark(module_.path); }
   std::string_view name() const { return base_name(path()); }
   AddressRange range() const { return module_.range; }
+  // Mapped as a loader does it, so that its variables are there to be read.
+  bool is_loaded() const { return !module_.in_one_piece; }
 
   // Null if the file cannot be used; problem() then says why.
   Binary* binary();
@@ -34,6 +36,9 @@ class Library {
 
   std::optional<Address> find_exported(std::string_view symbol);
   std::optional<Address> find(std::string_view symbol);
+
+  // Within _start, to which older toolchains give neither a size nor unwind information.
+  bool is_entry_code(Address address);
 
   // The C library, its loader, its thread library, or the vDSO.
   bool is_c_runtime() const;

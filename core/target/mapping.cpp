@@ -38,6 +38,7 @@ std::vector<Module> group_modules(std::span<const Mapping> mappings) {
                         previous->range.end == previous->range.start + kHeaderPageSize;
     if (same_file && (mapping.offset != 0 || packed)) {
       modules.back().range.end = mapping.range.end;
+      modules.back().in_one_piece = false;
     } else if (mapping.offset == 0) {
       modules.push_back({mapping.path, mapping.range});
     }

@@ -25,6 +25,7 @@ struct Mapping {
 struct Module {
   std::string path;  // as the target names it
   AddressRange range;
+  bool in_one_piece = true;  // as data is, even an ELF file that is only being read
 };
 
 // The file mappings, and the vDSO, in the text of /proc/PID/maps.

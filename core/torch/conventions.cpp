@@ -21,7 +21,7 @@ void rename_operator(Site& site, Library& library) {
 }  // namespace
 
 std::string operator_name(std::string_view struct_name, std::string_view strings) {
-  const std::string whole = std::string(kNamespace).append(struct_name);
+  std::string whole = std::string(kNamespace).append(struct_name);
   const size_t first_break = whole.find('_', whole.find_first_not_of('_', kNamespace.size()));
   if (first_break == std::string::npos) return whole;
 

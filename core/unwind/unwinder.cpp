@@ -77,6 +77,8 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
     // A handler may run on a stack of its own, so the next frame can be anywhere.
     if (frame.signal_trampoline) return caller;
   } else {
+    Library* library = process_.libraries().at(frame.instruction());
+    if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
     if (frame.interrupted) caller = step_from_entry(registers);
     // A call to where there is no memory has run nothing yet, so its caller is certain.
     guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();

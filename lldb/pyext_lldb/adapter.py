@@ -57,15 +57,12 @@ class LldbAdapter:
         target = self.context.GetTarget()
         found = []
         for module in target.module_iter():
-            ends = [
-                section.GetLoadAddress(target) + section.GetByteSize()
-                for section in module.section_iter()
-                if section.GetName().startswith("PT_LOAD")
-                and section.GetLoadAddress(target) != lldb.LLDB_INVALID_ADDRESS
-            ]
-            if ends:
-                start = module.GetObjectFileHeaderAddress().GetLoadAddress(target)
-                found.append((start, max(ends), 0, module.GetPlatformFileSpec().fullpath))
+            path = module.GetPlatformFileSpec().fullpath
+            for segment in module.section_iter():
+                start = segment.GetLoadAddress(target)
+                if segment.GetName().startswith("PT_LOAD") and start != lldb.LLDB_INVALID_ADDRESS:
+                    end = start + segment.GetByteSize()
+                    found.append((start, end, segment.GetFileOffset(), path))
         return found
 
     def files(self) -> list[str]:

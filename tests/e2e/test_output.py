@@ -1,10 +1,13 @@
 """What the text and the JSON look like."""
 
+import fcntl
 import json
 import os
 import pty
 import re
+import struct
 import subprocess
+import termios
 
 import pytest
 
@@ -102,6 +105,7 @@ def test_target_strings_cannot_steer_the_terminal(lab):
 
 def on_terminal(argv, env):
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 500, 200, 0, 0))
     with subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs, env=env):
         os.close(theirs)
         output = b""

@@ -151,7 +151,10 @@ def test_python_frames_in_plain_bt(lab, debugger):
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 def test_selected_thread_is_used_and_kept(lab, debugger):
     lldb = is_lldb(debugger)
-    select = ["thread select 2", "frame select 1"] if lldb else ["thread 2", "frame 1"]
+    select = ["thread 2", "frame 1"]
+    if lldb:  # whose own commands for this print from another thread, at any later time
+        select = ["script lldb.process.SetSelectedThreadByIndexID(2)"]
+        select.append("script lldb.process.GetSelectedThread().SetSelectedFrame(1)")
     where = "frame info" if lldb else "info frame"
     commands = ["run", *select, where, "py-native-bt all --json", "py-native-bt --json", where]
     outputs = lab.debug(debugger, commands, argv=script("debian", "many_threads.py"))
@@ -182,6 +185,18 @@ def test_gdbserver(lab):
     assert_matches_truth(report, lab.truth())
     assert_whole(report)
     assert (report["host"], report["crash"]["signal"]) == (None, "SIGSEGV")
+
+
+@pytest.mark.parametrize("debugger", LLDBS)
+def test_lldb_reads_a_process_that_is_not_local(lab, debugger):
+    remote = "script import pyext_lldb.adapter as a; a.LldbAdapter.origin = "
+    remote += "lambda self: (self.context.GetProcess().GetProcessID(), False, '')"
+    commands = ["run", remote, "py-native-bt all --json"]
+    output = lab.debug(debugger, commands, argv=script("debian", "many_threads.py"))[-1]
+    report = json.loads(output)["processes"][0]
+    assert_matches_truth(report, lab.truth())
+    assert_whole(report)
+    assert report["host"] is None
 
 
 def test_ctrl_c_in_gdb(lab):

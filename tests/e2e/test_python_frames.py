@@ -45,10 +45,16 @@ def test_every_python(lab, python, viewer):
     assert "consume.<locals>.<genexpr>" in shown(named(report, "generator"))
 
 
-@pytest.mark.parametrize("way", ["", ":core", ":attach"])
+@pytest.mark.parametrize("way", ["", ":core"])
 @pytest.mark.parametrize("debugger", DEBUGGERS)
 def test_every_debugger(lab, debugger, way):
     check_many_threads(lab.view(debugger + way, script("debian", "many_threads.py")))
+
+
+# With no GPU driver, cuda-gdb runs no further command of a script once it has attached.
+@pytest.mark.parametrize("debugger", ["gdb", "gdb-12", "gdb-18", "lldb", "lldb-21"])
+def test_attach(lab, debugger):
+    check_many_threads(lab.view(debugger + ":attach", script("debian", "many_threads.py")))
 
 
 @pytest.mark.parametrize("python", PYTHONS[1:])
@@ -98,6 +104,19 @@ def test_embedded_with_no_symbol_at_all(lab):
     with lab.running([host, source], finishes=False) as child:
         text = pyext("dump", child.pid).stdout
     assert in_order(["wait", "wait.py:3", "<module>", "wait.py:4"], text.split())
+
+
+def test_interpreter_mapped_as_data_is_not_taken_for_the_one_that_runs(lab):
+    source = f"""
+import mmap
+with open({program("debian")!r}, "rb") as file:
+    other = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+native.stop_here(truth())
+"""
+    link = ["-L", prefix("3.13") / "lib", "-lpython3.13", f"-Wl,-rpath,{prefix('3.13')}/lib"]
+    view = lab.view("dump", [embed(lab, "3.13", *link), lab.write("3.13", source)[1]])
+    assert_whole(view.report)
+    assert_matches_truth(view.report, view.truth)
 
 
 SUBINTERPRETER = """
@@ -156,8 +175,12 @@ def test_start_up(lab, python):
 
 @pytest.mark.parametrize("python", GENERATIONS)
 def test_before_python_has_frames(lab, python):
-    commands = ["break main", "run", "py-native-bt", "break _PyEval_EvalFrameDefault", "continue"]
-    commands += ["py-native-bt", "ignore 2 20", "continue", "py-native-bt"]
+    stops = ["Py_BytesMain", "_PyEval_EvalFrameDefault", "PyModule_ExecDef"]
+    commands = []
+    for function, go in zip(stops, ["run", "continue", "continue"]):
+        commands += [f"tbreak *{function}", go, "py-native-bt"]
+    # The first module is set up from C, and the later ones from importlib.
+    commands[-3] = commands[-3] + ' if $_any_caller_is("_PyEval_EvalFrameDefault", 30)'
     outputs = lab.debug("gdb", commands, argv=[program(python), "-c", "pass"])
     at_main, at_first_frame, importing = outputs[2], outputs[5], outputs[8]
     assert "Python is starting up." in at_main or "Python has not started yet" in at_main

@@ -40,7 +40,7 @@ Function* python_function(const char* name) {
 namespace geometry {
 
 struct Grid {
-  [[gnu::always_inline]] static inline void store(int* cell) {
+  [[gnu::always_inline]] static void store(int* cell) {
     *cell = 1;  // line: store
   }
 };
@@ -131,7 +131,7 @@ void start_thread(Callback callback) {
   ++calls;
 }
 
-// The handler runs on a stack of its own.
+// The handler runs on a stack of its own. Debuggers pass this signal on without stopping.
 [[gnu::noinline]] void call_back_in_handler(Callback callback) {
   signal_callback = callback;
   static std::array<char, size_t{1} << 20> memory;
@@ -140,8 +140,8 @@ void start_thread(Callback callback) {
   struct sigaction action{};
   action.sa_handler = on_signal;
   action.sa_flags = SA_ONSTACK;
-  sigaction(SIGUSR1, &action, nullptr);
-  std::raise(SIGUSR1);
+  sigaction(SIGALRM, &action, nullptr);
+  std::raise(SIGALRM);
   ++calls;
 }
 

@@ -39,10 +39,10 @@ def test(pytest_arguments: list[str], *, wide: bool) -> None:
 
 
 def bench(arguments: list[str]) -> None:
-    system.prepare(for_tests=False)
+    system.prepare(for_tests=True)
     build()
-    install_all([TORCHES[0], PEERS], wide=False)
-    run(sys.executable, "-m", "tests.bench", *arguments)
+    install_all([TOOLS, TORCHES[0], PEERS], wide=False)
+    run(TOOLS.path, "-m", "tests.bench", *arguments)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -14,12 +14,12 @@ APT_BUILD = (
     "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev"
 )
 APT_TEST = (
-    "git libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22"
+    "git time libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22"
 )
 
 CONDA_BUILD = (
     "gxx=14 gcc=14 sysroot_linux-64=2.28 cmake ninja ccache gdb python elfutils zlib fmt pybind11 "
-    "nlohmann_json cli11 gtest"
+    "nlohmann_json cli11 gtest time"
 )
 TOOLCHAIN = Environment("toolchain", "cmake", tuple(CONDA_BUILD.split()))
 LINTERS = Environment(

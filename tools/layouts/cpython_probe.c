@@ -121,6 +121,7 @@ static void threads(void) {
   FIELD(thread.frame, PyThreadState, frame);
 #if SINCE(10)
   FIELD(thread.cframe, PyThreadState, cframe);
+  FIELD(thread.root_cframe, PyThreadState, root_cframe);
   FIELD(cframe.previous, CFrame, previous);
 #endif
 #endif

@@ -19,6 +19,7 @@
   l.thread.pthread = {176};
   l.thread.frame = {24};
   l.thread.cframe = {48};
+  l.thread.root_cframe = {264};
   l.cframe.previous = {8};
   l.frame.previous = {24};
   l.frame.code = {32};

@@ -6,7 +6,7 @@ import tempfile
 
 from .matrix import SHARE, program
 
-TIMEOUT = 300
+TIMEOUT = 180
 MARK = "@@pyext-test@@"
 
 
@@ -39,6 +39,8 @@ def run_debugger(name, commands, *, argv=None, core=None, pid=None, load=True, *
             script.write("\n".join([*lines, mark, "quit", ""]))
             script.flush()
             settings = ["auto-confirm true", "interpreter.stop-command-source-on-error false"]
+            if name == "lldb-21":  # which can otherwise deadlock as it opens a core
+                settings.append("target.parallel-module-load false")
             setup = [word for setting in settings for word in ("-O", f"settings set {setting}")]
             words = ["--no-lldbinit", *setup, "--source", script.name]
         else:
