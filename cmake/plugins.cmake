@@ -1,9 +1,10 @@
-# Copies the plugins' scripts to share/pyext.
+# Copies the plugins' scripts, torch's layouts and the probe that makes them to share/pyext.
 
 set(pyext_scripts "")
-foreach(folder gdb lldb core/bindings)
+foreach(folder gdb lldb core/bindings core/torch)
   set(folder "${PROJECT_SOURCE_DIR}/${folder}")
-  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb")
+  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb"
+       "${folder}/*.json")
   foreach(script IN LISTS scripts)
     set(copy "${PROJECT_BINARY_DIR}/share/pyext/${script}")
     add_custom_command(OUTPUT "${copy}" DEPENDS "${folder}/${script}" VERBATIM
@@ -13,4 +14,6 @@ foreach(folder gdb lldb core/bindings)
     install(FILES "${folder}/${script}" DESTINATION "share/pyext/${package}")
   endforeach()
 endforeach()
+configure_file(tools/layouts/torch_probe.cpp share/pyext/torch_probe.cpp COPYONLY)
+install(FILES tools/layouts/torch_probe.cpp DESTINATION share/pyext)
 add_custom_target(pyext_plugins ALL DEPENDS ${pyext_scripts})

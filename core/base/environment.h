@@ -11,4 +11,9 @@ inline std::string environment(const char* name) {
   return value ? value : "";
 }
 
+// A debugger's prompt is no shell, so "~/x" arrives as it was typed.
+inline std::string expand_home(const std::string& path) {
+  return path.starts_with("~/") ? environment("HOME") + path.substr(1) : path;
+}
+
 }  // namespace pyext

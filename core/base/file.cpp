@@ -6,35 +6,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 
 #include "base/error.h"
 
 namespace pyext {
-namespace {
-
-// Unlike canonical(), this also follows a link whose target does not exist yet.
-std::filesystem::path follow_links(std::filesystem::path path) {
-  constexpr int kMaxLinks = 40;
-  for (int i = 0; i < kMaxLinks; ++i) {
-    std::error_code not_a_link;
-    const auto target = std::filesystem::read_symlink(path, not_a_link);
-    if (not_a_link) return path;
-    path = path.parent_path() / target;
-  }
-  throw Error("cannot write {}: {}", path.string(), errno_text(ELOOP));
-}
-
-bool write_all(int fd, std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t count = ::write(fd, content.data(), content.size());
-    if (count < 0 && errno != EINTR) return false;
-    if (count > 0) content.remove_prefix(static_cast<size_t>(count));
-  }
-  return true;
-}
-
-}  // namespace
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
@@ -102,32 +77,6 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   const auto file = File::try_open(path);
   if (!file) return std::nullopt;
   return file->read_all(limit);
-}
-
-void replace_file(const std::string& path, std::string_view content) {
-  const std::string real = follow_links(path).string();
-  struct stat old{};
-  const bool exists = ::stat(real.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) throw Error("cannot write {}: not a regular file", path);
-  if (exists && ::access(real.c_str(), W_OK) != 0) {
-    throw Error("cannot write {}: {}", path, errno_text(errno));
-  }
-
-  const std::string temporary = fmt::format("{}.pyext-{}", real, ::getpid());
-  const Descriptor fd(
-      ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666));
-  if (!fd) throw Error("cannot write {}: {}", path, errno_text(errno));
-  if (exists) {
-    // Only root may give a file away; for anyone else the file becomes their own.
-    [[maybe_unused]] const int ignored = ::fchown(fd.get(), old.st_uid, old.st_gid);
-    ::fchmod(fd.get(), old.st_mode & 07777);
-  }
-  if (!write_all(fd.get(), content) || ::fsync(fd.get()) != 0 ||
-      ::rename(temporary.c_str(), real.c_str()) != 0) {
-    const int reason = errno;
-    ::unlink(temporary.c_str());
-    throw Error("cannot write {}: {}", path, errno_text(reason));
-  }
 }
 
 std::string_view base_name(std::string_view path) {

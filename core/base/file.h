@@ -69,10 +69,6 @@ class File {
 // At most `limit` bytes of a regular file, or nothing if it cannot be opened.
 std::optional<std::string> read_file(const std::string& path, size_t limit = size_t{1} << 26);
 
-// Gives a file new content, whole or not at all. Writes through symbolic links, and keeps the mode
-// and owner of a file that exists.
-void replace_file(const std::string& path, std::string_view content);
-
 std::string_view base_name(std::string_view path);
 // Without the last slash; empty for a bare name.
 std::string_view directory_name(std::string_view path);

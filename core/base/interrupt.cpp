@@ -7,7 +7,8 @@ namespace {
 
 constexpr unsigned kChecksPerPoll = 256;
 
-thread_local const std::function<bool()>* current_poll = nullptr;
+// Shared by all threads, as a live process is read on a helper thread. Commands run one at a time.
+const std::function<bool()>* current_poll = nullptr;
 thread_local unsigned checks = 0;
 
 }  // namespace

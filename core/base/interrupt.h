@@ -11,7 +11,7 @@ class Interrupted : public std::exception {
   const char* what() const noexcept override { return "Interrupted."; }
 };
 
-// While one lives, check_interrupt() on this thread asks `pressed` now and then.
+// While one lives, check_interrupt() asks `pressed` now and then.
 class InterruptScope {
  public:
   explicit InterruptScope(std::function<bool()> pressed);

@@ -56,6 +56,14 @@ std::string printable(std::string_view text) {
   return out;
 }
 
+std::string shortened(std::string_view text, size_t limit) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool starts_character = (static_cast<unsigned char>(text[at]) & 0xc0) != 0x80;
+    if (starts_character && limit-- == 0) return std::string(text.substr(0, at)) + "…";
+  }
+  return std::string(text);
+}
+
 void append_utf8(std::string& out, char32_t code_point) {
   if (code_point < 0x80) {
     out += static_cast<char>(code_point);
@@ -101,8 +109,34 @@ std::optional<uint64_t> parse_unsigned(std::string_view text, int base) {
   return value;
 }
 
+std::optional<int64_t> parse_signed(std::string_view text) {
+  const bool negative = text.starts_with('-');
+  const auto magnitude = parse_unsigned(text.substr(negative ? 1 : 0));
+  if (!magnitude || *magnitude > INT64_MAX) return std::nullopt;
+  return static_cast<int64_t>(*magnitude) * (negative ? -1 : 1);
+}
+
 bool starts_with_any(std::string_view text, std::span<const std::string_view> prefixes) {
   return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
+}
+
+size_t bracketed_length(std::string_view text) {
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"' || c == '\'') at = text.find(c, at + 1);
+    if (at == std::string_view::npos) break;
+    if (c == '[' || c == '(') ++depth;
+    if (c == ']' || c == ')') --depth;
+    if (depth <= 0) return at + 1;
+  }
+  return 0;
+}
+
+std::optional<std::string_view> unquoted(std::string_view text) {
+  const bool quoted =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return quoted ? std::optional(text.substr(1, text.size() - 2)) : std::nullopt;
 }
 
 std::string with_commas(uint64_t number) {

@@ -13,6 +13,9 @@ namespace pyext {
 // bytes become escapes such as \x1b. All text from the target passes through here.
 std::string printable(std::string_view text);
 
+// At most `limit` characters of UTF-8, and "…" if there were more.
+std::string shortened(std::string_view text, size_t limit);
+
 void append_utf8(std::string& out, char32_t code_point);
 
 std::string_view trim(std::string_view text);
@@ -23,10 +26,19 @@ std::string_view take_word(std::string_view& text);
 // The whole of `text` as a number. With base 16, "0x" may come first.
 std::optional<uint64_t> parse_unsigned(std::string_view text, int base = 10);
 
+std::optional<int64_t> parse_signed(std::string_view text);
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 bool starts_with_any(std::string_view text, std::span<const std::string_view> prefixes);
+
+// The length of the brackets or quotes that open `text`, with all inside them; 0 if they never
+// close.
+size_t bracketed_length(std::string_view text);
+
+// What is between the quotes of "text" or 'text'; nothing if it has none.
+std::optional<std::string_view> unquoted(std::string_view text);
 
 // 80000 gives "80,000".
 std::string with_commas(uint64_t number);

@@ -16,12 +16,15 @@ namespace {
 
 class PythonSession {
  public:
-  explicit PythonSession(py::object adapter) : inferior_(std::move(adapter)), session_(inferior_) {}
+  explicit PythonSession(py::object adapter)
+      : inferior_(std::move(adapter)), session_(inferior_, inferior_) {}
 
-  void run(const std::string& name, const RawText& line, const py::object& write, bool terminal) {
+  void run(const std::string& name, const RawText& line, const py::object& write, bool terminal,
+           bool colour) {
     const InterruptScope scope([&] { return interrupted(); });
-    session_.run(name, line.bytes,
-                 {[&](std::string_view text) { write(text); }, Style::for_output(terminal)});
+    session_.run(
+        name, line.bytes,
+        {[&](std::string_view text) { write(text); }, Style::for_output(colour), terminal});
   }
 
   py::list python_frames() {
@@ -31,6 +34,13 @@ class PythonSession {
       frames.append(py::make_tuple(frame.sp.value(), frame.function, frame.file, frame.line));
     }
     return frames;
+  }
+
+  py::object describe(size_t printer, const std::string& bytes) {
+    const InterruptScope scope([&] { return interrupted(); });
+    const auto description = session_.describe({printer, bytes});
+    if (!description) return py::none();
+    return py::make_tuple(description->summary, description->children);
   }
 
  private:
@@ -48,7 +58,7 @@ py::list describe_commands() {
       options.append(py::make_tuple(option.name, option.letter, option.value, option.help));
     }
     commands.append(py::make_tuple(command.name, help_text(command), options, command.keywords,
-                                   command.only_after_pyext));
+                                   command.only_after_pyext, command.takes_expression()));
   }
   return commands;
 }
@@ -75,11 +85,13 @@ PYBIND11_MODULE(_pyext, module) {
   py::register_local_exception_translator(pyext::translate);
 
   module.def("commands", pyext::describe_commands);
+  module.def("printer_patterns", pyext::printer_patterns);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {
     return pyext::complete(pyext::find_command(name), word.bytes);
   });
   py::class_<pyext::PythonSession>(module, "Session", py::module_local())
       .def(py::init<py::object>())
       .def("run", &pyext::PythonSession::run)
+      .def("describe", &pyext::PythonSession::describe)
       .def("python_frames", &pyext::PythonSession::python_frames);
 }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +14,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Protocol
 
+    # A value's summary, and its children's names and texts.
+    Description = tuple[str, list[tuple[str, str]]]
+
     class Adapter(Protocol):
-        """A debugger's process. core/target/inferior.h says what each method means."""
+        """A debugger's process. inferior.h and debugger.h in core/target explain each method."""
 
         def origin(self) -> tuple[int, bool, str] | None:
             """The pid, whether it is local, and the core file's path."""
+
+        def stop_count(self) -> int: ...
 
         def threads(self) -> list[int]: ...
 
@@ -34,13 +41,28 @@ if TYPE_CHECKING:
 
         def files(self) -> list[str]: ...
 
+        def selected_frame(self) -> int: ...
+
+        def select_frame(self, sp: int, depth: int) -> bool: ...
+
+        def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+            """The printer for its type, and its bytes."""
+
         def interrupted(self) -> bool:
             """Whether Ctrl-C was pressed. Raising KeyboardInterrupt says so too."""
 
     class Session(Protocol):
         def run(
-            self, name: str, line: str, write: Callable[[str], object], terminal: bool, /
+            self,
+            name: str,
+            line: str,
+            write: Callable[[str], object],
+            terminal: bool,
+            colour: bool,
+            /,
         ) -> None: ...
+
+        def describe(self, printer: int, value: bytes, /) -> Description | None: ...
 
         def python_frames(self) -> list[tuple[int, str, str, int]]:
             """The native frame's stack pointer, and the function, file and line."""
@@ -62,6 +84,7 @@ class Command(NamedTuple):
     options: list[Option]
     keywords: list[str]
     only_after_pyext: bool
+    takes_expression: bool
 
 
 class UnavailableError(Exception):
@@ -82,6 +105,19 @@ class Core:
 
     def complete(self, command: Command, word: str) -> list[str]:
         return list(self._module.complete(command.name, word))
+
+
+def printer_patterns() -> list[str]:
+    return list(_load_module().printer_patterns())
+
+
+@functools.lru_cache(maxsize=4096)
+def printer_for(type_name: str) -> int | None:
+    """By the name of a type that has no typedef, qualifier or reference."""
+    matches = (
+        i for i, pattern in enumerate(printer_patterns()) if re.fullmatch(pattern, type_name)
+    )
+    return next(matches, None)
 
 
 def _load_module() -> Any:

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/text.h"
+#include "target/debugger.h"
 #include "target/inferior.h"
 
 namespace pyext {
@@ -31,7 +33,7 @@ struct pybind11::detail::type_caster<pyext::RawText> {
 namespace pyext {
 
 // Calls a plugin's adapter, whose methods the Adapter protocol in pyext_binding.py describes.
-class PythonInferior final : public Inferior {
+class PythonInferior final : public Inferior, public Debugger {
  public:
   explicit PythonInferior(pybind11::object adapter) : adapter_(std::move(adapter)) {}
 
@@ -57,6 +59,8 @@ class PythonInferior final : public Inferior {
     for (const int tid : call<std::vector<int>>("threads")) threads.push_back({tid, ""});
     return threads;
   }
+
+  uint64_t stop_count() override { return call<uint64_t>("stop_count"); }
 
   int selected_thread() override { return call<int>("selected_thread"); }
 
@@ -88,6 +92,19 @@ class PythonInferior final : public Inferior {
     std::vector<std::string> files;
     for (const RawText& file : call<std::vector<RawText>>("files")) files.push_back(file.bytes);
     return files;
+  }
+
+  Address selected_frame() override { return Address(call<uint64_t>("selected_frame")); }
+
+  bool select_frame(Address sp, int depth) override {
+    return call<bool>("select_frame", sp.value(), depth);
+  }
+
+  std::optional<NativeValue> evaluate(const std::string& expression) override {
+    const auto found =
+        call<std::optional<std::pair<size_t, std::string>>>("evaluate", printable(expression));
+    if (!found) return std::nullopt;
+    return NativeValue{found->first, found->second};
   }
 
  private:

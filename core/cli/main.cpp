@@ -1,16 +1,19 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/error.h"
+#include "base/folders.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "commands/inspect.h"
 #include "setup/setup.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
+#include "torch/probe.h"
 
 namespace pyext {
 namespace {
@@ -29,16 +32,37 @@ void report_failure(std::string_view message) {
 }
 
 Output standard_output() {
-  return {write_output, Style::for_output(::isatty(STDOUT_FILENO) != 0)};
+  return {write_output, Style::for_output(::isatty(STDOUT_FILENO) != 0),
+          ::isatty(STDERR_FILENO) != 0};
 }
 
 void add_inspect_options(CLI::App& command, InspectOptions& options) {
-  auto* full = command.add_flag("--full", options.full, "Show every frame, with addresses");
-  auto* json = command.add_flag("--json", options.json, "Print the report as JSON");
-  command.add_option("-x,--execute", options.commands, "Run this debugger command instead")
+  command.add_flag("--locals", options.locals, "Show the variables of each Python frame");
+  command.add_option("--length", options.length, "Cut each value after N characters")
+      ->type_name("N")
+      ->check(CLI::Range(1, 10'000'000).description(""));
+  command.add_flag("--full", options.full, "Show every frame, with addresses");
+  command.add_flag("--json", options.json, "Print the report as JSON");
+  command
+      .add_option("-x,--execute", options.commands,
+                  "Run a debugger command instead, such as 'py-print x'")
       ->type_name("COMMAND")
-      ->allow_extra_args(false)
-      ->excludes(full, json);
+      ->allow_extra_args(false);
+  command.parse_complete_callback([&] {
+    if (!options.commands.empty() && (options.locals || options.full || options.json)) {
+      throw CLI::ValidationError("With -x, options go inside the command, as in -x 'py-bt --full'");
+    }
+  });
+}
+
+// The first Ctrl-C asks the work to stop, so that it leaves no half-written file. The second kills.
+volatile std::sig_atomic_t interrupted = 0;
+
+void catch_ctrl_c() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  ::sigaction(SIGINT, &action, nullptr);
 }
 
 bool dump(const std::vector<int>& pids, const InspectOptions& options) {
@@ -65,8 +89,7 @@ void core(const std::string& path, const std::string& sysroot, const InspectOpti
 }
 
 bool setup(bool print_only, bool remove) {
-  const std::string share =
-      std::filesystem::canonical("/proc/self/exe").parent_path().parent_path() / "share/pyext";
+  const std::string share = share_folder();
   const auto print = [](std::string_view line) { write_output(printable(line) + "\n"); };
   if (print_only) print_load_lines(share, print);
   return print_only || (remove ? remove_plugins(print) : install_plugins(share, print));
@@ -103,6 +126,27 @@ int run(int argc, char** argv) {
   command->add_flag("--remove", remove, "Take the lines out again")->excludes(print);
   command->callback([&] { succeeded = setup(print_only, remove); });
 
+  torch::ProbeOptions probe;
+  std::string abi;
+  command = app.add_subcommand("layout", "Learn a build of torch that pyext does not know");
+  command->add_option("PYTHON", probe.python, "The interpreter that has it")
+      ->required()
+      ->type_name("");
+  command->add_option("--output", probe.output, "Write to this file instead of your own folder")
+      ->type_name("FILE");
+  command->add_option("--abi", abi, "For this std::string, whichever the build has")
+      ->check(CLI::IsMember({"cxx11", "pre-cxx11"}))
+      ->type_name("");
+  command->callback([&] {
+    if (!abi.empty()) probe.cxx11_abi = abi == "cxx11";
+    write_output(printable(torch::learn_layout(probe)) + "\n");
+  });
+
+  app.add_subcommand("version")->group("")->callback([] { write_output(version_line() + "\n"); });
+  app.add_subcommand("help")->group("")->callback([&] {
+    write_output(app.get_formatter()->make_help(&app, "pyext", CLI::AppFormatMode::Normal));
+  });
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
@@ -125,7 +169,14 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return pyext::run(argc, argv);
+    pyext::catch_ctrl_c();
+    const pyext::InterruptScope scope([] { return pyext::interrupted != 0; });
+    const int status = pyext::run(argc, argv);
+    if (pyext::interrupted) std::raise(SIGINT);
+    return status;
+  } catch (const pyext::Interrupted&) {
+    std::raise(SIGINT);
+    return pyext::kFailure;
   } catch (const std::exception& error) {
     pyext::report_failure(error.what());
     return pyext::kFailure;

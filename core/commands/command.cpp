@@ -1,5 +1,8 @@
 #include "commands/command.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
@@ -13,7 +16,26 @@ std::string spelling(const Option& option) {
   return fmt::format("--{}{}{}", option.name, option.value.empty() ? "" : " ", option.value);
 }
 
+// Splits at spaces outside brackets and quotes, and keeps the quotes.
+std::vector<std::string> words_of(std::string_view line) {
+  std::vector<std::string> words;
+  while (!(line = trim(line)).empty()) {
+    size_t end = 0;
+    while (end < line.size() && line[end] != ' ' && line[end] != '\t') {
+      const bool opens = contains("[(\"'", line.substr(end, 1));
+      end += std::max<size_t>(opens ? bracketed_length(line.substr(end)) : 0, 1);
+    }
+    words.emplace_back(line.substr(0, end));
+    line.remove_prefix(end);
+  }
+  return words;
+}
+
 }  // namespace
+
+std::string Arguments::expression() const {
+  return fmt::format("{}", fmt::join(operands, " "));
+}
 
 const Command& find_command(std::string_view name) {
   const auto table = command_table();
@@ -26,27 +48,37 @@ const Command& find_command(std::string_view name) {
 
 Arguments parse_arguments(const Command& command, std::string_view line) {
   Arguments arguments;
+  std::vector<std::string> words = words_of(line);
   CLI::App parser;
   parser.set_help_flag();
   parser.add_flag_callback("-h,--help", [&] { arguments.options["help"]; });
   for (const Option& option : command.options) {
     const std::string name(option.name);
-    const std::string forms = fmt::format("-{},--{}", option.letter, name);
-    parser.add_flag_callback(forms, [&, name] { arguments.options[name]; });
+    // gdb's own commands take long options with one dash.
+    std::ranges::replace(words, "-" + name, "--" + name);
+    const auto store = [&, name](const std::string& value) {
+      arguments.options[name] = unquoted(value).value_or(value);
+    };
+    if (option.value.empty()) parser.add_flag_callback("--" + name, [store] { store(""); });
+    if (!option.value.empty()) parser.add_option_function<std::string>("--" + name, store);
   }
   parser.add_option("operands", arguments.operands);
   const auto refuse = [&](std::string_view why) {
     return Error("{}. Usage: {}", why, usage(command));
   };
   try {
-    parser.parse(std::string(line));
+    std::vector<std::string> last_first(words.rbegin(), words.rend());
+    parser.parse(last_first);
   } catch (const CLI::ExtrasError&) {
-    throw refuse(fmt::format("{} has no option {}", command.name, parser.remaining().at(0)));
+    throw refuse(fmt::format("{} has no option {}", command.name,
+                             *std::ranges::find_if(words, [&](const std::string& word) {
+                               return word.starts_with(parser.remaining().at(0));
+                             })));
   } catch (const CLI::Error& error) {
     throw refuse(error.what());
   }
   for (const std::string& operand : arguments.operands) {
-    if (std::ranges::count(command.keywords, operand) == 0) {
+    if (!command.takes_expression() && std::ranges::count(command.keywords, operand) == 0) {
       throw refuse(fmt::format("{} does not take \"{}\"", command.name, operand));
     }
   }

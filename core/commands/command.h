@@ -22,6 +22,8 @@ struct Arguments {
   std::vector<std::string> operands;
 
   bool has(std::string_view option) const { return options.contains(option); }
+  // The operands as one text.
+  std::string expression() const;
 };
 
 // A command that is the same in every debugger and in `pyext dump -x`.
@@ -34,6 +36,9 @@ struct Command {
   std::vector<std::string_view> keywords;  // the words that can be operands
   void (*run)(Context&, const Arguments&) = nullptr;
   bool only_after_pyext = false;  // its name is too common to take in a debugger
+
+  // Its operands are free text, whose quotes matter.
+  bool takes_expression() const { return !operands.empty() && keywords.empty(); }
 };
 
 std::span<const Command> command_table();

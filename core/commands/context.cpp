@@ -5,15 +5,29 @@
 
 namespace pyext {
 
-ProcessStacks Context::read_stacks(const StackRequest& request) {
+const cpython::Installation& Stop::installation() {
+  return installation_ ? *installation_ : installation_.emplace(cpython::find_python(process_));
+}
+
+Values& Stop::values() {
+  if (!values_) {
+    const std::optional<cpython::Python>& python = installation().python;
+    values_ = std::make_unique<Values>(process_, python ? &*python : nullptr);
+  }
+  return *values_;
+}
+
+ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_t> locals_length) {
   Conventions conventions = common_conventions();
   torch::add_conventions(conventions);
-  return pyext::read_stacks(process(), conventions, request);
+  values().annotate(conventions, locals_length);
+  return pyext::read_stacks(process_, installation(), conventions, request);
 }
 
 int StandaloneContext::selected_thread() {
-  const auto crash = process_.target().crash();
-  return crash ? crash->tid : process_.target().info().pid;
+  Target& target = stop_.process().target();
+  const auto crash = target.crash();
+  return crash ? crash->tid : target.info().pid;
 }
 
 void run_command(Context& context, std::string_view name, std::string_view line) {

@@ -1,17 +1,47 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string_view>
 
 #include "report/style.h"
 #include "stack/merge.h"
 #include "symbols/process.h"
+#include "target/debugger.h"
+#include "values/values.h"
 
 namespace pyext {
 
 struct Output {
   std::function<void(std::string_view)> write;
   Style style;
+  bool shows_progress = false;
+};
+
+// A target and what has been learned about it. Valid for one stop.
+class Stop {
+ public:
+  Stop(Target& target, BinaryCache& cache) : process_(target, cache) {}
+
+  Process& process() { return process_; }
+  const cpython::Installation& installation();
+  Values& values();
+
+  // With a `locals_length`, Python frames get their variables.
+  ProcessStacks read_stacks(const StackRequest& request, std::optional<size_t> locals_length = {});
+
+ private:
+  Process process_;
+  std::optional<cpython::Installation> installation_;
+  std::unique_ptr<Values> values_;
+};
+
+// The Python frame that the user chose. It holds while the debugger's own choice stays as it was.
+struct Selection {
+  int tid = 0;
+  Address frame;
+  Address debugger_frame;
 };
 
 // What a command works on. A debugger and the pyext program each have their own kind.
@@ -21,12 +51,15 @@ class Context {
   virtual ~Context() = default;
 
   // These throw an Error if there is no process.
-  virtual Process& process() = 0;
+  virtual Stop& stop() = 0;
   virtual int selected_thread() = 0;
 
-  ProcessStacks read_stacks(const StackRequest& request);
+  // Null in the pyext program.
+  virtual Debugger* debugger() = 0;
+  virtual Selection& selection() = 0;
 
   void print(std::string_view text) const { output_.write(text); }
+  const Output& output() const { return output_; }
   const Style& style() const { return output_.style; }
 
  private:
@@ -38,13 +71,16 @@ class Context {
 class StandaloneContext final : public Context {
  public:
   StandaloneContext(Target& target, BinaryCache& cache, Output output)
-      : Context(std::move(output)), process_(target, cache) {}
+      : Context(std::move(output)), stop_(target, cache) {}
 
-  Process& process() override { return process_; }
+  Stop& stop() override { return stop_; }
   int selected_thread() override;
+  Debugger* debugger() override { return nullptr; }
+  Selection& selection() override { return selection_; }
 
  private:
-  Process process_;
+  Stop stop_;
+  Selection selection_;
 };
 
 // Runs the command `name` of the table with the arguments in `line`.

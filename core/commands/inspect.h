@@ -10,6 +10,8 @@ namespace pyext {
 struct InspectOptions {
   bool full = false;
   bool json = false;
+  bool locals = false;
+  size_t length = kListedLength;
   std::vector<std::string> commands;  // lines to run in place of printing the stacks
 };
 
@@ -24,6 +26,8 @@ class Inspector {
   void finish();
 
  private:
+  void run_commands(Target& target);
+
   InspectOptions options_;
   Output output_;
   BinaryCache binaries_;

@@ -1,56 +1,54 @@
 #include "commands/session.h"
 
-#include <memory>
-
 #include "base/text.h"
-#include "cpython/python.h"
 
 namespace pyext {
-namespace {
 
-// Lives for one command, as the user may change memory and registers between two.
-class DebuggerContext final : public Context {
+class Session::DebuggerContext final : public Context {
  public:
-  DebuggerContext(Inferior& inferior, BinaryCache& binaries, Output output)
-      : Context(std::move(output)), inferior_(inferior), binaries_(binaries) {}
-  DebuggerContext(const DebuggerContext&) = delete;
-  DebuggerContext& operator=(const DebuggerContext&) = delete;
+  DebuggerContext(Session& session, Output output)
+      : Context(std::move(output)), session_(session) {}
 
-  Process& process() override {
-    if (!process_) {
-      target_ = target_of(inferior_);
-      process_ = std::make_unique<Process>(*target_, binaries_);
-    }
-    return *process_;
+  Stop& stop() override {
+    if (!stop_) stop_ = &session_.current_stop();
+    return *stop_;
   }
-
   int selected_thread() override {
-    process();
-    return inferior_.selected_thread();
+    stop();
+    return session_.inferior_.selected_thread();
   }
+  Debugger* debugger() override { return &session_.debugger_; }
+  Selection& selection() override { return session_.selection_; }
 
  private:
-  Inferior& inferior_;
-  BinaryCache& binaries_;
-  std::unique_ptr<Target> target_;
-  std::unique_ptr<Process> process_;
+  Session& session_;
+  Stop* stop_ = nullptr;
 };
 
-}  // namespace
+Stop& Session::current_stop() {
+  const uint64_t count = inferior_.stop_count();
+  if (!stop_ || count != stop_count_) {
+    stop_.reset();
+    binaries_.drop_deleted();
+    target_ = target_of(inferior_);
+    stop_ = std::make_unique<Stop>(*target_, binaries_);
+    if (std::exchange(stop_count_, count) != count) selection_ = {};
+  }
+  stop_->process().memory().forget();
+  return *stop_;
+}
 
 void Session::run(std::string_view name, std::string_view line, Output output) {
-  binaries_.drop_deleted();
-  DebuggerContext context(inferior_, binaries_, std::move(output));
+  stop_.reset();  // A command also sees a new sysroot, or a layout that was just made.
+  DebuggerContext context(*this, std::move(output));
   run_command(context, name, line);
 }
 
 std::vector<BacktraceFrame> Session::python_frames() {
-  if (!inferior_.origin()) return {};
-  DebuggerContext context(inferior_, binaries_, {});
-  if (!cpython::find_python(context.process()).python) return {};
+  if (!inferior_.origin() || !current_stop().installation().python) return {};
+  const StackRequest request{inferior_.selected_thread(), Detail::kNames, false};
   std::vector<BacktraceFrame> frames;
-  const ProcessStacks stacks = context.read_stacks({context.selected_thread(), Detail::kNames});
-  for (const ThreadStack& thread : stacks.threads) {
+  for (const ThreadStack& thread : current_stop().read_stacks(request).threads) {
     for (const Frame& frame : thread.frames) {
       const Site& site = *frame.site;
       if (site.kind != FrameKind::kPython || !frame.sp) continue;
@@ -58,6 +56,19 @@ std::vector<BacktraceFrame> Session::python_frames() {
     }
   }
   return frames;
+}
+
+std::optional<Description> Session::describe(const NativeValue& value) {
+  std::optional<Description> description;
+  try {
+    description = pyext::describe(current_stop().values(), value);
+  } catch (const Error&) {
+    return std::nullopt;  // There is no process.
+  }
+  if (!description) return std::nullopt;
+  description->summary = printable(description->summary);
+  for (auto& [name, text] : description->children) text = printable(text);
+  return description;
 }
 
 }  // namespace pyext

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "commands/context.h"
 #include "target/inferior.h"
+#include "values/native_values.h"
 
 namespace pyext {
 
@@ -20,16 +23,30 @@ struct BacktraceFrame {
 // pyext within one debugger. It keeps what it has learned about files from command to command.
 class Session {
  public:
-  explicit Session(Inferior& inferior) : inferior_(inferior) {}
+  Session(Inferior& inferior, Debugger& debugger) : inferior_(inferior), debugger_(debugger) {}
 
   void run(std::string_view name, std::string_view line, Output output);
 
+  // These two run in the middle of a debugger's own commands, and so never switch threads.
+
   // Of the selected thread, innermost first. Empty if there is no process, or no Python.
   std::vector<BacktraceFrame> python_frames();
+  // For a pretty-printer. Nothing if the debugger is to print the value itself.
+  std::optional<Description> describe(const NativeValue& value);
 
  private:
+  class DebuggerContext;
+
+  // Kept until the target runs. Memory is always read anew, as the user may have changed it.
+  Stop& current_stop();
+
   Inferior& inferior_;
+  Debugger& debugger_;
   BinaryCache binaries_;
+  std::unique_ptr<Target> target_;
+  std::unique_ptr<Stop> stop_;
+  uint64_t stop_count_ = 0;
+  Selection selection_;
 };
 
 }  // namespace pyext

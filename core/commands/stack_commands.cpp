@@ -1,11 +1,12 @@
-#include "commands/stack_commands.h"
-
 #include "commands/context.h"
+#include "commands/groups.h"
 #include "report/stack_json.h"
 #include "report/stack_text.h"
 
 namespace pyext {
 namespace {
+
+constexpr Option kLocalsOption{"locals", 'l', "", "Show the variables of each Python frame."};
 
 bool wants_all_threads(const Arguments& arguments) {
   return !arguments.operands.empty();
@@ -14,7 +15,9 @@ bool wants_all_threads(const Arguments& arguments) {
 ProcessStacks read_requested(Context& context, const Arguments& arguments, Detail detail) {
   StackRequest request{std::nullopt, detail};
   if (!wants_all_threads(arguments)) request.only_thread = context.selected_thread();
-  ProcessStacks stacks = context.read_stacks(request);
+  const size_t length = length_option(arguments, kListedLength);
+  ProcessStacks stacks = context.stop().read_stacks(
+      request, arguments.has("locals") ? std::optional(length) : std::nullopt);
   if (stacks.threads.empty()) throw Error("the selected thread has exited. Try again with `all`.");
   return stacks;
 }
@@ -45,7 +48,9 @@ std::vector<Command> stack_commands() {
        .summary = "Print one stack of Python and native frames.",
        .details = "Shows the selected thread, or with `all` every thread, innermost frame first.\n"
                   "Glue is folded, recursion is counted, and threads that are alike are grouped.",
-       .options = {{"full", 'f', "", "Show every frame of every thread, with addresses."},
+       .options = {kLocalsOption,
+                   kLengthOption,
+                   {"full", 'f', "", "Fold, count and group nothing, and show addresses."},
                    {"json", 'j', "", "Print the report as JSON."}},
        .keywords = {"all"},
        .run = merged_backtrace},
@@ -53,7 +58,9 @@ std::vector<Command> stack_commands() {
        .operands = "[all]",
        .summary = "Print the Python frames alone, as a traceback.",
        .details = "Shows the selected thread, or with `all` every thread, innermost frame first.",
-       .options = {{"full", 'f', "", "Do not count recursion or group threads."}},
+       .options = {kLocalsOption,
+                   kLengthOption,
+                   {"full", 'f', "", "Do not count recursion or group threads."}},
        .keywords = {"all"},
        .run = python_backtrace},
   };

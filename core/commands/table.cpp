@@ -1,13 +1,16 @@
 #include "base/version.h"
 #include "commands/command.h"
 #include "commands/context.h"
-#include "commands/stack_commands.h"
+#include "commands/groups.h"
 
 namespace pyext {
 namespace {
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands = stack_commands();
+  std::vector<Command> commands;
+  for (const auto group : {stack_commands, frame_commands, variable_commands, tensor_commands}) {
+    for (Command& command : group()) commands.push_back(std::move(command));
+  }
   commands.push_back(
       {.name = "version",
        .summary = "Print pyext's version.",

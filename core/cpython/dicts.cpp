@@ -75,6 +75,14 @@ Dict Dict::attributes_of(const Python& python, Object instance) {
     dict = managed.dict;
   } else if (const int64_t offset = python.read(type, layout.type.dict_offset); offset > 0) {
     dict = python.memory.read<Object>(instance + static_cast<uint64_t>(offset));
+  } else if (offset < 0) {
+    // Up to 3.11 a subclass of tuple, int or bytes keeps its dict after its items.
+    const auto count = static_cast<uint64_t>(python.read(instance, layout.object.size));
+    const uint64_t items =
+        std::min(count, -count) * static_cast<uint64_t>(python.read(type, layout.type.item_size));
+    const uint64_t size = static_cast<uint64_t>(python.read(type, layout.type.basic_size)) + items;
+    dict = python.memory.read<Object>(instance + ((size + kWord - 1) / kWord * kWord) +
+                                      static_cast<uint64_t>(offset));
   }
   return dict ? of(python, dict) : Dict(python, {}, {});
 }
@@ -91,8 +99,29 @@ Item Dict::entry(size_t index) const {
   return item;
 }
 
+std::vector<uint8_t> Dict::own_order() const {
+  const auto& layout = python_.layout.values;
+  if (layout.count) {
+    const Address after =
+        layout.items.in(values_) + (python_.read(values_, layout.capacity) * kWord);
+    return python_.memory.read_array<uint8_t>(after, python_.read(values_, layout.count));
+  }
+  // Before 3.13 the count, and then the order, run backwards from before the values.
+  const auto count = python_.memory.read<uint8_t>(values_ - 2);
+  std::vector<uint8_t> order = python_.memory.read_array<uint8_t>(values_ - 2 - count, count);
+  std::ranges::reverse(order);
+  return order;
+}
+
 std::vector<Item> Dict::items(size_t limit) const {
   std::vector<Item> items;
+  if (values_ && python_.layout.minor >= 11) {
+    for (const uint8_t index : own_order()) {
+      if (index >= entry_count_ || items.size() == limit) break;
+      if (const Item item = entry(index); item.value) items.push_back(item);
+    }
+    return items;
+  }
   for (size_t index = 0; index < entry_count_ && items.size() < limit; ++index) {
     if (const Item item = entry(index); item.value) items.push_back(item);
   }

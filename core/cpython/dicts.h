@@ -20,6 +20,7 @@ class Dict {
   // Empty for an object with no attributes of its own.
   static Dict attributes_of(const Python& python, Object instance);
 
+  // In the order of insertion.
   std::vector<Item> items(size_t limit) const;
   // Null if there is no such key.
   Object get(std::string_view name) const;
@@ -29,6 +30,9 @@ class Dict {
 
   // Its value is null if the entry was deleted.
   Item entry(size_t index) const;
+
+  // From 3.11, instances that share keys each record the order in which they got them.
+  std::vector<uint8_t> own_order() const;
 
   const Python& python_;
   Remote<DictValues> values_;  // null unless the keys are shared between instances

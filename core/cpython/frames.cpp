@@ -13,7 +13,6 @@ namespace pyext::cpython {
 namespace {
 
 constexpr size_t kLargestLineTable = size_t{16} << 20;
-constexpr uint64_t kPointerTags = 3;
 
 // Free-threaded builds from 3.14 give each thread its own copy of the bytecode.
 Address bytecode_of(const Python& python, Remote<FrameData> frame, Object code) {
@@ -104,7 +103,7 @@ void FrameReader::walk(Remote<ThreadState> thread, std::vector<Frame>& frames) {
 
 std::optional<Frame> FrameReader::read_frame(Remote<FrameData> frame) {
   const Layout& layout = python_.layout;
-  const Object code(Address(python_.read(frame, layout.frame.code).value() & ~kPointerTags));
+  const Object code = untagged(python_.read(frame, layout.frame.code));
   auto decoded = read_code(code, frame);
   const int64_t offset = instruction_offset(python_, frame, code);
   if (!has_begun(python_, frame, code, offset)) return std::nullopt;
@@ -124,7 +123,7 @@ std::shared_ptr<const Code> FrameReader::read_code(Object code, Remote<FrameData
       Code{layout.qualified_name ? text(layout.qualified_name)
                                  : find_qualified_name(python_, frame, code, text(layout.name)),
            text(layout.file), python_.read(code, layout.first_line),
-           read_bytes(python_, python_.read(code, layout.line_table), kLargestLineTable)});
+           read_bytes(python_, python_.read(code, layout.line_table), kLargestLineTable), code});
   return codes_.emplace(code, std::move(decoded)).first->second;
 }
 

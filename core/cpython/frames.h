@@ -14,6 +14,7 @@ struct Code {
   std::string file;
   int first_line = 0;
   std::string line_table;
+  Object address;
 };
 
 struct Frame {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,7 @@ struct CFrame;
 struct FrameData;  // a PyFrameObject up to 3.10, then a _PyInterpreterFrame
 struct DictKeys;
 struct DictValues;
+struct MemberDef;
 struct PyObject;
 
 using Object = Remote<PyObject>;
@@ -81,6 +83,8 @@ struct Layout {
     Field<FrameData, Remote<FrameData>> previous;
     Field<FrameData, Address> code;  // from 3.14 its low bits are tags
     Field<FrameData, Object> globals;
+    Field<FrameData, Object> builtins;
+    Field<FrameData, Object> locals;          // of a module or class body
     Field<FrameData, Address> variables;      // the first of them
     Field<FrameData, Object> generator;       // up to 3.10
     Field<FrameData, int> last_index;         // up to 3.10
@@ -99,6 +103,13 @@ struct Layout {
     ObjectField<Object> line_table;
     ObjectField<int> first_line;
     ObjectField<int> argument_count;
+    ObjectField<int> flags;
+    uint64_t optimized = 0;  // the flag of a function, whose variables are in its frame
+    ObjectField<Object> names;
+    ObjectField<Object> cell_names;  // up to 3.10
+    ObjectField<Object> free_names;  // up to 3.10
+    ObjectField<Object> kinds;       // from 3.11
+    uint64_t kinds_in_cells = 0;
     ObjectField<uint16_t> bytecode;        // from 3.11
     ObjectField<int> first_traceable;      // from 3.11
     ObjectField<Address> bytecode_copies;  // free-threaded, from 3.14
@@ -106,6 +117,10 @@ struct Layout {
   } code;
 
   struct {
+    uint64_t header_size = 0;
+    ObjectField<uint64_t> references;        // with a GIL
+    ObjectField<uint32_t> own_references;    // free-threaded
+    ObjectField<int64_t> shared_references;  // free-threaded
     ObjectField<Object> type;
     ObjectField<int64_t> size;
     ObjectField<Address> managed_dict;               // from 3.11; in 3.12 it may be tagged values
@@ -116,13 +131,28 @@ struct Layout {
     ObjectField<Address> name;
     ObjectField<uint64_t> flags;
     ObjectField<int64_t> basic_size;
+    ObjectField<int64_t> item_size;
     ObjectField<int64_t> dict_offset;
     ObjectField<Object> dict;
+    ObjectField<Object> base;
+    ObjectField<Remote<MemberDef>> members;
+    ObjectField<Object> qualified_name;  // of a heap type
     ObjectField<Object> mro;
     ObjectField<Remote<DictKeys>> shared_keys;
   } type;
 
   struct {
+    uint64_t size = 0;
+    Field<MemberDef, Address> name;
+    Field<MemberDef, int> type;
+    Field<MemberDef, uint64_t> offset;
+    int object = 0;
+    int slot = 0;
+  } member;
+
+  struct {
+    uint64_t heap = 0;
+    uint64_t is_list = 0;
     uint64_t is_int = 0;
     uint64_t is_tuple = 0;
     uint64_t is_bytes = 0;
@@ -151,13 +181,47 @@ struct Layout {
 
   struct {
     ObjectField<char> data;
+    ObjectField<Address> mutable_data;
   } bytes;
+
+  struct {
+    ObjectField<double> real;
+    ObjectField<std::array<double, 2>> complex;
+  } number;
+
+  struct {
+    ObjectField<Object> cell;
+    ObjectField<std::array<Object, 3>> slice;
+    ObjectField<Object> exception_arguments;
+  } holder;
+
+  struct {
+    ObjectField<int> flags;
+    uint64_t released = 0;
+    ObjectField<Address> data;
+    ObjectField<int64_t> item_size;
+    ObjectField<int> rank;
+    ObjectField<Address> format;
+    ObjectField<Address> shape;
+    ObjectField<Address> strides;
+    ObjectField<Address> suboffsets;
+  } memoryview;
+
+  struct {
+    ObjectField<Address> items;
+  } list;
+
+  struct {
+    ObjectField<uint64_t> mask;
+    ObjectField<Address> table;
+  } set;
 
   struct {
     ObjectField<Object> items;
   } tuple;
 
   struct {
+    uint64_t size = 0;
     ObjectField<Remote<DictKeys>> keys;
     ObjectField<Remote<DictValues>> values;
   } dict;
@@ -174,6 +238,7 @@ struct Layout {
   struct {
     Field<DictValues, Object> items;
     Field<DictValues, uint8_t> capacity;  // from 3.13
+    Field<DictValues, uint8_t> count;     // from 3.13
     Field<DictValues, uint8_t> valid;     // from 3.13
   } values;
 
@@ -184,7 +249,13 @@ struct Layout {
 
   struct {
     ObjectField<Object> function;
+    ObjectField<Object> self;
   } method;
+
+  struct {
+    ObjectField<Address> definition;  // which starts with its name
+    ObjectField<Object> self;
+  } builtin;
 
   struct {
     ObjectField<Object> qualified_name;  // only up to 3.10, where code objects have none

@@ -17,17 +17,9 @@ size_t bounded_size(Object object, int64_t size, size_t limit) {
 }
 
 template <class Unit>
-std::string decode(Memory& memory, Address data, size_t length) {
-  std::string text;
-  text.reserve(length);
-  for (const char32_t code : memory.read_array<Unit>(data, length)) {
-    if (code >= 0xdc80 && code <= 0xdcff) {
-      text += static_cast<char>(code - 0xdc00);
-    } else {
-      append_utf8(text, code <= 0x10ffff ? code : 0xfffd);
-    }
-  }
-  return text;
+std::u32string widen(Memory& memory, Address data, size_t length) {
+  const std::vector<Unit> units = memory.read_array<Unit>(data, length);
+  return {units.begin(), units.end()};
 }
 
 }  // namespace
@@ -45,7 +37,7 @@ bool has_type_flag(const Python& python, Object object, uint64_t flag) {
   return (python.read(type_of(python, object), python.layout.type.flags) & flag) != 0;
 }
 
-std::string read_str(const Python& python, Object str, size_t limit) {
+std::u32string read_code_points(const Python& python, Object str, size_t limit) {
   const auto& layout = python.layout.str;
   require_type(python, str, python.layout.type_flag.is_str, "str");
   const size_t length = bounded_size(str, python.read(str, layout.length), limit);
@@ -55,20 +47,34 @@ std::string read_str(const Python& python, Object str, size_t limit) {
           : python.read(str, layout.data);
   switch (python.read(str, layout.kind)) {
     case 1:
-      return decode<uint8_t>(python.memory, data, length);
+      return widen<uint8_t>(python.memory, data, length);
     case 2:
-      return decode<uint16_t>(python.memory, data, length);
+      return widen<uint16_t>(python.memory, data, length);
     case 4:
-      return decode<uint32_t>(python.memory, data, length);
+      return widen<uint32_t>(python.memory, data, length);
     default:
       throw ReadError(str, "a str of no known width");
   }
 }
 
-bool str_equals(const Python& python, Object object, std::string_view ascii) {
-  const auto length = python.memory.try_read<uint64_t>(python.layout.str.length.in(object));
-  return length == ascii.size() && has_type_flag(python, object, python.layout.type_flag.is_str) &&
-         read_str(python, object) == ascii;
+std::string read_str(const Python& python, Object str, size_t limit) {
+  std::string text;
+  for (const char32_t code : read_code_points(python, str, limit)) {
+    if (code >= 0xdc80 && code <= 0xdcff) {
+      text += static_cast<char>(code - 0xdc00);
+    } else {
+      append_utf8(text, code <= 0x10ffff ? code : 0xfffd);
+    }
+  }
+  return text;
+}
+
+bool str_equals(const Python& python, Object object, std::string_view text) {
+  const auto characters = std::ranges::count_if(
+      text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; });
+  return python.memory.try_read<int64_t>(python.layout.str.length.in(object)) == characters &&
+         has_type_flag(python, object, python.layout.type_flag.is_str) &&
+         read_str(python, object, text.size()) == text;
 }
 
 std::string read_bytes(const Python& python, Object bytes, size_t limit) {
@@ -78,33 +84,68 @@ std::string read_bytes(const Python& python, Object bytes, size_t limit) {
   return data;
 }
 
-std::optional<uint64_t> read_unsigned(const Python& python, Object integer) {
+Integer read_integer(const Python& python, Object integer, size_t limit) {
   const auto& layout = python.layout.integer;
   require_type(python, integer, python.layout.type_flag.is_int, "int");
-  int64_t count = 0;
+  Integer result;
   if (layout.tag) {
     // Three bits of sign and flags come below the number of digits; 2 means negative.
     const uint64_t tag = python.read(integer, layout.tag);
-    count = (tag & 3) == 2 ? -1 : static_cast<int64_t>(tag >> 3);
+    result = {(tag & 3) == 2, tag >> 3, {}};
   } else {
-    count = python.read(integer, python.layout.object.size);
+    const auto size = static_cast<uint64_t>(python.read(integer, python.layout.object.size));
+    result.negative = (size >> 63) != 0;
+    result.digit_count = result.negative ? -size : size;
   }
-  if (count < 0 || count > 3) return std::nullopt;
-  const auto digits =
-      python.memory.read_array<uint32_t>(layout.digits.in(integer), static_cast<size_t>(count));
+  result.digits = python.memory.read_array<uint32_t>(layout.digits.in(integer),
+                                                     std::min(result.digit_count, limit));
+  return result;
+}
+
+std::optional<uint64_t> read_unsigned(const Python& python, Object integer) {
+  constexpr size_t kMostDigits = 3;
+  const Integer read = read_integer(python, integer, kMostDigits);
+  if (read.negative || read.digit_count > kMostDigits) return std::nullopt;
+  const uint64_t bits = python.layout.integer.digit_bits;
   uint64_t value = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    if (value >> (64 - layout.digit_bits)) return std::nullopt;
-    value = (value << layout.digit_bits) | *digit;
+  for (auto digit = read.digits.rbegin(); digit != read.digits.rend(); ++digit) {
+    if (value >> (64 - bits)) return std::nullopt;
+    value = (value << bits) | *digit;
   }
   return value;
 }
 
-std::vector<Object> tuple_items(const Python& python, Object tuple, size_t limit) {
-  require_type(python, tuple, python.layout.type_flag.is_tuple, "tuple");
-  return python.memory.read_array<Object>(
-      python.layout.tuple.items.in(tuple),
-      bounded_size(tuple, python.read(tuple, python.layout.object.size), limit));
+size_t sequence_size(const Python& python, Object sequence) {
+  const auto& flag = python.layout.type_flag;
+  require_type(python, sequence, flag.is_tuple | flag.is_list, "tuple or list");
+  return bounded_size(sequence, python.read(sequence, python.layout.object.size), SIZE_MAX);
+}
+
+std::vector<Object> sequence_items(const Python& python, Object sequence, size_t limit,
+                                   size_t first) {
+  const Layout& layout = python.layout;
+  const size_t size = sequence_size(python, sequence);
+  const Address items = has_type_flag(python, sequence, layout.type_flag.is_list)
+                            ? python.read(sequence, layout.list.items)
+                            : layout.tuple.items.in(sequence);
+  return python.memory.read_array<Object>(items + (first * sizeof(Object)),
+                                          std::min(size - std::min(first, size), limit));
+}
+
+std::vector<Object> set_items(const Python& python, Object set, size_t limit) {
+  struct Entry {
+    Object key;
+    int64_t hash;  // -1, which no object has, marks a removed key
+  };
+  const uint64_t mask = python.read(set, python.layout.set.mask);
+  if (mask & (mask + 1)) throw ReadError(set, "a set of impossible size");
+  const Address table = python.read(set, python.layout.set.table);
+  std::vector<Object> items;
+  for (uint64_t slot = 0; slot <= mask && items.size() < limit; ++slot) {
+    const auto entry = python.memory.read<Entry>(table + (slot * sizeof(Entry)));
+    if (entry.key && entry.hash != -1) items.push_back(entry.key);
+  }
+  return items;
 }
 
 }  // namespace pyext::cpython

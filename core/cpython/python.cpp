@@ -60,12 +60,13 @@ std::optional<Version> read_version(Library& library, Memory& memory) {
 std::optional<Installation> examine(Library& library, Memory& memory) {
   if (!library.binary()) {
     if (!is_named_python(library)) return std::nullopt;
-    return Installation{&library,
-                        {},
-                        {},
-                        fmt::format("Python frames cannot be read: for {}, {}. Put a copy of that "
-                                    "file under a folder and give the folder as the sysroot.",
-                                    library.path(), library.problem())};
+    return Installation{
+        &library,
+        {},
+        {},
+        fmt::format("Python frames cannot be read: for {}, {}. For a core, put a copy of that "
+                    "file under a folder and give the folder as the sysroot.",
+                    library.path(), library.problem())};
   }
   const auto runtime = find_runtime(library);
   if (!runtime && !library.find_exported("Py_GetVersion")) return std::nullopt;

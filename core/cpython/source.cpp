@@ -72,10 +72,13 @@ const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
   if (!is_new || path.starts_with('<')) return entry->second;
   for (const std::string& candidate : target_.locate(path)) {
-    if (const auto content = read_file(candidate, kLargestSource)) {
-      entry->second = decode_source(*content);
-      break;
+    const auto file = File::try_open(candidate);
+    if (!file) continue;
+    entry->second = decode_source(file->read_all(kLargestSource));
+    if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
+      notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }
+    break;
   }
   return entry->second;
 }

@@ -15,15 +15,20 @@ std::vector<std::string> decode_source(std::string_view content);
 // The target's Python source files, each read once.
 class Sources {
  public:
-  explicit Sources(Target& target) : target_(target) {}
+  explicit Sources(Target& target) : target_(target), loaded_by_ns_(target.info().loaded_by_ns) {}
 
   // Empty if the file is not there, as for "<string>".
   const std::vector<std::string>& lines(const std::string& path);
   // Without its indentation; empty if there is no such line.
   std::string line(const std::string& path, int number);
 
+  // On the files read so far that have changed since the target could have read them.
+  const std::vector<std::string>& notes() const { return notes_; }
+
  private:
   Target& target_;
+  int64_t loaded_by_ns_;
+  std::vector<std::string> notes_;
   std::map<std::string, std::vector<std::string>> files_;
 };
 

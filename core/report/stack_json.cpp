@@ -38,6 +38,13 @@ void write_with_array(std::string& out, const Json& object, std::string_view key
   out += "]}";
 }
 
+Json locals_json(const Locals& locals) {
+  if (!locals) return nullptr;
+  Json object = Json::object();
+  for (const auto& [name, value] : *locals) object[name] = value;
+  return object;
+}
+
 void write_frame(std::string& out, const Frame& frame) {
   const Site& site = *frame.site;
   const bool python = site.kind == FrameKind::kPython;
@@ -50,7 +57,8 @@ void write_frame(std::string& out, const Frame& frame) {
                {"sp", python ? Json() : Json(hex(frame.sp))},
                {"inlined", site.inlined},
                {"folded", frame.folded},
-               {"locals", nullptr},
+               {"locals", locals_json(frame.locals)},
+               {"module_path", or_null(site.label)},
                {"symbol", or_null(site.symbol)},
                {"source", or_null(site.source)},
                {"interpreter", python ? Json(site.interpreter) : Json()},
@@ -69,13 +77,14 @@ void write_thread(std::string& out, const ThreadStack& thread) {
     notes.push_back(fmt::format("Python frames cannot be placed among the native ones, as {}.",
                                 thread.why_unplaced));
   }
-  const Json object = {{"tid", or_null(thread.tid)},
-                       {"name", or_null(thread.name)},
-                       {"gil", gil_json(thread.gil)},
-                       {"collecting", thread.collecting},
-                       {"python_state", thread.has_python_state},
-                       {"unplaced", thread.unplaced},
-                       {"notes", std::move(notes)}};
+  const Json object = {
+      {"tid", or_null(thread.tid)},
+      {"name", or_null(thread.name)},
+      {"gil", gil_json(thread.gil)},
+      {"collecting", thread.collecting},
+      {"python_state", thread.has_python_state ? Json(*thread.has_python_state) : Json()},
+      {"unplaced", thread.unplaced},
+      {"notes", std::move(notes)}};
   write_with_array(out, object, "frames", thread.frames, write_frame);
 }
 

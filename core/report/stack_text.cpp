@@ -53,10 +53,7 @@ std::string describe(const Row& row) {
 }
 
 std::string source_text(const Site& site) {
-  if (site.source.size() <= kLongestSource) return Style::plain(site.source);
-  size_t end = kLongestSource;
-  while (end > 0 && (static_cast<unsigned char>(site.source[end]) & 0xc0) == 0x80) --end;
-  return Style::plain(site.source.substr(0, end)) + "…";
+  return Style::plain(shortened(site.source, kLongestSource));
 }
 
 // What the two forms of report share.
@@ -96,6 +93,14 @@ class Writer {
     merged_rows(outline(frames.last(thread.unplaced), numbered(placed)));
   }
 
+  std::string one_frame(size_t position) {
+    const auto frames = std::span(process_.threads.front().frames);
+    const auto number = std::ranges::count(frames.first(position), false, &Frame::folded);
+    number_width_ = 2;
+    merged_rows(full_outline(frames.subspan(position, 1), static_cast<size_t>(number)));
+    return std::move(out_);
+  }
+
   void traceback(const ThreadStack& thread) {
     std::vector<Frame> frames;
     std::ranges::copy_if(thread.frames, std::back_inserter(frames),
@@ -112,6 +117,7 @@ class Writer {
                        site.line != 0 ? std::to_string(site.line) : "?",
                        style_.function(site.function)));
       if (!site.source.empty()) line("    " + source_text(site));
+      locals(*row.frame, "      ");
     }
   }
 
@@ -158,7 +164,7 @@ class Writer {
     if (thread.gil == GilUse::kWaits)
       facts.emplace_back(one ? "waits for the GIL" : "wait for the GIL");
     if (thread.collecting) facts.emplace_back("collecting garbage");
-    if (thread.gil && !thread.has_python_state && !process_.python_version.empty()) {
+    if (thread.has_python_state == false && !process_.python_version.empty()) {
       facts.emplace_back("no Python state");
     }
     return facts.empty() ? heading : fmt::format("{}: {}", heading, fmt::join(facts, ", "));
@@ -176,10 +182,18 @@ class Writer {
       line(fmt::format("#{:<{}} {}", row.number, number_width_,
                        python ? python_frame(site) : native_frame(*row.frame)));
       // Library code gets no source line, so that the user's own stands out.
-      if (!python || site.source.empty()) continue;
-      if (options_.full || !std::exchange(source_shown_, true) || !library_path(site.file)) {
+      if (!site.source.empty() &&
+          (options_.full || !std::exchange(source_shown_, true) || !library_path(site.file))) {
         line(indent + "  " + source_text(site));
       }
+      locals(*row.frame, indent + "    ");
+    }
+  }
+
+  void locals(const Frame& frame, const std::string& indent) {
+    if (!frame.locals) return;
+    for (const auto& [name, value] : *frame.locals) {
+      line(fmt::format("{}{} = {}", indent, style_.variable(name), Style::plain(value)));
     }
   }
 
@@ -194,6 +208,7 @@ class Writer {
     text += library_path(site.file) ? style_.function(site.function)
                                     : style_.own_function(site.function);
     text += location(site);
+    if (!site.label.empty()) text += " " + style_.variable("[" + site.label + "]");
     if (site.interpreter != 0)
       text += style_.faint(fmt::format(" [interpreter {}]", site.interpreter));
     return text;
@@ -208,7 +223,7 @@ class Writer {
 
     std::string place(base_name(site.module));
     if (site.module.empty()) {
-      place = frame.pc ? "no library at " + hex(frame.pc) : "a call through a null pointer";
+      place = site.null_call ? "a call through a null pointer" : "no library at " + hex(frame.pc);
     } else if (site.function.empty()) {
       place += fmt::format("+{:#x}", site.offset);
     }
@@ -230,6 +245,11 @@ class Writer {
 
 std::string stacks_as_text(const ProcessStacks& process, const TextOptions& options) {
   return Writer(process, options).write(&Writer::merged_stack);
+}
+
+std::string frame_as_text(const ProcessStacks& process, size_t position, const Style& style) {
+  const TextOptions options{style};
+  return Writer(process, options).one_frame(position);
 }
 
 std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options) {

@@ -16,6 +16,9 @@ struct TextOptions {
 // The merged stacks.
 std::string stacks_as_text(const ProcessStacks& process, const TextOptions& options);
 
+// One frame of the first thread, by its position, with the number that the merged stack gives it.
+std::string frame_as_text(const ProcessStacks& process, size_t position, const Style& style);
+
 // The Python frames alone, in the form of a traceback.
 std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options);
 

@@ -19,6 +19,7 @@ class Style {
   std::string own_function(std::string_view text) const { return paint("1;33", text); }
   std::string function(std::string_view text) const { return paint("33", text); }
   std::string file(std::string_view text) const { return paint("32", text); }
+  std::string variable(std::string_view text) const { return paint("36", text); }
   std::string faint(std::string_view text) const { return paint("2", text); }
 
  private:

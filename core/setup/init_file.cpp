@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <utility>
 #include <vector>
 
 #include "base/text.h"
@@ -15,8 +14,8 @@ constexpr std::string_view kComment = "# Added by `pyext setup`; `pyext setup --
 bool loads_pyext(std::string_view line) {
   line = trim(line);
   while (line.ends_with('"') || line.ends_with('\'') || line.ends_with('/')) line.remove_suffix(1);
-  return (line.starts_with("source ") && line.ends_with("/pyext.gdb")) ||
-         (line.starts_with("command script import ") && line.ends_with("/pyext_lldb"));
+  return (line.starts_with("source ") && line.ends_with("/share/pyext/pyext.gdb")) ||
+         (line.starts_with("command script import ") && line.ends_with("/share/pyext/pyext_lldb"));
 }
 
 // Each with its line end.
@@ -37,11 +36,9 @@ std::string with_load_line(std::string_view content, std::string_view line) {
   std::string edited;
   bool present = false;
   for (const std::string_view old : lines_of(content)) {
-    if (!loads_pyext(old)) {
-      edited += old;
-    } else if (!std::exchange(present, true)) {
-      edited += trim(old) == line ? std::string(old) : std::string(line).append(newline);
-    }
+    present = present || loads_pyext(old);
+    const bool stale = loads_pyext(old) && trim(old) != line;
+    edited += stale ? std::string(line).append(newline) : std::string(old);
   }
   if (present) return edited;
   // A file without a last line end stays so, which lets --remove give back the same bytes.

@@ -6,7 +6,7 @@
 // Edits of a debugger's init file. They change pyext's own lines and keep every other byte.
 namespace pyext {
 
-// With `line` as the one line that loads pyext. A line that loads another copy is replaced where it
+// With `line` in it. A line that loads another copy is replaced where it
 // stands.
 std::string with_load_line(std::string_view content, std::string_view line);
 

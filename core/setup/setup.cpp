@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/new_file.h"
 #include "base/text.h"
 #include "setup/debuggers.h"
 #include "setup/init_file.h"

@@ -12,11 +12,17 @@ namespace {
 
 class Capturer {
  public:
-  Capturer(Process& process, const cpython::Installation& installation, std::optional<int> only)
-      : process_(process), installation_(installation), only_(only), matcher_(process) {}
+  Capturer(Process& process, const cpython::Installation& installation,
+           const Conventions& conventions, std::optional<int> only)
+      : process_(process),
+        installation_(installation),
+        conventions_(conventions),
+        only_(only),
+        matcher_(process) {}
 
   Capture run() {
     process_.memory().forget();
+    process_.libraries().expect_more();
     add_native_stacks();
     if (installation_.python) add_python_stacks(*installation_.python);
     for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
@@ -38,10 +44,11 @@ class Capturer {
     for (const Thread& thread : listed) {
       CapturedThread& captured = threads_[thread.tid];
       captured.thread = thread;
-      captured.gil_known = installation_.python || !installation_.library;
+      captured.state_known = installation_.python || !installation_.library;
       Address thread_pointer;
       try {
         const Registers registers = process_.target().registers(thread.tid);
+        captured.registers = registers;
         captured.native = unwinder.unwind(registers);
         thread_pointer = registers.get(arch::kThreadPointer).value_or(Address());
         note_futex(thread.tid, registers);
@@ -82,6 +89,8 @@ class Capturer {
       }
       mark_waiters(gil.range);
     }
+    if (runtime.why_cut.empty() && strays_.empty()) return;
+    for (auto& [tid, thread] : threads_) thread.state_known = !thread.python.empty();
   }
 
   // Null if the state belongs to no thread that is shown.
@@ -104,6 +113,7 @@ class Capturer {
       thread = &strays_.emplace_back();
       thread->native.why_cut = "no thread of the process matches this Python thread state";
     }
+    if (conventions_.annotate_python) stack.notes = conventions_.annotate_python(frames);
     thread->python.push_back(std::move(stack));
     return thread;
   }
@@ -140,6 +150,7 @@ class Capturer {
 
   Process& process_;
   const cpython::Installation& installation_;
+  const Conventions& conventions_;
   std::optional<int> only_;
   bool complete_ = true;
   ThreadMatcher matcher_;
@@ -152,9 +163,10 @@ class Capturer {
 }  // namespace
 
 Capture capture(Process& process, const cpython::Installation& installation,
-                std::optional<int> only) {
+                const Conventions& conventions, std::optional<int> only) {
   Capture result;
-  process.target().while_stopped([&] { result = Capturer(process, installation, only).run(); });
+  process.target().while_stopped(
+      [&] { result = Capturer(process, installation, conventions, only).run(); });
   return result;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cpython/frames.h"
 #include "cpython/interpreters.h"
+#include "stack/conventions.h"
 #include "symbols/process.h"
 #include "unwind/unwinder.h"
 
@@ -16,13 +17,16 @@ inline constexpr size_t kMaxThreads = 10'000;
 struct PythonStack {
   int64_t interpreter = 0;
   cpython::FrameChain chain;
+  std::vector<FrameNotes> notes;  // one for each frame, or none
 };
 
 // What must be copied from a thread while it stands still. Nothing in it has been named yet.
 struct CapturedThread {
   Thread thread;
+  Registers registers;
   NativeStack native;
   std::vector<PythonStack> python;  // one for each thread state, newest interpreter first
+  bool state_known = true;          // whether `python` has all of its thread states
   bool gil_known = true;
   bool holds_gil = false;
   bool blocked_on_gil = false;
@@ -38,6 +42,6 @@ struct Capture {
 
 // Stops the target, copies the stack of every thread or `only` of one, and lets it go.
 Capture capture(Process& process, const cpython::Installation& installation,
-                std::optional<int> only);
+                const Conventions& conventions, std::optional<int> only);
 
 }  // namespace pyext

@@ -1,6 +1,7 @@
 #include "stack/conventions.h"
 
 #include <array>
+#include <cctype>
 
 #include "base/text.h"
 #include "cpython/python.h"
@@ -20,10 +21,12 @@ bool is_interpreter_function(std::string_view name) {
                                        "do_call_core", "function_code_fastcall",
                                        "gen_send_ex",  "gen_iternext",
                                        "run_mod",      "run_eval_code_obj",
-                                       "t_bootstrap",  "thread_run",
-                                       "take_gil",     "vectorcall_",
-                                       "object_vacall"});
-  return starts_with_any(name, kPrefixes);
+                                       "t_bootstrap",  "take_gil",
+                                       "vectorcall_",  "object_vacall"});
+  const bool word = name.starts_with("Py") && name.size() > 2 &&
+                    std::islower(static_cast<unsigned char>(name[2]));
+  if (name == "thread_run") return true;
+  return starts_with_any(name, kPrefixes) && !contains(name, "::") && !word;
 }
 
 }  // namespace
@@ -35,7 +38,9 @@ Conventions common_conventions() {
       {"cffi", {}, {"_cffi_backend."}},
       {"pybind11", {"pybind11::"}, {}},
       {"nanobind", {"nanobind::"}, {}},
-      {"Cython", {"__Pyx_", "__pyx_pw_"}, {}},
+      // Its __pyx_pw_ wrappers stay, as the function itself is mostly inlined into them.
+      {"Cython", {"__Pyx_"}, {}},
+      {"OpenMP", {}, {"libgomp", "libomp", "libiomp5"}},
       {"the C++ library",
        {"std::_Function_handler", "std::function<", "std::__invoke", "std::invoke", "std::_Bind",
         "std::thread::_", "execute_native_thread_routine"},
@@ -56,7 +61,8 @@ std::string_view classify(const Site& site, const Library& library, const Librar
       return rule.glue;
     }
   }
-  return {};
+  // The extension modules of the standard library.
+  return contains(library.path(), "/lib-dynload/") ? kInterpreterGlue : std::string_view();
 }
 
 }  // namespace pyext

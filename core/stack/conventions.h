@@ -17,11 +17,22 @@ struct GlueRule {
   std::vector<std::string_view> libraries;
 };
 
+struct FrameNotes {
+  std::string label;
+  Locals locals;
+};
+
 // What is known about particular libraries. Those who know hand it to the stack code.
 struct Conventions {
   std::vector<GlueRule> glue;
   // Each may give a native site a better name, before the glue rules see it.
   std::vector<std::function<void(Site&, Library&)>> renamers;
+  // Gives notes for each frame of a thread state. It runs while the target stands still.
+  std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&)> annotate_python;
+  // Gives the arguments of a thread's innermost function, whose code starts at `entry`.
+  std::function<std::vector<ShownVariable>(std::string_view signature, Address entry,
+                                           const Registers&)>
+      arguments;
 };
 
 // The glue of Python's binding libraries and of the C++ library.

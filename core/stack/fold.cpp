@@ -7,7 +7,8 @@ namespace pyext {
 std::vector<bool> frames_to_keep(const std::vector<FoldInput>& frames, bool python_shown) {
   std::vector<bool> keep(frames.size());
   for (size_t i = 0; i < frames.size(); ++i) {
-    keep[i] = frames[i].faulted || (frames[i].glue == kInterpreterGlue && !python_shown);
+    keep[i] = frames[i].faulted || frames[i].aborts ||
+              (frames[i].glue == kInterpreterGlue && !python_shown);
   }
   // Say where the thread is: the C library function that was called, such as pthread_cond_wait,
   // and the code that called it. The Python line says more than the interpreter's name for it.

@@ -9,6 +9,7 @@ namespace pyext {
 struct FoldInput {
   std::string_view glue;
   bool faulted = false;  // a signal was raised here
+  bool aborts = false;
 };
 
 // For each native frame of a thread, innermost first, whether it is shown even if it is glue.

@@ -26,8 +26,8 @@ class Merger {
     ThreadStack stack;
     stack.tid = thread.thread.tid;
     stack.name = thread.thread.name;
-    stack.has_python_state = !thread.python.empty();
-    if (thread.gil_known) stack.gil = gil_use(thread);
+    if (thread.state_known) stack.has_python_state = !thread.python.empty();
+    if (thread.state_known && thread.gil_known) stack.gil = gil_use(thread);
     stack.collecting = thread.runs_collector ||
                        (thread.in_collecting_interpreter && runs_any(thread, kCollectorFunctions));
     add_frames(thread, crashed, stack);
@@ -73,7 +73,8 @@ class Merger {
     for (size_t i = 0; i < natives.size(); ++i) {
       const Site& site = *sites_.named(natives[i]);
       hints.push_back(loop_hint(site));
-      fold_inputs.push_back({site.glue, i == 0 ? crashed : natives[i].interrupted});
+      fold_inputs.push_back(
+          {site.glue, i == 0 ? crashed : natives[i].interrupted, site.function == "abort"});
     }
     const Pairing pairing = pair_frames(thread, hints);
     const bool python_shown = !pairing.frames.empty() &&
@@ -86,8 +87,7 @@ class Merger {
       const NativeFrame& native = natives[i];
       const auto add_python = [&] {
         for (; python != pairing.frames.end() && python->native == i; ++python) {
-          stack.frames.push_back(
-              {sites_.python(*python->frame, python->interpreter), native.pc, native.sp});
+          stack.frames.push_back(python_frame(*python, native));
         }
       };
       // Python frames are called by their loop, unless the thread stands in the loop itself.
@@ -98,8 +98,17 @@ class Merger {
     stack.unplaced = static_cast<size_t>(pairing.frames.end() - python);
     stack.why_unplaced = pairing.why_unplaced;
     for (; python != pairing.frames.end(); ++python) {
-      stack.frames.push_back({sites_.python(*python->frame, python->interpreter), {}, {}});
+      stack.frames.push_back(python_frame(*python, {}));
     }
+  }
+
+  Frame python_frame(const PairedFrame& paired, const NativeFrame& runner) {
+    const FrameNotes notes = paired.notes ? *paired.notes : FrameNotes{};
+    return {.site = sites_.python(*paired.frame, paired.interpreter, notes.label),
+            .pc = runner.pc,
+            .sp = runner.sp,
+            .locals = notes.locals,
+            .python = std::make_shared<cpython::Frame>(*paired.frame)};
   }
 
   bool wants_dwarf(const Site& site, bool keep, bool faulted) const {
@@ -135,13 +144,16 @@ class Merger {
   Detail detail_;
 };
 
-// The collector's first passes leave no mark on the stack, but they run with the GIL held.
-void find_collector_by_gil(const Capture& captured, std::vector<ThreadStack>& stacks) {
-  if (std::ranges::any_of(stacks, &ThreadStack::collecting)) return;
-  for (size_t i = 0; i < stacks.size(); ++i) {
-    const CapturedThread& thread = captured.threads[i];
-    stacks[i].collecting = thread.in_collecting_interpreter && thread.holds_gil;
-  }
+// Only for a function without DWARF: with it, the debugger shows the arguments itself.
+void add_arguments(const Conventions& conventions, const Sites& sites, const CapturedThread& thread,
+                   ThreadStack& stack) {
+  if (!conventions.arguments || thread.native.frames.empty()) return;
+  Frame& innermost = stack.frames.front();
+  if (!innermost.site->file.empty()) return;
+  auto arguments = conventions.arguments(
+      innermost.site->symbol, sites.entry(thread.native.frames.front()), thread.registers);
+  if (!arguments.empty())
+    innermost.locals = std::make_shared<std::vector<ShownVariable>>(std::move(arguments));
 }
 
 std::vector<std::string> notes_on(const cpython::Installation& installation,
@@ -157,17 +169,16 @@ std::vector<std::string> notes_on(const cpython::Installation& installation,
 
 }  // namespace
 
-ProcessStacks read_stacks(Process& process, const Conventions& conventions,
-                          const StackRequest& request) {
-  const cpython::Installation installation = cpython::find_python(process);
-  const Capture captured = capture(process, installation, request.only_thread);
+ProcessStacks read_stacks(Process& process, const cpython::Installation& installation,
+                          const Conventions& conventions, const StackRequest& request) {
+  const Capture captured = capture(process, installation, conventions, request.only_thread);
 
   ProcessInfo info = process.target().info();
   ProcessStacks result{info.pid,
                        std::move(info.host),
                        installation.version ? installation.version->text() : "",
                        installation.python && installation.python->layout.free_threaded,
-                       process.target().crash(),
+                       request.with_crash ? process.target().crash() : std::nullopt,
                        std::move(info.notes),
                        {}};
   std::ranges::move(notes_on(installation, captured), std::back_inserter(result.notes));
@@ -178,12 +189,17 @@ ProcessStacks read_stacks(Process& process, const Conventions& conventions,
   for (const CapturedThread& thread : captured.threads) {
     ThreadStack& stack =
         result.threads.emplace_back(merger.merge(thread, crashed(thread.thread.tid)));
+    if (process.target().stands_still()) add_arguments(conventions, sites, thread, stack);
     // A program that never imports threading has no names, but this is the one it would get.
-    if (stack.name.empty() && stack.has_python_state && stack.tid == result.pid) {
+    if (stack.name.empty() && stack.has_python_state == true && stack.tid == result.pid) {
       stack.name = "MainThread";
     }
   }
-  if (!request.only_thread) find_collector_by_gil(captured, result.threads);
+  std::ranges::copy(sites.notes(), std::back_inserter(result.notes));
+  if (!request.only_thread && std::ranges::none_of(result.threads, &ThreadStack::collecting) &&
+      std::ranges::any_of(captured.threads, &CapturedThread::in_collecting_interpreter)) {
+    result.notes.emplace_back("A thread is collecting garbage, but pyext cannot tell which.");
+  }
   std::ranges::stable_sort(result.threads, {}, [&](const ThreadStack& thread) {
     return std::pair(!crashed(thread.tid), thread.tid != result.pid);
   });

@@ -19,10 +19,11 @@ inline Detail detail_for(bool all_frames_shown) {
 struct StackRequest {
   std::optional<int> only_thread;
   Detail detail = Detail::kShownFrames;
+  bool with_crash = true;  // To find it, a debugger may have to switch to every thread.
 };
 
 // One stack of Python and native frames for each thread. What cannot be read becomes a note.
-ProcessStacks read_stacks(Process& process, const Conventions& conventions,
-                          const StackRequest& request);
+ProcessStacks read_stacks(Process& process, const cpython::Installation& installation,
+                          const Conventions& conventions, const StackRequest& request);
 
 }  // namespace pyext

@@ -89,6 +89,14 @@ std::string_view function_of(const Row& row) {
   return site.function.empty() ? std::string_view("??") : site.function;
 }
 
+// Every module's code is called <module>, and every function without a symbol has the same name.
+using Function = std::tuple<std::string_view, std::string_view, std::string_view, uint64_t>;
+
+Function identity_of(const Row& row) {
+  const Site& site = *row.frame->site;
+  return {site.function, site.file, site.module, site.offset};
+}
+
 Row summarise(std::span<const Row> rows) {
   Row summary{Row::Kind::kRecursion, nullptr, 0, 0, 0, {}};
   for (const Row& row : rows) {
@@ -101,9 +109,9 @@ Row summarise(std::span<const Row> rows) {
 // Recursion over data, as in a tree walk, takes another path at each level and has no cycle.
 std::vector<Row> collapse_irregular(std::span<const Row> rows) {
   std::vector<Row> out;
-  std::set<std::string_view> shown;
+  std::set<Function> shown;
   const auto is_new = [&](const Row& row) {
-    return row.frame && !shown.contains(function_of(row));
+    return row.frame && !shown.contains(identity_of(row));
   };
   while (!rows.empty()) {
     const auto run =
@@ -117,7 +125,7 @@ std::vector<Row> collapse_irregular(std::span<const Row> rows) {
     if (kept < run.size()) out.push_back(summarise(run.subspan(kept)));
     rows = rows.subspan(run.size());
     if (rows.empty()) break;
-    shown.insert(function_of(rows.front()));
+    shown.insert(identity_of(rows.front()));
     out.push_back(rows.front());
     rows = rows.subspan(1);
   }
@@ -138,19 +146,22 @@ std::vector<Row> short_outline(std::span<const Frame> frames, size_t first_numbe
 }
 
 std::vector<std::vector<const ThreadStack*>> group_threads(const ProcessStacks& process) {
-  using Key = std::tuple<std::vector<const Site*>, std::optional<GilUse>, bool, bool, bool, size_t,
-                         std::vector<std::string>>;
+  using Key = std::tuple<std::vector<const Site*>, std::optional<GilUse>, bool, bool,
+                         std::optional<bool>, size_t, std::vector<std::string>>;
   std::map<Key, size_t> index;
   std::vector<std::vector<const ThreadStack*>> groups;
   for (const ThreadStack& thread : process.threads) {
     std::vector<const Site*> sites;
+    std::vector<std::string> texts = thread.notes;
     for (const Frame& frame : thread.frames) {
       if (!frame.folded) sites.push_back(frame.site.get());
+      if (!frame.locals) continue;
+      for (const auto& [name, value] : *frame.locals) texts.insert(texts.end(), {name, value});
     }
     const bool crashed = process.crash && process.crash->tid == thread.tid;
     const auto [entry, is_new] =
         index.try_emplace(Key(std::move(sites), thread.gil, crashed, thread.collecting,
-                              thread.has_python_state, thread.unplaced, thread.notes),
+                              thread.has_python_state, thread.unplaced, std::move(texts)),
                           groups.size());
     if (is_new) groups.emplace_back();
     groups[entry->second].push_back(&thread);

@@ -63,7 +63,9 @@ Pairing pair_frames(const CapturedThread& thread, const std::vector<LoopHint>& h
   for (const PythonStack& stack : thread.python) {
     const size_t first = frames.size();
     for (const cpython::Frame& frame : stack.chain.frames) {
-      frames.push_back({&frame, stack.interpreter, std::nullopt});
+      const size_t index = frames.size() - first;
+      frames.push_back({&frame, index < stack.notes.size() ? &stack.notes[index] : nullptr,
+                        stack.interpreter, std::nullopt});
       any_marker = any_marker || frame.marker;
     }
     all_placed &= place_by_markers(thread.native, std::span(frames).subspan(first));

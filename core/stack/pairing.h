@@ -10,6 +10,7 @@ namespace pyext {
 
 struct PairedFrame {
   const cpython::Frame* frame = nullptr;
+  const FrameNotes* notes = nullptr;  // may be null
   int64_t interpreter = 0;
   std::optional<size_t> native;  // the index of the native frame that runs it
 };

@@ -24,10 +24,18 @@ Sites::Sites(Process& process, const Library* interpreter, const Conventions& co
       Site site;
       if (library) site.module = library->path();
       site.offset = frame.pc.value() - (library ? library->range().start.value() : 0);
+      site.null_call = !frame.pc && frame.end > frame.sp;
       entry->second.named = std::make_shared<const Site>(std::move(site));
     }
   }
   for (const auto& [library, frames] : by_library) name_all(*library, frames);
+}
+
+SitePtr Sites::share(Site site) {
+  SitePtr& shared =
+      shared_[{site.symbol, site.module, site.file, site.line, site.offset, site.inlined}];
+  if (!shared) shared = std::make_shared<const Site>(std::move(site));
+  return shared;
 }
 
 void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames) {
@@ -48,7 +56,10 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
       site.function = "<signal handler called>";
       site.glue = {};
     }
-    native_.at(frame.instruction()).named = std::make_shared<const Site>(std::move(site));
+    if (!site.function.empty()) site.offset = 0;
+    Native& native = native_.at(frame.instruction());
+    native.named = share(std::move(site));
+    if (!symbols[i].name.empty()) native.entry = library.load_address(symbols[i].value);
   }
 }
 
@@ -76,15 +87,16 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
       site.line = location.line;
       site.inlined = !location.inlined_function.empty();
       if (site.inlined) set_name(site, std::move(location.inlined_function), *library);
-      native.located.push_back(std::make_shared<const Site>(std::move(site)));
+      native.located.push_back(share(std::move(site)));
     }
   }
   if (native.located.empty()) native.located.push_back(native.named);
   return native.located;
 }
 
-const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter) {
-  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter}];
+const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
+                             const std::string& label) {
+  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, label}];
   if (!shared) {
     Site site;
     site.kind = FrameKind::kPython;
@@ -93,6 +105,7 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter) {
     site.line = frame.line;
     site.source = sources_.line(site.file, site.line);
     site.interpreter = interpreter;
+    site.label = label;
     shared = std::make_shared<const Site>(std::move(site));
   }
   return shared;

@@ -27,14 +27,22 @@ class Sites {
   // With files, lines and inlined calls, innermost first, if there is DWARF. That can be slow.
   const std::vector<SitePtr>& located(const NativeFrame& frame);
 
-  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter);
+  // Where the frame's function starts; null if it has no symbol.
+  Address entry(const NativeFrame& frame) const { return native_.at(frame.instruction()).entry; }
+
+  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter, const std::string& label);
+
+  const std::vector<std::string>& notes() const { return sources_.notes(); }
 
  private:
   struct Native {
     SitePtr named;
+    Address entry;
     std::vector<SitePtr> located;
   };
 
+  // Two calls on one line are one place.
+  SitePtr share(Site site);
   void name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames);
   void set_name(Site& site, std::string demangled, Library& library) const;
 
@@ -43,7 +51,8 @@ class Sites {
   const Conventions& conventions_;
   cpython::Sources sources_;
   std::unordered_map<Address, Native> native_;
-  std::map<std::tuple<const cpython::Code*, int, int64_t>, SitePtr> python_;
+  std::map<std::tuple<const cpython::Code*, int, int64_t, std::string>, SitePtr> python_;
+  std::map<std::tuple<std::string, std::string, std::string, int, uint64_t, bool>, SitePtr> shared_;
 };
 
 }  // namespace pyext

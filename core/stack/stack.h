@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cpython/frames.h"
 #include "target/address.h"
 #include "target/crash.h"
 
@@ -24,11 +25,13 @@ struct Site {
   int line = 0;
 
   std::string source;       // Python: the text of the line
+  std::string label;        // Python: the path of its nn.Module in the model
   int64_t interpreter = 0;  // Python: 0 for the main interpreter
 
   std::string symbol;   // native: the whole demangled name
   std::string module;   // native: the path of the program or library
-  uint64_t offset = 0;  // native: the pc as an address in that file
+  uint64_t offset = 0;  // native, with no function: the pc as an address in that file
+  bool null_call = false;
   bool inlined = false;
   bool signal_trampoline = false;
   // native: what kind of glue it is, such as "ctypes". Empty for a frame that says something.
@@ -39,6 +42,12 @@ struct Site {
 inline constexpr std::string_view kInterpreterGlue = "the interpreter";
 inline constexpr std::string_view kRuntimeGlue = "the C library";
 
+struct ShownVariable {
+  std::string name;
+  std::string value;
+};
+using Locals = std::shared_ptr<const std::vector<ShownVariable>>;
+
 struct Frame {
   std::shared_ptr<const Site> site;
   // For a Python frame, those of the native frame that runs it, if that is known.
@@ -46,6 +55,8 @@ struct Frame {
   Address sp;
   bool folded = false;
   bool guessed = false;  // found without unwind information
+  Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments
+  std::shared_ptr<const cpython::Frame> python;  // for reading variables later
 };
 
 enum class GilUse : uint8_t { kNone, kHolds, kWaits };
@@ -53,7 +64,7 @@ enum class GilUse : uint8_t { kNone, kHolds, kWaits };
 struct ThreadStack {
   int tid = 0;  // 0 for a Python thread state whose thread was not found
   std::string name;
-  bool has_python_state = false;
+  std::optional<bool> has_python_state;
   std::optional<GilUse> gil;
   bool collecting = false;
 

@@ -1,6 +1,7 @@
 #include "symbols/libraries.h"
 
 #include <array>
+#include <utility>
 
 #include "base/text.h"
 #include "elf/header_page.h"
@@ -69,18 +70,32 @@ bool Library::is_entry_code(Address address) {
 }
 
 bool Library::is_c_runtime() const {
-  constexpr std::array<std::string_view, 10> kNames{
-      "libc.so", "libc-2.",  "libpthread", "libdl.so", "libdl-2.",
-      "ld-2.",   "ld-linux", "ld-musl",    kVdsoName,  "linux-vdso"};
+  constexpr std::array<std::string_view, 12> kNames{
+      "libc.so",  "libm.so", "libm-2.",  "libc-2.", "libpthread", "libdl.so",
+      "libdl-2.", "ld-2.",   "ld-linux", "ld-musl", kVdsoName,    "linux-vdso"};
   return starts_with_any(name(), kNames);
 }
 
-Libraries::Libraries(Target& target, BinaryCache& cache) {
-  for (Module& module : target.modules()) libraries_.emplace_back(target, cache, std::move(module));
+Libraries::Libraries(Target& target, BinaryCache& cache) : target_(target), cache_(cache) {
+  add_new_modules();
+}
+
+void Libraries::add_new_modules() {
+  std::vector<Library*> current;
+  for (Module& module : target_.modules()) {
+    Library* const* known = find_holder(by_address_, module.range.start, &Library::range);
+    const bool same = known && (*known)->range().start == module.range.start &&
+                      (*known)->range().end == module.range.end;
+    current.push_back(same ? *known : &libraries_.emplace_back(target_, cache_, std::move(module)));
+  }
+  by_address_ = std::move(current);
 }
 
 Library* Libraries::at(Address address) {
-  return find_holder(libraries_, address, &Library::range);
+  Library* const* found = find_holder(by_address_, address, &Library::range);
+  if (found || !std::exchange(may_be_stale_, false)) return found ? *found : nullptr;
+  add_new_modules();
+  return at(address);
 }
 
 }  // namespace pyext

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,10 +60,19 @@ class Libraries {
 
   // Null if no file is mapped there.
   Library* at(Address address);
-  std::span<Library> all() { return libraries_; }
+  std::deque<Library>& all() { return libraries_; }
+
+  // The target may have loaded more since the list was made, so the next miss looks again.
+  void expect_more() { may_be_stale_ = true; }
 
  private:
-  std::vector<Library> libraries_;
+  void add_new_modules();
+
+  Target& target_;
+  BinaryCache& cache_;
+  std::deque<Library> libraries_;
+  std::vector<Library*> by_address_;
+  bool may_be_stale_ = false;
 };
 
 }  // namespace pyext

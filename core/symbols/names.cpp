@@ -35,7 +35,7 @@ std::optional<std::string> demangle_leading_scopes(std::string_view symbol) {
   }
   const auto scopes = run_demangler("_ZN" + std::string(symbol.substr(0, end)) + "E");
   if (!scopes) return std::nullopt;
-  return *scopes + "<…>";
+  return *scopes + "…";
 }
 
 // The length of the bracketed group that starts `text`. Within parentheses, < and > are operators.
@@ -114,11 +114,32 @@ void shorten_next(std::string_view& rest, std::string& out) {
 std::string demangle(std::string_view symbol) {
   symbol = symbol.substr(0, symbol.find('.', 1));
   if (!symbol.starts_with("_Z")) return std::string(symbol);
-  if (auto name = run_demangler(std::string(symbol))) return std::move(*name);
-  return demangle_leading_scopes(symbol).value_or(std::string(symbol));
+  return run_demangler(std::string(symbol)).value_or(std::string(symbol));
+}
+
+std::vector<std::string_view> parameter_types(std::string_view demangled) {
+  std::string_view list;
+  while (!demangled.empty()) {
+    const size_t length = contains("(<{[", demangled.substr(0, 1)) ? group_length(demangled) : 1;
+    if (demangled[0] == '(' && length >= 2) list = demangled.substr(1, length - 2);
+    demangled.remove_prefix(length);
+  }
+  std::vector<std::string_view> types;
+  for (size_t at = 0; !list.empty();) {
+    if (at >= list.size() || list[at] == ',') {
+      types.push_back(trim(list.substr(0, at)));
+      list.remove_prefix(std::min(at + 1, list.size()));
+      at = 0;
+    } else {
+      at += contains("(<{[", list.substr(at, 1)) ? group_length(list.substr(at)) : 1;
+    }
+  }
+  return types;
 }
 
 std::string short_name(std::string_view demangled) {
+  if (demangled.starts_with("_Z"))
+    return demangle_leading_scopes(demangled).value_or(std::string(demangled));
   std::string out;
   for (std::string_view rest = demangled; !rest.empty();) shorten_next(rest, out);
 

@@ -1,6 +1,7 @@
 #include "target/core_file.h"
 
 #include <array>
+#include <filesystem>
 
 #include "base/text.h"
 #include "elf/header_page.h"
@@ -10,6 +11,7 @@ namespace pyext {
 namespace {
 
 constexpr uint64_t kLargestNotes = uint64_t{256} << 20;
+constexpr uint64_t kMostSegments = uint64_t{1} << 21;
 
 template <class T>
 std::optional<T> read_at(const File& file, uint64_t offset) {
@@ -80,10 +82,12 @@ void CoreFile::read_segments() {
     const auto first_section = read_at<Elf64_Shdr>(file_, header.e_shoff);
     if (first_section) count = first_section->sh_info;
   }
-  std::vector<Elf64_Phdr> table(std::min(count, file_.size() / sizeof(Elf64_Phdr)));
+  std::vector<Elf64_Phdr> table(
+      std::min({count, kMostSegments, file_.size() / sizeof(Elf64_Phdr)}));
   table.resize(file_.read(header.e_phoff, std::as_writable_bytes(std::span(table))) /
                sizeof(Elf64_Phdr));
 
+  uint64_t notes_left = kLargestNotes;
   for (const Elf64_Phdr& segment : table) {
     if (segment.p_filesz == 0) continue;
     expected_size_ = std::max(expected_size_, segment.p_offset + segment.p_filesz);
@@ -91,7 +95,8 @@ void CoreFile::read_segments() {
       const Address start(segment.p_vaddr);
       segments_.push_back({{start, start + segment.p_filesz}, segment.p_offset});
     } else if (segment.p_type == PT_NOTE) {
-      std::vector<std::byte> notes(std::min({segment.p_filesz, file_.size(), kLargestNotes}));
+      std::vector<std::byte> notes(std::min({segment.p_filesz, file_.size(), notes_left}));
+      notes_left -= notes.size();
       notes.resize(file_.read(segment.p_offset, notes));
       notes_.add(notes);
     }
@@ -99,7 +104,7 @@ void CoreFile::read_segments() {
 }
 
 ProcessInfo CoreFile::info() {
-  ProcessInfo info{notes_.pid, std::nullopt, {}};
+  ProcessInfo info{notes_.pid, std::nullopt, {}, file_.id().modified_ns};
   if (expected_size_ > file_.size()) {
     info.notes.push_back(fmt::format(
         "The core is cut short, to {} of {} bytes, so memory is missing. Check the free disk space "
@@ -155,6 +160,8 @@ const File* CoreFile::mapped_file(const std::string& path) {
 }
 
 std::vector<std::string> CoreFile::locate(const std::string& path) {
+  // The kernel writes a core to the working directory of its process.
+  if (!path.starts_with('/')) return {std::filesystem::path(file_.path()).parent_path() / path};
   return search_.candidates(path);
 }
 

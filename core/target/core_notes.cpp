@@ -15,6 +15,9 @@ void add_thread(CoreNotes& core, Cursor note) {
   // The kernel puts the thread that took the signal first, and repeats the signal for the others.
   if (core.threads.empty()) {
     core.crash = crash_from_signal(status.pr_pid, status.pr_cursig, SI_USER, Address());
+    // In a core of gcore, which gives the pid before any thread, SIGTRAP is only a breakpoint.
+    if (status.pr_cursig == SIGTRAP && core.pid == 0)
+      core.crash = Crash{status.pr_pid, SIGTRAP, {}};
   }
   core.threads.emplace_back(status.pr_pid,
                             Registers::from_kernel(std::as_bytes(std::span(status.pr_reg))));
@@ -24,7 +27,7 @@ void add_thread(CoreNotes& core, Cursor note) {
 void add_signal(CoreNotes& core, Cursor note) {
   if (core.threads.empty()) return;
   const int tid = core.threads.back().first;
-  if (core.crash && core.crash->tid != tid) return;
+  if (core.crash && (core.crash->tid != tid || core.crash->signal == SIGTRAP)) return;
   const auto info = note.read<siginfo_t>();
   const auto address = std::bit_cast<Address>(info.si_addr);
   core.crash = crash_from_signal(tid, info.si_signo, info.si_code, address);

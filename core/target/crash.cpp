@@ -43,6 +43,7 @@ std::optional<Crash> crash_from_signal(int tid, int signal, int code, Address ad
 }
 
 std::string signal_name(int signal) {
+  if (signal == SIGTRAP) return "SIGTRAP";
   const FatalSignal* fatal = find_fatal(signal);
   return fatal ? std::string(fatal->name) : fmt::format("signal {}", signal);
 }

@@ -1,6 +1,7 @@
 #include "target/file_search.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "target/mapping.h"
 
 namespace pyext {
@@ -12,7 +13,9 @@ std::vector<std::string> FileSearch::candidates(const std::string& path) const {
   paths.push_back(plain);
   // A debugger knows libz.so.1, and the target has mapped libz.so.1.3.1.
   for (const std::string& file : known) {
-    if (base_name(plain).starts_with(base_name(file))) paths.push_back(file);
+    const std::string_view name = base_name(file);
+    const bool versioned = contains(name, ".so") && base_name(plain).starts_with(name);
+    if (versioned || base_name(plain) == name) paths.push_back(file);
   }
   return paths;
 }

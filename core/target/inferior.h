@@ -32,6 +32,8 @@ class Inferior {
 
   // Nothing if there is no process or core.
   virtual std::optional<Origin> origin() = 0;
+  // Differs whenever the process has run, or is another one.
+  virtual uint64_t stop_count() = 0;
   virtual std::vector<Thread> threads() = 0;
   virtual int selected_thread() = 0;
   // The values, in the innermost frame, of those of `names` that the debugger has.

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cerrno>
 #include <filesystem>
+#include <memory>
 
 #include "base/text.h"
 #include "target/procfs.h"
@@ -52,8 +53,16 @@ std::string why_no_permission(int pid) {
          "--cap-add=SYS_PTRACE.";
 }
 
-std::string why_not_paused(int pid, int tid) {
-  const int tracer = number_in_status(pid, tid, "TracerPid");
+std::string why_not_paused(int pid) {
+  int tracer = 0;
+  for (const int tid : procfs::thread_ids(pid)) {
+    const int candidate = number_in_status(pid, tid, "TracerPid");
+    // pyext's own tracer thread may not quite have ended.
+    if (candidate != 0 && !procfs::has_exited(candidate, candidate) &&
+        procfs::has_exited(::getpid(), candidate)) {
+      tracer = candidate;
+    }
+  }
   if (tracer == 0) {
     return "ptrace is forbidden here, so the process was read while it ran, and native frames may "
            "be missing. Start a container with --cap-add=SYS_PTRACE to allow it.";
@@ -72,11 +81,15 @@ LiveProcess::LiveProcess(int pid) : pid_(process_of(pid)), live_tid_(first_live_
   if (!memory_ && (errno == EACCES || errno == EPERM)) {
     throw Error("no permission to trace process {}: {}", pid_, why_no_permission(pid_));
   }
-  mappings_ = parse_proc_maps(read_file(proc_file("maps")).value_or(""));
+  read_mappings();
   if (!memory_ || mappings_.empty()) {
     throw Error("process {} has no memory to read: it is a kernel thread, or has just exited.",
                 pid_);
   }
+}
+
+void LiveProcess::read_mappings() {
+  mappings_ = parse_proc_maps(read_file(proc_file("maps")).value_or(""));
 }
 
 std::string LiveProcess::proc_file(std::string_view name) const {
@@ -86,7 +99,7 @@ std::string LiveProcess::proc_file(std::string_view name) const {
 ProcessInfo LiveProcess::info() {
   utsname machine{};
   ::uname(&machine);
-  return {pid_, std::string(std::data(machine.nodename)), notes_};
+  return {pid_, std::string(std::data(machine.nodename)), notes_, procfs::start_time(live_tid_)};
 }
 
 size_t LiveProcess::read(Address address, std::span<std::byte> out) {
@@ -101,6 +114,7 @@ size_t LiveProcess::read(Address address, std::span<std::byte> out) {
 }
 
 std::vector<Module> LiveProcess::modules() {
+  if (paused_) read_mappings();
   return group_modules(mappings_);
 }
 
@@ -124,14 +138,23 @@ std::vector<std::string> LiveProcess::locate(const std::string& path) {
 }
 
 void LiveProcess::while_stopped(const std::function<void()>& inspect) {
+  if (inspecting_) {
+    inspect();
+    return;
+  }
+  const auto leave = [](LiveProcess* process) {
+    process->inspecting_ = false;
+    process->paused_.reset();
+  };
+  const std::unique_ptr<LiveProcess, decltype(leave)> on_exit(this, leave);
+  inspecting_ = true;
   const bool paused = with_process_paused(pid_, [&](const PausedThreads& threads) {
     if (threads.empty()) throw Error("process {} exited before it could be read.", pid_);
     paused_ = threads;
     inspect();
   });
-  paused_.reset();
   if (paused) return;
-  notes_ = {why_not_paused(pid_, live_tid_)};
+  notes_ = {why_not_paused(pid_)};
   inspect();
 }
 

@@ -20,11 +20,13 @@ class LiveProcess final : public Target {
   std::vector<std::string> locate(const std::string& path) override;
   std::optional<Crash> crash() override { return std::nullopt; }
   void while_stopped(const std::function<void()>& inspect) override;
+  bool stands_still() override { return paused_.has_value(); }
   std::vector<Thread> threads() override;
   Registers registers(int tid) override;
 
  private:
   std::string proc_file(std::string_view name) const;
+  void read_mappings();
   Registers registers_of_blocked_thread(int tid) const;
 
   int pid_;
@@ -32,6 +34,7 @@ class LiveProcess final : public Target {
   Descriptor memory_;
   std::vector<Mapping> mappings_;
   std::optional<PausedThreads> paused_;
+  bool inspecting_ = false;
   std::vector<std::string> notes_;
 };
 

@@ -1,8 +1,10 @@
 #include "target/procfs.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <filesystem>
 
 #include "base/file.h"
@@ -34,6 +36,22 @@ std::optional<std::string> status(int pid, int tid, std::string_view key) {
   if (at == std::string::npos) return std::nullopt;
   std::string_view rest = std::string_view(text).substr(at + label.size());
   return std::string(take_word(rest));
+}
+
+int64_t start_time(int pid) {
+  constexpr size_t kStartField = 19;  // counted from the one after the name
+  constexpr int64_t kSecond = 1'000'000'000;
+  const std::string text = read_file(thread_file(pid, pid, "stat")).value_or("");
+  const auto fields = split(trim(std::string_view(text).substr(text.rfind(')') + 1)), ' ');
+  const auto ticks = fields.size() > kStartField ? parse_signed(fields[kStartField]) : std::nullopt;
+  if (!ticks) return 0;
+  const auto now = [](clockid_t clock) {
+    timespec time{};
+    ::clock_gettime(clock, &time);
+    return (time.tv_sec * kSecond) + time.tv_nsec;
+  };
+  return now(CLOCK_REALTIME) - now(CLOCK_BOOTTIME) + (*ticks * (kSecond / ::sysconf(_SC_CLK_TCK))) +
+         kSecond;
 }
 
 bool has_exited(int pid, int tid) {

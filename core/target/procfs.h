@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@ std::string thread_file(int pid, int tid, std::string_view name);
 
 // The first word of a line of a thread's status file, such as "TracerPid" or "State".
 std::optional<std::string> status(int pid, int tid, std::string_view key);
+
+// In nanoseconds since 1970, and up to a second late; 0 if it is not known.
+int64_t start_time(int pid);
 
 // Gone, or a zombie.
 bool has_exited(int pid, int tid);

@@ -26,7 +26,7 @@ inline constexpr std::array<std::string_view, 18> kRegisterNames{
 // For each register, its place among the words of the kernel's user_regs_struct.
 inline constexpr std::array<int, 18> kKernelSlots{10, 12, 11, 5, 13, 14, 4, 19, 9,
                                                   8,  7,  6,  3, 2,  1,  0, 16, 21};
-inline constexpr int kFirstArgument = 5;
+inline constexpr std::array kArguments{5, 4, 1, 2, 8, 9};
 inline constexpr int kFramePointer = 6;
 inline constexpr int kStackPointer = 7;
 inline constexpr int kProgramCounter = 16;
@@ -43,7 +43,7 @@ inline constexpr std::array<std::string_view, 34> kRegisterNames{
 inline constexpr std::array<int, 34> kKernelSlots{0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11,
                                                   12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
                                                   24, 25, 26, 27, 28, 29, 30, 31, 32, -1};
-inline constexpr int kFirstArgument = 0;
+inline constexpr std::array kArguments{0, 1, 2, 3, 4, 5, 6, 7};
 inline constexpr int kFramePointer = 29;
 inline constexpr int kStackPointer = 31;
 inline constexpr int kProgramCounter = 32;
@@ -54,6 +54,7 @@ inline constexpr std::array kCalleeSaved{19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
 #error "pyext supports x86-64 and aarch64"
 #endif
 
+inline constexpr int kFirstArgument = kArguments[0];
 inline constexpr int kRegisterCount = static_cast<int>(kRegisterNames.size());
 
 }  // namespace arch

@@ -17,6 +17,8 @@ struct ProcessInfo {
   int pid = 0;
   std::optional<std::string> host;
   std::vector<std::string> notes;  // what limits this view of the process
+  // A file that changed after this is not what the process read. In ns since 1970; 0 if unknown.
+  int64_t loaded_by_ns = 0;
 };
 
 struct Thread {
@@ -44,7 +46,10 @@ class Target {
 
   // Runs `inspect`, perhaps on another thread, while the target stands still. Threads, registers
   // and stacks are to be read in there, and all else outside: a live process waits meanwhile.
+  // Calls may be nested.
   virtual void while_stopped(const std::function<void()>& inspect) { inspect(); }
+
+  virtual bool stands_still() { return true; }
 
   virtual std::vector<Thread> threads() = 0;
 

@@ -42,11 +42,11 @@ void add_conventions(Conventions& conventions) {
   conventions.renamers.emplace_back(rename_operator);
   conventions.glue.push_back(
       {"the torch dispatcher",
-       {"at::_ops::", "at::redispatch::", "at::wrapper_", "at::cpu::", "at::cuda::",
-        "at::native::DispatchStub", "c10::Dispatcher::", "c10::impl::", "c10::KernelFunction::",
-        "c10::BoxedKernel::", "c10::OperatorHandle::", "c10::TypedOperatorHandle",
-        "c10::callUnboxedKernelFunction", "c10::function_ref", "torch::autograd::VariableType::",
-        "torch::ADInplaceOrView::", "torch::autograd::basicAutogradNotImplementedFallbackImpl",
+       {"at::_ops::", "at::redispatch::", "at::wrapper_", "at::cpu::", "at::native::DispatchStub",
+        "c10::Dispatcher::", "c10::impl::", "c10::KernelFunction::", "c10::BoxedKernel::",
+        "c10::OperatorHandle::", "c10::TypedOperatorHandle", "c10::callUnboxedKernelFunction",
+        "c10::function_ref", "torch::autograd::VariableType::", "torch::ADInplaceOrView::",
+        "torch::autograd::basicAutogradNotImplementedFallbackImpl",
         "torch::autograd::autogradNotImplementedFallbackImpl"},
        {}});
   conventions.glue.push_back(
@@ -56,6 +56,7 @@ void add_conventions(Conventions& conventions) {
         "torch::detail::wrap_pybind", "torch::jit::invokeOperatorFromPython",
         "torch::jit::_get_operation_for_overload_or_packet"},
        {}});
+  conventions.glue.push_back({"torch.compile", {"dynamo_", "_custom_eval_frame"}, {}});
   conventions.glue.push_back(
       {"the autograd engine",
        {"torch::autograd::Node::operator()", "torch::autograd::call_function",

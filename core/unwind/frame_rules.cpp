@@ -47,15 +47,16 @@ const FrameRule* FrameRules::at(Address pc) {
 
 std::optional<FrameRule> FrameRules::decode(Address pc) {
   Library* library = libraries_.at(pc);
-  const Binary* binary = library ? library->binary() : nullptr;
+  Binary* binary = library ? library->binary() : nullptr;
   if (!binary) return std::nullopt;
   const auto [eh_frame, is_new] = eh_frames_.try_emplace(library);
   if (is_new) eh_frame->second.reset(dwarf_getcfi_elf(binary->elf().handle()));
 
   const uint64_t address = library->link_address(pc);
   if (auto rule = read_rule(eh_frame->second.get(), address)) return rule;
-  // Code built with -fno-asynchronous-unwind-tables may still have .debug_frame.
-  DebugInfo* debug_info = library->binary_with_debug_file()->debug_info();
+  // Code built with -fno-asynchronous-unwind-tables may still have .debug_frame. A separate debug
+  // file is not looked for: a live process is waiting.
+  DebugInfo* debug_info = binary->elf().section(".debug_frame") ? binary->debug_info() : nullptr;
   return debug_info ? read_rule(dwarf_getcfi(debug_info->handle()), address) : std::nullopt;
 }
 

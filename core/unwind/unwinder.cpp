@@ -85,7 +85,13 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
     if (!caller) caller = step_by_frame_pointer(registers);
     if (!caller) throw Error(why_no_rule(frame.instruction()));
   }
-  if (!caller->pc()) return std::nullopt;
+  if (!caller->pc()) {
+    // Some C libraries end a thread's stack this way.
+    const Library* library = process_.libraries().at(frame.pc);
+    if (library && library->is_c_runtime()) return std::nullopt;
+    frame.end = std::max(caller->sp(), frame.sp);
+    throw Error("the next return address is 0, as on an overwritten stack or a coroutine's own");
+  }
   if (caller->sp() < frame.sp || (caller->sp() == frame.sp && !frame.interrupted)) {
     throw Error("the stack is damaged: the next frame would lie inside this one");
   }

@@ -11,6 +11,7 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import register_commands, register_prefixes
+from .values import Printers
 
 
 @functools.lru_cache(maxsize=None)
@@ -18,6 +19,7 @@ def _start() -> Core:
     core = Core(GdbAdapter())
     register_prefixes()
     install_frame_filter(core)
+    gdb.pretty_printers.append(Printers(core))
     return core
 
 

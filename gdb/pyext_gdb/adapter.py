@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 import gdb
 
+from .values import native_value
+
 WORD = (1 << 64) - 1
 MAPPING = re.compile(
     r"^\s*(0x\w+)\s+(0x\w+)\s+0x\w+\s+(0x\w+)\s+(?:[rwxsp-]{4}\s+)?(/.*?|\[vdso\])\s*$",
@@ -20,6 +22,10 @@ def _output_of(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
 
 
+def _sp(frame: gdb.Frame) -> int:
+    return int(frame.read_register("sp")) & WORD
+
+
 def _tid(thread: gdb.InferiorThread) -> int:
     pid, lwp, tid = thread.ptid
     return lwp or tid or pid
@@ -28,6 +34,24 @@ def _tid(thread: gdb.InferiorThread) -> int:
 class GdbAdapter:
     def __init__(self) -> None:
         self._threads: dict[int, gdb.InferiorThread] = {}
+        self._changes = 0
+        events = gdb.events
+        for event in (
+            events.cont,
+            events.stop,
+            events.exited,
+            events.new_objfile,
+            events.clear_objfiles,
+            events.new_thread,
+        ):
+            event.connect(self._count_change)
+
+    def _count_change(self, _event: object) -> None:
+        self._changes += 1
+
+    def stop_count(self) -> int:
+        inferior = gdb.selected_inferior()
+        return hash((self._changes, inferior.num, inferior.pid)) & WORD
 
     def origin(self) -> tuple[int, bool, str] | None:
         inferior = gdb.selected_inferior()
@@ -80,6 +104,30 @@ class GdbAdapter:
 
     def files(self) -> list[str]:
         return [file.filename for file in gdb.objfiles() if file.filename and not file.owner]
+
+    def selected_frame(self) -> int:
+        return _sp(gdb.selected_frame())
+
+    def select_frame(self, sp: int, depth: int) -> bool:
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while frame and _sp(frame) != sp:
+            frame = frame.older()
+        nested = [frame]
+        while frame and frame.type() in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+            frame = frame.older()
+            nested.append(frame)
+        chosen = nested[max(len(nested) - 1 - depth, 0)]
+        if chosen:
+            chosen.select()
+        return chosen is not None
+
+    def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+        allowed = "on" if gdb.parameter("may-call-functions") else "off"
+        _output_of("set may-call-functions off")
+        try:
+            return native_value(gdb.parse_and_eval(expression))
+        finally:
+            _output_of(f"set may-call-functions {allowed}")
 
     def interrupted(self) -> bool:
         # Python raises KeyboardInterrupt on entering any function, such as this one.

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
+from .values import in_host_charset
+
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
@@ -18,7 +20,7 @@ class PythonFrame(FrameDecorator):
 
     def __init__(self, native: Any, function: str, file: str, line: int) -> None:
         super().__init__(native)
-        self._place = function, file, line
+        self._place = in_host_charset(function), in_host_charset(file), line
 
     def function(self) -> str:
         return f"[Python] {self._place[0]}"

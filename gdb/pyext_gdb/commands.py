@@ -34,9 +34,10 @@ class CoreCommand(gdb.Command):
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
-        terminal = from_tty and os.isatty(1) and bool(gdb.parameter("style enabled"))
+        terminal = from_tty and os.isatty(1)
+        colour = terminal and bool(gdb.parameter("style enabled"))
         try:
-            self._core.session.run(self._command.name, argument, gdb.write, terminal)
+            self._core.session.run(self._command.name, argument, gdb.write, terminal, colour)
         except self._core.error as error:
             raise gdb.GdbError(f"pyext: {error}") from None
 

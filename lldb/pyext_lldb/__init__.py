@@ -8,11 +8,12 @@ import lldb
 
 from pyext_binding import UnavailableError
 
-from . import commands
+from . import commands, formatters
 
 
 def __lldb_init_module(debugger: lldb.SBDebugger, _variables: dict[str, object]) -> None:
     try:
         commands.register(debugger)
+        formatters.register(debugger)
     except UnavailableError as error:
         sys.stderr.write(f"{error}\n")

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 import lldb
+
+from .values import native_value
 
 LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
@@ -24,6 +28,12 @@ class LldbAdapter:
         # lldb 18 cannot say which file it is.
         core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
         return process.GetProcessID(), False, core or ""
+
+    def stop_count(self) -> int:
+        process = self.context.GetProcess()
+        return hash((process.GetUniqueID(), process.GetStopID(True), process.GetState())) % (
+            1 << 64
+        )
 
     def threads(self) -> list[int]:
         return [thread.GetThreadID() for thread in self.context.GetProcess()]
@@ -68,6 +78,35 @@ class LldbAdapter:
     def files(self) -> list[str]:
         paths = (module.GetFileSpec().fullpath for module in self.context.GetTarget().module_iter())
         return [path for path in paths if path]
+
+    def selected_frame(self) -> int:
+        return int(self.context.GetThread().GetSelectedFrame().GetSP())
+
+    def select_frame(self, sp: int, depth: int) -> bool:
+        thread = self.context.GetThread()
+        nested = []
+        for frame in thread:
+            if frame.GetSP() == sp and not frame.IsArtificial():
+                nested.append(frame.GetFrameID())
+            elif nested:
+                break
+        if nested:
+            thread.SetSelectedFrame(nested[max(len(nested) - 1 - depth, 0)])
+        return bool(nested)
+
+    def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+        frame = self.context.GetThread().GetSelectedFrame()
+        value = frame.GetValueForVariablePath(expression)
+        if value.GetError().Fail():
+            options = lldb.SBExpressionOptions()
+            options.SetAllowJIT(False)
+            options.SetSuppressPersistentResult(True)
+            value = frame.EvaluateExpression(expression, options)
+        if value.GetError().Fail():
+            lines = (value.GetError().GetCString() or "lldb cannot evaluate it").splitlines()
+            reason = next((line for line in lines if "error:" in line), lines[0])
+            raise RuntimeError(re.sub(r"^(error: |<.*?>:\d+:\d+: )+", "", reason))
+        return native_value(value)
 
     def interrupted(self) -> bool:
         return bool(self._debugger.InterruptRequested())

@@ -9,28 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import lldb
 
-from pyext_binding import SUMMARY, Core
+from pyext_binding import SUMMARY
 
-from .adapter import LldbAdapter
+from .plugin import Plugin
 
 if TYPE_CHECKING:
     from pyext_binding import Command
-
-
-class Plugin:
-    """pyext within one SBDebugger, of which a process can have several."""
-
-    _by_debugger: ClassVar[dict[int, Plugin]] = {}
-
-    def __init__(self, debugger: lldb.SBDebugger) -> None:
-        self.adapter = LldbAdapter(debugger)
-        self.core = Core(self.adapter)
-
-    @classmethod
-    def of(cls, debugger: lldb.SBDebugger) -> Plugin:
-        if debugger.GetID() not in cls._by_debugger:
-            cls._by_debugger[debugger.GetID()] = cls(debugger)
-        return cls._by_debugger[debugger.GetID()]
 
 
 class RawCommand:
@@ -56,9 +40,10 @@ class RawCommand:
     ) -> None:
         self._plugin.adapter.context = context
         core = self._plugin.core
-        terminal = debugger.GetUseColor() and os.isatty(1)
+        terminal = os.isatty(1)
+        colour = terminal and debugger.GetUseColor()
         try:
-            core.session.run(self.command.name, line, result.Print, terminal)
+            core.session.run(self.command.name, line, result.Print, terminal, colour)
             result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
         except core.error as error:
             result.SetError(f"pyext: {error}")
@@ -78,8 +63,15 @@ class ParsedCommand(RawCommand):
     def get_flags(self) -> int:
         return 0
 
-    def get_options_definition(self) -> dict[str, dict[str, str]]:
-        return {o.name: {"short_option": o.letter, "help": o.help} for o in self.command.options}
+    def get_options_definition(self) -> dict[str, dict[str, object]]:
+        return {
+            option.name: {
+                "short_option": option.letter,
+                "help": option.help,
+                **({"value_type": lldb.eArgTypeValue} if option.value else {}),
+            }
+            for option in self.command.options
+        }
 
     def get_args_definition(self) -> list[list[dict[str, object]]]:
         return [[{"arg_type": lldb.eArgTypeName, "repeat": "optional"}]]
@@ -87,8 +79,8 @@ class ParsedCommand(RawCommand):
     def option_parsing_started(self) -> None:
         self._words = []
 
-    def set_option_value(self, _context: object, name: str, _value: object) -> bool:
-        self._words.append(f"--{name}")
+    def set_option_value(self, _context: object, name: str, value: str | None) -> bool:
+        self._words += [f"--{name}", value] if value else [f"--{name}"]
         return True
 
     def handle_argument_completion(self, words: list[str], index: int, end: int) -> object:
@@ -116,7 +108,7 @@ def register(debugger: lldb.SBDebugger) -> None:
     can_parse = importlib.util.find_spec("lldb.plugins.parsed_cmd") is not None  # from lldb 19
     _execute(debugger, f'command container add --overwrite --help "{SUMMARY}" pyext')
     for command in commands:
-        parsed = can_parse and bool(command.options)
+        parsed = can_parse and bool(command.options) and not command.takes_expression
         # lldb finds a command's class by its name.
         name = "Command_" + command.name.replace("-", "_")
         globals()[name] = type(

@@ -42,6 +42,14 @@ def test_core_cut_short(lab):
     assert "The core is cut short" in text
     assert "C++ stop_here" in text
     assert "The native stack ends early: the stack cannot be read" in text
+    os.truncate(core, 100_000)
+    text = pyext("core", core).stdout
+    assert (
+        "Python's list of threads ends early" in text
+        or "state cannot be read" in text
+        or "memory cannot be read" in text
+    )
+    assert "no Python state" not in text
     os.truncate(core, 200)
     assert "cut short or damaged" in pyext("core", core, status=1).stderr
 

@@ -160,6 +160,13 @@ def test_no_signal_is_lost_while_threads_come_and_go(lab):
             assert "Py  <module> at program.py" in pyext("dump", child.pid).stdout
 
 
+def test_thread_that_cannot_be_stopped(lab):
+    # The parent of vfork() sleeps until its child ends, and only a fatal signal wakes it.
+    with lab.running(lab.write("debian", "native.stop_in_vfork()")) as child:
+        wait_for(lambda: thread_states(child.pid) == {"D"})
+        assert "Py  <module> at program.py:2" in pyext("dump", child.pid).stdout
+
+
 def test_deleted_library_is_noticed_or_still_read(lab, native_library):
     copy = lab.folder / "libnative.so"
     copy.write_bytes(native_library.read_bytes())

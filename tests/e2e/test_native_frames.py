@@ -78,6 +78,12 @@ def test_abort_has_no_address(lab):
     assert in_order(["abort", "<module>"], text.split())
 
 
+def test_trap_in_a_kernel_core(lab):
+    source = "import signal\nsignal.raise_signal(signal.SIGTRAP)"
+    core = lab.kernel_core(lab.write("debian", source), signal.SIGTRAP)
+    assert '"MainThread": SIGTRAP' in pyext("core", core).stdout
+
+
 def test_crash_in_another_thread_comes_first(lab):
     source = "import threading\nthreading.Thread(target=native.call_null, name='worker').start()"
     core = lab.kernel_core(lab.write("debian", source))

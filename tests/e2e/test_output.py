@@ -1,20 +1,15 @@
 """What the text and the JSON look like."""
 
-import fcntl
 import json
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 
 import pytest
 
-from .harness.debuggers import is_lldb, load_line, target_arguments
 from .harness.lab import pyext, script
-from .harness.matrix import PYEXT, program
+from .harness.matrix import PYEXT
 from .harness.reports import python_frames
+from .harness.terminal import Terminal
 
 POOL = """
 import threading
@@ -103,21 +98,6 @@ def test_target_strings_cannot_steer_the_terminal(lab):
     assert r'"a\x1b[2J\x0ab\xff"' in view.outputs[1]
 
 
-def on_terminal(argv, env):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 500, 200, 0, 0))
-    with subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs, env=env):
-        os.close(theirs)
-        output = b""
-        try:
-            while chunk := os.read(ours, 4096):
-                output += chunk
-        except OSError:  # how a terminal reports its end
-            pass
-    os.close(ours)
-    return output.decode()
-
-
 @pytest.mark.parametrize("viewer", ["pyext", "gdb", "lldb"])
 @pytest.mark.parametrize(
     ("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
@@ -125,14 +105,30 @@ def on_terminal(argv, env):
 def test_colour_follows_the_terminal(lab, viewer, variables, coloured):
     argv = lab.write("debian", "native.stop_here(b'')")
     core = lab.kernel_core(argv)
-    command = [PYEXT, "core", core]
-    if viewer != "pyext":
-        first = "settings set auto-confirm true" if is_lldb(viewer) else "set pagination off"
-        lines = [first, load_line(viewer), "py-native-bt", "quit"]
-        words = [word for line in lines for word in ("-o" if is_lldb(viewer) else "-ex", line)]
-        no_init = "--no-lldbinit" if is_lldb(viewer) else "-nx"
-        early = [] if is_lldb(viewer) else ["-q", "-iex", first]
-        command = [program(viewer), no_init, *early, *words, *target_arguments(viewer, argv, core)]
-    output = on_terminal(command, {**lab.env, "TERM": "xterm", "NO_COLOR": "", **variables})
+    env = {**lab.env, "TERM": "xterm", "NO_COLOR": "", **variables}
+    if viewer == "pyext":
+        terminal = Terminal([PYEXT, "core", core], env)
+    else:
+        terminal = Terminal.of_debugger(viewer, argv, core, env)
+        terminal.type("py-native-bt\n")
+    with terminal:
+        output = terminal.expect(r"native.stop_here\(b''\)")
     assert ("Py  \x1b[1;33m<module>\x1b[0m" if coloured else "Py  <module> at") in output
     assert "\x1b" not in pyext("core", core).stdout
+
+
+def test_source_that_changed_is_noted(lab):
+    argv = lab.write("debian", "native.stop_here(b'')")
+    with lab.running(argv) as child:
+        later = os.stat(argv[1]).st_mtime + 60
+        os.utime(argv[1], (later, later))
+        assert f"{argv[1]} is newer than the process" in pyext("dump", child.pid).stdout
+
+
+def test_nested_imports_are_no_recursion(lab):
+    for level in range(15):
+        last = "from support import *\nnative.stop_here(b'')"
+        (lab.folder / f"m{level}.py").write_text(f"import m{level + 1}" if level < 14 else last)
+    text = lab.view("dump", lab.write("debian", "import m0"), ["py-native-bt"]).outputs[0]
+    assert re.findall(r"<module> at m(\d+).py", text) == [str(n) for n in range(14, -1, -1)]
+    assert "<module> at program.py:2" in text

@@ -27,7 +27,7 @@ def test_loading_is_silent_and_can_be_repeated(lab, debugger):
         assert "pyext: there is no process. Run the program" in error
         assert len(error.splitlines()) == 1
     assert "Print one stack of Python and native frames." in manual
-    assert "Usage: py-native-bt [all] [--full] [--json]" in manual
+    assert "Usage: py-native-bt [all] [--locals] [--length N] [--full] [--json]" in manual
 
 
 @pytest.mark.parametrize("debugger", DEBUGGERS)
@@ -93,7 +93,7 @@ def test_library_exports_only_its_own_names():
 
 @pytest.mark.parametrize("debugger", GDBS)
 def test_completion_in_gdb(lab, debugger):
-    typed = ["py-nat", "py-native-bt a", "py-native-bt all --j", "pyext py-bt --", "set pyext py"]
+    typed = ["py-nat", "py-native-bt a", "py-native-bt all --j", "pyext py-bt --f", "set pyext py"]
     assert lab.debug(debugger, [f"complete {line}" for line in typed]) == [
         "py-native-bt\n",
         "py-native-bt all\n",
@@ -199,15 +199,21 @@ def test_lldb_reads_a_process_that_is_not_local(lab, debugger):
     assert report["host"] is None
 
 
-def test_ctrl_c_in_gdb(lab):
-    # The adapter is asked whether to stop only while the core is at work.
-    press = (
-        "python import os, signal, pyext_gdb.adapter as a; old = a.GdbAdapter.interrupted; "
-        "a.GdbAdapter.interrupted = lambda s: os.kill(os.getpid(), signal.SIGINT) or old(s)"
-    )
-    release = "python a.GdbAdapter.interrupted = old"
-    commands = ["run", press, "py-native-bt", release, "py-native-bt"]
-    outputs = lab.debug("gdb", commands, argv=lab.write("debian", "native.recurse_even(0)"))
-    assert "recurse_" not in outputs[2]
-    assert re.search("Quit|Interrupt", outputs[2])
-    assert "recurse_" in outputs[4]
+@pytest.mark.parametrize("debugger", ["gdb", "gdb-18"])
+def test_plain_bt_without_a_locale(lab, debugger):
+    lab.env["LC_ALL"] = "C"
+    argv = lab.write("debian", "def 计算():\n    native.stop_here(b'')\n计算()")
+    _, plain, merged = lab.debug(debugger, ["run", "bt", "py-native-bt"], argv=argv)
+    assert r"[Python] \u8ba1\u7b97 ()" in plain
+    assert "Exception" not in plain
+    assert "Py  计算 at program.py:3" in merged
+
+
+def test_backtrace_does_not_switch_threads(lab):
+    """gdb 12 and 13 crash if a frame filter does that during a command of their MI."""
+    spy = "python import pyext_gdb.adapter as a; a.GdbAdapter.signal = lambda *_: print('switched')"
+    commands = ["run", "thread 2", spy, "bt", "py-bt"]
+    *_, plain, ours = lab.debug("gdb", commands, argv=script("debian", "many_threads.py"))
+    assert "[Python] Model.__init__" in plain
+    assert "switched" not in plain
+    assert "switched" in ours

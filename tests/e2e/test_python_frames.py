@@ -79,7 +79,7 @@ def test_embedded_with_shared_libpython(lab, python, viewer):
     library = "-lpython" + python_config(program(python), "LDVERSION")
     host = embed(lab, python, f"-L{folder}", library, f"-Wl,-rpath,{folder}")
     report = check_many_threads(lab.view(viewer, [host, PROGRAMS / "many_threads.py"]))
-    assert shown(report["threads"][0])[-3:] == ["<module>", "engine::Host::run_script", "main"]
+    assert shown(report["threads"][0])[-3:] == ["<module>", "PyEngine::PyHost::run_script", "main"]
 
 
 def static_libpython():
@@ -91,7 +91,7 @@ def test_embedded_with_static_libpython(lab):
     host = embed(lab, "debian", *static_libpython(), "-rdynamic")
     report = check_many_threads(lab.view("dump", [host, PROGRAMS / "many_threads.py"]))
     frames = shown(report["threads"][0])
-    assert in_order(["<module>", "engine::Host::run_script", "main"], frames)
+    assert in_order(["<module>", "PyEngine::PyHost::run_script", "main"], frames)
     assert "_PyEval_EvalFrameDefault" not in frames
 
 

@@ -4,21 +4,21 @@
 
 #include <cstdio>
 
-namespace engine {
+namespace PyEngine {
 
-struct Host {
+struct PyHost {
   [[gnu::noinline]] static int run_script(const char* path) {
     FILE* file = std::fopen(path, "r");
     return file && PyRun_SimpleFileExFlags(file, path, 1, nullptr) == 0 ? 0 : 1;
   }
 };
 
-}  // namespace engine
+}  // namespace PyEngine
 
 int main(int argc, char** argv) {
   if (argc < 2) return 2;
   Py_Initialize();
-  const int status = engine::Host::run_script(argv[1]);
+  const int status = PyEngine::PyHost::run_script(argv[1]);
   Py_Finalize();
   return status;
 }

@@ -215,6 +215,15 @@ void start_thread(Callback callback) {
   ++calls;
 }
 
+void stop_in_vfork() {
+  // NOLINTBEGIN(bugprone-unsafe-functions): the child has to wait, to keep its parent asleep.
+  if (::vfork() == 0) {
+    stop_here("");
+    ::_exit(0);
+  }
+  // NOLINTEND(bugprone-unsafe-functions)
+}
+
 // The kernel's vDSO writes the time, and faults.
 [[gnu::noinline]] void crash_in_vdso() {
   ::time(reinterpret_cast<time_t*>(nowhere + 2));

@@ -61,15 +61,16 @@ TEST(Notes, KeepsThoseBeforeACut) {
   EXPECT_EQ(text_of(notes[0].data), "id");
 }
 
-TEST(InitFile, KeepsOneLineWhereItStands) {
-  EXPECT_EQ(
-      with_load_line("a\nsource /old/pyext.gdb\nb\nsource /x/pyext.gdb\n", "source /new/pyext.gdb"),
-      "a\nsource /new/pyext.gdb\nb\n");
+TEST(InitFile, CorrectsALineWhereItStands) {
+  EXPECT_EQ(with_load_line("a\nsource /old/share/pyext/pyext.gdb\nb\n",
+                           "source /new/share/pyext/pyext.gdb"),
+            "a\nsource /new/share/pyext/pyext.gdb\nb\n");
 }
 
 TEST(InitFile, LeavesOtherLinesAlone) {
-  const std::string content = "# source /x/pyext.gdb\nsource /x/my-pyext.gdb\n";
-  EXPECT_EQ(without_load_line(with_load_line(content, "source /new/pyext.gdb")), content);
+  const std::string content = "# source /x/share/pyext/pyext.gdb\nsource /mine/pyext.gdb\n";
+  EXPECT_EQ(without_load_line(with_load_line(content, "source /new/share/pyext/pyext.gdb")),
+            content);
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ TEST(Demangle, DropsTheOptimisersSuffixes) {
 
 TEST(Demangle, KeepsTheScopesOfAHugeName) {
   const std::string huge = "_ZN3c104implL4wrapI" + std::string(3000, 'i') + "EEvv";
-  EXPECT_EQ(short_name(demangle(huge)), "c10::impl::wrap<…>");
+  EXPECT_EQ(short_name(demangle(huge)), "c10::impl::wrap…");
+  EXPECT_EQ(demangle(huge), huge);
 }
 
 TEST(ShortName, Cases) {

@@ -11,7 +11,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.dev.environments import base_python
+from tools.dev.environments import TORCHES, base_python
 from tools.dev.shell import BUILD, CACHE, JOBS, ROOT, FailedError
 from tools.layouts.cpython import describe, include_flags
 
@@ -44,6 +44,9 @@ def _python_flags() -> list[str]:
 
 
 def _flags(path: Path) -> list[str]:
+    if path.name.startswith("torch_"):
+        torch = next(TORCHES[0].prefix.glob("**/include/c10")).parent
+        return ["-std=c++20", "-w", "-fno-access-control", f"-isystem{torch}"]
     standard = "-std=c11" if path.suffix == ".c" else "-std=c++20"
     return _built_with().get(path) or [standard, *_python_flags()]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import sys
 
-from tools.layouts import cpython
+from tools.layouts import cpython, torch
 
 from . import system
 from .build import build
 from .demo import demo
-from .environments import DEBUGGERS, PEERS, PYTHONS, TOOLS, TORCHES, Environment
+from .environments import DEBUGGERS, PEERS, PYTHONS, TOOLS, TORCHES, TVM, Environment
 from .lint import format_sources, lint
 from .shell import BUILD, JOBS, FailedError, announce, run
 
@@ -28,7 +28,7 @@ def build_for_tests(*, wide: bool) -> None:
 
 def test(pytest_arguments: list[str], *, wide: bool) -> None:
     build_for_tests(wide=wide)
-    install_all(PYTHONS + TORCHES, wide=wide)
+    install_all([*PYTHONS, *TORCHES, TVM], wide=wide)
     if not pytest_arguments:
         lint()
         announce("Unit tests")
@@ -61,6 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands.add_parser("bench", help="time pyext beside py-spy and pystack", add_help=False)
     layouts = commands.add_parser("layouts", help="write the layout tables of these interpreters")
     layouts.add_argument("pythons", nargs="+", metavar="PYTHON")
+    layouts.add_argument("--torch", action="store_true", help="of the torch that each has")
     return parser
 
 
@@ -74,9 +75,10 @@ def main() -> None:
     elif others:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     elif options.command == "layouts":
-        cpython.main(options.pythons)
+        (torch if options.torch else cpython).main(options.pythons)
     elif options.command == "lint":
         build_for_tests(wide=False)
+        TORCHES[0].install()
         lint()
     elif options.command == "format":
         system.prepare(for_tests=True)

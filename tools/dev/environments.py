@@ -74,9 +74,11 @@ def _python(version: str, *, wide: bool = False) -> Environment:
     return Environment(version, "python3", (f"python={number}{build}",), wide=wide)
 
 
-def _torch(version: str, python: str) -> Environment:
-    conda = (f"pytorch-cpu={version}", f"python={python}", "numpy")
-    return Environment(f"torch-{version}", "python3", conda, (f"torch=={version}.*", "numpy"))
+def _torch(version: str, python: str, numpy: str) -> Environment:
+    conda = (f"pytorch-cpu={version}", f"python={python}", f"numpy={numpy}")
+    return Environment(
+        f"torch-{version}", "python3", conda, (f"torch=={version}.*", f"numpy=={numpy}.*")
+    )
 
 
 NEWEST = "3.7 3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15"
@@ -85,10 +87,12 @@ OLDEST = "3.7.3 3.8.0 3.9.0 3.10.0 3.11.0 3.12.0 3.13.0 3.14.0 3.15.0"
 PYTHONS = [_python(v) for v in NEWEST.split()] + [_python(v, wide=True) for v in OLDEST.split()]
 
 TORCHES = [
-    _torch("2.14", "3.13"),
-    _torch("2.5", "3.11"),
+    _torch("2.14", "3.13", "2"),
+    _torch("2.5", "3.11", "1"),
     Environment("torch-pypi", "python3", pip=("torch", "numpy"), wide=True),
 ]
+
+TVM = Environment("tvm", "python3", pip=("apache-tvm-ffi", "numpy", "ml_dtypes"))
 
 DEBUGGERS = [
     Environment("gdb-12", "gdb", ("gdb=12",)),

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <structmember.h>
 
 #define SINCE(minor) (PY_MINOR_VERSION >= (minor))
 
@@ -19,6 +20,7 @@
 #include <internal/pycore_runtime.h>
 #endif
 #if SINCE(11)
+#include <internal/pycore_code.h>
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_object.h>
@@ -131,6 +133,8 @@ static void threads(void) {
 static void frames(void) {
   FIELD13(frame.previous, _PyInterpreterFrame, previous, interpreter_frame.previous);
   FIELD(frame.globals, _PyInterpreterFrame, f_globals);
+  FIELD(frame.builtins, _PyInterpreterFrame, f_builtins);
+  FIELD(frame.locals, _PyInterpreterFrame, f_locals);
   FIELD13(frame.variables, _PyInterpreterFrame, localsplus, interpreter_frame.localsplus);
   FIELD13(frame.owner, _PyInterpreterFrame, owner, interpreter_frame.owner);
   VALUE(frame.owned_by_generator, FRAME_OWNED_BY_GENERATOR);
@@ -155,6 +159,9 @@ static void frames(void) {
 #endif
   FIELD13(code.qualified_name, PyCodeObject, co_qualname, code_object.qualname);
   FIELD13(code.bytecode, PyCodeObject, co_code_adaptive, code_object.co_code_adaptive);
+  FIELD13(code.names, PyCodeObject, co_localsplusnames, code_object.localsplusnames);
+  FIELD13(code.kinds, PyCodeObject, co_localspluskinds, code_object.localspluskinds);
+  VALUE(code.kinds_in_cells, CO_FAST_CELL | CO_FAST_FREE);
   FIELD(code.first_traceable, PyCodeObject, _co_firsttraceable);
 }
 #else
@@ -162,6 +169,11 @@ static void frames(void) {
   FIELD(frame.previous, PyFrameObject, f_back);
   FIELD(frame.code, PyFrameObject, f_code);
   FIELD(frame.globals, PyFrameObject, f_globals);
+  FIELD(frame.builtins, PyFrameObject, f_builtins);
+  FIELD(frame.locals, PyFrameObject, f_locals);
+  FIELD(code.names, PyCodeObject, co_varnames);
+  FIELD(code.cell_names, PyCodeObject, co_cellvars);
+  FIELD(code.free_names, PyCodeObject, co_freevars);
   FIELD(frame.variables, PyFrameObject, f_localsplus);
   FIELD(frame.generator, PyFrameObject, f_gen);
   FIELD(frame.last_index, PyFrameObject, f_lasti);
@@ -179,19 +191,43 @@ static void code(void) {
 #else
   FIELD(code.line_table, PyCodeObject, co_lnotab);
 #endif
+  FIELD(code.flags, PyCodeObject, co_flags);
+  VALUE(code.optimized, CO_OPTIMIZED);
   FIELD(function.code, PyFunctionObject, func_code);
   FIELD(function.qualified_name, PyFunctionObject, func_qualname);
   FIELD(method.function, PyMethodObject, im_func);
+  FIELD(method.self, PyMethodObject, im_self);
+  FIELD(builtin.definition, PyCFunctionObject, m_ml);
+  FIELD(builtin.self, PyCFunctionObject, m_self);
 }
 
 static void types(void) {
   FIELD13(object.type, PyObject, ob_type, pyobject.ob_type);
+  VALUE(object.header_size, sizeof(PyObject));
+#if FREE_THREADED
+  FIELD(object.own_references, PyObject, ob_ref_local);
+  FIELD(object.shared_references, PyObject, ob_ref_shared);
+#else
+  FIELD(object.references, PyObject, ob_refcnt);
+#endif
   FIELD(object.size, PyVarObject, ob_size);
   FIELD13(type.name, PyTypeObject, tp_name, type_object.tp_name);
   FIELD13(type.flags, PyTypeObject, tp_flags, type_object.tp_flags);
   FIELD(type.basic_size, PyTypeObject, tp_basicsize);
+  FIELD(type.item_size, PyTypeObject, tp_itemsize);
   FIELD(type.dict_offset, PyTypeObject, tp_dictoffset);
   FIELD(type.dict, PyTypeObject, tp_dict);
+  FIELD(type.base, PyTypeObject, tp_base);
+  FIELD(type.members, PyTypeObject, tp_members);
+  FIELD(type.qualified_name, PyHeapTypeObject, ht_qualname);
+  VALUE(member.size, sizeof(PyMemberDef));
+  FIELD(member.name, PyMemberDef, name);
+  FIELD(member.type, PyMemberDef, type);
+  FIELD(member.offset, PyMemberDef, offset);
+  VALUE(member.object, T_OBJECT);
+  VALUE(member.slot, T_OBJECT_EX);
+  VALUE(type_flag.heap, Py_TPFLAGS_HEAPTYPE);
+  VALUE(type_flag.is_list, Py_TPFLAGS_LIST_SUBCLASS);
   FIELD(type.mro, PyTypeObject, tp_mro);
   FIELD(type.shared_keys, PyHeapTypeObject, ht_cached_keys);
   VALUE(type_flag.is_int, Py_TPFLAGS_LONG_SUBCLASS);
@@ -236,6 +272,21 @@ static void scalars(void) {
   FIELD(integer.digits, PyLongObject, ob_digit);
 #endif
   VALUE(integer.digit_bits, PyLong_SHIFT);
+  FIELD(number.real, PyFloatObject, ob_fval);
+  FIELD(number.complex, PyComplexObject, cval);
+  FIELD(bytes.mutable_data, PyByteArrayObject, ob_start);
+  FIELD(holder.cell, PyCellObject, ob_ref);
+  FIELD(holder.slice, PySliceObject, start);
+  FIELD(holder.exception_arguments, PyBaseExceptionObject, args);
+  FIELD(memoryview.flags, PyMemoryViewObject, flags);
+  VALUE(memoryview.released, _Py_MEMORYVIEW_RELEASED);
+  FIELD(memoryview.data, PyMemoryViewObject, view.buf);
+  FIELD(memoryview.item_size, PyMemoryViewObject, view.itemsize);
+  FIELD(memoryview.rank, PyMemoryViewObject, view.ndim);
+  FIELD(memoryview.format, PyMemoryViewObject, view.format);
+  FIELD(memoryview.shape, PyMemoryViewObject, view.shape);
+  FIELD(memoryview.strides, PyMemoryViewObject, view.strides);
+  FIELD(memoryview.suboffsets, PyMemoryViewObject, view.suboffsets);
   FIELD13(bytes.data, PyBytesObject, ob_sval, bytes_object.ob_sval);
 }
 
@@ -253,6 +304,10 @@ struct _dictkeysobject {
 
 static void containers(void) {
   FIELD13(tuple.items, PyTupleObject, ob_item, tuple_object.ob_item);
+  FIELD(list.items, PyListObject, ob_item);
+  FIELD(set.mask, PySetObject, mask);
+  FIELD(set.table, PySetObject, table);
+  VALUE(dict.size, sizeof(PyDictObject));
   FIELD13(dict.keys, PyDictObject, ma_keys, dict_object.ma_keys);
   FIELD13(dict.values, PyDictObject, ma_values, dict_object.ma_values);
   FIELD(keys.entry_count, PyDictKeysObject, dk_nentries);
@@ -268,6 +323,7 @@ static void containers(void) {
 #endif
 #if SINCE(13)
   FIELD(values.capacity, PyDictValues, capacity);
+  FIELD(values.count, PyDictValues, size);
   FIELD(values.valid, PyDictValues, valid);
 #endif
 }

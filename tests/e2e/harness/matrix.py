@@ -14,7 +14,13 @@ SHARE = BUILD / "share/pyext"
 PROGRAMS = ROOT / "tests/programs"
 
 INSTALLED = {
-    e.name: e for e in environments.PYTHONS + environments.TORCHES + environments.DEBUGGERS
+    e.name: e
+    for e in [
+        *environments.PYTHONS,
+        *environments.TORCHES,
+        *environments.DEBUGGERS,
+        environments.TVM,
+    ]
 }
 SYSTEM = {
     "debian": "/usr/bin/python3",

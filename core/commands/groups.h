@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "commands/command.h"
+
+// The parts of the command table.
+namespace pyext {
+
+// py-native-bt and py-bt.
+std::vector<Command> stack_commands();
+// py-up, py-down, py-frame and py-list.
+std::vector<Command> frame_commands();
+// py-locals and py-print.
+std::vector<Command> variable_commands();
+// print-tensor, and the commands of PyTorch's own gdb script.
+std::vector<Command> tensor_commands();
+
+inline constexpr Option kLengthOption{"length", 'n', "N", "Cut each value after N characters."};
+
+// The value of that option, or `usual`. Throws an Error if it is no length.
+size_t length_option(const Arguments& arguments, size_t usual);
+
+}  // namespace pyext

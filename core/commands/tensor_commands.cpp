@@ -1,0 +1,139 @@
+#include <map>
+
+#include "base/environment.h"
+#include "base/text.h"
+#include "commands/expression.h"
+#include "commands/groups.h"
+#include "commands/progress.h"
+#include "tensor/export.h"
+#include "tensor/format.h"
+#include "tensor/statistics.h"
+#include "values/native_values.h"
+#include "values/reach.h"
+
+namespace pyext {
+namespace {
+
+void print_line(const Context& context, std::string_view line) {
+  context.print(Style::plain(line) + "\n");
+}
+
+tensor::Statistics measure(Context& context, const tensor::View& view) {
+  ProgressLine progress(context.output());
+  return tensor::measure(context.stop().values().memory(), view, progress.callback());
+}
+
+void find_nan(Context& context) {
+  const SelectedFrame selected(context, true);
+  std::vector<const cpython::Frame*> frames;
+  std::vector<std::string> places;
+  size_t number = 0;
+  for (const Frame& frame : selected.frames()) {
+    if (frame.python) {
+      frames.push_back(frame.python.get());
+      places.push_back(fmt::format("#{} {}", number, frame.site->function));
+    }
+    if (!frame.folded) ++number;
+  }
+  if (frames.empty()) selected.position();
+  const Reach reach = reach_tensors(context.stop().values(), frames);
+
+  size_t checked = 0;
+  size_t bad = 0;
+  std::map<std::string, size_t> skipped;
+  for (const auto& [frame, path, view] : reach.tensors) {
+    if (!view.has_values()) {
+      ++skipped[view.why_no_values];
+      continue;
+    }
+    try {
+      const std::string found =
+          view.dtype.can_be_nan() ? tensor::outliers_text(measure(context, view), view) : "";
+      ++checked;
+      if (found.empty()) continue;
+      ++bad;
+      print_line(context,
+                 fmt::format("{}: {} {}: {}", places[frame], path, tensor::heading(view), found));
+    } catch (const ReadError&) {
+      ++skipped["its memory cannot be read"];
+    }
+  }
+  print_line(context,
+             fmt::format("NaN or Inf in {} of {}.", with_commas(bad), count_of(checked, "tensor")));
+  for (const auto& [why, count] : skipped) {
+    print_line(context, fmt::format("{} not checked, as {}.", with_commas(count), why));
+  }
+  if (!reach.complete)
+    print_line(context, "Some objects were damaged, or too many or too deep to search.");
+}
+
+void print_tensor(Context& context, const Arguments& arguments) {
+  const std::string expression = arguments.expression();
+  if (arguments.has("find-nan")) {
+    if (!expression.empty() || arguments.options.size() > 1) {
+      throw Error(
+          "--find-nan checks the whole stack, and stands alone. For one tensor, use --stats.");
+    }
+    find_nan(context);
+    return;
+  }
+  if (expression.empty())
+    throw Error("give a tensor, as in `print-tensor x[0, :4]`, or --find-nan.");
+  const tensor::View view = evaluate_tensor(context, expression);
+  Memory& memory = context.stop().values().memory();
+  if (!view.has_values() && arguments.options.empty()) {
+    print_line(context, tensor::summary(memory, view));
+    return;
+  }
+  print_line(context, tensor::heading(view));
+  if (arguments.options.empty()) context.print(tensor::elements_text(memory, view));
+  if (arguments.has("stats")) context.print(tensor::statistics_text(measure(context, view), view));
+  for (const auto& [option, save] :
+       {std::pair("save", &tensor::save_npy), std::pair("image", &tensor::save_png)}) {
+    const auto path = arguments.options.find(option);
+    if (path == arguments.options.end()) continue;
+    const std::string saved =
+        save(memory, view, expand_home(path->second), ProgressLine(context.output()).callback());
+    print_line(context, saved);
+  }
+}
+
+void print_native(Context& context, const Arguments& arguments) {
+  Values& values = context.stop().values();
+  const auto description = describe(values, evaluate_native(context, arguments.expression()));
+  print_line(context, description ? description->summary : "<no Python in this process>");
+}
+
+}  // namespace
+
+std::vector<Command> tensor_commands() {
+  return {
+      {.name = "print-tensor",
+       .operands = "EXPR",
+       .summary = "Print a torch tensor, a NumPy array, a DLPack or TVM tensor, or a memoryview.",
+       .details =
+           "EXPR is a Python name with attributes and subscripts, a C++ expression or an address.\n"
+           "It may end in a slice: print-tensor self.weight.grad[0, :4, ::2]",
+       .options = {{"stats", 's', "",
+                    "Print its range, mean, deviation, NaNs, Infs and a histogram."},
+                   {"save", 'o', "F.npy", "Save it for numpy.load."},
+                   {"image", 'i', "F.png", "Save it as a heat map or an RGB picture."},
+                   {"find-nan", 'f', "",
+                    "Instead, check every tensor that the stack's variables reach."}},
+       .run = print_tensor},
+      {.name = "torch-tensor-repr",
+       .operands = "EXPR",
+       .summary = "Print an at::Tensor, as print-tensor does.",
+       .run = print_tensor},
+      {.name = "torch-int-array-ref-repr",
+       .operands = "EXPR",
+       .summary = "Print a c10::IntArrayRef.",
+       .run = print_native},
+      {.name = "torch-dispatch-keyset-repr",
+       .operands = "EXPR",
+       .summary = "Print a c10::DispatchKeySet.",
+       .run = print_native},
+  };
+}
+
+}  // namespace pyext

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cpython/frames.h"
+#include "cpython/types.h"
+
+// The variables of a frame. All throw ReadError if the frame itself cannot be read.
+namespace pyext::cpython {
+
+struct Variable {
+  std::string name;
+  Object value;
+  std::string_view scope = "local";  // or "global", or "builtin"
+};
+
+// Those that have a value, arguments first, with cells opened. Of a module or a class body, only
+// the data: no modules, classes, functions or names like __file__.
+std::vector<Variable> read_locals(Types& types, const Frame& frame);
+
+// As Python looks a name up.
+std::optional<Variable> find_variable(Types& types, const Frame& frame, std::string_view name);
+
+// The first argument, if it is called self; else null.
+Object find_self(Types& types, const Frame& frame);
+
+}  // namespace pyext::cpython

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "target/address.h"
+
+namespace pyext::torch {
+
+struct TensorImpl;
+struct StorageImpl;
+struct AutogradMeta;
+
+inline constexpr int kLayoutFormat = 1;
+
+// A std::optional<c10::Device>.
+struct OptionalDevice {
+  uint8_t type = 0;
+  int8_t index = 0;
+  uint8_t present = 0;
+};
+
+// Where one build of PyTorch keeps what pyext reads. tools/layouts/torch_probe.cpp prints it.
+struct Layout {
+  using Names = std::map<uint64_t, std::string>;
+
+  bool cxx11_abi = true;
+
+  struct {
+    Field<TensorImpl, Remote<StorageImpl>> storage;
+    Field<TensorImpl, Remote<AutogradMeta>> autograd;
+    Field<TensorImpl, uint64_t> rank;
+    Field<TensorImpl, Address> sizes;  // and then strides; above inline_rank, a pointer to both
+    Field<TensorImpl, int64_t> storage_offset;
+    Field<TensorImpl, uint64_t> count;
+    Field<TensorImpl, uint16_t> dtype;
+    Field<TensorImpl, OptionalDevice> device;
+    Field<TensorImpl, uint64_t> keys;
+    uint64_t inline_rank = 0;
+    BitField<TensorImpl> policy;
+    BitField<TensorImpl> symbolic;
+  } tensor;
+
+  struct {
+    Field<StorageImpl, Address> data;
+    Field<StorageImpl, int64_t> size;
+  } storage;
+
+  struct {
+    Field<AutogradMeta, Address> grad;
+    Field<AutogradMeta, Address> grad_fn;
+    Field<AutogradMeta, uint8_t> requires_grad;
+  } autograd;
+
+  // Offsets within c10's value types.
+  uint64_t scalar_tag = 0;
+  uint64_t scalar_value = 0;
+  uint64_t ivalue_tag = 0;
+  uint64_t ivalue_payload = 0;
+  uint64_t ivalue_size = 0;
+  uint64_t string_text = 0;
+  uint64_t list_items = 0;
+  uint64_t tuple_inline_count = 0;
+  uint64_t tuple_items = 0;
+  uint64_t complex_value = 0;
+
+  Names dtypes;   // as Python spells them
+  Names devices;  // likewise
+  Names scalar_tags;
+  Names ivalue_tags;
+  std::vector<std::pair<std::string, uint64_t>> dispatch_keys;  // lowest priority first
+
+  bool has_key(uint64_t keys, std::string_view name) const;
+};
+
+// Throws an Error that names `path` if `json` is no layout that this pyext can read.
+Layout parse_layout(std::string_view json, const std::string& path);
+
+// The file that holds what the probe printed.
+std::string layout_document(std::string_view probe_output, const std::string& version,
+                            bool cxx11_abi);
+
+// "torch-2.14-cxx11.json".
+std::string layout_file_name(std::string_view version, bool cxx11_abi);
+
+// The layout that the user made for exactly this version, or else the one that pyext ships for its
+// release. Throws an Error that says how to make one.
+Layout load_layout(const std::string& version, bool cxx11_abi);
+
+}  // namespace pyext::torch

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+
+#include "cpython/types.h"
+#include "symbols/process.h"
+#include "symbols/rtti.h"
+#include "tensor/view.h"
+#include "torch/layout.h"
+
+namespace pyext::torch {
+
+// Reads torch's tensors. Its layout is looked for when it is first needed.
+class Tensors {
+ public:
+  // `types` is null in a program without Python.
+  Tensors(Process& process, cpython::Types* types)
+      : process_(process), types_(types), rtti_(process.memory()) {}
+
+  Memory& memory() { return process_.memory(); }
+  // Throws an Error that says why there is none.
+  const Layout& layout();
+
+  bool is_tensor(Address impl) { return rtti_.type_of(impl).is_a("c10::TensorImpl"); }
+
+  // From the address of a TensorImpl. Without a layout, the view says so in place of its values.
+  // Throws ReadError if that is not what is there.
+  tensor::View read(Address impl);
+
+  static bool is_tensor(const cpython::Type& type) {
+    return type.derives_from("torch._C.TensorBase") || type.derives_from("torch._C._TensorBase");
+  }
+  // From a torch.Tensor.
+  tensor::View read(cpython::Object object, const cpython::Type& type);
+
+  // "cuda:0".
+  std::string device_name(uint8_t type, int8_t index);
+
+ private:
+  void read_shape(Remote<TensorImpl> impl, tensor::View& view);
+  std::string why_no_values(Remote<TensorImpl> impl, const tensor::View& view);
+  void read_storage(Remote<TensorImpl> impl, tensor::View& view);
+  void read_autograd(Remote<TensorImpl> impl, tensor::View& view);
+  std::string node_name(Address node);
+
+  Process& process_;
+  cpython::Types* types_;
+  Rtti rtti_;
+  std::optional<Layout> layout_;
+  std::string why_no_layout_;
+};
+
+}  // namespace pyext::torch

@@ -1,0 +1,97 @@
+#include "values/values.h"
+
+#include "tensor/format.h"
+#include "tensor/python_arrays.h"
+#include "torch/arguments.h"
+#include "torch/identify.h"
+
+namespace pyext {
+namespace {
+
+// Of a deeper stack, the frames in the middle get no variables.
+constexpr size_t kFramesWithLocalsAtEachEnd = 500;
+
+std::optional<cpython::Types> types_of(const cpython::Python* python) {
+  if (!python) return std::nullopt;
+  return cpython::Types(*python);
+}
+
+[[noreturn]] void refuse_without_python() {
+  throw Error("there is no Python that pyext can read in this process. See py-native-bt.");
+}
+
+}  // namespace
+
+Values::Values(Process& process, const cpython::Python* python)
+    : process_(process), types_(types_of(python)), tensors_(process, types_ ? &*types_ : nullptr) {
+  if (types_) modules_.emplace(*types_);
+  presenters_.text = [this](cpython::Object object, const cpython::Type& type) {
+    const auto view = view_of(object);
+    return view ? tensor::summary(memory(), *view)
+                : tensor::numpy_scalar_text(types().python(), object, type);
+  };
+  presenters_.attributes = [this](cpython::Object object, size_t limit) {
+    return attributes(object, limit);
+  };
+}
+
+cpython::Types& Values::types() {
+  if (!types_) refuse_without_python();
+  return *types_;
+}
+
+torch::Modules& Values::modules() {
+  if (!modules_) refuse_without_python();
+  return *modules_;
+}
+
+std::string Values::repr(cpython::Object object, size_t length) {
+  return cpython::repr(types(), presenters_, object, length);
+}
+
+std::optional<tensor::View> Values::view_of(cpython::Object object) {
+  const cpython::Type& type = types().of(object);
+  if (torch::Tensors::is_tensor(type)) return tensors_.read(object, type);
+  return tensor::from_python(types().python(), object, type);
+}
+
+std::vector<cpython::Types::Attribute> Values::attributes(cpython::Object object, size_t limit) {
+  return modules().is_module(object) ? modules().attributes(object, limit)
+                                     : types().attributes(object, limit);
+}
+
+std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t length) {
+  std::vector<ShownVariable> shown;
+  try {
+    for (cpython::Variable& variable : cpython::read_locals(types(), frame)) {
+      shown.push_back({std::move(variable.name), repr(variable.value, length)});
+    }
+  } catch (const ReadError& error) {
+    shown.push_back({"variables", error.what()});
+  }
+  return shown;
+}
+
+void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
+  const bool has_torch = torch::find_c10(process_) != nullptr;
+  conventions.annotate_python = [this, has_torch,
+                                 length](const std::vector<cpython::Frame>& frames) {
+    std::vector<FrameNotes> notes(frames.size());
+    const std::vector<std::string> paths =
+        has_torch ? modules().paths(frames) : std::vector<std::string>();
+    for (size_t i = 0; i < frames.size(); ++i) {
+      if (has_torch) notes[i].label = paths[i];
+      if (length && std::min(i, frames.size() - 1 - i) < kFramesWithLocalsAtEachEnd) {
+        notes[i].locals = std::make_shared<std::vector<ShownVariable>>(locals(frames[i], *length));
+      }
+    }
+    return notes;
+  };
+  if (!has_torch) return;
+  conventions.arguments = [this](std::string_view signature, Address entry,
+                                 const Registers& registers) {
+    return torch::tensor_arguments(tensors_, signature, entry, registers);
+  };
+}
+
+}  // namespace pyext

@@ -1,0 +1,102 @@
+"""gdb's values as the core takes them, and the pretty-printers."""
+
+from __future__ import annotations
+
+import struct
+from typing import TYPE_CHECKING
+
+import gdb
+
+from pyext_binding import printer_for
+
+if TYPE_CHECKING:
+    from pyext_binding import Core
+
+
+def in_host_charset(text: str) -> str:
+    """gdb raises an exception for what its host charset lacks, which is ASCII with no locale."""
+    try:
+        return text.encode(gdb.host_charset(), "backslashreplace").decode(gdb.host_charset())
+    except LookupError:
+        return text.encode("ascii", "backslashreplace").decode()
+
+
+def _name(kind: gdb.Type) -> str:
+    # An unnamed struct, such as DLTensor, has only the name of its typedef.
+    name = kind.strip_typedefs().unqualified().name
+    while not name and kind.code == gdb.TYPE_CODE_TYPEDEF:
+        if kind.target().code != gdb.TYPE_CODE_TYPEDEF:
+            return kind.name or ""
+        kind = kind.target()
+    return name or ""
+
+
+def _content(value: gdb.Value) -> bytes:
+    """Before version 15, gdb gives the bytes of a value in registers only field by field."""
+    kind = value.type.strip_typedefs()
+    if value.address is not None:
+        return bytes(gdb.selected_inferior().read_memory(int(value.address), kind.sizeof))
+    if kind.code == gdb.TYPE_CODE_FLT:
+        return struct.pack("d" if kind.sizeof == 8 else "f", float(value))
+    if kind.code not in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
+        return (int(value) % (1 << 8 * kind.sizeof)).to_bytes(kind.sizeof, "little")
+    content = bytearray(kind.sizeof)
+    for field in kind.fields():
+        offset = getattr(field, "bitpos", None)  # a static member has none
+        empty = field.type and field.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+        if offset is not None and not (
+            empty and field.type and not field.type.strip_typedefs().fields()
+        ):
+            part = _content(value[field])
+            content[offset // 8 : offset // 8 + len(part)] = part
+    return bytes(content)
+
+
+def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
+    """The printer for a value's type and the value's bytes, if the core prints that type."""
+    kind = value.type.strip_typedefs()
+    if kind.code == gdb.TYPE_CODE_PTR:
+        printer = printer_for(_name(kind.target()) + " *")
+        return None if printer is None else (printer, _content(value))
+    reference = kind.code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
+    name = _name(kind.target() if reference else value.type)
+    printer, by_address = printer_for(name), printer_for(name + " *")
+    if printer is None and by_address is None:
+        return None
+    value = value.referenced_value() if reference else value
+    if printer is not None:
+        return printer, _content(value)
+    if by_address is None or value.address is None:
+        return None
+    return by_address, _content(value.address)
+
+
+class Printer:
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def to_string(self) -> str:
+        return in_host_charset(self._text)
+
+
+class Printers:
+    """`disable pretty-printer global pyext` turns them off."""
+
+    name = "pyext"
+
+    def __init__(self, core: Core) -> None:
+        self.enabled = True
+        self._core = core
+
+    def __call__(self, value: gdb.Value) -> Printer | None:
+        try:
+            native = native_value(value)
+        except gdb.error:  # optimised out, or not in memory that can be read
+            return None
+        is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
+        if native is None or (is_pointer and not int(value)):
+            return None
+        description = self._core.session.describe(*native)
+        if description is None:
+            return None
+        return Printer(f"{int(value):#x} {description[0]}" if is_pointer else description[0])

@@ -1,0 +1,78 @@
+"""Summaries and children for the types that the core prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import lldb
+
+from pyext_binding import printer_patterns
+
+from .plugin import Plugin
+from .values import native_value
+
+if TYPE_CHECKING:
+    from pyext_binding import Description
+
+CATEGORY = "pyext"
+
+
+def _describe(value: lldb.SBValue) -> Description | None:
+    native = native_value(value)
+    if native is None or (value.GetType().IsPointerType() and not any(native[1])):
+        return None
+    plugin = Plugin.of(value.GetTarget().GetDebugger())
+    thread = value.GetThread() or value.GetProcess().GetSelectedThread()
+    plugin.adapter.context = lldb.SBExecutionContext(thread)
+    return plugin.core.session.describe(*native)
+
+
+def summary(value: lldb.SBValue, _variables: object) -> str:
+    description = _describe(value)
+    return description[0] if description else ""
+
+
+class Children:
+    """A tensor's shape, dtype and so on, or the tensors of a list, each as a string."""
+
+    def __init__(self, value: lldb.SBValue, _variables: object) -> None:
+        self._value = value
+        self._children: list[tuple[str, str]] = []
+
+    def update(self) -> bool:
+        description = _describe(self._value)
+        self._children = description[1] if description else []
+        return False
+
+    def num_children(self) -> int:
+        return len(self._children)
+
+    def get_child_index(self, name: str) -> int:
+        return next((i for i, child in enumerate(self._children) if child[0] == name), -1)
+
+    def get_child_at_index(self, index: int) -> lldb.SBValue | None:
+        if index >= len(self._children):
+            return None
+        name, text = self._children[index]
+        target = self._value.GetTarget()
+        content = text.encode() + b"\0"
+        data = lldb.SBData()
+        data.SetData(lldb.SBError(), content, target.GetByteOrder(), target.GetAddressByteSize())
+        kind = target.GetBasicType(lldb.eBasicTypeChar).GetArrayType(len(content))
+        return self._value.CreateValueFromData(name, data, kind)
+
+
+def register(debugger: lldb.SBDebugger) -> None:
+    category = debugger.GetCategory(CATEGORY) or debugger.CreateCategory(CATEGORY)
+    for pattern in printer_patterns():
+        names = lldb.SBTypeNameSpecifier(f"^(const )?({pattern})$", True)
+        options = lldb.eTypeOptionCascade | lldb.eTypeOptionSkipPointers
+        one_line = options | lldb.eTypeOptionHideChildren
+        if "ScalarType" in pattern:
+            one_line |= lldb.eTypeOptionHideValue
+        summarise = lldb.SBTypeSummary.CreateWithFunctionName(f"{__name__}.summary", one_line)
+        category.AddTypeSummary(names, summarise)
+        if "Tensor" in pattern:
+            children = lldb.SBTypeSynthetic.CreateWithClassName(f"{__name__}.Children", options)
+            category.AddTypeSynthetic(names, children)
+    category.SetEnabled(True)
