@@ -139,7 +139,8 @@ void Tensors::read_autograd(Remote<TensorImpl> impl, tensor::View& view) {
   const Address node = memory().read(meta, l.autograd.grad_fn);
   view.requires_grad = node || memory().read(meta, l.autograd.requires_grad);
   if (node) view.grad_fn = node_name(node);
-  view.grad = memory().read(meta, l.autograd.grad);
+  const Address grad = memory().read(meta, l.autograd.grad);
+  if (!rtti_.type_of(grad).is_a("c10::UndefinedTensorImpl")) view.grad = grad;
 }
 
 std::string Tensors::node_name(Address node) {

@@ -125,6 +125,8 @@ def test_find_nan(model):
     ]
     assert found[3].startswith("NaN or Inf in 3 of ")
     assert "2 not checked, as it is sparse." in lines
+    assert not [line for line in lines if "undefined" in line]
+    assert "it has no gradient" in model.ask("py-print model.heads.a.bias.grad", 1)
 
 
 def pixels_of(path):

@@ -10,11 +10,12 @@ import numpy as np
 
 warnings.simplefilter("ignore")
 folder = Path(sys.argv[1])
+facts = json.loads((folder / "truth.json").read_text())
 
 
-def check_saved(saved, expected, widened):
+def check_saved(saved, expected, computed):
     assert (saved.dtype, saved.shape) == (expected.dtype, expected.shape)
-    if widened:  # which keeps a NaN, but not its bits
+    if computed:  # Widening and negating keep a NaN, but not its bits.
         assert np.array_equal(saved, expected, equal_nan=True)
     else:
         assert saved.tobytes() == expected.tobytes()
@@ -31,7 +32,9 @@ def check_summary(summary, expected):
         numbers = np.array([complex(number) for number in shown])
         for part in (np.real, np.imag):
             tolerance = 1e-4 if expected.dtype.itemsize <= 8 else 0
-            np.testing.assert_allclose(part(numbers), part(first), rtol=tolerance, atol=1e-45)
+            np.testing.assert_allclose(
+                part(numbers), part(first.astype(complex)), rtol=tolerance, atol=1e-45
+            )
 
 
 def check_statistics(text, expected):
@@ -69,6 +72,8 @@ def check_statistics(text, expected):
 for key, output in json.loads((folder / "outputs.json").read_text()).items():
     print(key, output)
     expected = np.load(folder / f"{key}.expected.npy")
-    check_saved(np.load(folder / f"{key}.npy"), expected, "widened" in output)
+    check_saved(
+        np.load(folder / f"{key}.npy"), expected, "widened" in output or facts[key]["negated"]
+    )
     check_summary(output.splitlines()[0], expected)
     check_statistics(output, expected)

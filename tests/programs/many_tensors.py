@@ -71,4 +71,5 @@ for index, (make, name) in enumerate(kinds * 5):
     held[key] = memoryview(view) if make is numpy_view and index % 4 == 0 else view
     np.save(f"{folder}/{key}.expected.npy", expected)
     facts[key] = {"kind": type(held[key]).__name__, "dtype": name, "shape": list(view.shape)}
+    facts[key]["negated"] = make is torch_view and (view.is_neg() or view.is_conj())
 native.stop_here(json.dumps(facts).encode())
