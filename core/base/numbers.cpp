@@ -27,7 +27,7 @@ std::string float_repr(const std::string& digits) {
 }
 
 std::string complex_repr(double real, double imaginary) {
-  const std::string tail = shortest(imaginary) + "j";
+  std::string tail = shortest(imaginary) + "j";
   if (real == 0 && !std::signbit(real)) return tail;
   return fmt::format("({}{}{})", shortest(real), tail.starts_with('-') ? "" : "+", tail);
 }

@@ -51,7 +51,8 @@ Arguments parse_arguments(const Command& command, std::string_view line) {
   std::vector<std::string> words = words_of(line);
   CLI::App parser;
   parser.set_help_flag();
-  parser.add_flag_callback("-h,--help", [&] { arguments.options["help"]; });
+  for (const char* spelt : {"-h", "-help"}) std::ranges::replace(words, spelt, "--help");
+  parser.add_flag_callback("--help", [&] { arguments.options["help"]; });
   for (const Option& option : command.options) {
     const std::string name(option.name);
     // gdb's own commands take long options with one dash.
@@ -70,10 +71,14 @@ Arguments parse_arguments(const Command& command, std::string_view line) {
     std::vector<std::string> last_first(words.rbegin(), words.rend());
     parser.parse(last_first);
   } catch (const CLI::ExtrasError&) {
-    throw refuse(fmt::format("{} has no option {}", command.name,
-                             *std::ranges::find_if(words, [&](const std::string& word) {
-                               return word.starts_with(parser.remaining().at(0));
-                             })));
+    // The parser reports "-xyz" as "-x", or as "-yz" if it knows -x.
+    const std::string extra = parser.remaining().at(0);
+    const auto typed = std::ranges::find_if(
+        words, [&](const std::string& word) { return word.starts_with(extra); });
+    throw refuse(
+        fmt::format("{} has no option {}", command.name, typed == words.end() ? extra : *typed));
+  } catch (const CLI::ArgumentMismatch&) {
+    throw refuse(fmt::format("{} needs a value", words.back()));
   } catch (const CLI::Error& error) {
     throw refuse(error.what());
   }

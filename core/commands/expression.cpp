@@ -18,64 +18,83 @@ bool assigns(std::string_view expression) {
   return contains(expression, "++") || contains(expression, "--");
 }
 
-// Subscripts at the end may be C++'s or pyext's, so they are taken off one by one until it works.
-Value native_with_subscripts(Context& context, std::string expression) {
+// The debugger has no value of a type that pyext prints for an expression.
+class NotNative : public Error {
+ public:
+  using Error::Error;
+};
+
+Value native_value(Context& context, const std::string& expression) {
   Values& values = context.stop().values();
-  Path path;
-  for (;;) {
-    const size_t open = expression.ends_with(']') ? expression.rfind('[') : std::string::npos;
-    std::optional<NativeValue> native;
-    const auto address =
-        expression.starts_with("0x") ? parse_unsigned(expression, 16) : parse_unsigned(expression);
-    path.name = expression;
-    if (address) return follow(values, value_at(values, Address(*address)), path);
-    try {
-      // A debugger reads a pointer's slice, or a DLTensor*'s subscript, in its own way.
-      if (open == std::string::npos ||
-          parse_unsigned(expression.substr(open + 1, expression.size() - open - 2))) {
-        native = evaluate_native(context, expression);
-      }
-    } catch (const Error&) {
-      if (open == std::string::npos) throw;
-    }
-    if (native) {
-      if (auto value = as_value(values, *native)) return follow(values, std::move(*value), path);
-      throw Error("{} is no tensor.", expression);
-    }
-    path.steps.insert(path.steps.begin(),
-                      {false, expression.substr(open + 1, expression.size() - open - 2)});
-    expression.resize(open);
+  if (const auto address = parse_unsigned(expression, expression.starts_with("0x") ? 16 : 10)) {
+    return value_at(values, Address(*address));
+  }
+  NativeValue native;
+  try {
+    native = evaluate_native(context, expression);
+  } catch (const Error& error) {
+    throw NotNative(error.what());
+  }
+  if (native.bytes.empty()) throw Error("{} is optimised out here.", expression);
+  auto value = as_value(values, native);
+  if (!value) throw NotNative("{} is no tensor.", expression);
+  return std::move(*value);
+}
+
+std::optional<Path> as_path(std::string_view expression) {
+  try {
+    return parse_path(expression);
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 
-bool is_path(const std::string& expression) {
-  try {
-    parse_path(expression);
-    return true;
-  } catch (const Error&) {
-    return false;
+// The shortest start of the expression that is a tensor, a list of them or a Python object is the
+// debugger's, and the rest is pyext's. So p[0] slices the tensor that p points to.
+Value native_with_steps(Context& context, const std::string& expression) {
+  for (size_t end = 1;; ++end) {
+    end = std::min(expression.find('[', end), expression.size());
+    auto path = as_path("_" + expression.substr(end));
+    if (!path) continue;
+    path->name = expression.substr(0, end);
+    try {
+      return follow(context.stop().values(), native_value(context, path->name), *path);
+    } catch (const NotNative&) {
+      if (end == expression.size()) throw;
+    }
   }
+}
+
+// "arg0", as py-native-bt shows it at the start of a function.
+std::optional<Value> argument(Context& context, const SelectedFrame& selected, const Path& path) {
+  if (selected.frames().empty() || !selected.frames().front().locals) return std::nullopt;
+  Values& values = context.stop().values();
+  for (const ShownVariable& shown : *selected.frames().front().locals) {
+    if (shown.name == path.name && shown.tensor)
+      return follow(values, values.torch().read(shown.tensor), path);
+  }
+  return std::nullopt;
 }
 
 Value in_either_language(Context& context, const std::string& expression) {
-  std::optional<SelectedFrame> selected;
-  if (context.stop().values().has_python() && is_path(expression)) selected.emplace(context);
+  const auto path = as_path(expression);
+  if (!path && !context.debugger() && !expression.starts_with("0x"))
+    parse_path(expression);  // for its message
+  if (!path) return native_with_steps(context, expression);
+  const SelectedFrame selected(context);
+  if (auto value = argument(context, selected, *path)) return std::move(*value);
   const auto in_python = [&] {
-    return selected && selected->find() ? evaluate_python(context, *selected, expression)
-                                        : std::nullopt;
+    return selected.find() ? evaluate_python(context, selected, expression) : std::nullopt;
   };
-  const bool python_first = selected && selected->is_debuggers_frame();
-  if (auto result = python_first ? in_python() : std::nullopt) return std::move(result->value);
+  if (auto result = selected.is_debuggers_frame() ? in_python() : std::nullopt)
+    return std::move(result->value);
   try {
-    return native_with_subscripts(context, expression);
-  } catch (const Error& error) {
-    if (auto result = python_first ? std::nullopt : in_python()) return std::move(result->value);
-    if (!selected || !selected->find() ||
-        std::string_view(error.what()).starts_with("cannot read") || expression.starts_with("0x")) {
-      throw;
-    }
-    throw Error("{} has no variable '{}'. As C++: {}", selected->frame().site->function,
-                parse_path(expression).name, error.what());
+    return native_with_steps(context, expression);
+  } catch (const NotNative& error) {
+    if (auto result = in_python()) return std::move(result->value);
+    if (!selected.find()) throw;
+    throw Error("{} has no variable '{}'. As C++: {}", selected.frame().site->function, path->name,
+                error.what());
   }
 }
 
@@ -83,8 +102,15 @@ Value in_either_language(Context& context, const std::string& expression) {
 
 std::optional<PythonResult> evaluate_python(Context& context, const SelectedFrame& selected,
                                             const std::string& expression) {
-  const Path path = parse_path(expression);
+  Path path = parse_path(expression);
   Values& values = context.stop().values();
+  // A subscript may be a variable itself, as in optimizer.state[weight].
+  for (Step& step : path.steps) {
+    const bool named = !step.is_attribute && as_path(step.text) && step.text != "None";
+    const auto key = named ? evaluate_python(context, selected, step.text) : std::nullopt;
+    const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
+    if (object) step.text = key_text(values, *object);
+  }
   const auto variable = cpython::find_variable(values.types(), *selected.frame().python, path.name);
   if (!variable) return std::nullopt;
   return PythonResult{follow(values, variable->value, path), variable->scope};
@@ -105,7 +131,7 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
   if (auto view = values.view_of(*object)) return std::move(*view);
-  throw Error("{} is a {}, not a tensor or an array. Use py-print.", expression,
+  throw Error("{} is no tensor or array, but of type {}. Use py-print.", expression,
               values.types().of(*object).name);
 }
 

@@ -6,11 +6,15 @@ namespace pyext {
 
 class Session::DebuggerContext final : public Context {
  public:
+  ~DebuggerContext() override { session_.in_command_ = false; }
+  DebuggerContext(const DebuggerContext&) = delete;
+  DebuggerContext& operator=(const DebuggerContext&) = delete;
   DebuggerContext(Session& session, Output output)
       : Context(std::move(output)), session_(session) {}
 
   Stop& stop() override {
     if (!stop_) stop_ = &session_.current_stop();
+    session_.in_command_ = true;
     return *stop_;
   }
   int selected_thread() override {
@@ -27,7 +31,7 @@ class Session::DebuggerContext final : public Context {
 
 Stop& Session::current_stop() {
   const uint64_t count = inferior_.stop_count();
-  if (!stop_ || count != stop_count_) {
+  if (!stop_ || (count != stop_count_ && !in_command_)) {
     stop_.reset();
     binaries_.drop_deleted();
     target_ = target_of(inferior_);

@@ -46,6 +46,8 @@ class Session {
   std::unique_ptr<Target> target_;
   std::unique_ptr<Stop> stop_;
   uint64_t stop_count_ = 0;
+  // Evaluating an expression can call a pretty-printer, which must not replace the command's Stop.
+  bool in_command_ = false;
   Selection selection_;
 };
 

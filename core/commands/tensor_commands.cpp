@@ -101,7 +101,9 @@ void print_tensor(Context& context, const Arguments& arguments) {
 void print_native(Context& context, const Arguments& arguments) {
   Values& values = context.stop().values();
   const auto description = describe(values, evaluate_native(context, arguments.expression()));
-  print_line(context, description ? description->summary : "<no Python in this process>");
+  print_line(context, description
+                          ? description->summary
+                          : "<pyext cannot read this; the debugger's print shows its members>");
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ void print_locals(Context& context, const Arguments& arguments) {
   const size_t length = length_option(arguments, kListedLength);
   const SelectedFrame selected(context);
   std::string text;
-  for (const auto& [name, value] :
+  for (const auto& [name, value, tensor] :
        context.stop().values().locals(*selected.frame().python, length)) {
     text += fmt::format("{} = {}\n", context.style().variable(name), Style::plain(value));
   }

@@ -132,6 +132,36 @@ std::vector<Object> sequence_items(const Python& python, Object sequence, size_t
                                           std::min(size - std::min(first, size), limit));
 }
 
+// No header has these structures.
+Deque read_deque(const Python& python, Object deque, size_t limit) {
+  struct Body {
+    uint64_t size;
+    Address first_block;
+    Address last_block;
+    uint64_t first_index;
+    uint64_t last_index;
+    uint64_t state;
+    int64_t max_length;
+  };
+  struct Block {
+    Address previous;
+    std::array<Object, 64> items;
+    Address next;
+  };
+  const auto body = python.memory.read<Body>(deque + python.layout.object.header_size);
+  Deque result{{}, body.max_length};
+  const size_t count = std::min(body.size, limit);
+  uint64_t index = body.first_index;
+  for (Address next = body.first_block; result.items.size() < count; index = 0) {
+    const auto block = python.memory.read<Block>(next);
+    for (; index < block.items.size() && result.items.size() < count; ++index) {
+      result.items.push_back(block.items.at(index));
+    }
+    next = block.next;
+  }
+  return result;
+}
+
 std::vector<Object> set_items(const Python& python, Object set, size_t limit) {
   struct Entry {
     Object key;

@@ -44,6 +44,12 @@ size_t sequence_size(const Python& python, Object sequence);
 std::vector<Object> sequence_items(const Python& python, Object sequence, size_t limit,
                                    size_t first = 0);
 
+struct Deque {
+  std::vector<Object> items;
+  int64_t max_length = -1;
+};
+Deque read_deque(const Python& python, Object deque, size_t limit);
+
 // Of a set or a frozenset, in the order in which Python iterates over them.
 std::vector<Object> set_items(const Python& python, Object set, size_t limit);
 

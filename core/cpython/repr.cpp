@@ -72,6 +72,7 @@ class Writer {
         {"dict", &Writer::dict},
         {"collections.OrderedDict", &Writer::ordered_dict},
         {"collections.defaultdict", &Writer::default_dict},
+        {"collections.deque", &Writer::deque},
         {"set", &Writer::set},
         {"frozenset", &Writer::set},
         {"range", &Writer::range},
@@ -216,6 +217,12 @@ class Writer {
     if (factory) objects(bare_name(type) + "(", {factory}, ", ");
     if (!factory) out_ += bare_name(type) + "(None, ";
     pairs("{", mapping_items(types_, object, most_items()), "})");
+  }
+
+  void deque(Object object, const Type& type) {
+    const auto [items, max_length] = read_deque(python_, object, most_items());
+    objects(bare_name(type) + "([", items,
+            max_length < 0 ? "])" : fmt::format("], maxlen={})", max_length));
   }
 
   void set(Object object, const Type& type) {

@@ -19,9 +19,10 @@ bool is_freed(const Python& python, Object object) {
     return python.read(object, layout.own_references) == 0 &&
            python.read(object, layout.shared_references) >> 2 == 0;
   }
-  // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
+  // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags,
+  // and older extensions can count an immortal object just past 32 bits.
   const uint64_t references = python.read(object, layout.references);
-  return references == 0 || (references >> 48 == 0 && references >> 32 != 0);
+  return references == 0 || (references >> 48 == 0 && references >> 33 != 0);
 }
 
 bool is_heap_type(const Python& python, Object type) {

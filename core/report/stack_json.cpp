@@ -41,7 +41,7 @@ void write_with_array(std::string& out, const Json& object, std::string_view key
 Json locals_json(const Locals& locals) {
   if (!locals) return nullptr;
   Json object = Json::object();
-  for (const auto& [name, value] : *locals) object[name] = value;
+  for (const auto& [name, value, tensor] : *locals) object[name] = value;
   return object;
 }
 

@@ -192,7 +192,7 @@ class Writer {
 
   void locals(const Frame& frame, const std::string& indent) {
     if (!frame.locals) return;
-    for (const auto& [name, value] : *frame.locals) {
+    for (const auto& [name, value, tensor] : *frame.locals) {
       line(fmt::format("{}{} = {}", indent, style_.variable(name), Style::plain(value)));
     }
   }

@@ -156,7 +156,8 @@ std::vector<std::vector<const ThreadStack*>> group_threads(const ProcessStacks& 
     for (const Frame& frame : thread.frames) {
       if (!frame.folded) sites.push_back(frame.site.get());
       if (!frame.locals) continue;
-      for (const auto& [name, value] : *frame.locals) texts.insert(texts.end(), {name, value});
+      for (const auto& [name, value, tensor] : *frame.locals)
+        texts.insert(texts.end(), {name, value});
     }
     const bool crashed = process.crash && process.crash->tid == thread.tid;
     const auto [entry, is_new] =

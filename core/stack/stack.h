@@ -45,6 +45,7 @@ inline constexpr std::string_view kRuntimeGlue = "the C library";
 struct ShownVariable {
   std::string name;
   std::string value;
+  Address tensor;  // of a native frame's argument: its TensorImpl
 };
 using Locals = std::shared_ptr<const std::vector<ShownVariable>>;
 

@@ -36,7 +36,7 @@ std::string strides_text(const View& view) {
   const auto size = static_cast<int64_t>(view.dtype.size);
   std::vector<int64_t> strides = view.strides;
   if (std::ranges::any_of(strides, [&](int64_t stride) { return stride % size != 0; })) {
-    return index_text(strides) + " bytes";
+    return "bytes" + index_text(strides);
   }
   for (int64_t& stride : strides) stride /= size;
   return index_text(strides);

@@ -30,7 +30,8 @@ View as_picture(const View& view) {
   if (axes.size() == 3 && is_colour(axes[0]) && !is_colour(axes[2])) {
     std::ranges::rotate(axes, axes.begin() + 1);
   }
-  if (view.count() == 0 || axes.size() > 3 || (axes.size() == 3 && !is_colour(axes[2]))) {
+  if (view.count() == 0) throw Error("an empty tensor makes no image.");
+  if (axes.size() > 3 || (axes.size() == 3 && !is_colour(axes[2]))) {
     throw Error(
         "an image needs a shape of [H, W], [3, H, W] or [H, W, 3], not {}. Take a slice, as in "
         "x[0].",
@@ -84,10 +85,10 @@ Cells gather(Memory& memory, const View& picture, const Progress& progress) {
     cells.max = std::max(cells.max, mean);
   }
   if (cells.min > cells.max) cells.min = cells.max = 0;
-  // Pictures usually span 0 to 1, or 0 to 255.
-  if (cells.channels == 3 && cells.min >= 0 && cells.max <= 255) {
+  // Pictures usually span 0 to 1, or as integers 0 to 255.
+  if (cells.channels == 3 && cells.min >= 0) {
     cells.min = 0;
-    cells.max = cells.max <= 1 ? 1 : 255;
+    cells.max = std::max(cells.max, picture.dtype.is_integer() ? 255.0 : 1.0);
   }
   return cells;
 }

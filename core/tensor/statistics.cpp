@@ -70,6 +70,7 @@ PYEXT_WITH_AVX2 Moments moments_of(std::span<const double> values) {
 
 class Accumulator {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): one tensor is to give one histogram.
   explicit Accumulator(const View& view)
       : dtype_(view.dtype), mean_gap_((view.count() + kLargestSample - 1) / kLargestSample) {}
 
@@ -137,7 +138,6 @@ class Accumulator {
   const DType& dtype_;
   uint64_t mean_gap_;
   uint64_t until_sample_ = 0;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same tensor is to give the same histogram.
   std::mt19937_64 chance_;
   std::vector<double> widened_;
   Statistics result_;

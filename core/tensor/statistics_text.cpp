@@ -16,6 +16,13 @@ std::string describe(const Outliers& outliers, std::string_view what, const View
   return fmt::format("{}, the first at {}", count, index_text(unravel(outliers.first, view.shape)));
 }
 
+// More than `usual` where the values lie close together, far from 0.
+int digits_for(const Statistics& statistics, int usual) {
+  const long double range = statistics.max - statistics.min;
+  const long double size = std::max(std::abs(statistics.min), std::abs(statistics.max));
+  return usual + (range > 0 ? std::clamp(static_cast<int>(std::log10(size / range)), 0, 13) : 0);
+}
+
 std::string histogram(const Statistics& statistics, const DType& dtype) {
   const long double range = statistics.max - statistics.min;
   if (range == 0 || statistics.sample.empty()) return "";
@@ -32,10 +39,12 @@ std::string histogram(const Statistics& statistics, const DType& dtype) {
                                            with_commas(statistics.sample.size()))
                              : "histogram:\n";
   const uint64_t most = std::ranges::max(counts);
+  const int digits = digits_for(statistics, 4);
   const auto edge = [&](size_t bin) { return statistics.min + (width * bin); };
   for (size_t bin = 0; bin < counts.size(); ++bin) {
     text += one_each ? fmt::format("{:>11.0f}", edge(bin))
-                     : fmt::format("{:>11.4g} to {:>10.4g}", edge(bin), edge(bin + 1));
+                     : fmt::format(" {0:>{2}.{3}g} to {1:>{2}.{3}g}", edge(bin), edge(bin + 1),
+                                   digits + 6, digits);
     const std::string bar(((counts[bin] * kLongestBar) + most - 1) / most, '#');
     text += fmt::format(" {:>8}{}{}\n", with_commas(counts[bin]), bar.empty() ? "" : " ", bar);
   }
@@ -67,8 +76,8 @@ std::string statistics_text(const Statistics& statistics, const View& view) {
     return dtype.can_be_nan() ? float_text(dtype, static_cast<double>(value))
                               : fmt::format("{:.0f}", value);
   };
-  text += fmt::format("min    {}\nmax    {}\nmean   {:.7g}\n", extreme(statistics.min),
-                      extreme(statistics.max), statistics.mean);
+  text += fmt::format("min    {}\nmax    {}\nmean   {:.{}g}\n", extreme(statistics.min),
+                      extreme(statistics.max), statistics.mean, digits_for(statistics, 7));
   if (statistics.finite > 1) {
     text += fmt::format("std    {:.7g}\n", std::sqrt(statistics.squares / (statistics.finite - 1)));
   }

@@ -71,6 +71,26 @@ bool may_have_this(std::string_view signature) {
          !scope.starts_with("at::_ops");
 }
 
+// The TensorImpls, with null for an absent optional, if `hidden` registers come before the
+// parameters. Nothing unless all of them are tensors, and one at least is there.
+std::optional<std::vector<Address>> read_arguments(Tensors& torch,
+                                                   const std::vector<TensorParameter>& parameters,
+                                                   const Registers& registers, size_t hidden) {
+  std::vector<Address> impls;
+  for (const TensorParameter& parameter : parameters) {
+    if (hidden + parameter.word >= arch::kArguments.size()) break;
+    const Address tensor =
+        registers.get(arch::kArguments.at(hidden + parameter.word)).value_or(Address());
+    const bool absent =
+        parameter.optional && torch.memory().try_read<uint8_t>(tensor + sizeof(Address)) == 0;
+    impls.push_back(absent ? Address()
+                           : torch.memory().try_read<Address>(tensor).value_or(Address()));
+    if (!absent && !torch.is_tensor(impls.back())) return std::nullopt;
+  }
+  if (std::ranges::all_of(impls, [](Address impl) { return !impl; })) return std::nullopt;
+  return impls;
+}
+
 }  // namespace
 
 std::vector<TensorParameter> tensor_parameters(std::string_view signature) {
@@ -82,6 +102,7 @@ std::vector<TensorParameter> tensor_parameters(std::string_view signature) {
         type == "at::TensorBase const&") {
       tensors.push_back({position, word});
     }
+    if (type == "std::optional<at::Tensor> const&") tensors.push_back({position, word, true});
     const auto count = registers_for(type);
     // A pair that does not fit goes to the stack whole, and the next parameter takes its register.
     if (!count || (*count == 2 && word + 4 > arch::kArguments.size())) break;
@@ -101,23 +122,17 @@ std::vector<ShownVariable> tensor_arguments(Tensors& torch, std::string_view sig
   // The name does not say whether the address of the result, or `this`, comes first. Try each.
   std::set<std::vector<Address>> readings;
   for (size_t hidden = 0; hidden <= (may_have_this(signature) ? 2U : 1U); ++hidden) {
-    std::vector<Address> impls;
-    for (const TensorParameter& parameter : parameters) {
-      if (hidden + parameter.word >= arch::kArguments.size()) break;
-      const Address tensor =
-          registers.get(arch::kArguments.at(hidden + parameter.word)).value_or(Address());
-      impls.push_back(torch.memory().try_read<Address>(tensor).value_or(Address()));
-    }
-    const auto valid = [&](Address impl) { return torch.is_tensor(impl); };
-    if (!impls.empty() && std::ranges::all_of(impls, valid)) readings.insert(std::move(impls));
+    if (auto impls = read_arguments(torch, parameters, registers, hidden))
+      readings.insert(std::move(*impls));
   }
+  if (readings.empty()) return {{"arguments", "<not found: one of them may be damaged or freed>"}};
   if (readings.size() > 1)
     return {{"arguments", "<ambiguous: the registers can be read in more than one way>"}};
   std::vector<ShownVariable> arguments;
   for (const std::vector<Address>& impls : readings) {
     for (size_t i = 0; i < impls.size(); ++i) {
-      arguments.push_back(
-          {fmt::format("arg{}", parameters[i].position), tensor_text(torch, impls[i])});
+      arguments.push_back({fmt::format("arg{}", parameters[i].position),
+                           impls[i] ? tensor_text(torch, impls[i]) : "nullopt", impls[i]});
     }
   }
   return arguments;

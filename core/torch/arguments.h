@@ -14,6 +14,7 @@ namespace pyext::torch {
 struct TensorParameter {
   size_t position = 0;  // among all parameters, from 0
   size_t word = 0;      // among those passed in general registers
+  bool optional = false;
 };
 
 // From a demangled signature, as far as the calling convention of its parameters is known.

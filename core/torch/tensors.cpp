@@ -18,15 +18,19 @@ tensor::View without_shape(std::string why) {
 
 }  // namespace
 
-const Layout& Tensors::layout() {
-  if (layout_) return *layout_;
-  if (!why_no_layout_.empty()) throw Error(why_no_layout_);
+bool Tensors::has_layout() {
+  if (layout_ || !why_no_layout_.empty()) return layout_.has_value();
   try {
-    return layout_.emplace(find_layout(process_, types_ ? &types_->python() : nullptr));
+    layout_ = find_layout(process_, types_ ? &types_->python() : nullptr);
   } catch (const Error& error) {
     why_no_layout_ = error.what();
-    throw;
   }
+  return layout_.has_value();
+}
+
+const Layout& Tensors::layout() {
+  if (has_layout() && layout_) return *layout_;
+  throw Error(why_no_layout_);
 }
 
 tensor::View Tensors::read(Address address) {
@@ -34,11 +38,7 @@ tensor::View Tensors::read(Address address) {
     throw ReadError(address, address ? "not a tensor, or a freed one" : "a null pointer");
   if (rtti_.type_of(address).is_a("c10::UndefinedTensorImpl"))
     return without_shape("it is undefined");
-  try {
-    layout();
-  } catch (const Error& error) {
-    return without_shape(error.what());
-  }
+  if (!has_layout()) return without_shape(why_no_layout_);
   const Layout& l = layout();
   const Remote<TensorImpl> impl(address);
   const auto dtype = l.dtypes.find(memory().read(impl, l.tensor.dtype));
@@ -96,6 +96,7 @@ std::string Tensors::why_no_values(Remote<TensorImpl> impl, const tensor::View& 
       l.has_key(keys, "NestedTensorCUDA")) {
     return "it is nested";
   }
+  if (contains(type, "Batched")) return "it is batched by vmap";
   if (!view.has_shape) return "its shape is symbolic";
   if (type != "c10::TensorImpl") return fmt::format("it is an {}", type);
   if (view.device == "meta") return "a meta tensor has no data";

@@ -20,12 +20,13 @@ class Tensors {
   Memory& memory() { return process_.memory(); }
   // Throws an Error that says why there is none.
   const Layout& layout();
+  bool has_layout();
 
   bool is_tensor(Address impl) { return rtti_.type_of(impl).is_a("c10::TensorImpl"); }
 
   // From the address of a TensorImpl. Without a layout, the view says so in place of its values.
   // Throws ReadError if that is not what is there.
-  tensor::View read(Address impl);
+  tensor::View read(Address address);
 
   static bool is_tensor(const cpython::Type& type) {
     return type.derives_from("torch._C.TensorBase") || type.derives_from("torch._C._TensorBase");

@@ -12,7 +12,7 @@ namespace {
 
 using Tensors = std::vector<Address>;
 
-constexpr size_t kMostItems = 10'000;
+constexpr size_t kMostItems = 100'000;
 constexpr size_t kTensorsInSummary = 8;
 constexpr size_t kNumbersInSummary = 100;
 
@@ -108,7 +108,7 @@ std::string sym_int_text(Values& /*values*/, Bytes bytes) {
 
 template <std::string (*kText)(torch::Tensors&, Bytes)>
 std::string with_torch(Values& values, Bytes bytes) {
-  return kText(values.torch(), bytes);
+  return values.torch().has_layout() ? kText(values.torch(), bytes) : "";
 }
 
 struct Printer {
@@ -161,6 +161,7 @@ class Describer {
       if (i < kTensorsInSummary) list.summary.append(i > 0 ? ", " : "").append(text);
       list.children.emplace_back(fmt::format("[{}]", i), text);
     }
+    if (tensors.size() > kNumbersInSummary) list.children.emplace_back("more", "…");
     list.summary = "[" + list.summary + (tensors.size() > kTensorsInSummary ? ", …]" : "]");
     return list;
   }
@@ -188,7 +189,11 @@ std::optional<Description> describe(Values& values, const NativeValue& value) {
   const Bytes bytes = bytes_of(value.bytes);
   if (printer.value == python_object && !values.has_python()) return std::nullopt;
   try {
-    if (printer.text) return Description{printer.text(values, bytes), {}};
+    if (printer.text) {
+      // Without a layout it is empty, and the debugger's own view of the members is better.
+      std::string text = printer.text(values, bytes);
+      return text.empty() ? std::nullopt : std::optional(Description{std::move(text), {}});
+    }
     return std::visit(Describer(values), printer.value(values, bytes));
   } catch (const Error& error) {
     const std::string why = error.what();
@@ -199,7 +204,12 @@ std::optional<Description> describe(Values& values, const NativeValue& value) {
 std::optional<Value> as_value(Values& values, const NativeValue& value) {
   const Printer& printer = kPrinters.at(value.printer);
   if (!printer.value) return std::nullopt;
-  return printer.value(values, bytes_of(value.bytes));
+  Value held = printer.value(values, bytes_of(value.bytes));
+  const auto* list = std::get_if<Tensors>(&held);
+  if (list && list->size() == kMostItems) {
+    throw Error("pyext indexes lists of fewer than {} tensors.", with_commas(kMostItems));
+  }
+  return held;
 }
 
 Value value_at(Values& values, Address address) {

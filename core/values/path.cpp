@@ -36,7 +36,12 @@ class Follower {
 
   Value operator()(const tensor::View& view) const {
     if (!step_.is_attribute) return tensor::slice(view, step_.text);
-    if (step_.text == "data") return view;
+    if (step_.text == "data") {
+      tensor::View data = tensor::slice(view, "...");
+      data.requires_grad = false;
+      if (data.kind == "Parameter") data.kind = "Tensor";
+      return data;
+    }
     if (step_.text != "grad")
       throw Error("of a {}, pyext reads only slices, .data and .grad", view.kind);
     if (!view.grad) throw Error("it has no gradient");
@@ -99,6 +104,10 @@ class Follower {
       const size_t position = position_in(cpython::sequence_size(python(), object), step_.text);
       return cpython::sequence_items(python(), object, 1, position).at(0);
     }
+    if (type.derives_from("collections.deque")) {
+      const std::vector<Object> items = cpython::read_deque(python(), object, kMostItems).items;
+      return items[position_in(items.size(), step_.text)];
+    }
     if (type.derives_from("dict")) return value_for_key(object);
     if (!values_.modules().is_module(object)) {
       throw Error("indexing a {} would run code in the target", type.name);
@@ -111,17 +120,20 @@ class Follower {
     return member;
   }
 
-  // Any key but a string is compared by its repr.
+  // Any key but a string is compared by its repr, or its address.
   Object value_for_key(Object dict) const {
     const auto text = unquoted(step_.text);
     const auto without_spaces = [](std::string repr) {
       std::erase(repr, ' ');
       return repr;
     };
-    const std::string wanted = without_spaces(step_.text);
+    const bool bare_tuple = contains(step_.text, ",") && !step_.text.starts_with('(');
+    const std::string wanted = without_spaces(bare_tuple ? "(" + step_.text + ")" : step_.text);
     for (const auto& [key, value] : cpython::Dict::of(python(), dict).items(kMostItems)) {
       if (text ? cpython::str_equals(python(), key, *text)
-               : wanted == without_spaces(values_.repr(key, kLongestKey))) {
+               : (wanted.starts_with("0x")
+                      ? hex(key)
+                      : without_spaces(values_.repr(key, kLongestKey))) == wanted) {
         return value;
       }
     }
@@ -137,7 +149,7 @@ class Follower {
 Path parse_path(std::string_view expression) {
   std::string_view rest = trim(expression);
   Path path{take_name(rest), {}};
-  bool valid = !path.name.empty();
+  bool valid = !path.name.empty() && !std::isdigit(static_cast<unsigned char>(path.name[0]));
   while (valid && !rest.empty()) {
     const size_t length = rest.starts_with('[') ? bracketed_length(rest) : 0;
     if (rest.starts_with('.')) {
@@ -158,6 +170,14 @@ Path parse_path(std::string_view expression) {
         expression);
   }
   return path;
+}
+
+std::string key_text(Values& values, Object key) {
+  constexpr size_t kLongestShown = 60;
+  std::string text = values.repr(key, kLongestShown);
+  const bool plain = values.types().of(key).is_native() && !contains(text, "…") &&
+                     !contains(text, "\\") && !contains(text, "<");
+  return plain ? text : hex(key);
 }
 
 Value follow(Values& values, Value value, const Path& path) {

@@ -5,6 +5,7 @@
 
 #include "base/interrupt.h"
 #include "cpython/objects.h"
+#include "values/path.h"
 
 namespace pyext {
 namespace {
@@ -13,7 +14,6 @@ using cpython::Object;
 
 constexpr size_t kMostObjects = 1'000'000;
 constexpr size_t kDeepest = 32;
-constexpr size_t kLongestKey = 60;
 
 class Walker {
  public:
@@ -81,8 +81,10 @@ class Walker {
       return;
     }
     const cpython::Type& type = types_.of(at.object);
-    if (type.derives_from("list") || type.derives_from("tuple")) {
-      const auto items = cpython::sequence_items(python, at.object, kMostObjects + 1);
+    if (const bool deque = type.derives_from("collections.deque");
+        deque || type.derives_from("list") || type.derives_from("tuple")) {
+      const auto items = deque ? cpython::read_deque(python, at.object, kMostObjects + 1).items
+                               : cpython::sequence_items(python, at.object, kMostObjects + 1);
       if (items.size() > kMostObjects) result_.complete = false;
       for (size_t i = 0; i < items.size(); ++i) {
         add(items[i], at.depth + 1, [&] { return fmt::format("{}[{}]", at.path, i); });
@@ -90,11 +92,11 @@ class Walker {
     } else if (type.derives_from("dict")) {
       for (const cpython::Item& item : cpython::Dict::of(python, at.object).items(kMostObjects)) {
         add(item.value, at.depth + 1,
-            [&] { return fmt::format("{}[{}]", at.path, values_.repr(item.key, kLongestKey)); });
+            [&] { return fmt::format("{}[{}]", at.path, key_text(values_, item.key)); });
       }
     } else if (type.derives_from("set") || type.derives_from("frozenset")) {
       for (const Object item : cpython::set_items(python, at.object, kMostObjects)) {
-        add(item, at.depth + 1, [&] { return at.path + "{…}"; });
+        add(item, at.depth + 1, [&] { return hex(item); });
       }
     }
     const auto follow = [&](const std::vector<cpython::Types::Attribute>& attributes) {
@@ -102,6 +104,12 @@ class Walker {
         add(attribute.value, at.depth + 1, [&] { return at.path + "." + attribute.name; });
       }
     };
+    // Such as a bound method's self, and the arguments of a functools.partial.
+    for (const cpython::Type::Member& member : type.members) {
+      if (const auto value = python.memory.read<Object>(at.object + member.offset)) {
+        add(value, at.depth + 1, [&] { return at.path + "." + member.name; });
+      }
+    }
     follow(values_.attributes(at.object, kMostObjects));
     if (values_.modules().is_module(at.object)) follow(types_.attributes(at.object, kMostObjects));
   }

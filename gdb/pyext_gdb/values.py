@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+import re
 from typing import TYPE_CHECKING
 
 import gdb
@@ -32,24 +32,19 @@ def _name(kind: gdb.Type) -> str:
 
 
 def _content(value: gdb.Value) -> bytes:
-    """Before version 15, gdb gives the bytes of a value in registers only field by field."""
+    """The value's own bytes. One in a register has no address, and $1 is not what is there now."""
     kind = value.type.strip_typedefs()
-    if value.address is not None:
-        return bytes(gdb.selected_inferior().read_memory(int(value.address), kind.sizeof))
-    if kind.code == gdb.TYPE_CODE_FLT:
-        return struct.pack("d" if kind.sizeof == 8 else "f", float(value))
+    if value.is_optimized_out:
+        return b""
     if kind.code not in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
         return (int(value) % (1 << 8 * kind.sizeof)).to_bytes(kind.sizeof, "little")
-    content = bytearray(kind.sizeof)
-    for field in kind.fields():
-        offset = getattr(field, "bitpos", None)  # a static member has none
-        empty = field.type and field.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
-        if offset is not None and not (
-            empty and field.type and not field.type.strip_typedefs().fields()
-        ):
-            part = _content(value[field])
-            content[offset // 8 : offset // 8 + len(part)] = part
-    return bytes(content)
+    # Value.bytes came with gdb 15.
+    byte = gdb.selected_inferior().architecture().integer_type(8, False)
+    array = value.cast(byte.array(kind.sizeof - 1))
+    text = array.format_string(
+        raw=True, format="x", max_elements=0, repeat_threshold=0, array_indexes=False
+    )
+    return bytes(int(number, 16) for number in re.findall(r"0x\w+", text))
 
 
 def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
@@ -94,7 +89,7 @@ class Printers:
         except gdb.error:  # optimised out, or not in memory that can be read
             return None
         is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
-        if native is None or (is_pointer and not int(value)):
+        if native is None or not native[1] or (is_pointer and not int(value)):
             return None
         description = self._core.session.describe(*native)
         if description is None:

@@ -23,13 +23,20 @@ def _describe(value: lldb.SBValue) -> Description | None:
         return None
     plugin = Plugin.of(value.GetTarget().GetDebugger())
     thread = value.GetThread() or value.GetProcess().GetSelectedThread()
-    plugin.adapter.context = lldb.SBExecutionContext(thread)
-    return plugin.core.session.describe(*native)
+    outer, plugin.adapter.context = plugin.adapter.context, lldb.SBExecutionContext(thread)
+    try:
+        return plugin.core.session.describe(*native)
+    finally:
+        plugin.adapter.context = outer
 
 
 def summary(value: lldb.SBValue, _variables: object) -> str:
     description = _describe(value)
-    return description[0] if description else ""
+    if description or value.GetType().IsPointerType():
+        return description[0] if description else ""
+    # lldb hides the members of whatever has a summary.
+    raw = value.GetNonSyntheticValue()
+    return str(raw.GetValue() or ", ".join(f"{m.GetName()} = {m.GetValue()}" for m in raw))
 
 
 class Children:

@@ -89,6 +89,8 @@ def test_printers(lab, extension, viewer):
     wanted["print-tensor array[0][:, 0]"] = "[0.0, 3.0]\n"
     wanted["print-tensor impl --stats"] = "mean   2.5\n"
     wanted["print-tensor dl_pointer"] = "[1.5, 2.5]\n"
+    wanted["print-tensor impl[1]"] = "\n[3.0, 4.0, 5.0]\n"
+    wanted["print-tensor t[5]"] = "out of range for dimension 0 of the shape [2, 3]"
     wanted["print-tensor count"] = "count is no tensor"
     wanted["print-tensor impl = 0"] = "would change the program"
     wanted["print-tensor t.clone()"] = "pyext: "
@@ -126,24 +128,50 @@ def test_libtorch_without_python(lab, torch):
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 @pytest.mark.parametrize("torch", TORCHES)
 def test_tensor_arguments_at_a_function_without_dwarf(lab, torch, debugger):
-    source = "import torch\nx = torch.tensor([-1.0, 2.0])\ntorch.relu(x)\ntorch.dot(x, x + 1)"
-    functions = ["_ZN2at6native4reluERKNS_6TensorE", "_ZN2at6native3dotERKNS_6TensorES3_"]
+    source = """
+import torch
+x = torch.tensor([-1.0, 2.0])
+torch.relu(x)
+torch.nn.functional.linear(x, torch.ones(1, 2), torch.zeros(1))
+"""
+    functions = [
+        "_ZN2at6native4reluERKNS_6TensorE",
+        "_ZN2at6native6linearERKNS_6TensorES3_RKSt8optionalIS1_E",
+    ]
     if is_lldb(debugger):
         commands = [f"breakpoint set --name {name}" for name in functions]
     else:
         commands = ["set breakpoint pending on", *(f"break {name}" for name in functions)]
-    commands += ["run", "py-native-bt", "continue", "py-native-bt"]
-    relu, _, dot = lab.debug(debugger, commands, argv=lab.write(torch, source))[-3:]
-    first = "\n            arg0 = <Tensor [2] float32 cpu: -1.0, 2.0>\n"
-    assert f"#0  C++ at::native::relu (libtorch_cpu.so){first}" in relu
-    assert (
-        f"{first}            arg1 = <Tensor [2] float32 cpu: 0.0, 3.0>\n" in dot
-        or "<ambiguous" in dot
-    )
+    commands += ["run", "py-native-bt", "print-tensor arg0[1]", "continue", "py-native-bt --json"]
+    relu, element, _, linear = lab.debug(debugger, commands, argv=lab.write(torch, source))[-4:]
+    x = "<Tensor [2] float32 cpu: -1.0, 2.0>"
+    assert f"#0  C++ at::native::relu (libtorch_cpu.so)\n            arg0 = {x}\n" in relu
+    assert element.endswith("\n2.0\n")
+    assert json.loads(linear)["processes"][0]["threads"][0]["frames"][0]["locals"] == {
+        "arg0": x,
+        "arg1": "<Tensor [1, 2] float32 cpu: 1.0, 1.0>",
+        "arg2": "<Tensor [1] float32 cpu: 0.0>",
+    }
+
+
+def test_arguments_that_are_ambiguous_or_damaged(lab):
+    source = "import torch\ntorch.dot(torch.ones(1), torch.zeros(1))"
+    commands = ["set breakpoint pending on", "break _ZN2at6native3dotERKNS_6TensorES3_", "run"]
+    # Now the register for the result leads to a tensor too, and then no argument does.
+    commands += ["set $rdi = $rdx", "py-native-bt", "set $rsi = 0", "py-native-bt"]
+    ambiguous, _, damaged = lab.debug("gdb", commands, argv=lab.write("torch-2.5", source))[-3:]
+    assert "arguments = <ambiguous: " in ambiguous
+    assert "arguments = <not found: " in damaged
+
+
+def test_gdb_prints_a_value_of_its_history_as_it_was(lab, extension):
+    commands = ["run", "print count", "set var count.data_ = 77", "print $1", "print count"]
+    outputs = lab.debug("gdb", commands, argv=lab.write(*extension))
+    assert outputs[-2:] == ["$2 = 6\n", "$3 = 77\n"]
 
 
 @pytest.mark.parametrize("abi", torch_layouts.ABIS)
-@pytest.mark.parametrize("torch", TORCHES)
+@pytest.mark.parametrize("torch", ["torch-2.5", "torch-newest-headers", wide("torch-2.14")])
 def test_shipped_layout_equals_what_the_headers_say(torch, abi):
     layout = torch_layouts.probe(program(torch), abi)
     shipped = torch_layouts.shipped_file(layout, abi).read_text()

@@ -97,6 +97,7 @@ def value(depth):
         lambda: slice(integer(), None, value(depth - 1)),
         lambda: chance.choice([ValueError, KeyError, subclass(Exception)])(*items),
         lambda: bytearray(data()),
+        lambda: collections.deque([*range(150), *items], chance.choice([None, 3, 70])),
     ]
     return chance.choice(makers)()
 

@@ -1,5 +1,6 @@
 """Stops inside a layer of a model, with tensors of every awkward kind at hand."""
 
+import collections
 import warnings
 
 import numpy as np
@@ -50,6 +51,7 @@ model.heads["a"].weight.grad = torch.tensor([[float("nan")]])
 grid = torch.arange(24.0).reshape(2, 3, 4)
 holes = torch.arange(12.0).reshape(3, 4)
 holes[1, 2] = float("nan")
+recent = collections.deque([{model.heads: torch.tensor(float("nan"))}])
 picture = torch.zeros(3, 2, 4)
 picture[2, 0, 0] = 1
 custom = Twice.apply(torch.ones(1, requires_grad=True))

@@ -92,6 +92,10 @@ TORCHES = [
     Environment("torch-pypi", "python3", pip=("torch", "numpy"), wide=True),
 ]
 
+# Enough to make the layout of the newest release, without the gigabytes that running it takes.
+HEADERS = Environment(
+    "torch-newest-headers", "python3", pip=("--no-deps", "--no-compile", "torch==2.16.*")
+)
 TVM = Environment("tvm", "python3", pip=("apache-tvm-ffi", "numpy", "ml_dtypes"))
 
 DEBUGGERS = [

@@ -100,7 +100,8 @@ void dispatch_keys() {
   using c10::DispatchKey;
   const auto print = [](DispatchKey key) {
     const char* name = c10::toString(key);
-    if (std::string(name).find("UNKNOWN") != 0) number(name, c10::DispatchKeySet(key).raw_repr());
+    if (!std::string_view(name).starts_with("UNKNOWN"))
+      number(name, c10::DispatchKeySet(key).raw_repr());
   };
   begin("dispatch_keys");
   for (int i = 1; i < static_cast<int>(DispatchKey::EndOfFunctionalityKeys); ++i) {
@@ -109,7 +110,7 @@ void dispatch_keys() {
       print(key);
       continue;
     }
-    for (int backend = 1; backend <= c10::num_backends; ++backend) {
+    for (unsigned backend = 1; backend <= c10::num_backends; ++backend) {
       print(c10::toRuntimePerBackendFunctionalityKey(key, c10::BackendComponent(backend)));
     }
   }

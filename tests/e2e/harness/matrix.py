@@ -19,6 +19,7 @@ INSTALLED = {
         *environments.PYTHONS,
         *environments.TORCHES,
         *environments.DEBUGGERS,
+        environments.HEADERS,
         environments.TVM,
     ]
 }
