@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "cpython/version.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 

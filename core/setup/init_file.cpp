@@ -1,6 +1,6 @@
 #include "setup/init_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <vector>
 

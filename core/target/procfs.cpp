@@ -1,6 +1,6 @@
 #include "target/procfs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

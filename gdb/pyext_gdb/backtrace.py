@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from pyext_binding import Core
 
+SETTING = "pyext python-frames"
+
 
 class PythonFrame(FrameDecorator):
     """Stands on the native frame that runs it, and so has that frame's level and address."""
@@ -65,8 +67,13 @@ class ShowPythonFrames(gdb.Parameter):
     show_doc = "Show whether backtrace shows Python frames."
 
     def __init__(self) -> None:
-        super().__init__("pyext python-frames", gdb.COMMAND_STACK, gdb.PARAM_BOOLEAN)
-        self.value = True
+        super().__init__(SETTING, gdb.COMMAND_STACK, gdb.PARAM_BOOLEAN)
+        self.turn(on=True)
+
+    # In cuda-gdb 12.1 a parameter's `value` attribute is not tied to the setting.
+    @staticmethod
+    def turn(*, on: bool) -> None:
+        gdb.execute(f"set {SETTING} {'on' if on else 'off'}", to_string=True)
 
     def get_set_string(self) -> str:
         return ""
@@ -89,7 +96,7 @@ class PythonFrameFilter:
         """gdb asks this before each backtrace. Any enabled filter changes how gdb prints frames,
         so this one is enabled only for a thread that has Python frames."""
         self._frames = {}
-        if self._setting.value:
+        if gdb.parameter(SETTING):
             try:
                 for sp, function, file, line in self._core.session.python_frames():
                     self._frames.setdefault(sp, []).append((function, file, line))
@@ -99,7 +106,7 @@ class PythonFrameFilter:
 
     @enabled.setter
     def enabled(self, value: bool) -> None:
-        self._setting.value = value
+        self._setting.turn(on=value)
 
     def filter(self, natives: Iterable[Any]) -> Iterator[Any]:
         waiting = self._frames

@@ -58,6 +58,8 @@ def run_debugger(name, commands, *, argv=None, core=None, pid=None, load=True, *
             **options,
         )
     text = re.sub(r"(?m)^\(lldb\) .*\n", "", result.stdout.decode(errors="backslashreplace"))
+    # cuda-gdb 12.1 says this of newer processors when it first reads a core's registers.
+    text = re.sub(r"(?m)^warning: Section `.reg-xstate/.*\n", "", text)
     outputs = text.split(MARK + "\n")[1:-1]
     assert len(outputs) == len(commands), text
     return outputs[1:] if load else outputs
