@@ -1,6 +1,7 @@
 #include "report/stack_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
