@@ -44,7 +44,8 @@ function(pyext_add_binding debugger)
     add_library(${target} MODULE core/bindings/module.cpp)
     target_include_directories(${target} SYSTEM PRIVATE "${include}" "${PYEXT_PYBIND11_INCLUDE}")
     target_link_libraries(${target} PRIVATE pyext_core)
-    target_compile_options(${target} PRIVATE -Os)
+    # Debian's pyconfig.h includes from /usr/include, where a conda compiler does not look.
+    target_compile_options(${target} PRIVATE -Os "-idirafter${include}/..")
     set_target_properties(${target} PROPERTIES
       PREFIX "" OUTPUT_NAME _pyext SUFFIX "${suffix}" CXX_VISIBILITY_PRESET hidden)
     install(TARGETS ${target} LIBRARY DESTINATION lib/pyext)

@@ -18,7 +18,15 @@ def demo() -> None:
     folder = BUILD / "demo"
     folder.mkdir(exist_ok=True)
     compiler = os.environ.get("CXX", "g++")
-    flags = ["-std=c++20", "-O1", "-g", "-shared", "-fPIC", f"-I{include}"]
+    flags = [
+        "-std=c++20",
+        "-O1",
+        "-g",
+        "-shared",
+        "-fPIC",
+        f"-I{include}",
+        f"-idirafter{include}/..",
+    ]
     run(compiler, *flags, EXAMPLE / "kernels.cpp", "-o", folder / "kernels.so")
 
     announce("Running examples/crash/train.py in gdb")
