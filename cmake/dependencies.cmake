@@ -23,6 +23,7 @@ function(pyext_need_library name header debian_package)
 endfunction()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)  # part of glibc, but a library of its own under conda
 pyext_need_package(fmt libfmt-dev)
 pyext_need_package(nlohmann_json nlohmann-json3-dev)
 pyext_need_package(CLI11 libcli11-dev)

@@ -21,7 +21,7 @@ target_compile_options(pyext_core PRIVATE -fno-semantic-interposition)
 target_link_libraries(pyext_core
   PUBLIC fmt::fmt
   PRIVATE system::dw system::elf system::z system::png ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json CLI11::CLI11
-          Threads::Threads)
+          Iconv::Iconv Threads::Threads)
 target_link_options(pyext_core PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic-functions)
 
