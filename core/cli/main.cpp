@@ -60,7 +60,8 @@ int run(int argc, char** argv) {
   char** const dashes = argc > 1 && argv[1] == std::string_view("run")
                             ? std::find(argv, end, std::string_view("--"))
                             : end;
-  add_job_commands(app, {std::min(dashes + 1, end), end});
+  add_run_command(app, {std::min(dashes + 1, end), end});
+  add_merge_command(app);
   add_inspect_commands(app, status);
   for (const DebuggerProgram& debugger : usual_debuggers()) {
     // All of its arguments are the debugger's, --help too.

@@ -1,7 +1,5 @@
 #include <unistd.h>
 
-#include <algorithm>
-#include <cmath>
 #include <fstream>
 #include <iostream>
 
@@ -10,7 +8,6 @@
 #include "cli/program.h"
 #include "report/job_summary.h"
 #include "report/report_reader.h"
-#include "run/supervisor.h"
 
 namespace pyext::cli {
 namespace {
@@ -97,58 +94,9 @@ void merge(MergeOptions options) {
   merger.finish();
 }
 
-void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes) {
-  static run::Options options;
-  static bool locals = false;
-  static size_t length = kListedLength;
-  static std::string debugger;
-  CLI::App* command =
-      app.add_subcommand("run", "Run a command at full speed, and report a crash or a hang");
-  command->add_option("COMMAND", options.command, "The command and its arguments, after --")
-      ->type_name("");
-  command->add_flag("--locals", locals, "Show the variables of each Python frame");
-  command->add_option("--length", length, "Cut each value after N characters")
-      ->type_name("N")
-      ->check(CLI::Range(1, 10'000'000).description(""));
-  command->add_flag("--full", options.report.full, "Show every frame, with addresses");
-  command
-      ->add_option("--report", options.report.path, "Also write the report to this file, as JSON")
-      ->type_name("F.json");
-  command
-      ->add_option_function<double>(
-          "--timeout", [](double seconds) { options.timeout = seconds; },
-          "Report the stacks after S seconds, and run on")
-      ->type_name("S")
-      ->check(CLI::Range(0.001, 1e9).description(""));
-  command
-      ->add_flag("--debug{any}", debugger,
-                 "At a crash, start gdb there; or --debug=lldb, --debug=cuda-gdb")
-      ->check(CLI::IsMember({"any", "gdb", "lldb", "cuda-gdb"}).description(""));
-  command->add_flag("--cuda-core", options.report.cuda_core,
-                    "At a CUDA kernel's fault, dump the GPU and the process");
-  command->footer(
-      "Example: pyext run --report crash.json -- python train.py\nSIGUSR1 makes it report now, and "
-      "SIGUSR2 makes it let go.");
-  command->callback([after_dashes] {
-    std::ranges::copy(after_dashes, std::back_inserter(options.command));
-    if (options.command.empty())
-      throw CLI::ValidationError("Give the command after --, as in `pyext run -- python train.py`");
-    if (std::isnan(options.timeout.value_or(0)))
-      throw CLI::ValidationError("--timeout takes seconds");
-    if (locals) options.report.locals_length = length;
-    for (const DebuggerProgram& each : debugger == "any" ? find_debuggers() : usual_debuggers()) {
-      if (!options.debugger && (debugger == each.name || debugger == "any"))
-        options.debugger = each.kind;
-    }
-    if (!debugger.empty() && !options.debugger) options.debugger = DebuggerKind::kGdb;
-    run::supervise(options);
-  });
-}
-
 }  // namespace
 
-void add_job_commands(CLI::App& app, const std::vector<std::string>& after_dashes) {
-  add_run_command(app, after_dashes);
+void add_merge_command(CLI::App& app) {
   static MergeOptions options;
   CLI::App* command =
       app.add_subcommand("merge", "Group the stacks of many ranks, from JSON reports");
