@@ -22,12 +22,18 @@ File File::open(const std::string& path) {
   }
   if (!S_ISREG(status.st_mode)) throw Error("cannot open {}: it is not a regular file", path);
   Descriptor fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  if (!fd || ::fstat(fd.get(), &status) != 0) {
-    throw Error("cannot open {}: {}", path, errno_text(errno));
-  }
+  if (!fd) throw Error("cannot open {}: {}", path, errno_text(errno));
+  auto file = adopt(std::move(fd), path);
+  if (!file) throw Error("cannot open {}: it is not a regular file", path);
+  return std::move(*file);
+}
+
+std::optional<File> File::adopt(Descriptor fd, std::string path) {
+  struct stat status{};
+  if (::fstat(fd.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   const FileId id{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
                   (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
-  return {std::move(fd), path, id};
+  return File(std::move(fd), std::move(path), id, status.st_uid);
 }
 
 std::optional<File> File::try_open(const std::string& path) {

@@ -46,6 +46,8 @@ class File {
   // Throws an Error that says why not.
   static File open(const std::string& path);
   static std::optional<File> try_open(const std::string& path);
+  // One that the caller has opened. Nothing unless it is a regular file.
+  static std::optional<File> adopt(Descriptor fd, std::string path);
 
   // Returns how many bytes were read: fewer than asked at the end of the file, or on an error.
   size_t read(uint64_t offset, std::span<std::byte> out) const;
@@ -53,7 +55,7 @@ class File {
 
   // One of the same name and time that reads from elsewhere.
   File with_content(Descriptor fd, uint64_t size) const {
-    return {std::move(fd), path_, {id_.device, id_.inode, size, id_.modified_ns}};
+    return {std::move(fd), path_, {id_.device, id_.inode, size, id_.modified_ns}, owner_};
   }
 
   bool is_deleted() const;
@@ -61,14 +63,16 @@ class File {
   const std::string& path() const { return path_; }
   const FileId& id() const { return id_; }
   uint64_t size() const { return id_.size; }
+  uint32_t owner() const { return owner_; }
 
  private:
-  File(Descriptor fd, std::string path, FileId id)
-      : fd_(std::move(fd)), path_(std::move(path)), id_(id) {}
+  File(Descriptor fd, std::string path, FileId id, uint32_t owner)
+      : fd_(std::move(fd)), path_(std::move(path)), id_(id), owner_(owner) {}
 
   Descriptor fd_;
   std::string path_;
   FileId id_;
+  uint32_t owner_;
 };
 
 // At most `limit` bytes of a regular file, or nothing if it cannot be opened.

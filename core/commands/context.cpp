@@ -1,6 +1,7 @@
 #include "commands/context.h"
 
 #include "commands/command.h"
+#include "target/omitted_reads.h"
 
 namespace pyext {
 
@@ -8,6 +9,23 @@ namespace {
 
 [[noreturn]] void refuse_without_debugger() {
   throw Error("this command needs a debugger. Start one with `pyext gdb -- python ARG…`.");
+}
+
+// Also after a failure, as a command may have printed values before it.
+void run_and_name_omitted_memory(const Command& command, Context& context,
+                                 const Arguments& arguments) {
+  const OmittedReads omitted;
+  const auto print_note = [&] {
+    if (const std::string note = omitted.note(); !note.empty() && !arguments.has("json"))
+      context.print(context.style().warning(note) + "\n");
+  };
+  try {
+    command.run(context, arguments);
+  } catch (const Error&) {
+    print_note();
+    throw;
+  }
+  print_note();
 }
 
 }  // namespace
@@ -32,7 +50,7 @@ void run_command(Context& context, std::string_view name, std::string_view line)
   if (arguments.has("help")) {
     context.print(help_text(command));
   } else {
-    command.run(context, arguments);
+    run_and_name_omitted_memory(command, context, arguments);
   }
 }
 

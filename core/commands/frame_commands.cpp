@@ -5,6 +5,7 @@
 #include "commands/selected_frame.h"
 #include "cpython/source.h"
 #include "report/stack_text.h"
+#include "target/target_files.h"
 
 namespace pyext {
 namespace {
@@ -81,9 +82,12 @@ void list_source(Context& context, const Arguments& arguments) {
   const SelectedFrame selected(context);
   const Site& site = *selected.frame().site;
   const auto [first, last] = lines_to_list(arguments.expression(), site.line);
-  cpython::Sources sources(context.stop().process().target());
+  Target& target = context.stop().process().target();
+  cpython::Sources sources(target);
   const std::vector<std::string>& lines = sources.lines(site.file);
   const auto count = static_cast<int64_t>(lines.size());
+  if (const std::string why = target.files().why_refused(site.file); count == 0 && !why.empty())
+    throw Error("the source of {} was not read, as {}.", site.file, why);
   if (count == 0) throw Error("the source of {} cannot be read.", site.file);
   if (first > count) throw Error("{} has only {}.", site.file, count_of(lines.size(), "line"));
   std::string text;

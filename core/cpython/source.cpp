@@ -6,8 +6,8 @@
 #include <bit>
 #include <cctype>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "target/target_files.h"
 
 namespace pyext::cpython {
 namespace {
@@ -71,14 +71,11 @@ std::vector<std::string> decode_source(std::string_view content) {
 const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
   if (!is_new || path.starts_with('<')) return entry->second;
-  for (const std::string& candidate : target_.locate(path)) {
-    const auto file = File::try_open(candidate);
-    if (!file) continue;
+  if (const auto file = target_.files().open(path)) {
     entry->second = decode_source(file->read_all(kLargestSource));
     if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
       notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }
-    break;
   }
   return entry->second;
 }

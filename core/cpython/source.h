@@ -17,7 +17,7 @@ class Sources {
  public:
   explicit Sources(Target& target) : target_(target), loaded_by_ns_(target.info().loaded_by_ns) {}
 
-  // Empty if the file is not there, as for "<string>".
+  // Empty if the file is not there, as for "<string>", or if the target may not read it.
   const std::vector<std::string>& lines(const std::string& path);
   // Without its indentation; empty if there is no such line.
   std::string line(const std::string& path, int number);

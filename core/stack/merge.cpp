@@ -10,6 +10,7 @@
 #include "stack/fold.h"
 #include "stack/pairing.h"
 #include "stack/sites.h"
+#include "target/target_files.h"
 
 namespace pyext {
 namespace {
@@ -261,6 +262,7 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
     return request.only_thread && thread.tid != request.only_thread;
   });
   std::ranges::copy(sites.notes(), std::back_inserter(result.notes));
+  std::ranges::copy(process.target().files().notes(), std::back_inserter(result.notes));
   if (!request.only_thread && std::ranges::none_of(result.threads, &ThreadStack::collecting) &&
       std::ranges::any_of(captured.threads, &CapturedThread::in_collecting_interpreter)) {
     result.notes.emplace_back("A thread is collecting garbage, but pyext cannot tell which.");

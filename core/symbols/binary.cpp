@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "target/target_files.h"
 
 namespace pyext {
 
@@ -41,9 +42,9 @@ bool Binary::has_own_dwarf() const {
   return elf_.section(".debug_info") || elf_.section(".zdebug_info");
 }
 
-void Binary::look_for_debug_file(const std::string& path, const Locator& locate) {
+void Binary::look_for_debug_file(const std::string& path, TargetFiles& files) {
   if (debug_file_ || has_own_dwarf()) return;
-  debug_file_ = find_debug_file(elf_, path, locate);
+  debug_file_ = find_debug_file(elf_, path, files);
 }
 
 const ElfFile* Binary::dwarf_file() const {
@@ -74,9 +75,9 @@ bool Binary::resembles(const Binary& other) const {
 DebugInfo* Binary::debug_info() {
   if (!debug_info_) {
     if (debug_file_ && *debug_file_) {
-      debug_info_ = DebugInfo::open(**debug_file_);
+      debug_info_ = DebugInfo::open(**debug_file_, user_);
     } else if (has_own_dwarf() || elf_.section(".debug_frame")) {
-      debug_info_ = DebugInfo::open(elf_);
+      debug_info_ = DebugInfo::open(elf_, user_);
     } else {
       return nullptr;
     }
@@ -84,16 +85,16 @@ DebugInfo* Binary::debug_info() {
   return debug_info_->get();
 }
 
-std::shared_ptr<Binary> BinaryCache::open(File file) {
-  std::shared_ptr<Binary>& binary = binaries_[file.id()];
-  if (!binary) binary = std::make_shared<Binary>(ElfFile(std::move(file)));
+std::shared_ptr<Binary> BinaryCache::open(File file, const std::optional<User>& user) {
+  std::shared_ptr<Binary>& binary = binaries_[{file.id(), user}];
+  if (!binary) binary = std::make_shared<Binary>(ElfFile(std::move(file)), user);
   return binary;
 }
 
 std::shared_ptr<Binary> BinaryCache::try_open(const std::string& path) {
   try {
     std::shared_ptr<Binary> binary = open(File::open(path));
-    binary->look_for_debug_file(path, [](const std::string& file) { return std::vector{file}; });
+    binary->look_for_debug_file(path, *files_by_search());
     return binary;
   } catch (const Error&) {
     return nullptr;

@@ -11,6 +11,7 @@
 #include "symbols/debug_file.h"
 #include "symbols/debug_info.h"
 #include "symbols/symbol_table.h"
+#include "target/user.h"
 
 namespace pyext {
 
@@ -18,7 +19,9 @@ namespace pyext {
 // can outlive a stop, or a process.
 class Binary {
  public:
-  explicit Binary(ElfFile elf) : elf_(std::move(elf)) {}
+  // Files that its DWARF names are opened as `user`.
+  explicit Binary(ElfFile elf, std::optional<User> user = std::nullopt)
+      : elf_(std::move(elf)), user_(std::move(user)) {}
 
   const ElfFile& elf() const { return elf_; }
 
@@ -43,12 +46,13 @@ class Binary {
   DebugInfo* debug_info();
 
   // Looks for the separate debug file, unless the binary needs none or it has been looked for.
-  void look_for_debug_file(const std::string& path, const Locator& locate);
+  void look_for_debug_file(const std::string& path, TargetFiles& files);
 
  private:
   bool has_own_dwarf() const;
 
   ElfFile elf_;
+  std::optional<User> user_;
   std::optional<std::unique_ptr<ElfFile>> debug_file_;
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;
   std::map<uint64_t, Symbol> functions_;
@@ -57,8 +61,9 @@ class Binary {
 // Keeps what was learned about files from one stop to the next.
 class BinaryCache {
  public:
-  // Throws an Error if it is no ELF file.
-  std::shared_ptr<Binary> open(File file);
+  // Throws an Error if it is no ELF file. Each user gets a Binary of their own, as one may read a
+  // debug file that another may not.
+  std::shared_ptr<Binary> open(File file, const std::optional<User>& user = std::nullopt);
 
   // A file of this machine, with its debug file. Null if it is no ELF file.
   std::shared_ptr<Binary> try_open(const std::string& path);
@@ -67,7 +72,7 @@ class BinaryCache {
   void drop_deleted();
 
  private:
-  std::map<FileId, std::shared_ptr<Binary>> binaries_;
+  std::map<std::pair<FileId, std::optional<User>>, std::shared_ptr<Binary>> binaries_;
 };
 
 }  // namespace pyext

@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "target/target_files.h"
 
 namespace pyext {
 namespace {
@@ -26,30 +27,35 @@ DebugLink read_debug_link(const ElfFile& elf) {
   }
 }
 
-std::vector<std::string> places(const std::string& id, const DebugLink& link,
-                                std::string_view directory) {
+struct Candidate {
+  std::string path;
+  bool in_users_folder = false;  // one that pyext's user keeps debug files in
+};
+
+std::vector<Candidate> candidates(const std::string& id, const DebugLink& link,
+                                  std::string_view directory) {
   const std::string roots = environment("PYEXT_DEBUG_DIRS") + ":/usr/lib/debug";
-  std::vector<std::string> paths;
+  std::vector<Candidate> found;
   for (const std::string_view root : split(roots, ':')) {
     if (root.empty()) continue;
-    if (id.size() > 2) {
-      paths.push_back(fmt::format("{}/.build-id/{}/{}.debug", root, id.substr(0, 2), id.substr(2)));
-    }
-    if (!link.name.empty()) paths.push_back(fmt::format("{}{}/{}", root, directory, link.name));
+    if (id.size() > 2)
+      found.push_back(
+          {fmt::format("{}/.build-id/{}/{}.debug", root, id.substr(0, 2), id.substr(2)), true});
+    const std::string linked = fmt::format("{}/{}", directory, link.name);
+    if (!link.name.empty())
+      found.push_back(
+          {std::string(root) + linked, linked.starts_with('/') && !contains(linked, "/../")});
   }
   if (!link.name.empty()) {
-    paths.push_back(fmt::format("{}/{}", directory, link.name));
-    paths.push_back(fmt::format("{}/.debug/{}", directory, link.name));
+    found.push_back({fmt::format("{}/{}", directory, link.name)});
+    found.push_back({fmt::format("{}/.debug/{}", directory, link.name)});
   }
-  return paths;
+  return found;
 }
 
-std::unique_ptr<ElfFile> open_if_matching(const std::string& path, const std::string& id,
-                                          const DebugLink& link) {
-  auto file = File::try_open(path);
-  if (!file) return nullptr;
+std::unique_ptr<ElfFile> if_matching(File file, const std::string& id, const DebugLink& link) {
   try {
-    auto debug = std::make_unique<ElfFile>(std::move(*file));
+    auto debug = std::make_unique<ElfFile>(std::move(file));
     if (!debug->section_of_type(SHT_SYMTAB) && !debug->section(".debug_info")) return nullptr;
     const Bytes bytes = debug->bytes();
     const bool matches = id.empty() ? crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
@@ -64,12 +70,15 @@ std::unique_ptr<ElfFile> open_if_matching(const std::string& path, const std::st
 }  // namespace
 
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
-                                         const Locator& locate) {
+                                         TargetFiles& files) {
   const std::string id = elf.build_id();
   const DebugLink link = read_debug_link(elf);
-  for (const std::string& place : places(id, link, directory_name(path))) {
-    for (const std::string& candidate : locate(place)) {
-      if (auto debug = open_if_matching(candidate, id, link)) return debug;
+  for (const Candidate& candidate : candidates(id, link, directory_name(path))) {
+    if (auto own = candidate.in_users_folder ? File::try_open(candidate.path) : std::nullopt) {
+      if (auto debug = if_matching(std::move(*own), id, link)) return debug;
+    }
+    for (File& file : files.open_all(candidate.path)) {
+      if (auto debug = if_matching(std::move(file), id, link)) return debug;
     }
   }
   return nullptr;

@@ -162,13 +162,16 @@ void add_lines(Dwarf_Die& unit, std::string_view ending, std::map<std::string, S
   }
 }
 
+// libdw opens the files that the DWARF names whenever it first needs them, in any query.
 class LibdwInfo final : public DebugInfo {
  public:
-  explicit LibdwInfo(Dwarf* dwarf) : dwarf_(dwarf, &dwarf_end) {}
+  LibdwInfo(Dwarf* dwarf, std::optional<User> user)
+      : dwarf_(dwarf, &dwarf_end), user_(std::move(user)) {}
 
   Dwarf* handle() override { return dwarf_.get(); }
 
   std::vector<SourceLocation> locate(uint64_t address) override {
+    const ActingAs acting(user_);
     auto unit = unit_at(address);
     Dwarf_Line* line = unit ? dwarf_getsrc_die(&*unit, address) : nullptr;
     if (!unit || !line) return {};
@@ -187,6 +190,7 @@ class LibdwInfo final : public DebugInfo {
   }
 
   uint64_t after_prologue(uint64_t entry) override {
+    const ActingAs acting(user_);
     auto unit = unit_at(entry);
     auto function = unit ? functions_of(*unit).find(entry) : std::nullopt;
     if (!unit || !function) return entry;
@@ -198,6 +202,7 @@ class LibdwInfo final : public DebugInfo {
   }
 
   std::vector<SourceFile> units() override {
+    const ActingAs acting(user_);
     std::vector<SourceFile> files;
     for (Dwarf_Die& unit : all_units()) {
       Dwarf_Die full = with_split_part(unit);
@@ -209,6 +214,7 @@ class LibdwInfo final : public DebugInfo {
   }
 
   std::vector<SourceFile> files_named(std::string_view ending) override {
+    const ActingAs acting(user_);
     std::map<std::string, SourceFile> found;
     if (may_name(base_name(ending))) {
       for (Dwarf_Die& unit : all_units()) add_lines(unit, ending, found);
@@ -289,6 +295,7 @@ class LibdwInfo final : public DebugInfo {
   }
 
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_;
+  std::optional<User> user_;
   RangeIndex units_;
   bool units_indexed_ = false;
   std::map<const void*, RangeIndex> functions_;
@@ -301,9 +308,9 @@ bool path_ends_with(std::string_view path, std::string_view ending) {
   return path == ending || (path.ends_with(ending) && path[path.size() - ending.size() - 1] == '/');
 }
 
-std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& elf) {
+std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& elf, const std::optional<User>& user) {
   Dwarf* dwarf = dwarf_begin_elf(elf.handle(), DWARF_C_READ, nullptr);
-  return dwarf ? std::make_unique<LibdwInfo>(dwarf) : nullptr;
+  return dwarf ? std::make_unique<LibdwInfo>(dwarf, user) : nullptr;
 }
 
 }  // namespace pyext

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "elf/elf_file.h"
+#include "target/user.h"
 
 struct Dwarf;
 
@@ -29,8 +30,9 @@ struct SourceFile {
 // The DWARF of one file. A compilation unit is read when an address first falls into it.
 class DebugInfo {
  public:
-  // Null if the file has no DWARF. `elf` must outlive the result.
-  static std::unique_ptr<DebugInfo> open(const ElfFile& elf);
+  // Null if the file has no DWARF. `elf` must outlive the result. The DWARF may name other files
+  // (.dwo files, and the supplement of dwz), which are opened as `user`.
+  static std::unique_ptr<DebugInfo> open(const ElfFile& elf, const std::optional<User>& user);
 
   virtual ~DebugInfo() = default;
 

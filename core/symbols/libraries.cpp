@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "elf/header_page.h"
 #include "target/ranges.h"
+#include "target/target_files.h"
 
 namespace pyext {
 
@@ -27,7 +28,8 @@ std::shared_ptr<Binary> Library::open() {
   std::array<std::byte, kHeaderPageSize> page{};
   const Bytes loaded = std::span(page).first(target_->read(module_.range.start, page));
   if (!loaded.empty() && !text_of(loaded).starts_with(ELFMAG)) throw Error("it is no ELF file");
-  return cache_->open(open_loaded_file(target_->locate(module_.path), loaded));
+  TargetFiles& files = target_->files();
+  return cache_->open(files.open_module(module_, loaded), files.user());
 }
 
 Binary* Library::binary() {
@@ -43,10 +45,7 @@ Binary* Library::binary() {
 
 Binary* Library::binary_with_debug_file() {
   Binary* opened = binary();
-  if (opened) {
-    opened->look_for_debug_file(std::string(path()),
-                                [&](const std::string& file) { return target_->locate(file); });
-  }
+  if (opened) opened->look_for_debug_file(std::string(path()), target_->files());
   return opened;
 }
 

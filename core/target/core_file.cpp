@@ -45,13 +45,35 @@ Elf64_Ehdr read_core_header(const File& file) {
   return *header;
 }
 
+size_t read_part(const File& file, AddressRange range, uint64_t offset, Address address,
+                 std::span<std::byte> out) {
+  const auto left = static_cast<uint64_t>(range.end - address);
+  return file.read(offset + static_cast<uint64_t>(address - range.start),
+                   out.first(std::min(out.size(), left)));
+}
+
+// The pages of a library that the loader maps read-only.
+std::vector<AddressRange> read_only_pages(const HeaderPage& header, Address start) {
+  const auto page_of = [](uint64_t address) { return address - (address % kHeaderPageSize); };
+  std::vector<AddressRange> ranges;
+  std::optional<uint64_t> base;
+  for (const Elf64_Phdr& segment : header.segments) {
+    if (segment.p_type != PT_LOAD) continue;
+    if (!base) base = page_of(segment.p_vaddr);
+    if ((segment.p_flags & PF_W) != 0) continue;
+    const uint64_t end = page_of(segment.p_vaddr + segment.p_filesz + kHeaderPageSize - 1);
+    ranges.push_back({start + (page_of(segment.p_vaddr) - *base), start + (end - *base)});
+  }
+  return ranges;
+}
+
 }  // namespace
 
 CoreFile::CoreFile(const std::string& path, FileSearch search)
     : CoreFile(path, unpacked(File::open(path)), std::move(search)) {}
 
 CoreFile::CoreFile(const std::string& path, Unpacked content, FileSearch search)
-    : file_(std::move(content.file)), search_(std::move(search)) {
+    : file_(std::move(content.file)) {
   if (content.damaged)
     notes_.damage.emplace_back("it did not unpack cleanly, so what is shown may be wrong");
   read_segments();
@@ -66,6 +88,12 @@ CoreFile::CoreFile(const std::string& path, Unpacked content, FileSearch search)
   }
   std::ranges::sort(notes_.mappings, {}, [](const Mapping& m) { return m.range.start; });
   modules_ = group_modules(notes_.mappings);
+
+  // The kernel writes a core to the working directory of its process.
+  const std::string folder = std::filesystem::path(path).parent_path();
+  files_ = files_by_search(std::move(search),
+                           {user_with_id(notes_.uid, notes_.gid), user_with_id(file_.owner())},
+                           folder.empty() ? "." : folder);
 }
 
 // libelf refuses a core that is cut short, which a full disk or a size limit often leaves.
@@ -122,41 +150,63 @@ size_t CoreFile::read(Address address, std::span<std::byte> out) {
 }
 
 size_t CoreFile::read_some(Address address, std::span<std::byte> out) {
-  const auto read_part = [&](const File& file, AddressRange range, uint64_t offset) {
-    const auto left = static_cast<uint64_t>(range.end - address);
-    return file.read(offset + static_cast<uint64_t>(address - range.start),
-                     out.first(std::min(out.size(), left)));
-  };
-  if (const Segment* segment = find_holder(segments_, address, &Segment::range)) {
-    return read_part(file_, segment->range, segment->offset);
-  }
-  // A default core omits read-only file pages, so fall back to the mapped file.
-  const Mapping* mapping = find_holder(notes_.mappings, address, &Mapping::range);
-  const File* file = mapping ? mapped_file(mapping->path) : nullptr;
-  return file ? read_part(*file, mapping->range, mapping->offset) : 0;
+  if (const Segment* segment = find_holder(segments_, address, &Segment::range))
+    return read_part(file_, segment->range, segment->offset, address, out);
+  const Mapping* mapping = omitted_mapping(address);
+  return mapping && is_constant(*mapping, address) ? read_omitted(address, out) : 0;
 }
 
-const File* CoreFile::mapped_file(const std::string& path) {
-  const auto [entry, is_new] = mapped_files_.try_emplace(path);
-  std::optional<File>& file = entry->second;
-  if (is_new) {
-    // The entry is still empty, so this read cannot be answered from the file that it is to check.
-    std::array<std::byte, kHeaderPageSize> page{};
-    const auto module = std::ranges::find(modules_, path, &Module::path);
-    const size_t size = module == modules_.end() ? 0 : read(module->range.start, page);
-    try {
-      file = open_loaded_file(locate(path), std::span(page).first(size));
-    } catch (const Error&) {
-      return nullptr;
-    }
-  }
-  return file ? &*file : nullptr;
+const Mapping* CoreFile::omitted_mapping(Address address) const {
+  if (find_holder(segments_, address, &Segment::range)) return nullptr;
+  return find_holder(notes_.mappings, address, &Mapping::range);
 }
 
-std::vector<std::string> CoreFile::locate(const std::string& path) {
-  // The kernel writes a core to the working directory of its process.
-  if (!path.starts_with('/')) return {std::filesystem::path(file_.path()).parent_path() / path};
-  return search_.candidates(path);
+std::string CoreFile::omitted_file(Address address) {
+  const Mapping* mapping = omitted_mapping(address);
+  return mapping && !is_constant(*mapping, address) ? mapping->path : "";
+}
+
+size_t CoreFile::read_omitted(Address address, std::span<std::byte> out) {
+  const Mapping* mapping = omitted_mapping(address);
+  if (!mapping) return 0;
+  const std::optional<File>& file = mapped_file(*mapping).file;
+  return file ? read_part(*file, mapping->range, mapping->offset, address, out) : 0;
+}
+
+bool CoreFile::is_constant(const Mapping& mapping, Address address) {
+  const Module* module = find_holder(modules_, address, &Module::range);
+  return module && !module->in_one_piece &&
+         std::ranges::any_of(mapped_file(mapping).constant,
+                             [&](AddressRange range) { return range.contains(address); });
+}
+
+const CoreFile::MappedFile& CoreFile::mapped_file(const Mapping& mapping) {
+  const Module* holder = find_holder(modules_, mapping.range.start, &Module::range);
+  const Module module = holder && holder->path == mapping.path
+                            ? *holder
+                            : Module{mapping.path, mapping.range, true, mapping};
+  const auto [entry, is_new] = mapped_files_.try_emplace(module.range.start);
+  MappedFile& mapped = entry->second;
+  if (!is_new) return mapped;
+
+  // The entry is still empty, so this read cannot be answered from the file that it is to check.
+  std::array<std::byte, kHeaderPageSize> page{};
+  const Bytes loaded = std::span(page).first(read(module.range.start, page));
+  auto header = HeaderPage::parse(loaded);
+  const bool checked = header.has_value();
+  // What is now at the path of a deleted file is another file.
+  if (!checked && without_deleted_mark(module.path) != module.path) return mapped;
+  try {
+    mapped.file = files_->open_module(module, loaded);
+  } catch (const Error&) {
+    return mapped;
+  }
+  // A file can be edited and keep its build id. The time of a copy elsewhere says nothing.
+  const bool changed = mapped.file->id().modified_ns > file_.id().modified_ns &&
+                       (!checked || mapped.file->path() == module.path);
+  if (!checked) header = HeaderPage::parse(std::span(page).first(mapped.file->read(0, page)));
+  if (header && !changed) mapped.constant = read_only_pages(*header, module.range.start);
+  return mapped;
 }
 
 std::vector<Thread> CoreFile::threads() {

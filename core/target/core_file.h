@@ -6,6 +6,7 @@
 #include "target/core_notes.h"
 #include "target/file_search.h"
 #include "target/target.h"
+#include "target/target_files.h"
 
 namespace pyext {
 
@@ -17,8 +18,10 @@ class CoreFile : public Target {
 
   ProcessInfo info() override;
   size_t read(Address address, std::span<std::byte> out) override;
+  std::string omitted_file(Address address) override;
+  size_t read_omitted(Address address, std::span<std::byte> out) override;
   std::vector<Module> modules() override { return modules_; }
-  std::vector<std::string> locate(const std::string& path) override;
+  TargetFiles& files() override { return *files_; }
   std::optional<Crash> crash() override { return notes_.crash; }
   std::vector<Thread> threads() override;
   Registers registers(int tid) override;
@@ -30,19 +33,27 @@ class CoreFile : public Target {
     uint64_t offset = 0;
   };
 
+  struct MappedFile {
+    std::optional<File> file;
+    // A library's code and constants: the only memory for which a file is as good as the core.
+    std::vector<AddressRange> constant;
+  };
+
   CoreFile(const std::string& path, Unpacked content, FileSearch search);
 
   void read_segments();
   size_t read_some(Address address, std::span<std::byte> out);
-  const File* mapped_file(const std::string& path);
+  const Mapping* omitted_mapping(Address address) const;
+  const MappedFile& mapped_file(const Mapping& mapping);
+  bool is_constant(const Mapping& mapping, Address address);
 
   File file_;
-  FileSearch search_;
+  std::unique_ptr<TargetFiles> files_;
   std::vector<Segment> segments_;
   uint64_t expected_size_ = 0;
   CoreNotes notes_;
   std::vector<Module> modules_;
-  std::map<std::string, std::optional<File>> mapped_files_;
+  std::map<Address, MappedFile> mapped_files_;
 };
 
 }  // namespace pyext

@@ -23,6 +23,13 @@ void add_thread(CoreNotes& core, Cursor note) {
                             Registers::from_kernel(std::as_bytes(std::span(status.pr_reg))));
 }
 
+void add_process(CoreNotes& core, Cursor note) {
+  const auto info = note.read<elf_prpsinfo>();
+  core.pid = info.pr_pid;
+  core.uid = info.pr_uid;
+  core.gid = info.pr_gid;
+}
+
 // The note belongs to the thread before it. The kernel writes one, and gdb one for each thread.
 void add_signal(CoreNotes& core, Cursor note) {
   if (core.threads.empty()) return;
@@ -69,7 +76,7 @@ void CoreNotes::add(Bytes segment) {
       }
       if (note.owner != "CORE") continue;
       if (note.type == NT_PRSTATUS) add_thread(*this, cursor);
-      if (note.type == NT_PRPSINFO) pid = cursor.read<elf_prpsinfo>().pr_pid;
+      if (note.type == NT_PRPSINFO) add_process(*this, cursor);
       if (note.type == NT_SIGINFO) add_signal(*this, cursor);
       if (note.type == NT_FILE) add_files(*this, cursor);
       if (note.type == NT_AUXV) add_auxiliary_vector(*this, cursor);

@@ -8,12 +8,15 @@
 #include "target/crash.h"
 #include "target/mapping.h"
 #include "target/registers.h"
+#include "target/user.h"
 
 namespace pyext {
 
 // What a core file says about its process besides memory.
 struct CoreNotes {
   int pid = 0;
+  uint32_t uid = User::kNobody;
+  uint32_t gid = User::kNobody;
   std::vector<std::pair<int, Registers>> threads;
   std::optional<Crash> crash;
   std::vector<Mapping> mappings;

@@ -9,8 +9,6 @@ namespace pyext {
 struct FileSearch {
   std::string sysroot;             // a copy of the target's file tree
   std::vector<std::string> known;  // files that a debugger has found, matched by name
-
-  std::vector<std::string> candidates(const std::string& path) const;
 };
 
 }  // namespace pyext

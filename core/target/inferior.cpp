@@ -5,8 +5,8 @@
 
 #include "base/environment.h"
 #include "target/core_file.h"
-#include "target/file_search.h"
 #include "target/live_process.h"
+#include "target/target_files.h"
 
 namespace pyext {
 namespace {
@@ -37,8 +37,8 @@ class WithDevice : public Base {
 // Takes everything from the debugger.
 class RemoteTarget : public WithDevice<Target> {
  public:
-  RemoteTarget(Inferior& inferior, int pid)
-      : WithDevice(inferior), inferior_(inferior), pid_(pid) {}
+  RemoteTarget(Inferior& inferior, int pid, FileRights rights = {})
+      : WithDevice(inferior), inferior_(inferior), pid_(pid), rights_(std::move(rights)) {}
 
   ProcessInfo info() override { return {pid_, std::nullopt, {}}; }
 
@@ -52,9 +52,9 @@ class RemoteTarget : public WithDevice<Target> {
     return group_modules(mappings);
   }
 
-  std::vector<std::string> locate(const std::string& path) override {
-    if (!search_) search_ = FileSearch{"", inferior_.files()};
-    return search_->candidates(path);
+  TargetFiles& files() override {
+    if (!files_) files_ = files_by_search({"", inferior_.files()}, rights_);
+    return *files_;
   }
 
   std::optional<Crash> crash() override {
@@ -90,7 +90,8 @@ class RemoteTarget : public WithDevice<Target> {
 
   Inferior& inferior_;
   int pid_;
-  std::optional<FileSearch> search_;
+  FileRights rights_;
+  std::unique_ptr<TargetFiles> files_;
 };
 
 // Takes only registers and signals from the debugger.
@@ -103,9 +104,7 @@ class LocalTarget final : public RemoteTarget {
     return process_.read(address, out);
   }
   std::vector<Module> modules() override { return process_.modules(); }
-  std::vector<std::string> locate(const std::string& path) override {
-    return process_.locate(path);
-  }
+  TargetFiles& files() override { return process_.files(); }
   std::vector<Thread> threads() override { return process_.threads(); }
 
   // lldb takes a process behind a remote stub for a local one, and its pid may be in use here too.
@@ -136,6 +135,18 @@ std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) 
   }
 }
 
+// The rights of a process on another machine mean nothing here, and its debugger's apply.
+FileRights rights_of(Inferior& inferior, const Origin& origin) {
+  if (!origin.core_path.empty()) return {std::nullopt, owner_of(origin.core_path)};
+  try {
+    // gdbserver may run on this machine.
+    if (!LocalTarget(inferior, origin.pid).is_the_debugged_process(inferior)) return {};
+  } catch (const Error&) {
+    if (!origin.local) return {};
+  }
+  return {user_of_thread(origin.pid), std::nullopt};
+}
+
 }  // namespace
 
 std::unique_ptr<Target> target_of(Inferior& inferior) {
@@ -144,7 +155,7 @@ std::unique_ptr<Target> target_of(Inferior& inferior) {
     throw Error("there is no process. Run the program, attach to one, or open a core file.");
   }
   if (auto target = direct_target(inferior, *origin)) return target;
-  return std::make_unique<RemoteTarget>(inferior, origin->pid);
+  return std::make_unique<RemoteTarget>(inferior, origin->pid, rights_of(inferior, *origin));
 }
 
 }  // namespace pyext

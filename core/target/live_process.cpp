@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-#include <filesystem>
 #include <memory>
 
 #include "base/text.h"
@@ -81,6 +80,7 @@ LiveProcess::LiveProcess(int pid, std::optional<Traced> traced)
     throw Error("process {} has no memory to read: it is a kernel thread, or has just exited.",
                 pid_);
   }
+  files_ = files_of_process(live_tid_);
 }
 
 void LiveProcess::read_mappings() {
@@ -111,25 +111,6 @@ size_t LiveProcess::read(Address address, std::span<std::byte> out) {
 std::vector<Module> LiveProcess::modules() {
   if (paused_) read_mappings();
   return group_modules(mappings_);
-}
-
-std::vector<std::string> LiveProcess::locate(const std::string& path) {
-  if (!path.starts_with('/')) return {proc_file("cwd/" + path)};
-  const std::string plain(without_deleted_mark(path));
-  std::vector<std::string> candidates{proc_file("root" + plain), plain};
-  if (plain == path) return candidates;
-
-  // A deleted file lives on while it is mapped. Only root may open it through map_files.
-  std::error_code ignored;
-  if (std::filesystem::read_symlink(proc_file("exe"), ignored) == path) {
-    candidates.insert(candidates.begin(), proc_file("exe"));
-  } else if (const auto mapping = std::ranges::find(mappings_, path, &Mapping::path);
-             mapping != mappings_.end()) {
-    candidates.insert(candidates.begin(),
-                      proc_file(fmt::format("map_files/{:x}-{:x}", mapping->range.start.value(),
-                                            mapping->range.end.value())));
-  }
-  return candidates;
 }
 
 void LiveProcess::while_stopped(const std::function<void()>& inspect) {

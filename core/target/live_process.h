@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "target/pause.h"
 #include "target/target.h"
+#include "target/target_files.h"
 
 namespace pyext {
 
@@ -25,7 +26,7 @@ class LiveProcess final : public Target {
   ProcessInfo info() override;
   size_t read(Address address, std::span<std::byte> out) override;
   std::vector<Module> modules() override;
-  std::vector<std::string> locate(const std::string& path) override;
+  TargetFiles& files() override { return *files_; }
   std::optional<Crash> crash() override { return traced_ ? traced_->crash : std::nullopt; }
   void while_stopped(const std::function<void()>& inspect) override;
   bool stands_still() override { return paused_.has_value(); }
@@ -41,6 +42,7 @@ class LiveProcess final : public Target {
   int pid_;
   int live_tid_;  // the main thread may have exited before the others
   Descriptor memory_;
+  std::unique_ptr<TargetFiles> files_;
   std::vector<Mapping> mappings_;
   std::optional<PausedThreads> paused_;
   std::map<int, std::string> names_;

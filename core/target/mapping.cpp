@@ -1,11 +1,23 @@
 #include "target/mapping.h"
 
-#include <array>
+#include <sys/sysmacros.h>
 
 #include "base/text.h"
 #include "elf/header_page.h"
 
 namespace pyext {
+namespace {
+
+// "MAJOR:MINOR", in hexadecimal.
+uint64_t parse_device(std::string_view text) {
+  const auto number = [](std::string_view digits) {
+    return static_cast<unsigned>(parse_unsigned(digits, 16).value_or(0));
+  };
+  const size_t colon = text.find(':');
+  return makedev(number(text.substr(0, colon)), number(text.substr(colon + 1)));
+}
+
+}  // namespace
 
 std::vector<Mapping> parse_proc_maps(std::string_view text) {
   std::vector<Mapping> mappings;
@@ -13,15 +25,19 @@ std::vector<Mapping> parse_proc_maps(std::string_view text) {
     const std::string_view range = take_word(line);
     take_word(line);  // permissions
     const auto offset = parse_unsigned(take_word(line), 16);
-    take_word(line);  // device
-    take_word(line);  // inode
+    const std::string_view device = take_word(line);
+    const std::string_view inode = take_word(line);
     const std::string_view path = trim(line);
     if (!path.starts_with('/') && path != kVdsoName) continue;
     const size_t dash = range.find('-');
     const auto start = parse_unsigned(range.substr(0, dash), 16);
     const auto end = parse_unsigned(range.substr(dash + 1), 16);
     if (start && end && offset) {
-      mappings.push_back({{Address(*start), Address(*end)}, *offset, std::string(path)});
+      mappings.push_back({{Address(*start), Address(*end)},
+                          *offset,
+                          std::string(path),
+                          parse_device(device),
+                          parse_unsigned(inode).value_or(0)});
     }
   }
   return mappings;
@@ -40,7 +56,7 @@ std::vector<Module> group_modules(std::span<const Mapping> mappings) {
       modules.back().range.end = mapping.range.end;
       modules.back().in_one_piece = false;
     } else if (mapping.offset == 0) {
-      modules.push_back({mapping.path, mapping.range});
+      modules.push_back({mapping.path, mapping.range, true, mapping});
     }
     previous = &mapping;
   }
@@ -51,22 +67,6 @@ std::string_view without_deleted_mark(std::string_view path) {
   constexpr std::string_view kMark = " (deleted)";
   if (path.ends_with(kMark)) path.remove_suffix(kMark.size());
   return path;
-}
-
-File open_loaded_file(std::span<const std::string> candidates, Bytes loaded_page) {
-  const auto loaded = HeaderPage::parse(loaded_page);
-  bool other_build = false;
-  for (const std::string& path : candidates) {
-    auto file = File::try_open(path);
-    if (!file) continue;
-    if (!loaded) return std::move(*file);
-    std::array<std::byte, kHeaderPageSize> page{};
-    const auto found = HeaderPage::parse(std::span(page).first(file->read(0, page)));
-    if (found && found->same_build(*loaded)) return std::move(*file);
-    other_build = true;
-  }
-  throw Error(other_build ? "the file is another build than the one that was loaded"
-                          : "the file is missing or cannot be read");
 }
 
 }  // namespace pyext

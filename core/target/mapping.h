@@ -19,6 +19,9 @@ struct Mapping {
   AddressRange range;
   uint64_t offset = 0;
   std::string path;
+  // Known only for a process on this machine.
+  uint64_t device = 0;
+  uint64_t inode = 0;
 };
 
 // A file that the target has mapped from its first byte: a program, a library, or plain data.
@@ -26,6 +29,7 @@ struct Module {
   std::string path;  // as the target names it
   AddressRange range;
   bool in_one_piece = true;  // as data is, even an ELF file that is only being read
+  Mapping first;             // of its mappings
 };
 
 // The file mappings, and the vDSO, in the text of /proc/PID/maps.
@@ -36,9 +40,5 @@ std::vector<Module> group_modules(std::span<const Mapping> mappings);
 
 // The path without the " (deleted)" that the kernel may add.
 std::string_view without_deleted_mark(std::string_view path);
-
-// The first of `candidates` that is the build whose first page the target holds. An empty
-// `loaded_page` cannot be checked, and any file will do. Throws an Error that says why none fits.
-File open_loaded_file(std::span<const std::string> candidates, Bytes loaded_page);
 
 }  // namespace pyext

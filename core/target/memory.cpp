@@ -4,12 +4,25 @@
 #include <cstring>
 
 #include "base/interrupt.h"
+#include "target/omitted_reads.h"
 
 namespace pyext {
 namespace {
 
 constexpr size_t kMaxCachedPages = 4096;
 constexpr size_t kLargestCachedRead = size_t{16} << 10;
+
+// What a core omits is never cached, so that each read of it is recorded.
+bool read_uncached(Target& target, Address address, std::span<std::byte> out) {
+  for (size_t done = 0;;) {
+    done += target.read(address + done, out.subspan(done));
+    if (done == out.size()) return true;
+    const size_t count = target.read_omitted(address + done, out.subspan(done));
+    if (count == 0) return false;
+    OmittedReads::record(target.omitted_file(address + done));
+    done += count;
+  }
+}
 
 }  // namespace
 
@@ -30,13 +43,13 @@ Memory& Memory::device() {
 
 bool Memory::try_read(Address address, std::span<std::byte> out) {
   if (is_device_) return target_.read_device(address, out);
-  if (out.size() > kLargestCachedRead) return target_.read(address, out) == out.size();
+  if (out.size() > kLargestCachedRead) return read_uncached(target_, address, out);
   while (!out.empty()) {
     const size_t offset = address.value() % kPageSize;
     const size_t count = std::min(out.size(), kPageSize - offset);
     const Page* content = page(address - offset);
     // The last page of a file, or of a core that was cut short, is there only in part.
-    if (!content) return target_.read(address, out) == out.size();
+    if (!content) return read_uncached(target_, address, out);
     std::memcpy(out.data(), content->data() + offset, count);
     address = address + count;
     out = out.subspan(count);
@@ -46,6 +59,8 @@ bool Memory::try_read(Address address, std::span<std::byte> out) {
 
 void Memory::read(Address address, std::span<std::byte> out) {
   if (try_read(address, out)) return;
+  if (const std::string file = is_device_ ? "" : target_.omitted_file(address); !file.empty())
+    throw ReadError(address, fmt::format("it is not in the core, and {} cannot supply it", file));
   throw ReadError(address, address.value() < kPageSize ? "a null pointer" : "no memory there");
 }
 

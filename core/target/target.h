@@ -14,6 +14,8 @@
 
 namespace pyext {
 
+class TargetFiles;
+
 struct ProcessInfo {
   int pid = 0;
   std::optional<std::string> host;
@@ -51,6 +53,12 @@ class Target {
   // Returns how many bytes, from the first on, could be read.
   virtual size_t read(Address address, std::span<std::byte> out) = 0;
 
+  // Only a core file has these. It may omit memory that maps a file, and the file may have changed
+  // since. This is the path of the file for such an address, and otherwise empty.
+  virtual std::string omitted_file(Address /*address*/) { return ""; }
+  // Reads from that file as it is now. Returns how many bytes it read, up to the mapping's end.
+  virtual size_t read_omitted(Address /*address*/, std::span<std::byte> /*out*/) { return 0; }
+
   // Only cuda-gdb has these, and only while it knows a CUDA context.
   virtual bool has_device_memory() { return false; }
   // All of the bytes, or false.
@@ -60,8 +68,8 @@ class Target {
   // In address order.
   virtual std::vector<Module> modules() = 0;
 
-  // Paths on this machine at which the target's file `path` may be, best first.
-  virtual std::vector<std::string> locate(const std::string& path) = 0;
+  // The only way to open a file whose path comes from the target.
+  virtual TargetFiles& files() = 0;
 
   virtual std::optional<Crash> crash() = 0;
 

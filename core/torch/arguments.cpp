@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "symbols/names.h"
+#include "target/omitted_reads.h"
 #include "torch/c10_values.h"
 
 namespace pyext::torch {
@@ -131,8 +132,10 @@ std::vector<ShownVariable> tensor_arguments(Tensors& torch, std::string_view sig
   std::vector<ShownVariable> arguments;
   for (const std::vector<Address>& impls : readings) {
     for (size_t i = 0; i < impls.size(); ++i) {
+      const OmittedReads omitted;
       arguments.push_back({fmt::format("arg{}", parameters[i].position),
-                           impls[i] ? tensor_text(torch, impls[i]) : "nullopt", impls[i]});
+                           impls[i] ? omitted.marked(tensor_text(torch, impls[i])) : "nullopt",
+                           impls[i]});
     }
   }
   return arguments;

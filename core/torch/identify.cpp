@@ -5,6 +5,7 @@
 #include "cpython/dicts.h"
 #include "cpython/interpreters.h"
 #include "cpython/objects.h"
+#include "target/target_files.h"
 
 namespace pyext::torch {
 namespace {
@@ -40,10 +41,8 @@ std::optional<std::string> version_in_header(std::string_view source) {
 std::optional<std::string> version_in_files(Target& target, const Library& c10) {
   const auto read = [&](std::string_view part) {
     const std::string path = fmt::format("{}/{}", directory_name(directory_name(c10.path())), part);
-    for (const std::string& candidate : target.locate(path)) {
-      if (auto content = read_file(candidate, 1 << 16)) return std::move(*content);
-    }
-    return std::string();
+    const auto file = target.files().open(path);
+    return file ? file->read_all(1 << 16) : std::string();
   };
   if (auto version = version_in_module(read("version.py"))) return version;
   return version_in_header(read("include/torch/headeronly/version.h") +

@@ -4,6 +4,7 @@
 
 #include "autograd/summaries.h"
 #include "base/text.h"
+#include "target/omitted_reads.h"
 #include "tensor/dlpack.h"
 #include "tensor/format.h"
 #include "torch/c10_values.h"
@@ -222,12 +223,15 @@ std::optional<Description> describe(Values& values, const NativeValue& value) {
   const Bytes bytes = bytes_of(value.bytes);
   if (printer.value == python_object && !values.has_python()) return std::nullopt;
   try {
+    const OmittedReads omitted;
     if (printer.text) {
       // Without a layout it is empty, and the debugger's own view of the members is better.
       std::string text = printer.text(values, bytes);
-      return text.empty() ? std::nullopt : std::optional(Description{std::move(text), {}});
+      return text.empty() ? std::nullopt : std::optional(Description{omitted.marked(text), {}});
     }
-    return std::visit(Describer(values), printer.value(values, bytes));
+    Description description = std::visit(Describer(values), printer.value(values, bytes));
+    description.summary = omitted.marked(description.summary);
+    return description;
   } catch (const Error& error) {
     const std::string why = error.what();
     return Description{why.starts_with('<') || why == "nullopt" ? why : "<" + why + ">", {}};

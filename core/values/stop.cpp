@@ -1,5 +1,6 @@
 #include "values/stop.h"
 
+#include "target/omitted_reads.h"
 #include "torch/conventions.h"
 
 namespace pyext {
@@ -23,6 +24,8 @@ Conventions known_conventions() {
 }
 
 ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_t> locals_length) {
+  // Each variable's text has its own remark. What else is read here is code, or is not shown.
+  const OmittedReads not_shown;
   Conventions conventions = known_conventions();
   values().annotate(conventions, locals_length);
   return pyext::read_stacks(process_, installation(), conventions, request);

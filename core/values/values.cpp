@@ -1,6 +1,7 @@
 #include "values/values.h"
 
 #include "autograd/threads.h"
+#include "target/omitted_reads.h"
 #include "tensor/format.h"
 #include "tensor/python_arrays.h"
 #include "torch/arguments.h"
@@ -58,7 +59,8 @@ std::string Values::parameter_name(Address impl) {
 }
 
 std::string Values::repr(cpython::Object object, size_t length) {
-  return cpython::repr(types(), presenters_, object, length);
+  const OmittedReads omitted;
+  return omitted.marked(cpython::repr(types(), presenters_, object, length));
 }
 
 std::optional<tensor::View> Values::view_of(cpython::Object object) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "target/target.h"
+#include "target/target_files.h"
 
 namespace pyext {
 
@@ -35,13 +36,14 @@ class FakeTarget final : public Target {
 
   ProcessInfo info() override { return {}; }
   std::vector<Module> modules() override { return {}; }
-  std::vector<std::string> locate(const std::string& path) override { return {path}; }
+  TargetFiles& files() override { return *files_; }
   std::optional<Crash> crash() override { return std::nullopt; }
   std::vector<Thread> threads() override { return {}; }
   Registers registers(int /*tid*/) override { return {}; }
 
  private:
   std::vector<std::byte> bytes_;
+  std::unique_ptr<TargetFiles> files_ = files_by_search();
 };
 
 }  // namespace pyext
