@@ -44,6 +44,7 @@ void python_backtrace(Context& context, const Arguments& arguments) {
 
 void print_diagnosis(Context& context, const Arguments& /*arguments*/) {
   ProcessStacks stacks = context.stop().read_stacks({});
+  stacks.notes.clear();  // so that only those of the diagnosis are printed
   diagnose::complete(context.stop(), stacks);
   std::string text = findings_as_text(stacks.findings, context.style());
   if (!stacks.role.collective.empty())
@@ -51,8 +52,9 @@ void print_diagnosis(Context& context, const Arguments& /*arguments*/) {
   if (text.empty() && stacks.crash)
     text = fmt::format("It got {}, and pyext cannot tell why. See py-native-bt.\n",
                        signal_name(stacks.crash->signal));
-  context.print(text.empty() ? "pyext finds no crash and no deadlock. See `py-native-bt all`.\n"
-                             : text);
+  if (text.empty()) text = "pyext finds no crash and no deadlock. See `py-native-bt all`.\n";
+  for (const std::string& note : stacks.notes) text += context.style().warning(note) + "\n";
+  context.print(text);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "control/unbound_report.h"
 
 #include "control/arrivals.h"
+#include "diagnose/attempt.h"
 #include "diagnose/unbound.h"
 
 namespace pyext::control {
@@ -47,14 +48,23 @@ std::string explain_breakpoints(const std::vector<Breakpoint>& breakpoints, bool
                                 const std::set<std::string>& seen, Host& host) {
   if (breakpoints.empty()) return "";
   const bool live = host.has_process();
-  diagnose::BindingExplainer explainer(host.binaries(), loaded_files(seen, host), !live);
+  diagnose::BindingExplainer explainer(host.binaries(), loaded_files(seen, host),
+                                       live ? &host.stop().process().target().files() : nullptr);
   const Style& style = host.colours();
   std::string report;
   for (const Breakpoint& each : breakpoints) {
     const Location location = Location::parse(each.location);
     // With DWARF, a debugger binds to the places where a function was inlined.
     const bool settled = each.bound && (!location.function.empty() || (each.hits > 0 && !all));
-    const auto reason = settled ? std::nullopt : explainer.explain(location);
+    std::optional<diagnose::Reason> reason;
+    std::vector<std::string> failures;
+    if (!settled)
+      diagnose::attempt("explain " + each.location, failures,
+                        [&] { reason = explainer.explain(location); });
+    if (!failures.empty()) {
+      report += style.warning(failures.front()) + "\n";
+      continue;
+    }
     if (!reason && !all && each.bound) continue;
     report += style.heading(heading_of(each, live, reason.has_value())) + "\n";
     report += reason ? fmt::format("  {}\n  To mend it: {}\n", Style::plain(reason->cause),

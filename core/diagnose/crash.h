@@ -6,7 +6,9 @@
 
 namespace pyext::diagnose {
 
-// The cause of the crash, and then what the program was doing. Nothing without a crash.
-std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks);
+// The cause of the crash, and then what the program was doing. Nothing without a crash. A
+// diagnosis that fails adds to `notes`.
+std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
+                                   std::vector<std::string>& notes);
 
 }  // namespace pyext::diagnose

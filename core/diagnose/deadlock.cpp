@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cpython/objects.h"
+#include "diagnose/attempt.h"
 #include "diagnose/evidence.h"
 #include "stack/capture.h"
 #include "symbols/loader.h"
@@ -32,7 +33,7 @@ class WaitFinder {
     }
   }
 
-  std::optional<Wait> wait_of(const ThreadStack& thread) try {
+  std::optional<Wait> wait_of(const ThreadStack& thread) {
     // With several interpreters, which GIL is which is not known.
     // A waiter that is awake may hold the GIL's own mutex, for which the holder then waits a
     // moment.
@@ -53,8 +54,6 @@ class WaitFinder {
     if (!frame || !only_interpreter_within(thread, *frame)) return std::nullopt;
     if (auto wait = by_python_frame(thread, *frame)) return wait;
     return recursive_lock(thread, *frame, futex->word);
-  } catch (const ReadError&) {
-    return std::nullopt;
   }
 
  private:
@@ -218,12 +217,15 @@ Finding describe_cycle(const ThreadStack* start, const Waits& waits) {
 
 }  // namespace
 
-std::vector<Finding> find_deadlocks(Stop& stop, const ProcessStacks& stacks) {
+std::vector<Finding> find_deadlocks(Stop& stop, const ProcessStacks& stacks,
+                                    std::vector<std::string>& notes) {
+  constexpr std::string_view kStep = "tell what a thread waits for";
   WaitFinder finder(stop, stacks);
   Waits waits;
   std::vector<Finding> findings;
   for (const ThreadStack& thread : stacks.threads) {
-    auto wait = finder.wait_of(thread);
+    std::optional<Wait> wait;
+    attempt(kStep, notes, [&] { wait = finder.wait_of(thread); });
     if (!wait) continue;
     if (wait->owner) {
       waits[&thread] = std::move(*wait);
@@ -237,7 +239,8 @@ std::vector<Finding> find_deadlocks(Stop& stop, const ProcessStacks& stacks) {
            {thread.tid}});
     }
   }
-  for (const ThreadStack& thread : stacks.threads) add_wait_at_exit(stop, thread, waits);
+  for (const ThreadStack& thread : stacks.threads)
+    attempt(kStep, notes, [&] { add_wait_at_exit(stop, thread, waits); });
   std::map<const ThreadStack*, const ThreadStack*> reached_from;
   for (const auto& [start, unused] : waits) {
     const ThreadStack* thread = start;

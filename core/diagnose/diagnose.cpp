@@ -1,30 +1,46 @@
 #include "diagnose/diagnose.h"
 
+#include "diagnose/attempt.h"
 #include "diagnose/crash.h"
 #include "diagnose/deadlock.h"
 #include "diagnose/job_role.h"
+#include "target/omitted_reads.h"
 
 namespace pyext::diagnose {
+namespace {
+
+// A live process has run since its stacks were read, and locks may have changed hands. The pause
+// stays short for all that have no deadlock if only a suspicion is checked within one.
+std::vector<Finding> confirmed_deadlocks(Stop& stop, const ProcessStacks& stacks,
+                                         std::vector<std::string>& notes) {
+  Target& target = stop.process().target();
+  std::vector<Finding> suspected = find_deadlocks(stop, stacks, notes);
+  if (suspected.empty() || target.stands_still()) return suspected;
+  std::vector<Finding> deadlocks;
+  target.while_stopped([&] {
+    deadlocks = find_deadlocks(stop, stop.read_stacks({std::nullopt, Detail::kNames}), notes);
+  });
+  std::erase_if(deadlocks, [&](const Finding& each) {
+    return std::ranges::none_of(suspected, [&](const Finding& other) {
+      return std::ranges::is_permutation(each.tids, other.tids);
+    });
+  });
+  return deadlocks;
+}
+
+}  // namespace
 
 void complete(Stop& stop, ProcessStacks& stacks) {
-  Target& target = stop.process().target();
-  stacks.role = read_role(stop, stacks);
-  stacks.findings = explain_crash(stop, stacks);
-  std::vector<Finding> deadlocks = find_deadlocks(stop, stacks);
-  // A live process has run since its stacks were read, and locks may have changed hands. The pause
-  // stays short for all that have no deadlock if only a suspicion is checked within one.
-  if (!deadlocks.empty() && !target.stands_still()) {
-    const std::vector<Finding> suspected = std::exchange(deadlocks, {});
-    target.while_stopped([&] {
-      deadlocks = find_deadlocks(stop, stop.read_stacks({std::nullopt, Detail::kNames}));
-    });
-    std::erase_if(deadlocks, [&](const Finding& each) {
-      return std::ranges::none_of(suspected, [&](const Finding& other) {
-        return std::ranges::is_permutation(each.tids, other.tids);
-      });
-    });
-  }
-  std::ranges::move(deadlocks, std::back_inserter(stacks.findings));
+  const OmittedReads omitted;
+  std::vector<std::string> notes;
+  stacks.role = read_role(stop, stacks, notes);
+  stacks.findings = explain_crash(stop, stacks, notes);
+  attempt("look for a deadlock", notes, [&] {
+    std::ranges::move(confirmed_deadlocks(stop, stacks, notes),
+                      std::back_inserter(stacks.findings));
+  });
+  if (!stacks.findings.empty() && !omitted.note().empty()) notes.push_back(omitted.note());
+  std::ranges::move(notes, std::back_inserter(stacks.notes));
 }
 
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,

@@ -4,7 +4,8 @@
 
 namespace pyext::diagnose {
 
-// Adds the findings, and the process's place in its job. `stacks` are those of all threads.
+// Adds the findings, and the process's place in its job. `stacks` are those of all threads. A
+// diagnosis that fails adds a note, and the others still run.
 void complete(Stop& stop, ProcessStacks& stacks);
 
 // The stacks of all threads, completed so.

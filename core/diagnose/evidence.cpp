@@ -27,6 +27,14 @@ const Frame* innermost_python(const ThreadStack& thread) {
   return found == thread.frames.end() ? nullptr : &*found;
 }
 
+std::string place_of(const Site& site) {
+  if (site.function.empty())
+    return site.module.empty() ? "the code" : fmt::format("code in {}", base_name(site.module));
+  return site.file.empty()
+             ? site.function
+             : fmt::format("{} at {}:{}", site.function, base_name(site.file), site.line);
+}
+
 cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
                          std::string_view attribute) {
   try {

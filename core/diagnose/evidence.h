@@ -6,7 +6,7 @@
 
 #include "values/stop.h"
 
-// Small questions about a thread. None throws.
+// Small questions about a thread.
 namespace pyext::diagnose {
 
 // The innermost Python frame of a function whose name and file end so; null if there is none.
@@ -14,6 +14,9 @@ const Frame* python_frame(const ThreadStack& thread, std::string_view function,
                           std::string_view file);
 const Frame* innermost_python(const ThreadStack& thread);
 bool runs(const Frame& frame, std::string_view function, std::string_view file);
+
+// "f at file.cpp:12", or as much of that as is known.
+std::string place_of(const Site& site);
 
 // A frame's variable, or an attribute of it. Null if there is none.
 cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "diagnose/attempt.h"
 #include "diagnose/evidence.h"
 #include "symbols/getters.h"
 #include "symbols/loader.h"
@@ -31,7 +32,8 @@ constexpr auto kLaunchers =
                              {"PMIX_RANK", "PMIX_SIZE"}});
 
 void read_rank(Process& process, JobRole& role) {
-  const auto variables = read_environment(process);
+  std::string problem;
+  const auto variables = read_environment(process, &problem);
   const auto number = [&](const char* name) -> std::optional<int> {
     const auto found = variables.find(name);
     const auto value = found == variables.end() ? std::nullopt : parse_unsigned(found->second);
@@ -40,8 +42,9 @@ void read_rank(Process& process, JobRole& role) {
   for (const auto& [rank, size] : kLaunchers) {
     if (!number(rank)) continue;
     role = {number(rank), number(size), rank};
-    return;
+    break;
   }
+  if (!problem.empty()) throw Error("a part of the environment is {}", problem);
 }
 
 const Frame* native_frame(const ThreadStack& thread, std::string_view function) {
@@ -145,10 +148,12 @@ void read_collective(Stop& stop, const ProcessStacks& stacks, JobRole& role) {
 
 }  // namespace
 
-JobRole read_role(Stop& stop, const ProcessStacks& stacks) {
+JobRole read_role(Stop& stop, const ProcessStacks& stacks, std::vector<std::string>& notes) {
   JobRole role;
-  read_rank(stop.process(), role);
-  if (stop.process().libraries().named("libtorch_cpu.so")) read_collective(stop, stacks, role);
+  attempt("be sure of the rank", notes, [&] { read_rank(stop.process(), role); });
+  attempt("tell which collective it waits in", notes, [&] {
+    if (stop.process().libraries().named("libtorch_cpu.so")) read_collective(stop, stacks, role);
+  });
   return role;
 }
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cuda/fat_binary.h"
 #include "diagnose/misspelt.h"
+#include "target/target_files.h"
 
 namespace pyext::diagnose {
 namespace {
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMostOtherLibraries = 200;
 constexpr size_t kMostSourcesRead = 5000;
+constexpr size_t kLargestSource = size_t{1} << 26;
 
 bool is_source_name(std::string_view name) {
   const std::string extension = fs::path(name).extension();
@@ -68,8 +70,8 @@ std::string shown(const std::string& path) {
 }  // namespace
 
 BindingExplainer::BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> loaded,
-                                   bool has_exited)
-    : cache_(cache), has_exited_(has_exited) {
+                                   TargetFiles* files)
+    : cache_(cache), files_(files) {
   for (LoadedFile& file : loaded) {
     auto binary = cache.try_open(file.path);
     if (binary && std::ranges::count(loaded_, binary, &Candidate::binary) == 0) {
@@ -176,7 +178,7 @@ std::optional<Reason> BindingExplainer::check_elsewhere(const Location& location
   for (const Candidate& other : others_) {
     if (!holds(*other.binary, location)) continue;
     return Reason{fmt::format("It is in {}, which {}.", other.path,
-                              has_exited_ ? "the program never loaded" : "is not loaded yet"),
+                              files_ ? "is not loaded yet" : "the program never loaded"),
                   fmt::format("See that the program imports it, and not in a child process. To "
                               "stop when it does: break-on-load {}",
                               shell::quoted(base_name(other.path)))};
@@ -235,7 +237,11 @@ std::optional<Reason> BindingExplainer::check_lines(const Candidate& library,
                                   ? fmt::format("The next line with code is {}.", *next)
                                   : fmt::format("The last line with code is {}.",
                                                 file.lines.empty() ? 0 : *file.lines.rbegin());
-  const auto source = read_file(file.path);
+  // The library names this file. After an exit, the library's owner stands in for the process.
+  const auto opened =
+      files_ ? files_->open(file.path)
+             : files_by_search({}, {std::nullopt, owner_of(library.path)})->open(file.path);
+  const auto source = opened ? std::optional(opened->read_all(kLargestSource)) : std::nullopt;
   const auto lines = split(source ? std::string_view(*source) : "", '\n');
   const auto index = static_cast<size_t>(location.line - 1);
   const bool blank = source && (index >= lines.size() || trim(lines[index]).empty() ||

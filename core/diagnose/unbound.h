@@ -23,7 +23,8 @@ struct Reason {
 // working folder and the source.
 class BindingExplainer {
  public:
-  BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> loaded, bool has_exited);
+  // `files` are those of the process; null if it has exited.
+  BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> loaded, TargetFiles* files);
 
   // Nothing if the location has code, and nothing is amiss with it.
   std::optional<Reason> explain(const Location& location);
@@ -47,7 +48,7 @@ class BindingExplainer {
   std::string source_named(const std::string& ending) const;
 
   BinaryCache& cache_;
-  bool has_exited_;
+  TargetFiles* files_;
   std::vector<Candidate> loaded_;
   std::vector<Candidate> others_;
   std::vector<std::string> folders_;

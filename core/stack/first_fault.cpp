@@ -1,42 +1,20 @@
 #include "stack/first_fault.h"
 
-#include <csignal>
+#include "stack/signal_context.h"
 
 namespace pyext {
 namespace {
 
-// In x86-64's ucontext_t, which a signal's trampoline frame starts with. A handler gets a siginfo
-// only if it asks for one, but always these.
-struct TrapFacts {
-  uint64_t number;
-  uint64_t old_mask;
-  Address address;
-};
-constexpr uint64_t kTrapFactsOffset = 200;
-
-constexpr uint64_t kDivideError = 0;
-constexpr uint64_t kInvalidOpcode = 6;
-constexpr uint64_t kProtectionFault = 13;
-constexpr uint64_t kPageFault = 14;
-
 std::optional<Crash> fault_in(Memory& memory, const CapturedThread& thread, int last_signal) {
   const std::vector<NativeFrame>& frames = thread.native.frames;
-  const int tid = thread.thread.tid;
   for (size_t i = frames.size(); i-- > 1;) {
-    // The facts are those of the thread's last fault, even in the frame of a signal that was sent.
-    if (!frames[i - 1].signal_trampoline || follows_system_call(memory, frames[i].pc)) continue;
-    const auto trap = memory.try_read<TrapFacts>(frames[i - 1].sp + kTrapFactsOffset);
-    if (!trap) continue;
-    if (trap->number == kPageFault && (last_signal == SIGSEGV || last_signal == SIGBUS))
-      return Crash{tid, last_signal, trap->address, true};
-    if (trap->number == kProtectionFault && last_signal == SIGSEGV)
-      return Crash{tid, SIGSEGV, std::nullopt, true};
-    if (trap->number == kInvalidOpcode && last_signal == SIGILL)
-      return Crash{tid, SIGILL, frames[i].pc, true};
-    const auto opcode = memory.try_read<uint16_t>(frames[i].pc).value_or(0);
-    const bool divides = (opcode & 0xfe) == 0xf6 || ((opcode >> 8) & 0xfe) == 0xf6;
-    if (trap->number == kDivideError && last_signal == SIGFPE && divides)
-      return Crash{tid, SIGFPE, frames[i].pc, true};
+    if (!frames[i - 1].signal_trampoline) continue;
+    const auto context = read_signal_context(memory, frames[i - 1].sp, last_signal);
+    if (!context || !context->fault) continue;
+    Crash fault = *context->fault;
+    fault.tid = thread.thread.tid;
+    fault.context = frames[i - 1].sp;
+    return fault;
   }
   return std::nullopt;
 }
@@ -50,7 +28,7 @@ bool follows_system_call(Memory& memory, Address pc) {
 }
 
 Crash first_fault(Memory& memory, const Capture& capture, const Crash& crash) {
-  if (crash.by_processor || arch::kElfMachine != EM_X86_64) return crash;
+  if (crash.by_processor) return crash;
   std::optional<Crash> elsewhere;
   for (const CapturedThread& thread : capture.threads) {
     const auto fault = fault_in(memory, thread, crash.signal);

@@ -66,7 +66,7 @@ std::optional<uint64_t> described_offset(Process& process, std::string_view symb
   return (*field)[2];
 }
 
-std::map<std::string, std::string> read_environment(Process& process) {
+std::map<std::string, std::string> read_environment(Process& process, std::string* problem) {
   constexpr size_t kMostVariables = 10'000;
   Memory& memory = process.memory();
   Address list = memory.try_read<Address>(find_in_c_runtime(process, "environ").value_or(Address()))
@@ -78,16 +78,18 @@ std::map<std::string, std::string> read_environment(Process& process) {
     if (own) list = memory.try_read<Address>(*own).value_or(Address());
   }
   std::map<std::string, std::string> variables;
-  try {
-    for (size_t i = 0; list && i < kMostVariables; ++i) {
-      const auto entry = memory.read<Address>(list + (i * kWord));
+  for (size_t i = 0; list && i < kMostVariables; ++i) {
+    Address entry;
+    try {
+      entry = memory.read<Address>(list + (i * kWord));
       if (!entry) break;
       const std::string text = memory.read_string(entry, 4096);
       const size_t equals = text.find('=');
       variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+    } catch (const ReadError& error) {
+      if (problem) *problem = error.what();
+      if (!entry) break;
     }
-  } catch (const ReadError&) {
-    return variables;
   }
   return variables;
 }

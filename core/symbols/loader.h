@@ -29,7 +29,9 @@ LinkMap read_link_map(Process& process);
 std::optional<uint64_t> described_offset(Process& process, std::string_view symbol);
 
 // The process's environment as it is now, with what the program has set itself.
-std::map<std::string, std::string> read_environment(Process& process);
+// An entry that cannot be read is left out, and `problem` then says why.
+std::map<std::string, std::string> read_environment(Process& process,
+                                                    std::string* problem = nullptr);
 
 // A symbol that the C library or its loader exports.
 std::optional<Address> find_in_c_runtime(Process& process, std::string_view symbol,

@@ -38,6 +38,7 @@ std::optional<Crash> crash_from_signal(int tid, int signal, int code, Address ad
   const FatalSignal* fatal = find_fatal(signal);
   if (!fatal) return std::nullopt;
   Crash crash{tid, signal, std::nullopt, fatal->has_address && code > 0};
+  if (crash.by_processor) crash.code = code;
   // A signal from kill() or raise() has the sender's pid in that place, and a general protection
   // fault (SI_KERNEL) has 0 whatever the address was.
   if (fatal->has_address && code > 0 && code != SI_KERNEL) crash.address = address;
@@ -45,8 +46,8 @@ std::optional<Crash> crash_from_signal(int tid, int signal, int code, Address ad
 }
 
 std::string encode_crash(const Crash& crash, Address pc) {
-  return fmt::format("{} {} {:d} {} {}", crash.tid, crash.signal, crash.by_processor, hex(pc),
-                     crash.address ? hex(*crash.address) : "-");
+  return fmt::format("{} {} {:d} {} {} {}", crash.tid, crash.signal, crash.by_processor, hex(pc),
+                     crash.address ? hex(*crash.address) : "-", crash.code);
 }
 
 std::optional<std::pair<Crash, Address>> decode_crash(std::string_view text) {
@@ -55,6 +56,7 @@ std::optional<std::pair<Crash, Address>> decode_crash(std::string_view text) {
   crash.by_processor = number(10) == 1;
   const Address pc(number(16).value_or(0));
   if (const auto address = number(16)) crash.address = Address(*address);
+  crash.code = static_cast<int>(number(10).value_or(0));
   if (crash.tid == 0) return std::nullopt;
   return std::pair(crash, pc);
 }

@@ -13,6 +13,9 @@ struct Crash {
   int signal = 0;
   std::optional<Address> address;  // only if the processor raised the signal and gave one
   bool by_processor = false;       // and not by kill(), raise() or abort()
+  int code = 0;                    // the processor's si_code, such as FPE_FLTOVF; 0 if not known
+  // If a handler raised the signal again: where the kernel saved the registers of the first fault.
+  Address context;
 };
 
 // Nothing for a signal that is no crash, such as a debugger's SIGSTOP or a breakpoint's SIGTRAP.
