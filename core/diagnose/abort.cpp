@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/text.h"
 #include "diagnose/evidence.h"
@@ -25,7 +26,7 @@ constexpr auto kThrowers = std::to_array<std::string_view>(
 // SIGABRT may call those again, so the outermost call counts.
 Frames callers_of_abort(Frames frames) {
   for (const std::string_view function : {"abort", "raise", "gsignal", "kill"}) {
-    const auto call = std::find_if(frames.rbegin(), frames.rend(), [&](const Frame& frame) {
+    const auto call = std::ranges::find_if(frames | std::views::reverse, [&](const Frame& frame) {
       return frame.site->glue == kRuntimeGlue && frame.site->function.ends_with(function);
     });
     if (call == frames.rend()) continue;
@@ -85,8 +86,17 @@ class AbortExplainer {
                      "`throw;` ended the program, and pyext finds no exception that it could have "
                      "thrown again.");
     }
+    if (!thrower.starts_with("__cxa_throw") && !thrower.starts_with("std::rethrow_exception"))
+      return unwinding_without_exception();
     return finding("uncaught_exception",
                    "An uncaught C++ exception, whose type pyext cannot read.");
+  }
+
+  Finding unwinding_without_exception() const {
+    return finding("terminate",
+                   "Unwinding met a noexcept function or a destructor, and pyext finds no C++ "
+                   "exception. pthread_exit() and cancellation also unwind a thread, and Python "
+                   "ends a daemon thread in that way at shutdown.");
   }
 
   // The runtime counts an exception as caught both in a catch block and as it gives up on it. Only
@@ -97,12 +107,7 @@ class AbortExplainer {
     const std::string function = caller == outer.end() ? "" : caller->site->function;
     if (function == "__cxa_pure_virtual") return pure_virtual();
     // For a C++ exception, the personality routine goes through __cxa_call_terminate.
-    if (function.starts_with(kPersonality)) {
-      return finding("terminate",
-                     "The thread was being ended, by pthread_exit() or a cancellation, or another "
-                     "language's exception was unwinding it. That met a noexcept function or a "
-                     "destructor. Python ends a daemon thread in this way at shutdown.");
-    }
+    if (function.starts_with(kPersonality)) return unwinding_without_exception();
     if (starts_with_any(function, kThrowers)) return uncaught(runtime, function);
 
     const auto named = std::ranges::find_if(outer, [](const Frame& f) {

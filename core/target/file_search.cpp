@@ -17,7 +17,7 @@ class SearchedFiles final : public TargetFiles {
         sysroot_(open_folder(search_.sysroot)),
         folder_(open_folder(folder)) {}
 
- private:
+ protected:
   std::vector<User> users() override {
     std::vector<User> users;
     if (rights_.author) users.push_back(*rights_.author);
@@ -56,6 +56,7 @@ class SearchedFiles final : public TargetFiles {
     return files;
   }
 
+ private:
   FileSearch search_;
   FileRights rights_;
   std::string folder_path_;

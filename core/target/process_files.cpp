@@ -34,7 +34,7 @@ class ProcessFiles final : public TargetFiles {
         working_folder_(open_folder(proc_file("cwd"))),
         root_path_(link("root")) {}
 
- private:
+ protected:
   // The process runs on, and may drop rights or gain them after it has named a file.
   std::vector<User> users() override {
     const auto now = user_of_thread(tid_);
@@ -81,6 +81,7 @@ class ProcessFiles final : public TargetFiles {
     return path.starts_with('/') && std::filesystem::is_regular_file(path, ignored);
   }
 
+ private:
   static std::optional<File> open_if_mapped(const std::string& path, const Mapping& mapped) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0 || status.st_ino != mapped.inode) return std::nullopt;

@@ -79,7 +79,7 @@ def assert_only_public_is_read(lab, process):
     assert "secret of" not in json.dumps(process)
 
 
-@pytest.mark.parametrize("viewer", ["dump", "core", "gdb:attach", "lldb:attach"])
+@pytest.mark.parametrize("viewer", ["dump", "core", "gcore", "gdb:attach", "lldb:attach"])
 def test_root_reads_only_what_the_user_may(lab, viewer):
     commands = ["py-native-bt all --json"]
     assert_only_public_is_read(lab, lab.view(viewer, [*AS_USER, *lab.argv], commands).report)
@@ -175,6 +175,13 @@ def test_paths_stay_inside_the_root_of_a_container(lab):
     assert [sources(process)[name] for name in names] == [None] * 5 + ["inside"] * 2
     assert "stop_here" in shown(process["threads"][0])
     assert host_file in process["notes"][0]
+
+
+def test_file_that_a_mount_hides_from_the_target(lab):
+    hide = f'mount -t tmpfs none {lab.folder}/closed && exec "$@"'
+    argv = ["unshare", "--mount", "sh", "-c", hide, "sh", *lab.argv[:2], lab.forbidden[2]]
+    process = process_in(lab.view("dump", argv).outputs[0])
+    assert f"did not read {lab.forbidden[2]}" in process["notes"][0]
 
 
 def test_file_that_a_mapping_was_redirected_to(lab):

@@ -106,6 +106,25 @@ odd.spin(ctypes.byref(ctypes.c_char.from_buffer(running)))
     assert (process["findings"], process["crash"]["address"]) == ([], None)
 
 
+def test_an_allocator_that_the_loader_calls_is_no_static_initializer(lab, faults):
+    (lab.folder / "allocator.cpp").write_text("""
+extern "C" {
+void* __libc_calloc(unsigned long, unsigned long);
+int* volatile broken;
+volatile int armed;
+void* calloc(unsigned long count, unsigned long size) {
+  if (armed) *broken = 1;
+  return __libc_calloc(count, size);
+}
+void* dlopen(const char*, int);
+void load(const char* path) { armed = 1; dlopen(path, 2); }
+}""")
+    allocator = compile_library(lab.folder / "allocator.cpp", lab.folder / "allocator.so")
+    argv = lab.write("3.13", f"ctypes.CDLL(None).load(b'{faults}')")
+    _, (process,) = lab.supervise(["env", f"LD_PRELOAD={allocator}", *argv], status=-SEGV)
+    assert_finding(process, "null_pointer", "calloc")
+
+
 WORKER = """
 def _worker_loop(worker_id):
     ctypes.POINTER(word).in_dll(ctypes.CDLL(None), "environ")[0] = 8192
