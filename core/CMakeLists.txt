@@ -13,12 +13,20 @@ list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" tables ${tables})
 file(CONFIGURE OUTPUT cpython_layouts.inc CONTENT "${tables}")
 
+# Only a command that unpacks something loads this, and with it libarchive: see base/unpack.h.
+add_library(pyext_unpacker MODULE base/unpacker/plugin.cpp base/unpacker/gaps.cpp)
+set_target_properties(pyext_unpacker PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
+target_include_directories(pyext_unpacker PRIVATE .)
+target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd)
+
 if(PYEXT_FUZZ)
+  target_compile_options(pyext_unpacker PRIVATE -fno-sanitize=all)
   # The parsers, and what shows their results.
   list(FILTER sources EXCLUDE REGEX "/core/(control|rebuild|setup|doctor|run|commands)/[^/]*$")
   add_library(pyext_core STATIC ${sources})
   target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
+  add_dependencies(pyext_core pyext_unpacker)
   return()
 endif()
 
@@ -35,5 +43,7 @@ target_link_options(pyext_core PRIVATE
 file(GLOB program CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(pyext ${program})
 target_link_libraries(pyext PRIVATE pyext_core CLI11::CLI11)
+add_dependencies(pyext pyext_unpacker)
 
-install(TARGETS pyext pyext_core RUNTIME DESTINATION "${pyext_root}/bin" LIBRARY DESTINATION "${pyext_root}/lib/pyext")
+install(TARGETS pyext pyext_core pyext_unpacker
+        RUNTIME DESTINATION "${pyext_root}/bin" LIBRARY DESTINATION "${pyext_root}/lib/pyext")

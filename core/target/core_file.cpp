@@ -70,7 +70,7 @@ std::vector<AddressRange> read_only_pages(const HeaderPage& header, Address star
 }  // namespace
 
 CoreFile::CoreFile(const std::string& path, FileSearch search)
-    : CoreFile(path, unpacked(File::open(path)), std::move(search)) {}
+    : CoreFile(path, unpack_core(File::open(path)), std::move(search)) {}
 
 CoreFile::CoreFile(const std::string& path, Unpacked content, FileSearch search)
     : file_(std::move(content.file)) {

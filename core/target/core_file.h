@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "base/unpack.h"
 #include "target/core_notes.h"
 #include "target/file_search.h"
+#include "target/packed_core.h"
 #include "target/target.h"
 #include "target/target_files.h"
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -31,6 +32,15 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"CI allows no skip: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture
+def host_of_its_own():
+    """So that --all meets no process but the test's own."""
+    isolate = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if subprocess.call([*isolate, "true"]) != 0:
+        pytest.skip("this machine has no pid namespaces")
+    return isolate
 
 
 @pytest.fixture(scope="session")

@@ -92,15 +92,6 @@ def test_mpirun_job_through_merge(lab):
     assert text.splitlines()[1].startswith("  rank 2 in <module>")
 
 
-@pytest.fixture
-def host_of_its_own():
-    """So that --all meets no process but the test's own."""
-    isolate = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    if subprocess.call([*isolate, "true"]) != 0:
-        pytest.skip("this machine has no pid namespaces")
-    return isolate
-
-
 def test_dump_all_under_mpirun(lab, host_of_its_own):
     sleeper = " ".join(lab.write("3.13", "print(flush=True)\n__import__('time').sleep(999)"))
     start = "".join(

@@ -12,17 +12,19 @@ from .shell import FailedError, announce, run
 APT_BUILD = (
     "g++ cmake ninja-build ccache gdb python3-dev python3-venv libdw-dev libelf-dev zlib1g-dev "
     "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev libpng-dev libzstd-dev liblz4-dev "
-    "liblzma-dev"
+    "libarchive-dev"
 )
 APT_TEST = (
     "git time libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22 "
-    "graphviz openmpi-bin make clang-22 libclang-rt-22-dev llvm-22 zstd lz4 xz-utils zsh"
+    "graphviz openmpi-bin make clang-22 libclang-rt-22-dev llvm-22 zstd lz4 xz-utils bzip2 zsh"
 )
 
-# Later releases of pybind11 have dropped Python 3.8.
+# Later releases of pybind11 have dropped Python 3.8. The wheel brings libarchive along: its
+# "lgpl" build leaves out LZO, which is under the GPL, and this build of libxml2 needs no ICU.
 CONDA_BUILD = (
     "gxx=14 gcc=14 sysroot_linux-64=2.28 cmake ninja ccache gdb python elfutils zlib fmt "
-    "pybind11=3.0 nlohmann_json cli11 libpng zstd lz4-c xz gtest time"
+    "pybind11=3.0 nlohmann_json cli11 libpng zstd lz4-c xz gtest time "
+    "libarchive=*=lgpl* libxml2-16=2.15.4=hbdfff7e*"
 )
 TOOLCHAIN = Environment("toolchain", "cmake", tuple(CONDA_BUILD.split()))
 LINTERS = Environment(
