@@ -60,6 +60,7 @@ size_t File::read(uint64_t offset, std::span<std::byte> out) const {
 
 bool File::is_deleted() const {
   struct stat status{};
+  if (!fd_) return ::stat(path_.c_str(), &status) != 0 || status.st_ino != id_.inode;
   return ::fstat(fd_.get(), &status) != 0 || status.st_nlink == 0;
 }
 

@@ -1,16 +1,11 @@
-#include <unistd.h>
-
 #include <cmath>
 #include <random>
 
-#include "base/text.h"
 #include "cli/program.h"
-#include "commands/inspect.h"
+#include "commands/dump.h"
 #include "report/pieces.h"
 #include "run/launcher.h"
 #include "target/core_file.h"
-#include "target/live_process.h"
-#include "target/procfs.h"
 
 namespace pyext::cli {
 namespace {
@@ -34,28 +29,9 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
   });
 }
 
-std::vector<int> own_processes() {
-  std::vector<int> pids = procfs::process_ids();
-  std::erase_if(pids, [](int pid) {
-    return static_cast<uid_t>(procfs::number(pid, pid, "Uid")) != ::getuid();
-  });
-  return pids;
-}
-
 void write_in_pieces(std::string_view report) {
   for (const std::string& line : cut_into_pieces(report, std::random_device()()))
     write_output(line);
-}
-
-// Zombies and the kernel's own threads have no memory.
-bool is_worth_a_look(int pid) {
-  return pid != ::getpid() &&
-         !read_file(procfs::thread_file(pid, pid, "cmdline"), 1).value_or("").empty();
-}
-
-// Of one that could not be read.
-bool is_no_loss(int pid, bool among_all) {
-  return procfs::has_exited(pid, pid) || (among_all && !contains(procfs::name(pid, pid), "python"));
 }
 
 Output output_for(const run::Task& task, const InspectOptions& options, bool all) {
@@ -65,32 +41,14 @@ Output output_for(const run::Task& task, const InspectOptions& options, bool all
   return output;
 }
 
-bool dump(const std::vector<int>& named, bool children, bool all, bool pauses,
-          InspectOptions options) {
-  if (named.empty() && !all) throw CLI::RequiredError("PID");
+bool dump(const DumpRequest& request, InspectOptions options) {
+  if (request.pids.empty() && !request.all) throw CLI::RequiredError("PID");
   if (std::isnan(options.watch_seconds)) throw CLI::ValidationError("--watch takes seconds");
   const run::Task task = run::own_task();
-  if (all && !task.first_on_host) return true;
-  options.as_job = children || all;
-  std::vector<int> pids = children ? procfs::with_descendants(named) : named;
-  if (all) pids = own_processes();
-  Inspector inspector(options, output_for(task, options, all));
-  bool succeeded = true;
-  for (const int pid : pids) {
-    const bool asked_for = std::ranges::count(named, pid) > 0;
-    if (!asked_for && !is_worth_a_look(pid)) continue;
-    try {
-      LiveProcess process(pid);
-      if (!pauses || options.watch_seconds > 0) process.never_pause();
-      inspector.inspect(process);
-    } catch (const Error& error) {
-      if (!asked_for && is_no_loss(pid, all)) continue;
-      report_failure(error.what());
-      succeeded = false;
-    }
-  }
-  if (succeeded || inspector.has_found()) inspector.finish();
-  return succeeded;
+  if (request.all && !task.first_on_host) return true;
+  options.as_job = request.children || request.all;
+  Inspector inspector(options, output_for(task, options, request.all));
+  return dump_processes(request, inspector, report_failure);
 }
 
 void core(const std::string& path, const std::string& sysroot, const InspectOptions& options) {
@@ -104,17 +62,15 @@ void core(const std::string& path, const std::string& sysroot, const InspectOpti
 
 void add_inspect_commands(CLI::App& app, int& status) {
   static InspectOptions options;
-  static std::vector<int> pids;
+  static DumpRequest request;
   CLI::App* command = app.add_subcommand("dump", "Print the stacks of running processes");
-  static bool children = false;
-  static bool all = false;
-  auto* named = command->add_option("PID", pids, "A process to read")->type_name("");
+  auto* named = command->add_option("PID", request.pids, "A process to read")->type_name("");
   command
-      ->add_flag("--children", children,
+      ->add_flag("--children", request.children,
                  "Add all Python processes below them, and group those alike")
       ->needs(named);
   command
-      ->add_flag("--all", all,
+      ->add_flag("--all", request.all,
                  "Take all of your Python processes on this host, and group those alike")
       ->excludes(named);
   add_inspect_options(*command, options);
@@ -128,7 +84,10 @@ void add_inspect_commands(CLI::App& app, int& status) {
       ->check(CLI::Range(0.05, 1e6).description(""))
       ->excludes("--children", "--all", "--execute");
   command->footer("Example: pyext dump 4182 -x 'print-tensor loss'");
-  command->callback([&] { status = dump(pids, children, all, !no_pause, options) ? 0 : kFailure; });
+  command->callback([&] {
+    request.pauses = !no_pause;
+    status = dump(request, options) ? 0 : kFailure;
+  });
 
   static std::string path;
   static std::string sysroot;

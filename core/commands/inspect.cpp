@@ -2,19 +2,41 @@
 
 #include <utility>
 
+#include "base/descriptors.h"
 #include "base/text.h"
+#include "cpython/presence.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/job_role.h"
 #include "diagnose/progress.h"
 #include "report/job_summary.h"
 #include "report/stack_json.h"
 #include "report/stack_text.h"
+#include "target/live_process.h"
 
 namespace pyext {
 
-void Inspector::inspect(Target& target) {
-  if (options_.as_job && !Stop(target, binaries_).installation().library) return;
-  found_ = true;
+void Inspector::inspect_live(int pid, bool pauses) {
+  if (descriptors_are_scarce()) binaries_ = {};
+  // The process's memory and folders, and a library that is being looked for. With fewer, files
+  // would seem to be missing.
+  constexpr int kDescriptorsForOneProcess = 6;
+  require_descriptors(kDescriptorsForOneProcess);
+  std::vector<Finding> progress;
+  if (options_.watch_seconds > 0)
+    progress =
+        diagnose::watch_progress(LiveProcess(pid).info().pid, options_.watch_seconds, binaries_);
+  // It is opened after the watch, during which it may have started another program.
+  LiveProcess process(pid);
+  if (!pauses || options_.watch_seconds > 0) process.never_pause();
+  inspect(process, std::move(progress));
+}
+
+void Inspector::inspect(Target& target, std::vector<Finding> progress) {
+  if (options_.as_job) {
+    Process process(target, binaries_);
+    if (!cpython::has_python(process)) return;
+  }
+  ++found_;
   if (!options_.commands.empty()) {
     if (options_.as_job && !contains(options_.commands[0], "--json")) {
       output_.write(output_.style.heading(fmt::format("== process {}", target.info().pid)) + "\n");
@@ -22,9 +44,6 @@ void Inspector::inspect(Target& target) {
     run_commands(target);
     return;
   }
-  std::vector<Finding> progress;
-  if (options_.watch_seconds > 0)
-    progress = diagnose::watch_progress(target.info().pid, options_.watch_seconds, binaries_);
   ProcessStacks stacks =
       diagnose::examine(target, binaries_, detail_for(options_.full || options_.json),
                         options_.locals ? std::optional(options_.length) : std::nullopt);
@@ -60,11 +79,13 @@ void Inspector::run_commands(Target& target) {
 }
 
 void Inspector::finish() {
-  if (options_.as_job && !found_ && !options_.json)
-    throw Error("none of these processes runs Python.");
+  if (options_.as_job && found_ == 0 && !options_.json) {
+    throw Error(unreadable_.empty() ? "none of these processes runs Python."
+                                    : "none of the processes that could be read runs Python.");
+  }
   if (options_.as_job) diagnose::settle_ranks(held_);
   if (options_.json) {
-    if (!held_.empty() || options_.as_job) output_.write(stacks_as_json(held_));
+    if (!held_.empty() || options_.as_job) output_.write(stacks_as_json(held_, unreadable_));
   } else if (!held_.empty()) {
     JobSummary summary;
     for (ProcessStacks& process : held_) summary.add(std::move(process));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "commands/context.h"
+#include "report/unreadable.h"
 
 namespace pyext {
 
@@ -23,10 +24,17 @@ class Inspector {
   Inspector(InspectOptions options, Output output)
       : options_(std::move(options)), output_(std::move(output)) {}
 
-  void inspect(Target& target);
+  // `progress` is what watching the target has found.
+  void inspect(Target& target, std::vector<Finding> progress = {});
+  void inspect_live(int pid, bool pauses);
+  // The JSON report will list it.
+  void add_unreadable(UnreadableProcess process) { unreadable_.push_back(std::move(process)); }
   // Prints what had to wait for the last target.
   void finish();
-  bool has_found() const { return found_; }
+
+  // How many targets were taken up. For a job, only those with Python count.
+  size_t found() const { return found_; }
+  bool has_something_to_report() const { return found_ > 0 || (options_.as_job && options_.json); }
 
  private:
   void run_commands(Target& target);
@@ -35,8 +43,9 @@ class Inspector {
   Output output_;
   BinaryCache binaries_;
   std::vector<ProcessStacks> held_;
+  std::vector<UnreadableProcess> unreadable_;
   bool printed_ = false;
-  bool found_ = false;
+  size_t found_ = 0;
 };
 
 }  // namespace pyext

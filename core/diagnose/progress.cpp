@@ -20,6 +20,10 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kInterval = std::chrono::milliseconds(23);  // so that it keeps step with no sleep()
 constexpr double kBusy = 0.05;                             // of one processor
 constexpr size_t kMostNamed = 5;
+constexpr size_t kIdentifyingBytes = 1024;
+
+// Its path, its address and its first bytes.
+using LoadedLibrary = std::tuple<std::string, Address, std::string>;
 
 struct Track {
   std::string name;
@@ -36,7 +40,7 @@ class Watcher {
     const Clock::time_point start = Clock::now();
     const double own_before = procfs::cpu_seconds(pid_);
     const int wakings_before = wakings();
-    const double debugger_before = debugger_seconds();
+    debugger_before_ = debugger_seconds();
     const auto elapsed = [&] {
       return std::chrono::duration<double>(Clock::now() - start).count();
     };
@@ -46,7 +50,7 @@ class Watcher {
     }
     wakings_ = wakings() - wakings_before;
     own_ = (procfs::cpu_seconds(pid_) - own_before) / elapsed();
-    debuggers_ = (debugger_seconds() - debugger_before) / elapsed();
+    debuggers_ = (debugger_seconds() - debugger_before_) / elapsed();
     std::vector<Finding> findings{conclusion(seconds)};
     python(findings);
     findings.push_back(processor());
@@ -68,15 +72,36 @@ class Watcher {
     return sum;
   }
 
+  // A debugger may attach during the watch.
+  void note_new_debugger() {
+    if (debugger_ != 0 || procfs::number(pid_, pid_, "TracerPid") == 0) return;
+    debugger_ = procfs::tracer_of(pid_);
+    debugger_before_ = debugger_seconds();
+  }
+
+  // A rebuilt library is often loaded from the same path to the same address. Its first bytes, with
+  // its build id, tell it from the one that it replaces.
+  void note_new_libraries(Process& process) {
+    std::set<LoadedLibrary> present;
+    for (const Library& library : process.libraries().all()) {
+      if (!contains(library.name(), ".so")) continue;
+      std::string start(kIdentifyingBytes, '\0');
+      if (!process.memory().try_read(library.range().start,
+                                     std::as_writable_bytes(std::span(start))))
+        continue;
+      const LoadedLibrary identity{library.path(), library.range().start, std::move(start)};
+      if (present_ && !present_->contains(identity)) loaded_.emplace_back(library.name());
+      present.insert(identity);
+    }
+    present_ = std::move(present);
+  }
+
   void sample() {
     LiveProcess process(pid_);
     process.never_pause();
     Stop stop(process, binaries_);
-    const bool first = known_.empty();
-    for (const Library& library : stop.process().libraries().all()) {
-      if (known_.emplace(library.path()).second && !first && contains(library.name(), ".so"))
-        loaded_.emplace_back(library.name());
-    }
+    note_new_debugger();
+    note_new_libraries(stop.process());
     for (const ThreadStack& thread : stop.read_stacks({std::nullopt, Detail::kNames}).threads) {
       const Frame* innermost = innermost_python(thread);
       if (!innermost) continue;
@@ -164,9 +189,10 @@ class Watcher {
   BinaryCache& binaries_;
   int debugger_;
   std::map<int, Track> tracks_;
-  std::set<std::string> known_;
+  std::optional<std::set<LoadedLibrary>> present_;  // at the last sample
   std::vector<std::string> loaded_;
-  int wakings_ = 0;  // of the main thread
+  int wakings_ = 0;             // of the main thread
+  double debugger_before_ = 0;  // its processor time as the watch first saw it
   double own_ = 0;
   double debuggers_ = 0;
 };

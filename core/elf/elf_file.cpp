@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/descriptors.h"
 #include "elf/notes.h"
 
 namespace pyext {
@@ -16,6 +17,12 @@ ElfFile::ElfFile(File file) : path_(file.path()), file_(std::move(file)) {
   elf_version(EV_CURRENT);
   elf_.reset(elf_begin(file_->descriptor(), ELF_C_READ_MMAP, nullptr));
   read_headers();
+  // A process may have more libraries than pyext may have open files, and the mapping outlives the
+  // descriptor. libdw uses the descriptor only to find DWARF that is named by a relative path.
+  if (file_ && descriptors_are_scarce()) {
+    elf_cntl(elf_.get(), ELF_C_FDDONE);
+    file_ = file_->with_content(Descriptor(), file_->size());
+  }
 }
 
 ElfFile::ElfFile(std::string name, std::vector<std::byte> image)

@@ -37,7 +37,8 @@ void write_frame(std::string& out, const Frame& frame) {
             {"interpreter", python ? Json(site.interpreter) : Json()},
             {"guessed", frame.guessed},
             {"glue", or_null(site.glue)},
-            {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))}});
+            {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))},
+            {"null_call", site.null_call}});
 }
 
 Json gil_json(std::optional<GilUse> gil) {
@@ -49,10 +50,7 @@ Json gil_json(std::optional<GilUse> gil) {
 void write_thread(std::string& out, const ThreadStack& thread) {
   const std::optional<DeviceStack>& device = thread.device;
   Json notes = thread.notes;
-  if (thread.unplaced > 0) {
-    notes.push_back(fmt::format("Python frames cannot be placed among the native ones, as {}.",
-                                thread.why_unplaced));
-  }
+  if (thread.unplaced > 0) notes.push_back(unplaced_note(thread.why_unplaced));
   const Json object = {
       {"tid", or_null(thread.tid)},
       {"name", or_null(thread.name)},
@@ -74,7 +72,9 @@ void write_thread(std::string& out, const ThreadStack& thread) {
   add_array(out, "frames", device ? both : thread.frames, write_frame);
   out.pop_back();
   out += R"(,"caller":)";
-  out += dump(thread.caller ? Json{{"tid", thread.caller->tid}, {"call", thread.caller->call}}
+  out += dump(thread.caller ? Json{{"tid", thread.caller->tid},
+                                   {"name", or_null(thread.caller->name)},
+                                   {"call", thread.caller->call}}
                             : Json());
   if (thread.caller) add_array(out, "frames", thread.caller->frames, write_frame);
   out += '}';
@@ -110,11 +110,24 @@ void write_process(std::string& out, const ProcessStacks& process) {
   add_array(out, "threads", process.threads, write_thread);
 }
 
+void write_unreadable(std::string& out, const UnreadableProcess& process) {
+  out += dump({{"pid", process.pid},
+               {"host", or_null(process.host)},
+               {"name", or_null(process.name)},
+               {"reason", process.reason}});
+}
+
 }  // namespace
 
-std::string stacks_as_json(std::span<const ProcessStacks> processes) {
+std::string unplaced_note(std::string_view why) {
+  return fmt::format("Python frames cannot be placed among the native ones, as {}.", why);
+}
+
+std::string stacks_as_json(std::span<const ProcessStacks> processes,
+                           std::span<const UnreadableProcess> unreadable) {
   std::string out = dump({{"format", kFormat}});
   add_array(out, "processes", processes, write_process);
+  add_array(out, "unreadable", unreadable, write_unreadable);
   return out + "\n";
 }
 

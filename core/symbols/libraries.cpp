@@ -84,7 +84,8 @@ void Libraries::add_new_modules() {
   for (Module& module : target_.modules()) {
     Library* const* known = find_holder(by_address_, module.range.start, &Library::range);
     const bool same = known && (*known)->range().start == module.range.start &&
-                      (*known)->range().end == module.range.end;
+                      (*known)->range().end == module.range.end &&
+                      (*known)->path() == without_deleted_mark(module.path);
     current.push_back(same ? *known : &libraries_.emplace_back(target_, cache_, std::move(module)));
   }
   by_address_ = std::move(current);

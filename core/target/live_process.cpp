@@ -19,9 +19,11 @@ namespace {
 
 int existing_process(int pid) {
   const int process = procfs::process_of(pid);
-  if (process == 0)
-    throw Error("there is no process {}. Find its pid with `pgrep -a python`.", pid);
-  return process;
+  if (process != 0) return process;
+  // If the process is there, opening its status throws the true reason.
+  const std::string status = procfs::thread_file(pid, pid, "status");
+  if (::access(status.c_str(), F_OK) == 0) File::open(status);
+  throw Error("there is no process {}. Find its pid with `pgrep -a python`.", pid);
 }
 
 int first_live_thread(int pid) {
@@ -68,6 +70,12 @@ std::string why_not_paused(int pid) {
 
 }  // namespace
 
+std::string host_name() {
+  utsname machine{};
+  ::uname(&machine);
+  return std::data(machine.nodename);
+}
+
 LiveProcess::LiveProcess(int pid, std::optional<Traced> traced)
     : traced_(traced), pid_(existing_process(pid)), live_tid_(first_live_thread(pid_)) {
   if (pid_ == ::getpid()) throw Error("process {} is pyext itself. Give another pid.", pid_);
@@ -75,16 +83,17 @@ LiveProcess::LiveProcess(int pid, std::optional<Traced> traced)
   if (!memory_ && (errno == EACCES || errno == EPERM)) {
     throw Error("no permission to trace process {}: {}", pid_, why_no_permission(pid_));
   }
-  read_mappings();
-  if (!memory_ || mappings_.empty()) {
+  if (!memory_ && errno != ESRCH && errno != ENOENT)
+    throw Error("cannot open the memory of process {}: {}", pid_, errno_text(errno));
+  if (!memory_ || open_maps().read_all(1).empty()) {
     throw Error("process {} has no memory to read: it is a kernel thread, or has just exited.",
                 pid_);
   }
   files_ = files_of_process(live_tid_);
 }
 
-void LiveProcess::read_mappings() {
-  mappings_ = parse_proc_maps(read_file(proc_file("maps")).value_or(""));
+File LiveProcess::open_maps() const {
+  return File::open(proc_file("maps"));
 }
 
 std::string LiveProcess::proc_file(std::string_view name) const {
@@ -92,9 +101,7 @@ std::string LiveProcess::proc_file(std::string_view name) const {
 }
 
 ProcessInfo LiveProcess::info() {
-  utsname machine{};
-  ::uname(&machine);
-  return {pid_, std::string(std::data(machine.nodename)), notes_, procfs::start_time(live_tid_)};
+  return {pid_, host_name(), notes_, procfs::start_time(live_tid_)};
 }
 
 size_t LiveProcess::read(Address address, std::span<std::byte> out) {
@@ -109,7 +116,11 @@ size_t LiveProcess::read(Address address, std::span<std::byte> out) {
 }
 
 std::vector<Module> LiveProcess::modules() {
-  if (paused_) read_mappings();
+  constexpr size_t kLargestMaps = size_t{1} << 26;
+  const std::string text = mappings_.empty() ? open_maps().read_all(kLargestMaps)
+                                             : read_file(proc_file("maps")).value_or("");
+  // A process that has exited since it was copied is still to be reported.
+  if (!text.empty()) mappings_ = parse_proc_maps(text);
   return group_modules(mappings_);
 }
 

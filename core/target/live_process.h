@@ -7,6 +7,9 @@
 
 namespace pyext {
 
+// The name of this machine.
+std::string host_name();
+
 // A process on this machine. It runs except during while_stopped(). If it cannot be stopped, as
 // when a debugger holds it, it is read as it is, and info() says so.
 class LiveProcess final : public Target {
@@ -35,7 +38,7 @@ class LiveProcess final : public Target {
 
  private:
   std::string proc_file(std::string_view name) const;
-  void read_mappings();
+  File open_maps() const;
   Registers registers_of_blocked_thread(int tid) const;
 
   std::optional<Traced> traced_;
@@ -43,7 +46,7 @@ class LiveProcess final : public Target {
   int live_tid_;  // the main thread may have exited before the others
   Descriptor memory_;
   std::unique_ptr<TargetFiles> files_;
-  std::vector<Mapping> mappings_;
+  std::vector<Mapping> mappings_;  // as of the last call of modules()
   std::optional<PausedThreads> paused_;
   std::map<int, std::string> names_;
   bool inspecting_ = false;
