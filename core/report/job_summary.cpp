@@ -9,20 +9,25 @@
 namespace pyext {
 namespace {
 
+std::string signature(const std::vector<Frame>& frames) {
+  std::string text;
+  for (const Frame& frame : frames) {
+    const Site& site = *frame.site;
+    if (frame.folded || site.glue == kRuntimeGlue || site.inlined) continue;
+    text +=
+        fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line, site.label);
+  }
+  return text;
+}
+
 // Threads without Python, and the C library's frames, differ by chance.
 std::string signature(const ProcessStacks& process) {
   std::set<std::string> threads;
   for (const ThreadStack& thread : process.threads) {
     const bool crashed = process.crash && process.crash->tid == thread.tid;
-    if (!crashed && std::ranges::none_of(thread.frames, is_python)) continue;
-    std::string text;
-    for (const Frame& frame : thread.frames) {
-      const Site& site = *frame.site;
-      if (frame.folded || site.glue == kRuntimeGlue || site.inlined) continue;
-      text +=
-          fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line, site.label);
-    }
-    threads.insert(std::move(text));
+    if (!crashed && !thread.device && std::ranges::none_of(thread.frames, is_python)) continue;
+    threads.insert((thread.device ? signature(thread.device->frames) + "launched by\n" : "") +
+                   signature(thread.frames));
   }
   const JobRole& role = process.role;
   std::string key =
@@ -66,7 +71,7 @@ std::string ranks_text(const std::set<int>& ranks) {
   return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", ranges_text(ranks));
 }
 
-std::string process_text(const ProcessStacks& process) {
+std::string process_text(const auto& process) {
   return fmt::format("process {}{}", process.pid, process.host ? " on " + *process.host : "");
 }
 
@@ -87,8 +92,18 @@ std::string ranges_text(const std::set<int>& numbers) {
 void JobSummary::add(ProcessStacks process) {
   const JobRole role = process.role;
   Group& group = groups_[signature(process)];
-  ++count_;
-  if (group.count++ == 0 || role.rank < group.first.role.rank) group.first = std::move(process);
+  // Without a host, as in a core, equal pids may be those of different machines.
+  const size_t number =
+      process.host
+          ? processes_.try_emplace({*process.host, process.pid, role.rank}, count_).first->second
+          : count_;
+  const bool is_new = number == count_;
+  count_ += is_new ? 1 : 0;
+  group.has_first_report = group.has_first_report || is_new;
+  if (!group.members.insert(number).second) return;
+  if (!is_new) changed_.insert(number);
+  if (group.members.size() == 1 || role.rank < group.first.role.rank)
+    group.first = std::move(process);
   if (const auto rank = role.rank ? role.rank : role.child_of_rank) group.ranks.insert(*rank);
   if (!role.rank) return;
   ranks_.insert(*role.rank);
@@ -96,12 +111,13 @@ void JobSummary::add(ProcessStacks process) {
 }
 
 std::string JobSummary::members(const Group& group) {
+  const size_t count = group.members.size();
   if (group.first.role.rank) return ranks_text(group.ranks);
   if (!group.ranks.empty())
-    return fmt::format("{} {} of {}", group.count, group.count == 1 ? "child" : "children",
+    return fmt::format("{} {} of {}", count, count == 1 ? "child" : "children",
                        ranks_text(group.ranks));
   return process_text(group.first) +
-         (group.count > 1 ? fmt::format(" and {} more", with_commas(group.count - 1)) : "");
+         (count > 1 ? fmt::format(" and {} more", with_commas(count - 1)) : "");
 }
 
 std::string JobSummary::missing_ranks() const {
@@ -119,14 +135,31 @@ std::string JobSummary::missing_ranks() const {
   return text;
 }
 
+std::string JobSummary::remarks(const Style& style) const {
+  std::string out;
+  const auto add = [&](const std::string& remark) { out += "  " + style.warning(remark) + "\n"; };
+  if (const std::string missing = missing_ranks(); !missing.empty())
+    add(fmt::format("no report of rank{} {}", parse_unsigned(missing) ? "" : "s", missing));
+  if (!changed_.empty()) {
+    add(fmt::format("{} {} listed more than once, from reports that differ",
+                    with_commas(changed_.size()),
+                    changed_.size() == 1 ? "process is" : "processes are"));
+  }
+  for (const UnreadableProcess& process : unreadable_) {
+    add(fmt::format("{}{} could not be read: {}", process_text(process),
+                    process.name.empty() ? "" : " (" + process.name + ")", process.reason));
+  }
+  return out;
+}
+
 std::string JobSummary::text(const TextOptions& options) const {
   std::vector<const Group*> order;
   order.reserve(groups_.size());
   for (const auto& [key, group] : groups_) order.push_back(&group);
   std::ranges::sort(order, {}, [](const Group* group) {
     const ProcessStacks& first = group->first;
-    return std::tuple(!first.crash && !is_deadlocked(first), !first.role.rank, group->count,
-                      first.role.rank, first.pid);
+    return std::tuple(!first.crash && !is_deadlocked(first), !group->has_first_report,
+                      !first.role.rank, group->members.size(), first.role.rank, first.pid);
   });
   const Style& style = options.style;
   std::string out = style.heading(fmt::format("{} {} with {}", with_commas(count_),
@@ -135,12 +168,7 @@ std::string JobSummary::text(const TextOptions& options) const {
                     "\n";
   for (const Group* group : order)
     out += Style::plain(fmt::format("  {} {}", members(*group), activity(group->first))) + "\n";
-  if (const std::string missing = missing_ranks(); !missing.empty()) {
-    out += "  " +
-           style.warning(
-               fmt::format("no report of rank{} {}", parse_unsigned(missing) ? "" : "s", missing)) +
-           "\n";
-  }
+  out += remarks(style);
   for (const Group* group : order) {
     const std::string shown =
         group->ranks.empty() ? "" : fmt::format(" ({})", process_text(group->first));

@@ -1,135 +1,100 @@
 #include "report/report_reader.h"
 
+#include "base/error.h"
 #include "base/text.h"
-#include "report/json.h"
+#include "report/stack_json_reader.h"
 
 namespace pyext {
 namespace {
 
 using json::Json;
 
-constexpr size_t kLargestReport = size_t{1} << 30;
-constexpr int kDeepest = 64;
-constexpr std::string_view kStart = R"({"format":)";
+constexpr size_t kLongestHeldLine = size_t{1} << 20;
 constexpr std::string_view kTagEnd = "]<stdout>:";
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
-// A missing key is null, as in a report of an older release.
-template <class T>
-std::optional<T> get(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return std::nullopt;
-  return found->get<T>();
+uint64_t hash_pair(uint64_t first, uint64_t second) {
+  const std::array<uint64_t, 2> both{first, second};
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(both.data()), sizeof both});
 }
 
-std::string text_at(const Json& object, const char* key) {
-  return get<std::string>(object, key).value_or("");
+uint64_t digest_of(const Json& value) {
+  const std::hash<std::string> hash_text;
+  uint64_t digest = 0;
+  if (value.is_string()) {
+    digest = hash_text(value.get_ref<const std::string&>());
+  } else if (value.is_object()) {
+    for (const auto& [key, each] : value.get_ref<const Json::object_t&>()) {
+      if (!each.is_null()) digest += hash_pair(hash_text(key), digest_of(each));
+    }
+  } else if (value.is_array()) {
+    for (const Json& each : value) digest = hash_pair(digest, digest_of(each));
+  } else if (value.is_number()) {
+    digest = std::hash<double>()(value.get<double>());
+  } else {
+    digest = value == true ? 1 : 2;
+  }
+  return digest;
 }
 
-Address address_at(const Json& object, const char* key) {
-  return Address(parse_unsigned(text_at(object, key), 16).value_or(0));
+// Without the library's own code for the error, and the text that it quotes.
+std::string_view reason_of(const Json::exception& error) {
+  std::string_view text = error.what();
+  text = text.substr(0, text.find("; last read"));
+  return text.substr(contains(text, " - ") ? text.find(" - ") + 3 : text.find(' ') + 1);
 }
-
-class ProcessReader {
- public:
-  explicit ProcessReader(std::set<std::string>& words) : words_(words) {}
-
-  ProcessStacks read(const Json& object) {
-    ProcessStacks process{object.at("pid").get<int>(), get<std::string>(object, "host"),
-                          text_at(object, "python"),
-                          get<bool>(object, "free_threaded").value_or(false)};
-    if (const auto crash = get<Json>(object, "crash")) {
-      process.crash = Crash{crash->at("tid").get<int>(), signal_number(text_at(*crash, "signal"))};
-      if (!text_at(*crash, "address").empty())
-        process.crash->address = address_at(*crash, "address");
-    }
-    process.notes = object.value("notes", process.notes);
-    for (const Json& each : object.value("findings", Json::array())) {
-      process.findings.push_back({text_at(each, "kind"), text_at(each, "message"),
-                                  each.value("tids", std::vector<int>())});
-    }
-    process.role = {get<int>(object, "rank"), get<int>(object, "world_size"), "",
-                    get<int>(object, "child_of_rank")};
-    if (process.role.rank.value_or(0) < 0) throw Error("a rank is negative");
-    if (const auto collective = get<Json>(object, "collective")) {
-      process.role.collective = text_at(*collective, "name");
-      process.role.sequence = get<uint64_t>(*collective, "sequence");
-    }
-    for (const Json& thread : object.at("threads")) process.threads.push_back(read_thread(thread));
-    return process;
-  }
-
- private:
-  ThreadStack read_thread(const Json& object) {
-    ThreadStack thread{get<int>(object, "tid").value_or(0), text_at(object, "name"),
-                       get<bool>(object, "python_state")};
-    const std::string gil = text_at(object, "gil");
-    if (!gil.empty()) thread.gil = GilUse::kNone;
-    if (gil == "holds" || gil == "waits")
-      thread.gil = gil == "holds" ? GilUse::kHolds : GilUse::kWaits;
-    thread.collecting = get<bool>(object, "collecting").value_or(false);
-    thread.notes = object.value("notes", thread.notes);
-    thread.frames = read_frames(object.at("frames"));
-    if (const auto caller = get<Json>(object, "caller")) {
-      thread.caller = Caller{caller->at("tid").get<int>(), "", word(text_at(*caller, "call")),
-                             read_frames(caller->at("frames"))};
-    }
-    return thread;
-  }
-
-  std::vector<Frame> read_frames(const Json& list) {
-    std::vector<Frame> frames;
-    size_t number = 0;
-    for (const Json& object : list) {
-      Frame frame{site_of(object), address_at(object, "pc"), address_at(object, "sp"),
-                  get<bool>(object, "folded").value_or(false),
-                  get<bool>(object, "guessed").value_or(false)};
-      frame.number = frame.folded ? number : number++;
-      if (const auto locals = get<Json>(object, "locals")) {
-        std::vector<ShownVariable> variables;
-        for (const auto& [name, value] : locals->items())
-          variables.push_back({name, value.get<std::string>()});
-        frame.locals = std::make_shared<const std::vector<ShownVariable>>(std::move(variables));
-      }
-      frames.push_back(std::move(frame));
-    }
-    return frames;
-  }
-
-  std::shared_ptr<const Site> site_of(const Json& object) {
-    const bool python = text_at(object, "kind") == "python";
-    Site site{.kind = python ? FrameKind::kPython : FrameKind::kNative,
-              .function = text_at(object, "function"),
-              .file = text_at(object, "file"),
-              .line = get<int>(object, "line").value_or(0),
-              .label = text_at(object, python ? "module_path" : "node"),
-              .source = text_at(object, "source"),
-              .interpreter = get<int64_t>(object, "interpreter").value_or(0),
-              .module = text_at(object, "module"),
-              .offset = address_at(object, "offset").value(),
-              .inlined = get<bool>(object, "inlined").value_or(false)};
-    site.signal_trampoline = site.function == "<signal handler called>";
-    site.glue = word(text_at(object, "glue"));
-    if (site.glue.empty() && get<bool>(object, "folded") == true) site.glue = kInterpreterGlue;
-    auto& shared = sites_[fmt::format("{}\n{}\n{}\n{}\n{}\n{}", site.function, site.file, site.line,
-                                      site.label, site.module, site.offset)];
-    if (!shared) shared = std::make_shared<const Site>(std::move(site));
-    return shared;
-  }
-
-  std::string_view word(std::string text) { return *words_.insert(std::move(text)).first; }
-
-  std::set<std::string>& words_;
-  std::map<std::string, std::shared_ptr<const Site>> sites_;
-};
 
 }  // namespace
 
-void ReportReader::add_line(std::string_view line) {
-  if (line.ends_with('\r')) line.remove_suffix(1);
+ReportReader::ReportReader(Listener listener, bool wants_json)
+    : listener_(std::move(listener)), wants_json_(wants_json) {
+  string_listener_ = {
+      .on_entry = [this](ReportList list, const std::string& text) { read_entry(list, text); },
+      .on_damage = [this](std::string_view why) { note_damage(why); },
+      .on_fragment =
+          [this] {
+            if (!after_damage_)
+              note_damage(R"(its start, with the keys "format" and "processes", is missing)");
+          },
+      .on_report =
+          [this] {
+            after_damage_ = false;
+            listener_.on_report();
+          },
+      .on_string = [](std::string_view, const std::string&) {}};
+  scan_listener_ = string_listener_;
+  scan_listener_.on_string = [this](std::string_view key, const std::string& quoted) {
+    read_string(key, quoted);
+  };
+}
+
+void ReportReader::add(std::string_view text) {
+  for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
+    check_interrupt();
+    read_line(line_.append(text.substr(0, end)), true);
+    line_.clear();
+    text.remove_prefix(end + 1);
+  }
+  line_ += text;
+  if (line_.size() < kLongestHeldLine) return;
+  // No label and no colour code has a brace in it.
+  const size_t brace = line_.rfind('}');
+  const size_t length = brace == std::string::npos ? line_.size() : brace + 1;
+  read_line(std::string_view(line_).substr(0, length), false);
+  line_.erase(0, length);
+}
+
+void ReportReader::read_line(std::string_view text, bool ends_line) {
+  const std::string plain = without_terminal_codes(text);
+  std::string_view line = plain;
+  while (ends_line && line.ends_with('\r')) line.remove_suffix(1);
+  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  const bool is_whole = ends_line && !writer_;
+
   // Launchers label each block or line with its writer, if they are asked to.
-  std::vector<std::pair<std::string, std::string_view>> parts(1);
+  std::vector<std::pair<std::string, std::string_view>> parts{{writer_.value_or(""), ""}};
   const size_t colon = line.substr(0, 12).find(": ");
-  if (colon != std::string_view::npos && parse_unsigned(trim(line.substr(0, colon)))) {
+  if (!writer_ && colon != std::string_view::npos && parse_unsigned(trim(line.substr(0, colon)))) {
     parts.back().first = trim(line.substr(0, colon));
     line.remove_prefix(colon + 2);
   }
@@ -143,70 +108,75 @@ void ReportReader::add_line(std::string_view line) {
     if (spaced_tags_ && line.starts_with(' ')) line.remove_prefix(1);
   }
   parts.back().second = line;
+  writer_ = ends_line ? std::nullopt : std::optional(parts.back().first);
 
   std::string unlabelled;
-  for (const auto& [writer, text] : parts) unlabelled += text;
-  if (!pieces_.add_line(unlabelled)) {
-    for (const auto& [writer, text] : parts) add_text(writer, text);
-  } else if (const auto whole = pieces_.take_whole()) {
-    add_text("pieces", *whole);
+  for (const auto& [writer, part] : parts) unlabelled += part;
+  if (is_whole && pieces_.add_line(unlabelled)) {
+    if (const auto whole = pieces_.take_whole()) add_from("pieces", *whole, true);
+    return;
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const bool is_last = i + 1 == parts.size();
+    add_from(parts[i].first, parts[i].second, is_last && ends_line);
   }
 }
 
-void ReportReader::add_text(const std::string& writer, std::string_view piece) {
-  Pending& pending = pending_[writer];
-  for (; !piece.empty(); piece.remove_prefix(1)) {
-    const char c = piece[0];
-    if (pending.depth > 0 && c == '{' && piece.starts_with(kStart) &&
-        contains(piece.substr(0, 32), "\"processes\"")) {
-      on_damage_(
-          "it is cut short, or mixed with another. Give mpirun --tag-output, or srun --label");
-      pending = {};
-    }
-    if (pending.depth == 0 && !piece.starts_with(kStart) && trim(piece) != "{") continue;
-    pending.text += c;
-    if (pending.in_string) {
-      pending.in_string = pending.escaped || c != '"';
-      pending.escaped = !pending.escaped && c == '\\';
-      continue;
-    }
-    pending.in_string = c == '"';
-    pending.depth +=
-        static_cast<int>(c == '{' || c == '[') - static_cast<int>(c == '}' || c == ']');
-    if (pending.depth == 0) read_report(std::exchange(pending, {}).text);
-    if (pending.depth > kDeepest || pending.text.size() > kLargestReport) {
-      on_damage_("it is too deep or too large");
-      pending = {};
-    }
+void ReportReader::add_from(const std::string& writer, std::string_view text, bool ends_line) {
+  const auto entry = finders_.try_emplace(writer, scan_listener_).first;
+  ReportFinder& finder = entry->second;
+  finder.add(text);
+  if (ends_line) finder.end_line();
+  if (finder.is_idle()) finders_.erase(entry);
+}
+
+// A structured log has each line of a program's output as a string. Docker's keeps the line breaks,
+// and cuts a long line into several strings.
+void ReportReader::read_string(std::string_view key, const std::string& quoted) {
+  const bool is_message = key == "log" || key == "msg" || key == "message" || key == "MESSAGE";
+  if (!is_message && !contains(quoted, R"(\"processes\")")) return;
+  const Json decoded = Json::parse(quoted, nullptr, false);
+  if (!decoded.is_string()) return;
+  const std::string text = without_terminal_codes(decoded.get_ref<const std::string&>());
+  const std::vector<std::string_view> lines = split(text, '\n');
+  for (size_t i = 0; i < lines.size(); ++i) {
+    in_strings_.add(lines[i]);
+    if (i + 1 < lines.size() || key != "log") in_strings_.end_line();
   }
-  if (pending.depth == 0) pending_.erase(writer);
 }
 
 void ReportReader::finish() {
-  for (size_t left = pending_.size() + pieces_.drop_unfinished(); left > 0; --left)
-    on_damage_("it is cut short");
-  pending_.clear();
+  read_line(std::exchange(line_, ""), true);
+  for (auto& [writer, finder] : std::exchange(finders_, {})) finder.finish();
+  in_strings_.finish();
+  for (size_t left = pieces_.drop_unfinished(); left > 0; --left) note_damage("it is cut short");
+  after_damage_ = false;
 }
 
-void ReportReader::read_report(const std::string& text) {
-  const Json report = Json::parse(text, nullptr, false);
-  if (!report.is_object() || !report.contains("processes") || !report.contains("format")) {
-    on_damage_("it is damaged, or no report of stacks");
-    return;
-  }
-  if (report["format"] != 1) {
-    on_damage_("a newer pyext wrote it");
-    return;
-  }
-  for (const Json& process : report["processes"]) {
-    std::optional<ProcessStacks> read;
-    try {
-      read = ProcessReader(words_).read(process);
-    } catch (const std::exception& error) {
-      on_damage_(fmt::format("a process in it is damaged: {}", error.what()));
+void ReportReader::note_damage(std::string_view why) {
+  after_damage_ = true;
+  listener_.on_damage(why);
+}
+
+void ReportReader::read_entry(ReportList list, const std::string& text) {
+  std::optional<ProcessStacks> process;
+  std::optional<UnreadableProcess> unreadable;
+  ReportEntry entry;
+  try {
+    const Json object = Json::parse(text);
+    if (list == ReportList::kProcesses) {
+      process = process_from_json(object, words_);
+    } else {
+      unreadable = unreadable_from_json(object);
     }
-    if (read) on_process_(std::move(*read), wants_json_ ? json::dump(process) : "");
+    entry = {digest_of(object), wants_json_ ? json::dump(object) : ""};
+  } catch (const Json::exception& error) {
+    note_damage(fmt::format("a process in it is not valid JSON: {}", reason_of(error)));
+  } catch (const Error& error) {
+    note_damage(fmt::format("a process in it is damaged: {}", error.what()));
   }
+  if (process) listener_.on_process(std::move(*process), entry);
+  if (unreadable) listener_.on_unreadable(std::move(*unreadable), entry);
 }
 
 }  // namespace pyext

@@ -7,46 +7,60 @@
 #include <string_view>
 
 #include "report/pieces.h"
+#include "report/report_finder.h"
+#include "report/unreadable.h"
 #include "stack/stack.h"
 
 namespace pyext {
 
-// Reads JSON reports back from a stream, holding one at a time for each writer. The stream may
-// have other text between them, and the labels of `srun --label` or `mpirun --tag-output`.
+// What a report says of one process, as JSON.
+struct ReportEntry {
+  uint64_t digest = 0;  // equal for equal content, whatever the order of keys and the layout
+  std::string json;     // one line; empty unless it is wanted
+};
+
+// Reads JSON reports back from a stream of text, holding one process at a time for each writer.
+// It first undoes what terminals and launchers do to text: colours, the labels of `srun --label`
+// and `mpirun --tag-output`, and pieces. A ReportFinder for each writer does the rest.
 class ReportReader {
  public:
-  // Gets each process, and its own JSON if that is wanted. The process is valid while the reader
-  // lives.
-  using OnProcess = std::function<void(ProcessStacks, const std::string& json)>;
-  using OnDamage = std::function<void(std::string_view why)>;
+  struct Listener {
+    // The process is valid while the reader lives.
+    std::function<void(ProcessStacks, const ReportEntry&)> on_process;
+    std::function<void(UnreadableProcess, const ReportEntry&)> on_unreadable;
+    // `why` completes "skipped a report, as".
+    std::function<void(std::string_view why)> on_damage;
+    // A whole report was read, even if it lists no process.
+    std::function<void()> on_report;
+  };
 
-  ReportReader(OnProcess on_process, OnDamage on_damage, bool wants_json)
-      : on_process_(std::move(on_process)),
-        on_damage_(std::move(on_damage)),
-        wants_json_(wants_json) {}
+  ReportReader(Listener listener, bool wants_json);
+  ReportReader(const ReportReader&) = delete;
+  ReportReader& operator=(const ReportReader&) = delete;
 
-  // Without its line break.
-  void add_line(std::string_view line);
+  // Any part of the stream, in UTF-8.
+  void add(std::string_view text);
   // Ends a stream. Another may follow.
   void finish();
 
  private:
-  struct Pending {
-    std::string text;
-    int depth = 0;
-    bool in_string = false;
-    bool escaped = false;
-  };
+  void read_line(std::string_view text, bool ends_line);
+  void add_from(const std::string& writer, std::string_view text, bool ends_line);
+  void read_string(std::string_view key, const std::string& quoted);
+  void read_entry(ReportList list, const std::string& text);
+  void note_damage(std::string_view why);
 
-  void add_text(const std::string& writer, std::string_view piece);
-  void read_report(const std::string& text);
-
-  OnProcess on_process_;
-  OnDamage on_damage_;
+  Listener listener_;
   bool wants_json_;
+  ScanListener scan_listener_;
+  ScanListener string_listener_;  // the same, but it looks into no strings
+  ReportFinder in_strings_{string_listener_};
+  std::map<std::string, ReportFinder> finders_;  // by writer
   PieceJoiner pieces_;
+  std::string line_;
+  std::optional<std::string> writer_;  // of a long line whose start has been read
   bool spaced_tags_ = false;
-  std::map<std::string, Pending> pending_;
+  bool after_damage_ = false;    // so fragments are the rest of a report that was named already
   std::set<std::string> words_;  // that the processes have views of
 };
 

@@ -156,7 +156,8 @@ class Writer {
   }
 
   std::vector<Group> groups() const {
-    if (!options_.full && (process_.threads.empty() || !process_.threads[0].device))
+    const auto on_device = [](const ThreadStack& thread) { return thread.device.has_value(); };
+    if (!options_.full && std::ranges::none_of(process_.threads, on_device))
       return group_threads(process_);
     std::vector<Group> singles;
     singles.reserve(process_.threads.size());

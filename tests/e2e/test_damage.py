@@ -1,5 +1,7 @@
 """Damaged input, under ASan and UBSan and within a cap on memory and time."""
 
+import gzip
+import json
 import random
 import struct
 import subprocess
@@ -58,7 +60,7 @@ def notes_of(lab):
 
 def cores(lab):
     core = b"".join(notes_of(lab))
-    tools = ["gzip", "zstd", "xz", "lz4"]
+    tools = ["gzip", "zstd", "xz", "lz4", "bzip2"]
     return [core, *(subprocess.check_output([tool, "-c"], input=core) for tool in tools)]
 
 
@@ -76,7 +78,10 @@ def fat_binaries(lab):
 def reports(lab):
     core = lab.kernel_core(lab.write("debian", "native.stop_here(b'')"))
     report = pyext("core", core, "--json", "--locals").stdout
-    return [report.encode(), f"0: {report[:300]}\n0: {report[300:]}".encode()]
+    indented = json.dumps(json.loads(report), indent=1, sort_keys=True).splitlines(keepends=True)
+    logged = "".join(f"12:00:01 [rank0] {line}" for line in indented)
+    texts = [report, f"0: {report[:300]}\n0: {report[300:]}", logged, json.dumps({"log": report})]
+    return [*map(str.encode, texts), gzip.compress(report.encode("utf-16"))]
 
 
 def library(lab):

@@ -1,5 +1,6 @@
 """The wheel and `pip install git+…`, outside the checkout, for a user who is not root."""
 
+import gzip
 import os
 import shutil
 import subprocess
@@ -67,7 +68,11 @@ def test_wheel(home):
     names = zipfile.ZipFile(wheel).namelist()
     assert sum("/_pyext.cpython-3" in name for name in names) == 8
     assert any("licenses/elfutils/licenses/" in name for name in names)
+    assert any("licenses/libarchive/licenses/" in name for name in names)
     assert pip_install(home, wheel).returncode == 0
+    packed = gzip.compress(b'{"format":1,"processes":[{"pid":1,"threads":[]}]}')
+    merged = subprocess.check_output([home / "env/bin/pyext", "merge"], input=packed, env={})
+    assert merged.startswith(b"1 process")
     for debugger in DEBUGGERS:
         if isinstance(debugger, str):
             main_job(home, debugger, as_nobody=debugger in ("gdb", "lldb"))

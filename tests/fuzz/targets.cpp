@@ -10,6 +10,8 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "base/unpack.h"
+#include "base/utf8_stream.h"
 #include "cpython/line_table.h"
 #include "cuda/fat_binary.h"
 #include "diagnose/diagnose.h"
@@ -135,10 +137,26 @@ void fuzz_line_tables(Bytes input) {
 void fuzz_reports(Bytes input) {
   JobSummary summary;
   ReportReader reader(
-      [&](ProcessStacks process, const std::string&) { summary.add(std::move(process)); },
-      [](std::string_view) {}, true);
-  for (const std::string_view line : split(text_of(input), '\n')) reader.add_line(line);
-  reader.finish();
+      {.on_process = [&](ProcessStacks process,
+                         const ReportEntry&) { summary.add(std::move(process)); },
+       .on_unreadable = [&](UnreadableProcess process,
+                            const ReportEntry&) { summary.add_unreadable(std::move(process)); },
+       .on_damage = [](std::string_view) {},
+       .on_report = [] {}},
+      true);
+  std::string_view rest = text_of(input);
+  try {
+    unpack([&] { return std::exchange(rest, {}); },
+           [&](const UnpackedFile& file) {
+             const ReadBlock text = as_utf8(file.read);
+             for (std::string_view block = text(); !block.empty(); block = text())
+               reader.add(block);
+             reader.finish();
+             return true;
+           });
+  } catch (const UnpackError&) {
+    reader.finish();
+  }
   summary.text({});
   summary.text({.full = true});
 }
