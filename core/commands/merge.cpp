@@ -37,6 +37,10 @@ std::string why_no_report(std::string_view start) {
     return "it has stacks as text. Make the report again with --json";
   if (contains(start, "'processes': ["))
     return "Python printed it, with single quotes. Save it with json.dump()";
+  if (contains(start, "\"processes\"")) {
+    return "the text around its \"processes\" is not JSON. If its lines are numbered or quoted, "
+           "remove that";
+  }
   return "it has no JSON report";
 }
 

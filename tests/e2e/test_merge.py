@@ -181,6 +181,7 @@ CAUSES = {
     "binary data": lambda _: b"7z\xbc\xaf\x27\x1c\0\4" * 9,
     "`pyext core FILE --json`": lambda _: b"\x7fELF\2\1\1\0",
     "single quotes": str,
+    "lines are numbered": lambda report: prefixed([report], lambda number: f"{number}: "),
     "a newer pyext wrote it": lambda report: json.dumps({**report, "format": 2}),
     '"format" is missing': lambda report: json.dumps({"processes": report["processes"]}),
     "its start": lambda report: json.dumps(report["processes"][0]),
