@@ -57,9 +57,9 @@ const Command& find_command(std::string_view name) {
 Arguments parse_arguments(const Command& command, std::string_view line) {
   Arguments arguments;
   std::vector<std::string> words = words_of(line);
-  // What follows "if" is a condition, and has no options.
-  if (const auto condition = std::ranges::find(words, "if"); condition != words.end())
-    words.insert(condition, "--");
+  // What follows "if" is a condition. The parser would look for options in it, and split "[a, b]".
+  const std::vector<std::string> condition(std::ranges::find(words, "if"), words.end());
+  words.resize(words.size() - condition.size());
   CLI::App parser;
   parser.set_help_flag();
   for (const char* spelt : {"-h", "-help"}) std::ranges::replace(words, spelt, "--help");
@@ -93,6 +93,7 @@ Arguments parse_arguments(const Command& command, std::string_view line) {
   } catch (const CLI::Error& error) {
     throw refuse(error.what());
   }
+  arguments.operands.insert(arguments.operands.end(), condition.begin(), condition.end());
   for (const std::string& operand : arguments.operands) {
     if (!command.takes_expression() && std::ranges::count(command.keywords, operand) == 0) {
       throw refuse(fmt::format("{} does not take \"{}\"", command.name, operand));
