@@ -17,6 +17,7 @@ struct InterpreterState;
 struct ThreadState;
 struct GilState;
 struct GcState;
+struct PendingCalls;
 struct CFrame;
 struct FrameData;  // a PyFrameObject up to 3.10, then a _PyInterpreterFrame
 struct DictKeys;
@@ -73,6 +74,28 @@ struct Layout {
     Field<ThreadState, Remote<CFrame>> cframe;    // 3.10 to 3.12
     Field<ThreadState, CFrame> root_cframe;       // 3.10
   } thread;
+
+  // The queue of Py_AddPendingCall, and the "eval breaker" that makes the interpreter look at it.
+  struct {
+    Field<RuntimeState, Address> main_thread;              // the one that runs signal handlers
+    Field<RuntimeState, PendingCalls> in_runtime;          // up to 3.8
+    Field<InterpreterState, PendingCalls> in_interpreter;  // from 3.9
+    Field<RuntimeState, int> runtime_breaker;              // up to 3.8
+    Field<InterpreterState, int> interpreter_breaker;      // 3.9 to 3.12
+    Field<ThreadState, uint64_t> thread_breaker;           // from 3.13
+    uint64_t breaker_bit = 0;                              // from 3.13
+    uint64_t size = 0;
+    Field<PendingCalls, Address> semaphore;  // up to 3.12
+    Field<PendingCalls, int> has_calls;      // up to 3.12
+    Field<PendingCalls, uint8_t> mutex;      // from 3.13
+    Field<PendingCalls, int> count;          // from 3.13
+    Field<PendingCalls, int> limit;          // from 3.13
+    Field<PendingCalls, Address> calls;      // a ring; each call starts with its function
+    Field<PendingCalls, int> first;
+    Field<PendingCalls, int> next;
+    uint64_t call_size = 0;
+    int capacity = 0;
+  } pending;
 
   struct {
     Field<CFrame, Remote<CFrame>> previous;

@@ -27,6 +27,9 @@
 #else
 #include <frameobject.h>
 #endif
+#if SINCE(13)
+#include <internal/pycore_ceval.h>
+#endif
 #if SINCE(14)
 #include <internal/pycore_interpframe.h>
 #endif
@@ -127,6 +130,43 @@ static void threads(void) {
   FIELD(cframe.previous, CFrame, previous);
 #endif
 #endif
+}
+
+static void pending_calls(void) {
+  typedef struct _pending_calls Queue;
+  static const Queue kSample;
+#if SINCE(8)
+  FIELD(pending.main_thread, _PyRuntimeState, main_thread);
+#else
+  FIELD(pending.main_thread, _PyRuntimeState, ceval.pending.main_thread);
+#endif
+#if SINCE(9)
+  FIELD(pending.in_interpreter, PyInterpreterState, ceval.pending);
+#else
+  FIELD(pending.in_runtime, _PyRuntimeState, ceval.pending);
+#endif
+#if SINCE(13)
+  FIELD(pending.thread_breaker, PyThreadState, eval_breaker);
+  VALUE(pending.breaker_bit, _PY_CALLS_TO_DO_BIT);
+  FIELD(pending.mutex, Queue, mutex);
+  FIELD(pending.count, Queue, npending);
+  FIELD(pending.limit, Queue, max);
+  FIELD(pending.next, Queue, next);
+#else
+#if SINCE(9)
+  FIELD(pending.interpreter_breaker, PyInterpreterState, ceval.eval_breaker);
+#else
+  FIELD(pending.runtime_breaker, _PyRuntimeState, ceval.eval_breaker);
+#endif
+  FIELD(pending.semaphore, Queue, lock);
+  FIELD(pending.has_calls, Queue, calls_to_do);
+  FIELD(pending.next, Queue, last);
+#endif
+  FIELD(pending.first, Queue, first);
+  FIELD(pending.calls, Queue, calls[0].func);
+  VALUE(pending.size, sizeof kSample);
+  VALUE(pending.call_size, sizeof kSample.calls[0]);
+  VALUE(pending.capacity, sizeof kSample.calls / sizeof kSample.calls[0]);
 }
 
 #if SINCE(11)
@@ -347,6 +387,7 @@ int main(void) {
          PY_MICRO_VERSION, FREE_THREADED ? "true" : "false");
   runtime();
   threads();
+  pending_calls();
   frames();
   code();
   types();

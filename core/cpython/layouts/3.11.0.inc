@@ -21,6 +21,17 @@
   l.thread.cframe = {56};
   l.cframe.previous = {16};
   l.cframe.frame = {8};
+  l.pending.main_thread = {80};
+  l.pending.in_interpreter = {112};
+  l.pending.interpreter_breaker = {100};
+  l.pending.semaphore = {0};
+  l.pending.has_calls = {8};
+  l.pending.next = {532};
+  l.pending.first = {528};
+  l.pending.calls = {16};
+  l.pending.size = 536;
+  l.pending.call_size = 16;
+  l.pending.capacity = 32;
   l.frame.previous = {48};
   l.frame.globals = {8};
   l.frame.builtins = {16};

@@ -21,6 +21,17 @@
   l.thread.cframe = {56};
   l.cframe.previous = {8};
   l.cframe.frame = {0};
+  l.pending.main_thread = {64};
+  l.pending.in_interpreter = {400};
+  l.pending.interpreter_breaker = {368};
+  l.pending.semaphore = {8};
+  l.pending.has_calls = {16};
+  l.pending.next = {540};
+  l.pending.first = {536};
+  l.pending.calls = {24};
+  l.pending.size = 544;
+  l.pending.call_size = 16;
+  l.pending.capacity = 32;
   l.frame.previous = {8};
   l.frame.globals = {24};
   l.frame.builtins = {32};

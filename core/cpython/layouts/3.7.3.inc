@@ -18,6 +18,17 @@
   l.thread.interpreter = {16};
   l.thread.pthread = {176};
   l.thread.frame = {24};
+  l.pending.main_thread = {632};
+  l.pending.in_runtime = {632};
+  l.pending.runtime_breaker = {624};
+  l.pending.semaphore = {8};
+  l.pending.has_calls = {16};
+  l.pending.next = {540};
+  l.pending.first = {536};
+  l.pending.calls = {24};
+  l.pending.size = 544;
+  l.pending.call_size = 16;
+  l.pending.capacity = 32;
   l.frame.previous = {24};
   l.frame.code = {32};
   l.frame.globals = {48};

@@ -18,6 +18,17 @@
   l.thread.interpreter = {16};
   l.thread.pthread = {176};
   l.thread.frame = {24};
+  l.pending.main_thread = {72};
+  l.pending.in_interpreter = {80};
+  l.pending.interpreter_breaker = {72};
+  l.pending.semaphore = {0};
+  l.pending.has_calls = {8};
+  l.pending.next = {532};
+  l.pending.first = {528};
+  l.pending.calls = {16};
+  l.pending.size = 536;
+  l.pending.call_size = 16;
+  l.pending.capacity = 32;
   l.frame.previous = {24};
   l.frame.code = {32};
   l.frame.globals = {48};
