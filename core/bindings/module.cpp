@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 
 #include "base/ctrl_c.h"
+#include "base/held_signals.h"
 #include "base/text.h"
 #include "bindings/python_inferior.h"
 #include "commands/command.h"
@@ -41,6 +42,7 @@ class PythonSession {
                                                     {"stopped", Kind::kStopped},
                                                     {"attached", Kind::kAttached},
                                                     {"breakpoints", Kind::kBreakpoints},
+                                                    {"leaving", Kind::kLeaving},
                                                     {"exited", Kind::kExited},
                                                     {"gone", Kind::kGone}};
     const InterruptScope scope([&] { return interrupted(); });
@@ -82,9 +84,27 @@ py::list describe_commands() {
       options.append(py::make_tuple(option.name, option.letter, option.value, option.help));
     }
     commands.append(py::make_tuple(command.name, help_text(command), options, command.keywords,
-                                   command.only_after_pyext, command.takes_expression()));
+                                   command.only_after_pyext, command.takes_expression(),
+                                   command.changes_process));
   }
   return commands;
+}
+
+// gdb turns Ctrl-C into a KeyboardInterrupt at any line of a plugin, even the first, and what an
+// event handler raises is printed and lost. The wrapper that this returns runs no bytecode until
+// signals are held, and then leaves a Ctrl-C waiting as a signal, for gdb to get afterwards.
+py::cpp_function hold_signals(const py::object& function, const py::object& if_interrupted) {
+  return {[=](const py::args& arguments) -> py::object {
+    const HeldSignals held;
+    if (PyOS_InterruptOccurred()) std::raise(SIGINT);
+    try {
+      return function(*arguments);
+    } catch (const py::error_already_set& error) {
+      if (!error.matches(PyExc_KeyboardInterrupt)) throw;
+      std::raise(SIGINT);
+      return if_interrupted;
+    }
+  }};
 }
 
 // Owned by the module, which is never unloaded.
@@ -110,6 +130,7 @@ PYBIND11_MODULE(_pyext, module) {
 
   module.def("commands", pyext::describe_commands);
   module.def("printer_patterns", pyext::printer_patterns);
+  module.def("hold_signals", pyext::hold_signals);
   module.def("catch_ctrl_c", pyext::catch_ctrl_c);
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {

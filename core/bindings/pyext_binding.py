@@ -75,9 +75,9 @@ if TYPE_CHECKING:
 
         def write(self, address: int, content: bytes) -> None: ...
 
-        def set_registers(self, values: dict[str, int]) -> None: ...
+        def set_pc(self, pc: int) -> None: ...
 
-        def call_function(self, expression: str) -> None: ...
+        def loader_traps(self) -> list[int]: ...
 
         def defer_symbols(self) -> bool: ...
 
@@ -127,6 +127,7 @@ class Command:
         keywords: list[str],
         only_after_pyext: bool,
         takes_expression: bool,
+        changes_process: bool = False,
     ) -> None:
         self.name = name
         self.help = help
@@ -134,6 +135,7 @@ class Command:
         self.keywords = keywords
         self.only_after_pyext = only_after_pyext
         self.takes_expression = takes_expression
+        self.changes_process = changes_process
 
 
 class Action:
@@ -171,6 +173,13 @@ class Core:
         if report:
             write(report)
         return Action(stop, resume)
+
+    def hold_signals(
+        self, function: Callable[..., Any], if_interrupted: object = None
+    ) -> Callable[..., Any]:
+        """Wraps a function so that SIGINT, SIGTERM and SIGHUP wait until it has returned."""
+        held: Callable[..., Any] = self._module.hold_signals(function, if_interrupted)
+        return held
 
     def catch_ctrl_c(self, *, on: bool) -> None:
         """Takes SIGINT from the debugger, or gives it back, which Python's `signal` cannot."""

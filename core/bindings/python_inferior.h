@@ -147,12 +147,12 @@ class PythonInferior final : public Inferior, public Debugger {
   void write(Address address, const std::string& bytes) override {
     call<void>("write", address.value(), pybind11::bytes(bytes));
   }
-  void set_registers(const std::map<std::string, uint64_t>& values) override {
-    call<void>("set_registers", values);
-  }
-  void call_function(Address function, Address first, Address second) override {
-    call<void>("call_function", fmt::format("((int (*)(unsigned long, unsigned long)) {})({}, {})",
-                                            hex(function), hex(first), hex(second)));
+  void set_pc(Address pc) override { call<void>("set_pc", pc.value()); }
+  std::vector<Address> loader_traps() override {
+    std::vector<Address> addresses;
+    for (const uint64_t each : call<std::vector<uint64_t>>("loader_traps"))
+      addresses.emplace_back(each);
+    return addresses;
   }
   bool defer_symbols() override { return call<bool>("defer_symbols"); }
   void read_symbols(const std::vector<Address>& addresses) override {

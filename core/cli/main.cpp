@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/program.h"
+#include "control/guard.h"
 #include "setup/launch.h"
 
 namespace pyext::cli {
@@ -82,6 +83,12 @@ int run(int argc, char** argv) {
     write_output(app.get_formatter()->make_help(&app, "pyext", CLI::AppFormatMode::Normal));
   });
 
+  int guarded = 0;
+  app.add_subcommand("guard")
+      ->group("")
+      ->callback([&] { control::run_guard(guarded); })
+      ->add_option("PID", guarded)
+      ->required();
   app.add_subcommand("reference")->group("")->callback([&] {
     write_output(command_reference(app));
   });

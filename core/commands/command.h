@@ -38,6 +38,7 @@ struct Command {
   std::vector<std::string_view> keywords;  // the words that can be operands
   void (*run)(Context&, const Arguments&) = nullptr;
   bool only_after_pyext = false;  // its name is too common to take in a debugger
+  bool changes_process = false;   // and so must not be cut short by Ctrl-C
 
   // Its operands are free text, whose quotes matter.
   bool takes_expression() const { return !operands.empty() && keywords.empty(); }

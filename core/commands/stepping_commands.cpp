@@ -51,6 +51,7 @@ void python_break(Context& context, const Arguments& arguments) {
     list_breakpoints(context);
     return;
   }
+  const control::Uninterrupted uninterrupted;
   require_live_python(context);
   const auto ignore = arguments.has("ignore") ? parse_unsigned(arguments.options.at("ignore")) : 0;
   if (!ignore) throw Error("--ignore takes a count.");
@@ -68,17 +69,22 @@ void python_break(Context& context, const Arguments& arguments) {
                                            python.add(std::move(added)), location)) +
                   "\n");
   }
-  context.print(python.changed(context.host()));
-  context.controller().arm(context.host());
+  context.controller().change_and_arm([&] { context.print(python.changed(context.host())); },
+                                      context.host());
 }
 
 template <StepMode kMode>
 void python_step(Context& context, const Arguments& /*arguments*/) {
+  const control::Uninterrupted uninterrupted;
   require_live_python(context);
   const SelectedFrame selected(context);
-  context.print(context.controller().python().step(kMode, selected.stacks().threads.front(),
-                                                   selected.position(), context.host()));
-  context.controller().arm(context.host());
+  control::Controller& controller = context.controller();
+  controller.change_and_arm(
+      [&] {
+        context.print(controller.python().step(kMode, selected.stacks().threads.front(),
+                                               selected.position(), context.host()));
+      },
+      context.host());
   context.resume(kMode == StepMode::kNative ? control::Resume::kRun : control::Resume::kContinue);
 }
 
@@ -99,21 +105,26 @@ std::vector<Command> stepping_commands() {
                    {"disable", 'x', "", "Disable those with these numbers, or all."},
                    {"enable", 'e', "", "Enable them again."},
                    kDeleteOption},
-       .run = python_break},
+       .run = python_break,
+       .changes_process = true},
       {.name = "py-step",
        .summary = "Run to the next Python line, in whatever function.",
-       .run = python_step<StepMode::kStep>},
+       .run = python_step<StepMode::kStep>,
+       .changes_process = true},
       {.name = "py-next",
        .summary = "Run to the next line of the selected Python frame, or of its caller.",
        .details = "It stays with a coroutine across an await.",
-       .run = python_step<StepMode::kNext>},
+       .run = python_step<StepMode::kNext>,
+       .changes_process = true},
       {.name = "py-finish",
        .summary = "Run until the selected frame, Python or native, is back in its Python caller.",
-       .run = python_step<StepMode::kFinish>},
+       .run = python_step<StepMode::kFinish>,
+       .changes_process = true},
       {.name = "step-native",
        .summary = "From a Python line, run into the native function that it calls, past the glue.",
        .details = "If the line calls none, it stops at the next line.",
-       .run = python_step<StepMode::kNative>},
+       .run = python_step<StepMode::kNative>,
+       .changes_process = true},
   };
 }
 

@@ -8,6 +8,29 @@
 namespace pyext::control {
 
 Action Controller::on_event(const Event& event, Host& host) {
+  if (event.kind == Event::Kind::kLeaving) {
+    const Uninterrupted uninterrupted;
+    if (python_.on_leaving(host)) guard_.cover_agent({});
+    return {};
+  }
+  Action action;
+  change_and_arm([&] { action = dispatch(event, host); }, host,
+                 event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kAttached);
+  return action;
+}
+
+void Controller::change_and_arm(const std::function<void()>& change, Host& host,
+                                bool libraries_changed) {
+  try {
+    change();
+  } catch (const std::exception&) {
+    arm(host, libraries_changed);
+    throw;
+  }
+  arm(host, libraries_changed);
+}
+
+Action Controller::dispatch(const Event& event, Host& host) {
   Action action;
   switch (event.kind) {
     case Event::Kind::kLoader:
@@ -26,7 +49,7 @@ Action Controller::on_event(const Event& event, Host& host) {
       if (watching_loads_) catch_up(host);
       break;
     case Event::Kind::kStopped:
-      python_.on_stopped();
+      python_.on_stopped(host);
       if (lazy_) lazy_->for_stacks(host, false);
       break;
     case Event::Kind::kBreakpoints:
@@ -40,8 +63,9 @@ Action Controller::on_event(const Event& event, Host& host) {
     case Event::Kind::kGone:
       process_ended();
       break;
+    case Event::Kind::kLeaving:
+      break;
   }
-  arm(host, event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kAttached);
   return action;
 }
 
@@ -82,6 +106,7 @@ Action Controller::on_exit(Host& host) {
 void Controller::process_ended() {
   has_run_ = true;
   traps_.clear();
+  guard_.release();
   python_.process_ended();
   launch_watches_.process_ended();
   throw_watches_.traps.clear();
@@ -131,6 +156,7 @@ void Controller::defer_symbols(Host& host) {
 }
 
 void Controller::arm(Host& host, bool libraries_changed) {
+  const Uninterrupted uninterrupted;
   const bool throws = !throw_watches_.patterns.empty();
   const bool loads = lazy_ || throws || !launch_watches_.patterns().empty() ||
                      python_.is_active() || !load_watches_.all().empty();
@@ -146,7 +172,12 @@ void Controller::arm(Host& host, bool libraries_changed) {
   launch_watches_.add_traps(traps);
   python_.add_traps(traps);
   throw_watches_.traps.add_addresses(traps);
-  if (traps != traps_) host.actor().set_traps(traps_ = traps);
+  if (traps != traps_) {
+    guard_.cover_traps(traps, host);
+    host.actor().set_traps(traps);
+    traps_ = std::move(traps);
+  }
+  guard_.cover_agent(python_.wake_function());
 }
 
 }  // namespace pyext::control

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/arrivals.h"
+#include "control/guard.h"
 #include "control/host.h"
 #include "control/launch_watches.h"
 #include "control/lazy_symbols.h"
@@ -32,8 +33,12 @@ class Controller {
 
   // Gives the debugger the hidden breakpoints that are needed now. Call it after any change.
   void arm(Host& host, bool libraries_changed = true);
+  // Arms also if `change` throws, for as much as it has changed by then.
+  void change_and_arm(const std::function<void()>& change, Host& host,
+                      bool libraries_changed = true);
 
  private:
+  Action dispatch(const Event& event, Host& host);
   Action on_trap(Address pc, Host& host);
   Action on_loader(Host& host);
   Action on_exit(Host& host);
@@ -46,6 +51,7 @@ class Controller {
   ThrowWatches throw_watches_;
   LaunchWatches launch_watches_;
   PythonControl python_;
+  Guard guard_;
   std::vector<Address> traps_;
   std::optional<LazySymbols> lazy_;
   bool watching_loads_ = false;

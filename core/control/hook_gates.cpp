@@ -49,13 +49,14 @@ bool HookGates::wake(Host& host) const {
   if (!thread) return false;
   if (python.read(thread, layout.hook.function))
     return python.read(thread, layout.hook.object) == waker_;
-  Debugger& debugger = host.actor();
-  debugger.write_value(layout.object.references.in(waker_),
-                       python.read(waker_, layout.object.references) + 1);
-  debugger.write_value(layout.hook.object.in(thread), waker_);
-  debugger.write_value(layout.hook.function.in(thread), trampoline_);
-  debugger.write_value(layout.hook.enabled.in(python.read(thread, layout.thread.cframe)),
-                       uint8_t{UINT8_MAX});
+  Transaction change = begin_change(host);
+  change.write(layout.object.references.in(waker_),
+               bytes_of(python.read(waker_, layout.object.references) + 1));
+  change.write(layout.hook.object.in(thread), bytes_of(waker_));
+  change.write(layout.hook.function.in(thread), bytes_of(trampoline_));
+  change.write(layout.hook.enabled.in(python.read(thread, layout.thread.cframe)),
+               bytes_of(uint8_t{UINT8_MAX}));
+  change.commit();
   return true;
 }
 

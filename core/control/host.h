@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "control/transaction.h"
 #include "report/style.h"
 #include "target/debugger.h"
 #include "values/stop.h"
@@ -20,6 +21,7 @@ struct Event {
     kStopped,      // the debugger has stopped, for whatever reason
     kAttached,     // the same, for the first look at a process or core
     kBreakpoints,  // the user has added one, or changed one in a .py file
+    kLeaving,      // the debugger is about to detach; not every debugger says so
     kExited,       // by itself or by a signal
     kGone,         // killed or detached
   };
@@ -60,5 +62,11 @@ class Host {
   virtual Stop& stop() = 0;
   virtual int selected_thread() = 0;
 };
+
+inline Transaction begin_change(Host& host) {
+  return {host.stop().process().memory(), [&host](Address address, const std::string& bytes) {
+            host.actor().write(address, bytes);
+          }};
+}
 
 }  // namespace pyext::control

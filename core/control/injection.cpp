@@ -1,26 +1,14 @@
 #include "control/injection.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
+#include "control/mailbox.h"
+#include "control/pending_call.h"
 #include "cpython/interpreters.h"
 
 namespace pyext::control {
 namespace {
-
-constexpr uint64_t kWord = sizeof(Address);
-
-Registers registers_now(Host& host) {
-  return host.stop().process().target().registers(host.selected_thread());
-}
-
-Address function_of(Host& host, std::string_view name) {
-  Library* library = host.stop().installation().library;
-  const auto found = library ? library->find(name) : std::nullopt;
-  if (!found) throw Error("this Python has no {}, so pyext cannot stop in Python code.", name);
-  return *found;
-}
 
 bool has_started(Host& host) {
   const std::optional<cpython::Python>& python = host.stop().installation().python;
@@ -52,125 +40,95 @@ const Frame* safe_return(const ThreadStack& thread, Host& host) {
              : nullptr;
 }
 
-// Return addresses, each of a function or of a `pop REGISTER; ret` that any large library happens
-// to have.
-class Chain {
- public:
-  static constexpr uint64_t kWordsPerCall = 8;
-
-  Chain(Host& host, Address below)
-      : host_(host), start_(((below - (6 * kWordsPerCall * kWord)).value() / 16 * 16) + kWord) {}
-
-  Address start() const { return start_; }
-  Address end() const { return start_ + (words_.size() * kWord); }
-  std::string bytes() const { return std::string(text_of(std::as_bytes(std::span(words_)))); }
-  Address plain_return() { return pop(kRdi) + 1; }
-
-  // The filler keeps the stack aligned as after a call.
-  void call(Address function, const std::array<Address, 3>& arguments) {
-    words_.insert(words_.end(), {pop(kRdi), arguments[0], pop(kRsi), arguments[1], pop(kRdx),
-                                 arguments[2], plain_return(), function});
-  }
-
-  // A safe point needs three arguments or a result. The functions keep all else that matters.
-  void resume(const Registers& registers, Address sp) {
-    const auto value = [&](int number) { return registers.get(number).value_or(Address()); };
-    words_.insert(words_.end(),
-                  {pop(kRdi), value(arch::kArguments[0]), pop(kRsi), value(arch::kArguments[1]),
-                   pop(kRdx), value(arch::kArguments[2]), pop(kRax), value(0), pop(kRsp), sp});
-  }
-
- private:
-  static constexpr char kRax = 0x58;
-  static constexpr char kRdx = 0x5a;
-  static constexpr char kRsp = 0x5c;
-  static constexpr char kRsi = 0x5e;
-  static constexpr char kRdi = 0x5f;
-
-  Address pop(char opcode) {
-    for (Library* library : {host_.stop().installation().library,
-                             host_.stop().process().libraries().named("libc.so")}) {
-      const Elf64_Shdr* code =
-          library && library->binary() ? library->binary()->elf().section(".text") : nullptr;
-      if (!code) continue;
-      const size_t at =
-          text_of(library->binary()->elf().content(*code)).find(std::string{opcode, '\xc3'});
-      if (at != std::string_view::npos) return library->load_address(code->sh_addr + at);
-    }
-    throw Error("this Python lacks an instruction that pyext needs to stop in Python code.");
-  }
-
-  Host& host_;
-  Address start_;
-  std::vector<Address> words_;
-};
-
-// The first call stores a pending exception as the arguments of the fourth.
-constexpr uint64_t kKeptExceptionAt = (3 * Chain::kWordsPerCall) + 1;
+// The agent belongs in the main interpreter.
+bool runs_subinterpreter(Host& host) {
+  if (cpython::read_runtime(host.stop().values().types().python()).interpreters.size() < 2)
+    return false;
+  const ProcessStacks stacks =
+      host.stop().read_stacks({host.selected_thread(), Detail::kNames, false});
+  const std::vector<Frame>& frames = stacks.threads.at(0).frames;
+  const auto python = std::ranges::find_if(frames, is_python);
+  return python != frames.end() && python->site->interpreter != 0;
+}
 
 }  // namespace
 
 void Injection::aim_at_return(const Frame& loop) {
-  points_ = {{loop.pc, loop.sp}};
+  entries_.clear();
+  returns_ = {{loop.pc, loop.sp}};
 }
 
 void Injection::aim(Host& host) {
-  points_.clear();
-  if (!host.stop().installation().library) return;
-  points_.emplace(function_of(host, "PyEval_EvalCode"), Address());
+  withdraw();
+  Library* interpreter = host.stop().installation().library;
+  if (!interpreter) return;
+  entries_.insert(interpreter_function(*interpreter, "PyEval_EvalCode"));
   if (!has_started(host)) return;
-  for (const char* entry : {"_PyEval_EvalFrameDefault", "PyErr_CheckSignals"})
-    points_.emplace(function_of(host, entry), Address());
+  entries_.insert(interpreter_function(*interpreter, "_PyEval_EvalFrameDefault"));
   for (const ThreadStack& thread :
        host.stop().read_stacks({std::nullopt, Detail::kNames, false}).threads) {
-    if (const Frame* frame = safe_return(thread, host)) points_.emplace(frame->pc, frame->sp);
+    if (const Frame* frame = safe_return(thread, host)) returns_.emplace(frame->pc, frame->sp);
   }
+}
+
+bool Injection::queue_call(Host& host) {
+  if (!has_started(host)) return false;
+  const Address function = stub(host).function();
+  Transaction change = begin_change(host);
+  const bool queued = queue_pending_call(host.stop().values().types().python(), function, change);
+  change.commit();
+  return queued;
+}
+
+// While one thread runs the stub, another one that returns must run it too, or it would pass its
+// next lines before the hooks are in.
+void Injection::withdraw() {
+  entries_.clear();
+  if (!under_way_) returns_.clear();
 }
 
 void Injection::add_traps(std::vector<Address>& out) const {
-  for (const auto& [pc, sp] : points_) out.push_back(pc);
+  out.insert(out.end(), entries_.begin(), entries_.end());
+  for (const auto& [pc, sp] : returns_) out.push_back(pc);
+  if (stub_ && under_way_) out.push_back(stub_->done());
 }
 
-bool Injection::try_start(Host& host, Address pc, Address bell, const std::string& source) {
-  if (arch::kElfMachine != EM_X86_64) throw Error("pyext stops in Python code only on x86-64.");
-  const Registers registers = registers_now(host);
-  const Address sp = registers.sp();
-  const auto [first, last] = points_.equal_range(pc);
-  if (std::none_of(first, last,
-                   [&](const auto& point) { return !point.second || point.second == sp; }) ||
-      !has_started(host))
-    return false;
-  // A handler that waits must run first, or its exception would end `source` and not reach the
-  // program.
-  if (pc == function_of(host, "PyErr_CheckSignals")) {
-    points_.emplace(host.stop().process().memory().read<Address>(sp), sp + kWord);
-    return false;
+void Injection::on_point(Host& host, Address pc) {
+  Process& process = host.stop().process();
+  const Address sp = process.target().registers(host.selected_thread()).sp();
+  const auto [first, last] = returns_.equal_range(pc);
+  const auto own_return = std::find_if(first, last, [&](const auto& r) { return r.second == sp; });
+  const bool enters = entries_.contains(pc);
+  if ((!enters && own_return == last) || !has_started(host) || runs_subinterpreter(host)) return;
+
+  // If the stub is the caller, the pending call has come first.
+  const Stub& code = stub(host);
+  if (!enters || !code.contains(process.memory().read<Address>(sp))) {
+    Transaction change = begin_change(host);
+    change.write(Stub::return_slot(sp), bytes_of(pc));
+    change.perform([&] { host.actor().set_pc(code.detour()); },
+                   [&host, pc] { host.actor().set_pc(pc); });
+    change.commit();
   }
+  under_way_ = true;
+  entries_.clear();
+  if (own_return != last) returns_.erase(own_return);
+}
 
-  const Address text = sp - arch::kRedZone - source.size() - 1;
-  Chain chain(host, text);
-  const Address kept = chain.start() + (kKeptExceptionAt * kWord);
-  chain.call(function_of(host, "PyErr_Fetch"), {kept, kept + (2 * kWord), kept + (4 * kWord)});
-  chain.call(function_of(host, "PyRun_SimpleStringFlags"), {text, Address(), Address()});
-  chain.call(bell, {});
-  const Address sp_at_bell = chain.end();
-  chain.call(function_of(host, "PyErr_Restore"), {});
-  chain.resume(registers, sp - kWord);
-
-  Debugger& debugger = host.actor();
-  debugger.write_value(sp - kWord, pc);
-  debugger.write(text, source + '\0');
-  debugger.write(chain.start(), chain.bytes());
-  debugger.set_registers({{"rip", chain.plain_return().value()}, {"rsp", chain.start().value()}});
-  sp_at_bell_ = sp_at_bell;
-  points_.clear();
+bool Injection::try_finish(Address pc) {
+  if (!stub_ || pc != stub_->done()) return false;
+  under_way_ = false;
+  withdraw();
   return true;
 }
 
-bool Injection::try_finish(Host& host) {
-  if (!sp_at_bell_ || registers_now(host).sp() != sp_at_bell_) return false;
-  sp_at_bell_ = {};
-  return true;
+const Stub& Injection::stub(Host& host) {
+  if (stub_) return *stub_;
+  Transaction change = begin_change(host);
+  const Stub placed =
+      Stub::place(host.stop().process(), host.stop().installation(), kBootstrap, change);
+  change.commit();
+  return stub_.emplace(placed);
 }
 
 }  // namespace pyext::control

@@ -1,37 +1,57 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "control/host.h"
+#include "control/stub.h"
 
 namespace pyext::control {
 
-// Has the target run some Python source at its next safe point: where a thread with the GIL enters
-// the interpreter, or returns to it from native code. The calls, and the way back, are laid out on
-// the thread's stack as return addresses. So this works within an event, and ends well even if the
-// debugger detaches half way.
+// Makes the target load pyext's agent, or check in with the debugger if the agent is there already.
+//
+// Python code can only be run at a safe point: where a thread holds the GIL and the interpreter's
+// state is whole. There are two ways to one, and whichever comes first runs the stub of stub.h:
+//
+// - A hidden breakpoint where a thread enters the interpreter, or returns to it from native code.
+//   pyext saves the pc on the thread's stack and points the pc at the stub. This way misses no
+//   line.
+// - A pending call, which reaches a loop of pure Python, and needs no debugger once it is queued.
+//
+// Each way takes effect with a single write. From then on the target finishes by itself, so the
+// debugger may go at any moment. Running the stub once too often does no harm.
 class Injection {
  public:
-  // Looks for the safe points, as far as Python has started.
+  // Chooses the places for the hidden breakpoints, as far as Python has started.
   void aim(Host& host);
   // Only at the return of native code to this Python frame.
   void aim_at_return(const Frame& loop);
-  bool is_under_way() const { return static_cast<bool>(sp_at_bell_); }
-  void add_traps(std::vector<Address>& out) const;
-  bool is_at_point(Address pc) const { return points_.contains(pc); }
-  void cancel() { points_.clear(); }
+  // Queues the pending call, and returns false if it cannot. All threads must stand still.
+  bool queue_call(Host& host);
+  // The agent has been reached.
+  void withdraw();
 
-  // The selected thread is at a trap. If that is a safe point, `source` starts to run. After it
-  // `bell` is called, which must be a trap too.
-  bool try_start(Host& host, Address pc, Address bell, const std::string& source);
-  // The selected thread is at that bell. Returns false if it has come there in another way.
-  bool try_finish(Host& host);
+  void add_traps(std::vector<Address>& out) const;
+  bool is_at_point(Address pc) const { return entries_.contains(pc) || returns_.contains(pc); }
+  // The selected thread is at one of the traps. If that is a safe point, the stub starts to run.
+  void on_point(Host& host, Address pc);
+  // Returns whether this trap is the stub's end.
+  bool try_finish(Address pc);
+  bool is_under_way() const { return under_way_; }
+
+  // Null until the stub is in the target.
+  Address function() const { return stub_ ? stub_->function() : Address(); }
 
  private:
-  std::multimap<Address, Address> points_;  // with the stack pointer of a return; null for an entry
-  Address sp_at_bell_;
+  const Stub& stub(Host& host);
+
+  std::set<Address> entries_;
+  std::multimap<Address, Address> returns_;  // each with the stack pointer that it leaves
+  std::optional<Stub> stub_;
+  bool under_way_ = false;
 };
 
 }  // namespace pyext::control

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
-#include "base/folders.h"
 #include "base/text.h"
-#include "cpython/objects.h"
+#include "control/mailbox.h"
+#include "control/pending_call.h"
 #include "report/stack_text.h"
 #include "symbols/loader.h"
 
 namespace pyext::control {
 namespace {
-
-constexpr size_t kBoxSize = size_t{1} << 16;
 
 // So that no text of the user's or the target's is ever spliced into source.
 std::string hexadecimal(std::string_view text) {
@@ -21,19 +20,15 @@ std::string hexadecimal(std::string_view text) {
   return digits;
 }
 
-// The outer statement gets the file name "<string>", and has no further line to step to.
-std::string installer(const std::string& settings) {
-  std::string source = "from __future__ import annotations\n";
-  for (const char* part : {"places", "monitoring", "sleep", "tracing", "session"}) {
-    const std::string path = fmt::format("{}/agent/{}.py", share_folder(), part);
-    const std::string text = File::open(path).read_all(kBoxSize);
-    for (const std::string_view line : split(text, '\n')) {
-      if (!line.starts_with("from __future__")) source.append(line).push_back('\n');
-    }
-  }
-  source += fmt::format("install{}\n", settings);
-  return fmt::format("exec(compile(bytes.fromhex('{}'), '{}', 'exec'), {{'__name__': 'pyext'}})",
-                     hexadecimal(source), kAgentFile);
+ProcessStacks all_stacks(Host& host) {
+  return host.stop().read_stacks({std::nullopt, Detail::kNames, false});
+}
+
+// In gdb's non-stop mode, some may be running.
+bool all_stand_still(const ProcessStacks& stacks) {
+  return std::ranges::all_of(stacks.threads, [](const ThreadStack& thread) {
+    return thread.tid == 0 || static_cast<bool>(thread.registers.pc());
+  });
 }
 
 ProcessStacks selected_stack(Host& host) {
@@ -54,13 +49,6 @@ std::string innermost_line(const ProcessStacks& stacks, Host& host) {
              : frame_as_text(stacks, static_cast<size_t>(found - frames.begin()), host.colours());
 }
 
-cpython::Object agent_variable(const ThreadStack& thread, std::string_view name, Host& host) {
-  const auto found = cpython::find_variable(host.stop().values().types(), *thread.agent, name);
-  if (!found)
-    throw Error("pyext's code in the program is of another release. Start the program again.");
-  return found->value;
-}
-
 }  // namespace
 
 int PythonControl::add(PythonBreakpoint breakpoint) {
@@ -70,6 +58,7 @@ int PythonControl::add(PythonBreakpoint breakpoint) {
 }
 
 std::string PythonControl::follow_debugger(Host& host) {
+  const Uninterrupted uninterrupted;
   const std::string before = settings();
   std::string notice;
   std::vector<Breakpoint> theirs = host.actor().breakpoints();
@@ -100,14 +89,14 @@ std::string PythonControl::follow_debugger(Host& host) {
 
 // The arguments of the agent's configure().
 std::string PythonControl::settings() const {
-  constexpr std::array kModes{"", "step", "next", "finish", "arrive", "next"};
+  constexpr std::array kModes{"", "step", "next", "finish", "arrive", "walk"};
   std::string places;
   for (const PythonBreakpoint& each : breakpoints_) {
     if (each.enabled)
       places += fmt::format("({},'{}',{},'{}'),", each.number, hexadecimal(each.name), each.line,
                             hexadecimal(each.condition));
   }
-  return fmt::format("({},[{}],'{}',{},{},{})", version_, places,
+  return fmt::format("({},{},[{}],'{}',{},{},{})", attachment_, version_, places,
                      kModes.at(static_cast<size_t>(step_.mode)), step_.pthread.value(), step_.depth,
                      asleep_ ? 1 : 0);
 }
@@ -121,18 +110,46 @@ std::string PythonControl::announcement(Host& host) {
          "3.12 that can make calls ten times slower.\n";
 }
 
-// The agent reads its box as the thread goes on. An empty box tells it that no debugger is there.
-bool PythonControl::deliver_by_box(const ThreadStack& thread, Host& host) {
-  if (!thread.agent) return false;
-  const cpython::Python& python = host.stop().values().types().python();
-  const std::string text = settings();
-  if (text.size() >= kBoxSize) throw Error("there are too many Python breakpoints. Delete some.");
-  host.actor().write(
-      python.read(agent_variable(thread, "box", host), python.layout.bytes.mutable_data),
-      text + '\0');
+// The agent reads the answer as the thread goes on.
+void PythonControl::answer(const ThreadStack& thread, Host& host) {
+  if (read_message(thread, "kind", host) == "load") {
+    write_answer(thread, agent_source(), host);
+    return;
+  }
+  write_answer(thread, settings(), host);
   delivered_ = version_;
-  injection_.cancel();
-  return true;
+  failed_tries_ = 0;
+  injection_.withdraw();
+}
+
+// Returns whether some thread stands in the agent, and so will have the settings before it runs on.
+bool PythonControl::answer_any(const ProcessStacks& stacks, Host& host) {
+  // The selected thread is about to go on, so it hears first.
+  for (const bool selected : {true, false}) {
+    for (const ThreadStack& thread : stacks.threads) {
+      if (!thread.agent || (thread.tid == host.selected_thread()) != selected) continue;
+      answer(thread, host);
+      return true;
+    }
+  }
+  return false;
+}
+
+// A loop of pure Python passes none of the hidden breakpoints. Returns what to tell the user.
+std::string PythonControl::interrupt_loops(const ProcessStacks& stacks, Host& host) {
+  const std::optional<cpython::Python>& python = host.stop().installation().python;
+  if (!python || !all_stand_still(stacks)) return "";
+  bool main_is_busy = false;
+  bool others_are_busy = false;
+  for (const ThreadStack& thread : stacks.threads) {
+    const bool busy = thread.gil == GilUse::kWaits ||
+                      (!thread.frames.empty() && thread.frames[0].site->glue == kInterpreterGlue);
+    if (thread.tid == stacks.pid) main_is_busy = busy || thread.gil == GilUse::kHolds;
+    if (thread.tid != stacks.pid) others_are_busy = others_are_busy || busy;
+  }
+  if (main_is_busy || pending_call_waits_for_free(*python)) injection_.queue_call(host);
+  if (main_is_busy || !others_are_busy || python->layout.minor >= 12) return "";
+  return "If all threads but the main one loop and call nothing, this waits for that one to run.\n";
 }
 
 std::string PythonControl::changed(Host& host) {
@@ -142,38 +159,8 @@ std::string PythonControl::changed(Host& host) {
   const cpython::Installation& installation = host.stop().installation();
   if (!installation.problem.empty() && !installation.version) return "";  // It has yet to start.
   on_libraries(host);
-  const ProcessStacks stacks = host.stop().read_stacks({std::nullopt, Detail::kNames, false});
-  // The selected thread is about to go on, so it hears first.
-  for (const bool selected : {true, false}) {
-    for (const ThreadStack& thread : stacks.threads) {
-      if ((thread.tid == host.selected_thread()) == selected && deliver_by_box(thread, host))
-        return "";
-    }
-  }
-  std::string notice;
-  for (const ThreadStack& thread : stacks.threads) {
-    const bool busy = thread.gil == GilUse::kWaits ||
-                      (!thread.frames.empty() && thread.frames[0].site->glue == kInterpreterGlue);
-    if (!busy || !installation.python) continue;
-    if (thread.tid != host.stop().process().target().info().pid) {
-      notice =
-          "If all threads but the main one loop and call nothing, this waits for that one to "
-          "run.\n";
-      continue;
-    }
-    // A loop of pure Python passes no safe point until it is asked to.
-    try {
-      const auto queue = installation.library->find("Py_AddPendingCall");
-      const auto check = installation.library->find("PyErr_CheckSignals");
-      if (queue && check) host.actor().call_function(*queue, *check, Address());
-    } catch (const Error& error) {
-      return Style::plain(fmt::format("It takes effect only at the program's next call, as {}",
-                                      error.what())) +
-             "\n";
-    }
-    return "";
-  }
-  return notice;
+  const ProcessStacks stacks = all_stacks(host);
+  return answer_any(stacks, host) ? "" : interrupt_loops(stacks, host);
 }
 
 std::string PythonControl::step(StepMode mode, const ThreadStack& thread, size_t position,
@@ -192,20 +179,29 @@ std::string PythonControl::step(StepMode mode, const ThreadStack& thread, size_t
   step_ = {mode == StepMode::kFinish && in_native ? StepMode::kArrive : mode, thread.pthread,
            static_cast<size_t>(
                std::ranges::count_if(std::span(thread.frames).subspan(position + 1), is_python))};
-  std::string notice = changed(host);
-  if (step_.mode == StepMode::kArrive) injection_.aim_at_return(frame);
-  return notice;
+  try {
+    std::string notice = changed(host);
+    if (step_.mode == StepMode::kArrive) injection_.aim_at_return(frame);
+    return notice;
+  } catch (const std::exception&) {
+    end_step();
+    throw;
+  }
 }
 
 void PythonControl::on_libraries(Host& host) {
-  if (!bell_) bell_ = find_in_c_runtime(host.stop().process(), "ctermid").value_or(Address());
-  if (aimed_ || !bell_ || delivered_ == version_ || injection_.is_under_way()) return;
+  if (!notify_address_) {
+    notify_address_ = find_in_c_runtime(host.stop().process(), kNotifyFunction).value_or(Address());
+    attachment_ =
+        static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
+  }
+  if (aimed_ || !notify_address_ || delivered_ == version_ || injection_.is_under_way()) return;
   injection_.aim(host);
   aimed_ = host.stop().installation().library != nullptr;
 }
 
 void PythonControl::add_traps(std::vector<Address>& out) const {
-  if (bell_ && (is_active() || injection_.is_under_way())) out.push_back(bell_);
+  if (notify_address_ && (is_active() || injection_.is_under_way())) out.push_back(notify_address_);
   if (walk_) walk_->add_traps(out);
   if (gates_.trap()) out.push_back(gates_.trap());
   injection_.add_traps(out);
@@ -217,16 +213,25 @@ void PythonControl::end_step() {
   if (std::exchange(step_, {}).mode != StepMode::kNone) ++version_;
 }
 
-void PythonControl::on_stopped() {
-  // The agent hears of it when it next calls.
-  end_step();
+void PythonControl::on_stopped(Host& host) {
+  end_step();  // The agent hears of that when it next calls.
+  if (!std::exchange(unanswered_, false)) return;
+  const Uninterrupted uninterrupted;
+  answer_any(selected_stack(host), host);
+}
+
+bool PythonControl::on_leaving(Host& host) {
+  if (!wake_function() || !host.has_process()) return false;
+  const std::optional<cpython::Python>& python = host.stop().installation().python;
+  return python && pending_call_waits_for_free(*python) && all_stand_still(all_stacks(host)) &&
+         injection_.queue_call(host);
 }
 
 Action PythonControl::on_gate(Host& host) {
+  const Uninterrupted uninterrupted;
   if (!gates_.are_closed() || injection_.is_under_way() || gates_.wake(host) || !asleep_) return {};
   // The agent is still taking its hooks off, and looks again when it has.
-  for (const ThreadStack& thread :
-       host.stop().read_stacks({std::nullopt, Detail::kNames, false}).threads) {
+  for (const ThreadStack& thread : all_stacks(host).threads) {
     if (thread.agent || std::ranges::any_of(thread.frames, [](const Frame& each) {
           return each.site->file == kAgentFile;
         }))
@@ -240,6 +245,7 @@ Action PythonControl::on_gate(Host& host) {
 
 Action PythonControl::on_arrival(const Event& event, Host& host) {
   if (!walk_) return {};
+  const Uninterrupted uninterrupted;
   NativeWalk& walk = *walk_;
   const Action action = walk.on_arrival(event.pc, event.sp, host);
   if (action.resume == Resume::kContinue) {
@@ -251,22 +257,26 @@ Action PythonControl::on_arrival(const Event& event, Host& host) {
 }
 
 Action PythonControl::on_trap(Address pc, Host& host) {
+  const Uninterrupted uninterrupted;
   // lldb does not say when it stops.
   if (step_.mode != StepMode::kNone && native_hits(host) != hits_at_step_) end_step();
   if (walk_ && walk_->stops_at(pc, host)) return {true};
-  if (pc != bell_) {
-    if (pc == gates_.trap() && !injection_.is_at_point(pc)) return on_gate(host);
-    if (!injection_.is_at_point(pc) ||
-        !injection_.try_start(host, pc, bell_, installer(settings())))
-      return {};
-    injected_ = version_;
-    return {false, announcement(host)};
-  }
-  if (injection_.try_finish(host)) return on_injected(host);
+  if (pc == notify_address_) return on_notified(host);
+  if (injection_.try_finish(pc)) return on_injected(host);
+  if (!injection_.is_at_point(pc)) return pc == gates_.trap() ? on_gate(host) : Action();
+  injection_.on_point(host, pc);
+  return {};
+}
+
+Action PythonControl::on_notified(Host& host) {
+  unanswered_ = true;
   const ProcessStacks stacks = selected_stack(host);
-  if (stacks.threads.empty() || !stacks.threads[0].agent) return {};
-  Action action = on_message(stacks, host);
-  deliver_by_box(stacks.threads[0], host);
+  Action action;
+  if (!stacks.threads.empty() && stacks.threads[0].agent) {
+    action = on_message(stacks, host);
+    answer(stacks.threads[0], host);
+  }
+  unanswered_ = false;
   return action;
 }
 
@@ -274,28 +284,24 @@ Action PythonControl::on_injected(Host& host) {
   constexpr int kMostTries = 3;
   aimed_ = false;
   gates_.open(host);
-  failed_tries_ = std::exchange(installed_, false) ? 0 : failed_tries_ + 1;
-  if (failed_tries_ == kMostTries) {
-    delivered_ = injected_;
+  if (delivered_ != version_ && ++failed_tries_ == kMostTries) {
+    delivered_ = version_;
     failed_tries_ = 0;
     return {true,
-            "pyext cannot stop in Python code: its hooks failed to load, as the program has "
-            "printed.\n"};
+            "pyext cannot stop in Python code: its hooks failed to load. The program may be at its "
+            "recursion limit, or have an audit hook that forbids `exec`. `py-break --enable` tries "
+            "again.\n"};
   }
   on_libraries(host);
   return {};
 }
 
 Action PythonControl::on_message(const ProcessStacks& stacks, Host& host) {
-  const auto text_in = [&](std::string_view name) {
-    return cpython::read_str(host.stop().values().types().python(),
-                             agent_variable(stacks.threads[0], name, host));
+  const auto text_in = [&](std::string_view field) {
+    return read_message(stacks.threads[0], field, host);
   };
   const std::string kind = text_in("kind");
-  if (kind == "installed") {
-    installed_ = true;
-    return {};
-  }
+  if (kind == "load" || kind == "check") return {false, announcement(host)};
   if (kind == "notice") return {false, Style::plain(text_in("text")) + "\n"};
   if (kind == "failed")
     return {true, Style::plain("pyext cannot stop in Python code, as " + text_in("text")) + "\n"};
@@ -334,7 +340,7 @@ std::string PythonControl::on_bound(int number, const std::string& place) {
 Action PythonControl::on_line(std::string_view numbers, const std::string& problem, Host& host) {
   Action action;
   for (const std::string_view word : split(numbers, ' ')) {
-    if (word == "step" && step_.mode != StepMode::kNone && !injection_.is_under_way()) {
+    if (word == "step" && step_.mode != StepMode::kNone) {
       action.stop = true;
       action.report += walk_ ? walk_->why_not_landed() : why_not_landed_;
     }
@@ -382,10 +388,10 @@ void PythonControl::process_ended() {
   gates_ = {};
   asleep_ = false;
   injection_ = {};
-  bell_ = {};
-  aimed_ = false;
+  notify_address_ = {};
+  aimed_ = unanswered_ = false;
   delivered_ = 0;
-  installed_ = false;
+  failed_tries_ = 0;
   version_ = breakpoints_.empty() ? 0 : 1;
 }
 

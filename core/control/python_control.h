@@ -9,8 +9,9 @@ namespace pyext::control {
 
 enum class StepMode : uint8_t { kNone, kStep, kNext, kFinish, kArrive, kNative };
 
-// py-break and the Python steps. The agent in control/agent hooks the interpreter, and calls the C
-// library's ctermid, which nothing else does, to be heard.
+// py-break and the Python steps. The agent in control/agent hooks the interpreter. injection.h
+// brings it there, and mailbox.h talks to it. Each change of the settings has a new version, and
+// pyext keeps trying to reach the agent until that version is delivered.
 class PythonControl {
  public:
   // Call changed() after any change to these.
@@ -38,7 +39,12 @@ class PythonControl {
   Action on_gate(Host& host);
   Action on_arrival(const Event& event, Host& host);
   // The debugger has stopped. If that was for something else, a step is over.
-  void on_stopped();
+  void on_stopped(Host& host);
+  // Sees to it that the agent looks for the debugger as soon as the process goes on. Returns false
+  // if it could not.
+  bool on_leaving(Host& host);
+  // The pending call that makes the agent look for the debugger; null if it has no hooks.
+  Address wake_function() const { return is_active() ? injection_.function() : Address(); }
   std::string on_exit() const;
   void process_ended();
 
@@ -51,7 +57,10 @@ class PythonControl {
 
   std::string settings() const;
   std::string announcement(Host& host);
-  bool deliver_by_box(const ThreadStack& thread, Host& host);
+  void answer(const ThreadStack& thread, Host& host);
+  bool answer_any(const ProcessStacks& stacks, Host& host);
+  std::string interrupt_loops(const ProcessStacks& stacks, Host& host);
+  Action on_notified(Host& host);
   Action on_injected(Host& host);
   Action on_message(const ProcessStacks& stacks, Host& host);
   Action on_line(std::string_view numbers, const std::string& problem, Host& host);
@@ -67,14 +76,14 @@ class PythonControl {
   bool asleep_ = false;
   int hits_at_step_ = 0;  // of the debugger's own breakpoints
   Injection injection_;
-  Address bell_;  // ctermid
+  Address notify_address_;
+  uint64_t attachment_ = 0;  // tells the agent this debugger's versions from an earlier one's
   uint64_t version_ = 0;
   uint64_t delivered_ = 0;
-  uint64_t injected_ = 0;
-  bool installed_ = false;  // by the injection that is under way
   int failed_tries_ = 0;
   bool aimed_ = false;
   bool announced_ = false;
+  bool unanswered_ = false;  // a failure has left a thread at its message
 };
 
 }  // namespace pyext::control

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -54,20 +53,19 @@ class Debugger {
   virtual void set_traps(const std::vector<Address>& addresses) = 0;
 
   // The same for hardware watchpoints on reads of four bytes. Returns false, and sets none, if the
-  // debugger cannot do that, or the user has some.
+  // debugger cannot do that, the user has some, or the process would outlive a debugger that is
+  // killed: its watchpoints would stay, and end the process with SIGTRAP.
   virtual bool set_watches(const std::vector<Address>& addresses) = 0;
 
-  // These three change the process, and serve only py-break and py-step. Registers are those of the
-  // selected thread's innermost frame, by the names in arch::kRegisterNames.
-  virtual void write(Address address, const std::string& bytes) = 0;
-  virtual void set_registers(const std::map<std::string, uint64_t>& values) = 0;
-  // Calls `int function(void*, void*)`. Never within an event.
-  virtual void call_function(Address function, Address first, Address second) = 0;
+  // The addresses of the hidden breakpoints behind watch_loads().
+  virtual std::vector<Address> loader_traps() = 0;
+  // All of the bytes, or none. The debugger's breakpoint instructions do not show.
+  virtual std::string read(Address address, size_t size) = 0;
 
-  template <class T>
-  void write_value(Address address, const T& value) {
-    write(address, std::string(text_of(std::as_bytes(std::span(&value, 1)))));
-  }
+  // These two change the process. Use them only through a control::Transaction.
+  virtual void write(Address address, const std::string& bytes) = 0;
+  // Of the selected thread.
+  virtual void set_pc(Address pc) = 0;
 
   // From now on, to read a library's symbols only when told. Returns false if the debugger sees to
   // that itself.

@@ -11,17 +11,17 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import register_commands, register_prefixes
-from .values import Printers
+from .values import install_printers
 
 
 @functools.lru_cache(maxsize=None)
 def _start() -> tuple[Core, GdbAdapter]:
     adapter = GdbAdapter()
     core = Core(adapter)
-    adapter.connect(core)
     register_prefixes()
+    adapter.connect(core)
     install_frame_filter(core)
-    gdb.pretty_printers.append(Printers(core))
+    install_printers(core)
     return core, adapter
 
 

@@ -8,9 +8,15 @@ from collections.abc import Iterator
 
 import gdb
 
-from .control import GdbControl, output_of, setting
+from . import ctrl_c
+from .console import connection_type, output_of, setting
+from .control import GdbControl
 from .device import GdbDevice, focus, on_the_host
 from .values import native_value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pyext_binding import Core
 
 WORD = (1 << 64) - 1
 MAPPING = re.compile(
@@ -34,6 +40,8 @@ class GdbAdapter(GdbControl, GdbDevice):
         super().__init__()
         self._threads: dict[int, gdb.InferiorThread] = {}
         self._changes = 0
+
+    def connect(self, core: Core) -> None:
         events = gdb.events
         for event in (
             events.cont,
@@ -43,7 +51,8 @@ class GdbAdapter(GdbControl, GdbDevice):
             events.clear_objfiles,
             events.new_thread,
         ):
-            event.connect(self._count_change)
+            event.connect(core.hold_signals(self._count_change))
+        super().connect(core)
 
     def _count_change(self, _event: object) -> None:
         self._changes += 1
@@ -54,9 +63,9 @@ class GdbAdapter(GdbControl, GdbDevice):
 
     def origin(self) -> tuple[int, bool, str] | None:
         inferior = gdb.selected_inferior()
-        if inferior.connection is None or not self.threads():
+        kind = connection_type()
+        if not kind or not self.threads():
             return None
-        kind = inferior.connection.type
         core = CORE_PATH.search(output_of("info target")) if "core" in kind else None
         return inferior.pid, "core" not in kind and "remote" not in kind, core[1] if core else ""
 
@@ -124,11 +133,15 @@ class GdbAdapter(GdbControl, GdbDevice):
 
     def evaluate(self, expression: str) -> tuple[int, bytes] | None:
         with setting("may-call-functions", "off"):
+            if gdb.parameter("may-call-functions"):
+                raise gdb.error(
+                    "gdb refuses `set may-call-functions off`, so a C++ expression could run code "
+                    "in the program. pyext has not evaluated it. Use gdb's own `print`."
+                )
             return native_value(gdb.parse_and_eval(expression))
 
     def interrupted(self) -> bool:
-        # Python raises KeyboardInterrupt on entering any function, such as this one.
-        return False
+        return ctrl_c.is_wanted_out()
 
     @contextlib.contextmanager
     def _in_thread(self, tid: int) -> Iterator[None]:

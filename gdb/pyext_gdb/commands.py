@@ -37,6 +37,8 @@ class CoreCommand(gdb.Command):
         self._core = core
         self._control = control
         self._command = command
+        if command.changes_process:
+            vars(self)["invoke"] = core.hold_signals(self.invoke)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         terminal = from_tty and os.isatty(1)

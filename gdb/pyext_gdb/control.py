@@ -9,9 +9,12 @@ import re
 
 import gdb
 
+from . import ctrl_c
+from .console import connection_type, define_hook, output_of, output_or_nothing, setting
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
     from pyext_binding import Action, BreakpointFacts, Core
@@ -47,25 +50,6 @@ HOOKS = {
 }
 
 
-def output_of(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""
-
-
-@contextlib.contextmanager
-def setting(name: str, value: str) -> Iterator[None]:
-    before = gdb.parameter(name)
-    output_or_nothing(f"set {name} {value}")  # cuda-gdb refuses some
-    try:
-        yield
-    finally:
-        words: dict[object, str] = {
-            True: "on",
-            False: "off",
-            None: "auto" if "size" not in name else "unlimited",
-        }
-        output_or_nothing(f"set {name} {words.get(before, before)}")
-
-
 def has_colour() -> bool:
     return os.isatty(1) and bool(gdb.parameter("style enabled"))
 
@@ -73,7 +57,7 @@ def has_colour() -> bool:
 class Trap(gdb.Breakpoint):
     """A hidden breakpoint or watchpoint."""
 
-    def __init__(self, kind: str, address: int, on_hit: Callable[[], Action]) -> None:
+    def __init__(self, kind: str, address: int, core: Core, on_hit: Callable[[], bool]) -> None:
         if kind == "watch":
             super().__init__(
                 f"*(int *) {address:#x}", gdb.BP_WATCHPOINT, gdb.WP_ACCESS, internal=True
@@ -81,21 +65,19 @@ class Trap(gdb.Breakpoint):
         else:
             super().__init__(f"*{address:#x}", internal=True)
         self.silent = True
-        self.on_hit: Callable[[], Action] | None = on_hit
+        self.on_hit: Callable[[], bool] | None = on_hit
+        vars(self)["stop"] = core.hold_signals(self._stop, if_interrupted=True)
 
-    def stop(self) -> bool:
-        return self.on_hit is not None and self.on_hit().stop
+    def _stop(self) -> bool:
+        return self.on_hit is not None and self.on_hit()
 
 
-class BeforeStop(gdb.Command):
-    """For pyext's own hook-stop."""
+class HookCommand(gdb.Command):
+    """For pyext's own hook-stop and hook-detach."""
 
-    def __init__(self, call: Callable[[], None]) -> None:
-        super().__init__("pyext before-stop", gdb.COMMAND_OBSCURE)
-        self._call = call
-
-    def invoke(self, argument: str, from_tty: bool) -> None:
-        self._call()
+    def __init__(self, name: str, core: Core, call: Callable[[], None]) -> None:
+        super().__init__(f"pyext {name}", gdb.COMMAND_OBSCURE)
+        vars(self)["invoke"] = core.hold_signals(lambda *_: call())
 
 
 class GdbControl:
@@ -110,17 +92,28 @@ class GdbControl:
         self._lazy = False
         self._language_chosen = False
         self._known_pid = 0
+        self._late_ctrl_c = False  # gdb had passed one on to the program when it last stopped
         self._last_deleted = 0  # gdb still lists it as it tells of that
 
     def connect(self, core: Core) -> None:
         self._core = core
-        gdb.events.stop.connect(self._on_stop)
-        gdb.events.exited.connect(self._on_exit)
-        gdb.events.new_thread.connect(self._on_new_thread)
-        gdb.events.new_objfile.connect(self._on_new_objfile)
-        gdb.events.breakpoint_created.connect(self._on_new_breakpoint)
-        gdb.events.breakpoint_modified.connect(self._on_changed_breakpoint)
-        gdb.events.breakpoint_deleted.connect(self._on_deleted_breakpoint)
+        for name, handler in (
+            ("stop", self._on_stop),
+            ("exited", self._on_exit),
+            ("new_thread", self._on_new_thread),
+            ("new_objfile", self._on_new_objfile),
+            ("breakpoint_created", self._on_new_breakpoint),
+            ("breakpoint_modified", self._on_changed_breakpoint),
+            ("breakpoint_deleted", self._on_deleted_breakpoint),
+            ("gdb_exiting", self._on_quit),
+        ):
+            getattr(gdb.events, name).connect(core.hold_signals(handler))
+        HookCommand("before-detach", core, self.before_detach)
+
+    @property
+    def core(self) -> Core:
+        assert self._core
+        return self._core
 
     def breakpoints(self) -> list[BreakpointFacts]:
         return [
@@ -143,17 +136,20 @@ class GdbControl:
         return int(gdb.parse_and_eval("$bpnum"))
 
     def watch_loads(self, on: bool) -> None:
+        if on and not self._watching and not self.in_callback:
+            define_hook("hook-detach", "pyext before-detach")
         self._watching = on
         self._arm_loader()
+
+    def loader_traps(self) -> list[int]:
+        return [address for kind, address in self._traps if kind == "loader"]
 
     def set_traps(self, addresses: list[int]) -> None:
         self._set("trap", addresses)
 
     def set_watches(self, addresses: list[int]) -> bool:
-        connection = gdb.selected_inferior().connection
-        usable = (
-            connection and connection.type == "native" and gdb.parameter("can-use-hw-watchpoints")
-        )
+        launched = connection_type() == "native" and not gdb.selected_inferior().was_attached
+        usable = launched and gdb.parameter("can-use-hw-watchpoints")
         free = all(each.type == gdb.BP_BREAKPOINT or each.number < 0 for each in gdb.breakpoints())
         self._set("watch", addresses if usable and free else [])
         return bool(usable and free)
@@ -161,13 +157,9 @@ class GdbControl:
     def write(self, address: int, content: bytes) -> None:
         gdb.selected_inferior().write_memory(address, content)
 
-    def set_registers(self, values: dict[str, int]) -> None:
-        for name, value in values.items():
-            gdb.newest_frame().select()
-            gdb.parse_and_eval(f"${name} = {value:#x}")
-
-    def call_function(self, expression: str) -> None:
-        gdb.parse_and_eval(expression)
+    def set_pc(self, pc: int) -> None:
+        gdb.newest_frame().select()
+        gdb.parse_and_eval(f"$pc = {pc:#x}")
 
     def defer_symbols(self) -> bool:
         self._lazy = True
@@ -177,10 +169,9 @@ class GdbControl:
         if gdb.parameter("language") == "auto" and not gdb.objfiles():
             self._language_chosen = True
             output_of("set language c++")
-        BeforeStop(self.before_stop)
+        HookCommand("before-stop", self.core, self.before_stop)
         for hook, call in HOOKS.items():
-            if not output_or_nothing(f"show user {hook}"):
-                output_of(f"define {hook}\n{call}\nend")
+            define_hook(hook, call)
         return True
 
     def read_symbols(self, addresses: list[int]) -> None:
@@ -188,7 +179,8 @@ class GdbControl:
         # gdb takes a basic regular expression.
         patterns = ["".join(map(_matching, os.path.basename(name))) + "$" for name in names]
         if patterns:
-            output_of("sharedlibrary " + r"\|".join(patterns))
+            with ctrl_c.left_to_gdb():
+                output_of("sharedlibrary " + r"\|".join(patterns))
 
     def before_stop(self) -> None:
         inferior = gdb.selected_inferior()
@@ -199,18 +191,40 @@ class GdbControl:
             first = self._known_pid != inferior.pid and _was_found_running(inferior)
             self.notify("attached" if first else "stopped")
 
+    def end_walk(self) -> None:
+        self.walking = False
+        self._late_ctrl_c = ctrl_c.waits_in_program()
+
+    def before_detach(self) -> None:
+        thread = gdb.selected_thread()
+        if not self._watching or not thread or not thread.is_stopped():
+            return
+        if self._late_ctrl_c and ctrl_c.waits_in_program():
+            # The thread reports the signal before it runs an instruction, and gdb drops it.
+            with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
+                output_or_nothing("stepi")
+        self.notify("leaving")
+
     def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Action:
-        assert self._core
         self.callbacks += 1
         outer, self.in_callback = (
             self.in_callback,
             kind in ("loader", "trap", "watch") or self.in_callback,
         )
         try:
-            return self._core.notify(kind, pc, sp, gdb.write, colour=has_colour())
+            return self.core.notify(kind, pc, sp, gdb.write, colour=has_colour())
         finally:
             self.in_callback = outer
             self.callbacks += 1
+
+    def _on_hit(self, kind: str, address: int) -> bool:
+        """Returns whether to stop. A walk looks for Ctrl-C itself."""
+        stop = self.notify(kind, address).stop
+        if self.walking or not ctrl_c.take():
+            return stop
+        if not stop:
+            gdb.write("Interrupted.\n")
+        return True
 
     def _set(self, kind: str, addresses: list[int]) -> None:
         for key in [key for key in self._traps if key[0] == kind and key[1] not in addresses]:
@@ -220,7 +234,7 @@ class GdbControl:
         for address in addresses:
             if (kind, address) not in self._traps:
                 self._traps[kind, address] = Trap(
-                    kind, address, functools.partial(self.notify, kind, address)
+                    kind, address, self.core, functools.partial(self._on_hit, kind, address)
                 )
         # gdb may not lose a breakpoint while it decides whether to stop at it.
         for trap in self._spent:
@@ -277,6 +291,7 @@ class GdbControl:
         self.before_stop()
         self._known_pid = gdb.selected_inferior().pid
         self._set("", [])
+        self._late_ctrl_c = self._watching and not self.walking and ctrl_c.waits_in_program()
         if self._lazy and ide_protocol() and not self.walking:
             output_of("pyext symbols --threads")
 
@@ -288,20 +303,16 @@ class GdbControl:
         )
         self._forget_process("exited" if by_itself else "gone")
 
+    def _on_quit(self, _event: Any) -> None:
+        if gdb.selected_inferior().was_attached:
+            self.before_detach()
+
     def _forget_process(self, how: str) -> None:
         self._known_pid = 0
         self._set("loader", [])
         self._set("trap", [])
         self._set("watch", [])
         self.notify(how)
-
-
-def output_or_nothing(command: str) -> str:
-    """Within a callback, a command that fails makes gdb show its prompt while the process runs."""
-    try:
-        return output_of(command)
-    except gdb.error:
-        return ""
 
 
 @functools.lru_cache(maxsize=None)
@@ -319,7 +330,7 @@ def _matching(letter: str) -> str:
 
 
 def _was_found_running(inferior: gdb.Inferior) -> bool:
-    kind = inferior.connection.type if inferior.connection else "core"
+    kind = connection_type() or "core"
     return (inferior.was_attached and "remote" not in kind) or "core" in kind
 
 

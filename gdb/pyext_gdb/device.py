@@ -7,7 +7,7 @@ import re
 
 import gdb
 
-from .control import output_of, output_or_nothing, setting
+from .console import output_of, output_or_nothing, setting
 from .values import content_of
 
 TYPE_CHECKING = False

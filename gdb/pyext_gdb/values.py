@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 import gdb
@@ -94,27 +95,26 @@ class Printer:
         return in_host_charset(self._text)
 
 
-class Printers:
+def _look_up(core: Core, value: gdb.Value) -> Printer | None:
+    try:
+        text = _text_in(value)
+        if text is not None:
+            return Printer(text)
+        native = native_value(value)
+    except gdb.error:  # optimised out, or not in memory that can be read
+        return None
+    is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
+    if native is None or not native[1] or (is_pointer and not int(value)):
+        return None
+    description = core.session.describe(*native)
+    if description is None:
+        return None
+    return Printer(f"{int(value):#x} {description[0]}" if is_pointer else description[0])
+
+
+def install_printers(core: Core) -> None:
     """`disable pretty-printer global pyext` turns them off."""
-
-    name = "pyext"
-
-    def __init__(self, core: Core) -> None:
-        self.enabled = True
-        self._core = core
-
-    def __call__(self, value: gdb.Value) -> Printer | None:
-        try:
-            text = _text_in(value)
-            if text is not None:
-                return Printer(text)
-            native = native_value(value)
-        except gdb.error:  # optimised out, or not in memory that can be read
-            return None
-        is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
-        if native is None or not native[1] or (is_pointer and not int(value)):
-            return None
-        description = self._core.session.describe(*native)
-        if description is None:
-            return None
-        return Printer(f"{int(value):#x} {description[0]}" if is_pointer else description[0])
+    # gdb calls this for each argument of the frame at which it stops, where it would lose a Ctrl-C.
+    printers = functools.partial(core.hold_signals(_look_up), core)
+    vars(printers).update(name="pyext", enabled=True)
+    gdb.pretty_printers.append(printers)

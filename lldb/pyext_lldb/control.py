@@ -123,18 +123,13 @@ class LldbControl:
         if self.context.GetProcess().WriteMemory(address, content, error) != len(content):
             raise RuntimeError(error.GetCString())
 
-    def set_registers(self, values: dict[str, int]) -> None:
-        for name, value in values.items():
-            register = self.context.GetThread().GetFrameAtIndex(0).FindRegister(name)
-            if not register.SetValueFromCString(hex(value)):
-                raise RuntimeError(f"lldb cannot set {name}")
+    def set_pc(self, pc: int) -> None:
+        register = self.context.GetThread().GetFrameAtIndex(0).FindRegister("pc")
+        if not register.SetValueFromCString(hex(pc)):
+            raise RuntimeError("lldb cannot set the program counter")
 
-    def call_function(self, expression: str) -> None:
-        options = lldb.SBExpressionOptions()
-        options.SetSuppressPersistentResult(True)
-        error = self._target().EvaluateExpression(expression, options).GetError()
-        if error.Fail():
-            raise RuntimeError(error.GetCString())
+    def loader_traps(self) -> list[int]:
+        return [location.GetLoadAddress() for location in self._loader] if self._loader else []
 
     def defer_symbols(self) -> bool:
         execute(self._debugger, "settings set target.preload-symbols false")

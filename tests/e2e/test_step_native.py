@@ -67,7 +67,8 @@ def innermost(output):
     ("style", "kind", "debugger"),
     [
         *((style, "stripped", "gdb") for style in STYLES),
-        *(wide(style, "-g", "gdb") for style in STYLES),
+        ("C API", "-g", "gdb"),
+        *(wide(style, "-g", "gdb") for style in STYLES if style != "C API"),
         *(wide(style, "-g -O2", "gdb") for style in STYLES),
         wide("pybind11", "-g", "lldb"),
         ("C API", "stripped", "lldb"),

@@ -285,7 +285,7 @@ threads = [threading.Thread(target=work) for _ in range(4)]
 def test_detach_while_the_hooks_are_being_put_in(lab, python):
     source = "native.stop_here(b'')\nprint('well')"
     with lab.running(lab.write(python, source), finishes=False) as child:
-        commands = ["py-break program.py:3", "tbreak PyRun_SimpleStringFlags", "continue", "detach"]
+        commands = ["py-break program.py:3", "tbreak Py_CompileString", "continue", "detach"]
         child.send_signal(signal.SIGSTOP)
         child.stdin.close()
         outputs = lab.debug("gdb", ["handle SIGSTOP nostop nopass", *commands], pid=child.pid)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-    from .session import Session
+    from .session import OWN_FILE, Session
 
 
 class Monitoring:
@@ -35,6 +35,8 @@ class Monitoring:
     def update(self) -> None:
         api, events, session = self.api, self.api.events, self.session
         active = bool(session.places or session.mode)
+        if self.tool is None and not active:
+            return
         if self.tool is None:
             # Those below 3 are meant for pdb, coverage and profilers.
             self.tool = next((n for n in (4, 3, 2, 0, 1) if api.get_tool(n) is None), None)
@@ -60,7 +62,6 @@ class Monitoring:
         if not active:
             api.free_tool_id(self.tool)
             self.tool = None
-            vars(sys).pop("_pyext", None)
 
     def watch(self, frame: FrameType) -> None:
         session, events, code = self.session, self.api.events, frame.f_code
@@ -73,12 +74,14 @@ class Monitoring:
             self.watched[id(code)] = code
 
     def watch_anew(self, frame: FrameType) -> None:
+        if frame.f_code.co_filename == OWN_FILE:
+            return
         if self.session.plan(frame).wanted or self.session.mode:
-            with self.session.lock:
-                self.watch(frame)
+            self.session.change(lambda: self.watch(frame))
 
     def on_start(self, code: CodeType, _offset: int) -> Any:
         frame = sys._getframe(1)
+        self.session.look_for_debugger()
         self.session.on_start(frame)
         if id(code) not in self.watched:
             self.watch_anew(frame)

@@ -8,9 +8,11 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
+    from .debugger import Debugger
     from .monitoring import Monitoring
     from .places import Place, lines_of
     from .tracing import Tracing
@@ -18,7 +20,18 @@ if TYPE_CHECKING:
 OWN_FILE = "<pyext>"
 COROUTINE = 0x80
 MOST_PLANS = 20_000
-RING = os.ctermid
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler is the one function that gets the frame that calls it as an argument."""
+    entry = error.__traceback__
+    while entry:
+        frame, entry = entry.tb_frame, entry.tb_next
+        values = list(frame.f_locals.values())
+        values += [each for value in values if type(value) is tuple for each in value[:3]]
+        if frame.f_code.co_filename != OWN_FILE and any(each is frame.f_back for each in values):
+            return frame.f_back is not None
+    return False
 
 
 class Plan:
@@ -33,7 +46,12 @@ class Plan:
 
 class Session:
     def __init__(self) -> None:
+        self.debugger = Debugger()
+        self.pid = os.getpid()
         self.lock = vars(_thread)["RLock"]()
+        self.changes: list[Callable[[], None]] = []  # to the hooks, which wait for that lock
+        self.inside: set[int] = set()  # threads that run check_in, whose lines are not the user's
+        self.attachment = 0
         self.version = 0
         self.places: list[Place] = []
         self.plans: dict[int, Plan] = {}
@@ -46,24 +64,63 @@ class Session:
         self.hooks = Monitoring(self) if sys.version_info >= (3, 12) else Tracing(self)
 
     def tell(self, kind: str, numbers: str = "", text: str = "") -> None:
-        """The debugger reads this frame's variables. Nothing else calls ctermid."""
-        box = bytearray(1 << 16)  # in which it answers
-        RING()
-        if box[0]:
-            settings = eval(bytes(box[: box.index(0)]), {})
-        else:  # It has gone.
-            settings = (self.version + 0.5, [], "", 0, 0, 0)
-        # The hooks are being changed already if the message is about that.
-        if settings[0] > self.version and not self.lock._is_owned():
-            with self.lock:
-                self.configure(*settings)
-
-    def configure(
-        self, version: Any, places: list[Any], mode: str, thread: int, depth: int, asleep: int
-    ) -> None:
-        if version <= self.version:
+        """Sends a message, and does as the answer says. With no answer, it removes all hooks."""
+        known = self.attachment, self.version
+        settings = self.debugger.ask(kind, numbers, text)
+        if settings:
+            self.change(lambda: self.configure(*settings))
             return
-        self.version = version
+        if self.pid != os.getpid():  # The thread that held the lock at a fork is not here.
+            self.pid, self.lock = os.getpid(), vars(_thread)["RLock"]()
+        self.change(lambda: self.leave(known))
+
+    def check_in(self) -> None:
+        """The stub calls this, when the debugger has news or may have gone."""
+        thread = _thread.get_ident()
+        if thread in self.inside:
+            self.tell("check")
+            return
+        self.inside.add(thread)
+        try:
+            self.tell("check")
+        finally:
+            self.inside.discard(thread)
+
+    def change(self, action: Callable[[], None]) -> None:
+        """Changes to the hooks run one at a time, also when one leads to another."""
+        if self.lock._is_owned():
+            self.changes.append(action)
+            return
+        with self.lock:
+            self.changes.append(action)
+            while self.changes:
+                self.changes.pop(0)()
+
+    def leave(self, known: tuple[int, int]) -> None:
+        if known == (self.attachment, self.version):  # Else another thread has heard news since.
+            self.places, self.plans, self.mode, self.frame, self.asleep = [], {}, "", None, False
+            self.update_hooks()
+
+    def update_hooks(self) -> None:
+        self.hooks.update()
+        if not self.places and not self.mode and vars(sys).get("_pyext") is self:
+            del vars(sys)["_pyext"]
+
+    def configure(self, attachment: int, version: int, *settings: Any) -> None:
+        if attachment == self.attachment and version <= self.version:
+            return
+        # This one may have left, and another have come, while a thread still had a message to send.
+        current = vars(sys).setdefault("_pyext", self)
+        if current is not self:
+            current.change(lambda: current.configure(attachment, version, *settings))
+            return
+        if attachment != self.attachment:
+            self.said.clear()
+            self.places, self.plans = [], {}
+        self.attachment, self.version = attachment, version
+        self.apply(*settings)
+
+    def apply(self, places: list[Any], mode: str, thread: int, depth: int, asleep: int) -> None:
         wanted = [
             (n, bytes.fromhex(name).decode(), line, bytes.fromhex(test).decode())
             for n, name, line, test in places
@@ -71,12 +128,14 @@ class Session:
         if wanted != [(p.number, p.name, p.line, p.condition) for p in self.places]:
             self.places, self.plans = [Place(*each) for each in wanted], {}
         stack = self.stack(sys._current_frames().get(thread))
-        self.mode, self.thread, self.asleep = mode, thread, bool(asleep)
+        self.debugger.walks = mode == "walk"
+        self.mode = "next" if mode == "walk" else mode
+        self.thread, self.asleep = thread, bool(asleep)
         self.frame = stack[min(depth, len(stack) - 1)] if mode and stack else None
         if mode and self.frame is None:
             self.mode = "step"
         try:
-            self.hooks.update()
+            self.update_hooks()
         except Exception as error:
             self.tell("failed", text=str(error))
 
@@ -115,6 +174,8 @@ class Session:
             except RecursionError:
                 raise
             except Exception as error:
+                if is_from_signal_handler(error):
+                    raise
                 self.say_once(
                     "notice",
                     place,
@@ -139,11 +200,18 @@ class Session:
             return _thread.get_ident() == self.thread and frame.f_code.co_filename != OWN_FILE
         return frame is self.frame
 
+    def look_for_debugger(self) -> None:
+        if self.debugger.is_in_doubt():
+            self.tell("check")
+
     def on_start(self, frame: FrameType) -> None:
         if self.plan(frame).at_start:
             self.fresh.add(id(frame))
 
     def on_line(self, frame: FrameType, line: int) -> None:
+        if self.inside and _thread.get_ident() in self.inside:
+            return
+        self.look_for_debugger()
         plan = self.plan(frame)
         places = plan.at_line.get(line, [])
         if id(frame) in self.fresh:
@@ -157,6 +225,8 @@ class Session:
                 ):
                     continue
             except (Exception, SystemExit) as error:
+                if is_from_signal_handler(error):
+                    raise
                 problem = f"{type(error).__name__}: {error}"
             numbers.append(str(place.number))
         if self.mode in ("step", "next", "arrive") and self.steps_in(frame):
@@ -180,14 +250,10 @@ class Session:
         self.mode = "arrive" if self.mode == "finish" else self.mode
         if self.frame is None:
             self.mode = "step"
-        with self.lock:
-            self.hooks.update()
+        self.change(self.update_hooks)
 
 
-def install(*settings: Any) -> None:
-    session = vars(sys).get("_pyext") or vars(sys).setdefault("_pyext", Session())
-    session.version = 0  # It may be left from another debugger.
-    session.said.clear()
-    with session.lock:
-        session.configure(*settings)
-    session.tell("installed")
+def install() -> None:
+    if not hasattr(vars(sys).get("_pyext"), "check_in"):  # That of the first release has none.
+        vars(sys)["_pyext"] = Session()
+    vars(sys)["_pyext"].check_in()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import opcode
 import sys
 import weakref
+from time import monotonic
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,18 +27,17 @@ REPLACED = (
 
 
 class FrameHook:
-    def __init__(self, session: Session, frame: FrameType) -> None:
-        self.session = session
+    def __init__(self, tracing: Tracing, frame: FrameType) -> None:
+        self.tracing, self.session = tracing, tracing.session
         self.other = frame.f_trace
         self.raised = False
 
-    def __call__(self, frame: FrameType, event: str, value: Any) -> FrameHook:
+    def __call__(self, frame: FrameType, event: str, value: Any) -> Any:
+        if self.other and event != "opcode":
+            self.other = self.other(frame, event, value) or self.other
         if event == "opcode":
             self.session.on_instruction(frame)
-            return self
-        if self.other:
-            self.other = self.other(frame, event, value) or self.other
-        if event == "line":
+        elif event == "line":
             self.raised = False
             self.session.on_line(frame, frame.f_lineno)
         elif event == "exception":
@@ -46,7 +46,8 @@ class FrameHook:
             here = frame.f_code.co_code[frame.f_lasti]
             ends = self.raised or here == opcode.opmap["RETURN_VALUE"]
             self.session.on_leave(frame, suspends=not ends)
-        return self
+        # CPython makes the result the frame's hook.
+        return self if self.tracing.active else self.other
 
 
 class ThreadHooks:
@@ -76,6 +77,8 @@ class ThreadHooks:
         session, running = self.session, frame.f_back if event == "return" else frame
         if event == "c_call" or not running:
             return
+        if session.debugger.walks or monotonic() > session.debugger.next_look:
+            session.look_for_debugger()
         plan = session.plans.get(id(running.f_code)) or session.plan(running)
         if plan.wanted or (session.mode and session.steps_in(running)):
             if event == "call" and is_starting(frame):
@@ -89,16 +92,22 @@ class ThreadHooks:
             self.holds_trace = False
             if sys.gettrace() == self.trace:
                 sys.settrace(self.other_trace)
-        else:
+        elif self.tracing.active:
             self.sleep.left -= 1
             if self.sleep.left <= 0:
                 self.sleep.consider(self.other_profile)
+        if not self.tracing.active:
+            session.change(lambda: self.tracing.retire(self))
 
 
 def is_starting(frame: FrameType) -> bool:
     """And not a generator that goes on."""
     here = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
     return frame.f_lasti < 0 or here == bytes([opcode.opmap.get("RESUME", 0), 0])
+
+
+def in_this_thread(*calls: Any) -> list[Any]:
+    return [function(*arguments) for function, *arguments in calls]
 
 
 def in_every_thread(change: Callable[[Any], None]) -> None:
@@ -146,10 +155,11 @@ class Tracing:
         self.threading: Any = __import__("threading")
         self.other_start: Any = None
         self.sleep = Sleep(session)
+        self.active = False
 
     def hook(self, frame: FrameType) -> None:
         if not isinstance(frame.f_trace, FrameHook):
-            frame.f_trace = FrameHook(self.session, frame)
+            frame.f_trace = FrameHook(self, frame)
         frame.f_trace_opcodes = self.session.mode == "arrive" and frame is self.session.frame
 
     def start_thread(self, frame: FrameType, event: str, value: object) -> None:
@@ -159,22 +169,34 @@ class Tracing:
 
     def update(self) -> None:
         session = self.session
-        active = bool(session.places or session.mode) and not session.asleep
+        active = self.active = bool(session.places or session.mode) and not session.asleep
         if self.threading._profile_hook != self.start_thread:
             self.other_start = self.threading._profile_hook
         self.threading.setprofile(self.start_thread if active else self.other_start)
         for frame in session.running():
             if active and (session.plan(frame).wanted or session.mode):
                 self.hook(frame)
-            elif isinstance(frame.f_trace, FrameHook):
-                frame.f_trace, frame.f_trace_opcodes = frame.f_trace.other, False
+            else:
+                self.unhook([frame])
         change = self.arm if active else self.disarm
         if len(sys._current_frames()) > 1:
             in_every_thread(change)
         else:
-            change(lambda *calls: [function(*arguments) for function, *arguments in calls])
-        if not active and not session.asleep:
-            vars(sys).pop("_pyext", None)
+            change(in_this_thread)
+
+    def retire(self, hooks: ThreadHooks) -> None:
+        """For hooks that a thread has set itself just as all the others were removed."""
+        if not self.active:
+            self.unhook(self.session.running())
+            self.disarm(in_this_thread)
+            if sys.gettrace() == hooks.trace:
+                sys.settrace(hooks.other_trace)
+
+    @staticmethod
+    def unhook(frames: list[FrameType]) -> None:
+        for frame in frames:
+            if isinstance(frame.f_trace, FrameHook):
+                frame.f_trace, frame.f_trace_opcodes = frame.f_trace.other, False
 
     def arm(self, call: Any) -> None:
         profile, trace = call((sys.getprofile,), (sys.gettrace,))

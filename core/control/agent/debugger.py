@@ -1,0 +1,67 @@
+"""Talks to the debugger, and notices when it has gone. control/mailbox.h has the other half."""
+
+from __future__ import annotations
+
+# The program may replace these later, as a test's mocks do.
+from posix import O_RDONLY, close, ctermid, read
+from posix import open as open_descriptor
+from time import monotonic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SECONDS_BETWEEN_LOOKS = 0.05
+SECONDS_BETWEEN_QUESTIONS = 2
+EVENTS_BETWEEN_LOOKS = 256
+
+
+def tracer_pid() -> int | None:
+    """0 if this thread has no tracer, or one outside its PID namespace. None if it is not known."""
+    try:
+        status = open_descriptor("/proc/thread-self/status", O_RDONLY)
+        try:
+            return int(read(status, 1024).partition(b"\nTracerPid:")[2].split()[0])
+        finally:
+            close(status)
+    except (OSError, IndexError, ValueError):
+        return None
+
+
+class Debugger:
+    def __init__(self) -> None:
+        self.tracer = 0  # as last seen; it stays 0 for one that cannot be seen from here
+        self.next_look = 0.0
+        # step-native goes through the hooks an instruction at a time, so they must do little then.
+        self.walks = False
+        self.events = 0
+
+    def has_gone(self) -> bool:
+        tracer = tracer_pid()
+        self.tracer = tracer or self.tracer
+        return tracer == 0 and self.tracer != 0
+
+    def ask(self, kind: str, numbers: str, text: str) -> tuple[Any, ...] | None:
+        """Returns the debugger's settings, or None if it has gone. It reads these variables."""
+        # A debugger that was killed may have left its breakpoint behind.
+        if not self.walks and self.has_gone():
+            return None
+        box = bytearray(1 << 16)
+        ctermid()
+        # The user may have detached while the thread stood here.
+        if not box[0] or self.has_gone():
+            return None
+        settings: tuple[Any, ...] = eval(bytes(box[: box.index(0)]), {})
+        return settings
+
+    def is_in_doubt(self) -> bool:
+        """Whether to ask if it is still there. Hooks call this often, so it mostly does nothing."""
+        if self.walks:
+            self.events += 1
+            if self.events % EVENTS_BETWEEN_LOOKS:
+                return False
+        now = monotonic()
+        if now < self.next_look:
+            return False
+        self.next_look = now + (SECONDS_BETWEEN_LOOKS if self.tracer else SECONDS_BETWEEN_QUESTIONS)
+        return not self.tracer or tracer_pid() not in (self.tracer, None)

@@ -1,0 +1,91 @@
+#include "control/guard.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/folders.h"
+#include "control/guard_message.h"
+
+namespace pyext::control {
+namespace {
+
+// A guard that has ended has nothing left to do, so a failure is no news.
+void send(const Descriptor& socket, const GuardMessage& message) {
+  while (socket && ::send(socket.get(), &message, sizeof message, MSG_NOSIGNAL) < 0 &&
+         errno == EINTR) {
+  }
+}
+
+// Returns the link, or none if the guard did not start.
+Descriptor spawn_guard(int pid) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return Descriptor();
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  std::string program = share_folder() + "/../../bin/pyext";
+  std::string command = "guard";
+  std::string target = std::to_string(pid);
+  const std::array<char*, 4> argv{program.data(), command.data(), target.data(), nullptr};
+
+  posix_spawnattr_t own_session;
+  ::posix_spawnattr_init(&own_session);
+  ::posix_spawnattr_setflags(&own_session, POSIX_SPAWN_SETSID);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const int failure = ::posix_spawn(&child, argv[0], &actions, &own_session, argv.data(), environ);
+  ::posix_spawn_file_actions_destroy(&actions);
+  ::posix_spawnattr_destroy(&own_session);
+  if (failure != 0) return Descriptor();
+  while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  return ours;
+}
+
+}  // namespace
+
+void Guard::start(Host& host) {
+  const ProcessInfo process = host.stop().process().target().info();
+  // Only a process on this machine has a host.
+  if (process.host && !host.is_core()) socket_ = spawn_guard(process.pid);
+  tried_ = true;
+}
+
+void Guard::cover_traps(const std::vector<Address>& traps, Host& host) {
+  if (traps.empty()) return;
+  if (!tried_) start(host);
+  if (!socket_) return;
+  std::vector<Address> all = host.actor().loader_traps();
+  all.insert(all.end(), traps.begin(), traps.end());
+  for (const Address address : all) {
+    if (traps_.contains(address)) continue;
+    GuardMessage message{GuardMessage::Kind::kTrap, {}, address};
+    const std::string code = host.actor().read(address, message.code.size());
+    if (code.size() != message.code.size()) continue;
+    std::ranges::copy(code, message.code.begin());
+    send(socket_, message);
+    traps_.insert(address);
+  }
+}
+
+void Guard::cover_agent(Address function) {
+  if (socket_ && std::exchange(agent_, function) != function)
+    send(socket_, {GuardMessage::Kind::kAgent, {}, function});
+}
+
+void Guard::release() {
+  send(socket_, {});
+  *this = {};
+}
+
+}  // namespace pyext::control

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "target/address.h"
+
+namespace pyext::control {
+
+// From a debugger to its guard: one for each method of Guard.
+struct GuardMessage {
+  enum class Kind : uint8_t { kTrap, kAgent, kRelease };
+
+  Kind kind = Kind::kRelease;
+  std::array<char, 7> code{};  // of a trap: what is there without any breakpoint
+  Address address;
+};
+
+}  // namespace pyext::control

@@ -1,0 +1,141 @@
+// The process that guard.h describes.
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <filesystem>
+#include <thread>
+
+#include "base/text.h"
+#include "control/guard.h"
+#include "control/guard_message.h"
+#include "control/pending_call.h"
+#include "control/stub_code.h"
+#include "target/live_process.h"
+#include "target/procfs.h"
+
+namespace pyext::control {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{20};
+// How long a tracer may outlast the debugger's link, as lldb-server does.
+constexpr std::chrono::seconds kLongestExit{30};
+
+// The debugger's own files and pipes must not stay open because of this process.
+void close_inherited_descriptors() {
+  std::vector<int> open;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    open.push_back(static_cast<int>(parse_signed(entry.path().filename().native()).value_or(0)));
+  for (const int fd : open) {
+    if (fd > STDERR_FILENO) ::close(fd);
+  }
+}
+
+class GuardProcess {
+ public:
+  // The memory is opened while this is the debugger's child, and so has all of its rights. The
+  // descriptor also stops working if the process runs another program.
+  explicit GuardProcess(int pid)
+      : pid_(pid),
+        tracer_(procfs::tracer_of(pid)),
+        memory_(::open(procfs::thread_file(pid, pid, "mem").c_str(), O_RDWR | O_CLOEXEC)) {
+    if (!memory_) throw Error("cannot open the memory of process {}: {}", pid, errno_text(errno));
+  }
+
+  void run() {
+    wait_for_debugger_to_go();
+    // The breakpoints that are there under a new tracer may be that tracer's own.
+    const int tracer = procfs::tracer_of(pid_);
+    if (tracer == 0 || tracer == tracer_) remove_traps();
+    if (agent_ && wait_until_untraced()) wake_agent();
+  }
+
+ private:
+  bool is_still_traced() const { return procfs::tracer_of(pid_) == tracer_; }
+
+  // The link closes as the debugger dies, just before the kernel lets the target go.
+  void wait_for_debugger_to_go() {
+    pollfd link{STDIN_FILENO, POLLIN, 0};
+    for (;;) {
+      if (::poll(&link, 1, kPollInterval.count()) <= 0) {
+        if (!is_still_traced() || procfs::process_of(pid_) == 0) return;
+        continue;
+      }
+      GuardMessage message;
+      if (::recv(STDIN_FILENO, &message, sizeof message, 0) != sizeof message) return;
+      if (message.kind == GuardMessage::Kind::kTrap) traps_.push_back(message);
+      if (message.kind == GuardMessage::Kind::kAgent) agent_ = message.address;
+      if (message.kind == GuardMessage::Kind::kRelease) traps_.clear();
+    }
+  }
+
+  bool wait_until_untraced() const {
+    const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
+    while (tracer_ != 0 && is_still_traced() && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return procfs::tracer_of(pid_) == 0;
+  }
+
+  std::string read(Address address, size_t size) const {
+    std::string bytes(size, '\0');
+    const auto count =
+        ::pread(memory_.get(), bytes.data(), size, static_cast<off_t>(address.value()));
+    return count == std::ssize(bytes) ? bytes : "";
+  }
+
+  bool write(Address address, const std::string& bytes) const {
+    return ::pwrite(memory_.get(), bytes.data(), bytes.size(),
+                    static_cast<off_t>(address.value())) == std::ssize(bytes);
+  }
+
+  // The bytes that follow must match too, since another library may have taken that address.
+  void remove_traps() const {
+    const char planted = stub_code().breakpoint;
+    const auto fits = [&](char now, char clean) { return now == clean || now == planted; };
+    for (const GuardMessage& trap : traps_) {
+      const std::string now = read(trap.address, trap.code.size());
+      if (now.starts_with(planted) && std::ranges::equal(now, trap.code, fits))
+        write(trap.address, {trap.code[0]});
+    }
+  }
+
+  void wake_agent() const {
+    if (read(agent_, 1).empty()) return;
+    LiveProcess target(pid_);
+    BinaryCache binaries;
+    Process process(target, binaries);
+    const cpython::Installation installation = cpython::find_python(process);
+    if (!installation.python || !pending_call_waits_for_free(*installation.python)) return;
+    target.while_stopped([&] {
+      if (!target.stands_still() || read(agent_, 1).empty()) return;
+      process.memory().forget();
+      Transaction change(process.memory(), [this](Address address, const std::string& bytes) {
+        if (!write(address, bytes)) throw Error("cannot write to process {}", pid_);
+      });
+      queue_pending_call(*installation.python, agent_, change);
+      change.commit();
+    });
+  }
+
+  int pid_;
+  int tracer_;
+  Descriptor memory_;
+  std::vector<GuardMessage> traps_;
+  Address agent_;
+};
+
+}  // namespace
+
+void run_guard(int pid) {
+  close_inherited_descriptors();
+  GuardProcess guard(pid);
+  if (::daemon(0, 1) != 0) throw Error("cannot go into the background: {}", errno_text(errno));
+  guard.run();
+}
+
+}  // namespace pyext::control

@@ -1,0 +1,55 @@
+"""Runs gdb's own commands, and reads their answers."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+import gdb
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+def output_of(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
+
+
+def output_or_nothing(command: str) -> str:
+    """Within a callback, a command that fails makes gdb show its prompt while the process runs."""
+    try:
+        return output_of(command)
+    except gdb.error:
+        return ""
+
+
+@contextlib.contextmanager
+def setting(name: str, value: str) -> Iterator[None]:
+    """gdb may refuse, so a caller that depends on the setting must check it."""
+    before = gdb.parameter(name)
+    output_or_nothing(f"set {name} {value}")
+    try:
+        yield
+    finally:
+        words: dict[object, str] = {
+            True: "on",
+            False: "off",
+            None: "auto" if "size" not in name else "unlimited",
+        }
+        output_or_nothing(f"set {name} {words.get(before, before)}")
+
+
+def define_hook(hook: str, call: str) -> None:
+    """Unless the user has one."""
+    if not output_or_nothing(f"show user {hook}"):
+        output_of(f"define {hook}\n{call}\nend")
+
+
+def connection_type() -> str:
+    """Of the selected inferior, such as "native", "remote" or "core". Empty if it has none.
+
+    Once a script has read `Inferior.connection`, gdb 13 aborts at a SIGTERM while the program runs.
+    """
+    found = re.search(r"(?m)^\* +\d+ +(\S+)", output_of("info connections"))
+    return found[1] if found else ""
