@@ -3,13 +3,12 @@
 import json
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
-from .harness.lab import eventually, pyext, script
+from .harness.lab import pyext, script, wait_until_settled
 from .harness.matrix import GENERATIONS, NEWER_TORCH, PYTHONS, mostly_wide
-from .harness.reports import named
+from .harness.reports import functions, named
 
 SEGV, ABRT = signal.SIGSEGV, signal.SIGABRT
 SHRUNK = """
@@ -111,7 +110,8 @@ native.stop_here(b"")
 os.kill(child, 9)
 """
     with lab.running(with_faults(lab, faults, source)) as child:
-        eventually(lambda: "whose owner is gone" in pyext("dump", "--children", child.pid).stdout)
+        wait_until_settled(child.pid)
+        assert "whose owner is gone" in pyext("dump", "--children", child.pid).stdout
         assert dump(child)["findings"] == []
 
 
@@ -153,12 +153,6 @@ def dump(child):
     return json.loads(pyext("dump", child.pid, "--json").stdout)["processes"][0]
 
 
-def all_asleep(child):
-    tasks = Path(f"/proc/{child.pid}/task").iterdir()
-    asleep = all((task / "stat").read_text().split()[2] == "S" for task in tasks)
-    return asleep and all(thread["gil"] == "none" for thread in dump(child)["threads"])
-
-
 DEADLOCKS = {
     "mutexes": "waits for the mutex at",
     "rlocks": "waits for the RLock at",
@@ -177,8 +171,8 @@ def test_deadlocks(lab, faults, python):
         if case == "gil" and python.endswith("t"):
             continue
         with lab.running(script(python, "deadlocks.py", case, faults), finishes=False) as child:
-            eventually(lambda child=child: dump(child)["findings"])
-            process = dump(child)  # The first may have read a thread's name before it was set.
+            wait_until_settled(child.pid)
+            process = dump(child)
         (finding,) = process["findings"]
         assert (finding["kind"], words in finding["message"]) == ("deadlock", True), (case, finding)
         second = "native-worker" if case == "native_join" else "B"
@@ -196,14 +190,10 @@ threading.Thread(target=lock.acquire, name="B", daemon={daemon}).start()
 threading.Thread(target=threading.Event().wait, name="bystander").start()
 print("stopped", flush=True)
 """
-
-    def exiting():
-        frames = named(dump(child), "MainThread")["frames"]
-        return any(frame["function"] == "_shutdown" for frame in frames) and all_asleep(child)
-
     with lab.running(lab.write(python, source), finishes=False) as child:
-        eventually(exiting)
+        wait_until_settled(child.pid)
         process = dump(child)
+    assert "_shutdown" in functions(named(process, "MainThread"))
     cycle = {named(process, name)["tid"] for name in ("MainThread", "B")}
     assert [set(each["tids"]) for each in process["findings"]] == ([] if daemon else [cycle])
 
@@ -212,7 +202,8 @@ def test_deadlock_in_a_core_and_a_debugger(lab, faults):
     with lab.running(
         script("3.12", "deadlocks.py", "rlock_and_mutex", faults), finishes=False
     ) as child:
-        (finding,) = eventually(lambda: dump(child)["findings"])
+        wait_until_settled(child.pid)
+        (finding,) = dump(child)["findings"]
         core = lab.folder / "hang.core"
         diagnosis, _ = lab.debug("gdb", ["pyext diagnose", f"gcore {core}"], pid=child.pid)
     assert diagnosis == finding["message"] + "\n"
@@ -223,8 +214,9 @@ def test_deadlock_in_a_core_and_a_debugger(lab, faults):
 @pytest.mark.parametrize("case", ["slow", "timed_rlocks"])
 def test_waiting_is_no_deadlock(lab, faults, python, case):
     with lab.running(script(python, "deadlocks.py", case, faults), finishes=False) as child:
-        eventually(lambda: len(dump(child)["threads"]) == 4 and all_asleep(child))
-        assert dump(child)["findings"] == []
+        wait_until_settled(child.pid)
+        process = dump(child)
+        assert (len(process["threads"]), process["findings"]) == (4, [])
         assert "finds no crash and no deadlock" in pyext("dump", child.pid, "-x", "diagnose").stdout
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from .harness.compile import compile_library
 from .harness.cuda import launches_library, toolkit
-from .harness.lab import FORBID_PTRACE, eventually, forbid_cores, pyext
+from .harness.lab import FORBID_PTRACE, forbid_cores, pyext, wait_until_settled
 from .harness.matrix import PYEXT, program
 
 MANUAL = "Source: NVIDIA's CUDA-GDB manual, "
@@ -141,26 +141,32 @@ import shutil, time
 def load(n):
     time.sleep(0.05), ctypes.CDLL(shutil.copy(os.environ["PYEXT_NATIVE"], f"./copy{n}.so"))
 __import__("threading").Thread(target=lambda: [load(n) for n in range(9999)], daemon=True).start()
-input()
+ready(); input()
 """
 
 
 @pytest.mark.parametrize(
     ("source", "kinds"),
     [
-        ("while True:\n    sum(range(999))\n    sum(range(999))", {"moving", "python_moves"}),
-        ("sum(range(1 << 60))", {"busy", "python_stays"}),
-        ("input()", {"idle", "python_stays"}),
-        ("while True: __import__('time').sleep(0.05)", {"polling"}),
-        ("os.kill(os.getpid(), 19)", {"stopped"}),
+        (
+            "ready()\nwhile True:\n    sum(range(999))\n    sum(range(999))",
+            {"moving", "python_moves"},
+        ),
+        ("ready(); sum(range(1 << 60))", {"busy", "python_stays"}),
+        ("ready(); input()", {"idle", "python_stays"}),
+        ("import time\nready(); any(map(time.sleep, [0.05] * 9999))", {"polling"}),
+        ("ready(); os.kill(os.getpid(), 19)", {"stopped"}),
         (LOADING, {"loading"}),
     ],
     ids=["moving", "busy", "idle", "polling", "stopped", "loading"],
 )
 def test_watch(lab, source, kinds):
-    argv = lab.write("3.13", "print('stopped', flush=True)\n" + source)
-    with lab.running(argv, finishes=False) as child:
-        eventually(lambda: kinds <= set(watch(child.pid)))
+    # ready() has no Python frame, and is on the line at which the program then stays.
+    ready = "ready = __import__('functools').partial(print, 'stopped', flush=True)\n"
+    with lab.running(lab.write("3.13", ready + source), finishes=False) as child:
+        if kinds & {"idle", "stopped"}:
+            wait_until_settled(child.pid)
+        assert kinds <= set(watch(child.pid))
 
 
 def test_watch_never_stops_the_process(lab):
@@ -168,9 +174,9 @@ def test_watch_never_stops_the_process(lab):
         return Path(f"/proc/{child.pid}/status").read_text().partition("voluntary")[2]
 
     with lab.running(lab.write("3.13", "native.stop_here(b'')")) as child:
-        eventually(lambda: "idle" in watch(child.pid))
+        wait_until_settled(child.pid)
         before = stops()
-        watch(child.pid)
+        assert "idle" in watch(child.pid)
         assert "Py  <module> at program.py:2" in pyext("dump", child.pid, "--no-pause").stdout
         assert stops() == before
         pyext("dump", child.pid)

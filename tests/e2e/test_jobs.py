@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from .harness.lab import eventually, pyext
+from .harness.lab import pyext, wait_until_settled
 from .harness.matrix import PROGRAMS, PYEXT, program, wide
 
 
@@ -38,15 +38,13 @@ def job(lab, argv):
         try:
             lines = [launcher.stdout.readline().split() for _ in range(4)]
             pids = [int(pid) for _, pid, _ in lines]
+            for pid in pids:
+                wait_until_settled(pid)
             yield launcher, lines[0][2]
         finally:
             for pid in pids:
                 os.kill(pid, signal.SIGKILL)
             launcher.terminate()
-
-
-def summary_once(wanted, ask):
-    return eventually(lambda: wanted in (text := ask()) and text)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,7 @@ def test_torchrun_job_names_the_rank_that_skipped(lab, torch, mode):
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     with job(lab, [*launch, PROGRAMS / "ranks.py", mode]) as (launcher, number):
         wanted = f"ranks 0-1,3 in all_reduce #{number}\n"
-        text = summary_once(wanted, lambda: pyext("dump", "--children", launcher.pid).stdout)
+        text = pyext("dump", "--children", launcher.pid).stdout
         report = pyext("dump", "--children", launcher.pid, "--json").stdout
     lines = text.splitlines()
     assert lines[0].startswith("9 processes with")
@@ -86,7 +84,8 @@ def test_mpirun_job_through_merge(lab):
             assert result.stderr == ""
             return result.stdout
 
-        text = summary_once(f"ranks 0-1,3 in all_reduce #{number}\n", merged)
+        text = merged()
+        assert f"ranks 0-1,3 in all_reduce #{number}\n" in text
         assert merged("--tag-output").startswith("8 processes with")
     assert text.startswith("8 processes with")
     assert text.splitlines()[1].startswith("  rank 2 in <module>")

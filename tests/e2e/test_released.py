@@ -13,7 +13,7 @@ from tools.dev.shell import ROOT
 
 from .harness.cuda import launches_library, nvcc
 from .harness.debuggers import TIMEOUT, is_lldb
-from .harness.lab import eventually, forbid_cores, pyext, script
+from .harness.lab import forbid_cores, pyext, script, wait_until_settled
 from .harness.matrix import PYEXT, program
 
 STORED = ROOT / "tests/released"
@@ -100,6 +100,8 @@ rank = int(os.environ["RANK"])
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
 if rank == 1:
     os.fork()
+os.write(1, b"up\n")
+if rank == 1:
     time.sleep(9999)
 class Mean(torch.nn.Module):
     def forward(self, x): dist.all_reduce(x)
@@ -111,15 +113,13 @@ def job_report(lab):
     rank = " ".join(lab.write("torch-2.14", JOB, "job.py"))
     env = {**lab.env, "WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     start = ["sh", "-c", f"RANK=0 {rank} & RANK=1 {rank}; wait"]
-    with subprocess.Popen(start, cwd=lab.folder, env=env, start_new_session=True) as shell:
-
-        def once_waiting():
-            report = json.loads(pyext("dump", "--children", shell.pid, "--json").stdout)
-            waits = any((each["collective"] or {}).get("sequence") for each in report["processes"])
-            return waits and len(report["processes"]) == 3 and report
-
+    options = {"cwd": lab.folder, "env": env, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(start, **options) as shell:
         try:
-            return eventually(once_waiting)
+            for _ in range(3):
+                shell.stdout.readline()
+            wait_until_settled(shell.pid)
+            return json.loads(pyext("dump", "--children", shell.pid, "--json").stdout)
         finally:
             os.killpg(shell.pid, signal.SIGKILL)
 

@@ -10,6 +10,18 @@ from .matrix import PYEXT, SHARE, program
 TIMEOUT = int(os.environ.get("PYEXT_TEST_TIMEOUT", "180"))
 MARK = "@@pyext-test@@"
 
+# What gdb and lldb print when an exception escapes from a plugin.
+PLUGIN_FAULT = re.compile(
+    r"Python Exception|Error occurred in Python|Error while executing Python code"
+    r'|File \\?"[^"\n]*/share/pyext/[^"\n]*", line'
+)
+
+
+def assert_debugger_was_well(text, status=0):
+    """Every way of running a debugger ends here, so that no test passes over a broken plugin."""
+    assert status == 0, f"the debugger ended with status {status}:\n{text}"
+    assert not PLUGIN_FAULT.search(text), f"an exception escaped from a plugin:\n{text}"
+
 
 def is_lldb(name):
     return name.startswith("lldb")
@@ -74,6 +86,7 @@ def run_debugger(
             **options,
         )
     text = re.sub(r"(?m)^\(lldb\) .*\n", "", result.stdout.decode(errors="backslashreplace"))
+    assert_debugger_was_well(text, result.returncode)
     # cuda-gdb 12.1 says this of newer processors when it first reads a core's registers.
     text = re.sub(r"(?m)^warning: Section `.reg-xstate/.*\n", "", text)
     *outputs, last_words = text.split(MARK + "\n")[1:] or [""]

@@ -6,19 +6,27 @@ import os
 import re
 import select
 import subprocess
+import tempfile
 
-from .debuggers import TIMEOUT
+from .debuggers import TIMEOUT, assert_debugger_was_well
 
 
 class Peer(contextlib.AbstractContextManager):
     def __init__(self, argv, lab):
         pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
-        self._gdb = subprocess.Popen(argv, cwd=lab.folder, env=lab.env, bufsize=0, **pipes)
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - __exit__ closes it
+        self._gdb = subprocess.Popen(
+            argv, cwd=lab.folder, env=lab.env, bufsize=0, stderr=self._log, **pipes
+        )
         self._unread = b""
 
     def __exit__(self, *_):
+        status = self._gdb.poll() or 0
         self._gdb.kill()
         self._gdb.wait()
+        with self._log:
+            self._log.seek(0)
+            assert_debugger_was_well(self._log.read().decode(errors="replace"), status)
 
     def _take(self, pattern):
         while not (found := re.search(pattern, self._unread)):
@@ -26,6 +34,7 @@ class Peer(contextlib.AbstractContextManager):
             more = os.read(self._gdb.stdout.fileno(), 65536)
             assert more, self._unread
             self._unread += more
+            self._log.write(more)
         self._unread = self._unread[found.end() :]
         return found
 

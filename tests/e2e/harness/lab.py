@@ -42,12 +42,44 @@ def pyext(*arguments, status=0, **options):
 
 
 def eventually(ask):
-    """The first true answer, for a state that the target cannot announce, such as a deadlock."""
+    """The first true answer, for a state that the target cannot announce.
+
+    `ask` looks at the kernel or at the target, never at pyext's output: a test that asks pyext until
+    it is right would pass over its wrong answers.
+    """
     deadline = time.monotonic() + TIMEOUT
     while not (answer := ask()):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
     return answer
+
+
+def _resting_places(pid):
+    """Where each thread of a process and its descendants sleeps. None if any is awake."""
+    places = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        places[task] = (task / "syscall").read_text().split()[-2:]
+        if (task / "stat").read_text().rpartition(")")[2].split()[0] not in "STZ":
+            return None
+        for child in (task / "children").read_text().split():
+            if (below := _resting_places(child)) is None:
+                return None
+            places.update(below)
+    return places
+
+
+def wait_until_settled(pid):
+    """Until a job can get no further, as in a deadlock: twice running, all sleep in one place."""
+    looks = [None]
+
+    def settled():
+        try:
+            looks.append(_resting_places(pid))
+        except OSError:  # A thread has just ended.
+            looks.append(None)
+        return looks[-1] and looks[-1] == looks[-2]
+
+    eventually(settled)
 
 
 def script(python, name, *arguments):

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import termios
 
-from .debuggers import TIMEOUT, is_lldb, load_line, target_arguments
+from .debuggers import TIMEOUT, assert_debugger_was_well, is_lldb, load_line, target_arguments
 from .matrix import program
 
 
@@ -22,7 +22,8 @@ class Terminal(contextlib.AbstractContextManager):
             ["setsid", "--ctty", *argv], stdin=theirs, stdout=theirs, stderr=theirs, env=env
         )
         os.close(theirs)
-        self._unread = b""
+        self._unread = self._transcript = b""
+        self._finished = False
 
     @classmethod
     def of_debugger(cls, name, argv, core, env):
@@ -43,18 +44,27 @@ class Terminal(contextlib.AbstractContextManager):
         while not (found := re.search(pattern.encode(), self._unread)):
             assert select.select([self._ours], [], [], TIMEOUT)[0], self._unread
             try:
-                self._unread += os.read(self._ours, 4096)
+                more = os.read(self._ours, 4096)
             except OSError:
                 raise AssertionError(
                     f"it ended after {self._unread.decode(errors='replace')}"
                 ) from None
+            self._unread += more
+            self._transcript += more
         text, self._unread = self._unread[: found.end()], self._unread[found.end() :]
         return text.decode(errors="replace")
 
     def finish(self):
+        """The exit status, which is then the caller's to judge."""
+        self._finished = True
         return self._child.wait(TIMEOUT)
 
     def __exit__(self, *_):
+        status = 0 if self._finished else self._child.poll() or 0
         self._child.kill()
         self._child.wait()
+        with contextlib.suppress(OSError):
+            while select.select([self._ours], [], [], 0)[0] and (more := os.read(self._ours, 4096)):
+                self._transcript += more
         os.close(self._ours)
+        assert_debugger_was_well(self._transcript.decode(errors="replace"), status)
