@@ -7,6 +7,7 @@
 #include "commands/progress.h"
 #include "tensor/export.h"
 #include "tensor/format.h"
+#include "tensor/outlier_search.h"
 #include "tensor/statistics.h"
 #include "values/native_values.h"
 #include "values/reach.h"
@@ -35,6 +36,11 @@ void find_nan(Context& context) {
   if (frames.empty()) selected.position();
   const Reach reach = reach_tensors(context.stop().values(), frames);
 
+  tensor::OutlierSearch search(context.stop().values().memory());
+  const auto outliers_in = [&](const tensor::View& view) {
+    ProgressLine progress(context.output());
+    return tensor::outliers_text(search.search(view, progress.callback()), view);
+  };
   size_t checked = 0;
   size_t bad = 0;
   std::map<std::string, size_t> skipped;
@@ -44,8 +50,7 @@ void find_nan(Context& context) {
       continue;
     }
     try {
-      const std::string found =
-          view.dtype.can_be_nan() ? tensor::outliers_text(measure(context, view), view) : "";
+      const std::string found = view.dtype.can_be_nan() ? outliers_in(view) : "";
       ++checked;
       if (found.empty()) continue;
       ++bad;

@@ -4,9 +4,13 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 
+#include "base/interrupt.h"
 #include "base/new_file.h"
 #include "tensor/export.h"
+#include "tensor/repeats.h"
+#include "tensor/statistics.h"
 
 namespace pyext::tensor {
 namespace {
@@ -56,13 +60,11 @@ struct Cells {
   double max = -std::numeric_limits<double>::infinity();
 };
 
-Cells gather(Memory& memory, const View& picture, const Progress& progress) {
+// A cell has `shrink` rows and columns of elements, or fewer at the edges.
+void add_elements(Memory& memory, const View& picture, uint64_t shrink, Cells& cells,
+                  const Progress& progress) {
   const auto height = static_cast<uint64_t>(picture.shape[0]);
   const auto width = static_cast<uint64_t>(picture.shape[1]);
-  const uint64_t shrink = (std::max(height, width) + kLargestSide - 1) / kLargestSide;
-  Cells cells{(height + shrink - 1) / shrink, (width + shrink - 1) / shrink,
-              static_cast<uint64_t>(picture.shape[2]), shrink > 1};
-  cells.means.resize(cells.rows * cells.columns * cells.channels);
   const size_t size = picture.dtype.size;
   const auto add = [&](const Run& run) {
     for (size_t i = 0; i < run.elements.size() / size; ++i) {
@@ -79,6 +81,50 @@ Cells gather(Memory& memory, const View& picture, const Progress& progress) {
     }
   };
   for_each_run(memory, picture, add, progress);
+}
+
+double mean_of(Memory& memory, const View& block) {
+  const Statistics statistics = measure(memory, block, {}, Sampling::kNone);
+  if (statistics.nan.count > 0) return std::numeric_limits<double>::quiet_NaN();
+  return statistics.inf.count > 0 ? std::numeric_limits<double>::infinity()
+                                  : static_cast<double>(statistics.mean);
+}
+
+// For a broadcast or overlapping view, in which many cells cover the same memory.
+void add_distinct_cells(Memory& memory, const View& picture, uint64_t shrink, Cells& cells,
+                        const Progress& progress) {
+  std::map<std::tuple<Address, int64_t, int64_t>, double> known;
+  View block = picture;
+  for (uint64_t cell = 0; cell < cells.means.size(); ++cell) {
+    check_interrupt();
+    const std::array<uint64_t, 3> first{cell / cells.channels / cells.columns * shrink,
+                                        cell / cells.channels % cells.columns * shrink,
+                                        cell % cells.channels};
+    block.data = picture.data;
+    for (size_t i = 0; i < first.size(); ++i) {
+      block.data = block.data + (first.at(i) * static_cast<uint64_t>(picture.strides[i]));
+      block.shape[i] = static_cast<int64_t>(
+          std::min(i < 2 ? shrink : 1, static_cast<uint64_t>(picture.shape[i]) - first.at(i)));
+    }
+    const auto [mean, is_new] = known.try_emplace({block.data, block.shape[0], block.shape[1]});
+    if (is_new) mean->second = mean_of(memory, block);
+    cells.means[cell] = mean->second;
+    if (is_new && progress) progress(cell, cells.means.size());
+  }
+}
+
+Cells gather(Memory& memory, const View& picture, const Progress& progress) {
+  // Measuring a cell by itself costs about as much as adding this many elements.
+  constexpr uint64_t kLeastRepeats = 64;
+  const auto height = static_cast<uint64_t>(picture.shape[0]);
+  const auto width = static_cast<uint64_t>(picture.shape[1]);
+  const uint64_t shrink = (std::max(height, width) + kLargestSide - 1) / kLargestSide;
+  Cells cells{(height + shrink - 1) / shrink, (width + shrink - 1) / shrink,
+              static_cast<uint64_t>(picture.shape[2]), shrink > 1};
+  cells.means.resize(cells.rows * cells.columns * cells.channels);
+  const bool repeats =
+      cells.shrunk && picture.count() / Repeats(picture).stored().count() >= kLeastRepeats;
+  (repeats ? add_distinct_cells : add_elements)(memory, picture, shrink, cells, progress);
   for (const double mean : cells.means) {
     if (!std::isfinite(mean)) continue;
     cells.min = std::min(cells.min, mean);

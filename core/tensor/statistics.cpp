@@ -5,6 +5,8 @@
 #include <cmath>
 #include <random>
 
+#include "tensor/repeats.h"
+
 namespace pyext::tensor {
 namespace {
 
@@ -71,10 +73,15 @@ PYEXT_WITH_AVX2 Moments moments_of(std::span<const double> values) {
 class Accumulator {
  public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): one tensor is to give one histogram.
-  explicit Accumulator(const View& view)
-      : dtype_(view.dtype), mean_gap_((view.count() + kLargestSample - 1) / kLargestSample) {}
+  Accumulator(const View& view, Repeats& repeats, Sampling sampling)
+      : dtype_(view.dtype),
+        repeats_(repeats),
+        mean_gap_((view.count() + kLargestSample - 1) / kLargestSample),
+        until_sample_(sampling == Sampling::kNone ? UINT64_MAX : 0) {}
 
-  void add(const Run& run) {
+  // The view shows each element of the run `times` times.
+  void add(const Run& run, uint64_t times) {
+    times_ = times;
     const size_t count = run.elements.size() / dtype_.size;
     const auto element = [&](size_t i) {
       return run.elements.subspan(i * dtype_.size, dtype_.size);
@@ -89,14 +96,21 @@ class Accumulator {
       for (size_t i = 0; i < count; ++i) widened_[i] = real_value(dtype_, element(i));
       add_values(std::span<const double>(widened_), run);
     }
-    for (; until_sample_ < count; until_sample_ += 1 + (chance_() % ((2 * mean_gap_) - 1))) {
-      const double value = real_value(dtype_, element(until_sample_));
+    for (; until_sample_ < count * times;
+         until_sample_ += 1 + (chance_() % ((2 * mean_gap_) - 1))) {
+      const double value = real_value(dtype_, element(until_sample_ / times));
       if (std::isfinite(value)) result_.sample.push_back(value);
     }
-    until_sample_ -= count;
+    until_sample_ -= count * times;
   }
 
-  Statistics take() { return std::move(result_); }
+  Statistics take() {
+    for (Outliers* outliers : {&result_.nan, &result_.inf}) {
+      if (outliers->count == 0 || !repeats_.keeps_order()) continue;
+      outliers->first = repeats_.first_position(outliers->first);
+    }
+    return std::move(result_);
+  }
 
  private:
   template <class T>
@@ -114,8 +128,11 @@ class Accumulator {
         continue;
       }
       Outliers& outliers = std::isnan(values[i]) ? result_.nan : result_.inf;
-      ++outliers.count;
-      outliers.first = std::min(outliers.first, run.position + (i * run.step));
+      outliers.count += times_;
+      // Where the order is kept, take() converts only the lowest position.
+      const uint64_t stored = run.position + (i * run.step);
+      outliers.first = std::min(outliers.first,
+                                repeats_.keeps_order() ? stored : repeats_.first_position(stored));
     }
   }
 
@@ -123,6 +140,8 @@ class Accumulator {
 
   void merge(uint64_t count, long double min, long double max, long double mean,
              long double squares) {
+    count *= times_;
+    squares *= times_;
     Statistics& all = result_;
     all.min = all.finite == 0 ? min : std::min(all.min, min);
     all.max = all.finite == 0 ? max : std::max(all.max, max);
@@ -136,8 +155,10 @@ class Accumulator {
   }
 
   const DType& dtype_;
+  Repeats& repeats_;
+  uint64_t times_ = 1;  // of the run that is being added
   uint64_t mean_gap_;
-  uint64_t until_sample_ = 0;
+  uint64_t until_sample_;
   std::mt19937_64 chance_;
   std::vector<double> widened_;
   Statistics result_;
@@ -145,9 +166,12 @@ class Accumulator {
 
 }  // namespace
 
-Statistics measure(Memory& memory, const View& view, const Progress& progress) {
-  Accumulator accumulator(view);
-  for_each_run(memory, view, [&](const Run& run) { accumulator.add(run); }, progress);
+Statistics measure(Memory& memory, const View& view, const Progress& progress, Sampling sampling) {
+  Repeats repeats(view);
+  Accumulator accumulator(view, repeats, sampling);
+  const std::function add = [&](const Run& part, uint64_t times) { accumulator.add(part, times); };
+  for_each_run(
+      memory, repeats.stored(), [&](const Run& run) { repeats.split(run, add); }, progress);
   return accumulator.take();
 }
 

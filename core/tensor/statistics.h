@@ -26,8 +26,11 @@ struct Statistics {
   std::vector<double> sample;  // all of them, or of a large view a random few
 };
 
-// In one pass.
-Statistics measure(Memory& memory, const View& view, const Progress& progress = {});
+enum class Sampling : uint8_t { kNone, kForHistogram };
+
+// In one pass over the memory that the view covers, however often the view repeats it.
+Statistics measure(Memory& memory, const View& view, const Progress& progress = {},
+                   Sampling sampling = Sampling::kForHistogram);
 
 // "3 NaN, the first at [0, 2]"; empty if there are none.
 std::string outliers_text(const Statistics& statistics, const View& view);

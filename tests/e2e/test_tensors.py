@@ -217,9 +217,12 @@ native.stop_here(b"")
     ]
 
 
+# 160 GB of a file that is one hole, and so takes no room.
 ENDLESS = """
 import numpy
-endless = numpy.broadcast_to(numpy.zeros(4096, "float32"), (10**10, 4096))
+with open("hole.bin", "wb") as file:
+    file.truncate(10**7 * 4096 * 4)
+endless = numpy.asarray(numpy.memmap("hole.bin", "float32", "r", shape=(10**7, 4096)))
 native.stop_here(b"")
 """
 
@@ -244,4 +247,4 @@ def test_ctrl_c_in_a_debugger(lab, debugger):
         terminal.type("\x03")
         terminal.expect("Quit|Interrupt")
         terminal.type("py-print endless\n")
-        terminal.expect(r"<ndarray \[10000000000, 4096\] float32 strides=\[0, 1\]")
+        terminal.expect(r"<ndarray \[10000000, 4096\] float32: 0.0")
