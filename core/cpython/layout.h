@@ -20,6 +20,8 @@ struct GcState;
 struct PendingCalls;
 struct CFrame;
 struct FrameData;  // a PyFrameObject up to 3.10, then a _PyInterpreterFrame
+struct DataChunk;  // from 3.11: a block of the stack on which a thread keeps its frames
+struct ExceptionState;
 struct DictKeys;
 struct DictValues;
 struct MemberDef;
@@ -73,6 +75,9 @@ struct Layout {
     Field<ThreadState, Remote<FrameData>> frame;  // but for 3.11 and 3.12
     Field<ThreadState, Remote<CFrame>> cframe;    // 3.10 to 3.12
     Field<ThreadState, CFrame> root_cframe;       // 3.10
+    Field<ThreadState, Remote<ExceptionState>> exception_state;
+    Field<ThreadState, Remote<DataChunk>> data_chunk;  // from 3.11
+    Field<ThreadState, Address> data_top;              // from 3.11
   } thread;
 
   // The queue of Py_AddPendingCall, and the "eval breaker" that makes the interpreter look at it.
@@ -98,6 +103,16 @@ struct Layout {
   } pending;
 
   struct {
+    Field<ExceptionState, Remote<ExceptionState>> previous;
+  } exception_state;
+
+  struct {
+    Field<DataChunk, Remote<DataChunk>> previous;
+    Field<DataChunk, uint64_t> words_used;  // of a chunk that is not the newest
+    Field<DataChunk, Address> data;
+  } chunk;
+
+  struct {
     Field<CFrame, Remote<CFrame>> previous;
     Field<CFrame, Remote<FrameData>> frame;  // from 3.11
   } cframe;
@@ -115,6 +130,8 @@ struct Layout {
     Field<FrameData, uint8_t> is_entry;       // 3.11
     Field<FrameData, int8_t> owner;           // from 3.11
     Field<FrameData, int32_t> bytecode_copy;  // free-threaded, from 3.14
+    Field<FrameData, int8_t> state;           // up to 3.10
+    int64_t executing = 0;                    // the state of a frame that is on a stack
     int64_t owned_by_generator = 0;
     int64_t first_entry_owner = INT64_MAX;  // from 3.12: this owner and higher ones run no code
   } frame;
@@ -135,6 +152,9 @@ struct Layout {
     uint64_t kinds_in_cells = 0;
     ObjectField<uint16_t> bytecode;        // from 3.11
     ObjectField<int> first_traceable;      // from 3.11
+    ObjectField<int> variable_count;       // 3.11
+    ObjectField<int> stack_size;           // 3.11
+    ObjectField<int> frame_words;          // from 3.12
     ObjectField<Address> bytecode_copies;  // free-threaded, from 3.14
     uint64_t bytecode_copies_entries = 0;
   } code;
@@ -205,6 +225,7 @@ struct Layout {
 
   struct {
     ObjectField<int64_t> length;
+    ObjectField<int64_t> hash;  // -1 until it is first needed
     BitField<PyObject> kind;
     BitField<PyObject> compact;
     BitField<PyObject> ascii;
@@ -252,6 +273,9 @@ struct Layout {
   } list;
 
   struct {
+    ObjectField<uint64_t> count;
+    ObjectField<uint64_t> filled;  // how many slots hold an item or once did
+    ObjectField<uint64_t> finger;  // where pop() searches next
     ObjectField<uint64_t> mask;
     ObjectField<Address> table;
   } set;
@@ -262,12 +286,14 @@ struct Layout {
 
   struct {
     uint64_t size = 0;
+    ObjectField<uint64_t> count;
     ObjectField<Remote<DictKeys>> keys;
     ObjectField<Remote<DictValues>> values;
   } dict;
 
   struct {
     Field<DictKeys, int64_t> size;              // up to 3.10
+    Field<DictKeys, uint8_t> log2_size;         // from 3.11
     Field<DictKeys, uint8_t> log2_index_bytes;  // from 3.11
     Field<DictKeys, uint8_t> kind;              // from 3.11
     Field<DictKeys, int64_t> entry_count;
@@ -300,6 +326,8 @@ struct Layout {
 
   struct {
     ObjectField<Object> qualified_name;  // only up to 3.10, where code objects have none
+    ObjectField<ExceptionState> exception_state;
+    ObjectField<FrameData> frame;  // from 3.11
   } generator;
 };
 

@@ -113,8 +113,16 @@ static void threads(void) {
   FIELD13(thread.next, PyThreadState, next, thread_state.next);
   FIELD13(thread.interpreter, PyThreadState, interp, thread_state.interp);
   FIELD13(thread.pthread, PyThreadState, thread_id, thread_state.thread_id);
+  FIELD(thread.exception_state, PyThreadState, exc_info);
+  FIELD(exception_state.previous, _PyErr_StackItem, previous_item);
+  FIELD(generator.exception_state, PyGenObject, gi_exc_state);
 #if SINCE(11)
   FIELD13(thread.tid, PyThreadState, native_thread_id, thread_state.native_thread_id);
+  FIELD13(thread.data_chunk, PyThreadState, datastack_chunk, thread_state.datastack_chunk);
+  FIELD(thread.data_top, PyThreadState, datastack_top);
+  FIELD(chunk.previous, _PyStackChunk, previous);
+  FIELD(chunk.words_used, _PyStackChunk, top);
+  FIELD(chunk.data, _PyStackChunk, data);
 #endif
 #if SINCE(13)
   DESCRIBED(thread.frame, PyThreadState, current_frame, thread_state.current_frame);
@@ -192,6 +200,13 @@ static void frames(void) {
 #else
   FIELD(frame.is_entry, _PyInterpreterFrame, is_entry);
 #endif
+#if SINCE(12)
+  FIELD(code.frame_words, PyCodeObject, co_framesize);
+#else
+  FIELD(code.variable_count, PyCodeObject, co_nlocalsplus);
+  FIELD(code.stack_size, PyCodeObject, co_stacksize);
+#endif
+  FIELD(generator.frame, PyGenObject, gi_iframe);
 #if SINCE(14) && FREE_THREADED
   DESCRIBED(frame.bytecode_copy, _PyInterpreterFrame, tlbc_index, interpreter_frame.tlbc_index);
   DESCRIBED(code.bytecode_copies, PyCodeObject, co_tlbc, code_object.co_tlbc);
@@ -218,6 +233,13 @@ static void frames(void) {
   FIELD(frame.generator, PyFrameObject, f_gen);
   FIELD(frame.last_index, PyFrameObject, f_lasti);
   FIELD(generator.qualified_name, PyGenObject, gi_qualname);
+#if SINCE(10)
+  FIELD(frame.state, PyFrameObject, f_state);
+  VALUE(frame.executing, FRAME_EXECUTING);
+#else
+  FIELD(frame.state, PyFrameObject, f_executing);
+  VALUE(frame.executing, 1);
+#endif
 }
 #endif
 
@@ -312,6 +334,7 @@ static void types(void) {
 
 static void scalars(void) {
   FIELD13(str.length, PyASCIIObject, length, unicode_object.length);
+  FIELD(str.hash, PyASCIIObject, hash);
   BITS(str.kind, PyASCIIObject, state.kind);
   BITS(str.compact, PyASCIIObject, state.compact);
   BITS(str.ascii, PyASCIIObject, state.ascii);
@@ -358,14 +381,19 @@ struct _dictkeysobject {
 static void containers(void) {
   FIELD13(tuple.items, PyTupleObject, ob_item, tuple_object.ob_item);
   FIELD(list.items, PyListObject, ob_item);
+  FIELD(set.count, PySetObject, used);
+  FIELD(set.filled, PySetObject, fill);
+  FIELD(set.finger, PySetObject, finger);
   FIELD(set.mask, PySetObject, mask);
   FIELD(set.table, PySetObject, table);
   VALUE(dict.size, sizeof(PyDictObject));
+  FIELD(dict.count, PyDictObject, ma_used);
   FIELD13(dict.keys, PyDictObject, ma_keys, dict_object.ma_keys);
   FIELD13(dict.values, PyDictObject, ma_values, dict_object.ma_values);
   FIELD(keys.entry_count, PyDictKeysObject, dk_nentries);
   FIELD(keys.indices, PyDictKeysObject, dk_indices);
 #if SINCE(11)
+  FIELD(keys.log2_size, PyDictKeysObject, dk_log2_size);
   FIELD(keys.log2_index_bytes, PyDictKeysObject, dk_log2_index_bytes);
   FIELD(keys.kind, PyDictKeysObject, dk_kind);
   VALUE(keys.general_kind, DICT_KEYS_GENERAL);

@@ -17,6 +17,9 @@
   l.thread.next = {8};
   l.thread.interpreter = {16};
   l.thread.pthread = {176};
+  l.thread.exception_state = {144};
+  l.exception_state.previous = {24};
+  l.generator.exception_state = {64};
   l.thread.frame = {24};
   l.pending.main_thread = {72};
   l.pending.in_runtime = {600};
@@ -41,6 +44,8 @@
   l.frame.generator = {96};
   l.frame.last_index = {104};
   l.generator.qualified_name = {56};
+  l.frame.state = {116};
+  l.frame.executing = 1;
   l.code.file = {104};
   l.code.name = {112};
   l.code.first_line = {40};
@@ -91,6 +96,7 @@
   l.type_flag.is_dict = 536870912;
   l.type_flag.is_type = 2147483648;
   l.str.length = {16};
+  l.str.hash = {24};
   l.str.kind = {258, 3};
   l.str.compact = {261, 1};
   l.str.ascii = {262, 1};
@@ -117,9 +123,13 @@
   l.bytes.data = {32};
   l.tuple.items = {24};
   l.list.items = {24};
+  l.set.count = {24};
+  l.set.filled = {16};
+  l.set.finger = {56};
   l.set.mask = {32};
   l.set.table = {40};
   l.dict.size = 48;
+  l.dict.count = {16};
   l.dict.keys = {32};
   l.dict.values = {40};
   l.keys.entry_count = {32};
