@@ -1,13 +1,12 @@
 #include "cpython/frames.h"
 
-#include <unordered_set>
+#include <algorithm>
 
 #include "base/interrupt.h"
-#include "base/text.h"
 #include "cpython/line_table.h"
+#include "cpython/lost_callers.h"
 #include "cpython/objects.h"
 #include "cpython/qualified_name.h"
-#include "unwind/unwinder.h"
 
 namespace pyext::cpython {
 namespace {
@@ -52,53 +51,34 @@ void mark_by_cframes(const Python& python, Remote<ThreadState> thread, std::vect
        cframe = python.read(cframe, layout.cframe.previous)) {
     cframes.push_back(cframe);
   }
-  if (cframes.size() != frames.size()) return;
-  for (size_t i = 0; i < frames.size(); ++i) frames[i].marker = cframes[i];
+  const auto with_loop = std::ranges::count(frames, false, &Frame::delegating);
+  if (std::ssize(cframes) != with_loop || (!frames.empty() && frames.back().delegating)) return;
+  auto cframe = cframes.begin();
+  for (Frame& frame : frames) frame.marker = frame.delegating ? *cframe : *cframe++;
 }
 
 }  // namespace
 
-FrameChain FrameReader::read(Remote<ThreadState> thread) {
-  FrameChain chain;
+FrameChain FrameReader::read(Remote<ThreadState> thread, const NativeState& native) {
+  FrameLinks list = follow_links(python_, thread);
+  restore_callers(python_, thread, native, list);
+  FrameChain chain{{}, std::move(list.why_cut)};
   try {
-    walk(thread, chain.frames);
-    if (python_.layout.minor == 10) mark_by_cframes(python_, thread, chain.frames);
+    for (const FrameLink& link : list.links) {
+      check_interrupt();
+      auto frame = read_frame(link.frame);
+      if (!frame) continue;
+      frame->marker = link.marker;
+      frame->delegating = link.delegating;
+      chain.frames.push_back(std::move(*frame));
+    }
+    if (python_.layout.minor == 10 && chain.why_cut.empty()) {
+      mark_by_cframes(python_, thread, chain.frames);
+    }
   } catch (const Error& error) {
     chain.why_cut = error.what();
   }
   return chain;
-}
-
-void FrameReader::walk(Remote<ThreadState> thread, std::vector<Frame>& frames) {
-  const Layout& layout = python_.layout;
-  auto cframe = layout.cframe.frame ? python_.read(thread, layout.thread.cframe) : Remote<CFrame>();
-  auto frame = cframe ? python_.read(cframe, layout.cframe.frame)
-                      : python_.read(thread, layout.thread.frame);
-  size_t marked = 0;
-  const auto mark_group = [&](Address marker) {
-    for (; marked < frames.size(); ++marked) frames[marked].marker = marker;
-  };
-
-  std::unordered_set<Address> seen;
-  for (; frame; frame = python_.read(frame, layout.frame.previous)) {
-    check_interrupt();
-    if (!seen.insert(frame).second) throw ReadError(frame, "the frames form a loop");
-    if (frames.size() == kMaxFrames || seen.size() > 2 * kMaxFrames) {
-      throw Error("pyext reads at most {} frames of a thread", with_commas(kMaxFrames));
-    }
-    // From 3.12 each run of the interpreter loop links in an entry frame from its native stack.
-    if (layout.frame.owner &&
-        python_.read(frame, layout.frame.owner) >= layout.frame.first_entry_owner) {
-      mark_group(frame);
-      continue;
-    }
-    if (auto decoded = read_frame(frame)) frames.push_back(std::move(*decoded));
-    // In 3.11 each run has a CFrame there instead.
-    if (layout.frame.is_entry && python_.read(frame, layout.frame.is_entry)) {
-      mark_group(cframe);
-      cframe = python_.read(cframe, layout.cframe.previous);
-    }
-  }
 }
 
 std::optional<Frame> FrameReader::read_frame(Remote<FrameData> frame) {

@@ -7,6 +7,10 @@
 
 #include "cpython/python.h"
 
+namespace pyext {
+struct NativeStack;
+}  // namespace pyext
+
 namespace pyext::cpython {
 
 struct Code {
@@ -23,6 +27,16 @@ struct Frame {
   int line = 0;  // 0 if the instruction has none
   // An address in the native frame of the interpreter loop that runs this frame. Null before 3.10.
   Address marker;
+  // In 3.9 and 3.10: a generator that only passes a throw() on, and so has no loop of its own.
+  bool delegating = false;
+};
+
+// What is known of the native thread that runs a thread state. It helps to find frames that are
+// not linked to the others at this moment.
+struct NativeState {
+  const Registers* registers = nullptr;
+  const NativeStack* stack = nullptr;
+  bool in_interpreter = false;  // it was stopped in the interpreter's own code
 };
 
 struct FrameChain {
@@ -35,10 +49,9 @@ class FrameReader {
  public:
   explicit FrameReader(const Python& python) : python_(python) {}
 
-  FrameChain read(Remote<ThreadState> thread);
+  FrameChain read(Remote<ThreadState> thread, const NativeState& native = {});
 
  private:
-  void walk(Remote<ThreadState> thread, std::vector<Frame>& frames);
   // Nothing for a frame that has not begun to run, or is the interpreter's own.
   std::optional<Frame> read_frame(Remote<FrameData> frame);
   std::shared_ptr<const Code> read_code(Object code, Remote<FrameData> frame);

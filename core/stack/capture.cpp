@@ -120,7 +120,7 @@ class Capturer {
     const auto tid = matcher_.match(state);
     const bool main_interpreter = interpreter.id == 0;
     if (!tid && !complete_ && main_interpreter) return nullptr;
-    PythonStack stack{interpreter.id, reader.read(state.address)};
+    PythonStack stack{interpreter.id, reader.read(state.address, native_state(tid))};
     const std::vector<cpython::Frame>& frames = stack.chain.frames;
 
     // Up to 3.11 any thread may run a subinterpreter in the state of the thread that created it.
@@ -137,6 +137,16 @@ class Capturer {
     if (conventions_.annotate_python) stack.notes = conventions_.annotate_python(frames);
     thread->python.push_back(std::move(stack));
     return thread;
+  }
+
+  cpython::NativeState native_state(std::optional<int> tid) {
+    if (!tid) return {};
+    const CapturedThread& thread = threads_.at(*tid);
+    const auto stopped_in_interpreter = [&](const NativeFrame& frame) {
+      return frame.interrupted && process_.libraries().at(frame.pc) == installation_.library;
+    };
+    return {&thread.registers, &thread.native,
+            std::ranges::any_of(thread.native.frames, stopped_in_interpreter)};
   }
 
   CapturedThread* owner_of(Address marker) {

@@ -40,12 +40,15 @@ std::vector<size_t> find_loops(const NativeStack& native, const std::vector<Loop
 // not.
 std::string place_by_count(const NativeStack& native, const std::vector<LoopHint>& hints,
                            std::span<PairedFrame> frames) {
+  const auto has_loop = [](const PairedFrame& paired) { return !paired.frame->delegating; };
+  const auto count = static_cast<size_t>(std::ranges::count_if(frames, has_loop));
   for (const bool with_unnamed : {false, true}) {
     std::vector<size_t> loops = find_loops(native, hints, with_unnamed);
     // A loop that has just been entered has not linked its frame in yet.
-    if (loops.size() == frames.size() + 1 && loops.front() == 0) loops.erase(loops.begin());
-    if (loops.size() != frames.size()) continue;
-    for (size_t i = 0; i < loops.size(); ++i) frames[i].native = loops[i];
+    if (loops.size() == count + 1 && loops.front() == 0) loops.erase(loops.begin());
+    if (loops.size() != count || !has_loop(frames.back())) continue;
+    auto loop = loops.begin();
+    for (PairedFrame& frame : frames) frame.native = has_loop(frame) ? *loop++ : *loop;
     return "";
   }
   return fmt::format("the native stack runs the interpreter {} for {}",
