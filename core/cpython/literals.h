@@ -10,7 +10,11 @@ namespace pyext::cpython {
 
 std::string str_literal(std::u32string_view text);
 std::string bytes_literal(std::string_view bytes);
-// `integer` must have all its digits.
-std::string integer_literal(Integer integer, uint64_t digit_bits);
+// Correct in its first `length` characters, and longer than that if the whole is. An integer that
+// would take too long to convert is described by its size. Throws ReadError.
+std::string integer_literal(const Python& python, Object integer, size_t length);
+
+// The characters of the str for which read_str() gives `text`.
+std::u32string code_points_of(std::string_view text);
 
 }  // namespace pyext::cpython

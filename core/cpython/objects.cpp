@@ -97,8 +97,9 @@ Integer read_integer(const Python& python, Object integer, size_t limit) {
     result.negative = (size >> 63) != 0;
     result.digit_count = result.negative ? -size : size;
   }
-  result.digits = python.memory.read_array<uint32_t>(layout.digits.in(integer),
-                                                     std::min(result.digit_count, limit));
+  const uint64_t count = std::min(result.digit_count, limit);
+  result.digits = python.memory.read_array<uint32_t>(
+      layout.digits.in(integer) + ((result.digit_count - count) * sizeof(uint32_t)), count);
   return result;
 }
 
@@ -130,52 +131,6 @@ std::vector<Object> sequence_items(const Python& python, Object sequence, size_t
                             : layout.tuple.items.in(sequence);
   return python.memory.read_array<Object>(items + (first * sizeof(Object)),
                                           std::min(size - std::min(first, size), limit));
-}
-
-// No header has these structures.
-Deque read_deque(const Python& python, Object deque, size_t limit) {
-  struct Body {
-    uint64_t size;
-    Address first_block;
-    Address last_block;
-    uint64_t first_index;
-    uint64_t last_index;
-    uint64_t state;
-    int64_t max_length;
-  };
-  struct Block {
-    Address previous;
-    std::array<Object, 64> items;
-    Address next;
-  };
-  const auto body = python.memory.read<Body>(deque + python.layout.object.header_size);
-  Deque result{{}, body.max_length};
-  const size_t count = std::min(body.size, limit);
-  uint64_t index = body.first_index;
-  for (Address next = body.first_block; result.items.size() < count; index = 0) {
-    const auto block = python.memory.read<Block>(next);
-    for (; index < block.items.size() && result.items.size() < count; ++index) {
-      result.items.push_back(block.items.at(index));
-    }
-    next = block.next;
-  }
-  return result;
-}
-
-std::vector<Object> set_items(const Python& python, Object set, size_t limit) {
-  struct Entry {
-    Object key;
-    int64_t hash;  // -1, which no object has, marks a removed key
-  };
-  const uint64_t mask = python.read(set, python.layout.set.mask);
-  if (mask & (mask + 1)) throw ReadError(set, "a set of impossible size");
-  const Address table = python.read(set, python.layout.set.table);
-  std::vector<Object> items;
-  for (uint64_t slot = 0; slot <= mask && items.size() < limit; ++slot) {
-    const auto entry = python.memory.read<Entry>(table + (slot * sizeof(Entry)));
-    if (entry.key && entry.hash != -1) items.push_back(entry.key);
-  }
-  return items;
 }
 
 }  // namespace pyext::cpython

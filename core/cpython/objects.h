@@ -33,7 +33,7 @@ std::string read_bytes(const Python& python, Object bytes, size_t limit);
 struct Integer {
   bool negative = false;
   uint64_t digit_count = 0;
-  std::vector<uint32_t> digits;  // lowest first, and at most as many as were asked for
+  std::vector<uint32_t> digits;  // lowest first; the highest of them, if fewer were asked for
 };
 Integer read_integer(const Python& python, Object integer, size_t limit);
 // Nothing if it is negative or needs more than 64 bits.
@@ -43,14 +43,5 @@ std::optional<uint64_t> read_unsigned(const Python& python, Object integer);
 size_t sequence_size(const Python& python, Object sequence);
 std::vector<Object> sequence_items(const Python& python, Object sequence, size_t limit,
                                    size_t first = 0);
-
-struct Deque {
-  std::vector<Object> items;
-  int64_t max_length = -1;
-};
-Deque read_deque(const Python& python, Object deque, size_t limit);
-
-// Of a set or a frozenset, in the order in which Python iterates over them.
-std::vector<Object> set_items(const Python& python, Object set, size_t limit);
 
 }  // namespace pyext::cpython

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cpython/hashes.h"
 
 namespace pyext::cpython {
 namespace {
@@ -91,6 +92,9 @@ std::optional<Installation> examine(Library& library, Memory& memory) {
     found.problem = "Python's runtime state cannot be read, so only native frames are shown.";
   } else {
     found.python.emplace(Python{memory, *layout, Remote<RuntimeState>(*runtime)});
+    if (const auto secret = find_symbol(library, "_Py_HashSecret")) {
+      found.python->string_hash = find_string_hash(*found.python, *secret);
+    }
   }
   return found;
 }

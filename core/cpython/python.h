@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -9,11 +10,19 @@
 
 namespace pyext::cpython {
 
+// How an interpreter hashes str and bytes: with SipHash, under a key that it chose at its start.
+struct StringHash {
+  std::array<uint64_t, 2> key{};
+  int rounds_per_word = 0;
+  int final_rounds = 0;
+};
+
 // A CPython runtime that pyext can read.
 struct Python {
   Memory& memory;
   Layout layout;
   Remote<RuntimeState> runtime;
+  std::optional<StringHash> string_hash;  // nothing if pyext cannot reproduce the target's hashes
 
   template <class Owner, class FieldOfOwner>
   auto read(Remote<Owner> owner, FieldOfOwner field) const {

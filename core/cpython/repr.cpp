@@ -6,13 +6,12 @@
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "cpython/containers.h"
 #include "cpython/literals.h"
 #include "cpython/objects.h"
 
 namespace pyext::cpython {
 namespace {
-
-constexpr size_t kMostIntegerDigits = 30'000;  // converting them takes quadratic time
 
 class Writer {
  public:
@@ -29,17 +28,26 @@ class Writer {
   }
 
  private:
+  struct Extent {
+    size_t bytes = 0;
+    size_t characters = 0;
+  };
   using Method = void (Writer::*)(Object, const Type&);
 
-  // A character takes up to four bytes.
-  bool is_full() const { return out_.size() > 4 * length_; }
+  bool is_full() {
+    for (; counted_.bytes < out_.size(); ++counted_.bytes) {
+      const bool starts_character = (static_cast<uint8_t>(out_[counted_.bytes]) & 0xc0) != 0x80;
+      if (starts_character) ++counted_.characters;
+    }
+    return counted_.characters > length_;
+  }
   // Each item takes a character at least, so no more than this many can be seen.
   size_t most_items() const { return length_ + 1; }
 
   void write(Object object) {
     check_interrupt();
     if (is_full()) return;
-    const size_t start = out_.size();
+    const Extent start = counted_;
     open_.push_back(object);
     try {
       const Type& type = types_.of(object);
@@ -49,7 +57,8 @@ class Writer {
         (this->*method_for(type))(object, type);
       }
     } catch (const ReadError& error) {
-      out_.resize(start);
+      out_.resize(start.bytes);
+      counted_ = start;
       out_ += error.what();
     }
     open_.pop_back();
@@ -95,8 +104,9 @@ class Writer {
   }
 
   // Writes "..." for the items of a container that holds itself, or lies too deep.
-  template <class Items, class WriteItem>
-  void enclose(std::string_view open, const Items& items, std::string_view close, WriteItem each) {
+  template <class Item, class WriteItem>
+  void enclose(std::string_view open, const std::vector<Item>& items, std::string_view close,
+               WriteItem each) {
     out_ += open;
     if (!items.empty() &&
         (open_.size() > kDeepestValue || std::ranges::count(open_, open_.back()) > 1)) {
@@ -115,16 +125,32 @@ class Writer {
     enclose(open, items, close, [&](Object item) { write(item); });
   }
 
-  void pairs(std::string_view open, const std::vector<Item>& items, std::string_view close) {
-    enclose(open, items, close, [&](const Item& item) {
+  // Those of a dict or a set. Where some were not found, "…" and their count stand in their place.
+  template <class WriteItem>
+  void table(std::string_view open, Items items, std::string_view close, WriteItem each) {
+    if (items.gap)
+      items.found.insert(items.found.begin() + static_cast<ptrdiff_t>(*items.gap), Item{});
+    enclose(open, items.found, close, [&](const Item& item) {
+      if (item.value) return each(item);
+      out_ += fmt::format("… ({} in all)", count_of(items.total, "item"));
+    });
+  }
+
+  void pairs(std::string_view open, Items items, std::string_view close) {
+    table(open, std::move(items), close, [&](const Item& item) {
       write(item.key);
       out_ += ": ";
       write(item.value);
     });
   }
 
-  void call(const Type& type, const std::vector<Types::Attribute>& attributes) {
-    enclose(bare_name(type) + "(", attributes, ")", [&](const Types::Attribute& attribute) {
+  void call(const Type& type, Types::Attributes attributes) {
+    if (!attributes.complete) attributes.found.emplace_back();
+    enclose(bare_name(type) + "(", attributes.found, ")", [&](const Types::Attribute& attribute) {
+      if (!attribute.value && attribute.name.empty()) {
+        out_ += "…";
+        return;
+      }
       out_ += printable(attribute.name) + "=";
       write(attribute.value);
     });
@@ -149,11 +175,7 @@ class Writer {
       const auto [real, imaginary] = python_.read(object, layout_.number.complex);
       out_ += complex_repr(real, imaginary);
     } else {
-      const Integer integer = read_integer(python_, object, kMostIntegerDigits);
-      const uint64_t bits = layout_.integer.digit_bits;
-      out_ += integer.digit_count > kMostIntegerDigits
-                  ? fmt::format("<int of about {} bits>", with_commas(integer.digit_count * bits))
-                  : integer_literal(integer, bits);
+      out_ += integer_literal(python_, object, length_);
     }
   }
 
@@ -189,7 +211,7 @@ class Writer {
     for (const Object name : sequence_items(python_, fields, items.size())) {
       named.push_back({read_str(python_, name), items[named.size()]});
     }
-    call(type, named);
+    call(type, {std::move(named)});
   }
 
   void list(Object object, const Type& /*type*/) {
@@ -201,14 +223,14 @@ class Writer {
   }
 
   void ordered_dict(Object object, const Type& type) {
-    const std::vector<Item> items = mapping_items(types_, object, most_items());
-    if (items.empty()) {
+    const Items items = mapping_items(types_, object, most_items());
+    if (items.total == 0) {
       out_ += bare_name(type) + "()";
     } else if (layout_.minor >= 12) {
       pairs(bare_name(type) + "({", items, "})");
     } else {
-      enclose(bare_name(type) + "([", items, "])",
-              [&](const Item& item) { objects("(", {item.key, item.value}, ")"); });
+      table(bare_name(type) + "([", items, "])",
+            [&](const Item& item) { objects("(", {item.key, item.value}, ")"); });
     }
   }
 
@@ -220,18 +242,19 @@ class Writer {
   }
 
   void deque(Object object, const Type& type) {
-    const auto [items, max_length] = read_deque(python_, object, most_items());
+    const auto [items, size, max_length] = read_deque(python_, object, most_items());
     objects(bare_name(type) + "([", items,
             max_length < 0 ? "])" : fmt::format("], maxlen={})", max_length));
   }
 
   void set(Object object, const Type& type) {
-    const std::vector<Object> items = set_items(python_, object, most_items());
-    if (items.empty()) {
+    const Items items = set_items(python_, object, most_items());
+    if (items.total == 0) {
       out_ += type.name + "()";
     } else {
       const bool plain = type.is_native() && type.name == "set";
-      objects(plain ? "{" : type.name + "({", items, plain ? "}" : "})");
+      table(plain ? "{" : type.name + "({", items, plain ? "}" : "})",
+            [&](const Item& item) { write(item.key); });
     }
   }
 
@@ -314,7 +337,7 @@ class Writer {
     if (enum_member(object, type)) return;
     const auto attributes = presenters_.attributes ? presenters_.attributes(object, most_items())
                                                    : types_.attributes(object, most_items());
-    if (attributes.empty()) {
+    if (attributes.found.empty() && attributes.complete) {
       out_ += fmt::format("<{} object at {}>", types_.full_name(type.address), hex(object));
     } else {
       call(type, attributes);
@@ -327,6 +350,7 @@ class Writer {
   const Presenters& presenters_;
   size_t length_;
   std::string out_;
+  Extent counted_;  // how much of out_ is_full() has seen
   std::vector<Object> open_;
 };
 
@@ -334,32 +358,6 @@ class Writer {
 
 std::string repr(Types& types, const Presenters& presenters, Object object, size_t length) {
   return Writer(types, presenters, length).text_of(object);
-}
-
-std::vector<Item> mapping_items(Types& types, Object mapping, size_t limit) {
-  const Python& python = types.python();
-  const Dict dict = Dict::of(python, mapping);
-  if (!types.of(mapping).derives_from("collections.OrderedDict")) return dict.items(limit);
-
-  // No header has this either: after the dict comes the first node of a list of its keys.
-  struct Node {
-    Object key;
-    int64_t hash;
-    Address next;
-  };
-  constexpr size_t kMostItems = 1'000'000;
-  std::unordered_map<Address, Object> values;
-  for (const Item& item : dict.items(kMostItems)) values[item.key] = item.value;
-  std::vector<Item> items;
-  auto next = python.memory.read<Address>(mapping + python.layout.dict.size);
-  while (next && items.size() < std::min(limit, values.size())) {
-    const auto node = python.memory.read<Node>(next);
-    const auto value = values.find(node.key);
-    if (value == values.end()) return dict.items(limit);
-    items.push_back({node.key, value->second});
-    next = node.next;
-  }
-  return items;
 }
 
 }  // namespace pyext::cpython

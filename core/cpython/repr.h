@@ -3,9 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "cpython/dicts.h"
 #include "cpython/types.h"
 
 namespace pyext::cpython {
@@ -17,14 +15,11 @@ struct Presenters {
   // An object's whole text, or nothing to leave it to pyext's usual ways.
   std::function<std::optional<std::string>(Object, const Type&)> text;
   // The attributes to show for an instance.
-  std::function<std::vector<Types::Attribute>(Object, size_t limit)> attributes;
+  std::function<Types::Attributes(Object, size_t limit)> attributes;
 };
 
 // An object as repr() would give it, from memory alone, cut after `length` characters. An instance
 // of a class is its name and attributes. A part that cannot be read says so in its place.
 std::string repr(Types& types, const Presenters& presenters, Object object, size_t length);
-
-// The items of a dict, or of an OrderedDict in its own order.
-std::vector<Item> mapping_items(Types& types, Object mapping, size_t limit);
 
 }  // namespace pyext::cpython

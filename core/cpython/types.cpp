@@ -104,19 +104,20 @@ Object Types::class_attribute(Object type, std::string_view name) const {
   return {};
 }
 
-std::vector<Types::Attribute> Types::attributes(Object instance, size_t limit) {
+Types::Attributes Types::attributes(Object instance, size_t limit) {
   std::vector<Attribute> found;
   for (const Type::Member& member : of(instance).members) {
     const Object value =
         member.is_slot ? python_.memory.read<Object>(instance + member.offset) : Object();
     if (value) found.push_back({member.name, value});
   }
-  for (const auto& [key, value] : Dict::attributes_of(python_, instance).items(limit)) {
+  const Items items = Dict::attributes_of(python_, instance).read(limit);
+  for (const auto& [key, value] : items.found) {
     if (has_type_flag(python_, key, python_.layout.type_flag.is_str)) {
       found.push_back({read_str(python_, key), value});
     }
   }
-  return found;
+  return {std::move(found), items.is_complete()};
 }
 
 Object Types::own_attribute(Object instance, std::string_view name) {

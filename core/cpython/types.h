@@ -46,8 +46,12 @@ class Types {
     std::string name;
     Object value;
   };
-  // An instance's own: its slots, and then what is in its __dict__.
-  std::vector<Attribute> attributes(Object instance, size_t limit);
+  struct Attributes {
+    std::vector<Attribute> found;
+    bool complete = true;
+  };
+  // An instance's own: its slots, and then at most `limit` items of its __dict__.
+  Attributes attributes(Object instance, size_t limit);
   // One of those, or a member of a native type; null if there is none.
   Object own_attribute(Object instance, std::string_view name);
 

@@ -82,13 +82,14 @@ Object namespace_of(const Python& python, const Frame& frame) {
 
 }  // namespace
 
-std::vector<Variable> read_locals(Types& types, const Frame& frame) {
+Variables read_locals(Types& types, const Frame& frame) {
   const Python& python = types.python();
   std::vector<Variable> variables = in_slots(types, frame);
   std::erase_if(variables, [](const Variable& variable) { return !variable.value; });
   const Object names = namespace_of(python, frame);
-  if (!names) return variables;
-  for (const auto& [key, value] : Dict::of(python, names).items(kMostVariables)) {
+  if (!names) return {std::move(variables)};
+  const Items items = Dict::of(python, names).read(kMostVariables);
+  for (const auto& [key, value] : items.found) {
     if (!has_type_flag(python, key, python.layout.type_flag.is_str)) continue;
     std::string name = read_str(python, key);
     if (name.starts_with("__") && name.ends_with("__")) continue;
@@ -96,7 +97,7 @@ std::vector<Variable> read_locals(Types& types, const Frame& frame) {
       continue;
     variables.push_back({std::move(name), value});
   }
-  return variables;
+  return {std::move(variables), items.total - items.found.size()};
 }
 
 std::optional<Variable> find_variable(Types& types, const Frame& frame, std::string_view name) {

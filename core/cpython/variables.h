@@ -17,9 +17,14 @@ struct Variable {
   std::string_view scope = "local";  // or "global", or "builtin"
 };
 
+struct Variables {
+  std::vector<Variable> found;
+  uint64_t names_not_read = 0;  // of a module or a class body with very many
+};
+
 // Those that have a value, arguments first, with cells opened. Of a module or a class body, only
 // the data: no modules, classes, functions or names like __file__.
-std::vector<Variable> read_locals(Types& types, const Frame& frame);
+Variables read_locals(Types& types, const Frame& frame);
 
 // As Python looks a name up.
 std::optional<Variable> find_variable(Types& types, const Frame& frame, std::string_view name);

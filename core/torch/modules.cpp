@@ -1,12 +1,10 @@
 #include "torch/modules.h"
 
 #include <array>
-#include <deque>
 #include <unordered_set>
 
-#include "cpython/dicts.h"
+#include "cpython/containers.h"
 #include "cpython/objects.h"
-#include "cpython/repr.h"
 #include "cpython/variables.h"
 
 namespace pyext::torch {
@@ -17,7 +15,13 @@ using Attributes = std::vector<cpython::Types::Attribute>;
 
 constexpr std::array<std::string_view, 3> kMemberDicts{"_parameters", "_buffers", "_modules"};
 constexpr size_t kMostModules = 100'000;
+constexpr size_t kMostModulesOpened = 10'000;  // in the search for one path
+constexpr size_t kMostCallers = 64;
 constexpr size_t kLongestPath = 1024;
+
+std::string joined(const std::string& outer, const std::string& inner) {
+  return outer.empty() || inner.empty() ? outer + inner : outer + "." + inner;
+}
 
 }  // namespace
 
@@ -33,58 +37,78 @@ bool Modules::is_module(Object object) {
   return entry->second;
 }
 
-void Modules::add_members(Object module, std::string_view dict, size_t limit, Attributes& out) {
+Object Modules::member_dict(Object module, std::string_view dict) {
   const cpython::Python& python = types_.python();
-  const Object members = types_.own_attribute(module, dict);
+  const Object found = types_.own_attribute(module, dict);
   // It is missing before __init__ has run, and no dict in a TorchScript module.
-  if (!members || !cpython::has_type_flag(python, members, python.layout.type_flag.is_dict)) return;
-  for (const auto& [key, value] : cpython::mapping_items(types_, members, limit)) {
-    out.push_back({cpython::read_str(python, key), value});
-  }
+  const bool usable =
+      found && cpython::has_type_flag(python, found, python.layout.type_flag.is_dict);
+  return usable ? found : Object();
 }
 
-Attributes Modules::attributes(Object module, size_t limit) {
-  Attributes found = types_.attributes(module, limit + 64);
-  std::erase_if(found, [](const auto& attribute) {
+cpython::Items Modules::members(Object module, std::string_view dict, size_t limit) {
+  const Object found = member_dict(module, dict);
+  return found ? cpython::mapping_items(types_, found, limit) : cpython::Items{};
+}
+
+cpython::Types::Attributes Modules::attributes(Object module, size_t limit) {
+  cpython::Types::Attributes all = types_.attributes(module, limit + 64);
+  std::erase_if(all.found, [](const auto& attribute) {
     return attribute.name.starts_with('_') || attribute.name == "training";
   });
-  for (const std::string_view dict : kMemberDicts) add_members(module, dict, limit, found);
-  return found;
+  for (const std::string_view dict : kMemberDicts) {
+    const cpython::Items items = members(module, dict, limit);
+    if (!items.is_complete()) all.complete = false;
+    for (const auto& [key, value] : items.found) {
+      all.found.push_back({cpython::read_str(types_.python(), key), value});
+    }
+  }
+  return all;
 }
 
-Attributes Modules::children(Object module, size_t limit) {
-  Attributes found;
-  add_members(module, "_modules", limit, found);
-  return found;
+uint64_t Modules::child_count(Object module) {
+  return members(module, "_modules", 0).total;
+}
+
+Object Modules::child(Object module, size_t position) {
+  const cpython::Items first = members(module, "_modules", position + 1);
+  return !first.gap && position < first.found.size() ? first.found[position].value : Object();
 }
 
 Object Modules::member(Object module, std::string_view name) {
-  Attributes all;
-  for (const std::string_view dict : kMemberDicts) add_members(module, dict, kMostModules, all);
-  const auto found = std::ranges::find(all, name, &cpython::Types::Attribute::name);
-  return found == all.end() ? Object() : found->value;
+  for (const std::string_view dict : kMemberDicts) {
+    const Object candidates = member_dict(module, dict);
+    if (!candidates) continue;
+    if (const Object found = cpython::Dict::of(types_.python(), candidates).get(name)) return found;
+  }
+  return {};
 }
 
-const Modules::Paths& Modules::paths_below(Object root) {
-  const auto [entry, is_new] = roots_.try_emplace(root);
-  Paths& paths = entry->second;
-  if (!is_new) return paths;
-  paths[root] = "";
-  for (std::deque<Object> waiting{root}; !waiting.empty() && paths.size() < kMostModules;
-       waiting.pop_front()) {
-    const std::string parent = paths[waiting.front()];
-    if (parent.size() > kLongestPath) continue;
-    for (const auto& [name, child] : children(waiting.front(), kMostModules)) {
-      if (paths.try_emplace(child, parent.empty() ? name : fmt::format("{}.{}", parent, name))
-              .second) {
-        waiting.push_back(child);
-      }
+std::optional<std::string> Modules::path_between(Object ancestor, Object module) {
+  Search& search = searches_[ancestor];
+  if (search.places.try_emplace(ancestor).second) search.waiting.push_back(ancestor);
+  while (!search.places.contains(module)) {
+    if (search.waiting.empty() || search.opened == kMostModulesOpened ||
+        search.places.size() > kMostModules) {
+      return std::nullopt;
+    }
+    const Object parent = search.waiting.front();
+    search.waiting.pop_front();
+    ++search.opened;
+    for (const auto& [name, child] : members(parent, "_modules", kMostModules).found) {
+      if (search.places.try_emplace(child, parent, name).second) search.waiting.push_back(child);
     }
   }
-  return paths;
+  std::string path;
+  for (Object step = module; step != ancestor; step = search.places.at(step).parent) {
+    if (path.size() > kLongestPath) return std::nullopt;
+    path = joined(cpython::read_str(types_.python(), search.places.at(step).name), path);
+  }
+  return path;
 }
 
 Attributes Modules::parameters(Object root) {
+  const cpython::Python& python = types_.python();
   Attributes found;
   std::unordered_set<Address> seen;
   // Depth first, so that a shared parameter gets the name that torch lists it under.
@@ -92,32 +116,38 @@ Attributes Modules::parameters(Object root) {
     const auto [prefix, module] = std::move(waiting.back());
     waiting.pop_back();
     if (prefix.size() > kLongestPath || !seen.insert(module).second) continue;
-    const size_t first = found.size();
-    add_members(module, "_parameters", kMostModules, found);
-    for (size_t i = first; i < found.size(); ++i) found[i].name.insert(0, prefix);
-    const Attributes below = children(module, kMostModules);
+    for (const auto& [name, parameter] : members(module, "_parameters", kMostModules).found) {
+      found.push_back({joined(prefix, cpython::read_str(python, name)), parameter});
+    }
+    const std::vector<cpython::Item> below = members(module, "_modules", kMostModules).found;
     for (auto child = below.rbegin(); child != below.rend(); ++child) {
-      waiting.push_back({prefix + child->name + ".", child->value});
+      waiting.push_back({joined(prefix, cpython::read_str(python, child->key)), child->value});
     }
   }
   return found;
 }
 
+// A module is looked for below its nearest callers first. That is where it nearly always is, so the
+// rest of the model is not read.
 std::vector<std::string> Modules::paths(const std::vector<cpython::Frame>& frames) {
   std::vector<std::string> found(frames.size());
-  std::vector<Object> roots;
+  Attributes callers;  // each with its path, outermost first
   for (size_t i = frames.size(); i-- > 0;) {
     // Every call of a module passes through two frames of this file.
     if (frames[i].code->file.ends_with("/torch/nn/modules/module.py")) continue;
     try {
       const Object self = cpython::find_self(types_, frames[i]);
       if (!self || !is_module(self)) continue;
-      const auto holds = [&](Object root) { return paths_below(root).contains(self); };
-      if (const auto root = std::ranges::find_if(roots, holds); root != roots.end()) {
-        found[i] = paths_below(*root).at(self);
-      } else if (roots.size() < 64) {
-        roots.push_back(self);
+      const auto known = std::ranges::find(callers, self, &cpython::Types::Attribute::value);
+      if (known != callers.end()) {
+        found[i] = known->name;
+        continue;
       }
+      for (auto caller = callers.rbegin(); caller != callers.rend() && found[i].empty(); ++caller) {
+        if (const auto path = path_between(caller->value, self))
+          found[i] = joined(caller->name, *path);
+      }
+      if (callers.size() < kMostCallers) callers.push_back({found[i], self});
     } catch (const ReadError&) {
       continue;
     }

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "cpython/frames.h"
+#include "cpython/sparse_table.h"
 #include "cpython/types.h"
 
 // torch.nn.Module, which keeps its parameters, buffers and submodules in dicts of their own.
@@ -18,11 +21,13 @@ class Modules {
   bool is_module(cpython::Object object);
 
   // Its public attributes, parameters, buffers and submodules, without torch's bookkeeping.
-  std::vector<cpython::Types::Attribute> attributes(cpython::Object module, size_t limit);
+  cpython::Types::Attributes attributes(cpython::Object module, size_t limit);
 
   // A parameter, buffer or submodule; null if there is none.
   cpython::Object member(cpython::Object module, std::string_view name);
-  std::vector<cpython::Types::Attribute> children(cpython::Object module, size_t limit);
+  uint64_t child_count(cpython::Object module);
+  // The submodule at a position; null if there is none.
+  cpython::Object child(cpython::Object module, size_t position);
 
   // For each frame, innermost first, the path of its `self` in the model that the frames further
   // out are running: "encoder.layers.3". Empty for the model itself, and for other frames.
@@ -32,15 +37,26 @@ class Modules {
   std::vector<cpython::Types::Attribute> parameters(cpython::Object root);
 
  private:
-  using Paths = std::unordered_map<Address, std::string>;
+  // A breadth-first search through the modules below one, which goes only as far as it has to.
+  struct Search {
+    struct Place {
+      cpython::Object parent;
+      cpython::Object name;
+    };
+    std::unordered_map<Address, Place> places;
+    std::deque<cpython::Object> waiting;
+    size_t opened = 0;
+  };
 
-  void add_members(cpython::Object module, std::string_view dict, size_t limit,
-                   std::vector<cpython::Types::Attribute>& out);
-  const Paths& paths_below(cpython::Object root);
+  // One of the dicts of members; null if the module does not have it.
+  cpython::Object member_dict(cpython::Object module, std::string_view dict);
+  cpython::Items members(cpython::Object module, std::string_view dict, size_t limit);
+  // The path from `ancestor` to `module`; nothing if none was found.
+  std::optional<std::string> path_between(cpython::Object ancestor, cpython::Object module);
 
   cpython::Types& types_;
   std::unordered_map<Address, bool> module_types_;
-  std::unordered_map<Address, Paths> roots_;
+  std::unordered_map<Address, Search> searches_;  // by the module that each starts from
 };
 
 }  // namespace pyext::torch

@@ -4,15 +4,16 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "cpython/containers.h"
 #include "cpython/objects.h"
+#include "values/dict_keys.h"
 
 namespace pyext {
 namespace {
 
 using cpython::Object;
 
-constexpr size_t kMostItems = 10'000'000;
-constexpr size_t kLongestKey = 1024;
+constexpr size_t kMostFields = 65'536;  // of a named tuple
 
 std::string take_name(std::string_view& text) {
   const auto* const end = std::ranges::find_if_not(
@@ -79,9 +80,9 @@ class Follower {
   Object field_of_named_tuple(Object tuple, const cpython::Type& type) const {
     const Object fields = types().class_attribute(type.address, "_fields");
     if (!fields) return {};
-    const std::vector<Object> items = cpython::sequence_items(python(), tuple, kMostItems);
-    const std::vector<Object> names = cpython::sequence_items(python(), fields, items.size());
-    for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<Object> names = cpython::sequence_items(python(), fields, kMostFields);
+    const std::vector<Object> items = cpython::sequence_items(python(), tuple, names.size());
+    for (size_t i = 0; i < items.size(); ++i) {
       if (cpython::str_equals(python(), names[i], step_.text)) return items[i];
     }
     return {};
@@ -105,39 +106,20 @@ class Follower {
       return cpython::sequence_items(python(), object, 1, position).at(0);
     }
     if (type.derives_from("collections.deque")) {
-      const std::vector<Object> items = cpython::read_deque(python(), object, kMostItems).items;
-      return items[position_in(items.size(), step_.text)];
+      const uint64_t size = cpython::read_deque(python(), object, 0).size;
+      return cpython::deque_item(python(), object, position_in(size, step_.text));
     }
-    if (type.derives_from("dict")) return value_for_key(object);
+    if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
     if (!values_.modules().is_module(object)) {
       throw Error("indexing a {} would run code in the target", type.name);
     }
-    const auto children = values_.modules().children(object, kMostItems);
     const auto key = unquoted(step_.text);
-    if (!key && !children.empty()) return children[position_in(children.size(), step_.text)].value;
-    const Object member = values_.modules().member(object, key.value_or(step_.text));
+    const uint64_t child_count = key ? 0 : values_.modules().child_count(object);
+    const Object member =
+        child_count > 0 ? values_.modules().child(object, position_in(child_count, step_.text))
+                        : values_.modules().member(object, key.value_or(step_.text));
     if (!member) throw Error("it has no such member");
     return member;
-  }
-
-  // Any key but a string is compared by its repr, or its address.
-  Object value_for_key(Object dict) const {
-    const auto text = unquoted(step_.text);
-    const auto without_spaces = [](std::string repr) {
-      std::erase(repr, ' ');
-      return repr;
-    };
-    const bool bare_tuple = contains(step_.text, ",") && !step_.text.starts_with('(');
-    const std::string wanted = without_spaces(bare_tuple ? "(" + step_.text + ")" : step_.text);
-    for (const auto& [key, value] : cpython::Dict::of(python(), dict).items(kMostItems)) {
-      if (text ? cpython::str_equals(python(), key, *text)
-               : (wanted.starts_with("0x")
-                      ? hex(key)
-                      : without_spaces(values_.repr(key, kLongestKey))) == wanted) {
-        return value;
-      }
-    }
-    throw Error("it has no such key");
   }
 
   Values& values_;

@@ -5,6 +5,7 @@
 
 #include "base/interrupt.h"
 #include "base/text.h"
+#include "cpython/containers.h"
 #include "cpython/interpreters.h"
 #include "cpython/objects.h"
 #include "values/path.h"
@@ -31,7 +32,9 @@ class Walker {
 
   void add_locals(const cpython::Frame& frame) {
     try {
-      for (const cpython::Variable& variable : cpython::read_locals(types_, frame)) {
+      const cpython::Variables variables = cpython::read_locals(types_, frame);
+      if (variables.names_not_read > 0) complete_ = false;
+      for (const cpython::Variable& variable : variables.found) {
         add(variable.value, 0, [&] { return variable.name; });
       }
     } catch (const ReadError&) {
@@ -97,6 +100,11 @@ class Walker {
     waiting_.push_back({object, path(), depth});
   }
 
+  std::vector<cpython::Item> take(cpython::Items items) {
+    if (!items.is_complete()) complete_ = false;
+    return std::move(items.found);
+  }
+
   void visit(const Waiting& at) {
     const cpython::Python& python = types_.python();
     if (!visit_(at.object, at.path)) return;
@@ -110,17 +118,19 @@ class Walker {
         add(items[i], at.depth + 1, [&] { return fmt::format("{}[{}]", at.path, i); });
       }
     } else if (type.derives_from("dict")) {
-      for (const cpython::Item& item : cpython::Dict::of(python, at.object).items(limits_.items)) {
+      for (const cpython::Item& item :
+           take(cpython::Dict::of(python, at.object).read(limits_.items))) {
         add(item.value, at.depth + 1,
             [&] { return fmt::format("{}[{}]", at.path, key_text(values_, item.key)); });
       }
     } else if (type.derives_from("set") || type.derives_from("frozenset")) {
-      for (const Object item : cpython::set_items(python, at.object, limits_.items)) {
-        add(item, at.depth + 1, [&] { return hex(item); });
+      for (const cpython::Item& item : take(cpython::set_items(python, at.object, limits_.items))) {
+        add(item.key, at.depth + 1, [&] { return hex(item.key); });
       }
     }
-    const auto follow = [&](const std::vector<cpython::Types::Attribute>& attributes) {
-      for (const auto& attribute : attributes) {
+    const auto follow = [&](const cpython::Types::Attributes& attributes) {
+      if (!attributes.complete) complete_ = false;
+      for (const auto& attribute : attributes.found) {
         add(attribute.value, at.depth + 1, [&] { return at.path + "." + attribute.name; });
       }
     };

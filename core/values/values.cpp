@@ -1,6 +1,8 @@
 #include "values/values.h"
 
 #include "autograd/threads.h"
+#include "base/text.h"
+#include "stack/capture.h"
 #include "target/omitted_reads.h"
 #include "tensor/format.h"
 #include "tensor/python_arrays.h"
@@ -17,6 +19,19 @@ constexpr size_t kFramesWithLocalsAtEachEnd = 500;
 std::optional<cpython::Types> types_of(const cpython::Python* python) {
   if (!python) return std::nullopt;
   return cpython::Types(*python);
+}
+
+void note_frames_without_locals(Capture& capture) {
+  for (const CapturedThread& thread : capture.threads) {
+    for (const PythonStack& stack : thread.python) {
+      if (stack.chain.frames.size() <= 2 * kFramesWithLocalsAtEachEnd) continue;
+      capture.notes.push_back(fmt::format(
+          "Of a deep stack, only the innermost {0} and the outermost {0} Python frames have their "
+          "variables listed. For another frame, use py-frame and py-locals.",
+          kFramesWithLocalsAtEachEnd));
+      return;
+    }
+  }
 }
 
 [[noreturn]] void refuse_without_python() {
@@ -69,16 +84,29 @@ std::optional<tensor::View> Values::view_of(cpython::Object object) {
   return tensor::from_python(types().python(), object, type);
 }
 
-std::vector<cpython::Types::Attribute> Values::attributes(cpython::Object object, size_t limit) {
+cpython::Types::Attributes Values::attributes(cpython::Object object, size_t limit) {
   return modules().is_module(object) ? modules().attributes(object, limit)
                                      : types().attributes(object, limit);
 }
 
 std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t length) {
+  ReprCache cache;
+  return locals(frame, length, cache);
+}
+
+std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t length,
+                                          ReprCache& cache) {
   std::vector<ShownVariable> shown;
   try {
-    for (cpython::Variable& variable : cpython::read_locals(types(), frame)) {
-      shown.push_back({std::move(variable.name), repr(variable.value, length)});
+    auto [variables, names_not_read] = cpython::read_locals(types(), frame);
+    for (cpython::Variable& variable : variables) {
+      const auto [text, is_new] = cache.try_emplace(variable.value);
+      if (is_new) text->second = repr(variable.value, length);
+      shown.push_back({std::move(variable.name), text->second});
+    }
+    if (names_not_read > 0) {
+      shown.push_back({"…", fmt::format("<{} not read; py-print finds any name>",
+                                        count_of(names_not_read, "more name"))});
     }
   } catch (const ReadError& error) {
     shown.push_back({"variables", error.what()});
@@ -88,19 +116,21 @@ std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t le
 
 void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
   const bool has_torch = torch::find_c10(process_) != nullptr;
-  conventions.annotate_python = [this, has_torch,
-                                 length](const std::vector<cpython::Frame>& frames) {
+  conventions.annotate_python = [this, has_torch, length, cache = std::make_shared<ReprCache>()](
+                                    const std::vector<cpython::Frame>& frames) {
     std::vector<FrameNotes> notes(frames.size());
     const std::vector<std::string> paths =
         has_torch ? modules().paths(frames) : std::vector<std::string>();
     for (size_t i = 0; i < frames.size(); ++i) {
       if (has_torch) notes[i].label = paths[i];
       if (length && std::min(i, frames.size() - 1 - i) < kFramesWithLocalsAtEachEnd) {
-        notes[i].locals = std::make_shared<std::vector<ShownVariable>>(locals(frames[i], *length));
+        notes[i].locals =
+            std::make_shared<std::vector<ShownVariable>>(locals(frames[i], *length, *cache));
       }
     }
     return notes;
   };
+  if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
   if (!has_torch) return;
   conventions.inspectors.emplace_back(
       [this](Capture& capture) { autograd::annotate_threads(process_, autograd_, capture); });

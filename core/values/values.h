@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "autograd/reader.h"
@@ -36,7 +37,7 @@ class Values {
   // Nothing if the object is no tensor or array. Throws ReadError if it is damaged.
   std::optional<tensor::View> view_of(cpython::Object object);
   // Those of an instance; of an nn.Module, its parameters, buffers and submodules too.
-  std::vector<cpython::Types::Attribute> attributes(cpython::Object object, size_t limit);
+  cpython::Types::Attributes attributes(cpython::Object object, size_t limit);
 
   // A frame that cannot be read has one variable, which says so.
   std::vector<ShownVariable> locals(const cpython::Frame& frame, size_t length);
@@ -46,6 +47,10 @@ class Values {
   void annotate(Conventions& conventions, std::optional<size_t> length);
 
  private:
+  // The text of each object that has been shown. It is valid only while the target stands still.
+  using ReprCache = std::unordered_map<Address, std::string>;
+
+  std::vector<ShownVariable> locals(const cpython::Frame& frame, size_t length, ReprCache& cache);
   std::string parameter_name(Address impl);
 
   Process& process_;

@@ -7,11 +7,12 @@ from pathlib import Path
 from tests.e2e.harness.compile import compile_library
 from tests.e2e.harness.lab import Lab
 
-from . import attach, autograd, dump, jobs, launcher, stepping, tensors
+from . import attach, autograd, dump, jobs, launcher, pause, stepping, tensors
 
 BENCHMARKS = {
     "dump": dump.run,
     "pause": dump.pauses,
+    "locals": pause.locals_growth,
     "core": dump.cores,
     "attach": attach.run,
     "tensors": tensors.run,

@@ -1,10 +1,8 @@
 """`pyext dump` and `pyext core` beside py-spy and pystack, on one torch process."""
 
 import json
-import mmap
 import statistics
 import subprocess
-import time
 
 from tests.e2e.harness.lab import pyext, script
 from tests.e2e.harness.matrix import PYEXT
@@ -12,6 +10,7 @@ from tests.e2e.harness.reports import assert_matches_truth, assert_whole
 from tools.dev.environments import PEERS
 
 from .measure import measure
+from .pause import PauseTimer
 
 PY_SPY = str(PEERS.prefix / "bin/py-spy")
 PYSTACK = str(PEERS.prefix / "bin/pystack")
@@ -53,23 +52,15 @@ def run(lab, runs):
 
 
 def pauses(lab, runs):
-    path = lab.folder / "pause"
-    path.write_bytes(bytes(8))
-    with path.open("r+b") as file:
-        longest = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
-
-    def pause_of(command):
-        longest[0] = 0
-        subprocess.run(command, check=True, capture_output=True)
-        time.sleep(0.02)
-        return longest[0] * 1000
-
+    timer = PauseTimer(lab.folder / "pause")
     for threads in (16, 160):
-        with lab.running(script("torch-2.14", "busy_training.py", str(threads), path)) as child:
+        with lab.running(
+            script("torch-2.14", "busy_training.py", str(threads), timer.path)
+        ) as child:
             commands = dumpers(child.pid)
             commands["pyext dump --no-pause"] = [*commands["pyext dump"], "--no-pause"]
             commands["nothing"] = ["true"]
-            rounds = [[pause_of(each) for each in commands.values()] for _ in range(runs)]
+            rounds = [[timer.pause_of(each) for each in commands.values()] for _ in range(runs)]
         ours, spy, stack, *_ = medians = [statistics.median(each) for each in zip(*rounds)]
         print(f"\nthe longest pause that the target sees, with {threads} more threads")
         for name, median in zip(commands, medians):

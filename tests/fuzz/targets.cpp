@@ -96,7 +96,8 @@ void look_at_tensors(Target& target) {
   const ProcessStacks stacks = stop.read_stacks({target.threads().at(0).tid, Detail::kNames});
   for (const Frame& frame : stacks.threads.at(0).frames) {
     if (!frame.python) continue;
-    for (const cpython::Variable& variable : cpython::read_locals(values.types(), *frame.python)) {
+    for (const cpython::Variable& variable :
+         cpython::read_locals(values.types(), *frame.python).found) {
       try {
         values.repr(variable.value, kSingleLength);
         const auto view = values.view_of(variable.value);

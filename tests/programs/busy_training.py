@@ -1,13 +1,12 @@
 """The benchmark's target: parked inside backward, beside threads that are ten C calls deep."""
 
-import mmap
 import os
 import sys
 import threading
-import time
 
 import torch
 
+from pause_timer import time_pauses
 from support import Callback, native, truth
 
 
@@ -29,19 +28,8 @@ class Parked(torch.autograd.Function):
         return gradient
 
 
-def time_pauses(path):
-    """Keeps the longest time between two wakings in a file, which the benchmark sets back to 0."""
-    with open(path, "r+b") as file:
-        longest = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
-    last = time.perf_counter()
-    while True:
-        time.sleep(0.0002)
-        before, last = last, time.perf_counter()
-        longest[0] = max(longest[0], last - before)
-
-
 if sys.argv[2:]:
-    threading.Thread(target=time_pauses, args=sys.argv[2:], daemon=True).start()
+    time_pauses(sys.argv[2])
 ballast = b"x" * int(os.environ.get("PYEXT_BALLAST", "0"))
 count = int(sys.argv[1])
 for _ in range(count):

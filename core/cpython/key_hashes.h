@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "cpython/hashes.h"
+#include "cpython/types.h"
+
+// The hashes of the keys that a user can name: literals, and objects in the target.
+namespace pyext::cpython {
+
+// Of a number, str, bytes, None, True or False, or of a tuple of those, whose outer parentheses may
+// be left out. Returns nothing for any other text.
+std::optional<Hash> hash_of_literal(const Python& python, std::string_view text);
+
+// The hashes that an object has if its class hashes as a built-in type, an enum or a torch tensor
+// does. pyext cannot run a class's own __hash__, so none of them may be right.
+std::vector<Hash> likely_hashes(Types& types, Object object);
+
+}  // namespace pyext::cpython
