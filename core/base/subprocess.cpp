@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
@@ -19,6 +20,8 @@
 
 namespace pyext {
 namespace {
+
+std::atomic<bool> child_signal_was_ignored = false;
 
 std::vector<char*> argument_vector(std::vector<std::string>& arguments) {
   std::vector<char*> argv;
@@ -40,19 +43,14 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
-  bool wait() {
-    int status = 0;
-    while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-    }
-    pid_ = 0;
-    return WIFEXITED(status) && WEXITSTATUS(status) == 0;
-  }
+  bool wait() { return child_succeeds(std::exchange(pid_, 0)); }
 
  private:
   pid_t pid_;
 };
 
 pid_t spawn(std::vector<std::string> arguments, int output) {
+  keep_child_statuses();
   const std::vector<char*> argv = argument_vector(arguments);
   posix_spawnattr_t own_group;
   posix_spawnattr_init(&own_group);
@@ -105,7 +103,24 @@ ProgramResult run_program(const std::vector<std::string>& arguments, std::chrono
   return result;
 }
 
+void keep_child_statuses() {
+  struct sigaction action{};
+  ::sigaction(SIGCHLD, nullptr, &action);
+  if (action.sa_handler != SIG_IGN) return;
+  child_signal_was_ignored = true;
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+bool child_succeeds(int pid) {
+  int status = 0;
+  while (::waitpid(pid, &status, 0) < 0) {
+    if (errno != EINTR) return false;
+  }
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
 void replace_process(std::vector<std::string> arguments) {
+  if (child_signal_was_ignored) std::signal(SIGCHLD, SIG_IGN);
   ::execvp(arguments[0].c_str(), argument_vector(arguments).data());
   throw Error("cannot run {}: {}", arguments[0], errno_text(errno));
 }

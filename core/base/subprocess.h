@@ -17,7 +17,15 @@ struct ProgramResult {
 // on Ctrl-C.
 ProgramResult run_program(const std::vector<std::string>& arguments, std::chrono::seconds timeout);
 
-// Becomes another program. Throws an Error if it cannot.
+// Call this before starting a child. A program can inherit an ignored SIGCHLD, and the kernel then
+// discards the exit status of its children. This gives the signal its default action.
+void keep_child_statuses();
+
+// Waits for a child to end. One whose status is lost counts as failed.
+bool child_succeeds(int pid);
+
+// Becomes another program, for which SIGCHLD is ignored if it was for pyext. Throws an Error if it
+// cannot.
 [[noreturn]] void replace_process(std::vector<std::string> arguments);
 
 // The directories of PATH, in order.

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "target/procfs.h"
 
@@ -51,10 +52,10 @@ int ptrace_scope() {
 }
 
 bool can_trace_a_child() {
+  keep_child_statuses();
   const int child = ::fork();
   if (child == 0) ::_exit(::ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 ? 0 : 1);
-  int status = 0;
-  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
+  return child > 0 && child_succeeds(child);
 }
 
 std::string why_children_cannot_be_traced() {
