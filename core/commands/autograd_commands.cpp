@@ -22,8 +22,10 @@ autograd::State read_engine(Context& context) {
   Stop& stop = context.stop();
   autograd::State state;
   if (has_torch(context)) {
-    state = autograd::read_state(stop.process(), stop.values().autograd(),
-                                 capture(stop.process(), stop.installation(), {}, std::nullopt));
+    const Capture threads =
+        capture(stop.process(), stop.installation(), {}, std::nullopt, context.selected_thread());
+    state = autograd::read_state(stop.process(), stop.values().autograd(), threads);
+    std::ranges::copy(threads.notes, std::back_inserter(state.notes));
   }
   state.pid = stop.process().target().info().pid;
   std::ranges::copy(stop.process().target().info().notes, std::back_inserter(state.notes));

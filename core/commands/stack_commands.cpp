@@ -14,8 +14,8 @@ bool wants_all_threads(const Arguments& arguments) {
 }
 
 ProcessStacks read_requested(Context& context, const Arguments& arguments, Detail detail) {
-  StackRequest request{std::nullopt, detail};
-  if (!wants_all_threads(arguments)) request.only_thread = context.selected_thread();
+  StackRequest request{.detail = detail, .selected_thread = context.selected_thread()};
+  if (!wants_all_threads(arguments)) request.only_thread = request.selected_thread;
   const size_t length = length_option(arguments, kListedLength);
   ProcessStacks stacks = context.stop().read_stacks(
       request, arguments.has("locals") ? std::optional(length) : std::nullopt);
@@ -43,7 +43,7 @@ void python_backtrace(Context& context, const Arguments& arguments) {
 }
 
 void print_diagnosis(Context& context, const Arguments& /*arguments*/) {
-  ProcessStacks stacks = context.stop().read_stacks({});
+  ProcessStacks stacks = context.stop().read_stacks({.selected_thread = context.selected_thread()});
   stacks.notes.clear();  // so that only those of the diagnosis are printed
   diagnose::complete(context.stop(), stacks);
   std::string text = findings_as_text(stacks.findings, context.style());

@@ -9,7 +9,8 @@
 namespace pyext::cpython {
 namespace {
 
-constexpr size_t kMostStates = 100'000;
+// The main thread comes last in the list, so this must exceed the most threads that Linux allows.
+constexpr size_t kMostStates = 5'000'000;
 
 class ListGuard {
  public:

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cpython/collector.h"
+#include "stack/thread_limit.h"
 #include "stack/thread_match.h"
 
 namespace pyext {
@@ -13,11 +14,12 @@ namespace {
 class Capturer {
  public:
   Capturer(Process& process, const cpython::Installation& installation,
-           const Conventions& conventions, std::optional<int> only)
+           const Conventions& conventions, std::optional<int> only, std::optional<int> selected)
       : process_(process),
         installation_(installation),
         conventions_(conventions),
         only_(only),
+        selected_(selected),
         matcher_(process),
         unwinder_(process) {}
 
@@ -56,9 +58,11 @@ class Capturer {
     if (only_) std::erase_if(listed, [&](const Thread& thread) { return thread.tid != only_; });
     complete_ = !only_ && listed.size() <= kMaxThreads;
     if (listed.size() > kMaxThreads) {
-      result_.notes.push_back(fmt::format("Only the first {} of {} threads are shown.",
-                                          with_commas(kMaxThreads), with_commas(listed.size())));
-      listed.resize(kMaxThreads);
+      result_.notes.push_back(
+          fmt::format("Only the first {} of {} threads are shown. The main thread counts as first, "
+                      "and so does one that crashed, holds the GIL or is selected.",
+                      with_commas(kMaxThreads), with_commas(listed.size())));
+      apply_thread_limit(process_, installation_, selected_, listed);
     }
     for (const Thread& thread : listed) {
       CapturedThread& captured = threads_[thread.tid];
@@ -183,6 +187,7 @@ class Capturer {
   const cpython::Installation& installation_;
   const Conventions& conventions_;
   std::optional<int> only_;
+  std::optional<int> selected_;
   bool complete_ = true;
   ThreadMatcher matcher_;
   Unwinder unwinder_;
@@ -195,8 +200,9 @@ class Capturer {
 }  // namespace
 
 Capture capture(Process& process, const cpython::Installation& installation,
-                const Conventions& conventions, std::optional<int> only) {
-  Capturer capturer(process, installation, conventions, only);
+                const Conventions& conventions, std::optional<int> only,
+                std::optional<int> selected) {
+  Capturer capturer(process, installation, conventions, only, selected);
   if (!process.target().stands_still()) capturer.rehearse();
   Capture result;
   process.target().while_stopped([&] { result = capturer.run(); });

@@ -51,8 +51,10 @@ struct Capture {
   std::vector<std::string> notes;
 };
 
-// Stops the target, copies the stack of every thread or `only` of one, and lets it go.
+// Stops the target, copies the stack of every thread or `only` of one, and lets it go. Of more
+// than kMaxThreads, some are left out, but never the `selected` one: see stack/thread_limit.h.
 Capture capture(Process& process, const cpython::Installation& installation,
-                const Conventions& conventions, std::optional<int> only);
+                const Conventions& conventions, std::optional<int> only,
+                std::optional<int> selected = std::nullopt);
 
 }  // namespace pyext

@@ -183,14 +183,15 @@ void add_arguments(const Conventions& conventions, const Sites& sites, const Cap
 // With one thread, the thread that it works for too.
 Capture capture_requested(Process& process, const cpython::Installation& installation,
                           const Conventions& conventions, const StackRequest& request) {
-  if (!request.only_thread) return capture(process, installation, conventions, std::nullopt);
+  if (!request.only_thread)
+    return capture(process, installation, conventions, std::nullopt, request.selected_thread);
   Capture captured;
   process.target().while_stopped([&] {
     captured = capture(process, installation, conventions, request.only_thread);
     if (!request.look_at_others || captured.threads.empty() || !captured.threads.front().errand) {
       return;
     }
-    captured = capture(process, installation, conventions, std::nullopt);
+    captured = capture(process, installation, conventions, std::nullopt, request.only_thread);
     int caller = 0;
     for (const CapturedThread& each : captured.threads) {
       if (each.thread.tid == request.only_thread && each.errand) caller = each.errand->tid;

@@ -21,6 +21,8 @@ struct StackRequest {
   Detail detail = Detail::kShownFrames;
   // To find the crash, or the thread that this one works for, a debugger switches threads.
   bool look_at_others = true;
+  // The user's thread, which the limit on threads must not leave out.
+  std::optional<int> selected_thread;
 };
 
 // One stack of Python and native frames for each thread. What cannot be read becomes a note.
