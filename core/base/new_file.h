@@ -17,6 +17,9 @@ class NewFile {
   NewFile(const NewFile&) = delete;
   NewFile& operator=(const NewFile&) = delete;
 
+  // The path without symbolic links at its end.
+  const std::string& real_path() const { return real_path_; }
+
   void write(std::string_view content);
   void commit();
 

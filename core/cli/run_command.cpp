@@ -35,8 +35,11 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       ->check(CLI::IsMember({"any", "gdb", "lldb", "cuda-gdb"}).description(""));
   command->add_flag("--cuda-core", options.report.cuda_core,
                     "At a CUDA kernel's fault, dump the GPU and the process");
+  command->add_flag("--pass-signals", options.pass_signals,
+                    "Pass SIGUSR1 and SIGUSR2 on to the command, as a scheduler may need");
   command->footer(
-      "Example: pyext run --report crash.json -- python train.py\nSIGUSR1 makes it report now, and "
+      "Example: pyext run --report crash.json -- python train.py\nWithout --pass-signals, SIGUSR1 "
+      "makes it report now, and "
       "SIGUSR2 makes it let go.");
   command->callback([after_dashes] {
     std::ranges::copy(after_dashes, std::back_inserter(options.command));

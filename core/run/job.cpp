@@ -6,11 +6,13 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/subprocess.h"
-#include "run/reporter.h"
-#include "target/procfs.h"
+#include "base/text.h"
+#include "run/signals.h"
 
 namespace pyext::run {
 namespace {
@@ -18,24 +20,7 @@ namespace {
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
-void raise_with_default_action(int signal) {
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, signal);
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
-  pthread_sigmask(SIG_BLOCK, &one, nullptr);
-}
-
 }  // namespace
-
-sigset_t taken_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int own : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS}) sigdelset(&signals, own);
-  return signals;
-}
 
 Job::Job(const std::vector<std::string>& command) {
   std::array<int, 2> ends{};
@@ -43,58 +28,36 @@ Job::Job(const std::vector<std::string>& command) {
     throw Error("cannot start the command: {}", errno_text(errno));
   const Descriptor waiting(ends[0]);
   gate_ = Descriptor(ends[1]);
-  const sigset_t taken = taken_signals();
-  sigset_t before;
-  pthread_sigmask(SIG_BLOCK, &taken, &before);
-  // If it is ignored, the kernel keeps no exit status.
-  const auto on_child = std::signal(SIGCHLD, SIG_DFL);
+  const sigset_t inherited_mask = block_all_signals();
+  try {
+    check_interrupt_now();  // A signal that came earlier has run pyext's handler.
+  } catch (const Interrupted&) {
+    restore_default_signals(inherited_mask);
+    throw;
+  }
+  keep_child_statuses();
   pid_ = ::fork();
   if (pid_ < 0) throw Error("cannot start the command: {}", errno_text(errno));
   if (pid_ > 0) return;
 
   gate_ = Descriptor();
-  char nothing = 0;
-  while (::read(waiting.get(), &nothing, 1) < 0 && errno == EINTR) {
-  }
-  // A signal that is waiting must not meet a handler of pyext's.
-  for (int signal = 1; signal < SIGRTMIN; ++signal) {
-    struct sigaction action{};
-    if (::sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
-      std::signal(signal, SIG_DFL);
-  }
-  std::signal(SIGCHLD, on_child);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  char go = 0;
+  if (::read(waiting.get(), &go, 1) != 1) ::_exit(kCannotRun);
+  restore_default_signals(inherited_mask);
   try {
     replace_process(command);
   } catch (const Error& error) {
     const bool exists = file_id(command[0]) || find_program(command[0]);
-    Reporter::say(error.what());
+    std::signal(SIGPIPE, SIG_IGN);
+    std::fputs(fmt::format("pyext: {}\n", printable(error.what())).c_str(), stderr);
     ::_exit(exists ? kCannotRun : kNotFound);
   }
 }
 
-void give_up_streams() {
-  const Descriptor nothing(::open("/dev/null", O_RDWR | O_CLOEXEC));
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(nothing.get(), stream);
-}
-
-Witness::Witness() : pid_(::fork()) {
-  if (pid_ != 0) return;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(stream);
-  for (;;) ::pause();
-}
-
-Witness::~Witness() {
-  if (pid_ > 0) ::kill(pid_, SIGKILL);
-}
-
-bool Witness::got(int signal) const {
-  return pid_ > 0 && procfs::has_signal(pid_, "ShdPnd", signal);
-}
-
-void stop_like(int signal) {
-  raise_with_default_action(signal);
+void Job::start() {
+  // This fails only if the child was killed, which waiting for it will show.
+  [[maybe_unused]] const ssize_t ignored = ::write(gate_.get(), "", 1);
+  gate_ = Descriptor();
 }
 
 void end_like(const siginfo_t& end) {

@@ -5,6 +5,10 @@
 #include <vector>
 
 #include "report/style.h"
+#include "run/crash_counter.h"
+#include "run/error_output.h"
+#include "run/report_file.h"
+#include "run/signals.h"
 #include "stack/stack.h"
 #include "symbols/binary.h"
 
@@ -17,30 +21,37 @@ struct ReportOptions {
   bool cuda_core = false;
 };
 
-// Writes reports on processes that the calling thread traces to standard error, and all of them so
-// far to the file. A failure becomes a line, as the job must go on.
+// Reports on processes that the calling thread traces, to standard error and to the report file.
+// A failure becomes a message, as the job must go on.
 class Reporter {
  public:
-  // Throws an Error if the file could not be written.
-  explicit Reporter(ReportOptions options);
+  // `file` is null without --report.
+  Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file);
 
   void crash(int pid, const Crash& crash);
   void snapshot(const std::vector<int>& pids, std::string_view why);
 
-  static void say(std::string_view line);
-  // Waits until all has been written.
-  static void flush();
+  // When print_counts() is next to be called, if a crash has repeated.
+  std::optional<Clock::time_point> counts_due() const { return counts_due_; }
+  void print_counts();
+
+  void finish();
 
  private:
-  std::optional<ProcessStacks> examine(int pid, const std::optional<Crash>& crash);
-  void save();
-  static void save(const std::string& path, std::span<const ProcessStacks> processes);
+  ProcessStacks examine(int pid, const std::optional<Crash>& crash);
+  ProcessStacks examine_crash(int pid, const Crash& crash);
+  void save(bool announce);
+  void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
 
   ReportOptions options_;
+  ErrorOutput& output_;
+  ReportFile* file_;
   Style style_;
   BinaryCache binaries_;
-  std::vector<ProcessStacks> crashes_;
-  std::vector<ProcessStacks> last_snapshot_;
+  CrashCounter counter_;
+  std::optional<Clock::time_point> counts_due_;
+  Clock::duration counts_delay_ = std::chrono::seconds(30);  // doubles with each use
+  std::string save_failure_;                                 // empty if the last save worked
 };
 
 }  // namespace pyext::run

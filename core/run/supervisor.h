@@ -14,6 +14,7 @@ struct Options {
   ReportOptions report;
   std::optional<double> timeout;  // in seconds
   std::optional<DebuggerKind> debugger;
+  bool pass_signals = false;  // SIGUSR1 and SIGUSR2 go to the job, and are no requests to pyext
 };
 
 // `pyext run`. Ends this process as the command ended, or becomes the debugger. Throws an Error

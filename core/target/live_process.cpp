@@ -57,6 +57,11 @@ std::string why_not_paused(int pid) {
            "be missing. Start a container with --cap-add=SYS_PTRACE to allow it.";
   }
   if (procfs::name(tracer, tracer) == "pyext") {
+    // With this option, SIGUSR1 would go to the job, and might kill it.
+    if (contains(read_file(procfs::thread_file(tracer, tracer, "cmdline")).value_or(""),
+                 "--pass-signals"))
+      return fmt::format("`pyext run` (pid {}) holds the process, so native frames may be missing.",
+                         tracer);
     return fmt::format(
         "Another pyext (pid {0}) holds the process, so native frames may be missing. If that is "
         "`pyext run`, `kill -USR1 {0}` makes it report all of them.",

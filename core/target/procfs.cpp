@@ -39,6 +39,10 @@ std::vector<int> process_ids() {
   return numbers_in("/proc");
 }
 
+std::vector<int> own_descriptors() {
+  return numbers_in("/proc/self/fd");
+}
+
 std::vector<int> with_descendants(const std::vector<int>& pids) {
   std::multimap<int, int> children;
   for (const int pid : process_ids()) children.emplace(number(pid, pid, "PPid"), pid);

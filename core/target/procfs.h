@@ -26,6 +26,9 @@ int process_of(int tid);
 
 // All processes, in rising order.
 std::vector<int> process_ids();
+// The numbers of pyext's own open descriptors, in rising order. One of them, which was used to
+// list them, is closed again.
+std::vector<int> own_descriptors();
 // These processes, and then their children and all below.
 std::vector<int> with_descendants(const std::vector<int>& pids);
 

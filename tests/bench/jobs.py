@@ -31,6 +31,25 @@ def supervised(lab, runs):
     print(f"  ratio: {statistics.median(ratios):.3f} ({ratios[0]:.3f} to {ratios[-1]:.3f})")
 
 
+CRASHES = """
+import ctypes, os, resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+for _ in range(int(sys.argv[1])):
+    if os.fork() == 0:
+        ctypes.string_at(8)
+    os.wait()
+"""
+
+
+def crashing(lab, runs):
+    argv = [PYEXT, "run", "--report", str(lab.folder / "r.json"), "--", program("3.13"), "-c"]
+    timings = measure({count: [*argv, CRASHES, str(count)] for count in (100, 1000)}, runs)
+    print("\npyext run --report")
+    for count, timing in timings.items():
+        print(f"  {f'{count:,} crashes':<30}{timing}")
+    print(f"  ratio: {timings[1000].median / timings[100].median:.1f}")
+
+
 def merging(lab, runs):
     with lab.running(lab.write("3.13", "native.stop_here(b'')")) as child:
         (process,) = json.loads(pyext("dump", child.pid, "--json").stdout)["processes"]
@@ -53,4 +72,5 @@ def merging(lab, runs):
 
 def run(lab, runs):
     supervised(lab, runs)
+    crashing(lab, runs)
     merging(lab, runs)

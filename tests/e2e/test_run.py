@@ -1,11 +1,9 @@
 """pyext run leaves the job as it would have been."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,37 +11,8 @@ from .harness.debuggers import TIMEOUT
 from .harness.lab import FORBID_PTRACE, eventually, forbid_cores, pyext
 from .harness.matrix import PYEXT, program
 from .harness.reports import assert_matches_truth, functions
+from .harness.supervised import WAITING, read_until, status_of, supervised
 from .harness.terminal import Terminal
-
-
-def status_of(pid, key):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(line.split()[1] for line in lines if line.startswith(key + ":"))
-
-
-@contextlib.contextmanager
-def supervised(lab, source, *options):
-    """pyext, and the pid of a program that has printed it."""
-    argv = [PYEXT, "run", *options, "--", *lab.write("3.13", "import signal\n" + source)]
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(argv, env=lab.env, text=True, start_new_session=True, **pipes) as run:
-        try:
-            yield run, int(run.stdout.readline())
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(run.pid, signal.SIGKILL)
-
-
-def read_until(stream, words):
-    text = ""
-    while words not in text:
-        line = stream.readline()
-        assert line, text
-        text += line
-    return text
-
-
-WAITING = "print(os.getpid(), flush=True)\nprint('got', input(), flush=True)"
 
 
 @pytest.mark.parametrize(
@@ -98,25 +67,6 @@ def test_report_is_true(lab):
 def test_signal_that_is_survived_prints_nothing(lab, faults):
     argv = lab.write("3.13", f"ctypes.CDLL('{faults}').fault_and_survive()")
     assert lab.supervise(argv, status=0) == ("", [])
-
-
-@pytest.mark.parametrize("let_go", [False, True])
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_signal_arrives_once(lab, send, let_go):
-    source = """
-got = []
-for number in signal.SIGTERM, signal.SIGWINCH:
-    signal.signal(number, lambda number, _: (got.append(number), os.write(1, f"{got}\\n".encode())))
-"""
-    with supervised(lab, source + WAITING) as (run, _):
-        if let_go:
-            run.send_signal(signal.SIGUSR2)
-            children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
-            eventually(lambda: len(children.read_text().split()) == 2)
-        send(run.pid, signal.SIGTERM)
-        assert run.stdout.readline() == "[15]\n"
-        run.send_signal(signal.SIGWINCH)  # which is passed on after any second SIGTERM
-        assert run.stdout.readline() == "[15, 28]\n"
 
 
 def test_job_that_is_stopped_alone_is_woken_alone(lab):
