@@ -11,14 +11,17 @@
 
 namespace pyext::run {
 
-void become_debugger(DebuggerKind kind, int pid, const Crash& crash, Address pc) {
+void wait_until_stopped(int pid, const std::vector<int>& tids) {
   const auto is_stopped = [&](int tid) {
     return procfs::status(pid, tid, "State") == "T" || procfs::has_exited(pid, tid);
   };
-  for (int tries = 0; tries < 1000 && !std::ranges::all_of(procfs::thread_ids(pid), is_stopped);
-       ++tries) {
+  for (int tries = 0; tries < 5000 && !std::ranges::all_of(tids, is_stopped); ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+}
+
+void become_debugger(DebuggerKind kind, int pid, const Crash& crash, Address pc) {
+  wait_until_stopped(pid, procfs::thread_ids(pid));
   const bool lldb = kind == DebuggerKind::kLldb;
   // While the debugger holds it, SIGCONT only ends the stop that pyext began.
   const std::string release = fmt::format("import os; os.kill({}, {})", pid, SIGCONT);

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <vector>
+
 #include "setup/debuggers.h"
 #include "target/crash.h"
 
 namespace pyext::run {
+
+// Waits up to a few seconds until these threads have stopped or exited.
+void wait_until_stopped(int pid, const std::vector<int>& tids);
 
 // Becomes a debugger on a process that SIGSTOP has stopped at its fault. So it is the job's
 // ancestor, which Yama lets attach.

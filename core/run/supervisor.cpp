@@ -257,6 +257,9 @@ class Supervisor {
       }
     });
     ::ptrace(PTRACE_DETACH, tid, 0, long{SIGSTOP});
+    // Until the stop has begun, a thread that is let go could run into a fault and kill the
+    // process.
+    wait_until_stopped(pid, {tid});
     handed_ = {pid, crash, pc};
     tracing_ = false;
   }
