@@ -10,6 +10,15 @@ namespace {
 std::atomic<bool> caught = false;
 std::optional<struct sigaction> hosts_action;
 
+std::atomic<bool> sigterm_waits = false;
+std::optional<struct sigaction> hosts_sigterm_action;
+
+void on_sigterm(int /*signal*/) {
+  sigterm_waits = true;
+  ::sigaction(SIGTERM, &*hosts_sigterm_action, nullptr);
+  std::raise(SIGINT);
+}
+
 }  // namespace
 
 void catch_ctrl_c(bool on) {
@@ -25,6 +34,20 @@ void catch_ctrl_c(bool on) {
 
 bool caught_ctrl_c() {
   return caught;
+}
+
+void defer_sigterm(bool on) {
+  if (on == hosts_sigterm_action.has_value()) return;
+  if (on) {
+    struct sigaction ours{};
+    ours.sa_handler = on_sigterm;
+    ours.sa_flags = SA_RESTART;
+    ::sigaction(SIGTERM, &ours, &hosts_sigterm_action.emplace());
+    return;
+  }
+  ::sigaction(SIGTERM, &*hosts_sigterm_action, nullptr);
+  hosts_sigterm_action.reset();
+  if (sigterm_waits.exchange(false)) std::raise(SIGTERM);
 }
 
 }  // namespace pyext

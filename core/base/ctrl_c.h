@@ -6,4 +6,7 @@ namespace pyext {
 void catch_ctrl_c(bool on);
 bool caught_ctrl_c();
 
+// While this is on, the first SIGTERM acts as Ctrl-C. It is raised again when this is turned off.
+void defer_sigterm(bool on);
+
 }  // namespace pyext

@@ -188,6 +188,10 @@ class Core:
     def caught_ctrl_c(self) -> bool:
         return bool(self._module.caught_ctrl_c())
 
+    def defer_sigterm(self, *, on: bool) -> None:
+        """While on, SIGTERM acts as Ctrl-C. The debugger gets the SIGTERM itself afterwards."""
+        self._module.defer_sigterm(on)
+
     def complete(self, command: Command, word: str) -> list[str]:
         return list(self._module.complete(command.name, word))
 

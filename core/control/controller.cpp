@@ -16,6 +16,7 @@ Action Controller::on_event(const Event& event, Host& host) {
   Action action;
   change_and_arm([&] { action = dispatch(event, host); }, host,
                  event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kAttached);
+  action.report += guard_.take_warning();
   return action;
 }
 
@@ -76,6 +77,7 @@ Action Controller::on_trap(Address pc, Host& host) {
 }
 
 Action Controller::on_loader(Host& host) {
+  if (python_.has_lost_stub(host)) process_ended();
   const std::vector<Arrival> arrivals = arrivals_.update(host.stop().process());
   try {
     if (lazy_) lazy_->for_arrivals(arrivals, host);

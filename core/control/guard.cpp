@@ -1,6 +1,7 @@
 #include "control/guard.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -28,7 +29,7 @@ Descriptor spawn_guard(int pid) {
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return Descriptor();
   Descriptor ours(ends[0]);
-  const Descriptor theirs(ends[1]);
+  Descriptor theirs(ends[1]);
   std::string program = share_folder() + "/../../bin/pyext";
   std::string command = "guard";
   std::string target = std::to_string(pid);
@@ -46,19 +47,26 @@ Descriptor spawn_guard(int pid) {
   const int failure = ::posix_spawn(&child, argv[0], &actions, &own_session, argv.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
   ::posix_spawnattr_destroy(&own_session);
+  theirs = Descriptor();
   if (failure != 0) return Descriptor();
   while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
-  return ours;
+  // The debugger may collect the exit status itself. A guard that failed has closed its end.
+  pollfd link{ours.get(), 0, 0};
+  return ::poll(&link, 1, 0) == 0 ? std::move(ours) : Descriptor();
 }
 
 }  // namespace
 
 void Guard::start(Host& host) {
   const ProcessInfo process = host.stop().process().target().info();
-  // Only a process on this machine has a host.
-  if (process.host && !host.is_core()) socket_ = spawn_guard(process.pid);
   tried_ = true;
+  if (!process.host || host.is_core()) return;  // Only a process on this machine has a host.
+  socket_ = spawn_guard(process.pid);
+  if (!socket_)
+    warning_ =
+        "`pyext guard` did not start, so killing the debugger could kill the program. Leave with "
+        "`detach`.\n";
 }
 
 void Guard::cover_traps(const std::vector<Address>& traps, Host& host) {

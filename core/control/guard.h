@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/file.h"
@@ -21,11 +22,14 @@ class Guard {
   void cover_agent(Address function);
   // The debugger has let go of the process in an orderly way, and has removed its breakpoints.
   void release();
+  // What to tell the user, once, if the guard did not start.
+  std::string take_warning() { return std::exchange(warning_, {}); }
 
  private:
   void start(Host& host);
 
   Descriptor socket_;
+  std::string warning_;
   bool tried_ = false;
   std::set<Address> traps_;
   Address agent_;

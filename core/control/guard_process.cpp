@@ -38,8 +38,8 @@ void close_inherited_descriptors() {
 
 class GuardProcess {
  public:
-  // The memory is opened while this is the debugger's child, and so has all of its rights. The
-  // descriptor also stops working if the process runs another program.
+  // The memory is opened before this goes into the background, as Yama may allow that only to the
+  // debugger's descendants. The descriptor stops working if the target runs another program.
   explicit GuardProcess(int pid)
       : pid_(pid),
         tracer_(procfs::tracer_of(pid)),
@@ -58,7 +58,8 @@ class GuardProcess {
  private:
   bool is_still_traced() const { return procfs::tracer_of(pid_) == tracer_; }
 
-  // The link closes as the debugger dies, just before the kernel lets the target go.
+  // The link closes as the debugger dies, at about the time that the kernel lets the target go. A
+  // thread that meets a breakpoint within those milliseconds cannot be saved.
   void wait_for_debugger_to_go() {
     pollfd link{STDIN_FILENO, POLLIN, 0};
     for (;;) {

@@ -15,29 +15,30 @@ bool has_started(Host& host) {
   return python && cpython::read_runtime(*python).phase == cpython::Phase::kRunning;
 }
 
-// Within the interpreter's own code, the thread that holds the GIL may be half way through
-// anything.
+// The innermost Python frame of a thread, if the return of native code to that frame's interpreter
+// loop is a safe point. It is if the call was one that may run any code. A call within the
+// interpreter is not, as the loop may be half way through anything around it.
 const Frame* safe_return(const ThreadStack& thread, Host& host) {
   const auto python = std::ranges::find_if(thread.frames, is_python);
   if (python == thread.frames.end() || !python->sp || python->sp == thread.registers.sp())
     return nullptr;
-  const auto is_foreign = [&](const Frame& frame) {
+  const auto is_in_extension = [&](const Frame& frame) {
     return frame.site->glue != kRuntimeGlue &&
            host.stop().process().libraries().at(frame.pc) != host.stop().installation().library;
   };
-  const bool sleeps = thread.gil != GilUse::kHolds && thread.frames[0].site->glue == kRuntimeGlue;
-  // The loop itself may hand over the GIL, and takes its thread state back only after that call.
-  const auto own = std::find_if(thread.frames.begin(), python,
-                                [](const Frame& f) { return f.site->glue != kRuntimeGlue; });
-  const bool on_a_lock = std::any_of(thread.frames.begin(), own, [](const Frame& f) {
+  if (std::any_of(thread.frames.begin(), python, is_in_extension)) return &*python;
+
+  // A call that has released the GIL and blocks, as time.sleep does, also lets any code run.
+  if (thread.gil == GilUse::kHolds || thread.frames[0].site->glue != kRuntimeGlue) return nullptr;
+  // The exception is the loop's own hand-over of the GIL: it restores its thread state only later.
+  const auto caller = std::find_if(thread.frames.begin(), python,
+                                   [](const Frame& f) { return f.site->glue != kRuntimeGlue; });
+  const bool waits_on_lock = std::any_of(thread.frames.begin(), caller, [](const Frame& f) {
     return contains(f.site->function, "pthread_");
   });
   const bool called_by_loop =
-      std::all_of(own, python, [&](const Frame& f) { return f.sp == own->sp; });
-  return (sleeps && !(on_a_lock && called_by_loop)) ||
-                 std::any_of(thread.frames.begin(), python, is_foreign)
-             ? &*python
-             : nullptr;
+      std::all_of(caller, python, [&](const Frame& f) { return f.sp == caller->sp; });
+  return waits_on_lock && called_by_loop ? nullptr : &*python;
 }
 
 // The agent belongs in the main interpreter.
@@ -123,7 +124,7 @@ bool Injection::try_finish(Address pc) {
 }
 
 const Stub& Injection::stub(Host& host) {
-  if (stub_) return *stub_;
+  if (stub_ && !has_lost_stub(host)) return *stub_;
   Transaction change = begin_change(host);
   const Stub placed =
       Stub::place(host.stop().process(), host.stop().installation(), kBootstrap, change);

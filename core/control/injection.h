@@ -42,6 +42,10 @@ class Injection {
   bool try_finish(Address pc);
   bool is_under_way() const { return under_way_; }
 
+  // Whether the stub was there and is gone, with the program that it was in.
+  bool has_lost_stub(Host& host) const {
+    return stub_ && !stub_->is_intact(host.stop().process().memory());
+  }
   // Null until the stub is in the target.
   Address function() const { return stub_ ? stub_->function() : Address(); }
 

@@ -34,6 +34,7 @@ class PythonControl {
   }
   void add_traps(std::vector<Address>& out) const;
 
+  bool has_lost_stub(Host& host) const { return injection_.has_lost_stub(host); }
   void on_libraries(Host& host);
   Action on_trap(Address pc, Host& host);
   Action on_gate(Host& host);

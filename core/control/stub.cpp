@@ -95,8 +95,9 @@ Stub Stub::place(Process& process, const cpython::Installation& installation,
   std::ranges::stable_sort(free, {}, &Padding::executable);
   const Address constants =
       store(bytes_of(data) + std::string(source) + '\0', false, free, process.memory(), change);
-  return Stub(
-      store(std::string(code.bytes) + bytes_of(constants), true, free, process.memory(), change));
+  return {
+      store(std::string(code.bytes) + bytes_of(constants), true, free, process.memory(), change),
+      constants};
 }
 
 Address Stub::detour() const {
@@ -117,6 +118,10 @@ Address Stub::done() const {
 
 bool Stub::contains(Address pc) const {
   return AddressRange{start_, start_ + stub_code().bytes.size()}.contains(pc);
+}
+
+bool Stub::is_intact(Memory& memory) const {
+  return memory.try_read<Address>(start_ + stub_code().bytes.size()) == data_;
 }
 
 Address interpreter_function(Library& interpreter, std::string_view name) {

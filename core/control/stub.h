@@ -31,11 +31,14 @@ class Stub {
   // An instruction that both pass after the source has run.
   Address done() const;
   bool contains(Address pc) const;
+  // False once the process has run another program, of which lldb tells nothing.
+  bool is_intact(Memory& memory) const;
 
  private:
-  explicit Stub(Address start) : start_(start) {}
+  Stub(Address start, Address data) : start_(start), data_(data) {}
 
   Address start_;
+  Address data_;
 };
 
 // Throws an Error if this Python lacks it.

@@ -98,6 +98,7 @@ class GdbControl:
     def connect(self, core: Core) -> None:
         self._core = core
         for name, handler in (
+            ("cont", self._on_resume),
             ("stop", self._on_stop),
             ("exited", self._on_exit),
             ("new_thread", self._on_new_thread),
@@ -199,10 +200,8 @@ class GdbControl:
         thread = gdb.selected_thread()
         if not self._watching or not thread or not thread.is_stopped():
             return
-        if self._late_ctrl_c and ctrl_c.waits_in_program():
-            # The thread reports the signal before it runs an instruction, and gdb drops it.
-            with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
-                output_or_nothing("stepi")
+        if self._late_ctrl_c:
+            ctrl_c.withdraw_from_program()
         self.notify("leaving")
 
     def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Action:
@@ -236,6 +235,9 @@ class GdbControl:
                 self._traps[kind, address] = Trap(
                     kind, address, self.core, functools.partial(self._on_hit, kind, address)
                 )
+        self._delete_spent()
+
+    def _delete_spent(self) -> None:
         # gdb may not lose a breakpoint while it decides whether to stop at it.
         for trap in self._spent:
             if trap.is_valid():
@@ -287,15 +289,23 @@ class GdbControl:
         self._last_deleted = breakpoint.number
         self._on_changed_breakpoint(breakpoint)
 
+    def _on_resume(self, _event: Any) -> None:
+        # At a SIGTERM while the program runs, gdb 12 and 13 give up half way through detaching.
+        # That can leave breakpoints in the program, or send it SIGINT or SIGSTOP.
+        if self._watching and not self.walking and ctrl_c.stops_attached_program():
+            self.core.defer_sigterm(on=True)
+
     def _on_stop(self, _event: Any) -> None:
+        self.core.defer_sigterm(on=False)
         self.before_stop()
         self._known_pid = gdb.selected_inferior().pid
-        self._set("", [])
+        self._delete_spent()
         self._late_ctrl_c = self._watching and not self.walking and ctrl_c.waits_in_program()
         if self._lazy and ide_protocol() and not self.walking:
             output_of("pyext symbols --threads")
 
     def _on_exit(self, event: gdb.ExitedEvent) -> None:
+        self.core.defer_sigterm(on=False)
         if any(other.pid and other != event.inferior for other in gdb.inferiors()):
             return
         by_itself = (
@@ -304,6 +314,7 @@ class GdbControl:
         self._forget_process("exited" if by_itself else "gone")
 
     def _on_quit(self, _event: Any) -> None:
+        ctrl_c.take()  # It would cut gdb's detach short. A SIGTERM looks like one too.
         if gdb.selected_inferior().was_attached:
             self.before_detach()
 

@@ -12,7 +12,7 @@ import threading
 
 import gdb
 
-from .console import connection_type
+from .console import connection_type, output_or_nothing, setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -83,17 +83,40 @@ def _all_signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def stops_attached_program() -> bool:
+    """Whether gdb has attached to the program, and a Ctrl-C would stop it without reaching it."""
+    inferior = gdb.selected_inferior()
+    return (
+        inferior.was_attached
+        and connection_type() == "native"
+        and not _has_sigint(inferior.pid, b"SigBlk")
+        and "SIGINT Yes Yes No" in " ".join(output_or_nothing("info signals SIGINT").split())
+    )
+
+
 def waits_in_program() -> bool:
     """Whether the program has a SIGINT that it has not taken yet.
 
     That is how gdb passes on a Ctrl-C. If the program stops for another reason first, the signal
     stays pending, and a detach would deliver it.
     """
-    if connection_type() != "native":
-        return False
+    return connection_type() == "native" and _has_sigint(gdb.selected_inferior().pid, b"ShdPnd")
+
+
+def withdraw_from_program() -> None:
+    """A stepped thread reports the signal before it runs an instruction, and gdb drops it."""
+    threads = gdb.selected_inferior().threads() if waits_in_program() else ()
+    taker = next((each for each in threads if not _has_sigint(each.ptid[1], b"SigBlk")), None)
+    if taker:
+        taker.switch()
+        with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
+            output_or_nothing("stepi")
+
+
+def _has_sigint(tid: int, signal_set: bytes) -> bool:
     try:
-        with open(f"/proc/{gdb.selected_inferior().pid}/status", "rb") as status:
-            pending = int(status.read().partition(b"\nShdPnd:")[2].split()[0], 16)
+        with open(f"/proc/{tid}/status", "rb") as status:
+            bits = int(status.read().partition(b"\n%s:" % signal_set)[2].split()[0], 16)
     except (OSError, IndexError):
         return False
-    return bool(pending >> (signal.SIGINT - 1) & 1)
+    return bool(bits >> (signal.SIGINT - 1) & 1)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import select
 import signal
 import subprocess
 import time
@@ -32,6 +33,7 @@ NEVER_STOPS = {
 def hooks(job):
     job.stdin.write("\n")
     job.stdin.flush()
+    assert select.select([job.stdout], [], [], TIMEOUT)[0], status_of(job.pid, "State")
     answer = job.stdout.readline()
     print(answer, end="")
     assert answer.startswith("hooks"), (answer, job.wait(TIMEOUT))
@@ -336,3 +338,37 @@ def test_the_harness_notices_a_broken_debugger(lab, debugger, command, complaint
     argv = lab.write("3.13", "native.stop_here(b'')")
     with pytest.raises(AssertionError, match=complaint):
         lab.debug(debugger, [command, "run"], argv=argv, preexec_fn=forbid_cores)
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_breakpoints_follow_the_job_into_another_program(lab, debugger):
+    source = """def work():
+    return 1
+work()
+if not sys.argv[1:]:
+    os.execv(sys.executable, [sys.executable, __file__, "again"])
+print("well")
+"""
+    setup = ["settings set target.process.stop-on-exec false"] * (debugger == "lldb")
+    commands = [*setup, "py-break work", "run", "continue", "continue"]
+    outputs = lab.debug(debugger, commands, argv=lab.write("3.13", source))
+    assert "".join(outputs).count("Python breakpoint 1, thread") == 2
+    assert "well" in "".join(outputs)
+
+
+def test_the_trace_hook_goes_although_a_profiler_has_taken_the_other(lab):
+    source = """def work():
+    sys.setprofile(lambda *_: None)
+    return 1
+print("stopped", flush=True)
+sys.stdin.read()
+work()
+print(sys.gettrace(), sys.getprofile().__name__)
+"""
+    with lab.running(lab.write("3.10", source), finishes=False) as job:
+        with Attached(lab, "gdb", job.pid, ["py-break program.py:4", "continue"]) as gdb:
+            gdb.reach(1)
+            job.stdin.close()
+            gdb.finish()
+        assert "work at program.py:4" in gdb.text
+        assert job.stdout.read() == "None <lambda>\n"

@@ -5,15 +5,19 @@ from __future__ import annotations
 # The program may replace these later, as a test's mocks do.
 from posix import O_RDONLY, close, ctermid, read
 from posix import open as open_descriptor
-from time import monotonic
+from time import monotonic, sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+
+    from .signals import reraise_if_from_signal_handler
 
 SECONDS_BETWEEN_LOOKS = 0.05
 SECONDS_BETWEEN_QUESTIONS = 2
 EVENTS_BETWEEN_LOOKS = 256
+MOST_TRIES = 100
+SECONDS_BETWEEN_TRIES = 0.01
 
 
 def tracer_pid() -> int | None:
@@ -24,7 +28,8 @@ def tracer_pid() -> int | None:
             return int(read(status, 1024).partition(b"\nTracerPid:")[2].split()[0])
         finally:
             close(status)
-    except (OSError, IndexError, ValueError):
+    except (OSError, IndexError, ValueError) as error:
+        reraise_if_from_signal_handler(error)
         return None
 
 
@@ -41,18 +46,23 @@ class Debugger:
         self.tracer = tracer or self.tracer
         return tracer == 0 and self.tracer != 0
 
-    def ask(self, kind: str, numbers: str, text: str) -> tuple[Any, ...] | None:
-        """Returns the debugger's settings, or None if it has gone. It reads these variables."""
-        # A debugger that was killed may have left its breakpoint behind.
-        if not self.walks and self.has_gone():
-            return None
-        box = bytearray(1 << 16)
-        ctermid()
-        # The user may have detached while the thread stood here.
-        if not box[0] or self.has_gone():
-            return None
-        settings: tuple[Any, ...] = eval(bytes(box[: box.index(0)]), {})
-        return settings
+    def ask(
+        self, kind: str, numbers: str, text: str, box: bytearray, is_wanted: Callable[[], bool]
+    ) -> bool:
+        """The debugger reads these variables and answers in `box`. Returns False if it has gone."""
+        known = self.tracer
+        for _ in range(MOST_TRIES):
+            # A debugger that was killed may have left its breakpoint behind.
+            if not self.walks and self.has_gone():
+                return False
+            ctermid()
+            # The user may have detached while the thread stood here.
+            if self.has_gone():
+                return False
+            if box[0] or not known or self.tracer != known or not is_wanted():
+                break
+            sleep(SECONDS_BETWEEN_TRIES)  # lldb lifts all breakpoints while a thread is in vfork.
+        return bool(box[0])
 
     def is_in_doubt(self) -> bool:
         """Whether to ask if it is still there. Hooks call this often, so it mostly does nothing."""

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-    from .session import OWN_FILE, Session
+    from .session import Session
+    from .signals import OWN_FILE
 
 
 class Monitoring:
@@ -34,7 +35,7 @@ class Monitoring:
 
     def update(self) -> None:
         api, events, session = self.api, self.api.events, self.session
-        active = bool(session.places or session.mode)
+        active = session.is_active()
         if self.tool is None and not active:
             return
         if self.tool is None:

@@ -15,23 +15,11 @@ if TYPE_CHECKING:
     from .debugger import Debugger
     from .monitoring import Monitoring
     from .places import Place, lines_of
+    from .signals import OWN_FILE, reraise_if_from_signal_handler
     from .tracing import Tracing
 
-OWN_FILE = "<pyext>"
 COROUTINE = 0x80
 MOST_PLANS = 20_000
-
-
-def is_from_signal_handler(error: BaseException) -> bool:
-    """A handler is the one function that gets the frame that calls it as an argument."""
-    entry = error.__traceback__
-    while entry:
-        frame, entry = entry.tb_frame, entry.tb_next
-        values = list(frame.f_locals.values())
-        values += [each for value in values if type(value) is tuple for each in value[:3]]
-        if frame.f_code.co_filename != OWN_FILE and any(each is frame.f_back for each in values):
-            return frame.f_back is not None
-    return False
 
 
 class Plan:
@@ -66,13 +54,18 @@ class Session:
     def tell(self, kind: str, numbers: str = "", text: str = "") -> None:
         """Sends a message, and does as the answer says. With no answer, it removes all hooks."""
         known = self.attachment, self.version
-        settings = self.debugger.ask(kind, numbers, text)
-        if settings:
-            self.change(lambda: self.configure(*settings))
-            return
-        if self.pid != os.getpid():  # The thread that held the lock at a fork is not here.
-            self.pid, self.lock = os.getpid(), vars(_thread)["RLock"]()
-        self.change(lambda: self.leave(known))
+        box = bytearray(1 << 16)
+        gone = False
+        try:
+            gone = not self.debugger.ask(kind, numbers, text, box, self.is_active)
+        finally:  # The debugger counts on its answer, also if a signal handler raises meanwhile.
+            if gone:
+                self.change(lambda: self.leave(known))
+            elif box[0]:
+                self.change(lambda: self.configure(*eval(bytes(box[: box.index(0)]), {})))
+
+    def is_active(self) -> bool:
+        return bool(self.places or self.mode)
 
     def check_in(self) -> None:
         """The stub calls this, when the debugger has news or may have gone."""
@@ -88,6 +81,8 @@ class Session:
 
     def change(self, action: Callable[[], None]) -> None:
         """Changes to the hooks run one at a time, also when one leads to another."""
+        if self.pid != os.getpid():  # The thread that held the lock at a fork is not here.
+            self.pid, self.lock, self.changes = os.getpid(), vars(_thread)["RLock"](), []
         if self.lock._is_owned():
             self.changes.append(action)
             return
@@ -102,8 +97,13 @@ class Session:
             self.update_hooks()
 
     def update_hooks(self) -> None:
-        self.hooks.update()
-        if not self.places and not self.mode and vars(sys).get("_pyext") is self:
+        try:
+            self.hooks.update()
+        except Exception as error:
+            reraise_if_from_signal_handler(error)
+            if self.is_active():
+                self.tell("failed", text=str(error))
+        if not self.is_active() and vars(sys).get("_pyext") is self:
             del vars(sys)["_pyext"]
 
     def configure(self, attachment: int, version: int, *settings: Any) -> None:
@@ -112,6 +112,7 @@ class Session:
         # This one may have left, and another have come, while a thread still had a message to send.
         current = vars(sys).setdefault("_pyext", self)
         if current is not self:
+            self.leave((self.attachment, self.version))
             current.change(lambda: current.configure(attachment, version, *settings))
             return
         if attachment != self.attachment:
@@ -134,10 +135,7 @@ class Session:
         self.frame = stack[min(depth, len(stack) - 1)] if mode and stack else None
         if mode and self.frame is None:
             self.mode = "step"
-        try:
-            self.update_hooks()
-        except Exception as error:
-            self.tell("failed", text=str(error))
+        self.update_hooks()
 
     @staticmethod
     def stack(frame: FrameType | None) -> list[FrameType]:
@@ -174,8 +172,7 @@ class Session:
             except RecursionError:
                 raise
             except Exception as error:
-                if is_from_signal_handler(error):
-                    raise
+                reraise_if_from_signal_handler(error)
                 self.say_once(
                     "notice",
                     place,
@@ -225,8 +222,7 @@ class Session:
                 ):
                     continue
             except (Exception, SystemExit) as error:
-                if is_from_signal_handler(error):
-                    raise
+                reraise_if_from_signal_handler(error)
                 problem = f"{type(error).__name__}: {error}"
             numbers.append(str(place.number))
         if self.mode in ("step", "next", "arrive") and self.steps_in(frame):
@@ -254,6 +250,7 @@ class Session:
 
 
 def install() -> None:
-    if not hasattr(vars(sys).get("_pyext"), "check_in"):  # That of the first release has none.
-        vars(sys)["_pyext"] = Session()
-    vars(sys)["_pyext"].check_in()
+    present = vars(sys).get("_pyext")
+    if present and not hasattr(present, "check_in"):  # The first release has left it.
+        vars(sys).pop("_pyext", None)
+    vars(sys).setdefault("_pyext", Session()).check_in()

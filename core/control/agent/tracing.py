@@ -69,6 +69,10 @@ class ThreadHooks:
             self.session.tell("notice", text=REPLACED)
 
     def trace(self, frame: FrameType, event: str, value: object) -> Any:
+        if not self.guard or not self.guard():  # There is no profile function to do this.
+            self.session.look_for_debugger()
+            if not self.tracing.active:
+                self.session.change(self.tracing.retire)
         return self.other_trace and self.other_trace(frame, event, value)
 
     def profile(self, frame: FrameType, event: str, value: object) -> None:
@@ -97,7 +101,12 @@ class ThreadHooks:
             if self.sleep.left <= 0:
                 self.sleep.consider(self.other_profile)
         if not self.tracing.active:
-            session.change(lambda: self.tracing.retire(self))
+            session.change(self.tracing.retire)
+
+
+def hooks_behind(function: object) -> ThreadHooks | None:
+    owner = getattr(function, "__self__", None)
+    return owner if isinstance(owner, ThreadHooks) else None
 
 
 def is_starting(frame: FrameType) -> bool:
@@ -169,7 +178,7 @@ class Tracing:
 
     def update(self) -> None:
         session = self.session
-        active = self.active = bool(session.places or session.mode) and not session.asleep
+        active = self.active = session.is_active() and not session.asleep
         if self.threading._profile_hook != self.start_thread:
             self.other_start = self.threading._profile_hook
         self.threading.setprofile(self.start_thread if active else self.other_start)
@@ -179,18 +188,18 @@ class Tracing:
             else:
                 self.unhook([frame])
         change = self.arm if active else self.disarm
-        if len(sys._current_frames()) > 1:
+        # Leaving must import nothing. Without ctypes, other threads retire their own hooks.
+        leaves_alone = not session.is_active() and "ctypes" not in sys.modules
+        if len(sys._current_frames()) > 1 and not leaves_alone:
             in_every_thread(change)
         else:
             change(in_this_thread)
 
-    def retire(self, hooks: ThreadHooks) -> None:
-        """For hooks that a thread has set itself just as all the others were removed."""
+    def retire(self) -> None:
+        """A thread removes its own hooks, if it still has some when none are wanted."""
         if not self.active:
             self.unhook(self.session.running())
             self.disarm(in_this_thread)
-            if sys.gettrace() == hooks.trace:
-                sys.settrace(hooks.other_trace)
 
     @staticmethod
     def unhook(frames: list[FrameType]) -> None:
@@ -200,23 +209,19 @@ class Tracing:
 
     def arm(self, call: Any) -> None:
         profile, trace = call((sys.getprofile,), (sys.gettrace,))
-        hooks = getattr(profile, "__self__", None)
-        if not isinstance(hooks, ThreadHooks):
-            hooks = ThreadHooks(self, profile, trace)
-        if trace != hooks.trace:
-            hooks.other_trace = trace
+        tracer = hooks_behind(trace)
+        hooks = hooks_behind(profile) or ThreadHooks(self, profile, None)
+        hooks.other_trace = tracer.other_trace if tracer else trace
         hooks.holds_trace = True
         call((sys.setprofile, hooks.for_setprofile()), (sys.settrace, hooks.trace))
 
     def disarm(self, call: Any) -> None:
-        profile, trace = call((sys.getprofile,), (sys.gettrace,))
-        hooks = getattr(profile, "__self__", None)
-        if isinstance(hooks, ThreadHooks):
-            hooks.guard = None
-            other = hooks.other_profile if callable(hooks.other_profile) else None
-            call(
-                (sys.setprofile, other),
-                (sys.settrace, hooks.other_trace if trace == hooks.trace else trace),
-            )
-            if hasattr(hooks.other_profile, "getstats"):  # cProfile, which cannot be called
-                call((hooks.other_profile.enable,))
+        """The program, or CPython after an exception, may have replaced either function."""
+        profiler, tracer = map(hooks_behind, call((sys.getprofile,), (sys.gettrace,)))
+        if tracer:
+            call((sys.settrace, tracer.other_trace))
+        if profiler:
+            profiler.guard, other = None, profiler.other_profile
+            call((sys.setprofile, other if callable(other) else None))
+            if hasattr(other, "getstats"):  # cProfile, which cannot be called
+                call((other.enable,))
