@@ -2,13 +2,15 @@
 
 #include <atomic>
 #include <csignal>
+#include <map>
 #include <optional>
 
 namespace pyext {
 namespace {
 
 std::atomic<bool> caught = false;
-std::optional<struct sigaction> hosts_action;
+std::atomic<int> termination = 0;
+std::map<int, struct sigaction> hosts_actions;
 
 std::atomic<bool> sigterm_waits = false;
 std::optional<struct sigaction> hosts_sigterm_action;
@@ -22,14 +24,26 @@ void on_sigterm(int /*signal*/) {
 }  // namespace
 
 void catch_ctrl_c(bool on) {
-  if (hosts_action) ::sigaction(SIGINT, &*hosts_action, nullptr);
-  hosts_action.reset();
+  for (const auto& [signal, action] : hosts_actions) ::sigaction(signal, &action, nullptr);
+  hosts_actions.clear();
   caught = false;
+  termination = 0;
   if (!on) return;
   struct sigaction ours{};
-  ours.sa_handler = [](int) { caught = true; };
+  ours.sa_handler = [](int signal) {
+    caught = true;
+    if (signal != SIGINT) termination = signal;
+  };
   ours.sa_flags = SA_RESTART;
-  ::sigaction(SIGINT, &ours, &hosts_action.emplace());
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    ::sigaction(signal, nullptr, &hosts_actions[signal]);
+    if (signal == SIGINT || hosts_actions[signal].sa_handler != SIG_IGN)
+      ::sigaction(signal, &ours, nullptr);
+  }
+}
+
+int caught_termination() {
+  return termination;
 }
 
 bool caught_ctrl_c() {

@@ -188,6 +188,10 @@ class Core:
     def caught_ctrl_c(self) -> bool:
         return bool(self._module.caught_ctrl_c())
 
+    def caught_termination(self) -> int:
+        """SIGTERM or SIGHUP if one was caught in place of Ctrl-C, and otherwise 0."""
+        return int(self._module.caught_termination())
+
     def defer_sigterm(self, *, on: bool) -> None:
         """While on, SIGTERM acts as Ctrl-C. The debugger gets the SIGTERM itself afterwards."""
         self._module.defer_sigterm(on)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
@@ -79,7 +80,12 @@ def _halting_on_interrupt(plugin: Plugin, process: lldb.SBProcess) -> Iterator[N
         yield
     finally:
         done.set()
+        termination = plugin.core.caught_termination()
+        if termination:  # lldb would end without detaching, with the thread still set to step.
+            process.Detach()
         plugin.core.catch_ctrl_c(on=False)
+        if termination:
+            os.kill(os.getpid(), termination)
 
 
 def _is_the_users(thread: lldb.SBThread) -> bool:

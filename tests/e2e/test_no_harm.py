@@ -372,3 +372,61 @@ print(sys.gettrace(), sys.getprofile().__name__)
             gdb.finish()
         assert "work at program.py:4" in gdb.text
         assert job.stdout.read() == "None <lambda>\n"
+
+
+SHARED_COUNTER = """import threading
+def main():
+    count, truth, lock = 0, [0], threading.Lock()
+    def work():
+        nonlocal count
+        for _ in range(3000):
+            with lock:
+                count += 1
+                truth[0] += 1
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    [each.start() for each in threads], [each.join() for each in threads]
+    print("counts", count, truth[0])
+sys.setswitchinterval(1e-5)
+main()
+"""
+
+
+@pytest.mark.parametrize("python", ["3.8", "3.10", "debian", wide("3.7"), wide("3.9"), "3.12"])
+@pytest.mark.parametrize("location", ["nowhere.py:1", "program.py:8 if count < 0"])
+def test_hooks_undo_no_assignment_of_another_thread(lab, python, location):
+    argv = lab.write(python, SHARED_COUNTER)
+    assert "counts 9000 9000" in lab.debug("gdb", [f"py-break {location}", "run"], argv=argv)[-1]
+
+
+@pytest.mark.parametrize("python", ["3.12", "3.13"])
+def test_a_condition_keeps_no_value_alive(lab, python):
+    source = """import weakref
+def train():
+    batch = set()
+    alive = weakref.ref(batch)
+    del batch
+    print("alive", alive())
+train()
+"""
+    commands = ["py-break program.py:5 if batch is None", "run"]
+    assert "alive None" in lab.debug("gdb", commands, argv=lab.write(python, source))[-1]
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_debugger_that_is_told_to_end_during_step_native(lab, debugger, number):
+    source = """import select
+print("stopped", flush=True)
+while not select.select([0], [], [], 0)[0]:
+    total = [each for each in range(100_000)]
+print("well")
+"""
+    commands = ["py-break --temporary program.py:5", "continue", "step-native"]
+    with lab.running(lab.write("debian", source), finishes=False) as job:
+        with Attached(lab, debugger, job.pid, commands) as attached:
+            attached.reach(2)
+            stops = int(status_of(job.pid, "voluntary_ctxt_switches"))
+            eventually(lambda: int(status_of(job.pid, "voluntary_ctxt_switches")) > stops + 100)
+            attached.send(number)
+            attached.finish()
+        assert job.communicate(timeout=TIMEOUT)[0].endswith("well\n")

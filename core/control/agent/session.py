@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .places import Place, lines_of
     from .signals import OWN_FILE, reraise_if_from_signal_handler
     from .tracing import Tracing
+    from .variables import visible_in
 
 COROUTINE = 0x80
 MOST_PLANS = 20_000
@@ -217,9 +218,7 @@ class Session:
         numbers, problem = [], ""
         for place in places:
             try:
-                if place.condition and not eval(
-                    place.condition, {**frame.f_globals, **frame.f_locals}
-                ):
+                if place.condition and not eval(place.condition, visible_in(frame)):
                     continue
             except (Exception, SystemExit) as error:
                 reraise_if_from_signal_handler(error)

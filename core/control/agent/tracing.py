@@ -9,6 +9,7 @@ from __future__ import annotations
 import opcode
 import sys
 import weakref
+from functools import partial
 from time import monotonic
 
 TYPE_CHECKING = False
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     from .session import Session
     from .sleep import Sleep
+    from .variables import ALWAYS_WRITES_BACK, refresher_for
 
 REPLACED = (
     "A profiler has replaced pyext's hook, so this thread misses Python breakpoints. "
@@ -33,6 +35,7 @@ class FrameHook:
         self.raised = False
 
     def __call__(self, frame: FrameType, event: str, value: Any) -> Any:
+        _refresher = refresher_for(frame, self.other)
         if self.other and event != "opcode":
             self.other = self.other(frame, event, value) or self.other
         if event == "opcode":
@@ -69,6 +72,7 @@ class ThreadHooks:
             self.session.tell("notice", text=REPLACED)
 
     def trace(self, frame: FrameType, event: str, value: object) -> Any:
+        _refresher = ALWAYS_WRITES_BACK and refresher_for(frame, self.other_trace)
         if not self.guard or not self.guard():  # There is no profile function to do this.
             self.session.look_for_debugger()
             if not self.tracing.active:
@@ -76,6 +80,7 @@ class ThreadHooks:
         return self.other_trace and self.other_trace(frame, event, value)
 
     def profile(self, frame: FrameType, event: str, value: object) -> None:
+        _refresher = ALWAYS_WRITES_BACK and refresher_for(frame, self.other_profile)
         if callable(self.other_profile):
             self.other_profile(frame, event, value)
         session, running = self.session, frame.f_back if event == "return" else frame
@@ -122,7 +127,6 @@ def in_this_thread(*calls: Any) -> list[Any]:
 def in_every_thread(change: Callable[[Any], None]) -> None:
     """Hooks belong to a thread state. No bytecode may run while another's is swapped in."""
     import ctypes  # noqa: PLC0415 - only a program with threads pays for it
-    from functools import partial  # noqa: PLC0415
     from itertools import chain, repeat, takewhile  # noqa: PLC0415
 
     def api(name: str, *arguments: Any) -> Any:
@@ -172,6 +176,7 @@ class Tracing:
         frame.f_trace_opcodes = self.session.mode == "arrive" and frame is self.session.frame
 
     def start_thread(self, frame: FrameType, event: str, value: object) -> None:
+        _refresher = ALWAYS_WRITES_BACK and refresher_for(frame, self.other_start)
         hooks = ThreadHooks(self, self.other_start, None)
         sys.setprofile(hooks.for_setprofile())
         hooks.profile(frame, event, value)
