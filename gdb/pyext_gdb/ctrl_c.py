@@ -7,6 +7,7 @@ signal and not an exception. Code that can stop early asks for it with the funct
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import threading
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pyext_binding import Core
 
 POLL_SECONDS = 0.1
+ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 def take() -> bool:
@@ -36,7 +38,7 @@ def left_to_gdb() -> Iterator[None]:
     """For a gdb command that takes long, and that Ctrl-C or SIGTERM may cut short."""
     held = signal.pthread_sigmask(signal.SIG_BLOCK, [])
     try:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING)
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, held)
@@ -44,27 +46,32 @@ def left_to_gdb() -> Iterator[None]:
 
 def is_wanted_out() -> bool:
     """Whether Ctrl-C, or a signal that ends gdb, is waiting."""
-    return bool(signal.sigpending() & {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    return bool(signal.sigpending() & ENDING)
 
 
 @contextlib.contextmanager
 def halting_the_program(core: Core) -> Iterator[None]:
     """While signals are held, one that waits still stops a program that runs for long."""
     done = threading.Event()
-    polls = 0
+    pid = gdb.selected_inferior().pid if connection_type() == "native" else 0
 
-    def poll() -> None:
-        nonlocal polls
-        polls += is_wanted_out()
-        # By the second poll a short run has ended by itself, and needs no signal.
-        if polls == 2 and not done.is_set():
-            gdb.execute("interrupt")
+    def waits() -> bool:
+        return any(_signals(os.getpid(), each) & ENDING for each in (b"SigPnd", b"ShdPnd"))
 
-    def post_polls() -> None:
+    def watch() -> None:
         while not done.wait(POLL_SECONDS):
-            gdb.post_event(core.hold_signals(poll))
+            # By the second look a short run has ended by itself, and needs no signal.
+            if not waits() or done.wait(POLL_SECONDS) or not waits():
+                continue
+            # gdb 13 crashes as it quits if a posted event has not run, so that is a last resort.
+            if pid:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGINT)
+            else:
+                gdb.post_event(core.hold_signals(lambda: output_or_nothing("interrupt")))
+            return
 
-    poller = threading.Thread(target=post_polls, daemon=True)
+    poller = threading.Thread(target=watch, daemon=True)
     with _all_signals_blocked():  # gdb needs SIGCHLD to reach its own thread.
         poller.start()
     try:
@@ -114,9 +121,14 @@ def withdraw_from_program() -> None:
 
 
 def _has_sigint(tid: int, signal_set: bytes) -> bool:
+    return signal.SIGINT in _signals(tid, signal_set)
+
+
+def _signals(tid: int, signal_set: bytes) -> set[int]:
+    """One of the sets in a thread's status file, such as SigBlk."""
     try:
         with open(f"/proc/{tid}/status", "rb") as status:
             bits = int(status.read().partition(b"\n%s:" % signal_set)[2].split()[0], 16)
     except (OSError, IndexError):
-        return False
-    return bool(bits >> (signal.SIGINT - 1) & 1)
+        return set()
+    return {number for number in range(1, signal.NSIG) if bits >> (number - 1) & 1}

@@ -383,6 +383,7 @@ def main():
             with lock:
                 count += 1
                 truth[0] += 1
+            abs(0)
     threads = [threading.Thread(target=work) for _ in range(3)]
     [each.start() for each in threads], [each.join() for each in threads]
     print("counts", count, truth[0])
