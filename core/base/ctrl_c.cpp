@@ -3,7 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <map>
-#include <optional>
+#include <utility>
 
 namespace pyext {
 namespace {
@@ -12,12 +12,13 @@ std::atomic<bool> caught = false;
 std::atomic<int> termination = 0;
 std::map<int, struct sigaction> hosts_actions;
 
-std::atomic<bool> sigterm_waits = false;
-std::optional<struct sigaction> hosts_sigterm_action;
+bool defers_sigterm = false;
+std::atomic<bool> has_sigterm = false;
+struct sigaction hosts_sigterm_action;
 
 void on_sigterm(int /*signal*/) {
-  sigterm_waits = true;
-  ::sigaction(SIGTERM, &*hosts_sigterm_action, nullptr);
+  has_sigterm = true;
+  ::sigaction(SIGTERM, &hosts_sigterm_action, nullptr);
   std::raise(SIGINT);
 }
 
@@ -50,18 +51,21 @@ bool caught_ctrl_c() {
   return caught;
 }
 
+bool sigterm_waits() {
+  return has_sigterm;
+}
+
 void defer_sigterm(bool on) {
-  if (on == hosts_sigterm_action.has_value()) return;
+  if (std::exchange(defers_sigterm, on) == on) return;
   if (on) {
     struct sigaction ours{};
     ours.sa_handler = on_sigterm;
     ours.sa_flags = SA_RESTART;
-    ::sigaction(SIGTERM, &ours, &hosts_sigterm_action.emplace());
+    ::sigaction(SIGTERM, &ours, &hosts_sigterm_action);
     return;
   }
-  ::sigaction(SIGTERM, &*hosts_sigterm_action, nullptr);
-  hosts_sigterm_action.reset();
-  if (sigterm_waits.exchange(false)) std::raise(SIGTERM);
+  ::sigaction(SIGTERM, &hosts_sigterm_action, nullptr);
+  if (has_sigterm.exchange(false)) std::raise(SIGTERM);
 }
 
 }  // namespace pyext

@@ -12,5 +12,6 @@ int caught_termination();
 
 // While this is on, the first SIGTERM acts as Ctrl-C. It is raised again when this is turned off.
 void defer_sigterm(bool on);
+bool sigterm_waits();
 
 }  // namespace pyext

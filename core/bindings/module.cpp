@@ -133,6 +133,7 @@ PYBIND11_MODULE(_pyext, module) {
   module.def("hold_signals", pyext::hold_signals);
   module.def("catch_ctrl_c", pyext::catch_ctrl_c);
   module.def("caught_termination", pyext::caught_termination);
+  module.def("sigterm_waits", pyext::sigterm_waits);
   module.def("defer_sigterm", pyext::defer_sigterm);
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {

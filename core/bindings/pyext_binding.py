@@ -196,6 +196,9 @@ class Core:
         """While on, SIGTERM acts as Ctrl-C. The debugger gets the SIGTERM itself afterwards."""
         self._module.defer_sigterm(on)
 
+    def sigterm_waits(self) -> bool:
+        return bool(self._module.sigterm_waits())
+
     def complete(self, command: Command, word: str) -> list[str]:
         return list(self._module.complete(command.name, word))
 

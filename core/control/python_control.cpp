@@ -138,7 +138,8 @@ bool PythonControl::answer_any(const ProcessStacks& stacks, Host& host) {
 // A loop of pure Python passes none of the hidden breakpoints. Returns what to tell the user.
 std::string PythonControl::interrupt_loops(const ProcessStacks& stacks, Host& host) {
   const std::optional<cpython::Python>& python = host.stop().installation().python;
-  if (!python || !all_stand_still(stacks)) return "";
+  // A stub that is under way fetches the settings itself, and must not be entered again meanwhile.
+  if (!python || injection_.is_under_way() || !all_stand_still(stacks)) return "";
   bool main_is_busy = false;
   bool others_are_busy = false;
   for (const ThreadStack& thread : stacks.threads) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/stub_code.h"
+#include "cpython/interpreters.h"
 #include "stack/stack.h"
 
 namespace pyext::control {
@@ -88,6 +89,12 @@ Stub Stub::place(Process& process, const cpython::Installation& installation,
   data.main_thread = python.layout.pending.main_thread.in(python.runtime);
   if (python.layout.minor == 7)  // Its signal module has a variable of its own.
     data.main_thread = installation.library->find("main_thread").value_or(data.main_thread);
+  // Under a hook, 3.11 retries a function's first instruction for as long as the eval breaker is
+  // set, and only the main thread would clear it. Py_AddPendingCall sets it again.
+  if (python.layout.minor == 11) {
+    data.eval_breaker = python.layout.pending.interpreter_breaker.in(
+        cpython::read_runtime(python).interpreters.back().address);
+  }
   std::ranges::copy(kAgentFile, data.file_name.begin());
 
   std::vector<Padding> free = paddings(process, *installation.library);

@@ -17,7 +17,8 @@ inline constexpr auto kStubFunctions = std::to_array<std::string_view>(
 // The stub's constants in the target. The source follows them.
 struct StubData {
   std::array<Address, kStubFunctions.size()> functions;
-  Address main_thread;  // where the runtime names the thread that runs signal handlers
+  Address main_thread;   // where the runtime names the thread that runs signal handlers
+  Address eval_breaker;  // to be cleared while no thread counts as the main one; may be null
   std::array<char, 16> builtins_module{"builtins"};
   std::array<char, 16> builtins_key{"__builtins__"};
   std::array<char, 8> dict_format{"{sO}"};

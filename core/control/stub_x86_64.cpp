@@ -7,9 +7,10 @@ namespace pyext::control {
 
 #if defined(__x86_64__)
 
-static_assert(offsetof(StubData, main_thread) == 72 && offsetof(StubData, builtins_module) == 80 &&
-              offsetof(StubData, builtins_key) == 96 && offsetof(StubData, dict_format) == 112 &&
-              offsetof(StubData, file_name) == 120 && sizeof(StubData) == 128);
+static_assert(offsetof(StubData, main_thread) == 72 && offsetof(StubData, eval_breaker) == 80 &&
+              offsetof(StubData, builtins_module) == 88 &&
+              offsetof(StubData, builtins_key) == 104 && offsetof(StubData, dict_format) == 120 &&
+              offsetof(StubData, file_name) == 128 && sizeof(StubData) == 136);
 
 // This is data here, and runs only in the target. Each `call` has its `ret`, as a shadow stack
 // demands. The return slot is in the red zone: no caller keeps anything there across a call, and
@@ -26,11 +27,12 @@ asm(R"(
   .set .LPy_AddPendingCall, 56
   .set .LPyErr_CheckSignals, 64
   .set .Lmain_thread, 72
-  .set .Lbuiltins_module, 80
-  .set .Lbuiltins_key, 96
-  .set .Ldict_format, 112
-  .set .Lfile_name, 120
-  .set .Lsource, 128
+  .set .Leval_breaker, 80
+  .set .Lbuiltins_module, 88
+  .set .Lbuiltins_key, 104
+  .set .Ldict_format, 120
+  .set .Lfile_name, 128
+  .set .Lsource, 136
   .set .LPy_file_input, 257
 
 pyext_stub_start:
@@ -71,6 +73,9 @@ pyext_stub_function:
   jne 1f
   mov %rcx, %r12
   movq $1, (%rcx)
+  mov .Leval_breaker(%rbx), %rcx
+  jrcxz 1f
+  movl $0, (%rcx)
 1:
   mov %rsp, %rdi
   lea 8(%rsp), %rsi

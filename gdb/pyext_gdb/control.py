@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import re
+import signal
 
 import gdb
 
@@ -100,6 +101,7 @@ class GdbControl:
         for name, handler in (
             ("cont", self._on_resume),
             ("stop", self._on_stop),
+            ("before_prompt", self._on_prompt),
             ("exited", self._on_exit),
             ("new_thread", self._on_new_thread),
             ("new_objfile", self._on_new_objfile),
@@ -140,6 +142,8 @@ class GdbControl:
         if on and not self._watching and not self.in_callback:
             define_hook("hook-detach", "pyext before-detach")
         self._watching = on
+        if not self.in_callback:
+            self._defer_sigterm(running=False)
         self._arm_loader()
 
     def loader_traps(self) -> list[int]:
@@ -195,13 +199,18 @@ class GdbControl:
     def end_walk(self) -> None:
         self.walking = False
         self._late_ctrl_c = ctrl_c.waits_in_program()
+        self._defer_sigterm(running=False)
 
     def before_detach(self) -> None:
         thread = gdb.selected_thread()
         if not self._watching or not thread or not thread.is_stopped():
             return
         if self._late_ctrl_c:
-            ctrl_c.withdraw_from_program()
+            self.walking = True  # Its stop is no news.
+            try:
+                ctrl_c.withdraw_from_program()
+            finally:
+                self.walking = False
         self.notify("leaving")
 
     def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Action:
@@ -289,22 +298,42 @@ class GdbControl:
         self._last_deleted = breakpoint.number
         self._on_changed_breakpoint(breakpoint)
 
+    def _defer_sigterm(self, *, running: bool) -> None:
+        """Makes a SIGTERM act as Ctrl-C first, so that gdb quits only with the program at rest.
+
+        Otherwise gdb 12 and 13 give up half way through detaching, which can leave breakpoints in
+        the program or send it SIGINT. An IDE has no prompt at which a deferred one could be let go.
+        """
+        if self.walking:
+            return
+        if not self.core.sigterm_waits():
+            wanted = self._watching and (running or not ide_protocol())
+            self.core.defer_sigterm(on=wanted and ctrl_c.stops_attached_program())
+        elif running:
+            signal.raise_signal(signal.SIGINT)
+        elif not self._late_ctrl_c:
+            self.core.defer_sigterm(on=False)
+
     def _on_resume(self, _event: Any) -> None:
-        # At a SIGTERM while the program runs, gdb 12 and 13 give up half way through detaching.
-        # That can leave breakpoints in the program, or send it SIGINT or SIGSTOP.
-        if self._watching and not self.walking and ctrl_c.stops_attached_program():
-            self.core.defer_sigterm(on=True)
+        self._defer_sigterm(running=True)
+
+    def _on_prompt(self) -> None:
+        if self.core.sigterm_waits():
+            ctrl_c.take()
+            self.before_detach()
+            self.core.defer_sigterm(on=False)
 
     def _on_stop(self, _event: Any) -> None:
-        self.core.defer_sigterm(on=False)
         self.before_stop()
         self._known_pid = gdb.selected_inferior().pid
         self._delete_spent()
         self._late_ctrl_c = self._watching and not self.walking and ctrl_c.waits_in_program()
+        self._defer_sigterm(running=False)
         if self._lazy and ide_protocol() and not self.walking:
             output_of("pyext symbols --threads")
 
     def _on_exit(self, event: gdb.ExitedEvent) -> None:
+        self._late_ctrl_c = False
         self.core.defer_sigterm(on=False)
         if any(other.pid and other != event.inferior for other in gdb.inferiors()):
             return

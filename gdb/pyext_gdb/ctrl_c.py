@@ -94,7 +94,8 @@ def stops_attached_program() -> bool:
     """Whether gdb has attached to the program, and a Ctrl-C would stop it without reaching it."""
     inferior = gdb.selected_inferior()
     return (
-        inferior.was_attached
+        bool(inferior.pid)
+        and inferior.was_attached
         and connection_type() == "native"
         and not _has_sigint(inferior.pid, b"SigBlk")
         and "SIGINT Yes Yes No" in " ".join(output_or_nothing("info signals SIGINT").split())

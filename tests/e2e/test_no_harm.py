@@ -238,7 +238,7 @@ def spin(count=0):
         assert "spin at program.py:6" in outputs[-1]
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "3.10", "3.13"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "debian", "3.13"))
 @pytest.mark.parametrize("moment", ["Py_CompileString", "ctermid", "condition"])
 def test_a_signal_handlers_exception_reaches_the_job(lab, python, moment):
     """The signal comes as the hooks go in, or as a hook evaluates a condition."""
