@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import gdb
 
 from . import ctrl_c
-from .console import connection_type, output_of, setting
+from .console import connection_type, filename_of, output_of, setting
 from .control import GdbControl
 from .device import GdbDevice, focus, on_the_host
 from .values import native_value
@@ -111,7 +111,7 @@ class GdbAdapter(GdbControl, GdbDevice):
         ]
 
     def files(self) -> list[str]:
-        return [file.filename for file in gdb.objfiles() if file.filename and not file.owner]
+        return list(filter(None, (filename_of(file) for file in gdb.objfiles() if not file.owner)))
 
     def selected_frame(self) -> int:
         return 0 if focus() else _sp(gdb.selected_frame())

@@ -9,7 +9,7 @@ import gdb
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
 
 def output_of(command: str) -> str:
@@ -44,6 +44,18 @@ def define_hook(hook: str, call: str) -> None:
     """Unless the user has one."""
     if not output_or_nothing(f"show user {hook}"):
         output_of(f"define {hook}\n{call}\nend")
+
+
+def path_from(ask: Callable[[], str | None]) -> str:
+    """gdb decodes a path with its host charset, which is ASCII if there is no locale."""
+    try:
+        return ask() or ""
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="surrogateescape")
+
+
+def filename_of(owner: gdb.Objfile | gdb.Progspace) -> str:
+    return path_from(lambda: owner.filename)
 
 
 def connection_type() -> str:

@@ -11,7 +11,15 @@ import signal
 import gdb
 
 from . import ctrl_c
-from .console import connection_type, define_hook, output_of, output_or_nothing, setting
+from .console import (
+    connection_type,
+    define_hook,
+    filename_of,
+    output_of,
+    output_or_nothing,
+    path_from,
+    setting,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -180,7 +188,7 @@ class GdbControl:
         return True
 
     def read_symbols(self, addresses: list[int]) -> None:
-        names = filter(None, map(gdb.solib_name, addresses))
+        names = filter(None, (path_from(functools.partial(gdb.solib_name, a)) for a in addresses))
         # gdb takes a basic regular expression.
         patterns = ["".join(map(_matching, os.path.basename(name))) + "$" for name in names]
         if patterns:
@@ -277,11 +285,13 @@ class GdbControl:
         objfile, inferior = event.new_objfile, gdb.selected_inferior()
         if objfile.owner or not inferior.pid:
             return
-        if LOADER.search(objfile.filename or ""):
+        if LOADER.search(filename_of(objfile)):
             self._arm_loader()
             if self._lazy and self._traps:
                 output_of("set auto-solib-add off")
-        elif objfile.filename == inferior.progspace.filename and (self._traps or self._known_pid):
+        elif filename_of(objfile) == filename_of(inferior.progspace) and (
+            self._traps or self._known_pid
+        ):
             self._forget_process("gone")  # It has run another program.
             if self._lazy:
                 output_of("set auto-solib-add on")

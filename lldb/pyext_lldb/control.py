@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING
 import lldb
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from pyext_binding import BreakpointFacts
 
 HIDDEN = "pyext"  # the name that keeps a breakpoint out of the user's list
@@ -62,6 +65,9 @@ class LldbControl:
         self.context = lldb.SBExecutionContext()  # that of the command or event that is running
         self._loader = lldb.SBBreakpoint()
         self._traps: dict[int, lldb.SBBreakpoint] = {}
+        self._wanted: set[int] = set()
+        self._heard: set[int] = set()  # within a callback: the threads that have had theirs
+        self._heard_at: dict[tuple[int, int], set[int]] = {}
         # The breakpoints and files, while the core hears that a process has ended.
         self.remains: tuple[list[BreakpointFacts], list[str]] | None = None
 
@@ -107,12 +113,35 @@ class LldbControl:
     def set_traps(self, addresses: list[int]) -> None:
         if self.remains:
             return
-        for address in set(self._traps) - set(addresses):
-            trap = self._traps.pop(address)
-            trap.GetTarget().BreakpointDelete(trap.GetID())
+        self._wanted = set(addresses)
+        self._delete_spent_traps()
         for address in set(addresses) - set(self._traps):
             self._traps[address] = self._target().BreakpointCreateByAddress(address)
             self._traps[address].AddName(HIDDEN)
+
+    def _delete_spent_traps(self) -> None:
+        spent = set(self._traps) - self._wanted
+        # Threads can hit traps together. lldb stops for good at one that is gone by its turn.
+        if spent and self._heard:
+            for thread in self.context.GetProcess():
+                at_trap = thread.GetStopReason() == lldb.eStopReasonBreakpoint
+                if at_trap and thread.GetThreadID() not in self._heard:
+                    spent.discard(thread.GetFrameAtIndex(0).GetPC())
+        for address in spent:
+            trap = self._traps.pop(address)
+            trap.GetTarget().BreakpointDelete(trap.GetID())
+
+    @contextlib.contextmanager
+    def hearing(self, thread: lldb.SBThread) -> Iterator[None]:
+        """Around the callback for a thread's hit."""
+        stop = thread.GetProcess().GetUniqueID(), thread.GetProcess().GetStopID(True)
+        self._heard = self._heard_at.get(stop, set()) | {thread.GetThreadID()}
+        self._heard_at = {stop: self._heard}
+        try:
+            yield
+            self._delete_spent_traps()
+        finally:
+            self._heard = set()
 
     def set_watches(self, addresses: list[int]) -> bool:
         """lldb does not reliably call a script at a watchpoint."""

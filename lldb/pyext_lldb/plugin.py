@@ -98,7 +98,7 @@ class Plugin:
 
 def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _variables: object) -> bool:
     plugin = Plugin.of(frame.GetThread().GetProcess().GetTarget().GetDebugger())
-    with plugin.within(lldb.SBExecutionContext(frame)):
+    with plugin.within(lldb.SBExecutionContext(frame)), plugin.adapter.hearing(frame.GetThread()):
         if not plugin.adapter.is_loader(location.GetBreakpoint()):
             return plugin.notify("trap", frame.GetPC()).stop
         plugin.adapter.replant_breakpoints()

@@ -100,7 +100,7 @@ rank = int(os.environ["RANK"])
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
 if rank == 1:
     os.fork()
-os.write(1, b"up\n")
+os.write(1, b"up\\n")
 if rank == 1:
     time.sleep(9999)
 class Mean(torch.nn.Module):
