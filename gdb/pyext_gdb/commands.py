@@ -8,6 +8,7 @@ import gdb
 
 from pyext_binding import SUMMARY
 
+from . import ctrl_c
 from .resume import resume
 from .values import in_host_charset
 
@@ -47,6 +48,7 @@ class CoreCommand(gdb.Command):
             how = self._core.session.run(self._command.name, argument, gdb.write, terminal, colour)
         except self._core.error as error:
             self.dont_repeat()
+            ctrl_c.take()  # It would hit gdb as it reads the message.
             raise gdb.GdbError(f"pyext: {error}") from None
         if how:
             resume(self._control, how)
