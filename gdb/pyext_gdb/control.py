@@ -322,7 +322,14 @@ class GdbControl:
         elif running:
             signal.raise_signal(signal.SIGINT)
         elif not self._late_ctrl_c:
-            self.core.defer_sigterm(on=False)
+            self._release_sigterm()
+
+    def _release_sigterm(self) -> None:
+        # gdb notes a SIGTERM as a Ctrl-C too, and would pass that on if a script resumes at once.
+        ctrl_c.take()
+        self.core.defer_sigterm(on=False)
+        with contextlib.suppress(KeyboardInterrupt), ctrl_c.left_to_gdb():
+            pass
 
     def _on_resume(self, _event: Any) -> None:
         self._defer_sigterm(running=True)
@@ -331,7 +338,7 @@ class GdbControl:
         if self.core.sigterm_waits():
             ctrl_c.take()
             self.before_detach()
-            self.core.defer_sigterm(on=False)
+            self._release_sigterm()
 
     def _on_stop(self, _event: Any) -> None:
         self.before_stop()
