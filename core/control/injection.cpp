@@ -54,9 +54,11 @@ bool runs_subinterpreter(Host& host) {
 
 }  // namespace
 
-void Injection::aim_at_return(const Frame& loop) {
+void Injection::aim_at_return(const ThreadStack& thread, Host& host) {
+  const Frame* loop = safe_return(thread, host);
+  if (!loop) return;
   entries_.clear();
-  returns_ = {{loop.pc, loop.sp}};
+  returns_ = {{loop->pc, loop->sp}};
 }
 
 void Injection::aim(Host& host) {

@@ -27,8 +27,8 @@ class Injection {
  public:
   // Chooses the places for the hidden breakpoints, as far as Python has started.
   void aim(Host& host);
-  // Only at the return of native code to this Python frame.
-  void aim_at_return(const Frame& loop);
+  // Only at the return of native code to this thread's Python frame, if that is a safe point.
+  void aim_at_return(const ThreadStack& thread, Host& host);
   // Queues the pending call, and returns false if it cannot. All threads must stand still.
   bool queue_call(Host& host);
   // The agent has been reached.

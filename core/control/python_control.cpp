@@ -182,7 +182,7 @@ std::string PythonControl::step(StepMode mode, const ThreadStack& thread, size_t
                std::ranges::count_if(std::span(thread.frames).subspan(position + 1), is_python))};
   try {
     std::string notice = changed(host);
-    if (step_.mode == StepMode::kArrive) injection_.aim_at_return(frame);
+    if (step_.mode == StepMode::kArrive) injection_.aim_at_return(thread, host);
     return notice;
   } catch (const std::exception&) {
     end_step();

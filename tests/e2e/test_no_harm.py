@@ -431,3 +431,21 @@ print("well")
             attached.send(number)
             attached.finish()
         assert job.communicate(timeout=TIMEOUT)[0].endswith("well\n")
+
+
+@pytest.mark.parametrize("python", ["3.8", "3.10"])
+def test_finish_in_a_thread_that_is_handing_over_the_gil(lab, python):
+    """Its return to the interpreter loop is no safe point, as it has no thread state yet."""
+    source = """import threading
+def spin():
+    while not done: pass
+done = False
+threads = [threading.Thread(target=spin) for _ in range(2)]
+[each.start() for each in threads], print("stopped", flush=True), sys.stdin.read()
+done = True
+[each.join() for each in threads]
+"""
+    with lab.running(lab.write(python, source)) as job:
+        commands = ["break pthread_cond_timedwait", "continue", "ignore 1 20"]
+        commands += ["py-finish", "detach"]
+        assert "SIGSEGV" not in "".join(lab.debug("gdb", commands, pid=job.pid))
