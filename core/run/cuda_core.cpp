@@ -71,6 +71,33 @@ std::string host_core(int pid, int signal) {
   return contains(path, "*") ? "" : path;
 }
 
+// `target core` splits its arguments at spaces, and knows no quotes.
+bool suits_target_core(const std::string& path) {
+  return path.find_first_of(" \t\n'\"\\") == std::string::npos;
+}
+
+std::string short_name(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  return suits_target_core(path) ? path : path.lexically_relative(folder);
+}
+
+// The arguments that make cuda-gdb open the GPU's dump, with the host's core if that is possible.
+std::string opening_arguments(const std::filesystem::path& host, const std::filesystem::path& gpu) {
+  const auto open_both = [](const std::string& host_name, const std::string& gpu_name) {
+    return "-ex " + shell::quoted(fmt::format("target core {} {}", host_name, gpu_name));
+  };
+  std::string gpu_alone = "-ex " + shell::quoted("target cudacore " + gpu.native());
+  if (host.empty()) return gpu_alone;
+  if (suits_target_core(host) && suits_target_core(gpu)) return open_both(host, gpu);
+  for (const std::filesystem::path& folder : {host.parent_path(), gpu.parent_path()}) {
+    const std::string host_name = short_name(host, folder);
+    const std::string gpu_name = short_name(gpu, folder);
+    if (suits_target_core(host_name) && suits_target_core(gpu_name))
+      return fmt::format("-cd {} {}", shell::quoted(folder.native()),
+                         open_both(host_name, gpu_name));
+  }
+  return gpu_alone;
+}
+
 }  // namespace
 
 void ask_for_cuda_cores() {
@@ -86,13 +113,9 @@ std::optional<CudaCore> find_cuda_core(int pid, int signal) {
   const auto gpu = last_match(expand(environment(kFileVariable), pid, signal));
   constexpr int64_t kSlack = 2'000'000'000;  // in nanoseconds
   if (!gpu || modified(*gpu) + kSlack < procfs::start_time(pid)) return std::nullopt;
-  const std::string host = host_core(pid, signal);
-  const std::string target =
-      host.empty() ? "target cudacore " + *gpu
-                   : fmt::format("target core {} {}", shell::quoted(host), shell::quoted(*gpu));
-  return CudaCore{
-      *gpu, fmt::format("pyext cuda-gdb {} -ex {}", shell::quoted(link_of(pid, "exe").native()),
-                        shell::quoted(target))};
+  return CudaCore{*gpu,
+                  fmt::format("pyext cuda-gdb {} {}", shell::quoted(link_of(pid, "exe").native()),
+                              opening_arguments(host_core(pid, signal), *gpu))};
 }
 
 }  // namespace pyext::run

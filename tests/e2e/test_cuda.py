@@ -151,15 +151,31 @@ def test_recorded_launch_is_shown_below_the_device_frames(lab, library, dumps):
     )
 
 
-def test_run_with_cuda_core_prints_a_command_that_works(lab, cubin):
-    argv = script("3.13", "gpu_fault.py", cubin)
-    text = pyext("run", "--cuda-core", "--", *argv, status=-6, cwd=lab.folder, env=lab.env).stderr
-    (saved,) = lab.folder.glob("cuda.*.nvcudmp.json")
+@pytest.mark.parametrize(
+    ("folder", "dump", "expected"),
+    [
+        ("plain", None, "GPU store.*Py  train_step"),
+        ("Ann's runs", None, "GPU store.*Py  train_step"),
+        ("plain", "my dumps/gpu.nvcudmp", "GPU store.*Py  train_step"),
+        ("plain", "my dump.nvcudmp", " in store "),  # cuda-gdb can open this only alone.
+    ],
+    ids=["plain", "folder", "dumps-folder", "dumps-name"],
+)
+def test_run_with_cuda_core_prints_a_command_that_works(lab, cubin, folder, dump, expected):
+    argv, folder = script("3.13", "gpu_fault.py", cubin), lab.folder / folder
+    (folder / "my dumps").mkdir(parents=True)
+    if dump:
+        lab.env["CUDA_COREDUMP_FILE"] = dump
+    text = pyext("run", "--cuda-core", "--", *argv, status=-6, cwd=folder, env=lab.env).stderr
+    (saved,) = folder.glob(f"{dump or 'cuda.*.nvcudmp'}.json")
     assert "train_step" in pyext("merge", saved).stdout
     command = shlex.split(text.partition("run: pyext ")[2])
     env = {**lab.env, "PYEXT_DEBUGGER": program("cuda-gdb-13")}
-    shown = pyext(*command, "-nx", "-batch", "-ex", "py-native-bt", env=env).stdout
-    assert re.search(r"(?s)GPU store.*Py  train_step", shown)
+    shown = pyext(*command, "-nx", "-batch", "-ex", "py-native-bt", "-ex", "bt", env=env).stdout
+    assert re.search(f"(?s){expected}", shown)
+
+
+def test_cuda_core_tells_the_driver():
     show = pyext("run", "--cuda-core", "--", "printenv", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION")
     assert show.stdout == "1\n"
 
