@@ -26,6 +26,7 @@ from .environments import (
     TVM,
     Environment,
 )
+from .gpu_kit import build_gpu_kit
 from .lint import format_sources, lint
 from .shell import BUILD, JOBS, FailedError, announce, run
 from .wheel import build_wheel
@@ -90,6 +91,7 @@ def make_parser() -> argparse.ArgumentParser:
     tests.add_argument("--wide", action="store_true", help="add the slow rest of the matrix")
     tests.add_argument("--gpu", action="store_true", help="run only the tests that need a GPU")
     commands.add_parser("wheel", help="build a wheel that needs only glibc 2.28, into dist/")
+    commands.add_parser("gpu-kit", help="build gpu-kit/, which runs the GPU tests with no network")
     commands.add_parser("lint", help="run the linters and the type checker")
     commands.add_parser("format", help="format all source files")
     commands.add_parser("bench", help="time pyext beside py-spy and pystack", add_help=False)
@@ -114,6 +116,8 @@ def main() -> None:
         (torch if options.torch else cpython).main(options.pythons)
     elif options.command == "wheel":
         build_wheel()
+    elif options.command == "gpu-kit":
+        build_gpu_kit()
     elif options.command == "lint":
         build_for_tests(wide=False)
         TORCHES[0].install()

@@ -24,6 +24,7 @@ class Environment:
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     wide: bool = False  # only for `./dev test --wide`
+    base: Environment | None = None  # the Python that pip installs for, if not the system's
 
     @property
     def prefix(self) -> Path:
@@ -45,7 +46,7 @@ class Environment:
         if self.is_installed():
             return True
         conda = find_conda() if self.conda else None
-        if not conda and not self.pip:
+        if (not conda and not self.pip) or (self.base and not self.base.install()):
             return False
         announce(f"Installing {self.name}")
         shutil.rmtree(self.prefix, ignore_errors=True)
@@ -55,7 +56,8 @@ class Environment:
                 conda, "create", "--yes", "--prefix", self.prefix, *channel, *self.conda, quiet=True
             )
         else:
-            run(base_python(), "-m", "venv", self.prefix, quiet=True)
+            python = self.base.path if self.base else base_python()
+            run(python, "-m", "venv", self.prefix, quiet=True)
             run(self.prefix / "bin/python", "-m", "pip", "install", *self.pip, quiet=True)
         self._stamp.write_text(repr((self.conda, self.pip)))
         return True
@@ -116,6 +118,18 @@ DEBUGGERS = [
 
 # conda-forge builds this one without Python.
 BARE_CUDA_GDB = Environment("cuda-gdb-bare", "cuda-gdb", ("cuda-gdb=13.2",))
+
+# The GPU kit brings this Python's library along, for a cuda-gdb that finds none.
+KIT_PYTHON = _python("3.12")
+# What a GPU node has, for the test of the GPU kit. Like NVIDIA's, this cuda-gdb needs a libpython.
+NODE_PYTHON = Environment(
+    "node-python",
+    "python3",
+    pip=("--no-compile", "torch==2.11.0", "pytest"),
+    wide=True,
+    base=KIT_PYTHON,
+)
+NODE_CUDA_GDB = Environment("node-cuda-gdb", "cuda-gdb", ("cuda-gdb=13.2.20=py312*",), wide=True)
 
 TOOLS = Environment(
     "tools",

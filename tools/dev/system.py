@@ -16,7 +16,8 @@ APT_BUILD = (
 )
 APT_TEST = (
     "git time libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22 "
-    "graphviz openmpi-bin make clang-22 libclang-rt-22-dev llvm-22 zstd lz4 xz-utils bzip2 zsh"
+    "graphviz openmpi-bin make clang-22 libclang-rt-22-dev llvm-22 zstd lz4 xz-utils bzip2 zsh "
+    "debootstrap bubblewrap"
 )
 
 # Later releases of pybind11 have dropped Python 3.8. The wheel brings libarchive along: its

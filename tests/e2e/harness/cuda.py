@@ -8,12 +8,15 @@ import pytest
 
 from .matrix import PROGRAMS
 
+
+def marked_lines(source):
+    """The number of each line that ends in a comment "line: NAME", by that name."""
+    lines = enumerate(source.read_text().splitlines(), 1)
+    return {text.rpartition(" line: ")[2]: number for number, text in lines if " line: " in text}
+
+
 SOURCE = PROGRAMS / "launches.cu"
-LINE = {
-    text.rpartition("// line: ")[2]: number
-    for number, text in enumerate(SOURCE.read_text().splitlines(), 1)
-    if "// line: " in text
-}
+LINE = marked_lines(SOURCE)
 
 
 def toolkit():

@@ -98,7 +98,7 @@ class View:
         return json.loads(self.outputs[0])["processes"][0]
 
 
-def _allow_cores():
+def allow_cores():
     limit = resource.getrlimit(resource.RLIMIT_CORE)[1]
     resource.setrlimit(resource.RLIMIT_CORE, (limit, limit))
 
@@ -154,7 +154,7 @@ class Lab:
             pytest.skip("this machine does not write cores to the working directory")
         folder = self.folder / "kernel"
         folder.mkdir(exist_ok=True)
-        options = {"env": self.crashing_env, "preexec_fn": _allow_cores, "timeout": TIMEOUT}
+        options = {"env": self.crashing_env, "preexec_fn": allow_cores, "timeout": TIMEOUT}
         assert subprocess.run(argv, cwd=folder, check=False, **options).returncode == -expected
         (core,) = [
             path for path in folder.iterdir() if not path.suffix or path.suffix[1:].isdigit()

@@ -9,8 +9,9 @@ import pytest
 from tools.dev import environments
 from tools.dev.shell import BUILD, ROOT
 
-PYEXT = str(BUILD / "bin/pyext")
-SHARE = BUILD / "share/pyext"
+PREFIX = Path(os.environ.get("PYEXT_PREFIX") or BUILD)  # The GPU kit sets this to its own pyext.
+PYEXT = str(PREFIX / "bin/pyext")
+SHARE = PREFIX / "share/pyext"
 PROGRAMS = ROOT / "tests/programs"
 
 INSTALLED = {
