@@ -16,6 +16,10 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the time for one file goes into headers and templates that its neighbours use too, so the
+# files of a folder are compiled as one. Private names must therefore differ within a folder.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile the files of each folder as one")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
 if(PYEXT_TESTS)
   add_compile_options(-Werror)

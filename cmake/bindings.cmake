@@ -51,7 +51,7 @@ function(pyext_add_binding debugger)
     # Debian's pyconfig.h includes from /usr/include, where a conda compiler does not look.
     target_compile_options(${target} PRIVATE -Os "-idirafter${include}/..")
     set_target_properties(${target} PROPERTIES
-      PREFIX "" OUTPUT_NAME _pyext SUFFIX "${suffix}" CXX_VISIBILITY_PRESET hidden)
+      PREFIX "" OUTPUT_NAME _pyext SUFFIX "${suffix}" CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
     install(TARGETS ${target} LIBRARY DESTINATION "${pyext_root}/lib/pyext")
   endif()
   message(STATUS "${debugger} will load _pyext${suffix}")

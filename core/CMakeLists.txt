@@ -5,6 +5,7 @@ set(layers base elf target symbols unwind cpython stack tensor torch autograd va
 set(sources "")
 foreach(layer IN LISTS layers)
   file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
+  set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${layer})
   list(APPEND sources ${found})
 endforeach()
 
@@ -24,6 +25,7 @@ if(PYEXT_FUZZ)
   # The parsers, and what shows their results.
   list(FILTER sources EXCLUDE REGEX "/core/(control|rebuild|setup|doctor|run|commands)/[^/]*$")
   add_library(pyext_core STATIC ${sources})
+  set_target_properties(pyext_core PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
   add_dependencies(pyext_core pyext_unpacker)
@@ -32,7 +34,7 @@ endif()
 
 add_library(pyext_core SHARED ${sources})
 set_target_properties(pyext_core PROPERTIES
-  OUTPUT_NAME pyext LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  UNITY_BUILD_MODE GROUP OUTPUT_NAME pyext LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(pyext_core PUBLIC PYEXT_VERSION="${PROJECT_VERSION}")
 target_compile_options(pyext_core PRIVATE -fno-semantic-interposition)

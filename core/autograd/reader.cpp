@@ -12,7 +12,6 @@
 namespace pyext::autograd {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
 constexpr size_t kMostGradients = 1024;  // that are read of one task
 constexpr size_t kInnermostFrames = 64;  // of a forward traceback
 

@@ -8,7 +8,6 @@
 namespace pyext::autograd {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
 constexpr size_t kMostWords = size_t{1} << 17;  // of a frame, or of the thread-local block
 
 enum class Role : uint8_t { kOther, kExecute, kLoop, kEvaluate };

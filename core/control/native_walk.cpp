@@ -10,7 +10,6 @@ namespace {
 
 constexpr uint64_t kMostSteps = 100'000;
 constexpr uint64_t kLongestInstruction = 15;
-constexpr uint64_t kWord = sizeof(Address);
 
 bool follows(Address pc, Address before) {
   return pc > before && pc <= before + kLongestInstruction;

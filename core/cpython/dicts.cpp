@@ -9,8 +9,6 @@
 namespace pyext::cpython {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
-
 // In a dict with no more entries, a name is found faster by comparing than by hashing.
 constexpr size_t kMostEntriesCompared = 8;
 constexpr int64_t kNeverUsedSlot = -1;

@@ -14,7 +14,6 @@ namespace {
 using FrameAddress = Remote<FrameData>;
 using AddressSet = std::unordered_set<Address>;
 
-constexpr uint64_t kWord = sizeof(Address);
 constexpr std::string_view kCallersLost =
     "the last frame shown is not linked to its caller at this moment, and pyext cannot find the "
     "caller";

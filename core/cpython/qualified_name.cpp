@@ -9,7 +9,7 @@ namespace pyext::cpython {
 namespace {
 
 constexpr size_t kSlotsSearched = 96;
-constexpr size_t kMostBases = 64;
+constexpr size_t kMostBasesSearched = 64;
 
 class Search {
  public:
@@ -46,7 +46,7 @@ class Search {
     if (!first) return std::nullopt;
     const bool is_class = has_type_flag(python_, first, layout_.type_flag.is_type);
     const Object bases = python_.read(is_class ? first : type_of(python_, first), layout_.type.mro);
-    for (const Object base : sequence_items(python_, bases, kMostBases)) {
+    for (const Object base : sequence_items(python_, bases, kMostBasesSearched)) {
       const Object member = Dict::of(python_, python_.read(base, layout_.type.dict)).get(name_);
       if (auto found = of_function(member)) return found;
       // classmethod, staticmethod and property keep their function where a bound method does.

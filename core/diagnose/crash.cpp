@@ -15,7 +15,7 @@ namespace {
 
 using Frames = std::span<const Frame>;
 
-constexpr std::string_view kImportSource = "importlib._bootstrap_external>";
+constexpr std::string_view kModuleLoaderSource = "importlib._bootstrap_external>";
 
 // With kill(), as some handlers use it, another thread than the one that aborted may get the
 // signal.
@@ -54,8 +54,8 @@ std::string module_being_imported(Stop& stop, Frames frames) {
   const auto importer = std::ranges::find_if(frames, [](const Frame& f) {
     return f.python && !f.site->file.ends_with("importlib._bootstrap>");
   });
-  if (importer == frames.end() || (!runs(*importer, "create_module", kImportSource) &&
-                                   !runs(*importer, "exec_module", kImportSource)))
+  if (importer == frames.end() || (!runs(*importer, "create_module", kModuleLoaderSource) &&
+                                   !runs(*importer, "exec_module", kModuleLoaderSource)))
     return "";
   const std::string name = text_of_object(stop, variable(stop, *importer, "self", "name"));
   const std::string path = text_of_object(stop, variable(stop, *importer, "self", "path"));

@@ -13,7 +13,6 @@
 namespace pyext::diagnose {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
 constexpr uint64_t kPthreadSize = 0x900;
 constexpr size_t kSearchedWords = 512;
 constexpr std::string_view kImportSource = "importlib._bootstrap>";

@@ -7,8 +7,7 @@
 namespace pyext::diagnose {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
-constexpr size_t kLongestMessage = 2000;
+constexpr size_t kLongestWhat = 2000;
 
 // Within libstdc++'s __cxa_exception, which starts with the type and which the object follows.
 constexpr uint64_t kClassOffset = 80;
@@ -39,7 +38,7 @@ Exception read_exception(Memory& memory, Address object, Address type_info) {
   Exception exception{Rtti(memory).described_by(type_info)};
   try {
     const Address message = message_of(memory, object, exception.type);
-    if (message) exception.what = trim(memory.read_string(message, kLongestMessage));
+    if (message) exception.what = trim(memory.read_string(message, kLongestWhat));
     if (exception.type.name == "int") exception.what = std::to_string(memory.read<int>(object));
   } catch (const ReadError& error) {
     exception.what = error.what();

@@ -15,8 +15,6 @@
 namespace pyext::diagnose {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
-
 struct Launcher {
   const char* rank;
   const char* size;

@@ -1,7 +1,6 @@
 #include "rebuild/build_steps.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.h"
@@ -10,13 +9,14 @@
 #include "base/spelling.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "report/json.h"
 #include "symbols/debug_info.h"
 
 namespace pyext::rebuild {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
+using json::Json;
 
 constexpr size_t kLargestList = size_t{1} << 30;
 

@@ -14,7 +14,7 @@
 namespace pyext::rebuild {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kInventoryFormat = 1;
 constexpr size_t kListed = 40;
 
 struct Code {
@@ -70,7 +70,7 @@ std::string as_json(const std::string& path, const Inventory& found) {
     sources.push_back({{"file", file}, {"lines", true}, {"optimised", optimised}});
   for (const std::string& file : found.without_lines)
     sources.push_back({{"file", file}, {"lines", false}, {"optimised", nullptr}});
-  std::string out = dump({{"format", kFormat},
+  std::string out = dump({{"format", kInventoryFormat},
                           {"file", path},
                           {"stripped", found.stripped},
                           {"notes", found.problems},

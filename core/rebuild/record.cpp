@@ -5,18 +5,18 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/new_file.h"
+#include "report/json.h"
 
 namespace pyext::rebuild {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
+using json::Json;
 
-constexpr int kFormat = 1;
+constexpr int kRecordFormat = 1;
 
 std::pair<uint64_t, uint64_t> stamp_of(const std::string& path) {
   const auto file = File::try_open(path);
@@ -89,7 +89,7 @@ void Store::load() {
   if (!text) return;
   try {
     const Json record = Json::parse(*text);
-    if (record.at("format") != kFormat)
+    if (record.at("format") != kRecordFormat)
       throw Error("{} was written by a newer pyext. Use that one.", path);
     for (const Json& entry : record.at("replacements")) {
       Replacement each{entry.at("path"),
@@ -120,7 +120,7 @@ void Store::save() const {
                        {"stamps", each.stamps}});
   }
   replace_file(folder_ / "record.json",
-               Json{{"format", kFormat}, {"replacements", entries}}.dump(1) + "\n");
+               Json{{"format", kRecordFormat}, {"replacements", entries}}.dump(1) + "\n");
 }
 
 Sources Store::sources() const {

@@ -7,7 +7,7 @@ namespace {
 using namespace autograd;
 using namespace json;
 
-constexpr int kFormat = 1;
+constexpr int kAutogradFormat = 1;
 
 Json node_json(const Node& node, const std::optional<GraphTask>& graph_task) {
   Json forward;
@@ -68,7 +68,7 @@ std::string engine_as_json(const State& state) {
       running.back()["tid"] = each.thread.tid;
     }
   }
-  std::string out = dump({{"format", kFormat},
+  std::string out = dump({{"format", kAutogradFormat},
                           {"pid", state.pid},
                           {"notes", state.notes},
                           {"running", std::move(running)}});

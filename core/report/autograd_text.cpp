@@ -13,7 +13,7 @@ namespace {
 using namespace autograd;
 
 constexpr size_t kWidestLabel = 48;
-constexpr size_t kLongestSource = 100;
+constexpr size_t kLongestForwardSource = 100;
 
 std::string thread_text(const Thread& thread) {
   return thread_label(thread.tid, thread.name);
@@ -113,7 +113,7 @@ class EngineWriter {
       if (const std::optional<ForwardLine>& forward = shown[i].node.forward) {
         any_forward_line_ = true;
         out_ += fmt::format("       made at {}: {}\n", style_.file(place_text(*forward)),
-                            Style::plain(shortened(forward->source, kLongestSource)));
+                            Style::plain(shortened(forward->source, kLongestForwardSource)));
       }
     }
     if (shown.size() < items.size())

@@ -9,7 +9,7 @@ namespace pyext {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-constexpr size_t kLongestHeldLine = size_t{1} << 16;
+constexpr size_t kLongestHeldLogLine = size_t{1} << 16;
 constexpr size_t kMostOpenObjects = 100'000;
 // A first line of an indented object is shorter, and a part of a line that a logger cut is longer.
 constexpr size_t kShortLine = 64;
@@ -62,7 +62,7 @@ std::optional<size_t> start_of_json(const JsonSyntax& syntax, std::string_view l
 
 void ReportFinder::add(std::string_view text) {
   line_ += text;
-  if (line_.size() < kLongestHeldLine) return;
+  if (line_.size() < kLongestHeldLogLine) return;
   const std::string part = std::exchange(line_, "");
   std::exchange(within_line_, true) ? scan(part) : read_start_of_line(part);
 }

@@ -8,7 +8,6 @@ namespace pyext {
 namespace {
 
 constexpr size_t kMostLibraries = 100'000;
-constexpr uint64_t kWord = sizeof(Address);
 
 // The public parts of <link.h>'s r_debug and link_map.
 struct Rendezvous {

@@ -55,17 +55,17 @@ size_t group_length(std::string_view text) {
 
 // The length of "operator<<", "operator()" or "operator bool" at the start of `text`, or 0.
 size_t operator_length(std::string_view text) {
-  constexpr std::string_view kWord = "operator";
-  if (!text.starts_with(kWord) || text.size() == kWord.size()) return 0;
-  const std::string_view rest = text.substr(kWord.size());
-  if (rest.starts_with("()") || rest.starts_with("[]")) return kWord.size() + 2;
+  constexpr std::string_view kKeyword = "operator";
+  if (!text.starts_with(kKeyword) || text.size() == kKeyword.size()) return 0;
+  const std::string_view rest = text.substr(kKeyword.size());
+  if (rest.starts_with("()") || rest.starts_with("[]")) return kKeyword.size() + 2;
   if (rest.starts_with(' ')) return std::min(text.find_first_of("(<"), text.size());
   const size_t signs = std::min(rest.find_first_not_of("+-*/%^&|~!=<>,"), rest.size());
   if (signs == 0) return 0;
   // In "operator+<int>" the last sign opens the template arguments.
   const bool opens = signs > 1 && rest[signs - 1] == '<' && signs < rest.size() &&
                      rest[signs] != '(' && rest[signs] != ' ';
-  return kWord.size() + signs - (opens ? 1 : 0);
+  return kKeyword.size() + signs - (opens ? 1 : 0);
 }
 
 size_t qualifiers_length(std::string_view text) {

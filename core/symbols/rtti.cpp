@@ -8,7 +8,6 @@ namespace pyext {
 namespace {
 
 // The offsets here are those of the Itanium C++ ABI.
-constexpr uint64_t kWord = sizeof(Address);
 constexpr size_t kMostBases = 32;
 
 }  // namespace

@@ -29,6 +29,9 @@ class Address {
   uint64_t value_ = 0;
 };
 
+// The size of a pointer in the target.
+constexpr uint64_t kWord = sizeof(Address);
+
 // The address of a T in the target. It has the size of a pointer, so it can be read as one.
 template <class T>
 class Remote : public Address {

@@ -8,12 +8,6 @@
 #include "base/interrupt.h"
 
 namespace pyext::tensor {
-namespace {
-
-// Counting repeats is slower for each element than plain reading, so it must save this factor.
-constexpr uint64_t kLeastSaving = 4;
-// Counting keeps a number for each step of each dimension. This bounds that memory.
-constexpr uint64_t kMostSteps = uint64_t{1} << 22;
 
 // A dimension of the view, turned so that it runs towards higher addresses.
 struct Dimension {
@@ -22,6 +16,13 @@ struct Dimension {
   uint64_t position_step = 1;  // in the view's row-major order
   bool reversed = false;
 };
+
+namespace {
+
+// Counting repeats is slower for each element than plain reading, so it must save this factor.
+constexpr uint64_t kLeastSaving = 4;
+// Counting keeps a number for each step of each dimension. This bounds that memory.
+constexpr uint64_t kMostSteps = uint64_t{1} << 22;
 
 uint64_t common_stride(std::span<const Dimension> dimensions) {
   uint64_t unit = 0;

@@ -10,8 +10,6 @@
 namespace pyext {
 namespace {
 
-constexpr uint64_t kWord = sizeof(Address);
-
 // libdw's defaults call rbx undefined in a function that leaves it alone, so the ABI decides.
 Registers preserved_across_calls(const Registers& callee) {
   Registers caller;

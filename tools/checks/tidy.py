@@ -28,13 +28,21 @@ def _with_headers(path: Path, found: set[Path]) -> set[Path]:
     return found
 
 
+def _sources_in(compiled: Path) -> list[Path]:
+    """A unity build compiles generated files, each of which includes several source files."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in INCLUDE.findall(compiled.read_text())]
+
+
 @functools.lru_cache(maxsize=None)
 def _built_with() -> dict[Path, list[str]]:
     """The flags that matter to clang-tidy, for the files that CMake compiles."""
     flags = {}
     for entry in reversed(json.loads((BUILD / "compile_commands.json").read_text())):
         words = iter(shlex.split(entry["command"].replace("-isystem ", "-isystem")))
-        flags[Path(entry["file"])] = [w for w in words if w.startswith(("-I", "-i", "-D", "-std"))]
+        relevant = [word for word in words if word.startswith(("-I", "-i", "-D", "-std"))]
+        flags.update(dict.fromkeys(_sources_in(Path(entry["file"])), relevant))
     return flags
 
 
