@@ -120,6 +120,11 @@ bool has_device_code(const ElfFile& elf) {
   return device_section(elf) != nullptr;
 }
 
+uint64_t device_code_size(const ElfFile& elf) {
+  const Elf64_Shdr* section = device_section(elf);
+  return section ? section->sh_size : 0;
+}
+
 void for_each_image(const ElfFile& elf, const std::function<void(const Image&)>& visit,
                     bool headers_only) {
   if (const Elf64_Shdr* section = device_section(elf))

@@ -26,6 +26,8 @@ struct Image {
 };
 
 bool has_device_code(const ElfFile& elf);
+// In bytes, as stored in the file.
+uint64_t device_code_size(const ElfFile& elf);
 
 // Holds one image at a time, as a library can have gigabytes of them. With `headers_only` it
 // unpacks none, and gives only their architectures. Throws an Error if the list itself is damaged.

@@ -13,6 +13,8 @@ namespace pyext::doctor {
 namespace {
 
 constexpr uint64_t kLargeDebugInfo = uint64_t{256} << 20;
+// Less device code than this is quick for pyext to unpack, and for the driver to compile.
+constexpr uint64_t kMuchDeviceCode = uint64_t{1} << 20;
 
 using Version = std::pair<int, int>;
 
@@ -37,6 +39,16 @@ std::optional<Version> ask(std::vector<std::string> command, const char* pattern
   std::smatch found;
   if (!std::regex_search(output, found, std::regex(pattern))) return std::nullopt;
   return Version{std::stoi(found[1]), std::stoi(found[2])};
+}
+
+// nvcc leaves an image in every file that it compiles, with or without kernels. cuFFT has only such
+// an empty one, and keeps its kernels elsewhere.
+bool has_kernels(const ElfFile& elf) {
+  bool found = false;
+  cuda::for_each_image(elf, [&](const cuda::Image& image) {
+    found = found || !image.kernels.empty() || !image.problem.empty();
+  });
+  return found;
 }
 
 class Examiner {
@@ -161,6 +173,14 @@ class Examiner {
         },
         true);
     if (has_code || built.empty()) return;
+    const bool is_small = cuda::device_code_size(library.binary()->elf()) < kMuchDeviceCode;
+    if (is_small && !has_kernels(library.binary()->elf())) return;
+    if (is_small && has_ptx) {
+      checks_.push_back(
+          {fmt::format("{} has a little PTX, which the driver compiles for this GPU, sm_{}.",
+                       library.name(), gpu)});
+      return;
+    }
     checks_.push_back(
         {fmt::format("{} has no code for this GPU, sm_{}, but only {}. {}", library.name(), gpu,
                      list_of({built.begin(), built.end()}),

@@ -107,7 +107,10 @@ def with_large_debug_info(library):
 
 
 def test_a_process(lab):
-    kernels = launches_library(lab.folder / "kernels.so", "-arch=sm_80")
+    table = lab.folder / "table.cu"
+    table.write_text("__device__ int table[1 << 19] = {1};\n")
+    flags = ["-arch=sm_80", "-Xfatbin", "-compress=false", table]
+    kernels = launches_library(lab.folder / "kernels.so", *flags)
     large = with_large_debug_info(compile_library("plain.cpp", lab.folder / "large.so", "-g"))
     source = f"""import torch
 os.environ["CUDA_MODULE_LOADING"] = "EAGER"
@@ -123,6 +126,19 @@ native.stop_here(b"")
         assert found(doctor(lab, child.pid, driver="13.0", gpu="7.5"), "Its kernels cannot run")
         assert not found(doctor(lab, child.pid, driver="13.0", gpu="8.6"), "has no code")
         assert "large.so has" in lab.debug("gdb", ["pyext doctor"], pid=child.pid, launcher=True)[0]
+
+
+def test_small_device_code_is_a_problem_only_if_a_kernel_cannot_run(lab):
+    """Each torch wheel for CUDA loads both cuFFT, whose one image is empty, and cuFile's PTX."""
+    small = launches_library(lab.folder / "small.so", "-arch=sm_80")
+    paths = [str(small), f"{toolkit()}/lib64/libcufft.so"]
+    source = f"libraries = list(map(ctypes.CDLL, {paths}))\nnative.stop_here(b'')"
+    with lab.running(lab.write("3.13", source)) as child:
+        on_newer = doctor(lab, child.pid, driver="13.0")
+        on_older = doctor(lab, child.pid, driver="13.0", gpu="7.5")
+    assert found(on_newer, "ok  small.so has a little PTX")
+    assert not found(on_newer, "has no code")
+    assert found(on_older, "!!  small.so has no code for this GPU, sm_75", "Its kernels cannot run")
 
 
 def test_unknown_torch(lab):

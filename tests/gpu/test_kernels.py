@@ -63,13 +63,13 @@ def test_values_of_a_cuda_tensor(job):
     before = ["py-print tensor[1:4]", "print-tensor columns[1]", "print-tensor tensor --stats"]
     commands = ["break-on-launch fill", "run", "py-up", *before, "py-locals"]
     # The job calls this once its kernel has finished.
-    commands += ["break download", "continue", "py-print tensor[446:450]", "continue 1"]
+    commands += ["break download", "continue", "py-print tensor[446:450]", "cont"]
     shown = job.debug(commands, argv=job.argv("cuda", "fill"), launcher=True)
     assert "float32 cuda:0: 1.0, 2.0, 3.0>" in shown["py-print tensor[1:4]"]
     assert re.search(r"\b1\.0, +33\.0, +65\.0", shown["print-tensor columns[1]"])
     assert re.search(r"max +1023\b", shown["print-tensor tensor --stats"])
     assert "cuda:0: 2.0, 2.0, 448.0, 449.0>" in shown["py-print tensor[446:450]"]
-    assert FILLED in shown["continue 1"]
+    assert FILLED in shown["cont"]
 
 
 @WITH_TORCH
