@@ -9,6 +9,10 @@ foreach(layer IN LISTS layers)
   list(APPEND sources ${found})
 endforeach()
 
+# A line of the log has the folder of its source file as its topic.
+list(JOIN layers " " topics)
+add_compile_definitions(PYEXT_LOG_TOPICS="${topics}")
+
 file(GLOB tables CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cpython/layouts/*.inc)
 list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" tables ${tables})

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "autograd/threads.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace pyext::autograd {
@@ -86,7 +87,8 @@ class StateReader {
                list.begin, list.size(sizeof(SharedPointer), kMostDevices))) {
         queues.push_back(queue.object);
       }
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::failure("read the device queues", error);
       state_.notes.emplace_back("The engine's list of device queues cannot be read.");
     }
     return queues;

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/dicts.h"
 #include "cpython/interpreters.h"
@@ -96,7 +97,8 @@ std::optional<ForwardLine> Reader::forward_line(Address metadata) {
       if (line && !is_torch_source(line->file)) return line;
       if (!innermost) innermost = std::move(line);
     }
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read a node's forward traceback", error);
     return std::nullopt;
   }
   return innermost;
@@ -243,7 +245,8 @@ Queue Reader::queue(Address address) {
   bool whole = true;
   try {
     count = heap.size(l.task.size, kMostNodes);
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read the bounds of a queue's heap", error);
     queue.problems.emplace_back(
         "The heap's bounds are damaged. These tasks are at its start, and some may have left it.");
     whole = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/log.h"
 #include "symbols/loader.h"
 
 namespace pyext::autograd {
@@ -137,8 +138,8 @@ class Finder {
             reader_.task(place - static_cast<uint64_t>(reader_.layout().task.graph_task.offset));
         if (task.kind == Task::Kind::kNode && (!found || found->node.address == outer))
           found = std::move(task);
-      } catch (const ReadError&) {
-        continue;
+      } catch (const ReadError& error) {
+        log::trace("a word of a worker's frame is not a task: {}", error.what());
       }
     }
     return found;
@@ -172,7 +173,8 @@ std::vector<EngineThread> find_engine_threads(Process& process, Reader& reader,
     EngineThread thread;
     try {
       thread = finder.look_at(capture.threads[i]);
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::failure("tell what a thread does in the engine", error);
       threads.push_back({.position = i, .whole = false});
       continue;
     }
@@ -187,7 +189,8 @@ void annotate_threads(Process& process, Reader& reader, Capture& capture) {
   std::vector<EngineThread> threads;
   try {
     threads = find_engine_threads(process, reader, capture);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("find the engine's threads", error);
     return;  // The stack is right without labels, and autograd-queue says what is missing.
   }
   for (const EngineThread& thread : threads) {

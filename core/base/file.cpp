@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace pyext {
 
@@ -41,7 +42,8 @@ std::optional<File> File::try_open(const std::string& path) {
   if (::access(path.c_str(), F_OK) != 0) return std::nullopt;
   try {
     return open(path);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
     return std::nullopt;
   }
 }

@@ -5,7 +5,9 @@
 #include <pybind11/stl.h>
 
 #include "base/ctrl_c.h"
+#include "base/environment.h"
 #include "base/held_signals.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "bindings/python_inferior.h"
 #include "commands/command.h"
@@ -124,6 +126,7 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
 }  // namespace pyext
 
 PYBIND11_MODULE(_pyext, module) {
+  pyext::log::configure(pyext::environment("PYEXT_LOG"));
   pyext::error_type = PyErr_NewException("_pyext.Error", nullptr, nullptr);
   module.add_object("Error", pyext::error_type);
   py::register_local_exception_translator(pyext::translate);

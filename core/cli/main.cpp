@@ -3,8 +3,10 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/subprocess.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -127,6 +129,7 @@ int main(int argc, char** argv) {
   using namespace pyext::cli;
   int status = kFailure;
   try {
+    pyext::log::configure(pyext::environment("PYEXT_LOG"));
     catch_signals();
     const pyext::InterruptScope scope([] { return interrupted != 0; });
     status = run(argc, argv);

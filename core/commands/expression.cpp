@@ -1,5 +1,6 @@
 #include "commands/expression.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "values/native_values.h"
 
@@ -42,7 +43,8 @@ Value native_value(Context& context, const std::string& expression) {
 std::optional<Path> as_path(std::string_view expression) {
   try {
     return parse_path(expression);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::trace("'{}' is not a Python path: {}", expression, error.what());
     return std::nullopt;
   }
 }

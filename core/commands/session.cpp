@@ -1,5 +1,6 @@
 #include "commands/session.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 namespace pyext {
@@ -100,7 +101,8 @@ std::optional<Description> Session::describe(const NativeValue& value) {
   std::optional<Description> description;
   try {
     description = pyext::describe(current_stop().values(), value);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("pretty-print a value", error);
     return std::nullopt;  // There is no process.
   }
   if (!description) return std::nullopt;

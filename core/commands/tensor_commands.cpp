@@ -1,6 +1,7 @@
 #include <map>
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "commands/expression.h"
 #include "commands/groups.h"
@@ -56,7 +57,8 @@ void find_nan(Context& context) {
       ++bad;
       print_line(context,
                  fmt::format("{}: {} {}: {}", places[frame], path, tensor::heading(view), found));
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::debug("could not search {} for NaN: {}", path, error.what());
       ++skipped["its memory cannot be read"];
     }
   }

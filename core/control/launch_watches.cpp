@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "report/stack_text.h"
 #include "symbols/names.h"
@@ -73,7 +74,8 @@ Action LaunchWatches::on_trap(Address pc, Host& host) {
     if (cuda::is_launcher(function)) return on_launch(function, registers, host);
     lookups_.emplace(process.memory().read<Address>(registers.sp()),
                      PendingLookup{tid, cuda::read_lookup(process.memory(), function, registers)});
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read the arguments of a launch", error);
     return {};  // CUDA will refuse such arguments too.
   }
   return {};

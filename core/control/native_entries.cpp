@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/objects.h"
 #include "symbols/names.h"
@@ -123,7 +124,8 @@ class NativeEntries::Judge {
     const Remote<cpython::FrameData> frame(argument(layout.minor >= 9 ? 1 : 0));
     const cpython::Object code = cpython::untagged(python().read(frame, layout.frame.code));
     return cpython::str_equals(python(), python().read(code, layout.code.file), kAgentFile);
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read the code of a new Python frame", error);
     return false;
   }
 
@@ -142,7 +144,8 @@ class NativeEntries::Judge {
       }
     }
     return cpython::type_name_of(python(), self);
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::trace("a function's first argument is not a Python object: {}", error.what());
     return "";
   }
 

@@ -1,11 +1,14 @@
 #include "control/transaction.h"
 
+#include "base/log.h"
+
 namespace pyext::control {
 
 Transaction::~Transaction() {
   try {
     for (; !undo_.empty(); undo_.pop_back()) undo_.back()();
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    log::failure("undo a change to the target", error);
     undo_.clear();  // The change that could not be undone may rest on the earlier ones.
   }
   memory_.forget();

@@ -1,7 +1,7 @@
 #include "control/unbound_report.h"
 
+#include "base/best_effort.h"
 #include "control/arrivals.h"
-#include "diagnose/attempt.h"
 #include "diagnose/unbound.h"
 
 namespace pyext::control {
@@ -59,8 +59,8 @@ std::string explain_breakpoints(const std::vector<Breakpoint>& breakpoints, bool
     std::optional<diagnose::Reason> reason;
     std::vector<std::string> failures;
     if (!settled)
-      diagnose::attempt("explain " + each.location, failures,
-                        [&] { reason = explainer.explain(location); });
+      best_effort("explain " + each.location, failures,
+                  [&] { reason = explainer.explain(location); });
     if (!failures.empty()) {
       report += style.warning(failures.front()) + "\n";
       continue;

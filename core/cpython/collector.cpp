@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/log.h"
 #include "cpython/objects.h"
 
 namespace pyext::cpython {
@@ -17,8 +18,8 @@ bool is_first_node(const Python& python, Address head, Address node) {
     try {
       const Object type = type_of(python, Object(node + node_size));
       if (has_type_flag(python, type, python.layout.type_flag.is_type)) return true;
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::trace("no object follows a list node at one distance: {}", error.what());
     }
   }
   return false;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/log.h"
 #include "cpython/dicts.h"
 #include "cpython/objects.h"
 
@@ -100,7 +101,8 @@ std::optional<StringHash> find_string_hash(const Python& python, Address secret)
       };
       if (!samples.empty() && std::ranges::all_of(samples, fits)) return variant;
     }
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("learn how strings are hashed", error);
     return std::nullopt;  // Python has not started, or has finished.
   }
   return std::nullopt;

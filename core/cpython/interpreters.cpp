@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "cpython/dicts.h"
 #include "cpython/objects.h"
 
@@ -87,7 +88,8 @@ std::unordered_map<Address, std::string> read_thread_names(const Python& python,
     const Object module = find_module(python, interpreter.address, "threading");
     const Object active = module ? Dict::attributes_of(python, module).get("_active") : Object();
     if (active) threads = Dict::of(python, active).items(kMostStates);
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("list threading's threads", error);
     return {};
   }
   std::unordered_map<Address, std::string> names;
@@ -95,8 +97,8 @@ std::unordered_map<Address, std::string> read_thread_names(const Python& python,
     try {
       const Address pthread(read_unsigned(python, ident).value_or(0));
       names.emplace(pthread, read_str(python, Dict::attributes_of(python, thread).get("_name")));
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::failure("read a thread's name", error);
     }
   }
   return names;

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/literals.h"
 #include "cpython/objects.h"
@@ -166,7 +167,8 @@ std::vector<Hash> likely_hashes(Types& types, Object object) {
   try {
     size_t items_left = kLongestKey;
     if (const auto hash = hash_of_object(types, object, 0, items_left)) hashes.push_back(*hash);
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("hash a key", error);
     return hashes;  // A damaged key can still be found by its address.
   }
   return hashes;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.h"
+
 namespace pyext::cpython {
 namespace {
 
@@ -47,7 +49,13 @@ std::optional<Layout> find_layout(const Version& version, bool free_threaded, By
     if (table.minor != version.minor || table.free_threaded != free_threaded) continue;
     if (!best || distance(table) < distance(*best)) best = &table;
   }
-  if (version.major != 3 || !best) return std::nullopt;
+  const char* build = free_threaded ? "free-threaded Python" : "Python";
+  if (version.major != 3 || !best) {
+    log::debug("there is no layout for {} {}", build, version.text());
+    return std::nullopt;
+  }
+  log::debug("chose the layout of 3.{}.{} for {} {}", best->minor, best->micro, build,
+             version.text());
   Layout layout;
   layout.minor = version.minor;
   layout.free_threaded = free_threaded;

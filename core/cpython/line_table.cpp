@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "base/log.h"
+
 namespace pyext::cpython {
 namespace {
 
@@ -71,7 +73,8 @@ int line_at(int minor, Bytes table, int first_line, int64_t offset) {
   try {
     const int64_t line = decode(Cursor(table, "the line table"), first_line, offset);
     return line > 0 && line <= INT_MAX ? static_cast<int>(line) : 0;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("decode a line table", error);
     return 0;
   }
 }

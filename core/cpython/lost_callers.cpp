@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "cpython/objects.h"
 #include "unwind/unwinder.h"
 
@@ -110,7 +111,8 @@ class RunningFrames {
       if (fields.frame_words) return words(fields.frame_words) * kWord;
       return static_cast<uint64_t>(layout_.frame.variables.offset) +
              ((words(fields.variable_count) + words(fields.stack_size)) * kWord);
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::trace("a place in the data stack is not a frame: {}", error.what());
       return 0;
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/hashes.h"
 
@@ -123,6 +124,10 @@ Installation find_python(Process& process) {
       if (!library.is_loaded() || is_named_python(library) != likely) continue;
       auto found = examine(library, process.memory());
       if (found && is_running(*found)) return std::move(*found);
+      if (found) {
+        log::debug("passed over the Python in {}: {}", library.path(),
+                   found->problem.empty() ? "it has no interpreter" : found->problem);
+      }
       if (found && (!best || (found->version && !best->version))) best.emplace(std::move(*found));
     }
   }

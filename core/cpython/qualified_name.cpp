@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/log.h"
 #include "cpython/dicts.h"
 #include "cpython/objects.h"
 
@@ -90,8 +91,8 @@ std::string find_qualified_name(const Python& python, Remote<FrameData> frame, O
        {&Search::in_generator, &Search::in_caller, &Search::in_class, &Search::in_globals}) {
     try {
       if (auto found = (search.*place)(frame)) return std::move(*found);
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::failure("finish a search for a qualified name", error);
     }
   }
   return name;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/dicts.h"
 #include "cpython/objects.h"
@@ -60,7 +61,8 @@ const Type& Types::of(Object object) {
   if (const auto known = types_.find(address); known != types_.end()) return known->second;
   try {
     return types_.emplace(address, read_type(address)).first->second;
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::trace("an object's type cannot be read: {}", error.what());
     throw ReadError(object, "not a Python object");
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "cpython/dicts.h"
 #include "cpython/objects.h"
 
@@ -41,7 +42,8 @@ bool derives_from(Types& types, Object object, std::initializer_list<std::string
   try {
     const Type& type = types.of(object);
     return std::ranges::any_of(names, [&](auto name) { return type.derives_from(name); });
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read a variable's type", error);
     return false;
   }
 }

@@ -4,9 +4,9 @@
 #include <array>
 #include <csignal>
 
+#include "base/best_effort.h"
 #include "base/text.h"
 #include "diagnose/abort.h"
-#include "diagnose/attempt.h"
 #include "diagnose/evidence.h"
 #include "diagnose/fault.h"
 
@@ -114,7 +114,7 @@ std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
   if (thread == stacks.threads.end()) return {};
 
   std::vector<Finding> findings;
-  attempt("find the cause of the crash", notes, [&] {
+  best_effort("find the cause of the crash", notes, [&] {
     auto cause = crash.signal == SIGABRT ? abort_cause(stop.process(), stacks)
                                          : explain_fault(stop.process(), crash, *thread);
     if (cause) findings.push_back(std::move(*cause));
@@ -123,9 +123,10 @@ std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
     if (!message.empty()) findings.push_back({kind, std::move(message), {crash.tid}});
   };
   const Frames frames = frames_from_fault(crash, *thread);
-  attempt("tell whether it was importing", notes, [&] { add("import", loading(stop, frames)); });
-  attempt("tell whether it was in a DataLoader", notes,
-          [&] { add("dataloader", data_loader(stop, *thread)); });
+  best_effort("tell whether it was importing", notes,
+              [&] { add("import", loading(stop, frames)); });
+  best_effort("tell whether it was in a DataLoader", notes,
+              [&] { add("dataloader", data_loader(stop, *thread)); });
   add("autograd_node", autograd_node(frames));
   return findings;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/best_effort.h"
 #include "cpython/objects.h"
-#include "diagnose/attempt.h"
 #include "diagnose/evidence.h"
 #include "stack/capture.h"
 #include "symbols/loader.h"
@@ -224,7 +224,7 @@ std::vector<Finding> find_deadlocks(Stop& stop, const ProcessStacks& stacks,
   std::vector<Finding> findings;
   for (const ThreadStack& thread : stacks.threads) {
     std::optional<Wait> wait;
-    attempt(kStep, notes, [&] { wait = finder.wait_of(thread); });
+    best_effort(kStep, notes, [&] { wait = finder.wait_of(thread); });
     if (!wait) continue;
     if (wait->owner) {
       waits[&thread] = std::move(*wait);
@@ -239,7 +239,7 @@ std::vector<Finding> find_deadlocks(Stop& stop, const ProcessStacks& stacks,
     }
   }
   for (const ThreadStack& thread : stacks.threads)
-    attempt(kStep, notes, [&] { add_wait_at_exit(stop, thread, waits); });
+    best_effort(kStep, notes, [&] { add_wait_at_exit(stop, thread, waits); });
   std::map<const ThreadStack*, const ThreadStack*> reached_from;
   for (const auto& [start, unused] : waits) {
     const ThreadStack* thread = start;

@@ -1,6 +1,6 @@
 #include "diagnose/diagnose.h"
 
-#include "diagnose/attempt.h"
+#include "base/best_effort.h"
 #include "diagnose/crash.h"
 #include "diagnose/deadlock.h"
 #include "diagnose/job_role.h"
@@ -35,7 +35,7 @@ void complete(Stop& stop, ProcessStacks& stacks) {
   std::vector<std::string> notes;
   stacks.role = read_role(stop, stacks, notes);
   stacks.findings = explain_crash(stop, stacks, notes);
-  attempt("look for a deadlock", notes, [&] {
+  best_effort("look for a deadlock", notes, [&] {
     std::ranges::move(confirmed_deadlocks(stop, stacks, notes),
                       std::back_inserter(stacks.findings));
   });

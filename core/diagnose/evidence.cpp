@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "stack/first_fault.h"
 
 namespace pyext::diagnose {
@@ -42,7 +43,8 @@ cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
     const auto found = cpython::find_variable(types, *frame.python, name);
     if (!found || found->scope != "local") return {};
     return attribute.empty() ? found->value : types.own_attribute(found->value, attribute);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::debug("could not read the variable {}: {}", name, error.what());
     return {};
   }
 }

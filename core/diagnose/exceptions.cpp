@@ -1,5 +1,6 @@
 #include "diagnose/exceptions.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "symbols/getters.h"
 #include "symbols/loader.h"
@@ -57,8 +58,8 @@ std::optional<Exception> current_exception(Process& process, Library& runtime,
       const Address object =
           kind == kGnuClass ? header + kHeaderSize : memory.read<Address>(header);
       return read_exception(memory, object, memory.read<Address>(object - kHeaderSize));
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::trace("a thread-local word is not an exception: {}", error.what());
     }
   }
   return std::nullopt;

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/log.h"
+
 namespace pyext::diagnose {
 namespace {
 
@@ -123,7 +125,8 @@ class Decoder {
 
 InstructionKind kind_of_instruction(Memory& memory, Address pc) try {
   return arch::kElfMachine == EM_X86_64 ? Decoder(memory, pc).kind() : InstructionKind::kOther;
-} catch (const ReadError&) {
+} catch (const ReadError& error) {
+  log::failure("read the faulting instruction", error);
   return InstructionKind::kOther;
 }
 
@@ -131,7 +134,8 @@ std::optional<uint64_t> divisor_at(Memory& memory, const Registers& registers) t
   if (kind_of_instruction(memory, registers.pc()) != InstructionKind::kDivision)
     return std::nullopt;
   return Decoder(memory, registers.pc()).divisor(registers);
-} catch (const ReadError&) {
+} catch (const ReadError& error) {
+  log::failure("read the divisor", error);
   return std::nullopt;
 }
 

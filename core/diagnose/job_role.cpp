@@ -5,8 +5,8 @@
 #include <cctype>
 #include <set>
 
+#include "base/best_effort.h"
 #include "base/text.h"
-#include "diagnose/attempt.h"
 #include "diagnose/evidence.h"
 #include "symbols/getters.h"
 #include "symbols/loader.h"
@@ -148,8 +148,8 @@ void read_collective(Stop& stop, const ProcessStacks& stacks, JobRole& role) {
 
 JobRole read_role(Stop& stop, const ProcessStacks& stacks, std::vector<std::string>& notes) {
   JobRole role;
-  attempt("be sure of the rank", notes, [&] { read_rank(stop.process(), role); });
-  attempt("tell which collective it waits in", notes, [&] {
+  best_effort("be sure of the rank", notes, [&] { read_rank(stop.process(), role); });
+  best_effort("tell which collective it waits in", notes, [&] {
     if (stop.process().libraries().named("libtorch_cpu.so")) read_collective(stop, stacks, role);
   });
   return role;

@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/nearby.h"
 #include "base/shell.h"
 #include "base/spelling.h"
@@ -55,7 +56,8 @@ std::optional<cuda::Debugging> device_debugging(const Binary& binary, std::strin
       if (!image.kernels.empty())
         best = std::max(best, {named ? image.debugging : cuda::Debugging::kNone});
     });
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("read all of a library's device code", error);
     return best;
   }
   return best;

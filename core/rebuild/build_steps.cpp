@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/shell.h"
 #include "base/spelling.h"
 #include "base/subprocess.h"
@@ -55,7 +56,8 @@ void add_listed(std::string_view text, std::string_view origin, std::vector<Buil
         step.source = input;
       steps.push_back(std::move(step));
     }
-  } catch (const Json::exception&) {
+  } catch (const Json::exception& error) {
+    log::failure("parse the list of commands", error);
     throw Error("{} is no list of commands. Configure the build again.", origin);
   }
 }

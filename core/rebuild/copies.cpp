@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/log.h"
 #include "base/nearby.h"
 #include "base/subprocess.h"
 #include "base/text.h"
@@ -65,7 +66,8 @@ bool same_bytes(const std::string& first, const std::string& second) {
   try {
     return std::ranges::equal(ElfFile(File::open(first)).bytes(),
                               ElfFile(File::open(second)).bytes());
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("compare two files", error);
     return false;
   }
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/new_file.h"
 #include "report/json.h"
 
@@ -100,7 +101,8 @@ void Store::load() {
       entry.at("stamps").get_to(each.stamps);
       if (each.is_in_place()) replacements_.push_back(std::move(each));
     }
-  } catch (const Json::exception&) {
+  } catch (const Json::exception& error) {
+    log::failure("parse the rebuild record", error);
     throw Error(
         "{} is damaged. The originals are beside it; put them back or link again, and delete that "
         "folder.",

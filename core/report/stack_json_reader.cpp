@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "report/stack_json.h"
 
@@ -30,7 +31,8 @@ std::optional<T> get(const Json& object, const char* key) {
   if (!value) return std::nullopt;
   try {
     return value->get<T>();
-  } catch (const Json::exception&) {
+  } catch (const Json::exception& error) {
+    log::debug("rejected the value of '{}': {}", key, error.what());
     reject(object, key);
   }
 }

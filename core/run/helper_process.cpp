@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "run/inherited_descriptors.h"
 
 namespace pyext::run {
@@ -32,6 +33,7 @@ int start_helper(const char* name, const std::vector<int>& kept,
                  const std::function<void()>& work) {
   const int pid = ::fork();
   if (pid != 0) return pid;
+  log::turn_off();
   try {
     close_descriptors_except(kept);
     rename_process(name);

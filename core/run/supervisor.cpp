@@ -11,6 +11,7 @@
 
 #include "base/environment.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "run/cuda_core.h"
 #include "run/hand_over.h"
@@ -268,6 +269,7 @@ class Supervisor {
   Job& job_;
   JobControl control_;
   ErrorOutput output_;
+  log::Redirect log_{[this](const std::string& lines) { output_.write(lines); }};
   Reporter reporter_;
   bool tracing_ = false;
   std::optional<Clock::time_point> deadline_;

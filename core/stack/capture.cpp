@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/collector.h"
 #include "stack/thread_limit.h"
@@ -34,8 +35,8 @@ class Capturer {
         const Registers registers = process_.target().registers(listed[i].tid);
         sample.threads.push_back(
             {.thread = listed[i], .registers = registers, .native = unwinder_.unwind(registers)});
-      } catch (const Error&) {
-        continue;  // It is running.
+      } catch (const Error& error) {
+        log::trace("a running thread is not sampled before the pause: {}", error.what());
       }
     }
     for (const auto& inspect : conventions_.inspectors) inspect(sample);

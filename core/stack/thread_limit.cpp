@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/log.h"
 #include "stack/capture.h"
 #include "stack/thread_match.h"
 
@@ -12,7 +13,8 @@ namespace {
 std::optional<Registers> registers_of(Process& process, int tid) {
   try {
     return process.target().registers(tid);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("read a thread's registers", error);
     return std::nullopt;  // If the thread is kept, its stack says why it has no frames.
   }
 }

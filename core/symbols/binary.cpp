@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "target/target_files.h"
 
@@ -96,7 +97,8 @@ std::shared_ptr<Binary> BinaryCache::try_open(const std::string& path) {
     std::shared_ptr<Binary> binary = open(File::open(path));
     binary->look_for_debug_file(path, *files_by_search());
     return binary;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::debug("rejected {}: {}", path, error.what());
     return nullptr;
   }
 }

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "target/target_files.h"
 
@@ -22,7 +23,8 @@ DebugLink read_debug_link(const ElfFile& elf) {
     const std::string_view name = cursor.read_string();
     cursor.align(4);
     return {name, cursor.read<uint32_t>()};
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("read the name of a debug file", error);
     return {};
   }
 }
@@ -53,16 +55,27 @@ std::vector<Candidate> candidates(const std::string& id, const DebugLink& link,
   return found;
 }
 
+void check_match(const ElfFile& debug, const std::string& id, const DebugLink& link) {
+  if (!debug.section_of_type(SHT_SYMTAB) && !debug.section(".debug_info"))
+    throw Error("it has neither symbols nor debug info");
+  if (!id.empty()) {
+    if (debug.build_id() != id) throw Error("its build id is '{}', not {}", debug.build_id(), id);
+    return;
+  }
+  const Bytes bytes = debug.bytes();
+  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != link.checksum)
+    throw Error("its checksum is not the one in the library's .gnu_debuglink");
+}
+
 std::unique_ptr<ElfFile> if_matching(File file, const std::string& id, const DebugLink& link) {
+  const std::string path = file.path();
   try {
     auto debug = std::make_unique<ElfFile>(std::move(file));
-    if (!debug->section_of_type(SHT_SYMTAB) && !debug->section(".debug_info")) return nullptr;
-    const Bytes bytes = debug->bytes();
-    const bool matches = id.empty() ? crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
-                                              bytes.size()) == link.checksum
-                                    : debug->build_id() == id;
-    return matches ? std::move(debug) : nullptr;
-  } catch (const Error&) {
+    check_match(*debug, id, link);
+    log::debug("chose the debug file {}", path);
+    return debug;
+  } catch (const Error& error) {
+    log::debug("rejected the debug file {}: {}", path, error.what());
     return nullptr;
   }
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "elf/header_page.h"
 #include "target/ranges.h"
@@ -39,6 +40,7 @@ Binary* Library::binary() {
     bias_ = module_.range.start.value() - binary_->elf().link_base();
   } catch (const Error& error) {
     problem_ = error.what();
+    log::debug("rejected {}: {}", module_.path, problem_);
   }
   return binary_.get();
 }

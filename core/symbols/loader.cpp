@@ -4,6 +4,8 @@
 #include <array>
 #include <unordered_set>
 
+#include "base/log.h"
+
 namespace pyext {
 namespace {
 
@@ -49,8 +51,8 @@ LinkMap read_link_map(Process& process) {
           {at, link.dynamic, link.name ? memory.read_string(link.name, 4096) : ""});
       at = link.next;
     }
-  } catch (const ReadError&) {
-    return map;
+  } catch (const ReadError& error) {
+    log::failure("read all of the link map", error);
   }
   return map;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "symbols/names.h"
 
 namespace pyext {
@@ -26,8 +27,8 @@ const DynamicType& Rtti::type_of(Address object) {
     add_bases(type_info, type.bases);
     type.name = name_in(type_info);
     entry->second = std::move(type);
-  } catch (const ReadError&) {
-    return entry->second;
+  } catch (const ReadError& error) {
+    log::trace("an object has no type information: {}", error.what());
   }
   return entry->second;
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "elf/header_page.h"
 #include "target/ranges.h"
@@ -198,7 +199,8 @@ const CoreFile::MappedFile& CoreFile::mapped_file(const Mapping& mapping) {
   if (!checked && without_deleted_mark(module.path) != module.path) return mapped;
   try {
     mapped.file = files_->open_module(module, loaded);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::debug("will not read memory from {}: {}", module.path, error.what());
     return mapped;
   }
   // A file can be edited and keep its build id. The time of a copy elsewhere says nothing.

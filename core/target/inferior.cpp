@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 #include "target/target_files.h"
@@ -130,7 +131,8 @@ std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) 
     auto local = std::make_unique<LocalTarget>(inferior, origin.pid);
     if (local->is_the_debugged_process(inferior)) return local;
     return nullptr;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("read the target directly, and will ask the debugger", error);
     return nullptr;  // The debugger may be able to read what pyext cannot.
   }
 }
@@ -141,7 +143,8 @@ FileRights rights_of(Inferior& inferior, const Origin& origin) {
   try {
     // gdbserver may run on this machine.
     if (!LocalTarget(inferior, origin.pid).is_the_debugged_process(inferior)) return {};
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log::failure("tell whether the process is on this machine", error);
     if (!origin.local) return {};
   }
   return {user_of_thread(origin.pid), std::nullopt};

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/descriptors.h"
 #include "base/text.h"
 #include "target/procfs.h"
 #include "target/ptrace_rights.h"
@@ -146,7 +147,10 @@ void LiveProcess::while_stopped(const std::function<void()>& inspect) {
   inspecting_ = true;
   const bool paused =
       (traced_ ? with_tracee_paused : with_process_paused)(pid_, [&](const PausedThreads& threads) {
-        if (threads.empty()) throw Error("process {} exited before it could be read.", pid_);
+        if (threads.empty()) {
+          require_descriptors(2);  // Without them, the threads could not be listed.
+          throw Error("process {} exited before it could be read.", pid_);
+        }
         paused_ = threads;
         inspect();
       });

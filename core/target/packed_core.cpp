@@ -14,6 +14,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/unpack.h"
 
@@ -141,7 +142,8 @@ Unpacked copy_core(const File& packed, UnpackedFile content) {
           packed.path(), limit_text,
           end ? fmt::format(": its header gives {} bytes", with_commas(*end)) : "");
     }
-  } catch (const UnpackError&) {
+  } catch (const UnpackError& error) {
+    log::failure("unpack all of the core", error);
     return {copy.finish(), true};
   }
   return {copy.finish()};

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/log.h"
 #include "target/procfs.h"
 
 namespace pyext {
@@ -114,6 +115,7 @@ class NoSuspend {
 }  // namespace
 
 bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  const log::Delay delay;
   Pause pause(pid, true);
   pause.stop_all();
   inspect(pause.threads());
@@ -121,6 +123,7 @@ bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>
 }
 
 bool with_process_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  const log::Delay delay;
   const NoSuspend no_suspend;
   // A thread that has not stopped cannot be detached, but it is let go when its tracer thread ends.
   return std::async(std::launch::async,

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace pyext::procfs {
@@ -25,6 +26,7 @@ std::vector<int> numbers_in(const std::string& folder) {
       tids.push_back(static_cast<int>(*tid));
     }
   }
+  if (failure) log::debug("cannot list {}: {}", folder, failure.message());
   std::ranges::sort(tids);
   return tids;
 }

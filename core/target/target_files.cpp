@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "elf/header_page.h"
 
@@ -28,6 +29,15 @@ std::string no_right_of(const std::vector<User>& users) {
                      two ? fmt::format(" or {}", users.back().uid) : "");
 }
 
+void log_miss(const Place& place, int error) {
+  if (error == ENOENT) {
+    log::trace("there is no file {}", place.name);
+  } else {
+    log::debug("cannot open {}: {}", place.name,
+               error == Opened::kInProcfs ? "it is in /proc" : errno_text(error));
+  }
+}
+
 }  // namespace
 
 std::string TargetFiles::open_each(const std::string& path, std::vector<File>& files) {
@@ -38,7 +48,10 @@ std::string TargetFiles::open_each(const std::string& path, std::vector<File>& f
     Opened opened = open_as(limits, place);
     if (opened.file) {
       files.push_back(std::move(*opened.file));
-    } else if (opened.error == Opened::kInProcfs) {
+      continue;
+    }
+    log_miss(place, opened.error);
+    if (opened.error == Opened::kInProcfs) {
       why = "a path through /proc would lead to pyext's own files, and not the target's";
     } else if (opened.error == EACCES || opened.error == EPERM) {
       if (has_file(place)) why = no_right_of(limits);

@@ -1,6 +1,7 @@
 #include "torch/identify.h"
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/dicts.h"
 #include "cpython/interpreters.h"
@@ -19,7 +20,8 @@ std::optional<std::string> version_in_memory(const cpython::Python& python) {
       return cpython::read_str(
           python, cpython::Dict::attributes_of(python, module).get("__version__"), 100);
     }
-  } catch (const ReadError&) {
+  } catch (const ReadError& error) {
+    log::failure("read torch's version from its module", error);
     return std::nullopt;
   }
   return std::nullopt;

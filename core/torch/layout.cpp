@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/folders.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace pyext::torch {
@@ -123,7 +124,8 @@ Layout parse_layout(std::string_view json, const std::string& path) {
       layout.dispatch_keys.emplace_back(name, bits.get<uint64_t>());
     }
     return layout;
-  } catch (const Json::exception&) {
+  } catch (const Json::exception& error) {
+    log::debug("rejected the layout {}: {}", path, error.what());
     throw Error("{} is damaged; make it again with `pyext layout PYTHON`", path);
   }
 }
@@ -142,10 +144,18 @@ std::string layout_file_name(std::string_view version, bool cxx11_abi) {
 }
 
 Layout load_layout(const std::string& version, bool cxx11_abi) {
-  for (const std::string& path :
-       {data_folder() + "/layouts/" + layout_file_name(version, cxx11_abi),
-        share_folder() + "/layouts/" + layout_file_name(release_of(version), cxx11_abi)}) {
-    if (const auto content = read_file(path, size_t{1} << 20)) return parse_layout(*content, path);
+  std::vector paths{data_folder() + "/layouts/" + layout_file_name(version, cxx11_abi)};
+  if (const std::string release = release_of(version); !release.empty()) {
+    paths.push_back(share_folder() + "/layouts/" + layout_file_name(release, cxx11_abi));
+  } else {
+    log::debug("rejected pyext's own layouts: torch {} is not a release", version);
+  }
+  for (const std::string& path : paths) {
+    if (const auto content = read_file(path, size_t{1} << 20)) {
+      log::debug("chose the layout {} for torch {}", path, version);
+      return parse_layout(*content, path);
+    }
+    log::debug("there is no layout {}", path);
   }
   throw Error("pyext has no layout for torch {}; make one with `pyext layout PYTHON`", version);
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_set>
 
+#include "base/log.h"
 #include "cpython/containers.h"
 #include "cpython/objects.h"
 #include "cpython/variables.h"
@@ -148,8 +149,8 @@ std::vector<std::string> Modules::paths(const std::vector<cpython::Frame>& frame
           found[i] = joined(caller->name, *path);
       }
       if (callers.size() < kMostCallers) callers.push_back({found[i], self});
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::failure("find a frame's module", error);
     }
   }
   return found;

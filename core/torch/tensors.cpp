@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "torch/identify.h"
 
@@ -181,8 +182,8 @@ std::string Tensors::node_name(Address node) {
       if (!function.derives_from("torch._C._FunctionBase")) continue;
       function_offset_ = offset;
       return function.name;
-    } catch (const ReadError&) {
-      continue;
+    } catch (const ReadError& error) {
+      log::trace("a word of a node is not its Python function: {}", error.what());
     }
   }
   return type.name;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "unwind/expression.h"
 #include "unwind/frame_rules.h"
@@ -60,6 +61,8 @@ NativeStack Unwinder::unwind(const Registers& innermost) {
     }
   } catch (const Error& error) {
     stack.why_cut = error.what();
+    log::debug("the stack at {} ends after {}: {}", hex(innermost.sp()),
+               count_of(stack.frames.size(), "frame"), stack.why_cut);
   }
   return stack;
 }
@@ -77,6 +80,7 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   } else {
     Library* library = process_.libraries().at(frame.instruction());
     if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
+    log::debug("will guess the caller of {}: {}", hex(frame.pc), why_no_rule(frame.instruction()));
     if (frame.interrupted) caller = step_from_entry(registers);
     // A call to where there is no memory has run nothing yet, so its caller is certain.
     guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
@@ -102,7 +106,11 @@ std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
   const auto return_address = arch::kLinkRegister
                                   ? registers.get(arch::kLinkRegister.value_or(0))
                                   : process_.memory().try_read<Address>(registers.sp());
-  if (!return_address || !follows_call(*return_address)) return std::nullopt;
+  if (!return_address || !follows_call(*return_address)) {
+    log::debug("rejected a function's entry at {}: no return address is where it would be",
+               hex(registers.pc()));
+    return std::nullopt;
+  }
   Registers caller = preserved_across_calls(registers);
   caller.set(arch::kProgramCounter, *return_address);
   caller.set(arch::kStackPointer, registers.sp() + (arch::kLinkRegister ? 0 : kWord));
@@ -112,9 +120,16 @@ std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
 std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& registers) {
   constexpr int64_t kLargestFrame = 1 << 20;
   const auto pointer = registers.get(arch::kFramePointer);
-  if (!pointer || *pointer < registers.sp() || *pointer - registers.sp() > kLargestFrame) return {};
+  const auto reject = [&](std::string_view why) {
+    log::debug("rejected the frame pointer at {}: {}", hex(registers.pc()), why);
+    return std::nullopt;
+  };
+  if (!pointer) return reject("its register is not known");
+  if (*pointer < registers.sp() || *pointer - registers.sp() > kLargestFrame)
+    return reject("it does not point into this part of the stack");
   const auto record = process_.memory().try_read<std::array<Address, 2>>(*pointer);
-  if (!record || !follows_call((*record)[1])) return std::nullopt;
+  if (!record) return reject("it points to memory that cannot be read");
+  if (!follows_call((*record)[1])) return reject("the return address beside it follows no call");
   Registers caller;
   caller.set(arch::kFramePointer, (*record)[0]);
   caller.set(arch::kProgramCounter, (*record)[1]);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "autograd/summaries.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "target/omitted_reads.h"
 #include "tensor/dlpack.h"
@@ -257,8 +258,8 @@ Value value_at(Values& values, Address address) {
       Value value = read(values, pointer);
       if (const auto* object = std::get_if<cpython::Object>(&value)) values.types().of(*object);
       return value;
-    } catch (const Error&) {
-      continue;
+    } catch (const Error& error) {
+      log::trace("an address is not of one kind of value: {}", error.what());
     }
   }
   throw Error(

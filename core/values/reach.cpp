@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cpython/containers.h"
 #include "cpython/interpreters.h"
@@ -37,7 +38,8 @@ class Walker {
       for (const cpython::Variable& variable : variables.found) {
         add(variable.value, 0, [&] { return variable.name; });
       }
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::failure("search a frame's locals", error);
       complete_ = false;
     }
   }
@@ -50,7 +52,8 @@ class Walker {
       for (const cpython::Item& item : cpython::Dict::of(python, globals).items(limits_.objects)) {
         add(item.value, 0, [&] { return cpython::read_str(python, item.key); });
       }
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::failure("search a frame's globals", error);
       complete_ = false;
     }
   }
@@ -59,7 +62,8 @@ class Walker {
     for (; !waiting_.empty(); waiting_.pop_front()) {
       try {
         visit(waiting_.front());
-      } catch (const ReadError&) {
+      } catch (const ReadError& error) {
+        log::failure("search an object", error);
         complete_ = false;
       }
     }
@@ -88,7 +92,8 @@ class Walker {
     check_interrupt();
     try {
       if (is_dead_end(types_.of(object)) || seen_.contains(object)) return;
-    } catch (const ReadError&) {
+    } catch (const ReadError& error) {
+      log::failure("read the type of an object to search", error);
       complete_ = false;
       return;
     }
@@ -213,8 +218,8 @@ std::unordered_map<Address, std::string> reach_parameters(Values& values) {
       try {
         if (!torch::Tensors::is_tensor(values.types().of(parameter))) continue;  // bias=False
         if (found.try_emplace(values.torch().impl_of(parameter), &model, name).second) ++uses[name];
-      } catch (const ReadError&) {
-        continue;
+      } catch (const ReadError& error) {
+        log::failure("read a parameter", error);
       }
     }
   }

@@ -119,3 +119,11 @@ def test_program_whose_file_cannot_be_read(lab, host_of_its_own, is_python):
     pids, report, _ = dump_all(lab, host_of_its_own, [[copy, "-c", code]], "chmod 0 server")
     assert pids_in(report["unreadable"]) == (pids if is_python else [])
     assert all("no right to read" in each["reason"] for each in report["unreadable"])
+
+
+@pytest.mark.parametrize("limit", range(5, 10))
+def test_crash_report_names_a_lack_of_descriptors(lab, limit):
+    argv = [program("debian"), "-c", "import os; os.abort()"]
+    text = pyext("run", "--", *argv, status=-6, cwd=lab.folder, preexec_fn=open_files(limit)).stderr
+    assert "too many" in text.lower()
+    assert "exited" not in text

@@ -1,10 +1,10 @@
-"""The formatters, linters, type checker and the check of the core's layers."""
+"""The formatters, linters, type checker and the project's own checks of the core."""
 
 from __future__ import annotations
 
 import subprocess
 
-from tools.checks import layers, tidy
+from tools.checks import catches, layers, tidy
 
 from .environments import TOOLS
 from .shell import ROOT, FailedError, announce, run
@@ -38,8 +38,8 @@ def lint() -> None:
     format_sources(check=True)
     announce("mypy")
     run(TOOLS.prefix / "bin/mypy", *TYPED)
-    announce("The core's layers")
-    problems = layers.check(ROOT / "core")
+    announce("The core's layers and catch clauses")
+    problems = layers.check(ROOT / "core") + catches.check(ROOT / "core")
     if problems:
         raise FailedError("\n".join(problems))
     announce("clang-tidy")

@@ -1,24 +1,24 @@
-#include "diagnose/attempt.h"
-
-#include <fmt/format.h>
+#include "base/best_effort.h"
 
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "base/log.h"
 
-namespace pyext::diagnose {
+namespace pyext {
 
-void attempt(std::string_view what, std::vector<std::string>& notes,
-             const std::function<void()>& diagnosis) {
+void best_effort(std::string_view what, std::vector<std::string>& notes,
+                 const std::function<void()>& step, std::source_location where) {
   try {
-    diagnosis();
+    step();
   } catch (const Interrupted&) {
     throw;
   } catch (const std::exception& error) {
+    log::failure(what, error, where);
     std::string note = fmt::format("pyext could not {}: {}", what, error.what());
     if (!note.ends_with('.')) note += '.';
     if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
   }
 }
 
-}  // namespace pyext::diagnose
+}  // namespace pyext
