@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from tools.dev.build import FUZZER
+from tools.dev.on_demand import provide_fuzzer
 
 from .harness.cuda import nvcc
 from .harness.lab import pyext
@@ -37,7 +38,7 @@ next(hold())
 
 
 def fuzz(lab, target, *arguments):
-    if not FUZZER.exists():
+    if not provide_fuzzer():
         pytest.skip("the fuzzer needs clang 22 and its runtime")
     env = {**lab.env, "PYEXT_FUZZ": target}
     command = [FUZZER, *CAPS, *arguments]

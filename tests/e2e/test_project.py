@@ -1,11 +1,14 @@
-"""The generated tables, the layer check and the demo."""
+"""The generated tables, the project's own checks, ./dev's partial runs and the demo."""
 
+import os
 import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
 
-from tools.checks import layers
+from tools.checks import catches, layers
+from tools.dev.on_demand import ON_DEMAND
 from tools.dev.shell import ROOT
 from tools.layouts import cpython
 
@@ -29,6 +32,36 @@ def test_layer_check_finds_an_upward_include(tmp_path):
         "core/low/a.h includes from high/, which does not come before low/",
         "core/stray/a.h is in no layer",
     ]
+
+
+def test_catch_check_finds_a_dropped_error(tmp_path):
+    clauses = [
+        "(const Error&) { return; }",
+        '(const Error& error) { say("error"); }  // error',
+        "(...) { if (x) { y(); } } throw;",
+        "(const Error& error) { if (x) { y('}'); } use(error); }",
+        "(const Error&) { undo(); throw; }",
+        "(const Interrupted&) { stop(); }",
+    ]
+    (tmp_path / "a.cpp").write_text("".join(f"}} catch {clause}\n" for clause in clauses))
+    places = [problem.split()[0] for problem in catches.check(tmp_path)]
+    assert places == ["core/a.cpp:1", "core/a.cpp:2", "core/a.cpp:3"]
+
+
+@pytest.mark.parametrize(
+    ("selection", "installed"),
+    [
+        ("test_layer_check_finds", set()),
+        ("test_layout_table_equals and 3.9", {"3.9"}),
+    ],
+)
+def test_selected_tests_install_only_what_they_need(tmp_path, selection, installed):
+    """As `./dev test -k` runs them, from an empty cache."""
+    program("3.9")  # which says why, if it cannot be installed here
+    env = {**os.environ, "PYEXT_CACHE": str(tmp_path), ON_DEMAND: "1"}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", f"{selection} and not selected"]
+    assert "1 passed" in subprocess.check_output(command, cwd=ROOT, env=env, text=True)
+    assert {path.name for path in tmp_path.glob("envs/*")} == installed
 
 
 def test_demo_prints_what_the_readme_shows():

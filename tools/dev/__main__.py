@@ -28,6 +28,7 @@ from .environments import (
 )
 from .gpu_kit import build_gpu_kit
 from .lint import format_sources, lint
+from .on_demand import ON_DEMAND
 from .shell import BUILD, JOBS, FailedError, announce, run
 from .wheel import build_wheel
 
@@ -38,30 +39,51 @@ def install_all(environments: list[Environment], *, wide: bool) -> list[Environm
 
 
 def build_for_tests(*, wide: bool) -> None:
-    system.prepare(for_tests=True)
+    system.prepare(system.APT_TESTS, system.APT_LINTERS, system.APT_FUZZER)
     TOOLS.install()
     build(tests=True, debuggers=install_all(DEBUGGERS, wide=wide))
 
 
-def test(pytest_arguments: list[str], *, wide: bool) -> None:
+def run_unit_tests() -> None:
+    announce("Unit tests")
+    run(BUILD / "tests/unit_tests", "--gtest_brief=1")
+
+
+def run_pytest(*arguments: str, env: dict[str, str] | None = None) -> None:
+    announce("End-to-end tests")
+    run(TOOLS.path, "-m", "pytest", f"--numprocesses={JOBS}", *arguments, env=env)
+
+
+def test_everything(*, wide: bool) -> None:
     build_for_tests(wide=wide)
     build_fuzzer()
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    if not pytest_arguments:
-        lint()
-        announce("Unit tests")
-        run(BUILD / "tests/unit_tests", "--gtest_brief=1")
-    announce("End-to-end tests")
-    flags = [f"--numprocesses={JOBS}", *(["--wide"] if wide else [])]
-    run(TOOLS.path, "-m", "pytest", *flags, *pytest_arguments)
+    lint()
+    run_unit_tests()
+    run_pytest(*(["--wide"] if wide else []))
+
+
+def test_selected(pytest_arguments: list[str], *, wide: bool) -> None:
+    system.prepare(system.APT_TESTS)
+    TOOLS.install()
+    build(tests=True, debuggers=[each for each in DEBUGGERS if each.is_installed()])
+    run_pytest(*(["--wide"] if wide else []), *pytest_arguments, env={ON_DEMAND: "1"})
+
+
+def test_quickly(pytest_arguments: list[str]) -> None:
+    system.prepare(system.APT_UNIT_TESTS)
+    TOOLS.install()
+    build(tests=True)
+    run_unit_tests()
+    run_pytest("tests/e2e/test_smoke.py", *pytest_arguments)
 
 
 def test_on_gpu(pytest_arguments: list[str]) -> None:
     """In the Python that has torch. With no network, bring a build, and pytest in that Python."""
     if not (BUILD / "bin/pyext").exists():
-        system.prepare(for_tests=False)
+        system.prepare()
         build()
     python = shutil.which("python3") or sys.executable
     path: list[str] = []
@@ -72,7 +94,7 @@ def test_on_gpu(pytest_arguments: list[str]) -> None:
 
 
 def bench(arguments: list[str]) -> None:
-    system.prepare(for_tests=True)
+    system.prepare(system.APT_TESTS)
     build(debuggers=install_all(DEBUGGERS, wide=False))
     install_all([TOOLS, TORCHES[0], PEERS, *PYTHONS], wide=False)
     run(TOOLS.path, "-m", "tests.bench", *arguments)
@@ -86,10 +108,13 @@ def make_parser() -> argparse.ArgumentParser:
     tests = commands.add_parser(
         "test",
         help="run the linters and all tests",
-        epilog="With other arguments, such as -k NAME, only pytest runs, and gets them.",
+        epilog="With other arguments, such as -k NAME, only pytest runs, and gets them. Each "
+        "Python and debugger is then installed when a test first needs it.",
     )
-    tests.add_argument("--wide", action="store_true", help="add the slow rest of the matrix")
-    tests.add_argument("--gpu", action="store_true", help="run only the tests that need a GPU")
+    extent = tests.add_mutually_exclusive_group()
+    extent.add_argument("--quick", action="store_true", help="only unit tests and a smoke test")
+    extent.add_argument("--wide", action="store_true", help="add the slow rest of the matrix")
+    extent.add_argument("--gpu", action="store_true", help="only the tests for a GPU")
     commands.add_parser("wheel", help="build a wheel that needs only glibc 2.28, into dist/")
     commands.add_parser("gpu-kit", help="build gpu-kit/, which runs the GPU tests with no network")
     commands.add_parser("lint", help="run the linters and the type checker")
@@ -106,8 +131,12 @@ def main() -> None:
     options, others = parser.parse_known_args()
     if options.command == "test" and options.gpu:
         test_on_gpu(others)
+    elif options.command == "test" and options.quick:
+        test_quickly(others)
+    elif options.command == "test" and others:
+        test_selected(others, wide=options.wide)
     elif options.command == "test":
-        test(others, wide=options.wide)
+        test_everything(wide=options.wide)
     elif options.command == "bench":
         bench(others)
     elif others:
@@ -123,11 +152,11 @@ def main() -> None:
         TORCHES[0].install()
         lint()
     elif options.command == "format":
-        system.prepare(for_tests=True)
+        system.prepare(system.APT_LINTERS)
         TOOLS.install()
         format_sources(check=False)
     else:
-        system.prepare(for_tests=False)
+        system.prepare()
         build()
         if options.command == "demo":
             demo()

@@ -23,9 +23,7 @@ SOURCES = (
     "tests/programs/launches.cu",
     "tests/programs/gpu_job.*",
     "tools/__init__.py",
-    "tools/dev/__init__.py",
-    "tools/dev/environments.py",
-    "tools/dev/shell.py",
+    "tools/dev/*.py",
     "tools/gpu_kit/*.py",
 )
 # A debugger imports none of these parts of the standard library.

@@ -14,11 +14,13 @@ APT_BUILD = (
     "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev libpng-dev libzstd-dev liblz4-dev "
     "libarchive-dev"
 )
-APT_TEST = (
-    "git time libgtest-dev lldb-19 gdbserver libc6-dbg libexpat1-dev clang-format-22 clang-tidy-22 "
-    "graphviz openmpi-bin make clang-22 libclang-rt-22-dev llvm-22 zstd lz4 xz-utils bzip2 zsh "
-    "debootstrap bubblewrap"
+APT_UNIT_TESTS = "libgtest-dev"
+APT_TESTS = (
+    f"{APT_UNIT_TESTS} git time lldb-19 gdbserver libc6-dbg libexpat1-dev graphviz openmpi-bin "
+    "make zstd lz4 xz-utils bzip2 zsh debootstrap bubblewrap"
 )
+APT_LINTERS = "git clang-format-22 clang-tidy-22"
+APT_FUZZER = "clang-22 libclang-rt-22-dev llvm-22"
 
 # Later releases of pybind11 have dropped Python 3.8. The wheel brings libarchive along: its
 # "lgpl" build leaves out LZO, which is under the GPL, and this build of libxml2 needs no ICU.
@@ -42,11 +44,11 @@ def _is_installed(package: str) -> bool:
     return subprocess.run(query, capture_output=True, check=False).stdout.startswith(b"installed")
 
 
-def _install_with_apt(packages: list[str]) -> bool:
+def install_with_apt(packages: str) -> bool:
     """Installs those that this release has. Returns False if apt cannot be used."""
     if os.environ.get("PYEXT_NO_APT") or not shutil.which("apt-get"):
         return False
-    missing = [package for package in packages if not _is_installed(package)]
+    missing = [package for package in dict.fromkeys(packages.split()) if not _is_installed(package)]
     if not missing:
         return True
     root = [] if os.geteuid() == 0 else ["sudo"]
@@ -64,9 +66,9 @@ def _prepend(variable: str, folder: os.PathLike[str]) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
 
 
-def prepare(*, for_tests: bool) -> None:
-    """Installs what the build needs, and puts it on this process's PATH."""
-    if _install_with_apt(f"{APT_BUILD} {APT_TEST if for_tests else ''}".split()):
+def prepare(*packages: str) -> None:
+    """Installs what the build needs, on this process's PATH, and these packages if there is apt."""
+    if install_with_apt(" ".join([APT_BUILD, *packages])):
         return
     if not TOOLCHAIN.install():
         raise FailedError(

@@ -8,7 +8,7 @@ import subprocess
 from tools.dev.shell import CACHE
 
 from .compile import python_config
-from .matrix import INSTALLED, PROGRAMS, prefix, program
+from .matrix import PROGRAMS, prefix, program
 
 SOURCES = PROGRAMS / "bindings"
 CFFI = """
@@ -64,7 +64,7 @@ def build_binding(style, kind):
         CFFI,
         FLAGS[kind],
         str(SOURCES),
-        INSTALLED["binders"].path.lstat().st_mtime,
+        os.lstat(program("binders")).st_mtime,
         texts,
     ]
     folder = CACHE / "bindings" / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tools.dev import environments
+from tools.dev.on_demand import provide
 from tools.dev.shell import BUILD, ROOT
 
 PREFIX = Path(os.environ.get("PYEXT_PREFIX") or BUILD)  # The GPU kit sets this to its own pyext.
@@ -42,7 +43,7 @@ def program(name):
         if not SYSTEM[name] or not os.path.exists(SYSTEM[name]):
             pytest.skip(f"the system has no {name}")
         return SYSTEM[name]
-    if not INSTALLED[name].is_installed():
+    if not provide(INSTALLED[name]):
         pytest.skip(f"{name} is not installed; ./dev test installs it, given micromamba or conda")
     return str(INSTALLED[name].path)
 

@@ -1,0 +1,48 @@
+"""Installs and builds what a test needs when the test first asks for it.
+
+`./dev test -k NAME` turns this on, so that a few tests do not wait for the whole matrix.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import os
+from collections.abc import Iterator
+
+from . import system
+from .build import FUZZER, build, build_fuzzer
+from .environments import DEBUGGERS, Environment
+from .shell import CACHE
+
+ON_DEMAND = "PYEXT_INSTALL_ON_DEMAND"
+
+
+@contextlib.contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """pytest runs the tests in several processes."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@functools.lru_cache(maxsize=None)
+def provide(environment: Environment) -> bool:
+    """Returns whether the environment is ready. A new debugger also gets its binding."""
+    if not os.environ.get(ON_DEMAND):
+        return environment.is_installed()
+    with _one_at_a_time():
+        if not environment.is_installed() and environment.install() and environment in DEBUGGERS:
+            build(tests=True, debuggers=[environment])
+        return environment.is_installed()
+
+
+@functools.lru_cache(maxsize=None)
+def provide_fuzzer() -> bool:
+    if os.environ.get(ON_DEMAND):
+        with _one_at_a_time():
+            system.install_with_apt(system.APT_FUZZER)
+            build_fuzzer()
+    return FUZZER.exists()
