@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include <fcntl.h>
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -42,7 +43,11 @@ std::vector<int> process_ids() {
 }
 
 std::vector<int> own_descriptors() {
-  return numbers_in("/proc/self/fd");
+  std::vector<int> open = numbers_in("/proc/self/fd");
+  if (!open.empty()) return open;
+  // To list them takes one more descriptor, and none is left.
+  for (int fd = 0; ::fcntl(fd, F_GETFD) >= 0; ++fd) open.push_back(fd);
+  return open;
 }
 
 std::vector<int> with_descendants(const std::vector<int>& pids) {
