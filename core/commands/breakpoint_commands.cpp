@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/best_effort.h"
 #include "base/text.h"
 #include "commands/context.h"
 #include "commands/groups.h"
@@ -93,7 +94,12 @@ void read_symbols(Context& context, const Arguments& arguments) {
   }
   control::LazySymbols* lazy = context.controller().lazy_symbols();
   if (arguments.has("stack") || arguments.has("threads")) {
-    if (lazy && host.has_process()) lazy->for_stacks(host, arguments.has("threads"));
+    if (!lazy || !host.has_process()) return;
+    // The debugger runs this before its own commands, which an error here would cancel.
+    std::vector<std::string> notes;
+    best_effort("read the symbols that the stack needs", notes,
+                [&] { lazy->for_stacks(host, arguments.has("threads")); });
+    for (const std::string& note : notes) context.print(context.style().warning(note) + "\n");
     return;
   }
   if (!lazy)

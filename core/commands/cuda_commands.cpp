@@ -97,7 +97,14 @@ void add_device_stack(Context& context, ProcessStacks& stacks) {
     device.launch = launch->number;
     stacks.threads.front() = launch->host;
   }
-  stacks.threads.front().device = std::move(device);
+  ThreadStack& thread = stacks.threads.front();
+  if (context.stop().process().target().modules().empty()) {
+    stacks.notes.clear();
+    thread.notes = {
+        "A GPU's dump holds no host stack. For the Python frames, open it together with the "
+        "process's core file: target core CORE DUMP"};
+  }
+  thread.device = std::move(device);
 }
 
 std::vector<Command> cuda_commands() {

@@ -56,6 +56,8 @@ Stop& Session::current_stop() {
 }
 
 control::Resume Session::run(std::string_view name, std::string_view line, Output output) {
+  // pyext itself may give the debugger a command, such as `thread`, whose hook is this one.
+  if (busy_ && name == "symbols") return control::Resume::kNo;
   if (busy_) throw Error("one command of pyext cannot run inside another.");
   stop_.reset();  // A command also sees a new sysroot, or a layout that was just made.
   DebuggerContext context(*this, std::move(output));

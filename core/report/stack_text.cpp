@@ -65,7 +65,8 @@ class Writer {
     for (const std::string& note : process_.notes) line(style_.warning(note));
     for (const Group& group : groups()) {
       if (!out_.empty()) line("");
-      if (const std::optional<DeviceStack>& device = group.front()->device) device_stack(*device);
+      if (const std::optional<DeviceStack>& device = group.front()->device)
+        device_stack(*device, !group.front()->frames.empty());
       line(thread_heading(group));
       (this->*write_thread)(*group.front());
       for (const std::string& note : group.front()->notes) line(style_.warning(note));
@@ -139,7 +140,7 @@ class Writer {
     return options_.full ? full_outline(frames, first_number) : short_outline(frames);
   }
 
-  void device_stack(const DeviceStack& device) {
+  void device_stack(const DeviceStack& device, bool has_host_frames) {
     line(style_.heading(fmt::format("GPU block ({}), thread ({})", fmt::join(device.block, ","),
                                     fmt::join(device.thread, ","))));
     for (const Frame& frame : device.frames) {
@@ -148,6 +149,7 @@ class Writer {
                        style_.function(site.function.empty() ? "??" : site.function),
                        location(site)));
     }
+    if (!has_host_frames) return;
     line(device.launch != 0 ? fmt::format("The host as it was at launch {}, the latest of this "
                                           "kernel; an earlier one may be running:",
                                           device.launch)

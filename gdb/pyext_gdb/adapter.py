@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import gdb
 
 from . import ctrl_c
-from .console import connection_type, filename_of, output_of, setting
+from .console import connection_type, filename_of, output_of, output_or_nothing, setting
 from .control import GdbControl
 from .device import GdbDevice, focus, on_the_host
 from .values import native_value
@@ -105,9 +105,11 @@ class GdbAdapter(GdbControl, GdbDevice):
             return b""
 
     def mappings(self) -> list[tuple[int, int, int, str]]:
+        # A GPU's dump that is opened alone has no host process, and cuda-gdb refuses the command.
+        ask = output_or_nothing if connection_type() == "cudacore" else output_of
         return [
             (int(start, 16), int(end, 16), int(offset, 16), path)
-            for start, end, offset, path in MAPPING.findall(output_of("info proc mappings"))
+            for start, end, offset, path in MAPPING.findall(ask("info proc mappings"))
         ]
 
     def files(self) -> list[str]:

@@ -138,6 +138,24 @@ def test_no_values_without_device_state(lab, dumps, debugger):
     assert "1.5" not in shown
 
 
+@pytest.mark.parametrize("launcher", [False, True])
+def test_dump_of_the_gpu_alone(lab, dumps, launcher):
+    argv, _, dump = dumps
+    commands = [f"target cudacore {dump}", "bt", "up", "py-native-bt", "py-native-bt all --json"]
+    _, bt, up, stack, report, python = lab.debug(
+        "cuda-gdb-13", [*commands, "py-bt"], argv=argv[:1], launcher=launcher
+    )
+    # With no core file, pyext asks cuda-gdb for the host's registers, as for a live process.
+    assert "No Python frames" in python
+    assert "inside another" not in python
+    assert re.fullmatch(r"#0 .* in store .*\n#1 .* in fill.*\n", bt)
+    assert up.startswith("#1 ")
+    assert re.search(r"(?s)GPU store.*GPU fill.*holds no host stack.*target core CORE DUMP", stack)
+    assert "The host as it is now" not in stack
+    (thread,) = json.loads(report)["processes"][0]["threads"]
+    assert [each["kind"] for each in thread["frames"]] == ["device", "device"]
+
+
 def test_recorded_launch_is_shown_below_the_device_frames(lab, library, dumps):
     """One debugger records a run, and then opens a core of it beside the GPU's dump."""
     _, other, dump = dumps
@@ -157,7 +175,11 @@ def test_recorded_launch_is_shown_below_the_device_frames(lab, library, dumps):
         ("plain", None, "GPU store.*Py  train_step"),
         ("Ann's runs", None, "GPU store.*Py  train_step"),
         ("plain", "my dumps/gpu.nvcudmp", "GPU store.*Py  train_step"),
-        ("plain", "my dump.nvcudmp", " in store "),  # cuda-gdb can open this only alone.
+        (
+            "plain",
+            "my dump.nvcudmp",
+            "GPU store.*no host stack",
+        ),  # cuda-gdb can open this only alone.
     ],
     ids=["plain", "folder", "dumps-folder", "dumps-name"],
 )
