@@ -1,7 +1,7 @@
 # Copies the plugins' scripts, torch's layouts and the probe that makes them to share/pyext.
 
 set(pyext_scripts "")
-foreach(folder gdb lldb core/bindings core/control core/torch)
+foreach(folder gdb lldb core/bindings core/control core/packs/torch)
   set(folder "${PROJECT_SOURCE_DIR}/${folder}")
   file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb"
        "${folder}/*.json")

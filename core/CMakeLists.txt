@@ -1,17 +1,22 @@
 # A folder may include only from itself and those before it; tools/checks/layers.py checks that.
-set(layers base elf target symbols unwind cpython stack tensor torch autograd values cuda
-           diagnose report control rebuild setup doctor run commands)
+# The folders of the packs themselves come just after `packs`.
+set(layers base elf target symbols unwind cpython stack tensor values diagnose report control
+           packs rebuild setup doctor run commands)
 
 set(sources "")
 foreach(layer IN LISTS layers)
   file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
-  set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${layer})
+  string(MAKE_C_IDENTIFIER "${layer}" group)
+  set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
   list(APPEND sources ${found})
 endforeach()
+include(../cmake/packs.cmake)
 
 # A line of the log has the folder of its source file as its topic.
-list(JOIN layers " " topics)
-add_compile_definitions(PYEXT_LOG_TOPICS="${topics}")
+list(TRANSFORM sources REPLACE ".*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE topics)
+list(REMOVE_DUPLICATES topics)
+list(JOIN topics " " topics)
+set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS PYEXT_LOG_TOPICS="${topics}")
 
 file(GLOB tables CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cpython/layouts/*.inc)
 list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
@@ -26,12 +31,12 @@ target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::z
 
 if(PYEXT_FUZZ)
   target_compile_options(pyext_unpacker PRIVATE -fno-sanitize=all)
-  # The parsers, and what shows their results.
-  list(FILTER sources EXCLUDE REGEX "/core/(control|rebuild|setup|doctor|run|commands)/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/core/(rebuild|setup|doctor|run|commands)/[^/]*$")
   add_library(pyext_core STATIC ${sources})
   set_target_properties(pyext_core PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
+  target_compile_definitions(pyext_core PRIVATE PYEXT_VERSION="${PROJECT_VERSION}")
   add_dependencies(pyext_core pyext_unpacker)
   return()
 endif()

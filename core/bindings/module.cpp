@@ -10,8 +10,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "bindings/python_inferior.h"
-#include "commands/command.h"
 #include "commands/session.h"
+#include "commands/table.h"
+#include "packs/pack.h"
 
 namespace py = pybind11;
 
@@ -127,6 +128,7 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
 
 PYBIND11_MODULE(_pyext, module) {
   pyext::log::configure(pyext::environment("PYEXT_LOG"));
+  pyext::install_packs();
   pyext::error_type = PyErr_NewException("_pyext.Error", nullptr, nullptr);
   module.add_object("Error", pyext::error_type);
   py::register_local_exception_translator(pyext::translate);

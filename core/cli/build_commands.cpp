@@ -1,7 +1,7 @@
 #include "cli/program.h"
+#include "packs/torch/probe.h"
 #include "rebuild/inventory.h"
 #include "rebuild/rebuild.h"
-#include "torch/probe.h"
 
 namespace pyext::cli {
 namespace {

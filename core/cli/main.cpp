@@ -12,6 +12,7 @@
 #include "base/version.h"
 #include "cli/program.h"
 #include "control/guard.h"
+#include "packs/pack.h"
 #include "setup/launch.h"
 
 namespace pyext::cli {
@@ -130,6 +131,7 @@ int main(int argc, char** argv) {
   int status = kFailure;
   try {
     pyext::log::configure(pyext::environment("PYEXT_LOG"));
+    pyext::install_packs();
     catch_signals();
     const pyext::InterruptScope scope([] { return interrupted != 0; });
     status = run(argc, argv);

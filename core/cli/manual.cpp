@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/program.h"
-#include "commands/command.h"
+#include "commands/table.h"
 #include "target/procfs.h"
 
 namespace pyext::cli {

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <string_view>
 
-#include "commands/context.h"
+#include "packs/context.h"
 
 // The parts of the pyext program.
 namespace pyext::cli {

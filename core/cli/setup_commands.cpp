@@ -19,7 +19,7 @@ void check(int pid) {
   std::optional<LiveProcess> process;
   std::optional<Stop> stop;
   if (pid != 0) stop.emplace(process.emplace(pid), binaries);
-  const doctor::Checks checks = doctor::examine(stop ? &*stop : nullptr);
+  const Checks checks = doctor::examine(stop ? &*stop : nullptr);
   write_output(doctor::as_text(checks, standard_output().style));
   if (pid == 0)
     write_line("`pyext doctor PID` also checks a process's Python, torch and device code.");

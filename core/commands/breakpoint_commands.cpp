@@ -4,8 +4,9 @@
 
 #include "base/best_effort.h"
 #include "base/text.h"
-#include "commands/context.h"
 #include "commands/groups.h"
+#include "control/throw_watches.h"
+#include "packs/context.h"
 
 namespace pyext {
 namespace {
@@ -44,7 +45,7 @@ void break_on_load(Context& context, const Arguments& arguments) {
 }
 
 void break_on_throw(Context& context, const Arguments& arguments) {
-  control::Patterns& patterns = context.controller().throw_watches().patterns;
+  control::Patterns& patterns = context.controller().watches<control::ThrowWatches>().patterns();
   if (arguments.has("delete")) {
     patterns.remove(numbers_in(arguments));
   } else if (arguments.has("list")) {
@@ -111,18 +112,6 @@ void read_symbols(Context& context, const Arguments& arguments) {
 }
 
 }  // namespace
-
-std::vector<int> numbers_in(const Arguments& arguments) {
-  std::vector<int> numbers;
-  for (const std::string& word : arguments.operands) {
-    const auto number = parse_unsigned(word);
-    if (!number || *number > INT32_MAX)
-      throw Error("\"{}\" is no number. {} shows the numbers.", word,
-                  arguments.has("history") ? "--history" : "--list");
-    numbers.push_back(static_cast<int>(*number));
-  }
-  return numbers;
-}
 
 std::vector<Command> breakpoint_commands() {
   return {

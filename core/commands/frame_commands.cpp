@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "commands/groups.h"
-#include "commands/selected_frame.h"
 #include "cpython/source.h"
+#include "packs/selected_frame.h"
 #include "report/stack_text.h"
 #include "target/target_files.h"
 

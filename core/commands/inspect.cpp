@@ -4,6 +4,7 @@
 
 #include "base/descriptors.h"
 #include "base/text.h"
+#include "commands/table.h"
 #include "cpython/presence.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/job_role.h"

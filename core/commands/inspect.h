@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "commands/context.h"
+#include "packs/context.h"
 #include "report/unreadable.h"
 
 namespace pyext {

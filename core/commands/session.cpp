@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "commands/table.h"
 
 namespace pyext {
 

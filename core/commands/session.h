@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "commands/context.h"
+#include "packs/context.h"
 #include "target/inferior.h"
 #include "values/native_values.h"
 

@@ -1,6 +1,7 @@
-#include "commands/context.h"
 #include "commands/groups.h"
 #include "diagnose/diagnose.h"
+#include "packs/context.h"
+#include "packs/pack.h"
 #include "report/stack_json.h"
 #include "report/stack_text.h"
 
@@ -32,7 +33,9 @@ void merged_backtrace(Context& context, const Arguments& arguments) {
   ProcessStacks stacks =
       read_requested(context, arguments, detail_for(json || arguments.has("full")));
   if (json && wants_all_threads(arguments)) diagnose::complete(context.stop(), stacks);
-  add_device_stack(context, stacks);
+  for (const Pack& pack : all_packs()) {
+    if (pack.extend_backtrace) pack.extend_backtrace(context, stacks);
+  }
   context.print(json ? stacks_as_json({&stacks, 1})
                      : stacks_as_text(stacks, text_options(context, arguments)));
 }

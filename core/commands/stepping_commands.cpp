@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "commands/groups.h"
-#include "commands/selected_frame.h"
+#include "packs/selected_frame.h"
 
 namespace pyext {
 namespace {

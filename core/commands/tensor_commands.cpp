@@ -3,22 +3,19 @@
 #include "base/environment.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "commands/expression.h"
 #include "commands/groups.h"
-#include "commands/progress.h"
-#include "tensor/export.h"
+#include "packs/expression.h"
+#include "packs/numpy/npy.h"
+#include "packs/printing.h"
+#include "packs/progress.h"
 #include "tensor/format.h"
 #include "tensor/outlier_search.h"
+#include "tensor/png.h"
 #include "tensor/statistics.h"
-#include "values/native_values.h"
 #include "values/reach.h"
 
 namespace pyext {
 namespace {
-
-void print_line(const Context& context, std::string_view line) {
-  context.print(Style::plain(line) + "\n");
-}
 
 tensor::Statistics measure(Context& context, const tensor::View& view) {
   ProgressLine progress(context.output());
@@ -81,33 +78,22 @@ void print_tensor(Context& context, const Arguments& arguments) {
     find_nan(context);
     return;
   }
-  if (expression.empty())
-    throw Error("give a tensor, as in `print-tensor x[0, :4]`, or --find-nan.");
-  const tensor::View view = evaluate_tensor(context, expression);
-  Memory& memory = context.stop().values().memory();
-  if (!view.has_values() && arguments.options.empty()) {
-    print_line(context, tensor::summary(memory, view));
+  if (expression.empty() || arguments.options.empty()) {
+    print_array(context, arguments);
     return;
   }
+  const tensor::View view = evaluate_tensor(context, expression);
+  Memory& memory = context.stop().values().memory();
   print_line(context, tensor::heading(view));
-  if (arguments.options.empty()) context.print(tensor::elements_text(memory, view));
   if (arguments.has("stats")) context.print(tensor::statistics_text(measure(context, view), view));
   for (const auto& [option, save] :
-       {std::pair("save", &tensor::save_npy), std::pair("image", &tensor::save_png)}) {
+       {std::pair("save", &numpy::save_npy), std::pair("image", &tensor::save_png)}) {
     const auto path = arguments.options.find(option);
     if (path == arguments.options.end()) continue;
     const std::string saved =
         save(memory, view, expand_home(path->second), ProgressLine(context.output()).callback());
     print_line(context, saved);
   }
-}
-
-void print_native(Context& context, const Arguments& arguments) {
-  Values& values = context.stop().values();
-  const auto description = describe(values, evaluate_native(context, arguments.expression()));
-  print_line(context, description
-                          ? description->summary
-                          : "<pyext cannot read this; the debugger's print shows its members>");
 }
 
 }  // namespace
@@ -127,18 +113,6 @@ std::vector<Command> tensor_commands() {
                    {"find-nan", 'f', "",
                     "Instead, check every tensor that the stack's variables reach."}},
        .run = print_tensor},
-      {.name = "torch-tensor-repr",
-       .operands = "EXPR",
-       .summary = "Print an at::Tensor, as print-tensor does.",
-       .run = print_tensor},
-      {.name = "torch-int-array-ref-repr",
-       .operands = "EXPR",
-       .summary = "Print a c10::IntArrayRef.",
-       .run = print_native},
-      {.name = "torch-dispatch-keyset-repr",
-       .operands = "EXPR",
-       .summary = "Print a c10::DispatchKeySet.",
-       .run = print_native},
   };
 }
 

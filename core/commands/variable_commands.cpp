@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "commands/expression.h"
 #include "commands/groups.h"
+#include "packs/expression.h"
 #include "tensor/format.h"
 
 namespace pyext {
@@ -10,7 +10,7 @@ void print_locals(Context& context, const Arguments& arguments) {
   const size_t length = length_option(arguments, kListedLength);
   const SelectedFrame selected(context);
   std::string text;
-  for (const auto& [name, value, tensor] :
+  for (const auto& [name, value, array] :
        context.stop().values().locals(*selected.frame().python, length)) {
     text += fmt::format("{} = {}\n", context.style().variable(name), Style::plain(value));
   }

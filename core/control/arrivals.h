@@ -38,7 +38,7 @@ class Arrivals {
 // the Python module that it is.
 bool library_matches(const std::string& pattern, const std::string& path);
 
-// "torch._C" for an extension module in a package, and else the name without its suffixes.
+// "package._module" for an extension module in a package, and else the name without its suffixes.
 std::string familiar_name(std::string_view path);
 
 }  // namespace pyext::control

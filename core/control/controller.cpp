@@ -71,9 +71,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
 }
 
 Action Controller::on_trap(Address pc, Host& host) {
-  if (!throw_watches_.traps.symbol_at(pc).empty()) return throw_watches_.on_throw(host);
-  return launch_watches_.has_trap(pc) ? launch_watches_.on_trap(pc, host)
-                                      : python_.on_trap(pc, host);
+  for (const auto& each : watches_) {
+    if (each->has_trap(pc)) return each->on_trap(pc, host);
+  }
+  return python_.on_trap(pc, host);
 }
 
 Action Controller::on_loader(Host& host) {
@@ -110,8 +111,7 @@ void Controller::process_ended() {
   traps_.clear();
   guard_.release();
   python_.process_ended();
-  launch_watches_.process_ended();
-  throw_watches_.traps.clear();
+  for (const auto& each : watches_) each->process_ended();
   arrivals_.process_ended();
   load_watches_.process_ended();
   if (lazy_) lazy_->process_ended();
@@ -159,21 +159,18 @@ void Controller::defer_symbols(Host& host) {
 
 void Controller::arm(Host& host, bool libraries_changed) {
   const Uninterrupted uninterrupted;
-  const bool throws = !throw_watches_.patterns.empty();
-  const bool loads = lazy_ || throws || !launch_watches_.patterns().empty() ||
-                     python_.is_active() || !load_watches_.all().empty();
+  const bool loads = lazy_ || python_.is_active() || !load_watches_.all().empty() ||
+                     std::ranges::any_of(watches_, &Watches::is_active);
   if (watching_loads_ != loads) host.actor().watch_loads(loads);
   watching_loads_ = loads;
 
-  if (!throws) throw_watches_.traps.clear();
-  if (throws && libraries_changed && host.has_process())
-    throw_watches_.traps.update(host.stop().process());
   if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
-  launch_watches_.update(host, libraries_changed);
   std::vector<Address> traps;
-  launch_watches_.add_traps(traps);
+  for (const auto& each : watches_) {
+    each->update(host, libraries_changed);
+    each->add_traps(traps);
+  }
   python_.add_traps(traps);
-  throw_watches_.traps.add_addresses(traps);
   if (traps != traps_) {
     guard_.cover_traps(traps, host);
     host.actor().set_traps(traps);

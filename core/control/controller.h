@@ -1,13 +1,15 @@
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "control/arrivals.h"
 #include "control/guard.h"
 #include "control/host.h"
-#include "control/launch_watches.h"
 #include "control/lazy_symbols.h"
 #include "control/load_watches.h"
 #include "control/python_control.h"
-#include "control/throw_watches.h"
+#include "control/watches.h"
 
 namespace pyext::control {
 
@@ -24,8 +26,15 @@ class Controller {
   LoadWatches& load_watches() { return load_watches_; }
 
   PythonControl& python() { return python_; }
-  LaunchWatches& launch_watches() { return launch_watches_; }
-  ThrowWatches& throw_watches() { return throw_watches_; }
+
+  // The one object of this kind of Watches. It is made at first use.
+  template <class Kind>
+  Kind& watches() {
+    for (const std::unique_ptr<Watches>& each : watches_) {
+      if (auto* found = dynamic_cast<Kind*>(each.get())) return *found;
+    }
+    return static_cast<Kind&>(*watches_.emplace_back(std::make_unique<Kind>()));
+  }
 
   void defer_symbols(Host& host);
   // Null unless pyext chooses which symbols the debugger reads.
@@ -48,8 +57,7 @@ class Controller {
 
   Arrivals arrivals_;
   LoadWatches load_watches_;
-  ThrowWatches throw_watches_;
-  LaunchWatches launch_watches_;
+  std::vector<std::unique_ptr<Watches>> watches_;
   PythonControl python_;
   Guard guard_;
   std::vector<Address> traps_;

@@ -10,7 +10,7 @@
 namespace pyext::control {
 
 // The entries of some functions, in every library that has one: a library may bring its own copy of
-// libstdc++ or of the CUDA runtime.
+// libstdc++ or of another runtime.
 class FunctionTraps {
  public:
   explicit FunctionTraps(std::vector<std::string_view> symbols) : symbols_(std::move(symbols)) {}

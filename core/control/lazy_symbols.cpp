@@ -14,9 +14,9 @@ namespace {
 constexpr size_t kFewSymbols = 10'000;
 constexpr uint64_t kLittleDwarf = uint64_t{16} << 20;
 
-// For threads, for stepping over longjmp and exceptions, for cuda-gdb's driver, for python-gdb.py.
+// For threads, for stepping over longjmp and exceptions, for python-gdb.py.
 constexpr auto kAlwaysRead =
-    std::to_array<std::string_view>({"libgcc_s", "libstdc++", "libcuda.so", "libpython"});
+    std::to_array<std::string_view>({"libgcc_s", "libstdc++", "libpython"});
 
 std::pair<Address, std::string> key_of(const Library& library) {
   return {library.range().start, std::string(library.path())};
@@ -88,10 +88,12 @@ size_t LazySymbols::read_small_ones(Host& host) {
 size_t LazySymbols::for_arrivals(const std::vector<Arrival>& arrivals, Host& host) {
   if (arrivals.empty()) return 0;
   const std::vector<Location> locations = wanted_locations(host.actor().breakpoints(), 0);
+  std::vector<std::string_view> at_once = from_all_packs(&Knowledge::libraries_read_at_once);
+  at_once.insert(at_once.end(), kAlwaysRead.begin(), kAlwaysRead.end());
   std::vector<Library*> needed;
   for (const auto& [name, library] : arrivals) {
     read_.erase(key_of(*library));  // The debugger forgets a library that is unloaded.
-    if (library->is_c_runtime() || starts_with_any(library->name(), kAlwaysRead) ||
+    if (library->is_c_runtime() || starts_with_any(library->name(), at_once) ||
         may_hold_any(*library, locations)) {
       needed.push_back(library);
     }

@@ -1,18 +1,26 @@
 #pragma once
 
 #include "control/function_traps.h"
-#include "control/host.h"
 #include "control/patterns.h"
+#include "control/watches.h"
 
 namespace pyext::control {
 
 // break-on-throw.
-struct ThrowWatches {
-  Patterns patterns{"break-on-throw"};
-  FunctionTraps traps{{"__cxa_throw"}};
+class ThrowWatches final : public Watches {
+ public:
+  Patterns& patterns() { return patterns_; }
 
-  // The selected thread is at one of the traps.
-  Action on_throw(Host& host);
+  bool is_active() const override { return !patterns_.empty(); }
+  void update(Host& host, bool libraries_changed) override;
+  void add_traps(std::vector<Address>& out) const override { traps_.add_addresses(out); }
+  bool has_trap(Address pc) const override { return !traps_.symbol_at(pc).empty(); }
+  Action on_trap(Address pc, Host& host) override;
+  void process_ended() override { traps_.clear(); }
+
+ private:
+  Patterns patterns_{"break-on-throw"};
+  FunctionTraps traps_{{"__cxa_throw"}};
 };
 
 }  // namespace pyext::control

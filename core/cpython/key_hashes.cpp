@@ -115,8 +115,9 @@ class LiteralParser {
   std::string_view rest_;
 };
 
-// A torch tensor hashes as the integer id(self). `items_left` bounds the work on nested tuples.
-std::optional<Hash> hash_of_object(Types& types, Object object, size_t depth, size_t& items_left) {
+// `items_left` bounds the work on nested tuples.
+std::optional<Hash> hash_of_object(Types& types, const HashesAsAddress& as_address, Object object,
+                                   size_t depth, size_t& items_left) {
   const Python& python = types.python();
   const Type& type = types.of(object);
   if (type.derives_from("str")) {
@@ -136,11 +137,11 @@ std::optional<Hash> hash_of_object(Types& types, Object object, size_t depth, si
     return std::isnan(value) ? hash_of_identity(object) : hash_of_float(value);
   }
   if (type.derives_from("NoneType")) return hash_of_none(python);
-  if (type.derives_from("torch._C.TensorBase")) return object.value();
+  if (as_address(type)) return object.value();
   if (depth == kDeepestTuple) return std::nullopt;
   if (!type.derives_from("tuple")) {
     const Object enum_name = types.own_attribute(object, "_name_");
-    return enum_name ? hash_of_object(types, enum_name, depth + 1, items_left)
+    return enum_name ? hash_of_object(types, as_address, enum_name, depth + 1, items_left)
                      : hash_of_identity(object);
   }
   const size_t size = sequence_size(python, object);
@@ -148,7 +149,7 @@ std::optional<Hash> hash_of_object(Types& types, Object object, size_t depth, si
   items_left -= size;
   std::vector<Hash> hashes;
   for (const Object item : sequence_items(python, object, size)) {
-    const auto hash = hash_of_object(types, item, depth + 1, items_left);
+    const auto hash = hash_of_object(types, as_address, item, depth + 1, items_left);
     if (!hash) return std::nullopt;
     hashes.push_back(*hash);
   }
@@ -161,12 +162,13 @@ std::optional<Hash> hash_of_literal(const Python& python, std::string_view text)
   return LiteralParser(python, trim(text)).whole();
 }
 
-std::vector<Hash> likely_hashes(Types& types, Object object) {
+std::vector<Hash> likely_hashes(Types& types, Object object, const HashesAsAddress& as_address) {
   // Many classes define __hash__ as id(self), which is the address.
   std::vector<Hash> hashes{hash_of_identity(object), object.value()};
   try {
     size_t items_left = kLongestKey;
-    if (const auto hash = hash_of_object(types, object, 0, items_left)) hashes.push_back(*hash);
+    if (const auto hash = hash_of_object(types, as_address, object, 0, items_left))
+      hashes.push_back(*hash);
   } catch (const ReadError& error) {
     log::failure("hash a key", error);
     return hashes;  // A damaged key can still be found by its address.

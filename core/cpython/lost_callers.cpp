@@ -35,7 +35,7 @@ void for_each_stack_word(const Python& python, const NativeState& native,
 }
 
 // The objects that have an entry in the thread's list of exception states, innermost first. Most
-// are running generators, but the thread state itself and Cython's generators have entries too.
+// are running generators, but the thread state itself and compiled generators have entries too.
 std::vector<Object> exception_state_owners(const Python& python, Remote<ThreadState> thread) {
   const Layout& layout = python.layout;
   std::vector<Object> owners;

@@ -44,4 +44,10 @@ size_t sequence_size(const Python& python, Object sequence);
 std::vector<Object> sequence_items(const Python& python, Object sequence, size_t limit,
                                    size_t first = 0);
 
+// What follows the header of an object of an extension type.
+template <class T>
+T read_body(const Python& python, Object object) {
+  return python.memory.read<T>(object + python.layout.object.header_size);
+}
+
 }  // namespace pyext::cpython

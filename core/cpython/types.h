@@ -17,7 +17,7 @@ struct Type {
   };
 
   Object address;
-  std::string name;  // tp_name: "list", "numpy.ndarray", and for a Python class its bare name
+  std::string name;  // tp_name: "list", "collections.deque", and for a Python class its bare name
   // The names of this type and its bases, nearest first, without the classes written in Python.
   std::vector<std::string> native_bases;
   std::vector<Member> members;  // those that hold objects, of the bases too

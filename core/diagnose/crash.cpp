@@ -72,46 +72,13 @@ std::string loading(Stop& stop, Frames frames) {
   return message;
 }
 
-std::string data_loader(Stop& stop, const ThreadStack& thread) {
-  constexpr std::string_view kFetcher = "torch/utils/data/_utils/fetch.py";
-  const Frame* worker = python_frame(thread, "_worker_loop", "torch/utils/data/_utils/worker.py");
-  const Frame* fetch = python_frame(thread, "fetch", kFetcher);
-  if (!worker && !fetch) return "";
-  const std::string id = worker ? text_of_object(stop, variable(stop, *worker, "worker_id")) : "";
-  std::string message = id.empty() ? "It was in a DataLoader" : "It was DataLoader worker " + id;
-  if (fetch) {
-    // Before 3.12 the comprehension has a frame of its own.
-    const Frame* loop = python_frame(thread, "<listcomp>", kFetcher);
-    const std::string sample = text_of_object(stop, variable(stop, loop ? *loop : *fetch, "idx"));
-    const std::string batch =
-        text_of_object(stop, variable(stop, *fetch, "possibly_batched_index"));
-    if (!sample.empty()) {
-      message += fmt::format(", loading sample {}{}", sample,
-                             batch.empty() ? "" : " of the batch " + batch);
-    } else if (!batch.empty() && !contains(batch, "None")) {
-      message +=
-          fmt::format(", loading {}{}", batch.starts_with('[') ? "the batch " : "sample ", batch);
-    }
-  }
-  return message + ".";
-}
-
-std::string autograd_node(Frames frames) {
-  const auto frame = std::ranges::find_if(
-      frames, [](const Frame& f) { return !f.python && !f.site->label.empty(); });
-  if (frame == frames.end()) return "";
-  return fmt::format("It was in backward, in the node {}. `autograd-queue` shows more.",
-                     frame->site->label);
-}
-
 }  // namespace
 
 std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
                                    std::vector<std::string>& notes) {
-  if (!stacks.crash) return {};
+  const ThreadStack* thread = crashed_thread(stacks);
+  if (!stacks.crash || !thread) return {};
   const Crash& crash = *stacks.crash;
-  const auto thread = std::ranges::find(stacks.threads, crash.tid, &ThreadStack::tid);
-  if (thread == stacks.threads.end()) return {};
 
   std::vector<Finding> findings;
   best_effort("find the cause of the crash", notes, [&] {
@@ -119,15 +86,10 @@ std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
                                          : explain_fault(stop.process(), crash, *thread);
     if (cause) findings.push_back(std::move(*cause));
   });
-  const auto add = [&](const char* kind, std::string message) {
-    if (!message.empty()) findings.push_back({kind, std::move(message), {crash.tid}});
-  };
-  const Frames frames = frames_from_fault(crash, *thread);
-  best_effort("tell whether it was importing", notes,
-              [&] { add("import", loading(stop, frames)); });
-  best_effort("tell whether it was in a DataLoader", notes,
-              [&] { add("dataloader", data_loader(stop, *thread)); });
-  add("autograd_node", autograd_node(frames));
+  best_effort("tell whether it was importing", notes, [&] {
+    std::string message = loading(stop, frames_from_fault(crash, *thread));
+    if (!message.empty()) findings.push_back({"import", std::move(message), {crash.tid}});
+  });
   return findings;
 }
 

@@ -32,9 +32,17 @@ std::vector<Finding> confirmed_deadlocks(Stop& stop, const ProcessStacks& stacks
 
 void complete(Stop& stop, ProcessStacks& stacks) {
   const OmittedReads omitted;
-  std::vector<std::string> notes;
-  stacks.role = read_role(stop, stacks, notes);
-  stacks.findings = explain_crash(stop, stacks, notes);
+  Diagnosis diagnosis;
+  std::vector<std::string>& notes = diagnosis.notes;
+  diagnosis.role = read_role(stop, notes);
+  diagnosis.findings = explain_crash(stop, stacks, notes);
+  for (const Knowledge* pack : pack_knowledge()) {
+    best_effort(fmt::format("apply what it knows about {}", pack->name), notes, [&] {
+      if (pack->diagnose && pack->applies(stop.process())) pack->diagnose(stop, stacks, diagnosis);
+    });
+  }
+  stacks.role = std::move(diagnosis.role);
+  stacks.findings = std::move(diagnosis.findings);
   best_effort("look for a deadlock", notes, [&] {
     std::ranges::move(confirmed_deadlocks(stop, stacks, notes),
                       std::back_inserter(stacks.findings));

@@ -16,6 +16,18 @@ bool runs(const Frame& frame, std::string_view function, std::string_view file) 
           (name.ends_with(function) && name[name.size() - function.size() - 1] == '.'));
 }
 
+const ThreadStack* crashed_thread(const ProcessStacks& stacks) {
+  if (!stacks.crash) return nullptr;
+  const auto found = std::ranges::find(stacks.threads, stacks.crash->tid, &ThreadStack::tid);
+  return found == stacks.threads.end() ? nullptr : &*found;
+}
+
+const Frame* native_frame(const ThreadStack& thread, std::string_view function) {
+  const auto found = std::ranges::find_if(
+      thread.frames, [&](const Frame& f) { return f.site->function == function; });
+  return found == thread.frames.end() ? nullptr : &*found;
+}
+
 const Frame* python_frame(const ThreadStack& thread, std::string_view function,
                           std::string_view file) {
   const auto found = std::ranges::find_if(

@@ -9,6 +9,12 @@
 // Small questions about a thread.
 namespace pyext::diagnose {
 
+// Null if there was no crash, or its thread is not among the stacks.
+const ThreadStack* crashed_thread(const ProcessStacks& stacks);
+
+// The innermost native frame of a function with this short name; null if there is none.
+const Frame* native_frame(const ThreadStack& thread, std::string_view function);
+
 // The innermost Python frame of a function whose name and file end so; null if there is none.
 const Frame* python_frame(const ThreadStack& thread, std::string_view function,
                           std::string_view file);

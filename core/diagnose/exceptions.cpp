@@ -1,9 +1,12 @@
 #include "diagnose/exceptions.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "symbols/getters.h"
 #include "symbols/loader.h"
+#include "values/knowledge.h"
 
 namespace pyext::diagnose {
 namespace {
@@ -24,8 +27,10 @@ Address message_of(Memory& memory, Address object, const DynamicType& type) {
   const auto what = memory.read<Address>(memory.read<Address>(object) + (2 * kWord));
   if (const auto result = getter_result(memory, what, object)) return Address(*result);
   // These keep it as their first member, whatever their what() adds.
+  std::vector<std::string_view> known = from_all_packs(&Knowledge::exceptions_with_message_first);
+  known.insert(known.end(), {"std::runtime_error", "std::logic_error"});
   const bool first =
-      type.is_a("std::runtime_error") || type.is_a("std::logic_error") || type.is_a("c10::Error");
+      std::ranges::any_of(known, [&](std::string_view base) { return type.is_a(base); });
   return first ? memory.read<Address>(object + kWord) : Address();
 }
 

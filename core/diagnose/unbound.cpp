@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/environment.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/nearby.h"
 #include "base/shell.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "cuda/fat_binary.h"
+#include "diagnose/compiled_files.h"
 #include "diagnose/misspelt.h"
 #include "target/target_files.h"
+#include "values/knowledge.h"
 
 namespace pyext::diagnose {
 namespace {
@@ -29,10 +29,6 @@ bool is_source_name(std::string_view name) {
          contains(" .c .cc .cpp .cxx .cu .h .hpp .cuh ", " " + extension + " ");
 }
 
-bool is_device_source(std::string_view name) {
-  return name.ends_with(".cu") || name.ends_with(".cuh");
-}
-
 bool has_compiled(const Binary& binary, std::string_view source) {
   return std::ranges::count(compiled_files(binary), base_name(source)) > 0;
 }
@@ -47,20 +43,12 @@ bool holds(Binary& binary, const Location& location) {
   return has_compiled(binary, location.file) || !lines_in(binary, location.file).empty();
 }
 
-// Nothing if it has no kernels at all.
-std::optional<cuda::Debugging> device_debugging(const Binary& binary, std::string_view source) {
-  std::optional<cuda::Debugging> best;
-  try {
-    cuda::for_each_image(binary.elf(), [&](const cuda::Image& image) {
-      const bool named = contains(image.file_names, base_name(source));
-      if (!image.kernels.empty())
-        best = std::max(best, {named ? image.debugging : cuda::Debugging::kNone});
-    });
-  } catch (const Error& error) {
-    log::failure("read all of a library's device code", error);
-    return best;
+std::optional<DeviceCode> device_code_of(const Binary& binary, std::string_view source) {
+  for (const Knowledge* pack : pack_knowledge()) {
+    if (auto code = pack->device_code ? pack->device_code(binary, source) : std::nullopt)
+      return code;
   }
-  return best;
+  return std::nullopt;
 }
 
 std::string shown(const std::string& path) {
@@ -83,10 +71,10 @@ BindingExplainer::BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> l
 }
 
 void BindingExplainer::look_around(const Location& location) {
-  const std::string cache = environment("XDG_CACHE_HOME").empty() ? environment("HOME") + "/.cache"
-                                                                  : environment("XDG_CACHE_HOME");
-  std::vector<std::string> folders{project_folder("."), environment("TORCH_EXTENSIONS_DIR"),
-                                   cache + "/torch_extensions"};
+  std::vector<std::string> folders{project_folder(".")};
+  for (const Knowledge* pack : pack_knowledge()) {
+    if (pack->build_folders) std::ranges::move(pack->build_folders(), std::back_inserter(folders));
+  }
   if (location.file.starts_with('/'))
     folders.push_back(project_folder(std::string(directory_name(location.file))));
   if (std::exchange(folders_, folders) == folders) return;
@@ -220,19 +208,18 @@ std::optional<Reason> BindingExplainer::check_lines(const Candidate& library,
         "Build it again."};
   }
   if (file.lines.contains(location.line)) return std::nullopt;
-  const auto device =
-      is_device_source(name) ? device_debugging(*library.binary, name) : std::nullopt;
-  if (device == cuda::Debugging::kNone) {
+  const auto device = device_code_of(*library.binary, name);
+  if (device && !device->has_lines) {
     return Reason{
-        fmt::format("Line {} has no host code, and the device code in {} was built without -G.",
-                    location.line, library.path),
+        fmt::format("Line {} has no host code, and the device code in {} was built without {}.",
+                    location.line, library.path, device->flag),
         rebuild_command(file.path, library.path)};
   }
   if (device) {
-    return Reason{fmt::format("Line {} has no host code. The device code has {}, but only cuda-gdb "
+    return Reason{fmt::format("Line {} has no host code. The device code has {}, but only {} "
                               "binds in it, once its kernel is loaded on a GPU.",
-                              location.line, cuda::flag_of(*device)),
-                  "pyext cuda-gdb -- python ARG…"};
+                              location.line, device->flag, device->debugger),
+                  fmt::format("pyext {} -- python ARG…", device->debugger)};
   }
   const auto next = file.lines.upper_bound(location.line);
   const std::string nearest = next != file.lines.end()
@@ -276,12 +263,13 @@ std::optional<Reason> BindingExplainer::explain_line(const Location& location) {
                                 elsewhere[0].path),
                     fmt::format("Use {}:{}.", base_name(location.file), location.line)};
     }
-    const bool device = is_device_source(location.file) &&
-                        device_debugging(*library.binary, location.file) == cuda::Debugging::kNone;
-    return Reason{
-        fmt::format("{} holds {}, but it was built without -g{}.", library.path,
-                    base_name(location.file), device ? ", and its device code without -G" : ""),
-        rebuild_command(location.file, library.path)};
+    const auto device = device_code_of(*library.binary, location.file);
+    const std::string also = device && !device->has_lines
+                                 ? fmt::format(", and its device code without {}", device->flag)
+                                 : "";
+    return Reason{fmt::format("{} holds {}, but it was built without -g{}.", library.path,
+                              base_name(location.file), also),
+                  rebuild_command(location.file, library.path)};
   }
   if (auto reason = check_elsewhere(location)) return reason;
   if (auto reason = check_stripped(location.file)) return reason;

@@ -11,7 +11,6 @@
 #include "base/version.h"
 #include "setup/debuggers.h"
 #include "target/ptrace_rights.h"
-#include "torch/identify.h"
 
 namespace pyext::doctor {
 namespace {
@@ -82,14 +81,6 @@ void check_process(Stop& stop, Checks& checks) {
   if (!installation.problem.empty())
     checks.push_back(
         {"pyext cannot read this Python.", installation.problem, "pyext's manual, Support"});
-  if (!torch::find_c10(stop.process())) return;
-  try {
-    torch::find_layout(stop.process(), installation.python ? &*installation.python : nullptr);
-    checks.push_back({"pyext knows the layout of this torch."});
-  } catch (const Error& error) {
-    checks.push_back({"pyext cannot read this torch's tensors.", error.what(),
-                      "pyext's manual, Variables and tensors"});
-  }
 }
 
 }  // namespace
@@ -106,7 +97,9 @@ Checks examine(Stop* stop) {
   const ProcessInfo info = stop ? stop->process().target().info() : ProcessInfo();
   checks.push_back(check_cores(info.host ? info.pid : 0));
   if (stop) check_process(*stop, checks);
-  check_cuda(stop, checks);
+  for (const Pack& pack : all_packs()) {
+    if (pack.check_set_up) pack.check_set_up(stop, checks);
+  }
   std::ranges::stable_partition(checks, &Check::is_problem);
   return checks;
 }

@@ -6,7 +6,8 @@
 #include <set>
 
 #include "base/text.h"
-#include "cuda/fat_binary.h"
+#include "diagnose/compiled_files.h"
+#include "packs/cuda/fat_binary.h"
 #include "report/json.h"
 #include "symbols/location.h"
 #include "symbols/names.h"
@@ -35,11 +36,11 @@ struct Inventory {
 
 Inventory read_inventory(Binary& binary) {
   Inventory found{.stripped = binary.is_stripped()};
-  const std::vector<std::string> compiled = compiled_files(binary);
+  const std::vector<std::string> compiled = diagnose::compiled_files(binary);
   found.without_lines.insert(compiled.begin(), compiled.end());
   DebugInfo* dwarf = binary.debug_info();
   for (SourceFile& unit : dwarf ? dwarf->units() : std::vector<SourceFile>()) {
-    const std::string name = original_name(base_name(unit.path));
+    const std::string name = diagnose::original_name(base_name(unit.path));
     if (name != base_name(unit.path)) {
       const auto real = dwarf->files_named(name);
       unit.path = real.empty() ? name : real[0].path;

@@ -7,7 +7,7 @@
 #include "base/shell.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "cuda/fat_binary.h"
+#include "packs/cuda/fat_binary.h"
 #include "rebuild/copies.h"
 #include "rebuild/record.h"
 #include "symbols/binary.h"

@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/job_role.h"
+#include "packs/cuda/gpu_dump.h"
 #include "report/job_summary.h"
 #include "report/stack_json.h"
-#include "run/cuda_core.h"
 #include "target/live_process.h"
 #include "target/procfs.h"
 
@@ -121,7 +121,7 @@ void Reporter::save(bool announce) {
 }
 
 void Reporter::save_beside_cuda_core(const ProcessStacks& stacks, int signal) {
-  const auto core = find_cuda_core(stacks.pid, signal);
+  const auto core = cuda::find_cuda_core(stacks.pid, signal);
   if (!core) return;
   try {
     const std::string path = core->path + ".json";

@@ -13,7 +13,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "run/cuda_core.h"
+#include "packs/cuda/gpu_dump.h"
 #include "run/hand_over.h"
 #include "run/inherited_descriptors.h"
 #include "run/job.h"
@@ -283,7 +283,7 @@ class Supervisor {
 void supervise(const Options& options) {
   reserve_standard_streams();
   if (options.debugger) debugger_command(*options.debugger, {});  // which throws if there is none
-  if (options.report.cuda_core) ask_for_cuda_cores();
+  if (options.report.cuda_core) cuda::ask_for_cuda_cores();
   std::optional<ReportFile> file;
   if (!options.report.path.empty()) file.emplace(options.report.path);
   Job job(options.command);

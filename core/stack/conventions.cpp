@@ -51,13 +51,6 @@ std::string_view classify(const Site& site, const Library& library, const Librar
 Conventions common_conventions() {
   Conventions conventions;
   conventions.glue = {
-      {"ctypes", {}, {"_ctypes.", "libffi.", "libffi-"}},
-      {"cffi", {}, {"_cffi_backend."}},
-      {"pybind11", {"pybind11::"}, {}},
-      {"nanobind", {"nanobind::"}, {}},
-      // Its __pyx_pw_ wrappers stay, as the function itself is mostly inlined into them.
-      {"Cython", {"__Pyx_"}, {}},
-      {"OpenMP", {}, {"libgomp", "libomp", "libiomp5"}},
       {"the C++ library",
        {"std::_Function_handler", "std::function<", "std::__invoke", "std::invoke", "std::_Bind",
         "std::thread::_", "execute_native_thread_routine"},

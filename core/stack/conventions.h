@@ -24,7 +24,7 @@ struct FrameNotes {
   Locals locals;
 };
 
-// What is known about particular libraries. Those who know hand it to the stack code.
+// What the stack code needs to know about particular libraries. It comes from the packs.
 struct Conventions {
   std::vector<GlueRule> glue;
   // Each may give a native site a better name, before the glue rules see it.
@@ -33,13 +33,13 @@ struct Conventions {
   std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&)> annotate_python;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
-  // Gives the arguments of a thread's innermost function, whose code starts at `entry`.
-  std::function<std::vector<ShownVariable>(std::string_view signature, Address entry,
-                                           const Registers&)>
-      arguments;
+  // Each may give arguments of a thread's innermost function, whose code starts at `entry`.
+  using ArgumentReader = std::function<std::vector<ShownVariable>(std::string_view signature,
+                                                                  Address entry, const Registers&)>;
+  std::vector<ArgumentReader> argument_readers;
 };
 
-// The glue of Python's binding libraries and of the C++ library.
+// The glue of the C++ library.
 Conventions common_conventions();
 
 // A native site in `library` with this demangled name, its short form and its kind of glue.

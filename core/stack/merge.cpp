@@ -171,11 +171,15 @@ class Merger {
 // Only for a function without DWARF: with it, the debugger shows the arguments itself.
 void add_arguments(const Conventions& conventions, const Sites& sites, const CapturedThread& thread,
                    ThreadStack& stack) {
-  if (!conventions.arguments || thread.native.frames.empty()) return;
+  if (conventions.argument_readers.empty() || thread.native.frames.empty()) return;
   Frame& innermost = stack.frames.front();
   if (!innermost.site->file.empty()) return;
-  auto arguments = conventions.arguments(
-      innermost.site->symbol, sites.entry(thread.native.frames.front()), thread.registers);
+  std::vector<ShownVariable> arguments;
+  for (const Conventions::ArgumentReader& read : conventions.argument_readers) {
+    std::ranges::move(
+        read(innermost.site->symbol, sites.entry(thread.native.frames.front()), thread.registers),
+        std::back_inserter(arguments));
+  }
   if (!arguments.empty())
     innermost.locals = std::make_shared<std::vector<ShownVariable>>(std::move(arguments));
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cpython/frames.h"
+#include "stack/array_handle.h"
 #include "target/address.h"
 #include "target/crash.h"
 #include "target/registers.h"
@@ -25,7 +26,7 @@ struct Site {
   std::string function;  // qualified, and short
   std::string file;
   int line = 0;
-  std::string label;  // Python: the path of its nn.Module in the model. Native: its autograd node.
+  std::string label;  // from a pack: the part of a model, or the node of a graph, that it runs
 
   std::string source;       // Python: the text of the line
   int64_t interpreter = 0;  // Python: 0 for the main interpreter
@@ -36,7 +37,7 @@ struct Site {
   bool null_call = false;
   bool inlined = false;
   bool signal_trampoline = false;
-  // native: what kind of glue it is, such as "ctypes". Empty for a frame that says something.
+  // native: the kind of glue, from a GlueRule. Empty for a frame that says something.
   std::string_view glue;
 };
 
@@ -50,7 +51,7 @@ inline constexpr std::string_view kAgentFile = "<pyext>";
 struct ShownVariable {
   std::string name;
   std::string value;
-  Address tensor;  // of a native frame's argument: its TensorImpl
+  ArrayHandle array;  // of a native frame's argument
 };
 using Locals = std::shared_ptr<const std::vector<ShownVariable>>;
 
@@ -130,7 +131,7 @@ struct JobRole {
   std::optional<int> rank;
   std::optional<int> world_size;
   std::string rank_variable;  // that gave the rank
-  // For a DataLoader worker or the like, which has no rank itself.
+  // For a worker that loads data, or the like, which has no rank itself.
   std::optional<int> child_of_rank;
   std::string collective;            // that it waits in: "all_reduce"
   std::optional<uint64_t> sequence;  // of that collective, in its group

@@ -116,20 +116,4 @@ bool may_hold(Binary& binary, const Location& location) {
          dwarf->may_name(location.file.empty() ? location.identifier() : base_name(location.file));
 }
 
-std::string original_name(std::string_view name) {
-  if (!name.ends_with(".cudafe1.cpp")) return std::string(name);
-  if (name.starts_with("tmpxft_")) name.remove_prefix(name.find('_', name.find('-')) + 1);
-  return std::string(name.substr(0, std::min(name.rfind(".compute_"), name.rfind(".cudafe1")))) +
-         ".cu";
-}
-
-std::vector<std::string> compiled_files(const Binary& binary) {
-  std::vector<std::string> files;
-  for (const std::string_view name : binary.fullest_table().source_files()) {
-    if (!name.empty() && name != "crtstuff.c" && !name.ends_with(".o") && name[0] != '<')
-      files.push_back(original_name(base_name(name)));
-  }
-  return files;
-}
-
 }  // namespace pyext

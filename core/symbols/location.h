@@ -28,14 +28,6 @@ std::vector<Symbol> symbols_at(const Binary& binary, const Location& location);
 // False only if a debugger would find the location nowhere in the binary.
 bool may_hold(Binary& binary, const Location& location);
 
-// The base names of the files that were compiled into it, with or without -g. None if it is
-// stripped.
-std::vector<std::string> compiled_files(const Binary& binary);
-
-// "kernels.cu" for tmpxft_00001f2c_00000000-6_kernels.compute_90.cudafe1.cpp, which nvcc hands the
-// host's compiler. Any other name stays.
-std::string original_name(std::string_view name);
-
 // A demangled name without parameters and template arguments.
 std::string plain_name(std::string_view demangled);
 

@@ -90,11 +90,10 @@ std::vector<std::string_view> SymbolTable::source_files() const {
   return files;
 }
 
-std::vector<std::string_view> SymbolTable::kernels() const {
-  constexpr uint8_t kCudaEntry = 0x10;
+std::vector<std::string_view> SymbolTable::functions_marked(uint8_t bit) const {
   std::vector<std::string_view> names;
   for (const Elf64_Sym& entry : symbols_) {
-    if (ELF64_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & kCudaEntry) &&
+    if (ELF64_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & bit) &&
         entry.st_shndx != SHN_UNDEF) {
       names.push_back(string_at(names_, entry.st_name));
     }

@@ -16,8 +16,8 @@ struct Symbol {
   uint64_t size = 0;
 };
 
-// A view of .symtab or .dynsym. Nothing is indexed: libtorch_cpu has 440,000 symbols, and one pass
-// over them costs less than sorting them would.
+// A view of .symtab or .dynsym. Nothing is indexed: a large library has 440,000 symbols, and one
+// pass over them costs less than sorting them would.
 class SymbolTable {
  public:
   // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has no such section.
@@ -33,8 +33,8 @@ class SymbolTable {
   std::vector<Symbol> containing(std::string_view text) const;
   // The source files that the compiler named, which it does even without -g.
   std::vector<std::string_view> source_files() const;
-  // Those that are a GPU's kernels, in a cubin.
-  std::vector<std::string_view> kernels() const;
+  // The functions that it defines and whose st_other has this bit set.
+  std::vector<std::string_view> functions_marked(uint8_t bit) const;
 
   // In one pass, sets `out[i]` to the function that holds `sorted_addresses[i]`, if any does.
   void functions_at(std::span<const uint64_t> sorted_addresses, std::span<Symbol> out) const;

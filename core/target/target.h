@@ -59,7 +59,7 @@ class Target {
   // Reads from that file as it is now. Returns how many bytes it read, up to the mapping's end.
   virtual size_t read_omitted(Address /*address*/, std::span<std::byte> /*out*/) { return 0; }
 
-  // Only cuda-gdb has these, and only while it knows a CUDA context.
+  // Only cuda-gdb has these, and only while it knows a context on a GPU.
   virtual bool has_device_memory() { return false; }
   // All of the bytes, or false.
   virtual bool read_device(Address /*address*/, std::span<std::byte> /*out*/) { return false; }

@@ -22,14 +22,14 @@ struct FloatFormat {
 struct DType {
   enum class Kind : uint8_t { kOpaque, kBool, kSigned, kUnsigned, kFloat, kComplex };
 
-  std::string name;  // as NumPy and torch spell it: "float32"
+  std::string name;  // as array libraries spell it: "float32"
   Kind kind = Kind::kOpaque;
   size_t size = 0;     // in bytes; 0 if it is opaque
   FloatFormat format;  // of a float, or of each half of a complex
 
   // Opaque for a name that is not known.
   static DType named(std::string_view name);
-  // From a code of Python's struct module or of NumPy, such as 'f'.
+  // From a code of Python's struct module, such as 'f'. 'F' and 'D' are the complex types.
   static std::optional<DType> from_code(char code);
 
   bool is_integer() const { return kind == Kind::kSigned || kind == Kind::kUnsigned; }

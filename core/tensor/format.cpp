@@ -31,7 +31,7 @@ std::string first_values(Memory& memory, const View& view) {
   return view.count() > kSummaryValues ? text + ", …" : text;
 }
 
-// In elements, as torch counts them, unless they do not divide.
+// In elements, unless they do not divide.
 std::string strides_text(const View& view) {
   const auto size = static_cast<int64_t>(view.dtype.size);
   std::vector<int64_t> strides = view.strides;
@@ -54,7 +54,7 @@ std::string facts(const View& view) {
   return text;
 }
 
-// Lays out the elements as NumPy does, in two passes: the first finds how wide they are.
+// Lays out the elements in nested brackets, in two passes: the first finds how wide they are.
 class Grid {
  public:
   Grid(Memory& memory, const View& view)

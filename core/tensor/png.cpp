@@ -8,7 +8,7 @@
 
 #include "base/interrupt.h"
 #include "base/new_file.h"
-#include "tensor/export.h"
+#include "tensor/png.h"
 #include "tensor/repeats.h"
 #include "tensor/statistics.h"
 

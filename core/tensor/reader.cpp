@@ -12,7 +12,7 @@ constexpr uint64_t kBlockBytes = uint64_t{8} << 20;
 constexpr uint64_t kWidestGapRead = 1024;  // up to this stride, reading the gaps too is faster
 
 Memory& memory_of(Memory& host, const View& view) {
-  return view.is_on_gpu() ? host.device() : host;
+  return view.on_gpu ? host.device() : host;
 }
 
 struct Axis {

@@ -27,13 +27,6 @@ void View::require_values() const {
   if (!has_values()) throw Error("this {} has no values to read: {}.", kind, why_no_values);
 }
 
-std::string why_out_of_reach(Memory& memory, const View& view) {
-  if (!view.is_on_gpu()) return "they are in device memory";
-  return memory.has_device()
-             ? ""
-             : "they are in device memory, which takes cuda-gdb with a GPU or its dump";
-}
-
 void check_shape(std::span<const int64_t> shape, Address source) {
   int64_t product = 16;  // the largest element
   for (const int64_t size : shape) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stack/array_handle.h"
 #include "target/address.h"
 #include "target/memory.h"
 #include "tensor/dtype.h"
@@ -17,11 +18,12 @@ inline constexpr size_t kMaxRank = 64;
 // Reasons for having no values that all kinds of array share.
 inline constexpr std::string_view kOpaqueType = "pyext cannot decode this dtype";
 
-// A strided array in the target: a torch tensor, a NumPy array, a DLPack tensor or a buffer.
+// A strided array in the target: a tensor or an array of any library, or a buffer.
 struct View {
   std::string kind;  // "Tensor", "ndarray"
   DType dtype;
   std::string device = "cpu";
+  bool on_gpu = false;    // so its elements are read through the debugger
   bool has_shape = true;  // false for one that is symbolic or ragged, or for no tensor at all
   std::vector<int64_t> shape;
 
@@ -37,18 +39,14 @@ struct View {
   bool requires_grad = false;
   std::string grad_fn;
   Address node;  // that grad_fn
-  Address grad;  // the TensorImpl of its gradient
+  ArrayHandle grad;
 
   bool has_values() const { return why_no_values.empty(); }
-  bool is_on_gpu() const { return device.starts_with("cuda") && !device.starts_with("cuda_host"); }
   uint64_t count() const;
   bool is_contiguous() const;
   // Throws an Error that gives why_no_values.
   void require_values() const;
 };
-
-// Why the memory of a view that is not on the CPU cannot be read; empty if it can.
-std::string why_out_of_reach(Memory& memory, const View& view);
 
 // Checks a shape that was read from the target at `source`. Throws ReadError if it cannot be one.
 void check_shape(std::span<const int64_t> shape, Address source);

@@ -42,7 +42,8 @@ Object compare_keys(const cpython::Dict& dict, size_t limit,
 
 Object by_address(Values& values, const cpython::Dict& dict, Object wanted) {
   const auto is_wanted = [&](Object key) { return key == wanted; };
-  for (const cpython::Hash hash : cpython::likely_hashes(values.types(), wanted)) {
+  const auto as_address = [&](const cpython::Type& type) { return values.hashes_as_address(type); };
+  for (const cpython::Hash hash : cpython::likely_hashes(values.types(), wanted, as_address)) {
     if (const Object value = dict.find(hash, is_wanted)) return value;
   }
   return compare_keys(dict, kMostAddressesCompared, is_wanted);

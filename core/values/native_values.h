@@ -9,11 +9,28 @@
 #include "target/debugger.h"
 #include "values/path.h"
 
-// The C and C++ types that pyext prints in a debugger.
+// The C and C++ types that pyext prints in a debugger: PyObject*, and those of the packs' Printers.
 namespace pyext {
 
-// Regular expressions for their names, without typedefs, qualifiers or references, and with a
-// pointer written as "T *". NativeValue::printer is a position in this list.
+// For a Printer. The start of a value's bytes.
+template <class T>
+T leading(Bytes bytes) {
+  return Cursor(bytes, "the value").read<T>();
+}
+
+// The Printer::value of a type that starts with a PyObject*.
+Value python_object(Values& values, Bytes bytes);
+
+// A Printer::value throws this for an optional that holds nothing.
+class EmptyOptional : public Error {
+ public:
+  EmptyOptional() : Error("nullopt") {}
+};
+
+// A Printer::value cuts a list of arrays at this length.
+inline constexpr size_t kLongestArrayList = 100'000;
+
+// The pattern of each Printer. NativeValue::printer is a position in this list.
 std::vector<std::string_view> printer_patterns();
 
 struct Description {
@@ -28,7 +45,7 @@ std::optional<Description> describe(Values& values, const NativeValue& value);
 // The tensor, the tensors or the Python object in it; nothing if it is of another type.
 std::optional<Value> as_value(Values& values, const NativeValue& value);
 
-// Whichever is at an address: a TensorImpl, a Python object, an at::Tensor or a DLTensor.
+// Whichever is at an address: a Python object, or what a pack's AddressReader knows.
 Value value_at(Values& values, Address address);
 
 }  // namespace pyext

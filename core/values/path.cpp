@@ -46,11 +46,11 @@ class Follower {
     if (step_.text != "grad")
       throw Error("of a {}, pyext reads only slices, .data and .grad", view.kind);
     if (!view.grad) throw Error("it has no gradient");
-    return values_.torch().read(view.grad);
+    return values_.read_array(view.grad);
   }
 
-  Value operator()(const std::vector<Address>& tensors) const {
-    return values_.torch().read(tensors[position_in(tensors.size(), step_.text)]);
+  Value operator()(const std::vector<ArrayHandle>& tensors) const {
+    return values_.read_array(tensors[position_in(tensors.size(), step_.text)]);
   }
 
   Value operator()(Object object) const {
@@ -73,7 +73,7 @@ class Follower {
       return python().read(object, python().layout.holder.exception_arguments);
     }
     if (const Object own = types().own_attribute(object, step_.text)) return own;
-    if (values_.modules().is_module(object)) return values_.modules().member(object, step_.text);
+    if (Members* members = values_.members_of(object)) return members->member(object, step_.text);
     return type.derives_from("tuple") ? field_of_named_tuple(object, type) : Object();
   }
 
@@ -110,14 +110,13 @@ class Follower {
       return cpython::deque_item(python(), object, position_in(size, step_.text));
     }
     if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
-    if (!values_.modules().is_module(object)) {
-      throw Error("indexing a {} would run code in the target", type.name);
-    }
+    Members* members = values_.members_of(object);
+    if (!members) throw Error("indexing a {} would run code in the target", type.name);
     const auto key = unquoted(step_.text);
-    const uint64_t child_count = key ? 0 : values_.modules().child_count(object);
-    const Object member =
-        child_count > 0 ? values_.modules().child(object, position_in(child_count, step_.text))
-                        : values_.modules().member(object, key.value_or(step_.text));
+    const uint64_t child_count = key ? 0 : members->child_count(object);
+    const Object member = child_count > 0
+                              ? members->child(object, position_in(child_count, step_.text))
+                              : members->member(object, key.value_or(step_.text));
     if (!member) throw Error("it has no such member");
     return member;
   }

@@ -2,16 +2,12 @@
 
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
+#include "values/value.h"
 #include "values/values.h"
 
 namespace pyext {
-
-// What an expression stands for. A tensor's slice or gradient is no Python object, and neither is
-// a C++ list of tensors, which is held as their TensorImpls.
-using Value = std::variant<cpython::Object, tensor::View, std::vector<Address>>;
 
 // One ".name" or "[subscript]".
 struct Step {

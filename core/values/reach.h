@@ -22,8 +22,4 @@ struct Reach {
 // and gradients, once, by the first of its shortest paths from the innermost frame that reaches it.
 Reach reach_tensors(Values& values, const std::vector<const cpython::Frame*>& frames);
 
-// By their TensorImpls, the names of the parameters of the modules that any thread's variables lead
-// to within a few steps.
-std::unordered_map<Address, std::string> reach_parameters(Values& values);
-
 }  // namespace pyext

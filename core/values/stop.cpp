@@ -1,7 +1,6 @@
 #include "values/stop.h"
 
 #include "target/omitted_reads.h"
-#include "torch/conventions.h"
 
 namespace pyext {
 
@@ -15,12 +14,6 @@ Values& Stop::values() {
     values_ = std::make_unique<Values>(process_, python ? &*python : nullptr);
   }
   return *values_;
-}
-
-Conventions known_conventions() {
-  Conventions conventions = common_conventions();
-  torch::add_conventions(conventions);
-  return conventions;
 }
 
 ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_t> locals_length) {

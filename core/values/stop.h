@@ -9,9 +9,6 @@
 
 namespace pyext {
 
-// Those that need no process.
-Conventions known_conventions();
-
 // A target and what has been learned about it. Valid for one stop.
 class Stop {
  public:

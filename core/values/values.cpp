@@ -1,14 +1,12 @@
 #include "values/values.h"
 
-#include "autograd/threads.h"
+#include <algorithm>
+
 #include "base/text.h"
 #include "stack/capture.h"
 #include "target/omitted_reads.h"
 #include "tensor/format.h"
-#include "tensor/python_arrays.h"
-#include "torch/arguments.h"
-#include "torch/identify.h"
-#include "values/reach.h"
+#include "tensor/memoryview.h"
 
 namespace pyext {
 namespace {
@@ -34,6 +32,19 @@ void note_frames_without_locals(Capture& capture) {
   }
 }
 
+// A frame keeps the first label that it gets.
+std::vector<FrameNotes> with_labels(const std::vector<ValueReader*>& readers,
+                                    const std::vector<cpython::Frame>& frames) {
+  std::vector<FrameNotes> notes(frames.size());
+  for (ValueReader* reader : readers) {
+    std::vector<std::string> labels = reader->frame_labels(frames);
+    for (size_t i = 0; i < std::min(labels.size(), notes.size()); ++i) {
+      if (notes[i].label.empty()) notes[i].label = std::move(labels[i]);
+    }
+  }
+  return notes;
+}
+
 [[noreturn]] void refuse_without_python() {
   throw Error("there is no Python that pyext can read in this process. See py-native-bt.");
 }
@@ -41,15 +52,12 @@ void note_frames_without_locals(Capture& capture) {
 }  // namespace
 
 Values::Values(Process& process, const cpython::Python* python)
-    : process_(process),
-      types_(types_of(python)),
-      tensors_(process, types_ ? &*types_ : nullptr),
-      autograd_(tensors_, python, [this](Address impl) { return parameter_name(impl); }) {
-  if (types_) modules_.emplace(*types_);
+    : process_(process), types_(types_of(python)) {
+  for (const Knowledge* pack : pack_knowledge()) {
+    if (pack->make_reader) readers_.push_back({pack, pack->make_reader(*this)});
+  }
   presenters_.text = [this](cpython::Object object, const cpython::Type& type) {
-    const auto view = view_of(object);
-    return view ? tensor::summary(memory(), *view)
-                : tensor::numpy_scalar_text(types().python(), object, type);
+    return own_text(object, type);
   };
   presenters_.attributes = [this](cpython::Object object, size_t limit) {
     return attributes(object, limit);
@@ -61,16 +69,12 @@ cpython::Types& Values::types() {
   return *types_;
 }
 
-torch::Modules& Values::modules() {
-  if (!modules_) refuse_without_python();
-  return *modules_;
-}
-
-std::string Values::parameter_name(Address impl) {
-  if (!has_python()) return "";
-  if (!parameter_names_) parameter_names_ = reach_parameters(*this);
-  const auto found = parameter_names_->find(impl);
-  return found == parameter_names_->end() ? "" : found->second;
+std::optional<std::string> Values::own_text(cpython::Object object, const cpython::Type& type) {
+  if (const auto view = view_of(object)) return tensor::summary(memory(), *view);
+  for (const PackReader& each : readers_) {
+    if (auto text = each.reader->text_of(object, type)) return text;
+  }
+  return std::nullopt;
 }
 
 std::string Values::repr(cpython::Object object, size_t length) {
@@ -80,13 +84,35 @@ std::string Values::repr(cpython::Object object, size_t length) {
 
 std::optional<tensor::View> Values::view_of(cpython::Object object) {
   const cpython::Type& type = types().of(object);
-  if (torch::Tensors::is_tensor(type)) return tensors_.read(object, type);
-  return tensor::from_python(types().python(), object, type);
+  if (type.derives_from("memoryview")) return tensor::from_memoryview(types().python(), object);
+  for (const PackReader& each : readers_) {
+    if (auto view = each.reader->view_of(object, type)) return view;
+  }
+  return std::nullopt;
+}
+
+tensor::View Values::read_array(ArrayHandle array) {
+  for (const PackReader& each : readers_) {
+    if (auto view = each.reader->read_array(array)) return std::move(*view);
+  }
+  throw Error("no pack reads a {}.", array.type);
+}
+
+Members* Values::members_of(cpython::Object object) {
+  for (const PackReader& each : readers_) {
+    if (Members* members = each.reader->members_of(object)) return members;
+  }
+  return nullptr;
+}
+
+bool Values::hashes_as_address(const cpython::Type& type) {
+  return std::ranges::any_of(
+      readers_, [&](const PackReader& each) { return each.reader->hashes_as_address(type); });
 }
 
 cpython::Types::Attributes Values::attributes(cpython::Object object, size_t limit) {
-  return modules().is_module(object) ? modules().attributes(object, limit)
-                                     : types().attributes(object, limit);
+  Members* members = members_of(object);
+  return members ? members->attributes(object, limit) : types().attributes(object, limit);
 }
 
 std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t length) {
@@ -115,29 +141,22 @@ std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t le
 }
 
 void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
-  const bool has_torch = torch::find_c10(process_) != nullptr;
-  conventions.annotate_python = [this, has_torch, length, cache = std::make_shared<ReprCache>()](
+  std::vector<ValueReader*> active;
+  for (const PackReader& each : readers_) {
+    if (each.pack->applies(process_)) active.push_back(each.reader.get());
+  }
+  conventions.annotate_python = [this, active, length, cache = std::make_shared<ReprCache>()](
                                     const std::vector<cpython::Frame>& frames) {
-    std::vector<FrameNotes> notes(frames.size());
-    const std::vector<std::string> paths =
-        has_torch ? modules().paths(frames) : std::vector<std::string>();
-    for (size_t i = 0; i < frames.size(); ++i) {
-      if (has_torch) notes[i].label = paths[i];
-      if (length && std::min(i, frames.size() - 1 - i) < kFramesWithLocalsAtEachEnd) {
-        notes[i].locals =
-            std::make_shared<std::vector<ShownVariable>>(locals(frames[i], *length, *cache));
-      }
+    std::vector<FrameNotes> notes = with_labels(active, frames);
+    for (size_t i = 0; length && i < frames.size(); ++i) {
+      if (std::min(i, frames.size() - 1 - i) >= kFramesWithLocalsAtEachEnd) continue;
+      notes[i].locals =
+          std::make_shared<std::vector<ShownVariable>>(locals(frames[i], *length, *cache));
     }
     return notes;
   };
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
-  if (!has_torch) return;
-  conventions.inspectors.emplace_back(
-      [this](Capture& capture) { autograd::annotate_threads(process_, autograd_, capture); });
-  conventions.arguments = [this](std::string_view signature, Address entry,
-                                 const Registers& registers) {
-    return torch::tensor_arguments(tensors_, signature, entry, registers);
-  };
+  for (ValueReader* each : active) each->annotate(conventions);
 }
 
 }  // namespace pyext

@@ -23,15 +23,50 @@ def test_layout_table_equals_what_the_headers_say(python):
         assert cpython.facts(table) == cpython.facts(cpython.probe(build))
 
 
-def test_layer_check_finds_an_upward_include(tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text("set(layers low high)")
-    for folder, other in [("low", "high"), ("high", "low"), ("stray", "low")]:
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "a.h").write_text(f'#include "{other}/a.h"\n')
-    assert layers.check(tmp_path) == [
-        "core/low/a.h includes from high/, which does not come before low/",
-        "core/stray/a.h is in no layer",
+def layer_problems(core, files):
+    files = {
+        "CMakeLists.txt": "set(layers low group/high packs apps/tool)",
+        "packs/registry.cmake": "pyext_pack(cuda)\npyext_pack(torch USES cuda)\n",
+        **files,
+    }
+    for name, text in files.items():
+        (core / name).parent.mkdir(parents=True, exist_ok=True)
+        (core / name).write_text(text)
+    return layers.check(core)
+
+
+@pytest.mark.parametrize(
+    ("folder", "other", "is_allowed"),
+    [
+        ("group/high", "low", True),
+        ("low", "group/high", False),
+        ("packs/torch/inner", "packs/cuda", True),
+        ("packs/cuda", "packs", True),
+        ("packs/cuda", "packs/torch", False),
+        ("packs/cuda", "apps/tool", False),
+        ("packs", "packs/cuda", False),
+        ("apps/tool", "packs/torch/inner", True),
+    ],
+)
+def test_layer_check_judges_an_include(tmp_path, folder, other, is_allowed):
+    problems = layer_problems(tmp_path, {f"{folder}/a.h": f'#include "{other}/b.h"\n'})
+    refusal = f"core/{folder}/a.h includes {other}/b.h, but {folder}/ may not use that folder"
+    assert problems[:1] == ([] if is_allowed else [refusal])
+
+
+def test_layer_check_finds_a_stray_folder(tmp_path):
+    assert layer_problems(tmp_path, {"packs/new/a.h": "", "stray/a.h": ""}) == [
+        f"core/{folder}/a.h is in no layer, and in no pack of the registry"
+        for folder in ("packs/new", "stray")
     ]
+
+
+def test_layer_check_keeps_frameworks_out_of_generic_code(tmp_path):
+    lines = ['"libtorch_cpu.so"', "kCudaEntry", "// as PyTorch does", "at::Tensor", "has_cuda"]
+    text = "\n".join([*lines, "cuda-gdb", "concatenate(format::text)"])
+    files = {f"{folder}/a.h": text for folder in ("low", "packs/cuda", "apps/tool")}
+    places = [problem.split()[0] for problem in layer_problems(tmp_path, files)]
+    assert places == [f"core/low/a.h:{number}" for number in range(1, len(lines) + 1)]
 
 
 def test_catch_check_finds_a_dropped_error(tmp_path):
@@ -51,7 +86,7 @@ def test_catch_check_finds_a_dropped_error(tmp_path):
 @pytest.mark.parametrize(
     ("selection", "installed"),
     [
-        ("test_layer_check_finds", set()),
+        ("test_layer_check_finds_a_stray", set()),
         ("test_layout_table_equals and 3.9", {"3.9"}),
     ],
 )

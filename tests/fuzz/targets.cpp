@@ -13,8 +13,9 @@
 #include "base/unpack.h"
 #include "base/utf8_stream.h"
 #include "cpython/line_table.h"
-#include "cuda/fat_binary.h"
 #include "diagnose/diagnose.h"
+#include "packs/cuda/fat_binary.h"
+#include "packs/pack.h"
 #include "report/job_summary.h"
 #include "report/report_reader.h"
 #include "report/stack_json.h"
@@ -170,6 +171,7 @@ void fuzz_memory(Bytes input) {
 }
 
 std::function<void(Bytes)> chosen_target() {
+  install_packs();
   const std::map<std::string, std::function<void(Bytes)>> targets{
       {"core", fuzz_core},
       {"notes", [](Bytes input) { CoreNotes().add(input); }},

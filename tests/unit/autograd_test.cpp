@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "autograd/graph.h"
+#include "packs/torch/autograd/graph.h"
 
 namespace pyext::autograd {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "torch/conventions.h"
+#include "packs/torch/conventions.h"
 
 namespace pyext {
 namespace {

@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "commands/command.h"
+#include "commands/table.h"
 #include "fake_target.h"
+#include "packs/torch/arguments.h"
+#include "packs/torch/identify.h"
 #include "tensor/format.h"
 #include "tensor/statistics.h"
-#include "torch/arguments.h"
-#include "torch/identify.h"
 #include "values/path.h"
 
 namespace pyext::tensor {

@@ -1,29 +1,74 @@
-"""Checks that each folder of the core includes only from those before it in core/CMakeLists.txt."""
+"""Checks the core's structure: who includes whom, and that generic code names no framework."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
+PACKS = "packs"
+# These have programs of their own, and so are not among the layers of core/CMakeLists.txt.
 FRONT_ENDS = ["bindings", "cli"]
+# Besides the packs' own names. cuda-gdb is a debugger.
+FRAMEWORK_WORDS = r"c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|nvcc|pybind|__pyx"
+NO_FRAMEWORK = re.compile(r"cuda-gdb", re.IGNORECASE)
+# Stepping still holds its own knowledge of the binding libraries.
+MAY_NAME_FRAMEWORKS = {"control/native_entries.h", "control/native_entries.cpp"}
+
+
+def _registry(core: Path) -> dict[str, list[str]]:
+    """Each pack, and those that it uses."""
+    text = (core / PACKS / "registry.cmake").read_text()
+    lines = re.findall(r"(?m)^pyext_pack\((\w+)(?: USES ([\w ]+))?\)", text)
+    return {name: used.split() for name, used in lines}
+
+
+def _allowed_includes(layers: list[str], packs: dict[str, list[str]]) -> dict[str, set[str]]:
+    """For each folder, those that it may include from."""
+    generic = layers[: layers.index(PACKS) + 1]
+    allowed = {layer: set(layers[: index + 1]) for index, layer in enumerate(layers)}
+    allowed.update({front_end: {front_end, *layers} for front_end in FRONT_ENDS})
+    for folder in allowed.keys() - generic:
+        allowed[folder].update(f"{PACKS}/{name}" for name in packs)
+    for name, used in packs.items():
+        allowed[f"{PACKS}/{name}"] = {*generic, *(f"{PACKS}/{each}" for each in [name, *used])}
+    return allowed
+
+
+def _folder_of(name: Path, folders: dict[str, set[str]]) -> str | None:
+    found = next((str(parent) for parent in name.parents if str(parent) in folders), None)
+    is_unregistered_pack = found == PACKS and str(name.parent) != PACKS
+    return None if is_unregistered_pack else found
+
+
+def _framework_names(name: Path, text: str, packs: dict[str, list[str]]) -> list[str]:
+    # A word starts after anything but a letter, after "lib", or where CamelCase starts one.
+    start = r"(?:(?<![A-Za-z])|(?<=lib)|(?<=[a-z])(?=[A-Z]))"
+    framework = re.compile(rf"{start}(?i:{'|'.join([*packs, FRAMEWORK_WORDS])})")
+    return [
+        f"core/{name}:{number} names {found[0]}. Move that knowledge to a pack."
+        for number, line in enumerate(text.splitlines(), 1)
+        if (found := framework.search(NO_FRAMEWORK.sub("", line)))
+    ]
 
 
 def check(core: Path) -> list[str]:
     declared = re.search(r"set\(layers ([^)]*)\)", (core / "CMakeLists.txt").read_text())
     if not declared:
         return ["core/CMakeLists.txt does not list the layers"]
-    layers = declared[1].split()
+    layers, packs = declared[1].split(), _registry(core)
+    allowed = _allowed_includes(layers, packs)
     problems = []
     for path in sorted([*core.rglob("*.cpp"), *core.rglob("*.h")]):
-        name = path.relative_to(core)
-        own = name.parts[0]
-        if own not in layers + FRONT_ENDS:
-            problems.append(f"core/{name} is in no layer")
+        name, text = path.relative_to(core), path.read_text()
+        own = _folder_of(name, allowed)
+        if not own:
+            problems.append(f"core/{name} is in no layer, and in no pack of the registry")
             continue
-        allowed = {own, *(layers if own in FRONT_ENDS else layers[: layers.index(own)])}
         problems += [
-            f"core/{name} includes from {folder}/, which does not come before {own}/"
-            for folder in re.findall(r'#\s*include "([^"/]+)/', path.read_text())
-            if folder not in allowed
+            f"core/{name} includes {header}, but {own}/ may not use that folder"
+            for header in re.findall(r'#\s*include "([^"]+/[^"]+)"', text)
+            if _folder_of(Path(header), allowed) not in allowed[own]
         ]
+        if own in allowed[PACKS] and str(name) not in MAY_NAME_FRAMEWORKS:
+            problems += _framework_names(name, text, packs)
     return problems

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pyext {
+
+class Context;
+
+struct Option {
+  std::string_view name;   // without its dashes
+  char letter = 0;         // lldb needs a short form of every option
+  std::string_view value;  // what help calls its value; empty for a flag
+  std::string_view help;
+};
+
+struct Arguments {
+  std::map<std::string, std::string, std::less<>> options;  // those that were given
+  std::vector<std::string> operands;
+
+  bool has(std::string_view option) const { return options.contains(option); }
+  // The operands as one text.
+  std::string expression() const;
+  // The operands without their quotes.
+  std::vector<std::string> words() const;
+};
+
+// A command that is the same in every debugger and in `pyext dump -x`.
+struct Command {
+  std::string_view name;
+  std::string_view operands;  // as in the usage line, such as "[all]"
+  std::string_view summary;   // one line
+  std::string_view details;
+  std::vector<Option> options;
+  std::vector<std::string_view> keywords;  // the words that can be operands
+  void (*run)(Context&, const Arguments&) = nullptr;
+  bool only_after_pyext = false;  // its name is too common to take in a debugger
+  bool changes_process = false;   // and so must not be cut short by Ctrl-C
+
+  // Its operands are free text, whose quotes matter.
+  bool takes_expression() const { return !operands.empty() && keywords.empty(); }
+};
+
+// For a command that keeps a numbered list, such as its breakpoints.
+inline constexpr Option kListOption{"list", 'l', "", "List them."};
+inline constexpr Option kDeleteOption{"delete", 'd', "",
+                                      "Delete those with these numbers, or all."};
+// The operands. Throws an Error if one is no number.
+std::vector<int> numbers_in(const Arguments& arguments);
+
+// Throws an Error with the usage line.
+Arguments parse_arguments(const Command& command, std::string_view line);
+
+std::string usage(const Command& command);
+std::string help_text(const Command& command);
+
+// The options and keywords that `word` could become.
+std::vector<std::string> complete(const Command& command, std::string_view word);
+
+}  // namespace pyext

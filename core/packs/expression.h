@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "packs/selected_frame.h"
+#include "values/path.h"
+
+namespace pyext {
+
+struct PythonResult {
+  Value value;
+  std::string_view scope;  // where its first name was found
+};
+
+// Nothing unless the expression is a number, in decimal or after 0x.
+std::optional<Address> as_address(const std::string& expression);
+
+// In the selected Python frame. Nothing if the first name is not known there.
+std::optional<PythonResult> evaluate_python(Context& context, const SelectedFrame& selected,
+                                            const std::string& expression);
+
+// In the debugger's selected frame. Throws the debugger's own Error, or one for a type that pyext
+// does not print.
+NativeValue evaluate_native(Context& context, const std::string& expression);
+
+// A tensor or array by Python name, C++ expression or address, each perhaps with subscripts. Where
+// both languages know the name, the frame that the debugger stands on decides.
+tensor::View evaluate_tensor(Context& context, const std::string& expression);
+
+// The same for any value. Unless it `suits`, the Python frames further out are tried too; if none
+// suits, this is the nearest.
+Value evaluate_far(Context& context, const std::string& expression,
+                   const std::function<bool(const Value&)>& suits);
+
+}  // namespace pyext

@@ -1,0 +1,91 @@
+// NumPy's arrays and numbers.
+
+#include "packs/pack.h"
+
+#include "cpython/objects.h"
+#include "tensor/memoryview.h"
+
+namespace pyext::numpy {
+namespace {
+
+using cpython::Object;
+using cpython::Python;
+using tensor::DType;
+using tensor::View;
+
+// What follows the object header in NumPy's PyArrayObject and PyArray_Descr. This much of both is
+// the same in NumPy 1 and 2.
+struct NumpyArray {
+  Address data;
+  int32_t rank;
+  Address shape;
+  Address strides;
+  Object base;
+  Object descriptor;
+};
+struct NumpyDescriptor {
+  Object scalar_type;
+  char kind;
+  char code;
+  char byte_order;
+};
+
+std::string_view last_part(std::string_view dotted) {
+  return dotted.substr(dotted.rfind('.') + 1);
+}
+
+View read_ndarray(const Python& python, Object object, const cpython::Type& type) {
+  const auto array = cpython::read_body<NumpyArray>(python, object);
+  const auto descriptor = cpython::read_body<NumpyDescriptor>(python, array.descriptor);
+  const std::string scalar =
+      python.memory.read_string(python.read(descriptor.scalar_type, python.layout.type.name), 64);
+  // Types from other packages, such as ml_dtypes.bfloat16, reuse NumPy's codes.
+  const auto by_code =
+      scalar.starts_with("numpy.") ? DType::from_code(descriptor.code) : std::nullopt;
+  View view{std::string(last_part(type.name)), by_code.value_or(DType::named(last_part(scalar))),
+            ""};
+  view.data = array.data;
+  view.big_endian = descriptor.byte_order == '>';
+  read_dimensions(python.memory, view, array.rank, array.shape, array.strides);
+  return view;
+}
+
+// "np.float32(1.5)"
+std::optional<std::string> scalar_text(const Python& python, Object object,
+                                       const cpython::Type& type) {
+  std::string_view name = last_part(type.name);
+  if (name == "bool_") name = "bool";
+  const DType dtype = DType::named(name);
+  if (dtype.size == 0) return std::nullopt;
+  const auto value =
+      python.memory.read_array<std::byte>(object + python.layout.object.header_size, dtype.size);
+  return fmt::format("np.{}({})", name, element_text(dtype, value));
+}
+
+class Reader final : public ValueReader {
+ public:
+  explicit Reader(Values& values) : values_(values) {}
+
+  std::optional<View> view_of(Object object, const cpython::Type& type) override {
+    if (!type.derives_from("numpy.ndarray")) return std::nullopt;
+    return read_ndarray(values_.types().python(), object, type);
+  }
+
+  std::optional<std::string> text_of(Object object, const cpython::Type& type) override {
+    if (!type.derives_from("numpy.generic")) return std::nullopt;
+    return scalar_text(values_.types().python(), object, type);
+  }
+
+ private:
+  Values& values_;
+};
+
+}  // namespace
+
+Pack make_pack() {
+  Pack pack;
+  pack.make_reader = new_reader<Reader>;
+  return pack;
+}
+
+}  // namespace pyext::numpy

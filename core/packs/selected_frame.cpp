@@ -1,0 +1,69 @@
+#include "packs/selected_frame.h"
+
+#include <algorithm>
+
+namespace pyext {
+
+SelectedFrame::SelectedFrame(Context& context, bool numbered)
+    : context_(context),
+      stacks_(context.stop().read_stacks({context.selected_thread(),
+                                          numbered ? Detail::kShownFrames : Detail::kNames,
+                                          numbered})) {
+  if (stacks_.threads.empty()) throw Error("the selected thread has exited.");
+  if (Debugger* debugger = context.debugger()) debugger_frame_ = debugger->selected_frame();
+}
+
+std::optional<size_t> SelectedFrame::find() const {
+  const std::vector<Frame>& all = frames();
+  const Selection& chosen = context_.selection();
+  const bool holds =
+      chosen.tid == stacks_.threads.front().tid && chosen.debugger_frame == debugger_frame_;
+  auto found = std::ranges::find_if(all, [&](const Frame& frame) {
+    return holds && frame.python && frame.python->address == chosen.frame;
+  });
+  if (found == all.end()) {
+    auto start = std::ranges::find(all, debugger_frame_, &Frame::sp);
+    if (start == all.end() || !debugger_frame_) {
+      start = std::ranges::find_if(
+          all, [&](const Frame& f) { return !f.sp || f.sp >= debugger_frame_; });
+    }
+    found = std::find_if(start, all.end(), is_python);
+  }
+  if (found == all.end()) return std::nullopt;
+  return static_cast<size_t>(found - all.begin());
+}
+
+size_t SelectedFrame::position() const {
+  if (const auto found = find()) return *found;
+  const bool any = std::ranges::any_of(frames(), is_python);
+  throw Error(any ? "no Python frame is outside the selected frame. Use py-down."
+                  : "this thread has no Python frames. `py-bt all` shows those that have.");
+}
+
+bool SelectedFrame::is_debuggers_frame() const {
+  const auto found = find();
+  return found && (!context_.debugger() || frames()[*found].sp == debugger_frame_ ||
+                   context_.selection().debugger_frame == debugger_frame_);
+}
+
+bool SelectedFrame::select(size_t position) {
+  const std::vector<Frame>& all = frames();
+  const Frame& frame = all.at(position);
+  bool followed = true;
+  if (Debugger* debugger = context_.debugger()) {
+    int depth = 0;
+    for (size_t i = position; all[i].site->inlined && i + 1 < all.size(); ++i) ++depth;
+    followed = frame.sp && debugger->select_frame(frame.sp, depth);
+    debugger_frame_ = debugger->selected_frame();
+  }
+  const auto outer = std::span(all).subspan(position);
+  const auto python = std::ranges::find_if(outer, is_python);
+  const bool pinned = frame.python || !followed || !context_.debugger();
+  context_.selection() =
+      pinned && python != outer.end()
+          ? Selection{stacks_.threads.front().tid, python->python->address, debugger_frame_}
+          : Selection{};
+  return followed;
+}
+
+}  // namespace pyext

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "packs/torch/autograd/reader.h"
+#include "stack/capture.h"
+
+namespace pyext::autograd {
+
+// From a capture of all threads, since which the target has not run. Throws an Error if torch's
+// layout or library is missing.
+State read_state(Process& process, Reader& reader, const Capture& capture);
+
+}  // namespace pyext::autograd

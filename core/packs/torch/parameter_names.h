@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "packs/torch/modules.h"
+#include "packs/torch/tensors.h"
+#include "values/values.h"
+
+namespace pyext::torch {
+
+// By their TensorImpls, the names of the parameters of the modules that any thread's variables lead
+// to within a few steps.
+std::unordered_map<Address, std::string> find_parameter_names(Values& values, Modules& modules,
+                                                              Tensors& tensors);
+
+}  // namespace pyext::torch

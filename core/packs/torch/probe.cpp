@@ -1,0 +1,124 @@
+#include "packs/torch/probe.h"
+
+#include <filesystem>
+
+#include "base/environment.h"
+#include "base/folders.h"
+#include "base/new_file.h"
+#include "base/subprocess.h"
+#include "base/text.h"
+#include "packs/torch/identify.h"
+#include "packs/torch/layout.h"
+
+namespace pyext::torch {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::seconds kTimeout(900);
+
+// Importing torch would take seconds, and need all of its dependencies.
+constexpr std::string_view kFindTorch =
+    "import importlib.util as u, sys; s = u.find_spec('torch'); "
+    "print('', sys.prefix, s.submodule_search_locations[0] if s else '', '', sep='\\0')";
+
+struct Install {
+  fs::path package;
+  fs::path prefix;  // conda keeps headers and libraries under it, outside the package
+
+  fs::path holding(const fs::path& part) const {
+    for (const fs::path& root : {package, prefix}) {
+      if (fs::exists(root / part)) return root;
+    }
+    throw Error("the torch in {} has no {}. Use a full install of it.", package.string(),
+                part.string());
+  }
+};
+
+Install find_install(const std::string& python) {
+  const ProgramResult result = run_program({python, "-c", std::string(kFindTorch)}, kTimeout);
+  const auto answer = split(result.output, '\0');
+  if (!result.succeeded || answer.size() != 4) {
+    throw Error("{} did not run as a Python does. Give the interpreter that has torch.", python);
+  }
+  if (answer[2].empty()) throw Error("{} has no torch. Give the interpreter that has it.", python);
+  return {answer[2], answer[1]};
+}
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_(fs::temp_directory_path() / "pyext-XXXXXX") {
+    if (!::mkdtemp(path_.data())) throw Error("cannot make {}: {}", path_, errno_text(errno));
+  }
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+std::string first_error(std::string_view output) {
+  for (const std::string_view line : split(output, '\n')) {
+    if (contains(line, "error") || contains(line, "undefined")) return shortened(line, 300);
+  }
+  return shortened(trim(output), 300);
+}
+
+std::string run_probe(const Install& install, const fs::path& libraries, bool cxx11_abi,
+                      bool with_engine = true) {
+  const std::string compiler = environment("CXX").empty() ? "c++" : environment("CXX");
+  if (!contains(compiler, "/") && !find_program(compiler)) {
+    throw Error("making a layout takes a C++20 compiler. Install g++, or set CXX.");
+  }
+  const TemporaryFolder folder;
+  const std::string program = folder.path() + "/probe";
+  // The headers define functions that call into libtorch. The probe calls none, and drops them.
+  ProgramResult result = run_program(
+      {compiler, "-std=c++20", "-w", "-fno-access-control", "-ffunction-sections",
+       "-fdata-sections", fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", cxx11_abi),
+       with_engine ? "-UWITHOUT_ENGINE" : "-DWITHOUT_ENGINE",
+       "-I" + (install.holding("include/c10") / "include").string(),
+       share_folder() + "/torch_probe.cpp", "-o", program, (libraries / "libc10.so").string(),
+       "-Wl,--gc-sections,--unresolved-symbols=ignore-all,--disable-new-dtags", "-Xlinker",
+       "-rpath", "-Xlinker", libraries.string() + ":" + (install.prefix / "lib").string()},
+      kTimeout);
+  if (result.succeeded) result = run_program({program}, kTimeout);
+  // Tensors can be read even if the autograd engine is another one.
+  if (!result.succeeded && with_engine) return run_probe(install, libraries, cxx11_abi, false);
+  if (!result.succeeded) {
+    throw Error("this torch differs too much from those that pyext knows: {}",
+                first_error(result.output));
+  }
+  return result.output;
+}
+
+}  // namespace
+
+std::string learn_layout(const ProbeOptions& options) {
+  const Install install = find_install(options.python);
+  const auto version = version_in_module(read_file(install.package / "version.py").value_or(""));
+  if (!version) throw Error("{}/version.py gives no version.", install.package.string());
+  const fs::path libraries = install.holding("lib/libc10.so") / "lib";
+  const bool cxx11_abi = options.cxx11_abi.value_or(
+      uses_cxx11_abi(Binary(ElfFile(File::open(libraries / "libc10.so")))));
+
+  const std::string document =
+      layout_document(run_probe(install, libraries, cxx11_abi), *version, cxx11_abi);
+  parse_layout(document, "the probe's output");
+  std::string path = options.output;
+  if (path.empty()) {
+    std::error_code ignored;  // Writing the file then fails, with the better message.
+    fs::create_directories(data_folder() + "/layouts", ignored);
+    path = data_folder() + "/layouts/" + layout_file_name(*version, cxx11_abi);
+  }
+  replace_file(path, document);
+  return fmt::format("Saved the layout of torch {} to {}.", *version, path);
+}
+
+}  // namespace pyext::torch

@@ -1,0 +1,52 @@
+#include "packs/torch/reader.h"
+
+#include "packs/torch/arguments.h"
+#include "packs/torch/autograd/threads.h"
+#include "packs/torch/parameter_names.h"
+
+namespace pyext::torch {
+
+Reader::Reader(Values& values)
+    : values_(values),
+      tensors_(values.process(), values.has_python() ? &values.types() : nullptr),
+      autograd_(tensors_, values.has_python() ? &values.types().python() : nullptr,
+                [this](Address impl) { return parameter_name(impl); }) {
+  if (values.has_python()) modules_.emplace(values.types());
+}
+
+std::optional<tensor::View> Reader::view_of(cpython::Object object, const cpython::Type& type) {
+  if (!Tensors::is_tensor(type)) return std::nullopt;
+  return tensors_.read(object, type);
+}
+
+std::optional<tensor::View> Reader::read_array(ArrayHandle array) {
+  if (array.type != kTensorImpl) return std::nullopt;
+  return tensors_.read(array.address);
+}
+
+Members* Reader::members_of(cpython::Object object) {
+  return modules_ && modules_->is_module(object) ? &*modules_ : nullptr;
+}
+
+std::vector<std::string> Reader::frame_labels(const std::vector<cpython::Frame>& frames) {
+  return modules_ ? modules_->paths(frames) : std::vector<std::string>();
+}
+
+void Reader::annotate(Conventions& conventions) {
+  conventions.inspectors.emplace_back([this](Capture& capture) {
+    autograd::annotate_threads(values_.process(), autograd_, capture);
+  });
+  conventions.argument_readers.emplace_back(
+      [this](std::string_view signature, Address entry, const Registers& registers) {
+        return tensor_arguments(tensors_, signature, entry, registers);
+      });
+}
+
+std::string Reader::parameter_name(Address impl) {
+  if (!modules_) return "";
+  if (!parameter_names_) parameter_names_ = find_parameter_names(values_, *modules_, tensors_);
+  const auto found = parameter_names_->find(impl);
+  return found == parameter_names_->end() ? "" : found->second;
+}
+
+}  // namespace pyext::torch

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "packs/torch/autograd/reader.h"
+#include "packs/torch/modules.h"
+#include "packs/torch/tensors.h"
+#include "values/values.h"
+
+namespace pyext::torch {
+
+// Reads tensors, modules and the autograd engine, for one stop.
+class Reader final : public ValueReader {
+ public:
+  explicit Reader(Values& values);
+
+  Tensors& tensors() { return tensors_; }
+  autograd::Reader& autograd() { return autograd_; }
+
+  std::optional<tensor::View> view_of(cpython::Object object, const cpython::Type& type) override;
+  std::optional<tensor::View> read_array(ArrayHandle array) override;
+  Members* members_of(cpython::Object object) override;
+  bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
+  // The path of each frame's nn.Module in the model.
+  std::vector<std::string> frame_labels(const std::vector<cpython::Frame>& frames) override;
+  // Adds autograd's nodes, and the tensor arguments of native functions.
+  void annotate(Conventions& conventions) override;
+
+ private:
+  std::string parameter_name(Address impl);
+
+  Values& values_;
+  Tensors tensors_;
+  autograd::Reader autograd_;
+  std::optional<Modules> modules_;  // nothing in a program without Python
+  std::optional<std::unordered_map<Address, std::string>> parameter_names_;
+};
+
+}  // namespace pyext::torch
