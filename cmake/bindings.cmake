@@ -43,11 +43,11 @@ function(pyext_add_binding debugger)
                       "headers of its Python (on Debian, lib${python}-dev) and run cmake again.")
       return()
     endif()
-    add_library(${target} MODULE core/bindings/module.cpp)
+    add_library(${target} MODULE core/frontends/bindings/module.cpp)
     target_include_directories(${target} SYSTEM PRIVATE "${include}" "${PYEXT_PYBIND11_INCLUDE}")
     target_link_libraries(${target} PRIVATE pyext_core)
     target_link_options(${target} PRIVATE
-      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/core/bindings/exports.map")
+      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/core/frontends/bindings/exports.map")
     # Debian's pyconfig.h includes from /usr/include, where a conda compiler does not look.
     target_compile_options(${target} PRIVATE -Os "-idirafter${include}/..")
     set_target_properties(${target} PROPERTIES

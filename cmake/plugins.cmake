@@ -1,7 +1,7 @@
 # Copies the plugins' scripts, torch's layouts and the probe that makes them to share/pyext.
 
 set(pyext_scripts "")
-foreach(folder gdb lldb core/bindings core/control core/packs/torch)
+foreach(folder gdb lldb core/frontends/bindings core/control core/packs/torch)
   set(folder "${PROJECT_SOURCE_DIR}/${folder}")
   file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb"
        "${folder}/*.json")
@@ -21,6 +21,6 @@ add_custom_target(pyext_plugins ALL DEPENDS ${pyext_scripts})
 foreach(completion bash-completion/completions/pyext zsh/site-functions/_pyext)
   cmake_path(GET completion PARENT_PATH folder)
   cmake_path(GET completion FILENAME name)
-  configure_file("core/cli/completion/${name}" "share/${completion}" COPYONLY)
-  install(FILES "core/cli/completion/${name}" DESTINATION "${pyext_root}/share/${folder}")
+  configure_file("core/frontends/cli/completion/${name}" "share/${completion}" COPYONLY)
+  install(FILES "core/frontends/cli/completion/${name}" DESTINATION "${pyext_root}/share/${folder}")
 endforeach()

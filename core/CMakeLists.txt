@@ -1,7 +1,14 @@
 # A folder may include only from itself and those before it; tools/checks/layers.py checks that.
 # The folders of the packs themselves come just after `packs`.
-set(layers base elf target symbols unwind cpython stack tensor values diagnose report control
-           packs rebuild setup doctor run commands)
+set(layers
+    support
+    platform/elf
+    inspect/target inspect/symbols inspect/unwind inspect/cpython inspect/stack inspect/tensor
+    inspect/values inspect/diagnose inspect/report
+    control
+    packs
+    apps/rebuild apps/setup apps/doctor apps/run
+    frontends/commands)
 
 set(sources "")
 foreach(layer IN LISTS layers)
@@ -16,22 +23,22 @@ include(../cmake/packs.cmake)
 list(TRANSFORM sources REPLACE ".*/([^/]+)/[^/]+$" "\\1" OUTPUT_VARIABLE topics)
 list(REMOVE_DUPLICATES topics)
 list(JOIN topics " " topics)
-set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS PYEXT_LOG_TOPICS="${topics}")
+set_source_files_properties(support/log.cpp PROPERTIES COMPILE_DEFINITIONS PYEXT_LOG_TOPICS="${topics}")
 
-file(GLOB tables CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cpython/layouts/*.inc)
+file(GLOB tables CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" inspect/cpython/layouts/*.inc)
 list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" tables ${tables})
 file(CONFIGURE OUTPUT cpython_layouts.inc CONTENT "${tables}")
 
-# Only a command that unpacks something loads this, and with it libarchive: see base/unpack.h.
-add_library(pyext_unpacker MODULE base/unpacker/plugin.cpp base/unpacker/gaps.cpp)
+# Only a command that unpacks something loads this, and with it libarchive: see support/unpack.h.
+add_library(pyext_unpacker MODULE support/unpacker/plugin.cpp support/unpacker/gaps.cpp)
 set_target_properties(pyext_unpacker PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pyext_unpacker PRIVATE .)
 target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd)
 
 if(PYEXT_FUZZ)
   target_compile_options(pyext_unpacker PRIVATE -fno-sanitize=all)
-  list(FILTER sources EXCLUDE REGEX "/core/(rebuild|setup|doctor|run|commands)/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/core/(apps|frontends)/[a-z]+/[^/]*$")
   add_library(pyext_core STATIC ${sources})
   set_target_properties(pyext_core PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
@@ -51,7 +58,7 @@ target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
 target_link_options(pyext_core PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic-functions)
 
-file(GLOB program CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB program CONFIGURE_DEPENDS frontends/cli/*.cpp)
 add_executable(pyext ${program})
 target_link_libraries(pyext PRIVATE pyext_core CLI11::CLI11)
 add_dependencies(pyext pyext_unpacker)

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "report/paths.h"
-#include "symbols/loader.h"
+#include "inspect/report/paths.h"
+#include "inspect/symbols/loader.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/process.h"
+#include "inspect/symbols/process.h"
 
 namespace pyext::control {
 

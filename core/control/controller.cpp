@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/interrupt.h"
 #include "control/unbound_report.h"
+#include "support/interrupt.h"
 
 namespace pyext::control {
 

@@ -1,6 +1,6 @@
 #include "control/function_traps.h"
 
-#include "symbols/loader.h"
+#include "inspect/symbols/loader.h"
 
 namespace pyext::control {
 

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "base/folders.h"
 #include "control/guard_message.h"
+#include "support/folders.h"
 
 namespace pyext::control {
 namespace {

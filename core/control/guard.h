@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "control/host.h"
+#include "support/file.h"
 
 namespace pyext::control {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "target/address.h"
+#include "inspect/target/address.h"
 
 namespace pyext::control {
 

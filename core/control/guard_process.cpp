@@ -11,13 +11,13 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/text.h"
 #include "control/guard.h"
 #include "control/guard_message.h"
 #include "control/pending_call.h"
 #include "control/stub_code.h"
-#include "target/live_process.h"
-#include "target/procfs.h"
+#include "inspect/target/live_process.h"
+#include "inspect/target/procfs.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -1,8 +1,8 @@
 #include "control/hook_gates.h"
 
-#include "base/text.h"
-#include "cpython/interpreters.h"
-#include "target/ptrace_rights.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/target/ptrace_rights.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "control/transaction.h"
-#include "report/style.h"
-#include "target/debugger.h"
-#include "values/stop.h"
+#include "inspect/report/style.h"
+#include "inspect/target/debugger.h"
+#include "inspect/values/stop.h"
 
 // The core never resumes the target. A plugin sends it events, and applies the actions that it gets
 // back.

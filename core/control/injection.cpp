@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "control/mailbox.h"
 #include "control/pending_call.h"
-#include "cpython/interpreters.h"
+#include "inspect/cpython/interpreters.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

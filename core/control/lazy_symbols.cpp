@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "base/interrupt.h"
-#include "base/text.h"
-#include "stack/capture.h"
-#include "symbols/location.h"
+#include "inspect/stack/capture.h"
+#include "inspect/symbols/location.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

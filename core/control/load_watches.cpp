@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/spelling.h"
-#include "base/text.h"
 #include "control/python_place.h"
+#include "support/spelling.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -1,8 +1,8 @@
 #include "control/mailbox.h"
 
-#include "base/folders.h"
-#include "base/text.h"
-#include "cpython/objects.h"
+#include "inspect/cpython/objects.h"
+#include "support/folders.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

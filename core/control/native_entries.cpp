@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "cpython/objects.h"
-#include "symbols/names.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/symbols/names.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "values/stop.h"
+#include "inspect/values/stop.h"
 
 namespace pyext::control {
 

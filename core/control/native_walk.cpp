@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "report/stack_text.h"
+#include "inspect/report/stack_text.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace pyext::control {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "cpython/interpreters.h"
+#include "inspect/cpython/interpreters.h"
 
 namespace pyext::control {
 namespace {

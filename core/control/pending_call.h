@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/transaction.h"
-#include "cpython/python.h"
+#include "inspect/cpython/python.h"
 
 namespace pyext::control {
 

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "base/environment.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "support/environment.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace pyext::control {
 

@@ -4,11 +4,11 @@
 #include <array>
 #include <chrono>
 
-#include "base/text.h"
 #include "control/mailbox.h"
 #include "control/pending_call.h"
-#include "report/stack_text.h"
-#include "symbols/loader.h"
+#include "inspect/report/stack_text.h"
+#include "inspect/symbols/loader.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -1,8 +1,8 @@
 #include "control/python_place.h"
 
-#include "base/text.h"
-#include "report/paths.h"
-#include "report/stack_text.h"
+#include "inspect/report/paths.h"
+#include "inspect/report/stack_text.h"
+#include "support/text.h"
 
 namespace pyext::control {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "control/stub_code.h"
-#include "cpython/interpreters.h"
-#include "stack/stack.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/stack/stack.h"
 
 namespace pyext::control {
 namespace {

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "control/transaction.h"
-#include "cpython/python.h"
-#include "symbols/process.h"
+#include "inspect/cpython/python.h"
+#include "inspect/symbols/process.h"
 
 namespace pyext::control {
 

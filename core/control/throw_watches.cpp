@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "control/python_place.h"
-#include "diagnose/exceptions.h"
+#include "inspect/diagnose/exceptions.h"
+#include "support/text.h"
 
 namespace pyext::control {
 namespace {

@@ -1,6 +1,6 @@
 #include "control/transaction.h"
 
-#include "base/log.h"
+#include "support/log.h"
 
 namespace pyext::control {
 

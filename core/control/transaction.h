@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "base/held_signals.h"
-#include "base/interrupt.h"
-#include "target/memory.h"
+#include "inspect/target/memory.h"
+#include "support/held_signals.h"
+#include "support/interrupt.h"
 
 namespace pyext::control {
 

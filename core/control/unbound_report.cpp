@@ -1,8 +1,8 @@
 #include "control/unbound_report.h"
 
-#include "base/best_effort.h"
 #include "control/arrivals.h"
-#include "diagnose/unbound.h"
+#include "inspect/diagnose/unbound.h"
+#include "support/best_effort.h"
 
 namespace pyext::control {
 namespace {

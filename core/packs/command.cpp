@@ -6,8 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "support/error.h"
+#include "support/text.h"
 
 namespace pyext {
 namespace {

@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "control/controller.h"
-#include "report/style.h"
-#include "target/debugger.h"
-#include "values/stop.h"
+#include "inspect/report/style.h"
+#include "inspect/target/debugger.h"
+#include "inspect/values/stop.h"
 
 namespace pyext {
 

@@ -1,8 +1,8 @@
 #include "packs/expression.h"
 
-#include "base/log.h"
-#include "base/text.h"
-#include "values/native_values.h"
+#include "inspect/values/native_values.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext {
 namespace {

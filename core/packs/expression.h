@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "inspect/values/path.h"
 #include "packs/selected_frame.h"
-#include "values/path.h"
 
 namespace pyext {
 

@@ -13,17 +13,17 @@
 //   }
 //   }
 //
-// The fields for stacks, values and diagnoses are in values/knowledge.h, because the code that uses
-// them comes before this folder. docs/packs.md walks through an example.
+// The fields for stacks, values and diagnoses are in inspect/values/knowledge.h, because the code
+// that uses them comes before this folder. docs/packs.md walks through an example.
 
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "inspect/values/knowledge.h"
 #include "packs/command.h"
 #include "packs/context.h"
-#include "values/knowledge.h"
 
 namespace pyext {
 

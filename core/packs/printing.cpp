@@ -1,8 +1,8 @@
 #include "packs/printing.h"
 
+#include "inspect/tensor/format.h"
+#include "inspect/values/native_values.h"
 #include "packs/expression.h"
-#include "tensor/format.h"
-#include "values/native_values.h"
 
 namespace pyext {
 

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <string>
 
+#include "inspect/tensor/reader.h"
 #include "packs/context.h"
-#include "tensor/reader.h"
 
 namespace pyext {
 

@@ -8,21 +8,21 @@
 #include <map>
 #include <set>
 
-#include "base/environment.h"
-#include "base/text.h"
-#include "base/unpack.h"
-#include "base/utf8_stream.h"
-#include "cpython/line_table.h"
-#include "diagnose/diagnose.h"
+#include "inspect/cpython/line_table.h"
+#include "inspect/diagnose/diagnose.h"
+#include "inspect/report/job_summary.h"
+#include "inspect/report/report_reader.h"
+#include "inspect/report/stack_json.h"
+#include "inspect/symbols/names.h"
+#include "inspect/target/core_file.h"
+#include "inspect/tensor/format.h"
+#include "inspect/tensor/statistics.h"
 #include "packs/cuda/fat_binary.h"
 #include "packs/pack.h"
-#include "report/job_summary.h"
-#include "report/report_reader.h"
-#include "report/stack_json.h"
-#include "symbols/names.h"
-#include "target/core_file.h"
-#include "tensor/format.h"
-#include "tensor/statistics.h"
+#include "support/environment.h"
+#include "support/text.h"
+#include "support/unpack.h"
+#include "support/utf8_stream.h"
 
 namespace pyext {
 namespace {

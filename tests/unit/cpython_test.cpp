@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
-#include "cpython/frames.h"
-#include "cpython/interpreters.h"
-#include "cpython/line_table.h"
-#include "cpython/source.h"
 #include "fake_target.h"
+#include "inspect/cpython/frames.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/cpython/line_table.h"
+#include "inspect/cpython/source.h"
 
 namespace pyext::cpython {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "target/target.h"
-#include "target/target_files.h"
+#include "inspect/target/target.h"
+#include "inspect/target/target_files.h"
 
 namespace pyext {
 

@@ -1,4 +1,4 @@
-#include "symbols/names.h"
+#include "inspect/symbols/names.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "tensor/repeats.h"
+#include "inspect/tensor/repeats.h"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 #include <random>
 
 #include "fake_target.h"
-#include "tensor/outlier_search.h"
-#include "tensor/statistics.h"
+#include "inspect/tensor/outlier_search.h"
+#include "inspect/tensor/statistics.h"
 
 namespace pyext::tensor {
 namespace {

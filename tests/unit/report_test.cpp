@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "base/text.h"
-#include "report/job_summary.h"
-#include "report/pieces.h"
+#include "inspect/report/job_summary.h"
+#include "inspect/report/pieces.h"
+#include "support/text.h"
 
 namespace pyext {
 namespace {

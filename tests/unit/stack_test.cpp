@@ -3,9 +3,9 @@
 #include <bit>
 #include <map>
 
-#include "report/paths.h"
-#include "stack/outline.h"
-#include "stack/pairing.h"
+#include "inspect/report/paths.h"
+#include "inspect/stack/outline.h"
+#include "inspect/stack/pairing.h"
 
 namespace pyext {
 namespace {

@@ -1,11 +1,11 @@
-#include "base/subprocess.h"
+#include "support/subprocess.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <csignal>
 
-#include "target/ptrace_rights.h"
+#include "inspect/target/ptrace_rights.h"
 
 namespace pyext {
 namespace {

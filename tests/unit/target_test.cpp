@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "fake_target.h"
-#include "target/memory.h"
+#include "inspect/target/memory.h"
 
 namespace pyext {
 namespace {

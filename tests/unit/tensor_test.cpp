@@ -2,14 +2,14 @@
 
 #include <cmath>
 
-#include "base/numbers.h"
-#include "commands/table.h"
 #include "fake_target.h"
+#include "frontends/commands/table.h"
+#include "inspect/tensor/format.h"
+#include "inspect/tensor/statistics.h"
+#include "inspect/values/path.h"
 #include "packs/torch/arguments.h"
 #include "packs/torch/identify.h"
-#include "tensor/format.h"
-#include "tensor/statistics.h"
-#include "values/path.h"
+#include "support/numbers.h"
 
 namespace pyext::tensor {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "stack/capture.h"
-#include "target/target_files.h"
+#include "inspect/stack/capture.h"
+#include "inspect/target/target_files.h"
 
 namespace pyext {
 namespace {

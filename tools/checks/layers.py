@@ -7,7 +7,7 @@ from pathlib import Path
 
 PACKS = "packs"
 # These have programs of their own, and so are not among the layers of core/CMakeLists.txt.
-FRONT_ENDS = ["bindings", "cli"]
+FRONT_ENDS = ["frontends/bindings", "frontends/cli"]
 # Besides the packs' own names. cuda-gdb is a debugger.
 FRAMEWORK_WORDS = r"c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|nvcc|pybind|__pyx"
 NO_FRAMEWORK = re.compile(r"cuda-gdb", re.IGNORECASE)
@@ -52,7 +52,7 @@ def _framework_names(name: Path, text: str, packs: dict[str, list[str]]) -> list
 
 
 def check(core: Path) -> list[str]:
-    declared = re.search(r"set\(layers ([^)]*)\)", (core / "CMakeLists.txt").read_text())
+    declared = re.search(r"set\(layers\s([^)]*)\)", (core / "CMakeLists.txt").read_text())
     if not declared:
         return ["core/CMakeLists.txt does not list the layers"]
     layers, packs = declared[1].split(), _registry(core)

@@ -23,7 +23,12 @@ def _with_headers(path: Path, found: set[Path]) -> set[Path]:
     if path.is_file() and path not in found:
         found.add(path)
         for name in INCLUDE.findall(path.read_text()):
-            for folder in (path.parent, ROOT / "core", BUILD / "core", ROOT / "core/cpython"):
+            for folder in (
+                path.parent,
+                ROOT / "core",
+                BUILD / "core",
+                ROOT / "core/inspect/cpython",
+            ):
                 _with_headers(folder / name, found)
     return found
 
@@ -56,7 +61,7 @@ def _flags(path: Path) -> list[str]:
         torch = next(TORCHES[0].prefix.glob("**/include/c10")).parent
         return ["-std=c++20", "-w", "-fno-access-control", f"-isystem{torch}"]
     if path.parent.name == "fuzz":
-        return _built_with()[ROOT / "core/base/text.cpp"]
+        return _built_with()[ROOT / "core/support/text.cpp"]
     standard = "-std=c11" if path.suffix == ".c" else "-std=c++20"
     return _built_with().get(path) or [standard, *_python_flags()]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 PROBE = Path(__file__).with_name("cpython_probe.c")
-TABLES = Path(__file__).resolve().parents[2] / "core" / "cpython" / "layouts"
+TABLES = Path(__file__).resolve().parents[2] / "core/inspect/cpython/layouts"
 
 DESCRIBE = """
 import json, sys, sysconfig

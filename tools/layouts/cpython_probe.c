@@ -1,5 +1,5 @@
 // Prints the layout table of the CPython whose headers it is compiled against. The names on the
-// left are those of core/cpython/layout.h.
+// left are those of core/inspect/cpython/layout.h.
 
 #define Py_BUILD_CORE 1
 #include <Python.h>

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tools.dev.shell import BUILD, ROOT
 
-LAYOUTS = ROOT / "core" / "packs" / "torch" / "layouts"
+LAYOUTS = ROOT / "core/packs/torch/layouts"
 ABIS = ("cxx11", "pre-cxx11")
 
 

@@ -4,11 +4,11 @@
 #include <regex>
 #include <set>
 
-#include "base/environment.h"
-#include "base/subprocess.h"
-#include "base/text.h"
+#include "inspect/symbols/loader.h"
 #include "packs/cuda/fat_binary.h"
-#include "symbols/loader.h"
+#include "support/environment.h"
+#include "support/subprocess.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

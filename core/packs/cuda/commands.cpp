@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "inspect/report/paths.h"
+#include "inspect/report/stack_text.h"
+#include "inspect/symbols/names.h"
 #include "packs/cuda/launch_watches.h"
-#include "report/paths.h"
-#include "report/stack_text.h"
-#include "symbols/names.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "tensor/view.h"
+#include "inspect/tensor/view.h"
 
 // For the packs whose arrays can be on a GPU.
 namespace pyext::cuda {

@@ -3,9 +3,9 @@
 #include <lz4.h>
 #include <zstd.h>
 
-#include "base/interrupt.h"
-#include "base/text.h"
-#include "symbols/symbol_table.h"
+#include "inspect/symbols/symbol_table.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "elf/elf_file.h"
+#include "platform/elf/elf_file.h"
 
 // The device code that nvcc embeds in a program or library.
 namespace pyext::cuda {

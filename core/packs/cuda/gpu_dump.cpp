@@ -8,12 +8,12 @@
 #include <filesystem>
 #include <map>
 
-#include "base/environment.h"
-#include "base/error.h"
-#include "base/file.h"
-#include "base/shell.h"
-#include "base/text.h"
-#include "target/procfs.h"
+#include "inspect/target/procfs.h"
+#include "support/environment.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/shell.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

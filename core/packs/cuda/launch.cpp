@@ -4,7 +4,7 @@
 #include <cctype>
 #include <cstring>
 
-#include "base/text.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "symbols/process.h"
+#include "inspect/symbols/process.h"
 
 // Kernel launches, read at the first instruction of the CUDA function that makes one. Only on
 // x86-64.

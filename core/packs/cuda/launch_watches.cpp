@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "report/stack_text.h"
-#include "symbols/names.h"
+#include "inspect/report/stack_text.h"
+#include "inspect/symbols/names.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "packs/cuda/checks.h"
 #include "packs/cuda/commands.h"
 #include "packs/cuda/fat_binary.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::cuda {
 namespace {

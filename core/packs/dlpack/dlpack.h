@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "target/memory.h"
-#include "tensor/view.h"
-#include "values/native_values.h"
+#include "inspect/target/memory.h"
+#include "inspect/tensor/view.h"
+#include "inspect/values/native_values.h"
 
 namespace pyext::dlpack {
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "cpython/objects.h"
+#include "inspect/cpython/objects.h"
 #include "packs/dlpack/dlpack.h"
 
 namespace pyext::dlpack {

@@ -1,6 +1,6 @@
 #include "packs/numpy/npy.h"
 
-#include "base/new_file.h"
+#include "support/new_file.h"
 
 namespace pyext::numpy {
 namespace {

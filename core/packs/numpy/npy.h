@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tensor/reader.h"
+#include "inspect/tensor/reader.h"
 
 namespace pyext::numpy {
 

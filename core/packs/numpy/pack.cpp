@@ -2,8 +2,8 @@
 
 #include "packs/pack.h"
 
-#include "cpython/objects.h"
-#include "tensor/memoryview.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/tensor/memoryview.h"
 
 namespace pyext::numpy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "packs/pack.h"
 
-#include "values/native_values.h"
+#include "inspect/values/native_values.h"
 
 namespace pyext::pybind11 {
 

@@ -4,10 +4,10 @@
 #include <array>
 #include <set>
 
-#include "base/text.h"
+#include "inspect/symbols/names.h"
+#include "inspect/target/omitted_reads.h"
 #include "packs/torch/c10_values.h"
-#include "symbols/names.h"
-#include "target/omitted_reads.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
+#include "inspect/stack/stack.h"
+#include "inspect/target/registers.h"
 #include "packs/torch/tensors.h"
-#include "stack/stack.h"
-#include "target/registers.h"
 
 namespace pyext::torch {
 

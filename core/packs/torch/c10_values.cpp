@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/numbers.h"
-#include "base/text.h"
-#include "tensor/format.h"
+#include "inspect/tensor/format.h"
+#include "support/numbers.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "elf/cursor.h"
 #include "packs/torch/tensors.h"
+#include "platform/elf/cursor.h"
 
 // The text of c10's value types, each from its own bytes. All throw an Error for bytes that cannot
 // be one, or if there is no layout.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "diagnose/evidence.h"
+#include "inspect/diagnose/evidence.h"
+#include "inspect/symbols/getters.h"
 #include "packs/torch/reader.h"
-#include "symbols/getters.h"
 
 namespace pyext::torch {
 namespace {

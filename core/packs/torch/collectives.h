@@ -1,6 +1,6 @@
 #pragma once
 
-#include "values/stop.h"
+#include "inspect/values/stop.h"
 
 namespace pyext::torch {
 

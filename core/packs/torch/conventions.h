@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "stack/conventions.h"
+#include "inspect/stack/conventions.h"
 
 namespace pyext::torch {
 

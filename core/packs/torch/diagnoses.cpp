@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/best_effort.h"
-#include "base/text.h"
-#include "diagnose/evidence.h"
-#include "diagnose/fault.h"
+#include "inspect/diagnose/evidence.h"
+#include "inspect/diagnose/fault.h"
 #include "packs/torch/collectives.h"
+#include "support/best_effort.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

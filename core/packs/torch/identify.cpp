@@ -1,12 +1,12 @@
 #include "packs/torch/identify.h"
 
-#include "base/environment.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "cpython/dicts.h"
-#include "cpython/interpreters.h"
-#include "cpython/objects.h"
-#include "target/target_files.h"
+#include "inspect/cpython/dicts.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/target/target_files.h"
+#include "support/environment.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "cpython/python.h"
+#include "inspect/cpython/python.h"
+#include "inspect/symbols/process.h"
 #include "packs/torch/layout.h"
-#include "symbols/process.h"
 
 namespace pyext::torch {
 

@@ -4,11 +4,11 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
-#include "base/file.h"
-#include "base/folders.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/folders.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "target/address.h"
-#include "target/system_types.h"
+#include "inspect/target/address.h"
+#include "inspect/target/system_types.h"
 
 namespace pyext::torch {
 

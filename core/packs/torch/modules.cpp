@@ -3,10 +3,10 @@
 #include <array>
 #include <unordered_set>
 
-#include "base/log.h"
-#include "cpython/containers.h"
-#include "cpython/objects.h"
-#include "cpython/variables.h"
+#include "inspect/cpython/containers.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/cpython/variables.h"
+#include "support/log.h"
 
 namespace pyext::torch {
 namespace {

@@ -7,10 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "cpython/frames.h"
-#include "cpython/sparse_table.h"
-#include "cpython/types.h"
-#include "values/value_reader.h"
+#include "inspect/cpython/frames.h"
+#include "inspect/cpython/sparse_table.h"
+#include "inspect/cpython/types.h"
+#include "inspect/values/value_reader.h"
 
 // torch.nn.Module, which keeps its parameters, buffers and submodules in dicts of their own.
 namespace pyext::torch {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/environment.h"
 #include "packs/printing.h"
 #include "packs/torch/autograd/commands.h"
 #include "packs/torch/conventions.h"
@@ -12,6 +11,7 @@
 #include "packs/torch/identify.h"
 #include "packs/torch/printers.h"
 #include "packs/torch/reader.h"
+#include "support/environment.h"
 
 namespace pyext::torch {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "cpython/interpreters.h"
-#include "values/object_walker.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/values/object_walker.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -3,9 +3,9 @@
 #include <string>
 #include <unordered_map>
 
+#include "inspect/values/values.h"
 #include "packs/torch/modules.h"
 #include "packs/torch/tensors.h"
-#include "values/values.h"
 
 namespace pyext::torch {
 

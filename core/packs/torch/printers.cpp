@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "inspect/values/native_values.h"
 #include "packs/torch/autograd/summaries.h"
 #include "packs/torch/c10_values.h"
 #include "packs/torch/reader.h"
-#include "values/native_values.h"
 
 namespace pyext::torch {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "values/knowledge.h"
+#include "inspect/values/knowledge.h"
 
 namespace pyext::torch {
 

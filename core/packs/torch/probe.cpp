@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-#include "base/environment.h"
-#include "base/folders.h"
-#include "base/new_file.h"
-#include "base/subprocess.h"
-#include "base/text.h"
 #include "packs/torch/identify.h"
 #include "packs/torch/layout.h"
+#include "support/environment.h"
+#include "support/folders.h"
+#include "support/new_file.h"
+#include "support/subprocess.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <unordered_map>
 
+#include "inspect/values/values.h"
 #include "packs/torch/autograd/reader.h"
 #include "packs/torch/modules.h"
 #include "packs/torch/tensors.h"
-#include "values/values.h"
 
 namespace pyext::torch {
 

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "packs/cuda/device_memory.h"
 #include "packs/torch/identify.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "cpython/types.h"
+#include "inspect/cpython/types.h"
+#include "inspect/symbols/process.h"
+#include "inspect/symbols/rtti.h"
+#include "inspect/tensor/view.h"
 #include "packs/torch/layout.h"
-#include "symbols/process.h"
-#include "symbols/rtti.h"
-#include "tensor/view.h"
 
 namespace pyext::torch {
 

@@ -2,7 +2,7 @@
 
 #include "packs/pack.h"
 
-#include "cpython/objects.h"
+#include "inspect/cpython/objects.h"
 #include "packs/dlpack/dlpack.h"
 
 namespace pyext::tvm {

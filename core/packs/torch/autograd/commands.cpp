@@ -1,13 +1,13 @@
 #include "packs/torch/autograd/commands.h"
 
-#include "base/environment.h"
-#include "base/new_file.h"
-#include "base/text.h"
 #include "packs/expression.h"
 #include "packs/torch/autograd/engine.h"
 #include "packs/torch/autograd/report.h"
 #include "packs/torch/identify.h"
 #include "packs/torch/reader.h"
+#include "support/environment.h"
+#include "support/new_file.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "base/log.h"
-#include "base/text.h"
 #include "packs/torch/autograd/threads.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "inspect/stack/capture.h"
 #include "packs/torch/autograd/reader.h"
-#include "stack/capture.h"
 
 namespace pyext::autograd {
 

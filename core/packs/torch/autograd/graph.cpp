@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/interrupt.h"
-#include "base/text.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <climits>
 
-#include "base/interrupt.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "cpython/dicts.h"
-#include "cpython/interpreters.h"
-#include "cpython/objects.h"
+#include "inspect/cpython/dicts.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/cpython/objects.h"
+#include "support/interrupt.h"
+#include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 
+#include "inspect/report/style.h"
 #include "packs/torch/autograd/graph.h"
 #include "packs/torch/autograd/state.h"
-#include "report/style.h"
 
 namespace pyext::autograd {
 

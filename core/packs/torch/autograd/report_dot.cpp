@@ -1,6 +1,6 @@
-#include "base/interrupt.h"
-#include "base/text.h"
 #include "packs/torch/autograd/report.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -1,5 +1,5 @@
+#include "inspect/report/json.h"
 #include "packs/torch/autograd/report.h"
-#include "report/json.h"
 
 namespace pyext::autograd {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "inspect/report/paths.h"
+#include "inspect/report/stack_text.h"
 #include "packs/torch/autograd/report.h"
 #include "packs/torch/autograd/summaries.h"
-#include "report/paths.h"
-#include "report/stack_text.h"
+#include "support/file.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "target/target.h"
+#include "inspect/target/target.h"
 
 // What the autograd engine is doing, as plain data.
 namespace pyext::autograd {

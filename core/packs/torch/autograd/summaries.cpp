@@ -1,6 +1,6 @@
 #include "packs/torch/autograd/summaries.h"
 
-#include "base/text.h"
+#include "support/text.h"
 
 namespace pyext::autograd {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/log.h"
-#include "symbols/loader.h"
+#include "inspect/symbols/loader.h"
+#include "support/log.h"
 
 namespace pyext::autograd {
 namespace {

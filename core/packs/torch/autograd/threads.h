@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "inspect/stack/capture.h"
 #include "packs/torch/autograd/reader.h"
-#include "stack/capture.h"
 
 namespace pyext::autograd {
 

@@ -1,0 +1,119 @@
+#include "apps/doctor/doctor.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "apps/setup/debuggers.h"
+#include "inspect/target/ptrace_rights.h"
+#include "support/folders.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+#include "support/version.h"
+
+namespace pyext::doctor {
+namespace {
+
+constexpr std::string_view kInstallPage = "pyext's manual, Install";
+
+Check check_debugger(const DebuggerProgram& debugger) {
+  const bool lldb = debugger.kind == DebuggerKind::kLldb;
+  const char* command = lldb ? "-o" : "-ex";
+  const std::string output =
+      run_program({debugger.path, lldb ? "--no-lldbinit" : "-nx", "--batch", command,
+                   load_line(debugger.kind, share_folder()), command, "pyext version"},
+                  std::chrono::seconds(60))
+          .output;
+  if (contains(output, version_line() + "\n"))
+    return {fmt::format("{} loads the plugin.", debugger.name)};
+  if (debugger.kind == DebuggerKind::kCudaGdb && contains(output, "has no Python")) {
+    return {
+        "cuda-gdb has no Python, so it cannot load the plugin. NVIDIA's wrapper falls back to such "
+        "a build, without a word, when it finds no libpython of a version that it supports.",
+        "Install the shared library of a Python that it supports, such as libpython3.12, or "
+        "conda-forge's cuda-gdb=13.1.",
+        "NVIDIA's CUDA-GDB manual, Supported Platforms"};
+  }
+  const auto lines = split(trim(output), '\n');
+  const auto ours = std::ranges::find_if(
+      lines, [](std::string_view line) { return line.starts_with("pyext: "); });
+  return {fmt::format("{} cannot load the plugin.", debugger.name),
+          ours == lines.end() ? "It printed: " + shortened(trim(output), 400)
+                              : std::string(ours->substr(ours->find(' ') + 1)),
+          std::string(kInstallPage)};
+}
+
+Check check_ptrace() {
+  constexpr std::string_view kSource = "the manual page ptrace(2)";
+  if (!can_trace_a_child())
+    return {"No debugger can run a program here.", why_children_cannot_be_traced(),
+            std::string(kSource)};
+  if (ptrace_scope() == 0 || ::geteuid() == 0) return {"Debuggers may attach to your processes."};
+  return {fmt::format("kernel.yama.ptrace_scope is {}, so nothing can attach to a running process.",
+                      ptrace_scope()),
+          "Use `pyext run` or `pyext gdb -- COMMAND`, or allow it with `sudo sysctl "
+          "kernel.yama.ptrace_scope=0`.",
+          std::string(kSource)};
+}
+
+Check check_cores(int pid) {
+  const std::string pattern(trim(read_file("/proc/sys/kernel/core_pattern").value_or("core")));
+  rlimit limit{};
+  if (::prlimit(pid, RLIMIT_CORE, nullptr, &limit) != 0) ::getrlimit(RLIMIT_CORE, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY)
+    return {fmt::format("A crash leaves a core, by the pattern {}.", pattern)};
+  return {limit.rlim_cur == 0
+              ? "A crash leaves no core."
+              : fmt::format("A core is cut at {} bytes.", with_commas(limit.rlim_cur)),
+          "Run `ulimit -c unlimited` before the program, or use `pyext run`, which needs no core.",
+          "the manual page core(5)"};
+}
+
+void check_process(Stop& stop, Checks& checks) {
+  const cpython::Installation& installation = stop.installation();
+  if (installation.python && installation.version)
+    checks.push_back({fmt::format("pyext reads this Python {}.", installation.version->text())});
+  if (!installation.library)
+    checks.push_back({"This process runs no Python.",
+                      "Give the pid of one that does, from `pgrep -a python`.",
+                      "pyext's manual, Stacks"});
+  if (!installation.problem.empty())
+    checks.push_back(
+        {"pyext cannot read this Python.", installation.problem, "pyext's manual, Support"});
+}
+
+}  // namespace
+
+Checks examine(Stop* stop) {
+  Checks checks;
+  for (const DebuggerProgram& debugger : find_debuggers())
+    checks.push_back(check_debugger(debugger));
+  if (checks.empty())
+    checks.push_back({"No gdb, lldb or cuda-gdb is on PATH.",
+                      "Install one. `pyext dump`, `core` and `run` need none.",
+                      std::string(kInstallPage)});
+  checks.push_back(check_ptrace());
+  const ProcessInfo info = stop ? stop->process().target().info() : ProcessInfo();
+  checks.push_back(check_cores(info.host ? info.pid : 0));
+  if (stop) check_process(*stop, checks);
+  for (const Pack& pack : all_packs()) {
+    if (pack.check_set_up) pack.check_set_up(stop, checks);
+  }
+  std::ranges::stable_partition(checks, &Check::is_problem);
+  return checks;
+}
+
+std::string as_text(const Checks& checks, const Style& style) {
+  std::string text;
+  for (const Check& check : checks) {
+    text += check.is_problem()
+                ? style.warning("!!  " + check.fact) + "\n    " + Style::plain(check.remedy) +
+                      "\n    " + style.faint("Source: " + check.source + ".")
+                : Style::plain("ok  " + check.fact);
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace pyext::doctor

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "inspect/report/unreadable.h"
+#include "inspect/stack/stack.h"
+#include "support/file.h"
+
+namespace pyext::run {
+
+// The file of `pyext run --report`: all crashes, and then the processes of the latest snapshot.
+//
+// The file is a whole report at every moment, and yet a crash costs only its own size to write.
+// For that a second copy stands beside the file. An update appends to that copy, and swaps the two.
+class ReportFile {
+ public:
+  // Throws an Error if the file could not be written. It creates nothing.
+  explicit ReportFile(const std::string& path);
+  ReportFile(const ReportFile&) = delete;
+  ReportFile& operator=(const ReportFile&) = delete;
+  ~ReportFile() { finish(); }
+
+  void add_crash(const ProcessStacks& process);
+  void set_snapshot(std::span<const ProcessStacks> processes,
+                    std::span<const UnreadableProcess> unreadable);
+  // Throws an Error if it cannot. The file then stays as it was, and the next save makes up for it.
+  void save();
+  // Removes the second copy, and waits until the report is on the disk.
+  void finish();
+
+ private:
+  struct Copy {
+    Descriptor fd;
+    size_t crash_bytes = 0;  // how much of crashes_ it has
+    size_t size = 0;
+  };
+
+  std::string json_of(const ProcessStacks& process) const;
+  void update_spare(const std::string& ending);
+  void publish_spare();
+  void drop_spare();
+  [[noreturn]] void fail(int reason) const;
+
+  std::string path_;
+  std::string spare_path_;
+  std::string head_;     // what a report has before its first process
+  std::string tail_;     // and after its last one, if none is unreadable
+  std::string crashes_;  // the report up to the end of the last crash
+  std::vector<std::pair<int, std::string>> snapshot_;  // each process's pid and JSON
+  std::vector<UnreadableProcess> unreadable_;
+  Copy published_;
+  Copy spare_;
+};
+
+}  // namespace pyext::run

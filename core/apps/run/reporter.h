@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "apps/run/crash_counter.h"
+#include "apps/run/error_output.h"
+#include "apps/run/report_file.h"
+#include "apps/run/signals.h"
+#include "inspect/report/style.h"
+#include "inspect/stack/stack.h"
+#include "inspect/symbols/binary.h"
+
+namespace pyext::run {
+
+struct ReportOptions {
+  std::string path;  // of the JSON report; empty for none
+  std::optional<size_t> locals_length;
+  bool full = false;
+  bool cuda_core = false;
+};
+
+// Reports on processes that the calling thread traces, to standard error and to the report file.
+// A failure becomes a message, as the job must go on.
+class Reporter {
+ public:
+  // `file` is null without --report.
+  Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file);
+
+  void crash(int pid, const Crash& crash);
+  void snapshot(const std::vector<int>& pids, std::string_view why);
+
+  // When print_counts() is next to be called, if a crash has repeated.
+  std::optional<Clock::time_point> counts_due() const { return counts_due_; }
+  void print_counts();
+
+  void finish();
+
+ private:
+  ProcessStacks examine(int pid, const std::optional<Crash>& crash);
+  ProcessStacks examine_crash(int pid, const Crash& crash);
+  void save(bool announce);
+  void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
+
+  ReportOptions options_;
+  ErrorOutput& output_;
+  ReportFile* file_;
+  Style style_;
+  BinaryCache binaries_;
+  CrashCounter counter_;
+  std::optional<Clock::time_point> counts_due_;
+  Clock::duration counts_delay_ = std::chrono::seconds(30);  // doubles with each use
+  std::string save_failure_;                                 // empty if the last save worked
+};
+
+}  // namespace pyext::run

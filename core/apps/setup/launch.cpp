@@ -1,0 +1,124 @@
+#include "apps/setup/launch.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "support/environment.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/folders.h"
+#include "support/shell.h"
+#include "support/subprocess.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// To look for a JIT or a sanitizer, lldb indexes the symbols of every library. Before release 21
+// the last command fails, which would end the script if lldb itself ran it.
+constexpr std::array kQuickLldb{
+    "settings set symbols.load-on-demand true",
+    "settings set symbols.enable-external-lookup false",
+    "settings set plugin.jit-loader.gdb.enable off",
+    "script _=pyext_lldb.control.execute(lldb.debugger, 'plugin disable instrumentation-runtime')",
+};
+
+std::string path_of(const std::string& program) {
+  const auto path = contains(program, "/") ? program : find_program(program);
+  if (!path && program.ends_with(".py"))
+    throw Error("{0} is no program. Give its Python too: -- python {0}", program);
+  if (!path || !file_id(*path))
+    throw Error("there is no program {}. Give its path, or activate its environment.", program);
+  return *path;
+}
+
+// The shim's own python knows which installation it stands for.
+std::string behind_shim(const std::string& shim) {
+  const std::string_view name = base_name(shim);
+  const std::string python =
+      name.starts_with("python") ? shim : std::string(directory_name(shim)) + "/python3";
+  const ProgramResult result =
+      run_program({python, "-c", "import sys; print('', sys.executable, '', sep='\\0')"},
+                  std::chrono::seconds(60));
+  const auto answer = split(result.output, '\0');
+  if (!result.succeeded || answer.size() != 3)
+    throw Error("the shim {} leads to no Python: {}", shim, shortened(trim(result.output), 300));
+  return python == shim ? std::string(answer[1])
+                        : fmt::format("{}/{}", directory_name(answer[1]), name);
+}
+
+// Nothing for a program that is no script.
+std::optional<Words> interpreter_of(const std::string& path) {
+  const std::string head = read_file(path, 4096).value_or("");
+  if (!head.starts_with("#!")) return std::nullopt;
+  const auto lines = split(std::string_view(head).substr(2), '\n');
+  // pip writes this if the interpreter's path is long or has a space.
+  constexpr std::string_view kRestart = "'''exec' ";
+  if (lines.size() > 1 && lines[1].starts_with(kRestart)) {
+    const auto commands = shell::parse(lines[1].substr(kRestart.size()));
+    if (!commands.empty() && !contains(commands[0][0].value, "$"))
+      return Words{commands[0][0].value};
+  }
+  Words words;
+  for (std::string_view rest = trim(lines[0]); !rest.empty();) words.emplace_back(take_word(rest));
+  if (words.size() > 1 && base_name(words[0]) == "env")
+    words.erase(words.begin(), words.begin() + (words[1] == "-S" ? 2 : 1));
+  if (words.empty()) throw Error("the first line of {} names no interpreter.", path);
+  return words;
+}
+
+std::string debugger_path(DebuggerKind kind) {
+  const std::string name = usual_debuggers().at(static_cast<size_t>(kind)).name;
+  if (const std::string chosen = environment("PYEXT_DEBUGGER"); !chosen.empty()) return chosen;
+  for (const DebuggerProgram& debugger : find_debuggers()) {
+    if (debugger.kind == kind) return debugger.path;
+  }
+  throw Error("there is no {} on PATH. Install it, or give its path in PYEXT_DEBUGGER.", name);
+}
+
+}  // namespace
+
+Words resolve_command(Words command) {
+  constexpr int kMostSteps = 8;
+  for (int step = 0; step < kMostSteps; ++step) {
+    command[0] = path_of(command[0]);
+    const auto interpreter = interpreter_of(command[0]);
+    if (!interpreter) return command;
+    if (directory_name(command[0]).ends_with("/shims")) {
+      command[0] = behind_shim(command[0]);
+    } else {
+      command.insert(command.begin(), interpreter->begin(), interpreter->end());
+    }
+  }
+  throw Error("{} is a script whose interpreters lead to no program.", command[0]);
+}
+
+Words debugger_command(DebuggerKind kind, const Words& arguments) {
+  const bool lldb = kind == DebuggerKind::kLldb;
+  const char* early = lldb ? "-O" : "-iex";
+  Words line{debugger_path(kind), early, load_line(kind, share_folder()), early,
+             "pyext symbols --lazy"};
+  const auto marker = std::ranges::find_if(arguments, [](const std::string& word) {
+    return word == "--" || word == "--args" || word == "-args";
+  });
+  for (const std::string& word : std::span(arguments.begin(), marker)) {
+    if (word != "--quick") {
+      line.push_back(word);
+    } else if (lldb) {
+      for (const char* command : kQuickLldb) line.insert(line.end(), {early, command});
+    } else {
+      line.emplace_back("--readnever");
+    }
+  }
+  if (marker == arguments.end()) return line;
+  if (marker + 1 == arguments.end())
+    throw Error("nothing follows {}. Give the program, as in `-- python train.py`.", *marker);
+  line.emplace_back(lldb ? "--" : "--args");
+  std::ranges::copy(resolve_command({marker + 1, arguments.end()}), std::back_inserter(line));
+  return line;
+}
+
+}  // namespace pyext

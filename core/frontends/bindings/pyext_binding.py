@@ -1,0 +1,271 @@
+"""Loads the core into a debugger's Python, and states what the two expect of each other."""
+
+from __future__ import annotations
+
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+
+TYPE_CHECKING = False  # as importing typing would slow the start of gdb
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Protocol
+
+    # A value's summary, and its children's names and texts.
+    Description = tuple[str, list[tuple[str, str]]]
+
+    # The fields of core/inspect/target/debugger.h's Breakpoint.
+    BreakpointFacts = tuple[int, str, bool, int, bool, bool, int]
+
+    # The native frame's stack pointer, and the function, file, line and variables.
+    PythonFrameFacts = tuple[int, str, str, int, list[tuple[str, str]]]
+
+    # The block, the thread, and each frame's function, file, line and pc.
+    DeviceFocus = tuple[list[int], list[int], list[tuple[str, str, int, int]]]
+
+    class Adapter(Protocol):
+        """A debugger's process. core/inspect/target/inferior.h and debugger.h explain it."""
+
+        def origin(self) -> tuple[int, bool, str] | None:
+            """The pid, whether it is local, and the core file's path."""
+
+        def stop_count(self) -> int: ...
+
+        def threads(self) -> list[int]: ...
+
+        def selected_thread(self) -> int: ...
+
+        def registers(self, tid: int, names: list[str]) -> dict[str, int]: ...
+
+        def signal(self, tid: int) -> tuple[int, int, int] | None:
+            """Its si_signo, si_code and si_addr."""
+
+        def read(self, address: int, size: int) -> bytes: ...
+
+        def has_device_memory(self) -> bool: ...
+
+        def read_device(self, address: int, size: int) -> bytes: ...
+
+        def device_focus(self) -> DeviceFocus | None: ...
+
+        def mappings(self) -> list[tuple[int, int, int, str]]:
+            """Start, end, file offset and path."""
+
+        def files(self) -> list[str]: ...
+
+        def selected_frame(self) -> int: ...
+
+        def select_frame(self, sp: int, depth: int) -> bool: ...
+
+        def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+            """The printer for its type, and its bytes."""
+
+        def breakpoints(self) -> list[BreakpointFacts]: ...
+
+        def add_breakpoint(self, location: str) -> int: ...
+
+        def watch_loads(self, on: bool) -> None: ...
+
+        def set_traps(self, addresses: list[int]) -> None: ...
+
+        def set_watches(self, addresses: list[int]) -> bool: ...
+
+        def write(self, address: int, content: bytes) -> None: ...
+
+        def set_pc(self, pc: int) -> None: ...
+
+        def loader_traps(self) -> list[int]: ...
+
+        def defer_symbols(self) -> bool: ...
+
+        def read_symbols(self, addresses: list[int]) -> None: ...
+
+        def interrupted(self) -> bool:
+            """Whether Ctrl-C was pressed. Raising KeyboardInterrupt says so too."""
+
+    class Session(Protocol):
+        def run(
+            self,
+            name: str,
+            line: str,
+            write: Callable[[str], object],
+            terminal: bool,
+            colour: bool,
+            /,
+        ) -> str:
+            """Returns how to resume. core/control/host.h has the ways, and the kinds of event."""
+
+        def on_event(self, kind: str, pc: int, sp: int, colour: bool, /) -> tuple[bool, str, str]:
+            """Whether to stop, what to print, and how to resume."""
+
+        def describe(self, printer: int, value: bytes, /) -> Description | None: ...
+
+        def python_frames(self, with_variables: bool, /) -> tuple[list[PythonFrameFacts], bool]:
+            """And whether the thread stands at a Python line."""
+
+
+SUMMARY = "Debug Python programs that run native code."
+
+
+class Option:
+    def __init__(self, name: str, letter: str, value: str, help: str) -> None:
+        self.name = name
+        self.letter = letter
+        self.value = value
+        self.help = help
+
+
+class Command:
+    def __init__(
+        self,
+        name: str,
+        help: str,
+        options: list[Option],
+        keywords: list[str],
+        only_after_pyext: bool,
+        takes_expression: bool,
+        changes_process: bool = False,
+    ) -> None:
+        self.name = name
+        self.help = help
+        self.options = options
+        self.keywords = keywords
+        self.only_after_pyext = only_after_pyext
+        self.takes_expression = takes_expression
+        self.changes_process = changes_process
+
+
+class Action:
+    def __init__(self, stop: bool, resume: str) -> None:
+        self.stop = stop
+        self.resume = resume
+
+
+class UnavailableError(Exception):
+    """The core cannot be loaded. The message is one line that says how to mend that."""
+
+
+class Core:
+    """The binding for this Python, with one session on a debugger."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._module = _load_module()
+        self.error: type[Exception] = self._module.Error
+        self.session: Session = self._module.Session(adapter)
+        self.commands = [
+            Command(name, text, [Option(*option) for option in options], *rest)
+            for name, text, options, *rest in self._module.commands()
+        ]
+
+    def notify(
+        self, kind: str, pc: int, sp: int, write: Callable[[str], object], *, colour: bool
+    ) -> Action:
+        """Sends an event. A failure stops the debugger."""
+        try:
+            stop, report, resume = self.session.on_event(kind, pc, sp, colour)
+        except self.error as error:
+            stop, report, resume = True, f"pyext: {error}\n", ""
+        except KeyboardInterrupt:
+            stop, report, resume = True, "Interrupted.\n", ""
+        if report:
+            write(report)
+        return Action(stop, resume)
+
+    def hold_signals(
+        self, function: Callable[..., Any], if_interrupted: object = None
+    ) -> Callable[..., Any]:
+        """Wraps a function so that SIGINT, SIGTERM and SIGHUP wait until it has returned."""
+        held: Callable[..., Any] = self._module.hold_signals(function, if_interrupted)
+        return held
+
+    def catch_ctrl_c(self, *, on: bool) -> None:
+        """Takes SIGINT from the debugger, or gives it back, which Python's `signal` cannot."""
+        self._module.catch_ctrl_c(on)
+
+    def caught_ctrl_c(self) -> bool:
+        return bool(self._module.caught_ctrl_c())
+
+    def caught_termination(self) -> int:
+        """SIGTERM or SIGHUP if one was caught in place of Ctrl-C, and otherwise 0."""
+        return int(self._module.caught_termination())
+
+    def defer_sigterm(self, *, on: bool) -> None:
+        """While on, SIGTERM acts as Ctrl-C. The debugger gets the SIGTERM itself afterwards."""
+        self._module.defer_sigterm(on)
+
+    def sigterm_waits(self) -> bool:
+        return bool(self._module.sigterm_waits())
+
+    def complete(self, command: Command, word: str) -> list[str]:
+        return list(self._module.complete(command.name, word))
+
+
+def walk(
+    resume: str,
+    advance: Callable[[str], tuple[int, int] | None],
+    notify: Callable[[str, int, int], Action],
+) -> str:
+    """Steps and runs for as long as the core asks, and returns what it asks for last.
+
+    `advance` gives the new pc and sp, or None if the process has stopped for another reason.
+    """
+    try:
+        while resume in ("step", "run"):
+            place = advance(resume)
+            resume = notify("arrived", *place).resume if place else ""
+    except KeyboardInterrupt:
+        resume = "show"
+    finally:
+        if resume != "continue":
+            notify("stopped", 0, 0)
+    return resume
+
+
+def printer_patterns() -> list[str]:
+    return list(_load_module().printer_patterns())
+
+
+@functools.lru_cache(maxsize=4096)
+def printer_for(type_name: str) -> int | None:
+    """By the name of a type that has no typedef, qualifier or reference."""
+    matches = (
+        i for i, pattern in enumerate(printer_patterns()) if re.fullmatch(pattern, type_name)
+    )
+    return next(matches, None)
+
+
+def _load_module() -> Any:
+    if "_pyext" in sys.modules:
+        return sys.modules["_pyext"]
+    prefix = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+    suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
+    path = os.path.join(prefix, "lib", "pyext", "_pyext" + suffix)
+    spec = importlib.util.spec_from_file_location("_pyext", path)
+    if not os.path.exists(path) or spec is None or spec.loader is None:
+        raise UnavailableError(
+            f"pyext: not built for this debugger's Python {sys.version.split()[0]}. "
+            f"In pyext's source folder, run: {_rebuild_command(prefix)}"
+        )
+    try:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    except ImportError as error:
+        raise UnavailableError(
+            f"pyext: cannot load its library ({error}). "
+            f"In pyext's source folder, run: {_rebuild_command(prefix)}"
+        ) from error
+    sys.modules["_pyext"] = module
+    return module
+
+
+def _rebuild_command(prefix: str) -> str:
+    import glob  # noqa: PLC0415 - only a failure should pay for these
+    import shlex  # noqa: PLC0415
+
+    debugger = shlex.quote(os.path.realpath("/proc/self/exe"))
+    if glob.glob(f"{glob.escape(prefix)}/lib*/python*/*-packages/pyext_debug-*.dist-info"):
+        return f"SKBUILD_CMAKE_DEFINE=PYEXT_DEBUGGERS={debugger} pip install --force-reinstall ."
+    return f"cmake -S . -B build -DPYEXT_DEBUGGERS={debugger} && cmake --build build"

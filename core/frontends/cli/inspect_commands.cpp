@@ -1,0 +1,104 @@
+#include <cmath>
+#include <random>
+
+#include "apps/run/launcher.h"
+#include "frontends/cli/program.h"
+#include "frontends/commands/dump.h"
+#include "inspect/report/pieces.h"
+#include "inspect/target/core_file.h"
+
+namespace pyext::cli {
+namespace {
+
+void add_inspect_options(CLI::App& command, InspectOptions& options) {
+  command.add_flag("--locals", options.locals, "Show the variables of each Python frame");
+  command.add_option("--length", options.length, "Cut each value after N characters")
+      ->type_name("N")
+      ->check(CLI::Range(1, 10'000'000).description(""));
+  command.add_flag("--full", options.full, "Show every frame, with addresses");
+  command.add_flag("--json", options.json, "Print the report as JSON");
+  command
+      .add_option("-x,--execute", options.commands,
+                  "Run a debugger command instead, such as 'py-print x'")
+      ->type_name("COMMAND")
+      ->allow_extra_args(false);
+  command.parse_complete_callback([&] {
+    if (!options.commands.empty() && (options.locals || options.full || options.json)) {
+      throw CLI::ValidationError("With -x, options go inside the command, as in -x 'py-bt --full'");
+    }
+  });
+}
+
+void write_in_pieces(std::string_view report) {
+  for (const std::string& line : cut_into_pieces(report, std::random_device()()))
+    write_output(line);
+}
+
+Output output_for(const run::Task& task, const InspectOptions& options, bool all) {
+  Output output = standard_output();
+  const bool others_write = all ? !task.one_host : task.count > 1;
+  if (options.as_job && options.json && others_write) output.write = write_in_pieces;
+  return output;
+}
+
+bool dump(const DumpRequest& request, InspectOptions options) {
+  if (request.pids.empty() && !request.all) throw CLI::RequiredError("PID");
+  if (std::isnan(options.watch_seconds)) throw CLI::ValidationError("--watch takes seconds");
+  const run::Task task = run::own_task();
+  if (request.all && !task.first_on_host) return true;
+  options.as_job = request.children || request.all;
+  Inspector inspector(options, output_for(task, options, request.all));
+  return dump_processes(request, inspector, report_failure);
+}
+
+void core(const std::string& path, const std::string& sysroot, const InspectOptions& options) {
+  CoreFile file(path, {sysroot, {}});
+  Inspector inspector(options, standard_output());
+  inspector.inspect(file);
+  inspector.finish();
+}
+
+}  // namespace
+
+void add_inspect_commands(CLI::App& app, int& status) {
+  static InspectOptions options;
+  static DumpRequest request;
+  CLI::App* command = app.add_subcommand("dump", "Print the stacks of running processes");
+  auto* named = command->add_option("PID", request.pids, "A process to read")->type_name("");
+  command
+      ->add_flag("--children", request.children,
+                 "Add all Python processes below them, and group those alike")
+      ->needs(named);
+  command
+      ->add_flag("--all", request.all,
+                 "Take all of your Python processes on this host, and group those alike")
+      ->excludes(named);
+  add_inspect_options(*command, options);
+  static bool no_pause = false;
+  command->add_flag("--no-pause", no_pause,
+                    "Do not stop it; a busy thread then has only Python frames");
+  command
+      ->add_option("--watch", options.watch_seconds,
+                   "First watch it for S seconds, with no pause, and say whether it is stuck")
+      ->type_name("S")
+      ->check(CLI::Range(0.05, 1e6).description(""))
+      ->excludes("--children", "--all", "--execute");
+  command->footer("Example: pyext dump 4182 -x 'print-tensor loss'");
+  command->callback([&] {
+    request.pauses = !no_pause;
+    status = dump(request, options) ? 0 : kFailure;
+  });
+
+  static std::string path;
+  static std::string sysroot;
+  command = app.add_subcommand("core", "Print the stacks in a core file");
+  command->add_option("FILE", path, "The core file")->required()->type_name("");
+  add_inspect_options(*command, options);
+  command->add_option("--sysroot", sysroot, "A copy of the files of the machine that dumped it")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR");
+  command->footer("Example: pyext core core.4182.zst --locals");
+  command->callback([] { core(path, sysroot, options); });
+}
+
+}  // namespace pyext::cli

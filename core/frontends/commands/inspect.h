@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "inspect/report/unreadable.h"
+#include "packs/context.h"
+
+namespace pyext {
+
+struct InspectOptions {
+  bool full = false;
+  bool json = false;
+  bool locals = false;
+  bool as_job = false;  // only those with Python, and grouped
+  double watch_seconds = 0;
+  size_t length = kListedLength;
+  std::vector<std::string> commands;  // lines to run in place of printing the stacks
+};
+
+// `pyext dump` and `pyext core`: one report on one or more targets.
+class Inspector {
+ public:
+  Inspector(InspectOptions options, Output output)
+      : options_(std::move(options)), output_(std::move(output)) {}
+
+  // `progress` is what watching the target has found.
+  void inspect(Target& target, std::vector<Finding> progress = {});
+  void inspect_live(int pid, bool pauses);
+  // The JSON report will list it.
+  void add_unreadable(UnreadableProcess process) { unreadable_.push_back(std::move(process)); }
+  // Prints what had to wait for the last target.
+  void finish();
+
+  // How many targets were taken up. For a job, only those with Python count.
+  size_t found() const { return found_; }
+  bool has_something_to_report() const { return found_ > 0 || (options_.as_job && options_.json); }
+
+ private:
+  void run_commands(Target& target);
+
+  InspectOptions options_;
+  Output output_;
+  BinaryCache binaries_;
+  std::vector<ProcessStacks> held_;
+  std::vector<UnreadableProcess> unreadable_;
+  bool printed_ = false;
+  size_t found_ = 0;
+};
+
+}  // namespace pyext

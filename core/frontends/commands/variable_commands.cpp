@@ -1,0 +1,69 @@
+#include "frontends/commands/groups.h"
+#include "inspect/tensor/format.h"
+#include "packs/expression.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+void print_locals(Context& context, const Arguments& arguments) {
+  const size_t length = length_option(arguments, kListedLength);
+  const SelectedFrame selected(context);
+  std::string text;
+  for (const auto& [name, value, array] :
+       context.stop().values().locals(*selected.frame().python, length)) {
+    text += fmt::format("{} = {}\n", context.style().variable(name), Style::plain(value));
+  }
+  context.print(text.empty() ? "No variables.\n" : text);
+}
+
+void print_variable(Context& context, const Arguments& arguments) {
+  const size_t length = length_option(arguments, kSingleLength);
+  const std::string expression = arguments.expression();
+  if (expression.empty()) throw Error("give a name, as in `py-print self.weight`.");
+  const SelectedFrame selected(context);
+  const auto result = evaluate_python(context, selected, expression);
+  if (!result) {
+    throw Error(
+        "'{}' not found in {}. py-locals lists its variables, and py-up goes to its caller.",
+        parse_path(expression).name, selected.frame().site->function);
+  }
+  Values& values = context.stop().values();
+  const auto* view = std::get_if<tensor::View>(&result->value);
+  const std::string text = view ? tensor::summary(values.memory(), *view)
+                                : values.repr(std::get<cpython::Object>(result->value), length);
+  context.print(fmt::format("{} '{}' = {}\n", result->scope, context.style().variable(expression),
+                            Style::plain(text)));
+}
+
+}  // namespace
+
+size_t length_option(const Arguments& arguments, size_t usual) {
+  constexpr uint64_t kLongest = 10'000'000;
+  const auto given = arguments.options.find(kLengthOption.name);
+  if (given == arguments.options.end()) return usual;
+  const auto length = parse_unsigned(given->second);
+  if (!length || *length == 0 || *length > kLongest) {
+    throw Error("--length takes a number from 1 to {}, not \"{}\".", kLongest, given->second);
+  }
+  return *length;
+}
+
+std::vector<Command> variable_commands() {
+  return {
+      {.name = "py-locals",
+       .summary = "Print the variables of the selected Python frame.",
+       .options = {kLengthOption},
+       .run = print_locals},
+      {.name = "py-print",
+       .operands = "EXPR",
+       .summary = "Print a local, global or built-in Python variable, or something within it.",
+       .details =
+           "EXPR is a name with attributes and subscripts: self.layers[0].weight, batch[\"x\"].\n"
+           "pyext reads memory and runs no code, so it cannot call a function or a property.",
+       .options = {kLengthOption},
+       .run = print_variable},
+  };
+}
+
+}  // namespace pyext

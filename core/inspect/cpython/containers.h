@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "inspect/cpython/dicts.h"
+#include "inspect/cpython/types.h"
+
+// Readers of deques, sets and ordered mappings. The cost of each depends on its `limit`, and not on
+// the size of the container. All throw ReadError.
+namespace pyext::cpython {
+
+struct Deque {
+  std::vector<Object> items;  // the first of them
+  uint64_t size = 0;
+  int64_t max_length = -1;
+};
+Deque read_deque(const Python& python, Object deque, size_t limit);
+// `position` must be less than the size. As in Python, this walks from the nearer end.
+Object deque_item(const Python& python, Object deque, uint64_t position);
+
+// Of a set or a frozenset, in the order in which Python iterates over them.
+Items set_items(const Python& python, Object set, size_t limit);
+
+// Of a dict, or of an OrderedDict in its own order.
+Items mapping_items(Types& types, Object mapping, size_t limit);
+
+}  // namespace pyext::cpython

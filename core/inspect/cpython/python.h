@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "inspect/cpython/layout.h"
+#include "inspect/cpython/version.h"
+#include "inspect/symbols/process.h"
+
+namespace pyext::cpython {
+
+// How an interpreter hashes str and bytes: with SipHash, under a key that it chose at its start.
+struct StringHash {
+  std::array<uint64_t, 2> key{};
+  int rounds_per_word = 0;
+  int final_rounds = 0;
+};
+
+// A CPython runtime that pyext can read.
+struct Python {
+  Memory& memory;
+  Layout layout;
+  Remote<RuntimeState> runtime;
+  std::optional<StringHash> string_hash;  // nothing if pyext cannot reproduce the target's hashes
+
+  template <class Owner, class FieldOfOwner>
+  auto read(Remote<Owner> owner, FieldOfOwner field) const {
+    return memory.read(owner, field);
+  }
+};
+
+// What there is of Python in a process. All is empty for a program that has none.
+struct Installation {
+  Library* library = nullptr;  // the program or libpython that holds the interpreter
+  std::optional<Version> version;
+  std::optional<Python> python;
+  std::string problem;  // why `python` is missing although `library` is not
+};
+
+// Reads only what never changes, so the target may be running.
+Installation find_python(Process& process);
+
+// Whether a library is named as if it held an interpreter and nothing else.
+bool is_named_python(const Library& library);
+
+}  // namespace pyext::cpython

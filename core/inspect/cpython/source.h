@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/target/target.h"
+
+namespace pyext::cpython {
+
+// The lines of a Python source file as UTF-8, whatever its line ends, BOM or coding line.
+std::vector<std::string> decode_source(std::string_view content);
+
+// The target's Python source files, each read once.
+class Sources {
+ public:
+  explicit Sources(Target& target) : target_(target), loaded_by_ns_(target.info().loaded_by_ns) {}
+
+  // Empty if the file is not there, as for "<string>", or if the target may not read it.
+  const std::vector<std::string>& lines(const std::string& path);
+  // Without its indentation; empty if there is no such line.
+  std::string line(const std::string& path, int number);
+
+  // On the files read so far that have changed since the target could have read them.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  Target& target_;
+  int64_t loaded_by_ns_;
+  std::vector<std::string> notes_;
+  std::map<std::string, std::vector<std::string>> files_;
+};
+
+}  // namespace pyext::cpython

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "inspect/values/stop.h"
+
+namespace pyext::diagnose {
+
+// Adds the findings, and the process's place in its job. `stacks` are those of all threads. A
+// diagnosis that fails adds a note, and the others still run.
+void complete(Stop& stop, ProcessStacks& stacks);
+
+// The stacks of all threads, completed so.
+ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
+                      std::optional<size_t> locals_length);
+
+}  // namespace pyext::diagnose

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "inspect/values/stop.h"
+
+// Small questions about a thread.
+namespace pyext::diagnose {
+
+// Null if there was no crash, or its thread is not among the stacks.
+const ThreadStack* crashed_thread(const ProcessStacks& stacks);
+
+// The innermost native frame of a function with this short name; null if there is none.
+const Frame* native_frame(const ThreadStack& thread, std::string_view function);
+
+// The innermost Python frame of a function whose name and file end so; null if there is none.
+const Frame* python_frame(const ThreadStack& thread, std::string_view function,
+                          std::string_view file);
+const Frame* innermost_python(const ThreadStack& thread);
+bool runs(const Frame& frame, std::string_view function, std::string_view file);
+
+// "f at file.cpp:12", or as much of that as is known.
+std::string place_of(const Site& site);
+
+// A frame's variable, or an attribute of it. Null if there is none.
+cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
+                         std::string_view attribute = {});
+// Its repr; empty for null.
+std::string text_of_object(Stop& stop, cpython::Object object);
+
+struct FutexWait {
+  Address word;
+  uint64_t expected = 0;
+  bool is_private = false;  // to this process
+};
+
+// Nothing unless the thread sleeps on a futex; with `for_ever`, with no time limit.
+std::optional<FutexWait> futex_wait(Process& process, const ThreadStack& thread, bool for_ever);
+
+}  // namespace pyext::diagnose

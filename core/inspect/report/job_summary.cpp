@@ -1,0 +1,181 @@
+#include "inspect/report/job_summary.h"
+
+#include <algorithm>
+
+#include "inspect/report/paths.h"
+#include "support/file.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+std::string signature(const std::vector<Frame>& frames) {
+  std::string text;
+  for (const Frame& frame : frames) {
+    const Site& site = *frame.site;
+    if (frame.folded || site.glue == kRuntimeGlue || site.inlined) continue;
+    text +=
+        fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line, site.label);
+  }
+  return text;
+}
+
+// Threads without Python, and the C library's frames, differ by chance.
+std::string signature(const ProcessStacks& process) {
+  std::set<std::string> threads;
+  for (const ThreadStack& thread : process.threads) {
+    const bool crashed = process.crash && process.crash->tid == thread.tid;
+    if (!crashed && !thread.device && std::ranges::none_of(thread.frames, is_python)) continue;
+    threads.insert((thread.device ? signature(thread.device->frames) + "launched by\n" : "") +
+                   signature(thread.frames));
+  }
+  const JobRole& role = process.role;
+  std::string key =
+      fmt::format("{} {} {} {}", role.rank.has_value(), role.child_of_rank.has_value(),
+                  collective_text(role), process.crash ? process.crash->signal : 0);
+  for (const Finding& finding : process.findings) key += " " + finding.kind;
+  for (const std::string& thread : threads) key += "\n" + thread;
+  return key;
+}
+
+// The user's own innermost line, or else any.
+std::string place_of(const ProcessStacks& process) {
+  const Site* found = nullptr;
+  for (const Frame& frame :
+       process.threads.empty() ? std::span<const Frame>() : process.threads.front().frames) {
+    if (!is_python(frame)) continue;
+    // Beyond this are the frames that the parent had as it forked.
+    if (found && frame.site->file.ends_with("multiprocessing/process.py")) break;
+    const bool own = !library_path(frame.site->file) && !frame.site->file.starts_with('<');
+    if (own || !found) found = frame.site.get();
+    if (own) break;
+  }
+  if (!found) return "in native code";
+  return fmt::format("in {} at {}:{}", found->function,
+                     library_path(found->file).value_or(base_name(found->file)), found->line);
+}
+
+bool is_deadlocked(const ProcessStacks& process) {
+  return std::ranges::count(process.findings, "deadlock", &Finding::kind) > 0;
+}
+
+std::string activity(const ProcessStacks& process) {
+  if (process.crash)
+    return fmt::format("crashed with {} {}", signal_name(process.crash->signal), place_of(process));
+  if (is_deadlocked(process)) return "deadlocked " + place_of(process);
+  return process.role.collective.empty() ? place_of(process)
+                                         : "in " + collective_text(process.role);
+}
+
+std::string ranks_text(const std::set<int>& ranks) {
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", ranges_text(ranks));
+}
+
+std::string process_text(const auto& process) {
+  return fmt::format("process {}{}", process.pid, process.host ? " on " + *process.host : "");
+}
+
+}  // namespace
+
+std::string ranges_text(const std::set<int>& numbers) {
+  std::string text;
+  for (auto first = numbers.begin(); first != numbers.end();) {
+    int last = *first;
+    text += fmt::format("{}{}", text.empty() ? "" : ",", last);
+    const int start = last;
+    while (++first != numbers.end() && *first - 1 == last) ++last;
+    if (last > start) text += fmt::format("-{}", last);
+  }
+  return text;
+}
+
+void JobSummary::add(ProcessStacks process) {
+  const JobRole role = process.role;
+  Group& group = groups_[signature(process)];
+  // Without a host, as in a core, equal pids may be those of different machines.
+  const size_t number =
+      process.host
+          ? processes_.try_emplace({*process.host, process.pid, role.rank}, count_).first->second
+          : count_;
+  const bool is_new = number == count_;
+  count_ += is_new ? 1 : 0;
+  group.has_first_report = group.has_first_report || is_new;
+  if (!group.members.insert(number).second) return;
+  if (!is_new) changed_.insert(number);
+  if (group.members.size() == 1 || role.rank < group.first.role.rank)
+    group.first = std::move(process);
+  if (const auto rank = role.rank ? role.rank : role.child_of_rank) group.ranks.insert(*rank);
+  if (!role.rank) return;
+  ranks_.insert(*role.rank);
+  world_size_ = std::max(world_size_, role.world_size.value_or(*role.rank));
+}
+
+std::string JobSummary::members(const Group& group) {
+  const size_t count = group.members.size();
+  if (group.first.role.rank) return ranks_text(group.ranks);
+  if (!group.ranks.empty())
+    return fmt::format("{} {} of {}", count, count == 1 ? "child" : "children",
+                       ranks_text(group.ranks));
+  return process_text(group.first) +
+         (count > 1 ? fmt::format(" and {} more", with_commas(count - 1)) : "");
+}
+
+std::string JobSummary::missing_ranks() const {
+  std::string text;
+  int next = 0;
+  const auto add_gap = [&](int end) {
+    if (end > next) text += fmt::format("{}{}", text.empty() ? "" : ",", next);
+    if (end - 1 > next) text += fmt::format("-{}", end - 1);
+  };
+  for (const int rank : ranks_) {
+    add_gap(rank);
+    next = std::min(rank, INT32_MAX - 1) + 1;
+  }
+  add_gap(world_size_);
+  return text;
+}
+
+std::string JobSummary::remarks(const Style& style) const {
+  std::string out;
+  const auto add = [&](const std::string& remark) { out += "  " + style.warning(remark) + "\n"; };
+  if (const std::string missing = missing_ranks(); !missing.empty())
+    add(fmt::format("no report of rank{} {}", parse_unsigned(missing) ? "" : "s", missing));
+  if (!changed_.empty()) {
+    add(fmt::format("{} {} listed more than once, from reports that differ",
+                    with_commas(changed_.size()),
+                    changed_.size() == 1 ? "process is" : "processes are"));
+  }
+  for (const UnreadableProcess& process : unreadable_) {
+    add(fmt::format("{}{} could not be read: {}", process_text(process),
+                    process.name.empty() ? "" : " (" + process.name + ")", process.reason));
+  }
+  return out;
+}
+
+std::string JobSummary::text(const TextOptions& options) const {
+  std::vector<const Group*> order;
+  order.reserve(groups_.size());
+  for (const auto& [key, group] : groups_) order.push_back(&group);
+  std::ranges::sort(order, {}, [](const Group* group) {
+    const ProcessStacks& first = group->first;
+    return std::tuple(!first.crash && !is_deadlocked(first), !group->has_first_report,
+                      !first.role.rank, group->members.size(), first.role.rank, first.pid);
+  });
+  const Style& style = options.style;
+  std::string out = style.heading(fmt::format("{} {} with {}", with_commas(count_),
+                                              count_ == 1 ? "process" : "processes",
+                                              count_of(order.size(), "distinct stack"))) +
+                    "\n";
+  for (const Group* group : order)
+    out += Style::plain(fmt::format("  {} {}", members(*group), activity(group->first))) + "\n";
+  out += remarks(style);
+  for (const Group* group : order) {
+    const std::string shown =
+        group->ranks.empty() ? "" : fmt::format(" ({})", process_text(group->first));
+    out += "\n" + style.heading(fmt::format("== {}{}", members(*group), shown)) + "\n" +
+           stacks_as_text(group->first, options);
+  }
+  return out;
+}
+
+}  // namespace pyext

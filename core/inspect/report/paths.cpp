@@ -1,0 +1,45 @@
+#include "inspect/report/paths.h"
+
+#include <algorithm>
+
+#include "support/file.h"
+
+namespace pyext {
+
+std::optional<std::string_view> library_path(std::string_view path) {
+  if (path.starts_with("<frozen ")) return path;
+  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
+    const size_t at = path.rfind(folder);
+    if (at != std::string_view::npos) return path.substr(at + folder.size());
+  }
+  for (const std::string_view folder : {"/lib/python3.", "/lib64/python3."}) {
+    const size_t at = path.rfind(folder);
+    if (at != std::string_view::npos) return path.substr(path.find('/', at + folder.size()) + 1);
+  }
+  return std::nullopt;
+}
+
+ShortPaths::ShortPaths(const ProcessStacks& process) {
+  const Site* previous = nullptr;
+  for (const ThreadStack& thread : process.threads) {
+    for (const Frame& frame : thread.frames) {
+      const Site& site = *frame.site;
+      if (site.kind != FrameKind::kPython || std::exchange(previous, &site) == &site) continue;
+      if (!site.file.starts_with('/') || library_path(site.file)) continue;
+      std::string shared = shared_folder_.value_or(site.file);
+      shared.erase(std::ranges::mismatch(shared, site.file).in1, shared.end());
+      shared.resize(shared.rfind('/') + 1);
+      shared_folder_ = std::move(shared);
+    }
+  }
+}
+
+std::string_view ShortPaths::of(const Site& site) const {
+  const std::string_view path = site.file;
+  if (site.kind != FrameKind::kPython) return base_name(path);
+  if (const auto installed = library_path(path)) return *installed;
+  const bool shorten = shared_folder_ && shared_folder_ != "/" && path.starts_with(*shared_folder_);
+  return shorten ? path.substr(shared_folder_->size()) : path;
+}
+
+}  // namespace pyext

@@ -1,0 +1,248 @@
+#include "inspect/report/stack_json_reader.h"
+
+#include <algorithm>
+#include <map>
+
+#include "inspect/report/stack_json.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+using json::Json;
+
+// Null if the key is missing, or its value is null.
+const Json* find(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() || found->is_null() ? nullptr : &*found;
+}
+
+[[noreturn]] void reject(const Json& object, const char* key) {
+  const Json* value = find(object, key);
+  if (!value) throw Error("\"{}\" is missing", key);
+  throw Error("\"{}\" cannot be {}", key, shortened(json::dump(*value), 40));
+}
+
+template <class T>
+std::optional<T> get(const Json& object, const char* key) {
+  const Json* value = find(object, key);
+  if (!value) return std::nullopt;
+  try {
+    return value->get<T>();
+  } catch (const Json::exception& error) {
+    log::debug("rejected the value of '{}': {}", key, error.what());
+    reject(object, key);
+  }
+}
+
+template <class T>
+T required(const Json& object, const char* key) {
+  std::optional<T> value = get<T>(object, key);
+  if (!value) reject(object, key);
+  return std::move(*value);
+}
+
+const Json& array_at(const Json& object, const char* key) {
+  const Json* array = find(object, key);
+  if (!array || !array->is_array()) reject(object, key);
+  return *array;
+}
+
+std::string text_at(const Json& object, const char* key) {
+  return get<std::string>(object, key).value_or("");
+}
+
+bool flag_at(const Json& object, const char* key) {
+  return get<bool>(object, key).value_or(false);
+}
+
+std::vector<std::string> notes_of(const Json& object) {
+  return get<std::vector<std::string>>(object, "notes").value_or(std::vector<std::string>());
+}
+
+Address address_at(const Json& object, const char* key) {
+  return Address(parse_unsigned(text_at(object, key), 16).value_or(0));
+}
+
+// [7, 0, 0], or "(7,0,0)" as cuda-gdb prints it.
+std::array<uint32_t, 3> coordinates_at(const Json& object, const char* key) {
+  const Json* value = find(object, key);
+  if (!value || !value->is_string()) return required<std::array<uint32_t, 3>>(object, key);
+  std::string text = value->get<std::string>();
+  std::ranges::replace(text, '(', '[');
+  std::ranges::replace(text, ')', ']');
+  return required<std::array<uint32_t, 3>>({{key, Json::parse(text, nullptr, false)}}, key);
+}
+
+FrameKind kind_of(const Json& frame) {
+  const std::string kind = text_at(frame, "kind");
+  if (kind == "python") return FrameKind::kPython;
+  return kind == "device" ? FrameKind::kDevice : FrameKind::kNative;
+}
+
+void number_frames(std::vector<Frame>& frames) {
+  size_t number = 0;
+  for (Frame& frame : frames) frame.number = frame.folded ? number : number++;
+}
+
+// The report has the device's frames and the host's in one list.
+void split_off_device(const Json& object, ThreadStack& thread) {
+  const auto is_device = [](const Frame& frame) { return frame.site->kind == FrameKind::kDevice; };
+  const Json* device = find(object, "device");
+  if (!device) {
+    if (std::ranges::any_of(thread.frames, is_device)) reject(object, "device");
+    return;
+  }
+  DeviceStack stack{coordinates_at(*device, "block"),
+                    coordinates_at(*device, "thread"),
+                    {},
+                    get<uint64_t>(*device, "launch").value_or(0)};
+  std::ranges::copy_if(thread.frames, std::back_inserter(stack.frames), is_device);
+  std::erase_if(thread.frames, is_device);
+  number_frames(stack.frames);
+  thread.device = std::move(stack);
+}
+
+// The report gives the reason only as the thread's last note.
+void read_unplaced(const Json& object, ThreadStack& thread) {
+  thread.unplaced = get<size_t>(object, "unplaced").value_or(0);
+  if (thread.unplaced > thread.frames.size()) reject(object, "unplaced");
+  if (thread.unplaced == 0) return;
+  std::string start = unplaced_note("");
+  start.pop_back();
+  thread.why_unplaced = "the report gives them no place";
+  if (thread.notes.empty() || !thread.notes.back().starts_with(start)) return;
+  thread.why_unplaced = thread.notes.back().substr(start.size());
+  if (thread.why_unplaced.ends_with('.')) thread.why_unplaced.pop_back();
+  thread.notes.pop_back();
+}
+
+class ProcessReader {
+ public:
+  explicit ProcessReader(std::set<std::string>& words) : words_(words) {}
+
+  ProcessStacks read(const Json& object) {
+    ProcessStacks process{required<int>(object, "pid"), get<std::string>(object, "host"),
+                          text_at(object, "python"), flag_at(object, "free_threaded")};
+    if (const Json* crash = find(object, "crash")) {
+      process.crash = Crash{required<int>(*crash, "tid"), signal_number(text_at(*crash, "signal"))};
+      if (!text_at(*crash, "address").empty())
+        process.crash->address = address_at(*crash, "address");
+    }
+    process.notes = notes_of(object);
+    if (find(object, "findings")) {
+      for (const Json& each : array_at(object, "findings")) {
+        process.findings.push_back(
+            {text_at(each, "kind"), text_at(each, "message"),
+             get<std::vector<int>>(each, "tids").value_or(std::vector<int>())});
+      }
+    }
+    process.role = {get<int>(object, "rank"), get<int>(object, "world_size"), "",
+                    get<int>(object, "child_of_rank")};
+    if (process.role.rank.value_or(0) < 0) reject(object, "rank");
+    if (const Json* collective = find(object, "collective")) {
+      process.role.collective = text_at(*collective, "name");
+      process.role.sequence = get<uint64_t>(*collective, "sequence");
+    }
+    for (const Json& thread : array_at(object, "threads"))
+      process.threads.push_back(read_thread(thread));
+    name_callers(process.threads);
+    return process;
+  }
+
+ private:
+  // An older report does not repeat the name.
+  static void name_callers(std::vector<ThreadStack>& threads) {
+    std::map<int, std::string_view> names;
+    for (const ThreadStack& thread : threads) names[thread.tid] = thread.name;
+    for (ThreadStack& thread : threads) {
+      if (thread.caller && thread.caller->name.empty())
+        thread.caller->name = names[thread.caller->tid];
+    }
+  }
+
+  ThreadStack read_thread(const Json& object) {
+    ThreadStack thread{get<int>(object, "tid").value_or(0), text_at(object, "name"),
+                       get<bool>(object, "python_state")};
+    const std::string gil = text_at(object, "gil");
+    if (!gil.empty()) thread.gil = GilUse::kNone;
+    if (gil == "holds" || gil == "waits")
+      thread.gil = gil == "holds" ? GilUse::kHolds : GilUse::kWaits;
+    thread.collecting = flag_at(object, "collecting");
+    thread.notes = notes_of(object);
+    thread.frames = read_frames(object);
+    split_off_device(object, thread);
+    number_frames(thread.frames);
+    read_unplaced(object, thread);
+    if (const Json* caller = find(object, "caller")) {
+      thread.caller = Caller{required<int>(*caller, "tid"), text_at(*caller, "name"),
+                             word(text_at(*caller, "call")), read_frames(*caller)};
+      number_frames(thread.caller->frames);
+    }
+    return thread;
+  }
+
+  std::vector<Frame> read_frames(const Json& owner) {
+    std::vector<Frame> frames;
+    for (const Json& object : array_at(owner, "frames")) {
+      if (!object.is_object()) reject(owner, "frames");
+      Frame frame{site_of(object), address_at(object, "pc"), address_at(object, "sp"),
+                  flag_at(object, "folded"), flag_at(object, "guessed")};
+      if (const Json* locals = find(object, "locals")) {
+        std::vector<ShownVariable> variables;
+        for (const auto& [name, value] : locals->items()) {
+          if (!value.is_string()) reject(object, "locals");
+          variables.push_back({name, value.get<std::string>()});
+        }
+        frame.locals = std::make_shared<const std::vector<ShownVariable>>(std::move(variables));
+      }
+      frames.push_back(std::move(frame));
+    }
+    return frames;
+  }
+
+  std::shared_ptr<const Site> site_of(const Json& object) {
+    const FrameKind kind = kind_of(object);
+    Site site{.kind = kind,
+              .function = text_at(object, "function"),
+              .file = text_at(object, "file"),
+              .line = get<int>(object, "line").value_or(0),
+              .label = text_at(object, kind == FrameKind::kPython ? "module_path" : "node"),
+              .source = text_at(object, "source"),
+              .interpreter = get<int64_t>(object, "interpreter").value_or(0),
+              .symbol = text_at(object, "symbol"),
+              .module = text_at(object, "module"),
+              .offset = address_at(object, "offset").value(),
+              .inlined = flag_at(object, "inlined")};
+    site.null_call = get<bool>(object, "null_call").value_or(text_at(object, "pc") == "0x0");
+    site.signal_trampoline = site.function == "<signal handler called>";
+    site.glue = word(text_at(object, "glue"));
+    if (!object.contains("glue") && flag_at(object, "folded")) site.glue = kInterpreterGlue;
+    auto& shared = sites_[fmt::format(
+        "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{} {} {} {} {} {}", site.function, site.file, site.label,
+        site.source, site.symbol, site.module, site.glue, static_cast<int>(kind), site.line,
+        site.interpreter, site.offset, site.inlined, site.null_call)];
+    if (!shared) shared = std::make_shared<const Site>(std::move(site));
+    return shared;
+  }
+
+  std::string_view word(std::string text) { return *words_.insert(std::move(text)).first; }
+
+  std::set<std::string>& words_;
+  std::map<std::string, std::shared_ptr<const Site>> sites_;
+};
+
+}  // namespace
+
+ProcessStacks process_from_json(const Json& object, std::set<std::string>& words) {
+  return ProcessReader(words).read(object);
+}
+
+UnreadableProcess unreadable_from_json(const Json& object) {
+  return {required<int>(object, "pid"), get<std::string>(object, "host"), text_at(object, "name"),
+          text_at(object, "reason")};
+}
+
+}  // namespace pyext

@@ -1,0 +1,309 @@
+#include "inspect/report/stack_text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "inspect/report/paths.h"
+#include "inspect/stack/outline.h"
+#include "support/file.h"
+#include "support/interrupt.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+constexpr size_t kThreadsNamed = 6;
+constexpr size_t kFunctionsNamed = 5;
+constexpr size_t kLongestSource = 160;
+
+using Group = std::vector<const ThreadStack*>;
+
+std::string list_some(std::vector<std::string> items, size_t most) {
+  if (items.size() > most) {
+    const size_t others = items.size() - (most - 1);
+    items.resize(most - 1);
+    items.push_back(with_commas(others) + " more");
+  }
+  return list_of(items);
+}
+
+std::string describe(const Crash& crash) {
+  const std::string name = signal_name(crash.signal);
+  return crash.address ? fmt::format("{} at address {}", name, hex(*crash.address)) : name;
+}
+
+std::string describe(const Row& row) {
+  const std::vector<std::string> names(row.names.begin(), row.names.end());
+  if (row.kind == Row::Kind::kFold) {
+    return fmt::format("… {} of {}", count_of(row.count, "frame"), list_of(names));
+  }
+  if (row.kind == Row::Kind::kRecursion) {
+    return fmt::format("… {} of recursion through {}", count_of(row.count, "more frame"),
+                       list_some(names, kFunctionsNamed));
+  }
+  const std::string times = count_of(row.count, "more time");
+  return row.period == 1 ? fmt::format("… the frame above repeats {}", times)
+                         : fmt::format("… the {} frames above repeat {}", row.period, times);
+}
+
+std::string source_text(const Site& site) {
+  return Style::plain(shortened(site.source, kLongestSource));
+}
+
+// What the two forms of report share.
+class Writer {
+ public:
+  Writer(const ProcessStacks& process, const TextOptions& options)
+      : process_(process), options_(options), style_(options.style), paths_(process) {}
+
+  template <class WriteThread, class WriteCaller>
+  std::string write(WriteThread write_thread, WriteCaller write_caller) {
+    if (options_.process_heading) line(style_.heading(process_heading()));
+    out_ += findings_as_text(process_.findings, style_);
+    for (const std::string& note : process_.notes) line(style_.warning(note));
+    for (const Group& group : groups()) {
+      if (!out_.empty()) line("");
+      if (const std::optional<DeviceStack>& device = group.front()->device)
+        device_stack(*device, !group.front()->frames.empty());
+      line(thread_heading(group));
+      (this->*write_thread)(*group.front());
+      for (const std::string& note : group.front()->notes) line(style_.warning(note));
+      if (const std::optional<Caller>& caller = group.front()->caller) {
+        line(style_.heading(fmt::format("It works for {} in thread {}:", caller->call,
+                                        thread_label(caller->tid, caller->name))));
+        (this->*write_caller)(caller->frames);
+      }
+    }
+    return std::move(out_);
+  }
+
+  void merged_stack(const ThreadStack& thread) {
+    const std::span<const Frame> frames = thread.frames;
+    const auto placed = frames.first(frames.size() - thread.unplaced);
+    const auto numbered = [&](std::span<const Frame> some) {
+      return options_.full ? some.size()
+                           : static_cast<size_t>(std::ranges::count(some, false, &Frame::folded));
+    };
+    number_width_ = std::max<size_t>(std::to_string(numbered(frames)).size(), 2);
+    source_shown_ = false;
+    merged_rows(outline(placed, 0));
+    if (thread.unplaced == 0) return;
+    if (!placed.empty()) {
+      line(style_.warning(fmt::format(
+          "Python frames that cannot be placed among those above, as {}:", thread.why_unplaced)));
+    }
+    merged_rows(outline(frames.last(thread.unplaced), numbered(placed)));
+  }
+
+  // Without numbers, as those belong to the other thread.
+  void merged_caller(const std::vector<Frame>& frames) { merged_rows(outline(frames, 0), false); }
+
+  std::string one_frame(size_t position) {
+    const auto frames = std::span(process_.threads.front().frames);
+    number_width_ = 2;
+    merged_rows(full_outline(frames.subspan(position, 1), frames[position].number));
+    return std::move(out_);
+  }
+
+  void traceback(const ThreadStack& thread) {
+    std::vector<Frame> frames;
+    std::ranges::copy_if(thread.frames, std::back_inserter(frames), is_python);
+    line(frames.empty() ? "No Python frames. py-native-bt shows the native ones."
+                        : "Traceback (most recent call first):");
+    traceback_rows(frames);
+  }
+
+  void traceback_rows(const std::vector<Frame>& frames) {
+    for (const Row& row : outline(frames, 0)) {
+      if (!row.frame) {
+        line("  " + style_.faint(describe(row)));
+        continue;
+      }
+      const Site& site = *row.frame->site;
+      line(fmt::format("  File \"{}\", line {}, in {}", style_.file(site.file),
+                       site.line != 0 ? std::to_string(site.line) : "?",
+                       style_.function(site.function)));
+      if (!site.source.empty()) line("    " + source_text(site));
+      locals(*row.frame, "      ");
+    }
+  }
+
+ private:
+  void line(std::string_view text) {
+    check_interrupt();
+    out_.append(text).push_back('\n');
+  }
+
+  std::vector<Row> outline(std::span<const Frame> frames, size_t first_number) const {
+    return options_.full ? full_outline(frames, first_number) : short_outline(frames);
+  }
+
+  void device_stack(const DeviceStack& device, bool has_host_frames) {
+    line(style_.heading(fmt::format("GPU block ({}), thread ({})", fmt::join(device.block, ","),
+                                    fmt::join(device.thread, ","))));
+    for (const Frame& frame : device.frames) {
+      const Site& site = *frame.site;
+      line(fmt::format("#{:<2} GPU {}{}", frame.number,
+                       style_.function(site.function.empty() ? "??" : site.function),
+                       location(site)));
+    }
+    if (!has_host_frames) return;
+    line(device.launch != 0 ? fmt::format("The host as it was at launch {}, the latest of this "
+                                          "kernel; an earlier one may be running:",
+                                          device.launch)
+                            : style_.warning("The host as it is now, which may be past the launch. "
+                                             "`break-on-launch --log` records launches."));
+  }
+
+  std::vector<Group> groups() const {
+    const auto on_device = [](const ThreadStack& thread) { return thread.device.has_value(); };
+    if (!options_.full && std::ranges::none_of(process_.threads, on_device))
+      return group_threads(process_);
+    std::vector<Group> singles;
+    singles.reserve(process_.threads.size());
+    for (const ThreadStack& thread : process_.threads) singles.push_back({&thread});
+    return singles;
+  }
+
+  std::string process_heading() const {
+    std::string python = "Python " + process_.python_version;
+    if (process_.free_threaded) python += " (free-threaded)";
+    if (process_.python_version.empty()) python = "no Python found";
+    const JobRole& role = process_.role;
+    std::string heading = fmt::format("Process {}: {}, {}", process_.pid, python,
+                                      count_of(process_.threads.size(), "thread"));
+    if (role.rank) heading += fmt::format(", rank {}", *role.rank);
+    return role.collective.empty() ? heading
+                                   : fmt::format("{}, in {}", heading, collective_text(role));
+  }
+
+  std::string thread_heading(const Group& group) const {
+    std::vector<std::string> labels;
+    for (const ThreadStack* thread : group)
+      labels.push_back(thread_label(thread->tid, thread->name));
+    const bool one = group.size() == 1;
+    const std::string heading =
+        style_.heading(one ? "Thread " + labels[0]
+                           : fmt::format("{} ({})", count_of(group.size(), "thread"),
+                                         list_some(labels, kThreadsNamed)));
+    const ThreadStack& thread = *group.front();
+    std::vector<std::string> facts;
+    if (process_.crash && process_.crash->tid == thread.tid) {
+      facts.push_back(style_.alarm(describe(*process_.crash)));
+    }
+    if (thread.gil == GilUse::kHolds) facts.emplace_back(one ? "holds the GIL" : "hold a GIL");
+    if (thread.gil == GilUse::kWaits)
+      facts.emplace_back(one ? "waits for the GIL" : "wait for the GIL");
+    if (thread.collecting) facts.emplace_back("collecting garbage");
+    if (thread.has_python_state == false && !process_.python_version.empty()) {
+      facts.emplace_back("no Python state");
+    }
+    return facts.empty() ? heading : fmt::format("{}: {}", heading, fmt::join(facts, ", "));
+  }
+
+  void merged_rows(const std::vector<Row>& rows, bool numbered = true) {
+    const std::string indent(number_width_ + 6, ' ');
+    for (const Row& row : rows) {
+      if (!row.frame) {
+        line(indent + style_.faint(describe(row)));
+        continue;
+      }
+      const Site& site = *row.frame->site;
+      const bool python = site.kind == FrameKind::kPython;
+      line(fmt::format("{:<{}} {}", numbered ? fmt::format("#{}", row.number) : "",
+                       number_width_ + 1, python ? python_frame(site) : native_frame(*row.frame)));
+      // Library code gets no source line, so that the user's own stands out.
+      if (!site.source.empty() &&
+          (options_.full || !std::exchange(source_shown_, true) || !library_path(site.file))) {
+        line(indent + "  " + source_text(site));
+      }
+      locals(*row.frame, indent + "    ");
+    }
+  }
+
+  void locals(const Frame& frame, const std::string& indent) {
+    if (!frame.locals) return;
+    for (const auto& [name, value, tensor] : *frame.locals) {
+      line(fmt::format("{}{} = {}", indent, style_.variable(name), Style::plain(value)));
+    }
+  }
+
+  std::string location(const Site& site) const {
+    if (site.file.empty()) return "";
+    const std::string file = style_.file(options_.full ? site.file : paths_.of(site));
+    return site.line != 0 ? fmt::format(" at {}:{}", file, site.line) : " at " + file;
+  }
+
+  std::string python_frame(const Site& site) const {
+    std::string text = "Py  ";
+    text += library_path(site.file) ? style_.function(site.function)
+                                    : style_.own_function(site.function);
+    text += location(site);
+    if (!site.label.empty()) text += " " + style_.variable("[" + site.label + "]");
+    if (site.interpreter != 0)
+      text += style_.faint(fmt::format(" [interpreter {}]", site.interpreter));
+    return text;
+  }
+
+  std::string native_frame(const Frame& frame) const {
+    const Site& site = *frame.site;
+    std::string text = "C++ ";
+    if (options_.full) text += style_.faint(fmt::format("{:#014x} ", frame.pc.value()));
+    text += style_.function(site.function.empty() ? "??" : site.function) + location(site);
+    if (site.signal_trampoline) return text;
+
+    std::string place(base_name(site.module));
+    if (site.module.empty()) {
+      place = site.null_call ? "a call through a null pointer" : "no library at " + hex(frame.pc);
+    } else if (site.function.empty()) {
+      place += fmt::format("+{:#x}", site.offset);
+    }
+    text += style_.faint(fmt::format(" ({})", site.inlined ? "inlined" : place));
+    if (!site.label.empty()) text += " " + style_.variable("[" + site.label + "]");
+    if (frame.guessed) text += style_.warning(" [a guess]");
+    return text;
+  }
+
+  const ProcessStacks& process_;
+  const TextOptions& options_;
+  const Style& style_;
+  ShortPaths paths_;
+  std::string out_;
+  size_t number_width_ = 0;
+  bool source_shown_ = false;
+};
+
+}  // namespace
+
+std::string collective_text(const JobRole& role) {
+  return role.sequence ? fmt::format("{} #{}", role.collective, *role.sequence) : role.collective;
+}
+
+std::string findings_as_text(const std::vector<Finding>& findings, const Style& style) {
+  std::string text;
+  for (const Finding& finding : findings) {
+    for (const std::string_view line : split(finding.message, '\n')) {
+      // A further line may be the target's own text, and must not pass for one of the report.
+      const bool indent = line.data() != finding.message.data() && !line.starts_with("  ");
+      text += (indent ? "  " : "") + style.alarm(line) + "\n";
+    }
+  }
+  return text;
+}
+
+std::string stacks_as_text(const ProcessStacks& process, const TextOptions& options) {
+  return Writer(process, options).write(&Writer::merged_stack, &Writer::merged_caller);
+}
+
+std::string frame_as_text(const ProcessStacks& process, size_t position, const Style& style) {
+  const TextOptions options{style};
+  return Writer(process, options).one_frame(position);
+}
+
+std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options) {
+  return Writer(process, options).write(&Writer::traceback, &Writer::traceback_rows);
+}
+
+}  // namespace pyext

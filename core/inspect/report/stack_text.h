@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "inspect/report/style.h"
+#include "inspect/stack/stack.h"
+
+namespace pyext {
+
+struct TextOptions {
+  Style style;
+  bool full = false;  // every frame of every thread, with addresses and whole paths
+  bool process_heading = false;
+};
+
+// "all_reduce #4".
+std::string collective_text(const JobRole& role);
+
+std::string findings_as_text(const std::vector<Finding>& findings, const Style& style);
+
+// The merged stacks, below the findings.
+std::string stacks_as_text(const ProcessStacks& process, const TextOptions& options);
+
+// One frame of the first thread, by its position, with the number that the merged stack gives it.
+std::string frame_as_text(const ProcessStacks& process, size_t position, const Style& style);
+
+// The Python frames alone, in the form of a traceback.
+std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options);
+
+}  // namespace pyext

@@ -1,0 +1,213 @@
+#include "inspect/stack/capture.h"
+
+#include <algorithm>
+#include <map>
+
+#include "inspect/cpython/collector.h"
+#include "inspect/stack/thread_limit.h"
+#include "inspect/stack/thread_match.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+class Capturer {
+ public:
+  Capturer(Process& process, const cpython::Installation& installation,
+           const Conventions& conventions, std::optional<int> only, std::optional<int> selected)
+      : process_(process),
+        installation_(installation),
+        conventions_(conventions),
+        only_(only),
+        selected_(selected),
+        matcher_(process),
+        unwinder_(process) {}
+
+  // Most of a capture's time goes to what never changes: opening libraries, decoding their rules
+  // and finding layouts. So that is done first on a few blocked threads, while the target runs.
+  void rehearse() {
+    constexpr size_t kThreads = 8;
+    const std::vector<Thread> listed = process_.target().threads();
+    Capture sample;
+    for (size_t i = 0; i < listed.size(); i += 1 + (listed.size() / kThreads)) {
+      try {
+        const Registers registers = process_.target().registers(listed[i].tid);
+        sample.threads.push_back(
+            {.thread = listed[i], .registers = registers, .native = unwinder_.unwind(registers)});
+      } catch (const Error& error) {
+        log::trace("a running thread is not sampled before the pause: {}", error.what());
+      }
+    }
+    for (const auto& inspect : conventions_.inspectors) inspect(sample);
+  }
+
+  Capture run() {
+    process_.memory().forget();
+    process_.libraries().expect_more();
+    add_native_stacks();
+    if (installation_.python) add_python_stacks(*installation_.python);
+    for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
+    std::ranges::move(strays_, std::back_inserter(result_.threads));
+    for (const auto& inspect : conventions_.inspectors) inspect(result_);
+    return std::move(result_);
+  }
+
+ private:
+  void add_native_stacks() {
+    std::vector<Thread> listed = process_.target().threads();
+    if (only_) std::erase_if(listed, [&](const Thread& thread) { return thread.tid != only_; });
+    complete_ = !only_ && listed.size() <= kMaxThreads;
+    if (listed.size() > kMaxThreads) {
+      result_.notes.push_back(
+          fmt::format("Only the first {} of {} threads are shown. The main thread counts as first, "
+                      "and so does one that crashed, holds the GIL or is selected.",
+                      with_commas(kMaxThreads), with_commas(listed.size())));
+      apply_thread_limit(process_, installation_, selected_, listed);
+    }
+    for (const Thread& thread : listed) {
+      CapturedThread& captured = threads_[thread.tid];
+      captured.thread = thread;
+      captured.state_known = installation_.python || !installation_.library;
+      Address thread_pointer;
+      try {
+        const Registers registers = process_.target().registers(thread.tid);
+        captured.registers = registers;
+        captured.native = unwinder_.unwind(registers);
+        thread_pointer = registers.get(arch::kThreadPointer).value_or(Address());
+        if (arch::kElfMachine == EM_X86_64) captured.pthread = thread_pointer;
+        note_futex(thread.tid, registers);
+      } catch (const Error& error) {
+        captured.native.why_cut = error.what();
+      }
+      matcher_.add(thread.tid, thread_pointer);
+    }
+  }
+
+  // A thread that is blocked in the C library still has the futex in its first argument register.
+  void note_futex(int tid, const Registers& registers) {
+    const Library* library = process_.libraries().at(registers.pc());
+    const auto argument = registers.get(arch::kFirstArgument);
+    if (library && library->is_c_runtime() && argument) futexes_.emplace(*argument, tid);
+  }
+
+  void add_python_stacks(const cpython::Python& python) {
+    const cpython::Runtime runtime = cpython::read_runtime(python);
+    result_.phase = runtime.phase;
+    if (!runtime.why_cut.empty()) {
+      result_.notes.push_back("Python's list of threads ends early: " + runtime.why_cut);
+    }
+    cpython::FrameReader reader(python);
+    for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+      const cpython::Gil gil = interpreter.gil.value_or(cpython::Gil{});
+      const auto names = cpython::read_thread_names(python, interpreter);
+      for (const cpython::ThreadInfo& state : interpreter.threads) {
+        CapturedThread* thread = add_state(reader, interpreter, state);
+        if (!thread) continue;
+        if (!thread->pthread) thread->pthread = state.pthread;
+        // The main interpreter comes last, and its name for a thread stands.
+        if (const auto name = names.find(state.pthread); name != names.end()) {
+          thread->thread.name = name->second;
+        }
+        if (!interpreter.gil) thread->gil_known = false;
+        if (gil.holder == state.address) thread->holds_gil = true;
+        if (interpreter.collecting) look_for_collector(python, interpreter, *thread);
+      }
+      mark_waiters(gil.range);
+    }
+    if (runtime.why_cut.empty() && strays_.empty()) return;
+    for (auto& [tid, thread] : threads_) thread.state_known = !thread.python.empty();
+  }
+
+  // Null if the state belongs to no thread that is shown.
+  CapturedThread* add_state(cpython::FrameReader& reader, const cpython::Interpreter& interpreter,
+                            const cpython::ThreadInfo& state) {
+    const auto tid = matcher_.match(state);
+    const bool main_interpreter = interpreter.id == 0;
+    if (!tid && !complete_ && main_interpreter) return nullptr;
+    PythonStack stack{interpreter.id, reader.read(state.address, native_state(tid))};
+    const std::vector<cpython::Frame>& frames = stack.chain.frames;
+
+    // Up to 3.11 any thread may run a subinterpreter in the state of the thread that created it.
+    CapturedThread* thread = tid ? &threads_.at(*tid) : nullptr;
+    if (!main_interpreter && !frames.empty() && frames.front().marker) {
+      CapturedThread* owner = owner_of(frames.front().marker);
+      if (owner || (thread && thread->native.why_cut.empty())) thread = owner;
+    }
+    if (!thread) {
+      if (frames.empty() || !complete_) return nullptr;
+      thread = &strays_.emplace_back();
+      thread->native.why_cut = "no thread of the process matches this Python thread state";
+    }
+    if (conventions_.annotate_python) stack.notes = conventions_.annotate_python(frames);
+    thread->python.push_back(std::move(stack));
+    return thread;
+  }
+
+  cpython::NativeState native_state(std::optional<int> tid) {
+    if (!tid) return {};
+    const CapturedThread& thread = threads_.at(*tid);
+    const auto stopped_in_interpreter = [&](const NativeFrame& frame) {
+      return frame.interrupted && process_.libraries().at(frame.pc) == installation_.library;
+    };
+    return {&thread.registers, &thread.native,
+            std::ranges::any_of(thread.native.frames, stopped_in_interpreter)};
+  }
+
+  CapturedThread* owner_of(Address marker) {
+    for (auto& [tid, thread] : threads_) {
+      const auto owns = [&](const NativeFrame& frame) { return frame.owns(marker); };
+      if (std::ranges::any_of(thread.native.frames, owns)) return &thread;
+    }
+    return nullptr;
+  }
+
+  void mark_waiters(AddressRange gil) {
+    for (auto futex = futexes_.lower_bound(gil.start);
+         futex != futexes_.end() && futex->first < gil.end; ++futex) {
+      threads_.at(futex->second).blocked_on_gil = true;
+    }
+  }
+
+  void look_for_collector(const cpython::Python& python, const cpython::Interpreter& interpreter,
+                          CapturedThread& thread) {
+    thread.in_collecting_interpreter = true;
+    const auto began_it = [&](const cpython::Frame& frame) {
+      return frame.address == interpreter.collecting_frame;
+    };
+    const auto holds_list = [&](const NativeFrame& frame) {
+      return process_.libraries().at(frame.pc) == installation_.library &&
+             cpython::holds_collector_list(python, {frame.sp, frame.end});
+    };
+    thread.runs_collector = thread.runs_collector ||
+                            std::ranges::any_of(thread.python.back().chain.frames, began_it) ||
+                            std::ranges::any_of(thread.native.frames, holds_list);
+  }
+
+  Process& process_;
+  const cpython::Installation& installation_;
+  const Conventions& conventions_;
+  std::optional<int> only_;
+  std::optional<int> selected_;
+  bool complete_ = true;
+  ThreadMatcher matcher_;
+  Unwinder unwinder_;
+  std::map<int, CapturedThread> threads_;
+  std::vector<CapturedThread> strays_;
+  std::multimap<Address, int> futexes_;
+  Capture result_;
+};
+
+}  // namespace
+
+Capture capture(Process& process, const cpython::Installation& installation,
+                const Conventions& conventions, std::optional<int> only,
+                std::optional<int> selected) {
+  Capturer capturer(process, installation, conventions, only, selected);
+  if (!process.target().stands_still()) capturer.rehearse();
+  Capture result;
+  process.target().while_stopped([&] { result = capturer.run(); });
+  return result;
+}
+
+}  // namespace pyext

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "inspect/cpython/frames.h"
+#include "inspect/cpython/interpreters.h"
+#include "inspect/stack/conventions.h"
+#include "inspect/symbols/process.h"
+#include "inspect/unwind/unwinder.h"
+
+namespace pyext {
+
+inline constexpr size_t kMaxThreads = 10'000;
+
+struct PythonStack {
+  int64_t interpreter = 0;
+  cpython::FrameChain chain;
+  std::vector<FrameNotes> notes;  // one for each frame, or none
+};
+
+// A call in another thread that a thread works for.
+struct Errand {
+  std::string_view call;
+  int tid = 0;  // 0 if the call is in none of the threads that were captured
+  Address sp;   // of the native frame that made it
+};
+
+// What must be copied from a thread while it stands still. Nothing in it has been named yet.
+struct CapturedThread {
+  Thread thread;
+  Registers registers;
+  Address pthread;
+  NativeStack native;
+  std::vector<PythonStack> python;  // one for each thread state, newest interpreter first
+  bool state_known = true;          // whether `python` has all of its thread states
+  bool gil_known = true;
+  bool holds_gil = false;
+  bool blocked_on_gil = false;
+  bool in_collecting_interpreter = false;
+  bool runs_collector = false;           // proved without symbols; false says nothing
+  std::map<size_t, std::string> labels;  // for native frames, by position
+  std::optional<Errand> errand;
+};
+
+struct Capture {
+  cpython::Phase phase = cpython::Phase::kRunning;
+  std::vector<CapturedThread> threads;
+  std::vector<std::string> notes;
+};
+
+// Stops the target, copies the stack of every thread or `only` of one, and lets it go. Of more
+// than kMaxThreads, some are left out, but never the `selected` one: see
+// inspect/stack/thread_limit.h.
+Capture capture(Process& process, const cpython::Installation& installation,
+                const Conventions& conventions, std::optional<int> only,
+                std::optional<int> selected = std::nullopt);
+
+}  // namespace pyext

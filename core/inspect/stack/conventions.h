@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "inspect/stack/stack.h"
+#include "inspect/symbols/libraries.h"
+
+namespace pyext {
+
+struct Capture;
+
+// Frames that only pass a call on. A frame matches if its short name or its library's file name
+// starts with one of the prefixes.
+struct GlueRule {
+  std::string_view glue;  // completes "… 6 frames of"
+  std::vector<std::string_view> functions;
+  std::vector<std::string_view> libraries;
+};
+
+struct FrameNotes {
+  std::string label;
+  Locals locals;
+};
+
+// What the stack code needs to know about particular libraries. It comes from the packs.
+struct Conventions {
+  std::vector<GlueRule> glue;
+  // Each may give a native site a better name, before the glue rules see it.
+  std::vector<std::function<void(Site&, Library&)>> renamers;
+  // Gives notes for each frame of a thread state. It runs while the target stands still.
+  std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&)> annotate_python;
+  // Each may add to a capture, while the target still stands.
+  std::vector<std::function<void(Capture&)>> inspectors;
+  // Each may give arguments of a thread's innermost function, whose code starts at `entry`.
+  using ArgumentReader = std::function<std::vector<ShownVariable>(std::string_view signature,
+                                                                  Address entry, const Registers&)>;
+  std::vector<ArgumentReader> argument_readers;
+};
+
+// The glue of the C++ library.
+Conventions common_conventions();
+
+// A native site in `library` with this demangled name, its short form and its kind of glue.
+void name_site(Site& site, std::string demangled, Library& library, const Library* interpreter,
+               const Conventions& conventions);
+
+}  // namespace pyext

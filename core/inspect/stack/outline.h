@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "inspect/stack/stack.h"
+
+namespace pyext {
+
+// One line of a stack as it is shown.
+struct Row {
+  enum class Kind : uint8_t {
+    kFrame,      // `frame`, whose number is `number`
+    kFold,       // `count` frames of the glue in `names`
+    kRepeat,     // the `period` frames above come `count` more times
+    kRecursion,  // `count` more frames, all in the functions in `names`, which were shown above
+  };
+
+  Kind kind = Kind::kFrame;
+  const Frame* frame = nullptr;
+  size_t number = 0;
+  size_t count = 0;
+  size_t period = 0;
+  std::vector<std::string_view> names;
+};
+
+// Every frame, numbered from `first_number`.
+std::vector<Row> full_outline(std::span<const Frame> frames, size_t first_number);
+
+// The short form: folded frames become one row or none, and recursion one cycle and a count.
+std::vector<Row> short_outline(std::span<const Frame> frames);
+
+// Threads that would be shown alike, in the order of each group's first thread.
+std::vector<std::vector<const ThreadStack*>> group_threads(const ProcessStacks& process);
+
+}  // namespace pyext

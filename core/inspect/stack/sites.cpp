@@ -1,0 +1,121 @@
+#include "inspect/stack/sites.h"
+
+#include "inspect/symbols/names.h"
+#include "support/interrupt.h"
+
+namespace pyext {
+
+Sites::Sites(Process& process, const Library* interpreter, const Conventions& conventions,
+             const Capture& capture)
+    : process_(process),
+      interpreter_(interpreter),
+      conventions_(conventions),
+      sources_(process.target()) {
+  std::map<Library*, std::map<uint64_t, const NativeFrame*>> by_library;
+  for (const CapturedThread& thread : capture.threads) {
+    for (const NativeFrame& frame : thread.native.frames) {
+      const auto [entry, is_new] = native_.try_emplace(frame.instruction());
+      if (!is_new) continue;
+      Library* library = process.libraries().at(frame.instruction());
+      if (library && library->binary()) {
+        by_library[library][library->link_address(frame.instruction())] = &frame;
+        continue;
+      }
+      Site site;
+      if (library) site.module = library->path();
+      site.offset = frame.pc.value() - (library ? library->range().start.value() : 0);
+      site.null_call = !frame.pc && frame.end > frame.sp;
+      entry->second.named = std::make_shared<const Site>(std::move(site));
+    }
+  }
+  for (const auto& [library, frames] : by_library) name_all(*library, frames);
+}
+
+SitePtr Sites::share(Site site) {
+  SitePtr& shared =
+      shared_[{site.symbol, site.module, site.file, site.line, site.offset, site.inlined}];
+  if (!shared) shared = std::make_shared<const Site>(std::move(site));
+  return shared;
+}
+
+void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames) {
+  std::vector<uint64_t> addresses;
+  addresses.reserve(frames.size());
+  for (const auto& [address, frame] : frames) addresses.push_back(address);
+  const std::vector<Symbol> symbols = library.binary_with_debug_file()->functions_at(addresses);
+
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const NativeFrame& frame = *frames.at(addresses[i]);
+    Site site;
+    site.module = library.path();
+    site.offset = library.link_address(frame.pc);
+    const bool entry = symbols[i].name.empty() && library.is_entry_code(frame.instruction());
+    set_name(site, entry ? "_start" : demangle(symbols[i].name), library);
+    if (frame.signal_trampoline) {
+      site.signal_trampoline = true;
+      site.function = "<signal handler called>";
+      site.glue = {};
+    }
+    if (!site.function.empty()) site.offset = 0;
+    Native& native = native_.at(frame.instruction());
+    native.named = share(std::move(site));
+    if (!symbols[i].name.empty()) native.entry = library.load_address(symbols[i].value);
+  }
+}
+
+void Sites::set_name(Site& site, std::string demangled, Library& library) const {
+  name_site(site, std::move(demangled), library, interpreter_, conventions_);
+}
+
+const SitePtr& Sites::named(const NativeFrame& frame) const {
+  return native_.at(frame.instruction()).named;
+}
+
+const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
+  Native& native = native_.at(frame.instruction());
+  if (!native.located.empty()) return native.located;
+  check_interrupt();
+  Library* library = process_.libraries().at(frame.instruction());
+  Binary* binary = library && !frame.signal_trampoline ? library->binary() : nullptr;
+  if (DebugInfo* dwarf = binary ? binary->debug_info() : nullptr) {
+    for (SourceLocation& location : dwarf->locate(library->link_address(frame.instruction()))) {
+      Site site = *native.named;
+      site.file = std::move(location.file);
+      site.line = location.line;
+      site.inlined = !location.inlined_function.empty();
+      if (site.inlined) set_name(site, std::move(location.inlined_function), *library);
+      native.located.push_back(share(std::move(site)));
+    }
+  }
+  if (native.located.empty()) native.located.push_back(native.named);
+  return native.located;
+}
+
+const SitePtr& Sites::labelled(const SitePtr& native, const std::string& label) {
+  SitePtr& shared = labelled_[{native, label}];
+  if (!shared) {
+    Site site = *native;
+    site.label = label;
+    shared = std::make_shared<const Site>(std::move(site));
+  }
+  return shared;
+}
+
+const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
+                             const std::string& label) {
+  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, label}];
+  if (!shared) {
+    Site site;
+    site.kind = FrameKind::kPython;
+    site.function = frame.code->function;
+    site.file = frame.code->file;
+    site.line = frame.line;
+    site.source = sources_.line(site.file, site.line);
+    site.interpreter = interpreter;
+    site.label = label;
+    shared = std::make_shared<const Site>(std::move(site));
+  }
+  return shared;
+}
+
+}  // namespace pyext

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "inspect/cpython/source.h"
+#include "inspect/stack/capture.h"
+#include "inspect/stack/conventions.h"
+#include "inspect/stack/stack.h"
+
+namespace pyext {
+
+using SitePtr = std::shared_ptr<const Site>;
+
+// Turns captured frames into Sites, one for each place.
+class Sites {
+ public:
+  // Names all native frames of `capture`, in one pass over each library's symbols.
+  Sites(Process& process, const Library* interpreter, const Conventions& conventions,
+        const Capture& capture);
+
+  // From the symbol table alone.
+  const SitePtr& named(const NativeFrame& frame) const;
+  // With files, lines and inlined calls, innermost first, if there is DWARF. That can be slow.
+  const std::vector<SitePtr>& located(const NativeFrame& frame);
+
+  // Where the frame's function starts; null if it has no symbol.
+  Address entry(const NativeFrame& frame) const { return native_.at(frame.instruction()).entry; }
+
+  const SitePtr& labelled(const SitePtr& native, const std::string& label);
+
+  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter, const std::string& label);
+
+  const std::vector<std::string>& notes() const { return sources_.notes(); }
+
+ private:
+  struct Native {
+    SitePtr named;
+    Address entry;
+    std::vector<SitePtr> located;
+  };
+
+  // Two calls on one line are one place.
+  SitePtr share(Site site);
+  void name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames);
+  void set_name(Site& site, std::string demangled, Library& library) const;
+
+  Process& process_;
+  const Library* interpreter_;
+  const Conventions& conventions_;
+  cpython::Sources sources_;
+  std::unordered_map<Address, Native> native_;
+  std::map<std::pair<SitePtr, std::string>, SitePtr> labelled_;
+  std::map<std::tuple<const cpython::Code*, int, int64_t, std::string>, SitePtr> python_;
+  std::map<std::tuple<std::string, std::string, std::string, int, uint64_t, bool>, SitePtr> shared_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/cpython/frames.h"
+#include "inspect/stack/array_handle.h"
+#include "inspect/target/address.h"
+#include "inspect/target/crash.h"
+#include "inspect/target/registers.h"
+
+// A process's merged stacks, as plain data.
+namespace pyext {
+
+enum class FrameKind : uint8_t { kPython, kNative, kDevice };
+
+// A place in the code. All frames that stand at one place share one Site, so that two frames are
+// alike if their pointers are equal. An empty string or a 0 is an unknown value.
+struct Site {
+  FrameKind kind = FrameKind::kNative;
+  std::string function;  // qualified, and short
+  std::string file;
+  int line = 0;
+  std::string label;  // from a pack: the part of a model, or the node of a graph, that it runs
+
+  std::string source;       // Python: the text of the line
+  int64_t interpreter = 0;  // Python: 0 for the main interpreter
+
+  std::string symbol;   // native: the whole demangled name
+  std::string module;   // native: the path of the program or library
+  uint64_t offset = 0;  // native, with no function: the pc as an address in that file
+  bool null_call = false;
+  bool inlined = false;
+  bool signal_trampoline = false;
+  // native: the kind of glue, from a GlueRule. Empty for a frame that says something.
+  std::string_view glue;
+};
+
+// Glue that is everywhere, and so is folded without a word.
+inline constexpr std::string_view kInterpreterGlue = "the interpreter";
+inline constexpr std::string_view kRuntimeGlue = "the C library";
+
+// The file name of the code that pyext runs in the target for py-break.
+inline constexpr std::string_view kAgentFile = "<pyext>";
+
+struct ShownVariable {
+  std::string name;
+  std::string value;
+  ArrayHandle array;  // of a native frame's argument
+};
+using Locals = std::shared_ptr<const std::vector<ShownVariable>>;
+
+struct Frame {
+  std::shared_ptr<const Site> site;
+  // For a Python frame, those of the native frame that runs it, if that is known.
+  Address pc;
+  Address sp;
+  bool folded = false;
+  bool guessed = false;  // found without unwind information
+  Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments
+  std::shared_ptr<const cpython::Frame> python;  // for reading variables later
+  size_t number = 0;  // as the short form shows it: how many frames before it are not folded
+};
+
+inline bool is_python(const Frame& frame) {
+  return frame.site->kind == FrameKind::kPython;
+}
+
+enum class GilUse : uint8_t { kNone, kHolds, kWaits };
+
+// The thread that another one works for, and its Python frames at the call.
+struct Caller {
+  int tid = 0;
+  std::string name;
+  std::string_view call;  // "backward()"
+  std::vector<Frame> frames;
+};
+
+// The thread of a GPU that is in focus. The host's frames below it are those of its kernel's
+// launch.
+struct DeviceStack {
+  std::array<uint32_t, 3> block{};
+  std::array<uint32_t, 3> thread{};
+  std::vector<Frame> frames;
+  uint64_t launch = 0;  // 0 if none was recorded, and the host's frames are the current ones
+};
+
+struct ThreadStack {
+  int tid = 0;  // 0 for a Python thread state whose thread was not found
+  std::string name;
+  std::optional<bool> has_python_state;
+  std::optional<GilUse> gil;
+  bool collecting = false;
+
+  // Innermost first. The last `unplaced` are Python frames whose place among the native ones is
+  // not known, for the reason in `why_unplaced`.
+  std::vector<Frame> frames;
+  size_t unplaced = 0;
+  std::string why_unplaced;
+  std::vector<std::string> notes;
+  std::optional<Caller> caller;
+  std::optional<DeviceStack> device;
+
+  // Where the thread stands in pyext's own Python code, whose frames are left out.
+  std::shared_ptr<const cpython::Frame> agent;
+
+  Registers registers;  // of the innermost frame
+  Address pthread;      // Python's name for it too
+};
+
+// 4182 "MainThread"
+inline std::string thread_label(int tid, const std::string& name) {
+  const std::string number = tid != 0 ? std::to_string(tid) : "?";
+  return name.empty() ? number : fmt::format("{} \"{}\"", number, name);
+}
+
+// What pyext concludes from the evidence.
+struct Finding {
+  std::string kind;  // docs/crashes.md lists them
+  std::string message;
+  std::vector<int> tids;
+};
+
+// A process's place in a distributed job.
+struct JobRole {
+  std::optional<int> rank;
+  std::optional<int> world_size;
+  std::string rank_variable;  // that gave the rank
+  // For a worker that loads data, or the like, which has no rank itself.
+  std::optional<int> child_of_rank;
+  std::string collective;            // that it waits in: "all_reduce"
+  std::optional<uint64_t> sequence;  // of that collective, in its group
+};
+
+struct ProcessStacks {
+  int pid = 0;
+  std::optional<std::string> host;
+  std::string python_version;
+  bool free_threaded = false;
+  std::optional<Crash> crash;
+  std::vector<std::string> notes;
+  std::vector<ThreadStack> threads;  // the one that crashed, the main one, then by id
+  std::vector<Finding> findings;
+  JobRole role;
+};
+
+}  // namespace pyext

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "inspect/symbols/debug_file.h"
+#include "inspect/symbols/debug_info.h"
+#include "inspect/symbols/symbol_table.h"
+#include "inspect/target/user.h"
+#include "platform/elf/elf_file.h"
+
+namespace pyext {
+
+// A program or library on disk, with its separate debug file. Addresses are link-time ones, so it
+// can outlive a stop, or a process.
+class Binary {
+ public:
+  // Files that its DWARF names are opened as `user`.
+  explicit Binary(ElfFile elf, std::optional<User> user = std::nullopt)
+      : elf_(std::move(elf)), user_(std::move(user)) {}
+
+  const ElfFile& elf() const { return elf_; }
+
+  // By hash table: cheap enough to ask of every library.
+  std::optional<Symbol> find_exported(std::string_view name) const;
+  // Local symbols too, at the cost of a pass over the table.
+  std::optional<Symbol> find(std::string_view name) const;
+
+  // The function that holds each address; one with no name where none does.
+  std::vector<Symbol> functions_at(std::span<const uint64_t> sorted_addresses);
+
+  // .symtab, here or in the debug file, or else .dynsym.
+  SymbolTable fullest_table() const;
+  // The file that has the DWARF, which is not read for this; null if there is none.
+  const ElfFile* dwarf_file() const;
+
+  bool is_stripped() const { return !elf_.section_of_type(SHT_SYMTAB) && !dwarf_file(); }
+  // Whether it is a build of the same library: it imports and exports mostly the same.
+  bool resembles(const Binary& other) const;
+
+  // Null if there is no DWARF.
+  DebugInfo* debug_info();
+
+  // Looks for the separate debug file, unless the binary needs none or it has been looked for.
+  void look_for_debug_file(const std::string& path, TargetFiles& files);
+
+ private:
+  bool has_own_dwarf() const;
+
+  ElfFile elf_;
+  std::optional<User> user_;
+  std::optional<std::unique_ptr<ElfFile>> debug_file_;
+  std::optional<std::unique_ptr<DebugInfo>> debug_info_;
+  std::map<uint64_t, Symbol> functions_;
+};
+
+// Keeps what was learned about files from one stop to the next.
+class BinaryCache {
+ public:
+  // Throws an Error if it is no ELF file. Each user gets a Binary of their own, as one may read a
+  // debug file that another may not.
+  std::shared_ptr<Binary> open(File file, const std::optional<User>& user = std::nullopt);
+
+  // A file of this machine, with its debug file. Null if it is no ELF file.
+  std::shared_ptr<Binary> try_open(const std::string& path);
+
+  // Closes files that have been deleted, as each rebuild of a library leaves one.
+  void drop_deleted();
+
+ private:
+  std::map<std::pair<FileId, std::optional<User>>, std::shared_ptr<Binary>> binaries_;
+};
+
+}  // namespace pyext

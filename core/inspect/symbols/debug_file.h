@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "platform/elf/elf_file.h"
+
+namespace pyext {
+
+class TargetFiles;
+
+// The separate debug file of `elf`, which the target calls `path`, found by build id or by
+// .gnu_debuglink and checked against it. Null if there is none. Never asks a debuginfod server.
+std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
+                                         TargetFiles& files);
+
+}  // namespace pyext

@@ -1,0 +1,110 @@
+#include "inspect/symbols/libraries.h"
+
+#include <array>
+#include <utility>
+
+#include "inspect/target/ranges.h"
+#include "inspect/target/target_files.h"
+#include "platform/elf/header_page.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+
+std::shared_ptr<Binary> Library::open() {
+  if (module_.path == kVdsoName) {
+    constexpr int64_t kLargestVdso = 1 << 20;
+    std::vector<std::byte> image(static_cast<size_t>(
+        std::clamp<int64_t>(module_.range.end - module_.range.start, 0, kLargestVdso)));
+    // A debugger may know only where the vDSO starts, and reads all or nothing.
+    size_t size = 0;
+    while (size + kHeaderPageSize <= image.size() &&
+           target_->read(module_.range.start + size,
+                         std::span(image).subspan(size, kHeaderPageSize)) == kHeaderPageSize) {
+      size += kHeaderPageSize;
+    }
+    image.resize(size);
+    return std::make_shared<Binary>(ElfFile(module_.path, std::move(image)));
+  }
+  std::array<std::byte, kHeaderPageSize> page{};
+  const Bytes loaded = std::span(page).first(target_->read(module_.range.start, page));
+  if (!loaded.empty() && !text_of(loaded).starts_with(ELFMAG)) throw Error("it is no ELF file");
+  TargetFiles& files = target_->files();
+  return cache_->open(files.open_module(module_, loaded), files.user());
+}
+
+Binary* Library::binary() {
+  if (binary_ || !problem_.empty()) return binary_.get();
+  try {
+    binary_ = open();
+    bias_ = module_.range.start.value() - binary_->elf().link_base();
+  } catch (const Error& error) {
+    problem_ = error.what();
+    log::debug("rejected {}: {}", module_.path, problem_);
+  }
+  return binary_.get();
+}
+
+Binary* Library::binary_with_debug_file() {
+  Binary* opened = binary();
+  if (opened) opened->look_for_debug_file(std::string(path()), target_->files());
+  return opened;
+}
+
+std::optional<Address> Library::find_exported(std::string_view symbol) {
+  const auto found = binary() ? binary_->find_exported(symbol) : std::nullopt;
+  if (!found) return std::nullopt;
+  return load_address(found->value);
+}
+
+std::optional<Address> Library::find(std::string_view symbol) {
+  if (const auto exported = find_exported(symbol)) return exported;
+  const auto found = binary_with_debug_file() ? binary_->find(symbol) : std::nullopt;
+  if (!found) return std::nullopt;
+  return load_address(found->value);
+}
+
+bool Library::is_entry_code(Address address) {
+  constexpr uint64_t kEntryCodeSize = 43;
+  return binary() && binary_->elf().is_program() &&
+         link_address(address) - binary_->elf().header().e_entry < kEntryCodeSize;
+}
+
+bool Library::is_c_runtime() const {
+  constexpr std::array<std::string_view, 12> kNames{
+      "libc.so",  "libm.so", "libm-2.",  "libc-2.", "libpthread", "libdl.so",
+      "libdl-2.", "ld-2.",   "ld-linux", "ld-musl", kVdsoName,    "linux-vdso"};
+  return starts_with_any(name(), kNames);
+}
+
+Libraries::Libraries(Target& target, BinaryCache& cache) : target_(target), cache_(cache) {
+  add_new_modules();
+}
+
+void Libraries::add_new_modules() {
+  std::vector<Library*> current;
+  for (Module& module : target_.modules()) {
+    Library* const* known = find_holder(by_address_, module.range.start, &Library::range);
+    const bool same = known && (*known)->range().start == module.range.start &&
+                      (*known)->range().end == module.range.end &&
+                      (*known)->path() == without_deleted_mark(module.path);
+    current.push_back(same ? *known : &libraries_.emplace_back(target_, cache_, std::move(module)));
+  }
+  by_address_ = std::move(current);
+}
+
+Library* Libraries::named(std::string_view prefix) {
+  for (Library* library : by_address_) {
+    if (library->is_loaded() && library->name().starts_with(prefix)) return library;
+  }
+  return nullptr;
+}
+
+Library* Libraries::at(Address address) {
+  Library* const* found = find_holder(by_address_, address, &Library::range);
+  if (found || !std::exchange(may_be_stale_, false)) return found ? *found : nullptr;
+  add_new_modules();
+  return at(address);
+}
+
+}  // namespace pyext

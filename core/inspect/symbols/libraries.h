@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/symbols/binary.h"
+#include "inspect/target/target.h"
+
+namespace pyext {
+
+// A module of the target, with its file, which is opened at first use.
+class Library {
+ public:
+  Library(Target& target, BinaryCache& cache, Module module)
+      : target_(&target), cache_(&cache), module_(std::move(module)) {}
+
+  std::string_view path() const { return without_deleted_mark(module_.path); }
+  std::string_view name() const { return base_name(path()); }
+  AddressRange range() const { return module_.range; }
+  // Mapped as a loader does it, so that its variables are there to be read.
+  bool is_loaded() const { return !module_.in_one_piece; }
+
+  // Null if the file cannot be used; problem() then says why.
+  Binary* binary();
+  // The same, joined to its separate debug file if it has one.
+  Binary* binary_with_debug_file();
+  const std::string& problem() const { return problem_; }
+
+  // These two need binary() to have succeeded.
+  uint64_t link_address(Address address) const { return address.value() - bias_; }
+  Address load_address(uint64_t address) const { return Address(address + bias_); }
+
+  std::optional<Address> find_exported(std::string_view symbol);
+  std::optional<Address> find(std::string_view symbol);
+
+  // Within _start, to which older toolchains give neither a size nor unwind information.
+  bool is_entry_code(Address address);
+
+  // The C library, its loader, its thread library, or the vDSO.
+  bool is_c_runtime() const;
+
+ private:
+  std::shared_ptr<Binary> open();
+
+  Target* target_;
+  BinaryCache* cache_;
+  Module module_;
+  std::shared_ptr<Binary> binary_;
+  std::string problem_;
+  uint64_t bias_ = 0;
+};
+
+class Libraries {
+ public:
+  Libraries(Target& target, BinaryCache& cache);
+
+  // Null if no file is mapped there.
+  Library* at(Address address);
+  // The first that is loaded and whose file name starts so; null if there is none.
+  Library* named(std::string_view prefix);
+  std::deque<Library>& all() { return libraries_; }
+
+  // The target may have loaded more since the list was made, so the next miss looks again.
+  void expect_more() { may_be_stale_ = true; }
+
+ private:
+  void add_new_modules();
+
+  Target& target_;
+  BinaryCache& cache_;
+  std::deque<Library> libraries_;
+  std::vector<Library*> by_address_;
+  bool may_be_stale_ = false;
+};
+
+}  // namespace pyext

@@ -1,0 +1,125 @@
+#include "inspect/symbols/symbol_table.h"
+
+#include <libelf.h>
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+template <class T>
+std::span<const T> array_of(Bytes bytes) {
+  if (std::bit_cast<uintptr_t>(bytes.data()) % alignof(T) != 0) return {};
+  return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+// Among aliases, the name that callers wrote: nanosleep, not __GI___nanosleep.
+auto obscurity(const Symbol& symbol) {
+  return std::tuple(symbol.size, symbol.name.find_first_not_of('_'), symbol.name.size());
+}
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile& elf, uint32_t type) {
+  const Elf64_Shdr* section = elf.section_of_type(type);
+  if (!section || section->sh_link >= elf.sections().size()) return;
+  symbols_ = array_of<Elf64_Sym>(elf.content(*section));
+  names_ = elf.content(elf.sections()[section->sh_link]);
+  const Elf64_Shdr* hash = type == SHT_DYNSYM ? elf.section_of_type(SHT_GNU_HASH) : nullptr;
+  if (hash) gnu_hash_ = elf.content(*hash);
+}
+
+std::optional<Symbol> SymbolTable::defined_as(const Elf64_Sym& symbol,
+                                              std::string_view name) const {
+  if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names_.size()) return std::nullopt;
+  const std::string_view rest = text_of(names_.subspan(symbol.st_name));
+  if (rest.size() <= name.size() || !rest.starts_with(name) || rest[name.size()] != '\0') {
+    return std::nullopt;
+  }
+  return Symbol{rest.substr(0, name.size()), symbol.st_value, symbol.st_size};
+}
+
+std::optional<Symbol> SymbolTable::find(std::string_view name) const {
+  if (!gnu_hash_.empty()) return find_by_hash(name);
+  for (const Elf64_Sym& symbol : symbols_) {
+    if (auto found = defined_as(symbol, name)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<Symbol> SymbolTable::find_by_hash(std::string_view name) const {
+  const auto words = array_of<uint32_t>(gnu_hash_);
+  if (words.size() < 4 || words[0] == 0) return std::nullopt;
+  const size_t bucket_count = words[0];
+  const size_t first_symbol = words[1];
+  const size_t buckets = 4 + (size_t{words[2]} * 2);  // after the header and the Bloom filter
+  const size_t chains = buckets + bucket_count;
+  if (chains > words.size()) return std::nullopt;
+
+  const size_t bucket = elf_gnu_hash(std::string(name).c_str()) % bucket_count;
+  for (size_t index = words[buckets + bucket]; index >= first_symbol; ++index) {
+    const size_t link = chains + index - first_symbol;
+    if (index >= symbols_.size() || link >= words.size()) break;
+    if (auto found = defined_as(symbols_[index], name)) return found;
+    if (words[link] & 1) break;
+  }
+  return std::nullopt;
+}
+
+std::vector<Symbol> SymbolTable::containing(std::string_view text) const {
+  std::vector<Symbol> found;
+  if (!contains(text_of(names_), text)) return found;
+  for (const Elf64_Sym& entry : symbols_) {
+    if (entry.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(entry.st_info) == STT_FILE) continue;
+    const std::string_view name = string_at(names_, entry.st_name);
+    if (name.find(text) != std::string_view::npos)
+      found.push_back({name.substr(0, name.find('@')), entry.st_value, entry.st_size});
+  }
+  return found;
+}
+
+std::vector<std::string_view> SymbolTable::source_files() const {
+  std::vector<std::string_view> files;
+  for (const Elf64_Sym& entry : symbols_) {
+    if (ELF64_ST_TYPE(entry.st_info) == STT_FILE) files.push_back(string_at(names_, entry.st_name));
+  }
+  return files;
+}
+
+std::vector<std::string_view> SymbolTable::functions_marked(uint8_t bit) const {
+  std::vector<std::string_view> names;
+  for (const Elf64_Sym& entry : symbols_) {
+    if (ELF64_ST_TYPE(entry.st_info) == STT_FUNC && (entry.st_other & bit) &&
+        entry.st_shndx != SHN_UNDEF) {
+      names.push_back(string_at(names_, entry.st_name));
+    }
+  }
+  return names;
+}
+
+void SymbolTable::functions_at(std::span<const uint64_t> sorted_addresses,
+                               std::span<Symbol> out) const {
+  if (sorted_addresses.empty()) return;
+  const uint64_t lowest = sorted_addresses.front();
+  const uint64_t highest = sorted_addresses.back();
+  for (const Elf64_Sym& entry : symbols_) {
+    const int type = ELF64_ST_TYPE(entry.st_info);
+    if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
+    const uint64_t end = entry.st_value + std::max<uint64_t>(entry.st_size, 1);
+    if (entry.st_value > highest || end <= lowest || entry.st_shndx == SHN_UNDEF) continue;
+
+    for (auto at = std::ranges::lower_bound(sorted_addresses, entry.st_value);
+         at != sorted_addresses.end() && *at < end; ++at) {
+      const std::string_view name = string_at(names_, entry.st_name);
+      const Symbol symbol{name.substr(0, name.find('@')), entry.st_value, entry.st_size};
+      Symbol& best = out[static_cast<size_t>(at - sorted_addresses.begin())];
+      if (best.name.empty() || obscurity(symbol) < obscurity(best)) best = symbol;
+    }
+  }
+}
+
+}  // namespace pyext

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "platform/elf/elf_file.h"
+
+namespace pyext {
+
+struct Symbol {
+  std::string_view name;  // mangled; empty for no symbol
+  uint64_t value = 0;
+  uint64_t size = 0;
+};
+
+// A view of .symtab or .dynsym. Nothing is indexed: a large library has 440,000 symbols, and one
+// pass over them costs less than sorting them would.
+class SymbolTable {
+ public:
+  // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has no such section.
+  SymbolTable(const ElfFile& elf, uint32_t type);
+
+  size_t size() const { return symbols_.size(); }
+  bool empty() const { return symbols_.empty(); }
+
+  // A defined symbol, by the hash table where there is one.
+  std::optional<Symbol> find(std::string_view name) const;
+
+  // The defined functions and variables whose mangled names contain `text`.
+  std::vector<Symbol> containing(std::string_view text) const;
+  // The source files that the compiler named, which it does even without -g.
+  std::vector<std::string_view> source_files() const;
+  // The functions that it defines and whose st_other has this bit set.
+  std::vector<std::string_view> functions_marked(uint8_t bit) const;
+
+  // In one pass, sets `out[i]` to the function that holds `sorted_addresses[i]`, if any does.
+  void functions_at(std::span<const uint64_t> sorted_addresses, std::span<Symbol> out) const;
+
+ private:
+  std::optional<Symbol> find_by_hash(std::string_view name) const;
+  std::optional<Symbol> defined_as(const Elf64_Sym& symbol, std::string_view name) const;
+
+  std::span<const Elf64_Sym> symbols_;
+  Bytes names_;
+  Bytes gnu_hash_;
+};
+
+}  // namespace pyext

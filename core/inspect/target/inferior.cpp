@@ -1,0 +1,164 @@
+#include "inspect/target/inferior.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "inspect/target/core_file.h"
+#include "inspect/target/live_process.h"
+#include "inspect/target/target_files.h"
+#include "support/environment.h"
+#include "support/log.h"
+
+namespace pyext {
+namespace {
+
+bool fill(std::span<std::byte> out, const std::string& bytes) {
+  if (bytes.size() == out.size()) std::memcpy(out.data(), bytes.data(), bytes.size());
+  return bytes.size() == out.size();
+}
+
+// Takes a GPU's state from the debugger.
+template <class Base>
+class WithDevice : public Base {
+ public:
+  template <class... Arguments>
+  explicit WithDevice(Inferior& inferior, const Arguments&... arguments)
+      : Base(arguments...), inferior_(inferior) {}
+
+  bool has_device_memory() override { return inferior_.has_device_memory(); }
+  bool read_device(Address address, std::span<std::byte> out) override {
+    return fill(out, inferior_.read_device(address, out.size()));
+  }
+  std::optional<DeviceFocus> device_focus() override { return inferior_.device_focus(); }
+
+ private:
+  Inferior& inferior_;
+};
+
+// Takes everything from the debugger.
+class RemoteTarget : public WithDevice<Target> {
+ public:
+  RemoteTarget(Inferior& inferior, int pid, FileRights rights = {})
+      : WithDevice(inferior), inferior_(inferior), pid_(pid), rights_(std::move(rights)) {}
+
+  ProcessInfo info() override { return {pid_, std::nullopt, {}}; }
+
+  size_t read(Address address, std::span<std::byte> out) override {
+    return fill(out, inferior_.read(address, out.size())) ? out.size() : 0;
+  }
+
+  std::vector<Module> modules() override {
+    std::vector<Mapping> mappings = inferior_.mappings();
+    std::ranges::sort(mappings, {}, [](const Mapping& m) { return m.range.start; });
+    return group_modules(mappings);
+  }
+
+  TargetFiles& files() override {
+    if (!files_) files_ = files_by_search({"", inferior_.files()}, rights_);
+    return *files_;
+  }
+
+  std::optional<Crash> crash() override {
+    // Threads can fault together. The debugger selects the one that it reports.
+    if (auto crash = crash_of(inferior_.selected_thread())) return crash;
+    for (const Thread& thread : inferior_.threads()) {
+      if (auto crash = crash_of(thread.tid)) return crash;
+    }
+    const auto handed = decode_crash(environment(kCrashVariable));
+    if (!handed || std::ranges::count(inferior_.threads(), handed->first.tid, &Thread::tid) == 0)
+      return std::nullopt;
+    return registers(handed->first.tid).pc() == handed->second ? std::optional(handed->first)
+                                                               : std::nullopt;
+  }
+
+  std::vector<Thread> threads() override { return inferior_.threads(); }
+
+  Registers registers(int tid) override {
+    const Registers registers = Registers::from_names(
+        inferior_.registers(tid, {arch::kRegisterNames.begin(), arch::kRegisterNames.end()}));
+    if (!registers.get(arch::kProgramCounter) || !registers.get(arch::kStackPointer)) {
+      throw Error("the debugger has no {} registers for this thread", arch::kName);
+    }
+    return registers;
+  }
+
+ private:
+  std::optional<Crash> crash_of(int tid) {
+    const auto signal = inferior_.signal(tid);
+    if (!signal) return std::nullopt;
+    return crash_from_signal(tid, signal->number, signal->code, signal->address);
+  }
+
+  Inferior& inferior_;
+  int pid_;
+  FileRights rights_;
+  std::unique_ptr<TargetFiles> files_;
+};
+
+// Takes only registers and signals from the debugger.
+class LocalTarget final : public RemoteTarget {
+ public:
+  LocalTarget(Inferior& inferior, int pid) : RemoteTarget(inferior, pid), process_(pid) {}
+
+  ProcessInfo info() override { return process_.info(); }
+  size_t read(Address address, std::span<std::byte> out) override {
+    return process_.read(address, out);
+  }
+  std::vector<Module> modules() override { return process_.modules(); }
+  TargetFiles& files() override { return process_.files(); }
+  std::vector<Thread> threads() override { return process_.threads(); }
+
+  // lldb takes a process behind a remote stub for a local one, and its pid may be in use here too.
+  bool is_the_debugged_process(Inferior& inferior) {
+    const Registers state = registers(inferior.selected_thread());
+    // After a stack overflow the stack pointer points at no memory.
+    const Address probe = state.get(arch::kThreadPointer).value_or(state.sp());
+    std::array<std::byte, 64> here{};
+    return inferior.read(probe, here.size()) == text_of(std::span(here).first(read(probe, here)));
+  }
+
+ private:
+  LiveProcess process_;
+};
+
+std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) {
+  try {
+    if (!origin.core_path.empty()) {
+      return std::make_unique<WithDevice<CoreFile>>(inferior, origin.core_path,
+                                                    FileSearch{"", inferior.files()});
+    }
+    if (!origin.local) return nullptr;
+    auto local = std::make_unique<LocalTarget>(inferior, origin.pid);
+    if (local->is_the_debugged_process(inferior)) return local;
+    return nullptr;
+  } catch (const Error& error) {
+    log::failure("read the target directly, and will ask the debugger", error);
+    return nullptr;  // The debugger may be able to read what pyext cannot.
+  }
+}
+
+// The rights of a process on another machine mean nothing here, and its debugger's apply.
+FileRights rights_of(Inferior& inferior, const Origin& origin) {
+  if (!origin.core_path.empty()) return {std::nullopt, owner_of(origin.core_path)};
+  try {
+    // gdbserver may run on this machine.
+    if (!LocalTarget(inferior, origin.pid).is_the_debugged_process(inferior)) return {};
+  } catch (const Error& error) {
+    log::failure("tell whether the process is on this machine", error);
+    if (!origin.local) return {};
+  }
+  return {user_of_thread(origin.pid), std::nullopt};
+}
+
+}  // namespace
+
+std::unique_ptr<Target> target_of(Inferior& inferior) {
+  const auto origin = inferior.origin();
+  if (!origin) {
+    throw Error("there is no process. Run the program, attach to one, or open a core file.");
+  }
+  if (auto target = direct_target(inferior, *origin)) return target;
+  return std::make_unique<RemoteTarget>(inferior, origin->pid, rights_of(inferior, *origin));
+}
+
+}  // namespace pyext

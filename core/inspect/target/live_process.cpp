@@ -1,0 +1,202 @@
+#include "inspect/target/live_process.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <memory>
+
+#include "inspect/target/procfs.h"
+#include "inspect/target/ptrace_rights.h"
+#include "support/descriptors.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+int existing_process(int pid) {
+  const int process = procfs::process_of(pid);
+  if (process != 0) return process;
+  // If the process is there, opening its status throws the true reason.
+  const std::string status = procfs::thread_file(pid, pid, "status");
+  if (::access(status.c_str(), F_OK) == 0) File::open(status);
+  throw Error("there is no process {}. Find its pid with `pgrep -a python`.", pid);
+}
+
+int first_live_thread(int pid) {
+  if (!procfs::has_exited(pid, pid)) return pid;
+  for (const int tid : procfs::thread_ids(pid)) {
+    if (!procfs::has_exited(pid, tid)) return tid;
+  }
+  throw Error("process {} has exited, so it has no stack. If it left a core, use `pyext core`.",
+              pid);
+}
+
+std::string why_no_permission(int pid) {
+  const int owner = procfs::number(pid, pid, "Uid");
+  if (::geteuid() != 0 && static_cast<uid_t>(owner) != ::geteuid()) {
+    return fmt::format("it belongs to user {}. Run pyext as that user, or with sudo.", owner);
+  }
+  if (const int scope = ptrace_scope(); scope != 0) {
+    return fmt::format(
+        "kernel.yama.ptrace_scope is {}. Run pyext with sudo, or allow tracing with `sudo sysctl "
+        "kernel.yama.ptrace_scope=0`.",
+        scope);
+  }
+  return "that needs the CAP_SYS_PTRACE capability. Run pyext with sudo; start a container with "
+         "--cap-add=SYS_PTRACE.";
+}
+
+std::string why_not_paused(int pid) {
+  const int tracer = procfs::tracer_of(pid);
+  if (tracer == 0) {
+    return "ptrace is forbidden here, so the process was read while it ran, and native frames may "
+           "be missing. Start a container with --cap-add=SYS_PTRACE to allow it.";
+  }
+  if (procfs::name(tracer, tracer) == "pyext") {
+    // With this option, SIGUSR1 would go to the job, and might kill it.
+    if (contains(read_file(procfs::thread_file(tracer, tracer, "cmdline")).value_or(""),
+                 "--pass-signals"))
+      return fmt::format("`pyext run` (pid {}) holds the process, so native frames may be missing.",
+                         tracer);
+    return fmt::format(
+        "Another pyext (pid {0}) holds the process, so native frames may be missing. If that is "
+        "`pyext run`, `kill -USR1 {0}` makes it report all of them.",
+        tracer);
+  }
+  return fmt::format(
+      "The process is already traced by {} (pid {}), so native frames may be missing. For all of "
+      "them, run py-native-bt in that debugger, or detach it.",
+      procfs::name(tracer, tracer), tracer);
+}
+
+}  // namespace
+
+std::string host_name() {
+  utsname machine{};
+  ::uname(&machine);
+  return std::data(machine.nodename);
+}
+
+LiveProcess::LiveProcess(int pid, std::optional<Traced> traced)
+    : traced_(traced), pid_(existing_process(pid)), live_tid_(first_live_thread(pid_)) {
+  if (pid_ == ::getpid()) throw Error("process {} is pyext itself. Give another pid.", pid_);
+  memory_ = Descriptor(::open(proc_file("mem").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!memory_ && (errno == EACCES || errno == EPERM)) {
+    throw Error("no permission to trace process {}: {}", pid_, why_no_permission(pid_));
+  }
+  if (!memory_ && errno != ESRCH && errno != ENOENT)
+    throw Error("cannot open the memory of process {}: {}", pid_, errno_text(errno));
+  if (!memory_ || open_maps().read_all(1).empty()) {
+    throw Error("process {} has no memory to read: it is a kernel thread, or has just exited.",
+                pid_);
+  }
+  files_ = files_of_process(live_tid_);
+}
+
+File LiveProcess::open_maps() const {
+  return File::open(proc_file("maps"));
+}
+
+std::string LiveProcess::proc_file(std::string_view name) const {
+  return fmt::format("/proc/{}/{}", live_tid_, name);
+}
+
+ProcessInfo LiveProcess::info() {
+  return {pid_, host_name(), notes_, procfs::start_time(live_tid_)};
+}
+
+size_t LiveProcess::read(Address address, std::span<std::byte> out) {
+  const iovec local{out.data(), out.size()};
+  const iovec remote{std::bit_cast<void*>(address), out.size()};
+  ssize_t count = ::process_vm_readv(live_tid_, &local, 1, &remote, 1, 0);
+  // Sandboxes forbid that call, and its thread may have exited. The file is slower but stays valid.
+  if (count < 0 && errno != EFAULT) {
+    count = ::pread(memory_.get(), out.data(), out.size(), static_cast<off_t>(address.value()));
+  }
+  return static_cast<size_t>(std::max<ssize_t>(count, 0));
+}
+
+std::vector<Module> LiveProcess::modules() {
+  constexpr size_t kLargestMaps = size_t{1} << 26;
+  const std::string text = mappings_.empty() ? open_maps().read_all(kLargestMaps)
+                                             : read_file(proc_file("maps")).value_or("");
+  // A process that has exited since it was copied is still to be reported.
+  if (!text.empty()) mappings_ = parse_proc_maps(text);
+  return group_modules(mappings_);
+}
+
+void LiveProcess::while_stopped(const std::function<void()>& inspect) {
+  if (!may_pause_)
+    notes_ = {
+        "The process was read while it ran, so a busy thread has no native frames, and may have a "
+        "torn stack."};
+  if (inspecting_ || !may_pause_) {
+    inspect();
+    return;
+  }
+  const auto leave = [](LiveProcess* process) {
+    process->inspecting_ = false;
+    process->paused_.reset();
+  };
+  const std::unique_ptr<LiveProcess, decltype(leave)> on_exit(this, leave);
+  inspecting_ = true;
+  const bool paused =
+      (traced_ ? with_tracee_paused : with_process_paused)(pid_, [&](const PausedThreads& threads) {
+        if (threads.empty()) {
+          require_descriptors(2);  // Without them, the threads could not be listed.
+          throw Error("process {} exited before it could be read.", pid_);
+        }
+        paused_ = threads;
+        inspect();
+      });
+  if (paused) return;
+  notes_ = {why_not_paused(pid_)};
+  inspect();
+}
+
+std::vector<Thread> LiveProcess::threads() {
+  // A new thread inherits its creator's name, which then says nothing about it.
+  const std::string inherited = procfs::name(pid_, pid_);
+  std::vector<Thread> threads;
+  for (const int tid : procfs::thread_ids(pid_)) {
+    if (paused_ && !paused_->contains(tid)) continue;
+    // One that was read just before the pause is not read again within it.
+    const auto [name, is_new] = names_.try_emplace(tid);
+    if (is_new || !paused_) name->second = procfs::name(pid_, tid);
+    threads.push_back({tid, name->second == inherited ? "" : name->second});
+  }
+  return threads;
+}
+
+Registers LiveProcess::registers(int tid) {
+  if (paused_) {
+    const auto thread = paused_->find(tid);
+    if (thread != paused_->end()) {
+      if (const std::optional<Registers>& registers = thread->second) return *registers;
+    }
+  }
+  return registers_of_blocked_thread(tid);
+}
+
+// The file holds "NUMBER ARGUMENT*6 SP PC" in a system call, "-1 SP PC" at any other stop, and
+// otherwise "running".
+Registers LiveProcess::registers_of_blocked_thread(int tid) const {
+  const std::string text = read_file(procfs::thread_file(pid_, tid, "syscall")).value_or("");
+  const auto words = split(trim(text), ' ');
+  if (words.size() < 3) throw Error("the thread is running, and was not stopped");
+  const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
+  Registers registers;
+  registers.set(arch::kStackPointer, word(words.size() - 2));
+  registers.set(arch::kProgramCounter, word(words.size() - 1));
+  for (size_t i = 0; i < arch::kSystemCallArguments.size() && i + 3 < words.size(); ++i) {
+    registers.set(arch::kSystemCallArguments.at(i), word(i + 1));
+  }
+  return registers;
+}
+
+}  // namespace pyext

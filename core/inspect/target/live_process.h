@@ -1,0 +1,57 @@
+#pragma once
+
+#include "inspect/target/pause.h"
+#include "inspect/target/target.h"
+#include "inspect/target/target_files.h"
+#include "support/file.h"
+
+namespace pyext {
+
+// The name of this machine.
+std::string host_name();
+
+// A process on this machine. It runs except during while_stopped(). If it cannot be stopped, as
+// when a debugger holds it, it is read as it is, and info() says so.
+class LiveProcess final : public Target {
+ public:
+  // Says that the calling thread is its tracer, and what that has seen.
+  struct Traced {
+    std::optional<Crash> crash;
+  };
+
+  // Takes the id of the process or of any of its threads. Throws an Error that says why the
+  // process cannot be read.
+  explicit LiveProcess(int pid, std::optional<Traced> traced = std::nullopt);
+
+  // From now on it is read while it runs.
+  void never_pause() { may_pause_ = false; }
+
+  ProcessInfo info() override;
+  size_t read(Address address, std::span<std::byte> out) override;
+  std::vector<Module> modules() override;
+  TargetFiles& files() override { return *files_; }
+  std::optional<Crash> crash() override { return traced_ ? traced_->crash : std::nullopt; }
+  void while_stopped(const std::function<void()>& inspect) override;
+  bool stands_still() override { return paused_.has_value(); }
+  std::vector<Thread> threads() override;
+  Registers registers(int tid) override;
+
+ private:
+  std::string proc_file(std::string_view name) const;
+  File open_maps() const;
+  Registers registers_of_blocked_thread(int tid) const;
+
+  std::optional<Traced> traced_;
+  int pid_;
+  int live_tid_;  // the main thread may have exited before the others
+  Descriptor memory_;
+  std::unique_ptr<TargetFiles> files_;
+  std::vector<Mapping> mappings_;  // as of the last call of modules()
+  std::optional<PausedThreads> paused_;
+  std::map<int, std::string> names_;
+  bool inspecting_ = false;
+  bool may_pause_ = true;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "inspect/target/address.h"
+#include "inspect/target/crash.h"
+#include "inspect/target/mapping.h"
+#include "inspect/target/registers.h"
+
+namespace pyext {
+
+class TargetFiles;
+
+struct ProcessInfo {
+  int pid = 0;
+  std::optional<std::string> host;
+  std::vector<std::string> notes;  // what limits this view of the process
+  // A file that changed after this is not what the process read. In ns since 1970; 0 if unknown.
+  int64_t loaded_by_ns = 0;
+};
+
+struct Thread {
+  int tid = 0;
+  std::string name;  // the kernel's name for it, where that is known and says something
+};
+
+// The thread of a GPU that a debugger has in focus.
+struct DeviceFocus {
+  struct Frame {
+    std::string function;
+    std::string file;
+    int line = 0;
+    Address pc;
+  };
+
+  std::array<uint32_t, 3> block{};
+  std::array<uint32_t, 3> thread{};
+  std::vector<Frame> frames;  // innermost first, so the last is the kernel
+};
+
+// A process to look at: live, in a core file, or held by a debugger. Nothing here changes it.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual ProcessInfo info() = 0;
+
+  // Returns how many bytes, from the first on, could be read.
+  virtual size_t read(Address address, std::span<std::byte> out) = 0;
+
+  // Only a core file has these. It may omit memory that maps a file, and the file may have changed
+  // since. This is the path of the file for such an address, and otherwise empty.
+  virtual std::string omitted_file(Address /*address*/) { return ""; }
+  // Reads from that file as it is now. Returns how many bytes it read, up to the mapping's end.
+  virtual size_t read_omitted(Address /*address*/, std::span<std::byte> /*out*/) { return 0; }
+
+  // Only cuda-gdb has these, and only while it knows a context on a GPU.
+  virtual bool has_device_memory() { return false; }
+  // All of the bytes, or false.
+  virtual bool read_device(Address /*address*/, std::span<std::byte> /*out*/) { return false; }
+  virtual std::optional<DeviceFocus> device_focus() { return std::nullopt; }
+
+  // In address order.
+  virtual std::vector<Module> modules() = 0;
+
+  // The only way to open a file whose path comes from the target.
+  virtual TargetFiles& files() = 0;
+
+  virtual std::optional<Crash> crash() = 0;
+
+  // Runs `inspect`, perhaps on another thread, while the target stands still. Threads, registers
+  // and stacks are to be read in there, and all else outside: a live process waits meanwhile.
+  // Calls may be nested.
+  virtual void while_stopped(const std::function<void()>& inspect) { inspect(); }
+
+  virtual bool stands_still() { return true; }
+
+  virtual std::vector<Thread> threads() = 0;
+
+  // The pc and sp are always known. Throws an Error that says why a thread has none to give.
+  virtual Registers registers(int tid) = 0;
+};
+
+}  // namespace pyext

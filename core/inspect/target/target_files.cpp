@@ -1,0 +1,124 @@
+#include "inspect/target/target_files.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "platform/elf/header_page.h"
+#include "support/error.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+constexpr size_t kMostPathsInNote = 5;
+
+bool is_build_of(const File& file, const HeaderPage& loaded) {
+  std::array<std::byte, kHeaderPageSize> page{};
+  const auto found = HeaderPage::parse(std::span(page).first(file.read(0, page)));
+  return found && found->same_build(loaded);
+}
+
+std::string no_right_of(const std::vector<User>& users) {
+  if (users.empty()) return "pyext has no right to read there";
+  const bool two = users.front().uid != users.back().uid;
+  return fmt::format("the target (user {}{}) has no right to read there", users.front().uid,
+                     two ? fmt::format(" or {}", users.back().uid) : "");
+}
+
+void log_miss(const Place& place, int error) {
+  if (error == ENOENT) {
+    log::trace("there is no file {}", place.name);
+  } else {
+    log::debug("cannot open {}: {}", place.name,
+               error == Opened::kInProcfs ? "it is in /proc" : errno_text(error));
+  }
+}
+
+}  // namespace
+
+std::string TargetFiles::open_each(const std::string& path, std::vector<File>& files) {
+  std::vector<User> limits = users();
+  std::erase_if(limits, [](const User& user) { return !has_fewer_rights(user); });
+  std::string why;
+  for (const Place& place : places(path)) {
+    Opened opened = open_as(limits, place);
+    if (opened.file) {
+      files.push_back(std::move(*opened.file));
+      continue;
+    }
+    log_miss(place, opened.error);
+    if (opened.error == Opened::kInProcfs) {
+      why = "a path through /proc would lead to pyext's own files, and not the target's";
+    } else if (opened.error == EACCES || opened.error == EPERM) {
+      if (has_file(place)) why = no_right_of(limits);
+    } else if (opened.error == EMFILE || opened.error == ENFILE) {
+      why = "too many files are open; `ulimit -n` allows more";
+    }
+  }
+  if (files.empty() && why.empty() && is_out_of_sight(path))
+    why = "the target has another root folder, with no such file";
+  return why;
+}
+
+std::vector<File> TargetFiles::open_all(const std::string& path) {
+  std::vector<File> files;
+  const std::string why = open_each(path, files);
+  if (files.empty() && !why.empty()) refused_[why].insert(path);
+  return files;
+}
+
+std::optional<File> TargetFiles::open(const std::string& path) {
+  std::vector<File> files = open_all(path);
+  if (files.empty()) return std::nullopt;
+  return std::move(files.front());
+}
+
+File TargetFiles::open_module(const Module& module, Bytes loaded_page) {
+  const auto loaded = HeaderPage::parse(loaded_page);
+  const auto fits = [&](const File& file) { return !loaded || is_build_of(file, *loaded); };
+  std::vector<File> files = loaded ? open_loaded(module) : std::vector<File>();
+  const std::string why = std::ranges::any_of(files, fits) ? "" : open_each(module.path, files);
+  if (const auto found = std::ranges::find_if(files, fits); found != files.end())
+    return std::move(*found);
+  if (!files.empty()) throw Error("the file is another build than the one that was loaded");
+  if (why.empty()) throw Error("the file is missing or cannot be read");
+  if (loaded) refused_[why].insert(module.path);
+  throw Error("the file was not read, as {}", why);
+}
+
+std::optional<User> TargetFiles::user() {
+  const std::vector<User> all = users();
+  const auto found = std::ranges::find_if(all, has_fewer_rights);
+  return found == all.end() ? std::nullopt : std::optional(*found);
+}
+
+std::string TargetFiles::why_refused(const std::string& path) const {
+  for (const auto& [why, paths] : refused_) {
+    if (paths.contains(path)) return why;
+  }
+  return "";
+}
+
+std::vector<std::string> TargetFiles::notes() const {
+  std::vector<std::string> notes;
+  for (const auto& [why, paths] : refused_) {
+    std::vector<std::string> listed(paths.begin(), paths.end());
+    if (listed.size() > kMostPathsInNote) {
+      listed.resize(kMostPathsInNote);
+      listed.push_back(count_of(paths.size() - kMostPathsInNote, "more file"));
+    }
+    notes.push_back(fmt::format("pyext did not read {}, as {}.", list_of(listed), why));
+  }
+  return notes;
+}
+
+User owner_of(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? user_with_id(status.st_uid) : User();
+}
+
+}  // namespace pyext

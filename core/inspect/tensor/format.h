@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "inspect/target/memory.h"
+#include "inspect/tensor/view.h"
+
+namespace pyext::tensor {
+
+// One line, whose cost does not depend on the size of the view:
+// "<Tensor [2, 3] float32 cpu requires_grad: 0.5, 1.0, …>".
+std::string summary(Memory& memory, const View& view);
+
+// The same without the values.
+std::string heading(const View& view);
+
+// The facts of the summary by name, for a debugger's tree of variables.
+std::vector<std::pair<std::string, std::string>> properties(Memory& memory, const View& view);
+
+// The elements in nested brackets, over several lines. Of a large view, only the edges.
+std::string elements_text(Memory& memory, const View& view);
+
+}  // namespace pyext::tensor

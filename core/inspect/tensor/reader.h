@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "inspect/target/memory.h"
+#include "inspect/tensor/view.h"
+
+// Reads a view's elements, little-endian and with any conjugate or negative bit applied. Memory use
+// does not grow with the view. All throw ReadError where its memory is missing.
+namespace pyext::tensor {
+
+// Elements that lie along one dimension, packed.
+struct Run {
+  Bytes elements;
+  uint64_t position = 0;  // of the first, in row-major order
+  uint64_t step = 1;      // from one's position to the next one's
+};
+
+// Is told now and then how many elements have been read, and of how many.
+using Progress = std::function<void(uint64_t done, uint64_t total)>;
+
+std::vector<std::byte> read_element(Memory& memory, const View& view, uint64_t position);
+
+// Visits each element once, in the order that is fastest to read.
+void for_each_run(Memory& memory, const View& view, const std::function<void(const Run&)>& visit,
+                  const Progress& progress = {});
+
+// Visits the elements in row-major order, a few megabytes at a time.
+void for_each_block(Memory& memory, const View& view, const std::function<void(Bytes)>& visit,
+                    const Progress& progress = {});
+
+}  // namespace pyext::tensor

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/stack/array_handle.h"
+#include "inspect/target/address.h"
+#include "inspect/target/memory.h"
+#include "inspect/tensor/dtype.h"
+
+namespace pyext::tensor {
+
+inline constexpr size_t kMaxRank = 64;
+
+// Reasons for having no values that all kinds of array share.
+inline constexpr std::string_view kOpaqueType = "pyext cannot decode this dtype";
+
+// A strided array in the target: a tensor or an array of any library, or a buffer.
+struct View {
+  std::string kind;  // "Tensor", "ndarray"
+  DType dtype;
+  std::string device = "cpu";
+  bool on_gpu = false;    // so its elements are read through the debugger
+  bool has_shape = true;  // false for one that is symbolic or ragged, or for no tensor at all
+  std::vector<int64_t> shape;
+
+  // Why the elements cannot be shown, to follow "no values, as". The rest is valid if this is
+  // empty.
+  std::string why_no_values;
+  Address data;                  // of the element at index 0 in every dimension
+  std::vector<int64_t> strides;  // in bytes
+  bool big_endian = false;
+  bool conjugate = false;  // still to be applied to what is in memory
+  bool negative = false;   // likewise
+
+  bool requires_grad = false;
+  std::string grad_fn;
+  Address node;  // that grad_fn
+  ArrayHandle grad;
+
+  bool has_values() const { return why_no_values.empty(); }
+  uint64_t count() const;
+  bool is_contiguous() const;
+  // Throws an Error that gives why_no_values.
+  void require_values() const;
+};
+
+// Checks a shape that was read from the target at `source`. Throws ReadError if it cannot be one.
+void check_shape(std::span<const int64_t> shape, Address source);
+
+// Strides in bytes for elements in row-major order.
+std::vector<int64_t> contiguous_strides(std::span<const int64_t> shape, size_t element_size);
+// Strides in elements, as bytes. A product that overflows wraps, and then reads no valid memory.
+std::vector<int64_t> in_bytes(std::vector<int64_t> strides, size_t element_size);
+
+// The index in each dimension of the element at a position in row-major order.
+std::vector<int64_t> unravel(uint64_t position, std::span<const int64_t> shape);
+
+// "[2, 3]".
+std::string index_text(std::span<const int64_t> numbers);
+
+// What Python gives for `view[subscript]`, with integers, slices, "..." and None. Throws an Error
+// that says what is wrong with the subscript.
+View slice(View view, std::string_view subscript);
+
+}  // namespace pyext::tensor

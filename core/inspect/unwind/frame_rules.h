@@ -1,0 +1,49 @@
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "inspect/symbols/libraries.h"
+
+namespace pyext {
+
+// How to get from a frame at one pc to its caller.
+struct FrameRule {
+  struct SavedRegister {
+    int number = 0;
+    std::vector<Dwarf_Op> operations;
+    bool in_memory = true;  // the operations give its address rather than its value
+  };
+
+  std::vector<Dwarf_Op> cfa;
+  std::vector<SavedRegister> saved;
+  int return_register = 0;
+  bool outermost = false;
+  bool signal_trampoline = false;
+};
+
+// Call frame information through libdw, decoded once for each pc.
+class FrameRules {
+ public:
+  explicit FrameRules(Libraries& libraries) : libraries_(libraries) {}
+
+  // Null if no library has a rule for the address.
+  const FrameRule* at(Address pc);
+
+ private:
+  struct Close {
+    void operator()(Dwarf_CFI* table) const { dwarf_cfi_end(table); }
+  };
+
+  std::optional<FrameRule> decode(Address pc);
+
+  Libraries& libraries_;
+  std::unordered_map<const Library*, std::unique_ptr<Dwarf_CFI, Close>> eh_frames_;
+  std::unordered_map<Address, std::optional<FrameRule>> rules_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,165 @@
+#include "inspect/unwind/unwinder.h"
+
+#include <array>
+
+#include "inspect/unwind/expression.h"
+#include "inspect/unwind/frame_rules.h"
+#include "support/interrupt.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+// libdw's defaults call rbx undefined in a function that leaves it alone, so the ABI decides.
+Registers preserved_across_calls(const Registers& callee) {
+  Registers caller;
+  for (const int number : arch::kCalleeSaved) {
+    if (const auto value = callee.get(number)) caller.set(number, *value);
+  }
+  return caller;
+}
+
+Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& memory) {
+  const auto cfa = evaluate(rule.cfa, callee, Address(), memory);
+  if (!cfa) throw Error("the next frame needs a register that is not known");
+  Registers caller = preserved_across_calls(callee);
+  caller.set(arch::kStackPointer, *cfa);
+  for (const FrameRule::SavedRegister& saved : rule.saved) {
+    auto value = evaluate(saved.operations, callee, *cfa, memory);
+    if (value && saved.in_memory) value = memory.try_read<Address>(*value);
+    if (value) caller.set(saved.number, *value);
+  }
+  const auto return_address = caller.get(rule.return_register);
+  if (!return_address) throw Error("the stack cannot be read at {}", hex(*cfa - kWord));
+  caller.set(arch::kProgramCounter, *return_address);
+  return caller;
+}
+
+}  // namespace
+
+Unwinder::Unwinder(Process& process)
+    : process_(process), rules_(std::make_unique<FrameRules>(process.libraries())) {}
+
+Unwinder::~Unwinder() = default;
+
+NativeStack Unwinder::unwind(const Registers& innermost) {
+  NativeStack stack;
+  std::optional<Registers> registers = innermost;
+  bool interrupted = true;
+  bool guessed = false;
+  try {
+    while (registers) {
+      check_interrupt();
+      if (stack.frames.size() == kMaxFrames) {
+        throw Error("pyext reads at most {} frames of a thread", with_commas(kMaxFrames));
+      }
+      NativeFrame& frame = stack.frames.emplace_back(NativeFrame{
+          registers->pc(), registers->sp(), registers->sp(), interrupted, false, guessed});
+      registers = step(frame, *registers, guessed);
+      interrupted = frame.signal_trampoline;
+    }
+  } catch (const Error& error) {
+    stack.why_cut = error.what();
+    log::debug("the stack at {} ends after {}: {}", hex(innermost.sp()),
+               count_of(stack.frames.size(), "frame"), stack.why_cut);
+  }
+  return stack;
+}
+
+std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& registers,
+                                        bool& guessed) {
+  std::optional<Registers> caller;
+  if (const FrameRule* rule = rules_->at(frame.instruction())) {
+    if (rule->outermost) return std::nullopt;
+    frame.signal_trampoline = rule->signal_trampoline;
+    caller = apply_rule(*rule, registers, process_.memory());
+    guessed = false;
+    // A handler may run on a stack of its own, so the next frame can be anywhere.
+    if (frame.signal_trampoline) return caller;
+  } else {
+    Library* library = process_.libraries().at(frame.instruction());
+    if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
+    log::debug("will guess the caller of {}: {}", hex(frame.pc), why_no_rule(frame.instruction()));
+    if (frame.interrupted) caller = step_from_entry(registers);
+    // A call to where there is no memory has run nothing yet, so its caller is certain.
+    guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
+    if (!caller) caller = step_by_frame_pointer(registers);
+    if (!caller) throw Error(why_no_rule(frame.instruction()));
+  }
+  if (!caller->pc()) {
+    // Some C libraries end a thread's stack this way.
+    const Library* library = process_.libraries().at(frame.pc);
+    if (library && library->is_c_runtime()) return std::nullopt;
+    frame.end = std::max(caller->sp(), frame.sp);
+    throw Error("the next return address is 0, as on an overwritten stack or a coroutine's own");
+  }
+  if (caller->sp() < frame.sp || (caller->sp() == frame.sp && !frame.interrupted)) {
+    throw Error("the stack is damaged: the next frame would lie inside this one");
+  }
+  frame.end = caller->sp();
+  return caller;
+}
+
+// For a function that has not touched the stack yet.
+std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
+  const auto return_address = arch::kLinkRegister
+                                  ? registers.get(arch::kLinkRegister.value_or(0))
+                                  : process_.memory().try_read<Address>(registers.sp());
+  if (!return_address || !follows_call(*return_address)) {
+    log::debug("rejected a function's entry at {}: no return address is where it would be",
+               hex(registers.pc()));
+    return std::nullopt;
+  }
+  Registers caller = preserved_across_calls(registers);
+  caller.set(arch::kProgramCounter, *return_address);
+  caller.set(arch::kStackPointer, registers.sp() + (arch::kLinkRegister ? 0 : kWord));
+  return caller;
+}
+
+std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& registers) {
+  constexpr int64_t kLargestFrame = 1 << 20;
+  const auto pointer = registers.get(arch::kFramePointer);
+  const auto reject = [&](std::string_view why) {
+    log::debug("rejected the frame pointer at {}: {}", hex(registers.pc()), why);
+    return std::nullopt;
+  };
+  if (!pointer) return reject("its register is not known");
+  if (*pointer < registers.sp() || *pointer - registers.sp() > kLargestFrame)
+    return reject("it does not point into this part of the stack");
+  const auto record = process_.memory().try_read<std::array<Address, 2>>(*pointer);
+  if (!record) return reject("it points to memory that cannot be read");
+  if (!follows_call((*record)[1])) return reject("the return address beside it follows no call");
+  Registers caller;
+  caller.set(arch::kFramePointer, (*record)[0]);
+  caller.set(arch::kProgramCounter, (*record)[1]);
+  caller.set(arch::kStackPointer, *pointer + (2 * kWord));
+  return caller;
+}
+
+bool Unwinder::follows_call(Address address) {
+  const auto before = process_.memory().try_read<std::array<uint8_t, 8>>(address - 8);
+  if (!before) return false;
+  const auto byte = [&](size_t back) { return before->at(before->size() - back); };
+  if constexpr (arch::kElfMachine == EM_AARCH64) {
+    const bool direct = (byte(1) & 0xfc) == 0x94;
+    return direct || ((byte(1) & 0xfe) == 0xd6 && byte(2) == 0x3f);
+  }
+  if (byte(5) == 0xe8) return true;
+  // An indirect call is 0xff, a ModRM byte with 2 in its middle field, and up to 5 more bytes.
+  constexpr std::array<size_t, 5> kLengths{2, 3, 4, 6, 7};
+  return std::ranges::any_of(kLengths, [&](size_t length) {
+    return byte(length) == 0xff && (byte(length - 1) & 0x38) == 0x10;
+  });
+}
+
+std::string Unwinder::why_no_rule(Address pc) {
+  Library* library = process_.libraries().at(pc);
+  if (!library) {
+    return fmt::format("{} is in no library (generated code, or a damaged stack)", hex(pc));
+  }
+  if (!library->binary()) return fmt::format("for {}, {}", library->path(), library->problem());
+  return fmt::format("{} has no unwind information for {}", library->name(), hex(pc));
+}
+
+}  // namespace pyext

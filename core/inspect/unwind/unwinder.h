@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "inspect/symbols/process.h"
+
+namespace pyext {
+
+inline constexpr size_t kMaxFrames = 1'000'000;
+
+struct NativeFrame {
+  Address pc;
+  Address sp;
+  Address end;                     // the frame owns [sp, end); equal to sp if that is unknown
+  bool interrupted = false;        // it is the innermost, or a signal stopped it: pc is no return
+  bool signal_trampoline = false;  // a signal handler returns to it
+  bool guessed = false;            // found without call frame information
+
+  // An address within the instruction that is running.
+  Address instruction() const { return interrupted || signal_trampoline ? pc : pc - 1; }
+  bool owns(Address address) const { return AddressRange{sp, end}.contains(address); }
+};
+
+struct NativeStack {
+  std::vector<NativeFrame> frames;  // innermost first
+  std::string why_cut;              // empty if the outermost frame was reached
+};
+
+class FrameRules;
+
+// Keep one for all threads of a stop: it remembers the rules that it has decoded.
+class Unwinder {
+ public:
+  explicit Unwinder(Process& process);
+  ~Unwinder();
+
+  NativeStack unwind(const Registers& innermost);
+
+ private:
+  // Completes `frame`, and returns its caller's registers or nothing if it has no caller. Throws
+  // an Error that says why the caller cannot be found.
+  std::optional<Registers> step(NativeFrame& frame, const Registers& registers, bool& guessed);
+  std::optional<Registers> step_from_entry(const Registers& registers);
+  std::optional<Registers> step_by_frame_pointer(const Registers& registers);
+  bool follows_call(Address address);
+  std::string why_no_rule(Address pc);
+
+  Process& process_;
+  std::unique_ptr<FrameRules> rules_;
+};
+
+}  // namespace pyext

@@ -1,0 +1,178 @@
+#include "inspect/values/path.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "inspect/cpython/containers.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/values/dict_keys.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+using cpython::Object;
+
+constexpr size_t kMostFields = 65'536;  // of a named tuple
+
+std::string take_name(std::string_view& text) {
+  const auto* const end = std::ranges::find_if_not(
+      text, [](unsigned char c) { return std::isalnum(c) || c == '_' || c >= 0x80; });
+  std::string name(text.begin(), end);
+  text.remove_prefix(name.size());
+  return name;
+}
+
+size_t position_in(size_t size, std::string_view subscript) {
+  const auto index = parse_signed(subscript);
+  if (!index) throw Error("it takes one whole number as an index");
+  const auto position = static_cast<size_t>(*index) + (*index < 0 ? size : 0);
+  if (position >= size) throw Error("it has only {}", count_of(size, "item"));
+  return position;
+}
+
+class Follower {
+ public:
+  Follower(Values& values, const Step& step) : values_(values), step_(step) {}
+
+  Value operator()(const tensor::View& view) const {
+    if (!step_.is_attribute) return tensor::slice(view, step_.text);
+    if (step_.text == "data") {
+      tensor::View data = tensor::slice(view, "...");
+      data.requires_grad = false;
+      if (data.kind == "Parameter") data.kind = "Tensor";
+      return data;
+    }
+    if (step_.text != "grad")
+      throw Error("of a {}, pyext reads only slices, .data and .grad", view.kind);
+    if (!view.grad) throw Error("it has no gradient");
+    return values_.read_array(view.grad);
+  }
+
+  Value operator()(const std::vector<ArrayHandle>& tensors) const {
+    return values_.read_array(tensors[position_in(tensors.size(), step_.text)]);
+  }
+
+  Value operator()(Object object) const {
+    if (step_.is_attribute) {
+      if (const Object own = own_attribute(object)) return own;
+    }
+    if (const auto view = values_.view_of(object)) return (*this)(*view);
+    return step_.is_attribute ? class_attribute(object) : item(object);
+  }
+
+ private:
+  cpython::Types& types() const { return values_.types(); }
+  const cpython::Python& python() const { return types().python(); }
+
+  Object own_attribute(Object object) const {
+    const cpython::Type& type = types().of(object);
+    if (step_.text == "__class__") return type.address;
+    if (type.derives_from("type")) return types().class_attribute(object, step_.text);
+    if (type.derives_from("BaseException") && step_.text == "args") {
+      return python().read(object, python().layout.holder.exception_arguments);
+    }
+    if (const Object own = types().own_attribute(object, step_.text)) return own;
+    if (Members* members = values_.members_of(object)) return members->member(object, step_.text);
+    return type.derives_from("tuple") ? field_of_named_tuple(object, type) : Object();
+  }
+
+  Object field_of_named_tuple(Object tuple, const cpython::Type& type) const {
+    const Object fields = types().class_attribute(type.address, "_fields");
+    if (!fields) return {};
+    const std::vector<Object> names = cpython::sequence_items(python(), fields, kMostFields);
+    const std::vector<Object> items = cpython::sequence_items(python(), tuple, names.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (cpython::str_equals(python(), names[i], step_.text)) return items[i];
+    }
+    return {};
+  }
+
+  Object class_attribute(Object object) const {
+    const cpython::Type& type = types().of(object);
+    const Object found = types().class_attribute(type.address, step_.text);
+    const std::string kind = found ? types().of(found).name : "member_descriptor";
+    if (kind == "member_descriptor") throw Error("this {} has no such attribute stored", type.name);
+    if (contains(kind, "property") || kind == "getset_descriptor") {
+      throw Error("that is a property, and pyext runs no code in the target");
+    }
+    return found;
+  }
+
+  Object item(Object object) const {
+    const cpython::Type& type = types().of(object);
+    if (type.derives_from("list") || type.derives_from("tuple")) {
+      const size_t position = position_in(cpython::sequence_size(python(), object), step_.text);
+      return cpython::sequence_items(python(), object, 1, position).at(0);
+    }
+    if (type.derives_from("collections.deque")) {
+      const uint64_t size = cpython::read_deque(python(), object, 0).size;
+      return cpython::deque_item(python(), object, position_in(size, step_.text));
+    }
+    if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
+    Members* members = values_.members_of(object);
+    if (!members) throw Error("indexing a {} would run code in the target", type.name);
+    const auto key = unquoted(step_.text);
+    const uint64_t child_count = key ? 0 : members->child_count(object);
+    const Object member = child_count > 0
+                              ? members->child(object, position_in(child_count, step_.text))
+                              : members->member(object, key.value_or(step_.text));
+    if (!member) throw Error("it has no such member");
+    return member;
+  }
+
+  Values& values_;
+  const Step& step_;
+};
+
+}  // namespace
+
+Path parse_path(std::string_view expression) {
+  std::string_view rest = trim(expression);
+  Path path{take_name(rest), {}};
+  bool valid = !path.name.empty() && !std::isdigit(static_cast<unsigned char>(path.name[0]));
+  while (valid && !rest.empty()) {
+    const size_t length = rest.starts_with('[') ? bracketed_length(rest) : 0;
+    if (rest.starts_with('.')) {
+      rest.remove_prefix(1);
+      path.steps.push_back({true, take_name(rest)});
+    } else if (length > 0) {
+      path.steps.push_back({false, std::string(trim(rest.substr(1, length - 2)))});
+      rest.remove_prefix(length);
+    } else {
+      valid = false;
+    }
+    valid = valid && !path.steps.back().text.empty();
+  }
+  if (!valid) {
+    throw Error(
+        "pyext runs no code, so it cannot evaluate \"{}\". Give a name with attributes and "
+        "subscripts, such as self.layers[0].weight.",
+        expression);
+  }
+  return path;
+}
+
+std::string key_text(Values& values, Object key) {
+  constexpr size_t kLongestShown = 60;
+  std::string text = values.repr(key, kLongestShown);
+  const bool plain = values.types().of(key).is_native() && !contains(text, "…") &&
+                     !contains(text, "\\") && !contains(text, "<");
+  return plain ? text : hex(key);
+}
+
+Value follow(Values& values, Value value, const Path& path) {
+  std::string walked = path.name;
+  for (const Step& step : path.steps) {
+    walked += step.is_attribute ? "." + step.text : "[" + step.text + "]";
+    try {
+      value = std::visit(Follower(values, step), value);
+    } catch (const Error& error) {
+      const std::string_view why = error.what();
+      throw Error("cannot read {}: {}{}", walked, why, why.ends_with('.') ? "" : ".");
+    }
+  }
+  return value;
+}
+
+}  // namespace pyext

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/values/value.h"
+#include "inspect/values/values.h"
+
+namespace pyext {
+
+// One ".name" or "[subscript]".
+struct Step {
+  bool is_attribute = false;
+  std::string text;
+};
+
+struct Path {
+  std::string name;
+  std::vector<Step> steps;
+};
+
+// From `self.layers[0].weight` or `batch["x"][:2]`. Throws an Error for any other expression.
+Path parse_path(std::string_view expression);
+
+// An object as a subscript that follow() takes: its repr if that is short and plain, else its
+// address.
+std::string key_text(Values& values, cpython::Object key);
+
+// Reads as Python would, but runs no code. Throws an Error that says which step fails, and why.
+Value follow(Values& values, Value value, const Path& path);
+
+}  // namespace pyext

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/cpython/frames.h"
+#include "inspect/cpython/types.h"
+#include "inspect/stack/conventions.h"
+#include "inspect/tensor/view.h"
+
+namespace pyext {
+
+// Reads objects that keep their members elsewhere than in their attributes, as a model does with
+// its parameters and layers.
+class Members {
+ public:
+  virtual ~Members() = default;
+
+  // What to show as the object's attributes, in place of its real ones.
+  virtual cpython::Types::Attributes attributes(cpython::Object object, size_t limit) = 0;
+  // For `object.name` and `object["name"]`. Null if there is no such member.
+  virtual cpython::Object member(cpython::Object object, std::string_view name) = 0;
+  // For `object[position]`. Null if there is no such child.
+  virtual cpython::Object child(cpython::Object object, size_t position) = 0;
+  virtual uint64_t child_count(cpython::Object object) = 0;
+};
+
+// A pack's way to read its library's values. One is made for each stop, so it may remember what it
+// has read. Each method is asked about all objects, and answers only for those that it knows. It
+// throws ReadError for one that is damaged.
+class ValueReader {
+ public:
+  virtual ~ValueReader() = default;
+
+  // The array that a Python object is. That gives it a summary, slices and print-tensor.
+  virtual std::optional<tensor::View> view_of(cpython::Object, const cpython::Type&) { return {}; }
+  virtual std::optional<tensor::View> read_array(ArrayHandle) { return {}; }
+  // The whole text of a Python object that is no array, in place of its class and attributes.
+  virtual std::optional<std::string> text_of(cpython::Object, const cpython::Type&) { return {}; }
+  virtual Members* members_of(cpython::Object) { return nullptr; }
+  // Whether the class defines __hash__ as id(self).
+  virtual bool hashes_as_address(const cpython::Type&) { return false; }
+
+  // These two are called only if the pack applies to the program.
+
+  // A label for each of one thread's Python frames, innermost first; or no labels at all.
+  virtual std::vector<std::string> frame_labels(const std::vector<cpython::Frame>&) { return {}; }
+  // Adds the inspectors and argument readers that need this process.
+  virtual void annotate(Conventions&) {}
+};
+
+}  // namespace pyext
