@@ -61,7 +61,7 @@ bool library_matches(const std::string& pattern, const std::string& path) {
     return ::fnmatch((tail.starts_with('/') ? tail : "*/" + tail).c_str(),
                      ("/" + path).c_str() + path.starts_with('/'), 0) == 0;
   }
-  // auditwheel adds a hash to the libraries that it bundles: libgomp-a34b3233.so.1.
+  // auditwheel adds a hash to the libraries that it bundles: libfoo-a34b3233.so.1.
   for (const char* prefix : {"", "lib"}) {
     for (const char* suffix :
          {"", ".*", "-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f].*"}) {

@@ -71,10 +71,17 @@ Action Controller::dispatch(const Event& event, Host& host) {
 }
 
 Action Controller::on_trap(Address pc, Host& host) {
+  std::optional<Action> joined;  // Two commands can wait at one address.
   for (const auto& each : watches_) {
-    if (each->has_trap(pc)) return each->on_trap(pc, host);
+    if (!each->has_trap(pc)) continue;
+    Action action = each->on_trap(pc, host);
+    if (joined) {
+      action.stop |= joined->stop;
+      action.report.insert(0, joined->report);
+    }
+    joined = std::move(action);
   }
-  return python_.on_trap(pc, host);
+  return joined ? *joined : python_.on_trap(pc, host);
 }
 
 Action Controller::on_loader(Host& host) {
@@ -171,6 +178,8 @@ void Controller::arm(Host& host, bool libraries_changed) {
     each->add_traps(traps);
   }
   python_.add_traps(traps);
+  std::ranges::sort(traps);
+  traps.erase(std::ranges::unique(traps).begin(), traps.end());
   if (traps != traps_) {
     guard_.cover_traps(traps, host);
     host.actor().set_traps(traps);

@@ -14,7 +14,7 @@ class Watches {
 
   // Whether it waits for anything, so that pyext must follow the loading of libraries.
   virtual bool is_active() const = 0;
-  // Finds its traps anew, if need be. It is called after each event and command.
+  // Finds its traps anew, if need be. Controller::arm calls it, so it runs after each event.
   virtual void update(Host& host, bool libraries_changed) = 0;
   virtual void add_traps(std::vector<Address>& out) const = 0;
   virtual bool has_trap(Address pc) const = 0;

@@ -38,7 +38,8 @@ struct Check {
 using Checks = std::vector<Check>;
 
 struct Pack : Knowledge {
-  // They work in every debugger, and after -x of `pyext dump` and `pyext core`.
+  // They work in every debugger. Those that only look also work after -x of `pyext dump` and
+  // `core`.
   std::vector<Command> commands;
   // Adds to what py-native-bt is about to print.
   void (*extend_backtrace)(Context&, ProcessStacks&) = nullptr;

@@ -54,6 +54,19 @@ def test_layer_check_judges_an_include(tmp_path, folder, other, is_allowed):
     assert problems[:1] == ([] if is_allowed else [refusal])
 
 
+@pytest.mark.parametrize("include", ["<packs/cuda/b.h>", '"low/../packs/cuda/b.h"'])
+def test_layer_check_sees_through_other_spellings(tmp_path, include):
+    files = {"packs/cuda/b.h": "", "low/a.h": f"#include <sys/types.h>\n#include {include}\n"}
+    refusal = f"core/low/a.h includes {include[1:-1]}, but low/ may not use that folder"
+    assert layer_problems(tmp_path, files)[0] == refusal
+
+
+def test_layer_check_finds_a_use_of_no_pack(tmp_path):
+    assert layer_problems(tmp_path, {"packs/registry.cmake": "pyext_pack(tvm USES dlpak)"}) == [
+        "core/packs/registry.cmake says that tvm uses dlpak, but there is no such pack"
+    ]
+
+
 def test_layer_check_finds_a_stray_folder(tmp_path):
     assert layer_problems(tmp_path, {"packs/new/a.h": "", "stray/a.h": ""}) == [
         f"core/{folder}/a.h is in no layer, and in no pack of the registry"

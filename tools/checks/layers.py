@@ -9,7 +9,10 @@ PACKS = "packs"
 # These have programs of their own, and so are not among the layers of core/CMakeLists.txt.
 FRONT_ENDS = ["frontends/bindings", "frontends/cli"]
 # Besides the packs' own names. cuda-gdb is a debugger.
-FRAMEWORK_WORDS = r"c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|nvcc|pybind|__pyx"
+FRAMEWORK_WORDS = (
+    r"pytorch|c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|tensorimpl|dltensor|ndarray"
+    r"|nvcc|pybind|__pyx|gomp"
+)
 NO_FRAMEWORK = re.compile(r"cuda-gdb", re.IGNORECASE)
 # Stepping still holds its own knowledge of the binding libraries.
 MAY_NAME_FRAMEWORKS = {"control/native_entries.h", "control/native_entries.cpp"}
@@ -40,6 +43,11 @@ def _folder_of(name: Path, folders: dict[str, set[str]]) -> str | None:
     return None if is_unregistered_pack else found
 
 
+def _own_includes(text: str, core: Path) -> list[str]:
+    includes = re.findall(r'#\s*include (["<])([^">]+/[^">]+)[">]', text)
+    return [header for quote, header in includes if quote == '"' or (core / header).exists()]
+
+
 def _framework_names(name: Path, text: str, packs: dict[str, list[str]]) -> list[str]:
     # A word starts after anything but a letter, after "lib", or where CamelCase starts one.
     start = r"(?:(?<![A-Za-z])|(?<=lib)|(?<=[a-z])(?=[A-Z]))"
@@ -57,7 +65,12 @@ def check(core: Path) -> list[str]:
         return ["core/CMakeLists.txt does not list the layers"]
     layers, packs = declared[1].split(), _registry(core)
     allowed = _allowed_includes(layers, packs)
-    problems = []
+    problems = [
+        f"core/{PACKS}/registry.cmake says that {name} uses {each}, but there is no such pack"
+        for name, used in packs.items()
+        for each in used
+        if each not in packs
+    ]
     for path in sorted([*core.rglob("*.cpp"), *core.rglob("*.h")]):
         name, text = path.relative_to(core), path.read_text()
         own = _folder_of(name, allowed)
@@ -66,8 +79,8 @@ def check(core: Path) -> list[str]:
             continue
         problems += [
             f"core/{name} includes {header}, but {own}/ may not use that folder"
-            for header in re.findall(r'#\s*include "([^"]+/[^"]+)"', text)
-            if _folder_of(Path(header), allowed) not in allowed[own]
+            for header in _own_includes(text, core)
+            if ".." in header or _folder_of(Path(header), allowed) not in allowed[own]
         ]
         if own in allowed[PACKS] and str(name) not in MAY_NAME_FRAMEWORKS:
             problems += _framework_names(name, text, packs)

@@ -97,9 +97,13 @@ Checks examine(Stop* stop) {
   const ProcessInfo info = stop ? stop->process().target().info() : ProcessInfo();
   checks.push_back(check_cores(info.host ? info.pid : 0));
   if (stop) check_process(*stop, checks);
+  std::vector<std::string> failures;
   for (const Pack& pack : all_packs()) {
-    if (pack.check_set_up) pack.check_set_up(stop, checks);
+    if (pack.check_set_up) pack.run_step(failures, [&] { pack.check_set_up(stop, checks); });
   }
+  for (std::string& failure : failures)
+    checks.push_back({std::move(failure), "Run it again with PYEXT_LOG=debug to see more.",
+                      "pyext's manual, The log"});
   std::ranges::stable_partition(checks, &Check::is_problem);
   return checks;
 }

@@ -53,6 +53,10 @@ std::vector<Command> all_commands() {
        .summary = "Print pyext's version.",
        .run = [](Context& context, const Arguments&) { context.print(version_line() + "\n"); },
        .only_after_pyext = true});
+  for (const Command& command : commands) {
+    if (std::ranges::count(commands, command.name, &Command::name) > 1)
+      throw Error("this build has two commands named {}. Rename one of them.", command.name);
+  }
   return commands;
 }
 

@@ -37,9 +37,7 @@ void complete(Stop& stop, ProcessStacks& stacks) {
   diagnosis.role = read_role(stop, notes);
   diagnosis.findings = explain_crash(stop, stacks, notes);
   for (const Knowledge* pack : pack_knowledge()) {
-    best_effort(fmt::format("apply what it knows about {}", pack->name), notes, [&] {
-      if (pack->diagnose && pack->applies(stop.process())) pack->diagnose(stop, stacks, diagnosis);
-    });
+    if (pack->diagnose) pack->run_step(notes, [&] { pack->diagnose(stop, stacks, diagnosis); });
   }
   stacks.role = std::move(diagnosis.role);
   stacks.findings = std::move(diagnosis.findings);

@@ -24,7 +24,7 @@ const ThreadStack* crashed_thread(const ProcessStacks& stacks) {
 
 const Frame* native_frame(const ThreadStack& thread, std::string_view function) {
   const auto found = std::ranges::find_if(
-      thread.frames, [&](const Frame& f) { return f.site->function == function; });
+      thread.frames, [&](const Frame& f) { return !f.python && f.site->function == function; });
   return found == thread.frames.end() ? nullptr : &*found;
 }
 

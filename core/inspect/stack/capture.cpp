@@ -6,6 +6,7 @@
 #include "inspect/cpython/collector.h"
 #include "inspect/stack/thread_limit.h"
 #include "inspect/stack/thread_match.h"
+#include "support/best_effort.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -39,7 +40,7 @@ class Capturer {
         log::trace("a running thread is not sampled before the pause: {}", error.what());
       }
     }
-    for (const auto& inspect : conventions_.inspectors) inspect(sample);
+    run_inspectors(sample);
   }
 
   Capture run() {
@@ -49,11 +50,16 @@ class Capturer {
     if (installation_.python) add_python_stacks(*installation_.python);
     for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
     std::ranges::move(strays_, std::back_inserter(result_.threads));
-    for (const auto& inspect : conventions_.inspectors) inspect(result_);
+    run_inspectors(result_);
     return std::move(result_);
   }
 
  private:
+  void run_inspectors(Capture& capture) const {
+    for (const auto& inspect : conventions_.inspectors)
+      best_effort("annotate the stacks", capture.notes, [&] { inspect(capture); });
+  }
+
   void add_native_stacks() {
     std::vector<Thread> listed = process_.target().threads();
     if (only_) std::erase_if(listed, [&](const Thread& thread) { return thread.tid != only_; });
@@ -139,7 +145,8 @@ class Capturer {
       thread = &strays_.emplace_back();
       thread->native.why_cut = "no thread of the process matches this Python thread state";
     }
-    if (conventions_.annotate_python) stack.notes = conventions_.annotate_python(frames);
+    if (conventions_.annotate_python)
+      stack.notes = conventions_.annotate_python(frames, result_.notes);
     thread->python.push_back(std::move(stack));
     return thread;
   }

@@ -48,15 +48,11 @@ std::string_view classify(const Site& site, const Library& library, const Librar
 
 }  // namespace
 
-Conventions common_conventions() {
-  Conventions conventions;
-  conventions.glue = {
-      {"the C++ library",
-       {"std::_Function_handler", "std::function<", "std::__invoke", "std::invoke", "std::_Bind",
-        "std::thread::_", "execute_native_thread_routine"},
-       {}},
-  };
-  return conventions;
+GlueRule cxx_library_glue() {
+  return {"the C++ library",
+          {"std::_Function_handler", "std::function<", "std::__invoke", "std::invoke", "std::_Bind",
+           "std::thread::_", "execute_native_thread_routine"},
+          {}};
 }
 
 void name_site(Site& site, std::string demangled, Library& library, const Library* interpreter,

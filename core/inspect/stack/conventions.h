@@ -29,8 +29,11 @@ struct Conventions {
   std::vector<GlueRule> glue;
   // Each may give a native site a better name, before the glue rules see it.
   std::vector<std::function<void(Site&, Library&)>> renamers;
-  // Gives notes for each frame of a thread state. It runs while the target stands still.
-  std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&)> annotate_python;
+  // Gives the label and variables of each frame of a thread state, and adds to `notes` what it
+  // could not read. It runs while the target stands still.
+  std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&,
+                                        std::vector<std::string>& notes)>
+      annotate_python;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
   // Each may give arguments of a thread's innermost function, whose code starts at `entry`.
@@ -39,8 +42,8 @@ struct Conventions {
   std::vector<ArgumentReader> argument_readers;
 };
 
-// The glue of the C++ library.
-Conventions common_conventions();
+// std::function, std::thread and the like. A pack's rule for the same frame wins over it.
+GlueRule cxx_library_glue();
 
 // A native site in `library` with this demangled name, its short form and its kind of glue.
 void name_site(Site& site, std::string demangled, Library& library, const Library* interpreter,

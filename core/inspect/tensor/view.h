@@ -20,7 +20,7 @@ inline constexpr std::string_view kOpaqueType = "pyext cannot decode this dtype"
 
 // A strided array in the target: a tensor or an array of any library, or a buffer.
 struct View {
-  std::string kind;  // "Tensor", "ndarray"
+  std::string kind;  // the name of its type, such as "memoryview"
   DType dtype;
   std::string device = "cpu";
   bool on_gpu = false;    // so its elements are read through the debugger

@@ -1,6 +1,10 @@
 #include "inspect/values/knowledge.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+
+#include "support/best_effort.h"
 
 namespace pyext {
 namespace {
@@ -12,6 +16,10 @@ std::vector<const Knowledge*>& installed_knowledge() {
 
 }  // namespace
 
+void Knowledge::run_step(std::vector<std::string>& notes, const std::function<void()>& step) const {
+  best_effort(fmt::format("apply what it knows about {}", name), notes, step);
+}
+
 std::span<const Knowledge* const> pack_knowledge() {
   return installed_knowledge();
 }
@@ -21,11 +29,12 @@ void add_pack_knowledge(const Knowledge& knowledge) {
 }
 
 Conventions known_conventions() {
-  Conventions conventions = common_conventions();
+  Conventions conventions;
   for (const Knowledge* pack : pack_knowledge()) {
     std::ranges::copy(pack->glue, std::back_inserter(conventions.glue));
     if (pack->rename) conventions.renamers.emplace_back(pack->rename);
   }
+  conventions.glue.push_back(cxx_library_glue());
   return conventions;
 }
 

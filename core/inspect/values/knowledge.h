@@ -8,6 +8,7 @@
 //
 // Every field is optional. A pack fills in those that its library needs.
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,8 +61,8 @@ struct DeviceCode {
 
 struct Knowledge {
   std::string_view name;  // that of the pack's folder; the registry sets it
-  // Whether a program uses the library. If it does not, its stacks get no annotations from the
-  // pack, and `diagnose` is not called. Null stands for always.
+  // Whether a program uses the library. If it does not, the pack's reader is not asked to label or
+  // annotate its stacks, which keeps the pause short. Null stands for always.
   bool (*applies_to)(Process&) = nullptr;
 
   // Stacks.
@@ -73,7 +74,7 @@ struct Knowledge {
   std::vector<Printer> printers;
   std::vector<AddressReader> address_readers;
 
-  // Runs for a crash, a dump and `diagnose`, with the stacks of all threads.
+  // Runs for every crash, dump and `diagnose`, with the stacks of all threads.
   void (*diagnose)(Stop&, const ProcessStacks&, Diagnosis&) = nullptr;
 
   // C++ exceptions that the library throws in its ordinary work, by the start of their names.
@@ -93,6 +94,8 @@ struct Knowledge {
   std::optional<DeviceCode> (*device_code)(const Binary&, std::string_view source) = nullptr;
 
   bool applies(Process& process) const { return !applies_to || applies_to(process); }
+  // Runs some of the pack's code. If that throws, `notes` gets a note that names the pack.
+  void run_step(std::vector<std::string>& notes, const std::function<void()>& step) const;
 };
 
 // In the order of the registry. Empty until a front end has called install_packs().

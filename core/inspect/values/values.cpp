@@ -6,6 +6,7 @@
 #include "inspect/target/omitted_reads.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/memoryview.h"
+#include "support/best_effort.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -34,10 +35,13 @@ void note_frames_without_locals(Capture& capture) {
 
 // A frame keeps the first label that it gets.
 std::vector<FrameNotes> with_labels(const std::vector<ValueReader*>& readers,
-                                    const std::vector<cpython::Frame>& frames) {
+                                    const std::vector<cpython::Frame>& frames,
+                                    std::vector<std::string>& failures) {
   std::vector<FrameNotes> notes(frames.size());
   for (ValueReader* reader : readers) {
-    std::vector<std::string> labels = reader->frame_labels(frames);
+    std::vector<std::string> labels;
+    best_effort("label the Python frames", failures,
+                [&] { labels = reader->frame_labels(frames); });
     for (size_t i = 0; i < std::min(labels.size(), notes.size()); ++i) {
       if (notes[i].label.empty()) notes[i].label = std::move(labels[i]);
     }
@@ -146,8 +150,9 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     if (each.pack->applies(process_)) active.push_back(each.reader.get());
   }
   conventions.annotate_python = [this, active, length, cache = std::make_shared<ReprCache>()](
-                                    const std::vector<cpython::Frame>& frames) {
-    std::vector<FrameNotes> notes = with_labels(active, frames);
+                                    const std::vector<cpython::Frame>& frames,
+                                    std::vector<std::string>& failures) {
+    std::vector<FrameNotes> notes = with_labels(active, frames, failures);
     for (size_t i = 0; length && i < frames.size(); ++i) {
       if (std::min(i, frames.size() - 1 - i) >= kFramesWithLocalsAtEachEnd) continue;
       notes[i].locals =
