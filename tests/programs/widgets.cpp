@@ -15,7 +15,8 @@ namespace detail {
 }  // namespace detail
 
 [[gnu::noinline]] int draw(volatile int* window) {
-  return *window = 1;
+  *window = 1;
+  return 1;
 }
 
 }  // namespace widgets

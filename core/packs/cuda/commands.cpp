@@ -44,7 +44,7 @@ void show_history(Context& context, const std::vector<int>& numbers) {
 }
 
 void break_on_launch(Context& context, const Arguments& arguments) {
-  LaunchWatches& watches = context.controller().watches<LaunchWatches>();
+  auto& watches = context.controller().watches<LaunchWatches>();
   if (arguments.has("delete")) {
     watches.patterns().remove(numbers_in(arguments));
   } else if (arguments.has("list")) {
