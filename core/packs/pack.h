@@ -8,7 +8,7 @@
 //   namespace pyext::NAME {
 //   Pack make_pack() {
 //     Pack pack;
-//     pack.glue = {{"the widget library", {"widgets::detail::"}, {}}};
+//     pack.glue = {{"the example library", {"example::detail::"}, {}}};
 //     return pack;
 //   }
 //   }

@@ -11,8 +11,11 @@ from .harness.lab import Lab  # noqa: E402
 
 
 def pytest_configure():
-    # A shell starts a background job with this ignored, and the tests' programs would inherit that.
+    # A background job ignores SIGINT, and one under nohup SIGHUP. The tests' programs must not.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    # With this, a program prints a line in pieces, and a debugger's output can come between them.
+    os.environ.pop("PYTHONUNBUFFERED", None)
 
 
 def pytest_addoption(parser):

@@ -13,9 +13,7 @@ namespace {
 constexpr uint32_t kCustomSizes = 2;  // of TensorImpl::SizesStridesPolicy
 
 tensor::View without_shape(std::string why) {
-  tensor::View view{"Tensor", {}, "", false};
-  view.why_no_values = std::move(why);
-  return view;
+  return {.kind = "Tensor", .device = "", .has_shape = false, .why_no_values = std::move(why)};
 }
 
 }  // namespace
