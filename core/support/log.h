@@ -51,13 +51,18 @@ struct Format {
 };
 
 template <class... Args>
+void at(Level level, Format<std::type_identity_t<Args>...> format, const Args&... args) {
+  if (is_on(level, format.where)) write(format.where, fmt::format(format.text, args...));
+}
+
+template <class... Args>
 void debug(Format<std::type_identity_t<Args>...> format, const Args&... args) {
-  if (is_on(Level::kDebug, format.where)) write(format.where, fmt::format(format.text, args...));
+  at<Args...>(Level::kDebug, format, args...);
 }
 
 template <class... Args>
 void trace(Format<std::type_identity_t<Args>...> format, const Args&... args) {
-  if (is_on(Level::kTrace, format.where)) write(format.where, fmt::format(format.text, args...));
+  at<Args...>(Level::kTrace, format, args...);
 }
 
 // For an error that the caller goes on from. Logs "could not `what`: REASON" at the debug level.

@@ -15,12 +15,14 @@ from tools.dev.environments import find_conda
 from tools.dev.gpu_kit import add_sources, build_gpu_kit
 from tools.dev.shell import BUILD, ROOT
 
+from .harness.cuda import compiler
 from .harness.debuggers import TIMEOUT
 from .harness.gpu_node import on_a_node
 from .harness.lab import eventually
 from .harness.matrix import program
 
 RESULTS = ["captures.tar", "logs.tar.xz", "machine.txt", "summary.txt"]
+CUT_SHORT = "The run ended during this test. See its log, and logs/last-stacks.txt."
 NO_GPU = "There is no GPU that CUDA can use: NVIDIA's driver is not installed"
 
 
@@ -61,7 +63,8 @@ def test_kit_in_a_bare_root_with_no_network(tmp_path):
     assert re.findall(r"(?m)^ *(\w+):", bare) == ["lo"]
     assert "not supported" in shell("cuda-gdb -batch -ex 'python 1'").stderr
 
-    run = shell("mkdir 'a b' && tar -xf kit.tar -C 'a b' && 'a b/gpu-kit/run' results")
+    unpack = "mkdir 'a b' && tar -xf kit.tar -C 'a b'"
+    run = shell(f"{unpack} && TOKEN=a-secret 'a b/gpu-kit/run' results")
     results = home / "results"
     assert run.returncode == 1, run.stdout + run.stderr
     assert "loads the plugin with the kit's libpython" in run.stdout
@@ -74,6 +77,7 @@ def test_kit_in_a_bare_root_with_no_network(tmp_path):
     assert others
     assert all(cause.startswith(NO_GPU) for cause in others)
     assert f"{len(others)} failed: {NO_GPU}" in run.stdout
+    assert not any(b"a-secret" in log for log in unpacked(results / "logs.tar.xz").values())
     machine = (results / "machine.txt").read_text()
     assert re.search(r"== torch\n2\.11\.0.* for CUDA 13", machine)
     assert re.search(r"== cuda-gdb's Python\nPython 3\.12.*\n(.*\n)*gdb.cuda: \w+ ", machine)
@@ -130,6 +134,8 @@ def test_large(request):
 def test_results_of_a_good_run(kit):
     output = kit.run(KEEPS, status=0)
     assert "cuda-gdb loads the plugin as it is" in output
+    assert "There is no nvcc on PATH" in output
+    assert f"{sys.executable} has no torch" in (kit.results / "summary.txt").read_text()
     assert (
         "2 of 2 tests passed.\nLeft out of captures.tar for its size: captures/large/dump" in output
     )
@@ -199,7 +205,10 @@ def test_deaf():
 def test_late(): pass
 """
     assert "The run was out of time" in kit.run(source, "--total-seconds", "12", status=1)
-    assert set(outcomes(kit.results).values()) == {"The run ended before this test did."}
+    assert outcomes(kit.results) == {
+        "test_deaf": CUT_SHORT,
+        "test_late": "The run ended before this test began.",
+    }
 
 
 def test_a_terminated_run_leaves_its_results_and_no_process(kit):
@@ -209,10 +218,9 @@ def test_a_terminated_run_leaves_its_results_and_no_process(kit):
         child.send_signal(signal.SIGTERM)
         assert "The run was interrupted." in child.communicate(timeout=TIMEOUT)[0]
     assert child.returncode == 1
-    assert outcomes(kit.results) == {
-        "test_first": "passed",
-        "test_hangs": "The run ended before this test did.",
-    }
+    assert outcomes(kit.results) == {"test_first": "passed", "test_hangs": CUT_SHORT}
+    assert f"$ {sys.executable} -c" in kit.log("test_hangs")
+    assert "Py  stuck_here" in kit.log("last-stacks")
     assert_all_ended(kit)
 
 
@@ -221,3 +229,27 @@ def test_a_terminated_run_leaves_its_results_and_no_process(kit):
 )
 def test_a_run_of_no_test_fails(kit, source):
     assert "See logs/pytest.txt" in kit.run(source, status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--bogus"], 2, "unrecognized arguments: --bogus"),
+        (["-k", "other"], 2, "no test matches -k other"),
+        (["--collect-only"], 0, "test_here.py::test_one"),
+    ],
+)
+def test_arguments_that_run_no_test_leave_the_folder_free(kit, arguments, status, message):
+    assert message in kit.run("def test_one(): pass", *arguments, status=status)
+    assert not kit.results.exists()
+
+
+def test_the_summary_has_the_error_of_an_nvcc_that_a_script_starts(kit):
+    scripts = kit.path.parent / "scripts"
+    scripts.mkdir()
+    (scripts / "nvcc").write_text(f'#!/bin/sh\nexec {compiler()} -include absent.h "$@"\n')
+    (scripts / "nvcc").chmod(0o755)
+    kit.env["PATH"] += f":{scripts}:/usr/bin"
+    kit.run("def test_builds(job): job.argv('cpu', 'fill')", status=1)
+    assert re.match(r"nvcc failed: .*absent.h: No such file", outcomes(kit.results)["test_builds"])
+    assert f"$ {scripts}/nvcc " in kit.log("test_builds")

@@ -49,6 +49,26 @@ def test_why_a_library_and_its_debug_file_were_rejected(lab, native_library):
     assert "\x1b" not in log
 
 
+def test_which_files_are_missing(lab, native_library):
+    library, debug_file = shutil.copy(native_library, lab.folder), lab.folder / "native.debug"
+    subprocess.run(["objcopy", "--only-keep-debug", library, debug_file], check=True)
+    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug_file}", library], check=True)
+    debug_file.unlink()
+    lab.env["PYEXT_NATIVE"] = str(library)
+    argv = lab.write("debian", "native.stop_here(b'')")
+    with lab.running(argv) as child:
+        assert "unwind" not in topics(logged("debug", "dump", child.pid).stderr)
+    core = lab.kernel_core(argv)
+    os.unlink(argv[-1])
+    log = logged("debug", "core", core).stderr
+    assert f"symbols: found no debug file native.debug for {library}" in log
+    assert f"shows no lines of {argv[-1]}" in log
+
+    os.unlink(library)
+    log = logged("debug", "core", core, "--sysroot", lab.folder).stderr
+    assert f"looked for libnative.so at {lab.folder}{library}" in log
+
+
 def test_why_a_layout_was_rejected(lab):
     layout = lab.folder / "pyext/layouts/torch-2.99.0-cxx11.json"
     layout.parent.mkdir(parents=True)

@@ -81,6 +81,7 @@ class Job:
     def debug(self, commands, **target):
         """What each command printed in cuda-gdb, by the command, so that none may come twice."""
         assert len(set(commands)) == len(commands)
+        print(f"$ cuda-gdb, with {target} and the commands {commands}")
         outputs = run_debugger("cuda-gdb", commands, cwd=self.folder, env=self.env, **target)
         for command, output in zip(commands, outputs):
             print(f"(cuda-gdb) {command}\n{output}", end="")

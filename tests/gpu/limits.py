@@ -36,6 +36,7 @@ class Limits:
             pytest.fail("No time was left for this test.", pytrace=False)
 
         def on_alarm(*_):
+            print_stacks()  # At the second alarm, of what the test has started since the first.
             if self._overrun:
                 pytest.fail(self._overrun)
             self._overrun = (
@@ -43,7 +44,6 @@ class Limits:
                 if seconds <= left
                 else "The run's time ended during this test."
             )
-            print_stacks()
             kill_descendants()
             signal.alarm(GRACE_SECONDS)
 

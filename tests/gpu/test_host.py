@@ -17,7 +17,8 @@ def test_cuda_gdb_loads_the_plugin(job):
 
 def test_cuda_gdb_leaves_the_programs_environment_alone(job):
     """The kit may have given cuda-gdb a Python of its own."""
-    argv = ["/usr/bin/env"]
+    # The other variables stay out of the log, since they may hold secrets.
+    argv = ["/bin/sh", "-c", "env | grep -E '^(PYTHON|LD_)'; true"]
     shown = job.debug(["run"], argv=argv, load=False)["run"]
 
     def of_python(text):

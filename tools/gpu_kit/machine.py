@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import platform
 import resource
@@ -89,3 +90,13 @@ def facts(kit: Path, deadline: float) -> Iterator[tuple[str, str]]:
         "pyext doctor": [pyext, "doctor"],
     }
     yield from ((title, output_of(command, deadline)) for title, command in commands.items())
+
+
+def warnings(found: dict[str, str]) -> Iterator[str]:
+    """Yields what the facts show to be missing, so that a trial with no GPU tells of it too."""
+    if not shutil.which("nvcc"):
+        yield "There is no nvcc on PATH. Add the CUDA toolkit's bin folder to PATH."
+    if not importlib.util.find_spec("torch"):
+        yield f"{sys.executable} has no torch. Use a Python that has torch with CUDA."
+    elif "for CUDA None" in found["torch"]:
+        yield f"The torch of {sys.executable} was built without CUDA. Use one that has CUDA."

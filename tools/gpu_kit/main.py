@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import importlib.util
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -18,12 +19,14 @@ from tools.dev.shell import ROOT as KIT
 from tools.dev.shell import FailedError
 
 from . import cuda_gdb, machine, results
-from .processes import adopt_orphans, kill_descendants, output_of
+from .processes import adopt_orphans, descendants, kill_descendants, output_of
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Of the total time: the facts about the machine end, the tests end, and pytest is killed. The rest
 # is for packing.
 FACTS_END, TESTS_END, PYTEST_ENDS = 0.25, 0.92, 0.97
+PYTEST = (sys.executable, "-B", "-m", "pytest", "tests/gpu")
+BAD_ARGUMENTS, NO_TEST_SELECTED = 4, 5  # pytest's exit statuses
 
 
 def _seconds(text: str) -> float:
@@ -75,6 +78,25 @@ def _check_kit(deadline: float) -> None:
         )
 
 
+def _pytest_environment() -> dict[str, str]:
+    """The machine's own pytest plugins and settings are for other projects."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    return {**env, "PYEXT_PREFIX": str(KIT / "pyext"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+def _selected_tests(arguments: list[str]) -> str:
+    """Returns pytest's list of them, and refuses arguments that are wrong or select nothing."""
+    command = [*PYTEST, "--collect-only", "--verbosity=-1", *arguments]
+    answer = subprocess.run(
+        command, cwd=KIT, env=_pytest_environment(), capture_output=True, text=True, check=False
+    )
+    if answer.returncode == NO_TEST_SELECTED:
+        raise FailedError(f"no test matches {shlex.join(arguments)}. --collect-only lists them.")
+    if answer.returncode == BAD_ARGUMENTS:
+        raise FailedError(f"pytest refuses {shlex.join(arguments)}:\n{answer.stderr.strip()}")
+    return answer.stdout
+
+
 def _prepare_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -86,10 +108,13 @@ def _prepare_folder(folder: Path) -> None:
             raise FailedError(f"{folder / name} exists. Give a new folder, so that it is not lost.")
 
 
-def _append_facts(path: Path, facts: Iterable[tuple[str, str]]) -> None:
+def _append_facts(path: Path, facts: Iterable[tuple[str, str]]) -> dict[str, str]:
+    written = {}
     with path.open("a", errors="backslashreplace") as file:
         for title, text in facts:
             print(f"== {title}\n{text.strip()}\n", file=file, flush=True)
+            written[title] = text
+    return written
 
 
 class Run:
@@ -97,7 +122,7 @@ class Run:
         self._options, self._work, self._start = options, work, start
         self._folder: Path = options.folder
         self._record = results.Record(work)
-        self._debugger = ""
+        self._opening: list[str] = []
         self._problems: list[str] = []
 
     def _time_at(self, share: float) -> float:
@@ -107,14 +132,27 @@ class Run:
         path, deadline = self._folder / results.MACHINE, self._time_at(FACTS_END)
         _append_facts(path, machine.installed_cuda_gdb(deadline))
         (self._work / "bin").mkdir()
-        self._debugger = cuda_gdb.choose(KIT, self._work / "bin", deadline)
-        print(self._debugger, flush=True)
-        _append_facts(path, [("The tests' cuda-gdb", self._debugger)])
-        _append_facts(path, machine.facts(KIT, deadline))
+        debugger = cuda_gdb.choose(KIT, self._work / "bin", deadline)
+        self._announce(debugger)
+        _append_facts(path, [("The tests' cuda-gdb", debugger)])
+        for warning in machine.warnings(_append_facts(path, machine.facts(KIT, deadline))):
+            self._announce(warning)
+
+    def _announce(self, line: str) -> None:
+        self._opening.append(line)
+        with contextlib.suppress(OSError):  # The reader of a pipe may have gone.
+            print(line, flush=True)
+
+    def _log_last_stacks(self) -> None:
+        if pids := descendants():
+            command = [str(KIT / "pyext/bin/pyext"), "dump", "--no-pause", *map(str, pids)]
+            stacks = output_of(command, time.monotonic() + 3)
+            (self._record.logs / "last-stacks.txt").write_text(stacks, errors="backslashreplace")
 
     def _run_pytest(self, arguments: list[str]) -> None:
         command = [
-            *(sys.executable, "-B", "-m", "pytest", "-p", "tools.gpu_kit.plugin", "tests/gpu"),
+            *PYTEST,
+            *("-p", "tools.gpu_kit.plugin", "--capture=no"),
             "--continue-on-collection-errors",
             f"--basetemp={self._work / 'tests'}",
             f"--record={self._work}",
@@ -123,9 +161,8 @@ class Run:
             f"--total-seconds={self._time_at(TESTS_END) - time.monotonic()}",
             *arguments,
         ]
-        # The machine's own pytest plugins and settings are for other projects.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-        env.update(PYEXT_PREFIX=str(KIT / "pyext"), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        # A compiler that is killed leaves its temporary files.
+        env = {**_pytest_environment(), "TMPDIR": str(self._work)}
         with (self._record.logs / "pytest.txt").open("w") as log:
             pytest = subprocess.Popen(
                 command,
@@ -155,6 +192,7 @@ class Run:
         finally:
             for number in STOP_SIGNALS:
                 signal.signal(number, signal.SIG_IGN)
+            self._log_last_stacks()
             kill_descendants()
 
     def report(self) -> bool:
@@ -164,7 +202,7 @@ class Run:
         outcomes = self._record.outcomes()
         ending = [*results.conclusion(outcomes), *self._problems]
         ending += [f"Left out of {results.CAPTURES} for its size: {name}" for name in left_out]
-        lines = [self._debugger]
+        lines = list(self._opening)
         for each in outcomes:
             lines += [each.line(), *([f"    {each.failure}"] if each.failure else [])]
         summary = "\n".join([*lines, "", *ending, ""])
@@ -182,6 +220,10 @@ def main() -> int:
     adopt_orphans()
     try:
         _check_kit(start + options.total_seconds)
+        selected = _selected_tests(arguments) if arguments else ""
+        if {"--collect-only", "--co"} & set(arguments):
+            print(selected, end="")
+            return 0
         _prepare_folder(options.folder)
     except FailedError as failure:
         print(f"{sys.argv[0]}: {failure}", file=sys.stderr)

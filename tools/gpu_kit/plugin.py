@@ -1,15 +1,21 @@
-"""A pytest plugin that makes a skip a failure, and records each test as soon as it ends."""
+"""A pytest plugin that makes a skip a failure, and records each test while it runs.
+
+Run pytest with --capture=no. A test's output goes straight to its log, and so outlasts a kill.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import io
+import os
 import re
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
 
-from .results import Outcome, Record
+from .results import CUT_SHORT, Outcome, Record
 
 
 def file_name(test: str) -> str:
@@ -20,6 +26,24 @@ def _cause(report: pytest.TestReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     message = str(crash.message if crash else report.longrepr)
     return re.sub(r"^Failed: ", "", message).partition("\n")[0][:300] or "See its log."
+
+
+@contextlib.contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    """For this process and those that it starts."""
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    before = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with path.open("a") as log:
+        for descriptor in before:
+            os.dup2(log.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for descriptor, copy in before.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)
 
 
 class Recorder:
@@ -37,8 +61,18 @@ class Recorder:
             self._record.add(Outcome(report.nodeid, failure=cause))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._record.add(Outcome(item.name, failure=CUT_SHORT))
+        with _output_to(self._record.logs / f"{file_name(item.name)}.txt"):
+            result = yield
+            outcome = self._finish(item.name)
+        with contextlib.suppress(OSError):  # The reader of a pipe may have gone.
+            os.write(sys.stderr.fileno(), f"{outcome.line()}\n".encode())
+        return result
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item
+        self,
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.skipped:
@@ -46,20 +80,16 @@ class Recorder:
             if isinstance(report.longrepr, tuple):
                 report.longrepr = re.sub(r"^Skipped: ", "", report.longrepr[2])
         self._reports.append(report)
-        if report.when == "teardown":
-            self._finish(item.name)
         return report
 
-    def _finish(self, test: str) -> None:
+    def _finish(self, test: str) -> Outcome:
         reports, self._reports = self._reports, []
         failed = [report for report in reports if report.failed]
-        texts = [text for _, text in reports[-1].sections] + [each.longreprtext for each in failed]
-        log = self._record.logs / f"{file_name(test)}.txt"
-        log.write_text("\n".join(texts) + "\n", errors="backslashreplace")
+        print("", *(each.longreprtext for each in failed), sep="\n")
         seconds = sum(report.duration for report in reports)
         outcome = Outcome(test, seconds, _cause(failed[0]) if failed else None)
         self._record.add(outcome)
-        print(outcome.line(), file=sys.stderr, flush=True)
+        return outcome
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

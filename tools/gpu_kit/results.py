@@ -15,14 +15,15 @@ FILES = SUMMARY, MACHINE, LOGS, CAPTURES = (
     "captures.tar",
 )
 MOST_CAPTURED_BYTES = 15 << 20
-NOT_FINISHED = "The run ended before this test did."
+NOT_STARTED = "The run ended before this test began."
+CUT_SHORT = "The run ended during this test. See its log, and logs/last-stacks.txt."
 
 
 @dataclass
 class Outcome:
     test: str
     seconds: float = 0
-    failure: str | None = NOT_FINISHED
+    failure: str | None = NOT_STARTED
 
     def line(self) -> str:
         return f"{'FAILED' if self.failure else 'passed'} {self.seconds:5.1f} s  {self.test}"

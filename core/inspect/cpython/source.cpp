@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "inspect/target/target_files.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::cpython {
@@ -76,6 +77,8 @@ const std::vector<std::string>& Sources::lines(const std::string& path) {
     if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
       notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }
+  } else {
+    log::debug("shows no lines of {}, as that file is missing or may not be read", path);
   }
   return entry->second;
 }

@@ -34,8 +34,9 @@ class Capturer {
     for (size_t i = 0; i < listed.size(); i += 1 + (listed.size() / kThreads)) {
       try {
         const Registers registers = process_.target().registers(listed[i].tid);
-        sample.threads.push_back(
-            {.thread = listed[i], .registers = registers, .native = unwinder_.unwind(registers)});
+        sample.threads.push_back({.thread = listed[i],
+                                  .registers = registers,
+                                  .native = unwinder_.unwind_sample(registers)});
       } catch (const Error& error) {
         log::trace("a running thread is not sampled before the pause: {}", error.what());
       }

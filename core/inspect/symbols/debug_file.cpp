@@ -67,12 +67,13 @@ void check_match(const ElfFile& debug, const std::string& id, const DebugLink& l
     throw Error("its checksum is not the one in the library's .gnu_debuglink");
 }
 
-std::unique_ptr<ElfFile> if_matching(File file, const std::string& id, const DebugLink& link) {
+std::unique_ptr<ElfFile> if_matching(File file, const std::string& library, const std::string& id,
+                                     const DebugLink& link) {
   const std::string path = file.path();
   try {
     auto debug = std::make_unique<ElfFile>(std::move(file));
     check_match(*debug, id, link);
-    log::debug("chose the debug file {}", path);
+    log::debug("chose the debug file {} for {}", path, library);
     return debug;
   } catch (const Error& error) {
     log::debug("rejected the debug file {}: {}", path, error.what());
@@ -88,11 +89,16 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& 
   const DebugLink link = read_debug_link(elf);
   for (const Candidate& candidate : candidates(id, link, directory_name(path))) {
     if (auto own = candidate.in_users_folder ? File::try_open(candidate.path) : std::nullopt) {
-      if (auto debug = if_matching(std::move(*own), id, link)) return debug;
+      if (auto debug = if_matching(std::move(*own), path, id, link)) return debug;
     }
     for (File& file : files.open_all(candidate.path)) {
-      if (auto debug = if_matching(std::move(file), id, link)) return debug;
+      if (auto debug = if_matching(std::move(file), path, id, link)) return debug;
     }
+  }
+  if (!link.name.empty()) {
+    log::debug("found no debug file {} for {}", link.name, path);
+  } else if (!elf.section_of_type(SHT_SYMTAB)) {
+    log::debug("found no debug file for {}, which is stripped and has build id '{}'", path, id);
   }
   return nullptr;
 }

@@ -5,7 +5,6 @@
 #include "inspect/unwind/expression.h"
 #include "inspect/unwind/frame_rules.h"
 #include "support/interrupt.h"
-#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -44,6 +43,15 @@ Unwinder::Unwinder(Process& process)
 Unwinder::~Unwinder() = default;
 
 NativeStack Unwinder::unwind(const Registers& innermost) {
+  return unwind(innermost, log::Level::kDebug);
+}
+
+NativeStack Unwinder::unwind_sample(const Registers& innermost) {
+  return unwind(innermost, log::Level::kTrace);
+}
+
+NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
+  log_level_ = level;
   NativeStack stack;
   std::optional<Registers> registers = innermost;
   bool interrupted = true;
@@ -61,8 +69,8 @@ NativeStack Unwinder::unwind(const Registers& innermost) {
     }
   } catch (const Error& error) {
     stack.why_cut = error.what();
-    log::debug("the stack at {} ends after {}: {}", hex(innermost.sp()),
-               count_of(stack.frames.size(), "frame"), stack.why_cut);
+    log::at(log_level_, "the stack at {} ends after {}: {}", hex(innermost.sp()),
+            count_of(stack.frames.size(), "frame"), stack.why_cut);
   }
   return stack;
 }
@@ -80,7 +88,8 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   } else {
     Library* library = process_.libraries().at(frame.instruction());
     if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
-    log::debug("will guess the caller of {}: {}", hex(frame.pc), why_no_rule(frame.instruction()));
+    log::at(log_level_, "will guess the caller of {}: {}", hex(frame.pc),
+            why_no_rule(frame.instruction()));
     if (frame.interrupted) caller = step_from_entry(registers);
     // A call to where there is no memory has run nothing yet, so its caller is certain.
     guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
@@ -107,8 +116,8 @@ std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
                                   ? registers.get(arch::kLinkRegister.value_or(0))
                                   : process_.memory().try_read<Address>(registers.sp());
   if (!return_address || !follows_call(*return_address)) {
-    log::debug("rejected a function's entry at {}: no return address is where it would be",
-               hex(registers.pc()));
+    log::at(log_level_, "rejected a function's entry at {}: no return address is where it would be",
+            hex(registers.pc()));
     return std::nullopt;
   }
   Registers caller = preserved_across_calls(registers);
@@ -121,7 +130,7 @@ std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& regist
   constexpr int64_t kLargestFrame = 1 << 20;
   const auto pointer = registers.get(arch::kFramePointer);
   const auto reject = [&](std::string_view why) {
-    log::debug("rejected the frame pointer at {}: {}", hex(registers.pc()), why);
+    log::at(log_level_, "rejected the frame pointer at {}: {}", hex(registers.pc()), why);
     return std::nullopt;
   };
   if (!pointer) return reject("its register is not known");

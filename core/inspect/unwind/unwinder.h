@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "inspect/symbols/process.h"
+#include "support/log.h"
 
 namespace pyext {
 
@@ -38,6 +39,9 @@ class Unwinder {
   ~Unwinder();
 
   NativeStack unwind(const Registers& innermost);
+  // For a thread that will be unwound again, from more registers. Failures are expected then, so
+  // they are logged only at the trace level.
+  NativeStack unwind_sample(const Registers& innermost);
 
  private:
   // Completes `frame`, and returns its caller's registers or nothing if it has no caller. Throws
@@ -47,9 +51,11 @@ class Unwinder {
   std::optional<Registers> step_by_frame_pointer(const Registers& registers);
   bool follows_call(Address address);
   std::string why_no_rule(Address pc);
+  NativeStack unwind(const Registers& innermost, log::Level level);
 
   Process& process_;
   std::unique_ptr<FrameRules> rules_;
+  log::Level log_level_ = log::Level::kDebug;
 };
 
 }  // namespace pyext
