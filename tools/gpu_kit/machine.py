@@ -84,7 +84,7 @@ def facts(kit: Path, deadline: float) -> Iterator[tuple[str, str]]:
             "-ex",
             f"python exec({DEBUGGERS_PYTHON!r})",
         ],
-        "torch": [sys.executable, "-c", TORCH],
+        "torch": [sys.executable, "-W", "ignore", "-c", TORCH],
         "GPUs": ["nvidia-smi", GPUS, "--format=csv"],
         "nvidia-smi": ["nvidia-smi", "--version"],
         "pyext doctor": [pyext, "doctor"],

@@ -205,6 +205,8 @@ class RunningFrames {
         if (word == frame)
           cframes.emplace_back(place - static_cast<uint64_t>(layout_.cframe.frame.offset));
       });
+      // During a return, it may still point to the frame that has been released.
+      cframes.push_back(python_.read(thread_, layout_.thread.cframe));
     } else {
       cframes.emplace_back();
     }

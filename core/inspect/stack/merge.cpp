@@ -84,6 +84,7 @@ class Merger {
   LoopHint loop_hint(const Site& site) const {
     if (!in_interpreter(site)) return LoopHint::kNo;
     if (site.function.empty()) return LoopHint::kUnnamed;
+    if (site.function == "_Py_CheckFunctionResult") return LoopHint::kResultCheck;
     return site.function == "_PyEval_EvalFrameDefault" ? LoopHint::kYes : LoopHint::kNo;
   }
 

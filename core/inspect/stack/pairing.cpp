@@ -36,6 +36,11 @@ std::vector<size_t> find_loops(const NativeStack& native, const std::vector<Loop
   return loops;
 }
 
+// A loop links its frame in just after its entry, and checks its result after it has unlinked it.
+bool may_have_no_frame(const std::vector<LoopHint>& hints, size_t loop) {
+  return loop == 0 || hints[loop - 1] == LoopHint::kResultCheck;
+}
+
 // Up to 3.10 each run of the loop runs one frame. Returns why the counts do not fit, if they do
 // not.
 std::string place_by_count(const NativeStack& native, const std::vector<LoopHint>& hints,
@@ -44,8 +49,8 @@ std::string place_by_count(const NativeStack& native, const std::vector<LoopHint
   const auto count = static_cast<size_t>(std::ranges::count_if(frames, has_loop));
   for (const bool with_unnamed : {false, true}) {
     std::vector<size_t> loops = find_loops(native, hints, with_unnamed);
-    // A loop that has just been entered has not linked its frame in yet.
-    if (loops.size() == count + 1 && loops.front() == 0) loops.erase(loops.begin());
+    if (loops.size() == count + 1 && may_have_no_frame(hints, loops.front()))
+      loops.erase(loops.begin());
     if (loops.size() != count || !has_loop(frames.back())) continue;
     auto loop = loops.begin();
     for (PairedFrame& frame : frames) frame.native = has_loop(frame) ? *loop++ : *loop;

@@ -22,7 +22,7 @@ struct Pairing {
 };
 
 // What a native frame's name says about whether it is the interpreter loop.
-enum class LoopHint : uint8_t { kNo, kYes, kUnnamed };
+enum class LoopHint : uint8_t { kNo, kYes, kUnnamed, kResultCheck };
 
 // Finds the native frame that runs each of a thread's Python frames: by stack address where the
 // frames have markers, and else by counting interpreter loops. `hints` has one for each native
