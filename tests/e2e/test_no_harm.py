@@ -40,9 +40,27 @@ def hooks(job):
     return answer.split(None, 1)[1].strip()
 
 
+def sleeps_of(tid):
+    return int(status_of(tid, "voluntary_ctxt_switches"))
+
+
+def runs_undisturbed(job):
+    """Whether each thread goes through several rounds of its work while the tracer sleeps."""
+    tracer = status_of(job.pid, "TracerPid")
+    before = sleeps_of(tracer)
+    goals = {
+        task.name: sleeps_of(task.name) + 20 for task in Path(f"/proc/{job.pid}/task").iterdir()
+    }
+    eventually(lambda: hooks(job) and all(sleeps_of(tid) >= goal for tid, goal in goals.items()))
+    return sleeps_of(tracer) == before
+
+
 def wait_until_hooked(job, debugger):
+    """The hooks show before the last of pyext's hidden breakpoints has been handled. A debugger
+    that is killed while it handles one takes the job with it, so this waits for that too."""
     debugger.expect("hooks into Python")
     eventually(lambda: hooks(job) != "[]")
+    eventually(lambda: runs_undisturbed(job))
 
 
 def assert_ends_unharmed(job):
