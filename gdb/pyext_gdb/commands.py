@@ -8,7 +8,6 @@ import gdb
 
 from pyext_binding import SUMMARY
 
-from . import ctrl_c
 from .resume import resume
 from .values import in_host_charset
 
@@ -31,6 +30,10 @@ class Prefix(gdb.Command):
         gdb.execute(f"help {self._name}", from_tty)
 
 
+def _fail(error: Exception) -> None:
+    raise gdb.GdbError(f"pyext: {error}") from None
+
+
 class CoreCommand(gdb.Command):
     def __init__(self, core: Core, control: GdbControl, command: Command, name: str) -> None:
         self.__doc__ = in_host_charset(command.help.rstrip().replace("…", "..."))
@@ -38,8 +41,9 @@ class CoreCommand(gdb.Command):
         self._core = core
         self._control = control
         self._command = command
+        self._fail = core.hold_signals(_fail, message_type=gdb.GdbError)
         if command.changes_process:
-            vars(self)["invoke"] = core.hold_signals(self.invoke)
+            vars(self)["invoke"] = core.hold_signals(self.invoke, message_type=gdb.GdbError)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         terminal = from_tty and os.isatty(1)
@@ -48,8 +52,7 @@ class CoreCommand(gdb.Command):
             how = self._core.session.run(self._command.name, argument, gdb.write, terminal, colour)
         except self._core.error as error:
             self.dont_repeat()
-            ctrl_c.take()  # It would hit gdb as it reads the message.
-            raise gdb.GdbError(f"pyext: {error}") from None
+            self._fail(error)
         if how:
             resume(self._control, how)
         else:

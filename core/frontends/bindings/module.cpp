@@ -96,13 +96,21 @@ py::list describe_commands() {
 // gdb turns Ctrl-C into a KeyboardInterrupt at any line of a plugin, even the first, and what an
 // event handler raises is printed and lost. The wrapper that this returns runs no bytecode until
 // signals are held, and then leaves a Ctrl-C waiting as a signal, for gdb to get afterwards.
-py::cpp_function hold_signals(const py::object& function, const py::object& if_interrupted) {
+//
+// A Ctrl-C also breaks gdb's reading of an exception's message. So an exception of `message_type`
+// keeps signals held until gdb has read it and drops it.
+py::cpp_function hold_signals(const py::object& function, const py::object& if_interrupted,
+                              const py::object& message_type) {
   return {[=](const py::args& arguments) -> py::object {
-    const HeldSignals held;
+    auto held = std::make_unique<HeldSignals>();
     if (PyOS_InterruptOccurred()) std::raise(SIGINT);
     try {
       return function(*arguments);
     } catch (const py::error_already_set& error) {
+      if (error.matches(message_type)) {
+        error.value().attr("held_signals") = py::capsule(
+            held.release(), [](void* owned) { delete static_cast<HeldSignals*>(owned); });
+      }
       if (!error.matches(PyExc_KeyboardInterrupt)) throw;
       std::raise(SIGINT);
       return if_interrupted;

@@ -175,10 +175,16 @@ class Core:
         return Action(stop, resume)
 
     def hold_signals(
-        self, function: Callable[..., Any], if_interrupted: object = None
+        self,
+        function: Callable[..., Any],
+        if_interrupted: object = None,
+        message_type: type[Exception] | None = None,
     ) -> Callable[..., Any]:
-        """Wraps a function so that SIGINT, SIGTERM and SIGHUP wait until it has returned."""
-        held: Callable[..., Any] = self._module.hold_signals(function, if_interrupted)
+        """Wraps a function so that SIGINT, SIGTERM and SIGHUP wait until it has returned.
+
+        If it raises a `message_type`, they wait until that exception is freed, so do not keep it.
+        """
+        held: Callable[..., Any] = self._module.hold_signals(function, if_interrupted, message_type)
         return held
 
     def catch_ctrl_c(self, *, on: bool) -> None:
