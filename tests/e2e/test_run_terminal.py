@@ -56,6 +56,11 @@ class Shell:
         threads = os.listdir(f"/proc/{self.pid}/task")
         eventually(lambda: all(status_of(tid, "State") in states for tid in threads))
 
+    def interrupt(self):
+        # Python puts off a SIGINT that comes just before input() reads, until there is a line.
+        self.wait_for_threads("S")
+        return self.answer("\x03", "KeyboardInterrupt.*" + PROMPT)
+
     def suspend(self):
         self.answer("\x1a", "Stopped.*" + PROMPT)
         self.wait_for_threads("tT")
@@ -86,7 +91,7 @@ def test_reading_suspending_and_interrupting(shell, command):
         shell.answer("bg\n", "Stopped")  # It reads from the background.
     shell.resume("fg")
     shell.answer("two\n", "got two")
-    shell.answer("\x03", "KeyboardInterrupt.*" + PROMPT)
+    shell.interrupt()
     shell.answer("echo status $?\n", "status 130")
 
 
@@ -97,7 +102,7 @@ def test_started_in_the_background(shell, command):
     assert not shell.start("SHELL_PID=$$ " + shell.line(command, source) + " &")
     shell.resume("fg")
     shell.answer("one\n", "got one")
-    shell.answer("\x03", "KeyboardInterrupt.*" + PROMPT)
+    shell.interrupt()
 
 
 @each_command
@@ -108,7 +113,7 @@ def test_whole_pipeline_is_suspended_and_interrupted(shell, command, source):
         shell.answer("one\n", "got one")
     shell.suspend()
     shell.resume("fg")
-    shell.answer("\x03", "KeyboardInterrupt.*" + PROMPT)
+    shell.interrupt()
 
 
 @each_command
@@ -166,7 +171,7 @@ def test_script_without_job_control_stops_at_ctrl_c(shell):
     shell.answer("one\n", "got one")
     shell.suspend()
     shell.resume("fg")
-    assert "went 2" not in shell.answer("\x03", "KeyboardInterrupt.*" + PROMPT)
+    assert "went 2" not in shell.interrupt()
 
 
 def test_script_keeps_the_terminal_from_a_job_that_leaves_its_group(shell):
