@@ -119,14 +119,20 @@ class LldbControl:
             self._traps[address] = self._target().BreakpointCreateByAddress(address)
             self._traps[address].AddName(HIDDEN)
 
+    def _waiting_hits(self) -> set[int]:
+        """Within a callback: where threads have hit a breakpoint and had no callback yet."""
+        return {
+            thread.GetFrameAtIndex(0).GetPC()
+            for thread in self.context.GetProcess()
+            if thread.GetStopReason() == lldb.eStopReasonBreakpoint
+            and thread.GetThreadID() not in self._heard
+        }
+
     def _delete_spent_traps(self) -> None:
         spent = set(self._traps) - self._wanted
         # Threads can hit traps together. lldb stops for good at one that is gone by its turn.
         if spent and self._heard:
-            for thread in self.context.GetProcess():
-                at_trap = thread.GetStopReason() == lldb.eStopReasonBreakpoint
-                if at_trap and thread.GetThreadID() not in self._heard:
-                    spent.discard(thread.GetFrameAtIndex(0).GetPC())
+            spent -= self._waiting_hits()
         for address in spent:
             trap = self._traps.pop(address)
             trap.GetTarget().BreakpointDelete(trap.GetID())
@@ -171,10 +177,15 @@ class LldbControl:
 
     def replant_breakpoints(self) -> None:
         """lldb loses those in a library that is loaded again at the same address."""
+        # A hit that still waits for its turn would lose its condition and commands.
+        waiting = self._waiting_hits()
         for each in self._target().breakpoint_iter():
-            if each.IsEnabled() and not each.MatchesName(HIDDEN):
-                each.SetEnabled(False)
-                each.SetEnabled(True)
+            if each.MatchesName(HIDDEN):
+                continue
+            for location in each:
+                if location.IsEnabled() and location.GetLoadAddress() not in waiting:
+                    location.SetEnabled(False)
+                    location.SetEnabled(True)
 
     def _target(self) -> lldb.SBTarget:
         target = self.context.GetTarget() or self._debugger.GetSelectedTarget()

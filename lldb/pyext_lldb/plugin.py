@@ -12,6 +12,7 @@ import lldb
 from pyext_binding import Core
 
 from .adapter import LldbAdapter
+from .selection import Selection
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -29,6 +30,7 @@ class Plugin:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         self.adapter = LldbAdapter(debugger)
         self.core = Core(self.adapter)
+        self.selection = Selection()
         self._debugger = debugger
         self._lock = threading.RLock()
         self._process = 0  # the unique id of the last one that the core may know of
@@ -99,7 +101,10 @@ class Plugin:
 def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _variables: object) -> bool:
     plugin = Plugin.of(frame.GetThread().GetProcess().GetTarget().GetDebugger())
     with plugin.within(lldb.SBExecutionContext(frame)), plugin.adapter.hearing(frame.GetThread()):
-        if not plugin.adapter.is_loader(location.GetBreakpoint()):
-            return plugin.notify("trap", frame.GetPC()).stop
-        plugin.adapter.replant_breakpoints()
-        return plugin.notify("loader").stop
+        if plugin.adapter.is_loader(location.GetBreakpoint()):
+            plugin.adapter.replant_breakpoints()
+            stops = plugin.notify("loader").stop
+        else:
+            stops = plugin.notify("trap", frame.GetPC()).stop
+        plugin.selection.after_hit(frame.GetThread(), stops=stops)
+        return stops

@@ -11,8 +11,8 @@ import lldb
 
 from pyext_binding import Action, walk
 
-from .control import HIDDEN
 from .plugin import POLL_SECONDS, Plugin
+from .selection import is_at_users_breakpoint
 
 
 def resume(
@@ -91,8 +91,4 @@ def _halting_on_interrupt(plugin: Plugin, process: lldb.SBProcess) -> Iterator[N
 def _is_the_users(thread: lldb.SBThread) -> bool:
     if thread.GetStopReason() != lldb.eStopReasonBreakpoint:
         return thread.GetStopReason() not in (lldb.eStopReasonPlanComplete, lldb.eStopReasonTrace)
-    target = thread.GetProcess().GetTarget()
-    numbers = map(thread.GetStopReasonDataAtIndex, range(0, thread.GetStopReasonDataCount(), 2))
-    return any(
-        each and not each.MatchesName(HIDDEN) for each in map(target.FindBreakpointByID, numbers)
-    )
+    return is_at_users_breakpoint(thread)
