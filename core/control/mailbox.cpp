@@ -19,9 +19,9 @@ cpython::Object agent_variable(const ThreadStack& thread, std::string_view name,
 }  // namespace
 
 std::string agent_source() {
-  std::string source = "from __future__ import annotations\n__name__ = 'pyext'\n";
-  for (const char* part : {"signals", "variables", "debugger", "places", "monitoring", "sleep",
-                           "tracing", "session"}) {
+  std::string source = "__name__ = 'pyext'\n";
+  for (const char* part : {"modules", "signals", "variables", "debugger", "places", "monitoring",
+                           "sleep", "tracing", "session"}) {
     const std::string path = fmt::format("{}/agent/{}.py", share_folder(), part);
     const std::string text = File::open(path).read_all(kMailboxSize);
     for (const std::string_view line : split(text, '\n')) {

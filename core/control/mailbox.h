@@ -14,12 +14,14 @@ namespace pyext::control {
 
 inline constexpr std::string_view kNotifyFunction = "ctermid";
 
-// What the stub runs. If the agent is not loaded yet, it asks for the agent's source.
+// What the stub runs. If the agent is not loaded yet, it asks for the agent's source. The flag
+// of `compile` stands for `from __future__ import annotations`, a statement that would import a
+// module (see agent/modules.py). The flag's value changed in Python 3.8.3.
 inline constexpr std::string_view kBootstrap = R"(import posix,sys
 try:go=sys._pyext.check_in
 except AttributeError:
  kind='load';box=bytearray(1<<16);posix.ctermid()
- exec(compile(box[:box.index(0)],'<pyext>','exec'))
+ exec(compile(box[:box.index(0)],'<pyext>','exec',1<<(20 if sys.hexversion<0x3080300 else 24)))
 else:go())";
 
 // The answer to the message "load".

@@ -5,12 +5,12 @@ from __future__ import annotations
 # The program may replace these later, as a test's mocks do.
 from posix import O_RDONLY, close, ctermid, read
 from posix import open as open_descriptor
-from time import monotonic, sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from .modules import monotonic, sleep
     from .signals import reraise_if_from_signal_handler
 
 SECONDS_BETWEEN_LOOKS = 0.05

@@ -64,6 +64,9 @@ class Monitoring:
             api.free_tool_id(self.tool)
             self.tool = None
 
+    def on_new_code(self) -> None:
+        """These hooks serve all threads, so there is nothing to look out for."""
+
     def watch(self, frame: FrameType) -> None:
         session, events, code = self.session, self.api.events, frame.f_code
         wanted = self.lines if session.plan(frame).wanted else 0

@@ -5,25 +5,27 @@ The files of this folder run inside the debugged program, on every supported Pyt
 
 from __future__ import annotations
 
-import io
-import opcode
-import os
+import _io
+import _warnings
 import sys
+from posix import getcwd, stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CodeType
+    from typing import Any
+
+    from .signals import reraise_if_from_signal_handler
+
+# A function that does nothing starts with this instruction, from Python 3.11 on.
+RESUME = (lambda: None).__code__.co_code[0] if sys.version_info >= (3, 11) else None
 
 
 def lines_of(code: CodeType) -> set[int]:
     """Those that can start a statement. The def line of a function is not one of its own."""
     if hasattr(code, "co_lines"):
-        resume = (
-            code.co_code[::2].find(opcode.opmap.get("RESUME", 0)) * 2
-            if "RESUME" in opcode.opmap
-            else -2
-        )
+        resume = code.co_code[::2].find(RESUME) * 2 if RESUME else -2
         return {line for _, end, line in code.co_lines() if line and end > resume + 2}
     lines, line = set(), code.co_firstlineno
     for size, change in zip(code.co_lnotab[::2], code.co_lnotab[1::2]):
@@ -42,29 +44,66 @@ def codes_in(code: CodeType, prefix: str = "") -> Iterator[tuple[str, CodeType]]
             yield from codes_in(inner, name and name + ".")
 
 
+def compile_quietly(source: bytes) -> CodeType:
+    """The program has shown this file's warnings already, and showing one can import modules."""
+    filters = vars(sys.modules.get("warnings", _warnings)).get("filters", [])
+    # A warning's module is the file's name, the caller's module or an option, by Python's version.
+    silence = "ignore", None, Warning, __name__, 0
+    options: dict[str, Any] = {"module": __name__} if sys.version_info >= (3, 15) else {}
+    filters.insert(0, silence)
+    try:
+        code: CodeType = compile(source, __name__, "exec", dont_inherit=True, **options)
+        return code
+    finally:
+        if silence in filters:
+            filters.remove(silence)
+
+
 def codes_of_file(code: CodeType) -> list[tuple[str, CodeType]]:
     """A running function does not lead to its module's code, so that is compiled again."""
     if code.co_name != "<module>":
         try:
-            with io.FileIO(code.co_filename) as source:
-                return list(codes_in(compile(source.read(), "", "exec", dont_inherit=True)))
+            with _io.FileIO(code.co_filename) as source:
+                return list(codes_in(compile_quietly(source.read())))
         except (OSError, SyntaxError, ValueError):
             pass
     return list(codes_in(code))
 
 
+def absolute(path: str) -> str:
+    parts: list[str] = []
+    for part in (path if path.startswith("/") else f"{getcwd()}/{path}").split("/"):
+        if part == "..":
+            del parts[-1:]
+        elif part not in ("", "."):
+            parts.append(part)
+    return "/" + "/".join(parts)
+
+
+def is_same_file(one: str, other: str) -> bool:
+    try:
+        first, second = stat(one), stat(other)
+    except (OSError, ValueError) as error:
+        reraise_if_from_signal_handler(error)
+        return absolute(one) == absolute(other)
+    return (first.st_dev, first.st_ino) == (second.st_dev, second.st_ino)
+
+
 class Place:
     def __init__(self, number: int, name: str, line: int, condition: str) -> None:
         self.number, self.name, self.line, self.condition = number, name, line, condition
-        self.last_part = name.rpartition(os.sep if line else ".")[2]
+        self.last_part = name.rpartition("/" if line else ".")[2]
         self.moved: dict[str, int] = {}  # for each file, the line that has code; 0 if none has
 
     def in_file(self, path: str) -> bool:
-        if os.path.basename(path) != self.last_part:
+        folder, slash, name = path.rpartition("/")
+        if name != self.last_part:
             return False
-        if os.path.isabs(self.name):
-            return os.path.realpath(path) == os.path.realpath(self.name)
-        return os.path.abspath(path).endswith(os.sep + self.name)
+        if not self.name.startswith("/"):
+            return absolute(path).endswith("/" + self.name)
+        # The folders can be compared also when the file has been deleted.
+        own_folder = self.name.rpartition("/")[0] or "/"
+        return is_same_file(path, self.name) or is_same_file(folder + slash + ".", own_folder)
 
     def line_in(self, code: CodeType) -> int:
         if code.co_filename not in self.moved:
@@ -87,6 +126,6 @@ class Place:
             key = code.co_name, code.co_firstlineno
             same = (n for n, c in codes_of_file(code) if (c.co_name, c.co_firstlineno) == key)
             name = next(same, code.co_name)
-        stem = os.path.splitext(os.path.basename(code.co_filename))[0]
+        stem = code.co_filename.rpartition("/")[2].rsplit(".", 1)[0]
         modules = names.get("__name__"), stem
         return any(f".{module}.{name}".endswith("." + self.name) for module in modules)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import _thread
-import os
 import sys
+from posix import getpid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Plan:
 class Session:
     def __init__(self) -> None:
         self.debugger = Debugger()
-        self.pid = os.getpid()
+        self.pid = getpid()
         self.lock = vars(_thread)["RLock"]()
         self.changes: list[Callable[[], None]] = []  # to the hooks, which wait for that lock
         self.inside: set[int] = set()  # threads that run check_in, whose lines are not the user's
@@ -82,8 +82,8 @@ class Session:
 
     def change(self, action: Callable[[], None]) -> None:
         """Changes to the hooks run one at a time, also when one leads to another."""
-        if self.pid != os.getpid():  # The thread that held the lock at a fork is not here.
-            self.pid, self.lock, self.changes = os.getpid(), vars(_thread)["RLock"](), []
+        if self.pid != getpid():  # The thread that held the lock at a fork is not here.
+            self.pid, self.lock, self.changes = getpid(), vars(_thread)["RLock"](), []
         if self.lock._is_owned():
             self.changes.append(action)
             return
@@ -166,6 +166,7 @@ class Session:
             return plan
         if len(plans) > MOST_PLANS:  # which would keep generated code alive
             plans.clear()
+        self.hooks.on_new_code()
         plan = Plan(code)
         for place in self.places:
             try:

@@ -5,7 +5,6 @@ core/control/hook_gates.h has the debugger's half.
 
 from __future__ import annotations
 
-import gc
 import sys
 
 TYPE_CHECKING = False
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
+    from .modules import c_module
     from .places import codes_in
     from .session import Session
 
@@ -23,6 +23,7 @@ LONGEST_WAIT = 1 << 22
 class Sleep:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.gc = c_module("gc")
         # In events. It grows, as each sleep and waking costs far more than an event.
         self.wait = self.left = 1 << 12 if sys.version_info[:2] == (3, 11) else sys.maxsize
         self.waker = self.wake
@@ -36,7 +37,9 @@ class Sleep:
         roots = [(frame.f_code, frame.f_globals) for frame in session.running()]
         function = type(codes_in)
         roots += [
-            (each.__code__, each.__globals__) for each in gc.get_objects() if type(each) is function
+            (each.__code__, each.__globals__)
+            for each in self.gc.get_objects()
+            if type(each) is function
         ]
         found = {
             id(code): code
@@ -49,7 +52,7 @@ class Sleep:
 
     def consider(self, other_profile: object) -> None:
         self.left = self.wait
-        if other_profile or gc.get_freeze_count() or self.is_needed():
+        if other_profile or self.gc.get_freeze_count() or self.is_needed():
             return
         self.wait = self.left = min(self.wait * 2, LONGEST_WAIT)
         codes = self.wanted_codes()

@@ -6,11 +6,8 @@ breakpoint or a step, and passes every event on, so coverage and pdb keep theirs
 
 from __future__ import annotations
 
-import opcode
+import _weakref
 import sys
-import weakref
-from functools import partial
-from time import monotonic
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,10 +15,13 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    from .modules import c_module, monotonic, partial
+    from .places import RESUME
     from .session import Session
     from .sleep import Sleep
     from .variables import ALWAYS_WRITES_BACK, refresher_for
 
+RETURN_VALUE = (lambda: None).__code__.co_code[-2]
 REPLACED = (
     "A profiler has replaced pyext's hook, so this thread misses Python breakpoints. "
     "`py-break --enable` puts it back."
@@ -47,7 +47,7 @@ class FrameHook:
             self.raised = value[0] is not StopIteration
         elif event == "return":
             here = frame.f_code.co_code[frame.f_lasti]
-            ends = self.raised or here == opcode.opmap["RETURN_VALUE"]
+            ends = self.raised or here == RETURN_VALUE
             self.session.on_leave(frame, suspends=not ends)
         # CPython makes the result the frame's hook.
         return self if self.tracing.active else self.other
@@ -63,7 +63,7 @@ class ThreadHooks:
     def for_setprofile(self) -> Any:
         """Tells the user if the program puts another function in its place."""
         hook = self.profile
-        self.guard = weakref.ref(hook, self.on_dropped)
+        self.guard = _weakref.ref(hook, self.on_dropped)
         return hook
 
     def on_dropped(self, guard: object) -> None:
@@ -117,26 +117,33 @@ def hooks_behind(function: object) -> ThreadHooks | None:
 def is_starting(frame: FrameType) -> bool:
     """And not a generator that goes on."""
     here = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return frame.f_lasti < 0 or here == bytes([opcode.opmap.get("RESUME", 0), 0])
+    return frame.f_lasti < 0 or here == bytes([RESUME or 0, 0])
 
 
 def in_this_thread(*calls: Any) -> list[Any]:
     return [function(*arguments) for function, *arguments in calls]
 
 
+def c_api(name: str, count: int) -> Any:
+    """A function of Python's C API that takes this many pointers, and returns one."""
+    ctypes = c_module("_ctypes")
+    pointer = type("Pointer", (ctypes._SimpleCData,), {"_type_": "P"})
+    signature = {
+        "_argtypes_": (pointer,) * count,
+        "_restype_": pointer,
+        "_flags_": ctypes.FUNCFLAG_CDECL | ctypes.FUNCFLAG_PYTHONAPI,
+    }
+    return type("Function", (ctypes.CFuncPtr,), signature)(ctypes.dlsym(ctypes.dlopen(None), name))
+
+
 def in_every_thread(change: Callable[[Any], None]) -> None:
     """Hooks belong to a thread state. No bytecode may run while another's is swapped in."""
-    import ctypes  # noqa: PLC0415 - only a program with threads pays for it
-    from itertools import chain, repeat, takewhile  # noqa: PLC0415
-
-    def api(name: str, *arguments: Any) -> Any:
-        return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
-
-    swap, own = api("PyThreadState_Swap", ctypes.c_void_p), api("PyThreadState_Get")()
-    first = partial(
-        api("PyInterpreterState_ThreadHead", ctypes.c_void_p), api("PyInterpreterState_Head")()
-    )
-    following = api("PyThreadState_Next", ctypes.c_void_p)
+    itertools = c_module("itertools")
+    chain, repeat, takewhile = itertools.chain, itertools.repeat, itertools.takewhile
+    swap, own = c_api("PyThreadState_Swap", 1), c_api("PyThreadState_Get", 0)()
+    interpreter = c_api("PyInterpreterState_Head", 0)()
+    first = partial(c_api("PyInterpreterState_ThreadHead", 1), interpreter)
+    following = c_api("PyThreadState_Next", 1)
 
     def listing(states: list[Any]) -> list[Any]:
         """Steps that fill it, with no bytecode at which a thread could end."""
@@ -165,7 +172,7 @@ def in_every_thread(change: Callable[[Any], None]) -> None:
 class Tracing:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.threading: Any = __import__("threading")
+        self.threading: Any = None  # the module, once the program has imported it
         self.other_start: Any = None
         self.sleep = Sleep(session)
         self.active = False
@@ -181,20 +188,32 @@ class Tracing:
         sys.setprofile(hooks.for_setprofile())
         hooks.profile(frame, event, value)
 
+    def update_new_threads(self) -> None:
+        threading = sys.modules.get("threading")
+        if threading and "_profile_hook" in vars(threading):
+            self.threading = threading
+        if self.threading:
+            if self.threading._profile_hook != self.start_thread:
+                self.other_start = self.threading._profile_hook
+            self.threading._profile_hook = self.start_thread if self.active else self.other_start
+
+    def on_new_code(self) -> None:
+        """If the program imports `threading` only now, Thread.start is new code too."""
+        if self.active and not self.threading:
+            self.session.change(self.update_new_threads)
+
     def update(self) -> None:
         session = self.session
         active = self.active = session.is_active() and not session.asleep
-        if self.threading._profile_hook != self.start_thread:
-            self.other_start = self.threading._profile_hook
-        self.threading.setprofile(self.start_thread if active else self.other_start)
+        self.update_new_threads()
         for frame in session.running():
             if active and (session.plan(frame).wanted or session.mode):
                 self.hook(frame)
             else:
                 self.unhook([frame])
         change = self.arm if active else self.disarm
-        # Leaving must import nothing. Without ctypes, other threads retire their own hooks.
-        leaves_alone = not session.is_active() and "ctypes" not in sys.modules
+        # Leaving must load nothing. Without _ctypes, other threads retire their own hooks.
+        leaves_alone = not session.is_active() and "_ctypes" not in sys.modules
         if len(sys._current_frames()) > 1 and not leaves_alone:
             in_every_thread(change)
         else:

@@ -7,13 +7,14 @@ has read it. That undoes what other threads assign to a `nonlocal` variable whil
 
 from __future__ import annotations
 
+import _weakref
 import sys
-import weakref
-from functools import partial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+
+    from .modules import partial
 
 ALWAYS_WRITES_BACK = sys.version_info < (3, 11)
 IS_FUNCTION = 1
@@ -29,7 +30,7 @@ class Refresher:
     __slots__ = "__weakref__", "reference"
 
     def __init__(self, frame: FrameType) -> None:
-        self.reference = weakref.ref(self, partial(getattr, frame, "f_locals"))
+        self.reference = _weakref.ref(self, partial(getattr, frame, "f_locals"))
 
 
 def refresher_for(frame: FrameType, other_hook: object) -> Refresher | None:

@@ -1,0 +1,35 @@
+"""Gets the modules that the agent needs, without the import system.
+
+The agent can start between any two bytecodes, also in a thread that holds one of the import
+system's locks. An import could then deadlock the program. So the agent's `import` statements name
+only modules that Python loads before any program runs: sys, posix, _io, _thread, _warnings and
+_weakref. Other modules that are written in C come from `c_module`. None is written in Python.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def c_module(name: str) -> Any:
+    """The program's own module if it is ready, or else a new one. This takes no lock."""
+    module = sys.modules.get(name)
+    if module and not getattr(module.__spec__, "_initializing", False):
+        return module
+    importlib = sys.modules["_frozen_importlib"]
+    paths = sys.modules["_frozen_importlib_external"].PathFinder
+    spec = importlib.BuiltinImporter.find_spec(name) or paths.find_spec(name)
+    if not spec:
+        raise ModuleNotFoundError(f"this Python has no module {name}")
+    module = importlib.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+# The program may replace these later, as a test's mocks do.
+monotonic, sleep = c_module("time").monotonic, c_module("time").sleep
+partial = c_module("_functools").partial
