@@ -150,7 +150,8 @@ class GdbControl:
         if on and not self._watching and not self.in_callback:
             define_hook("hook-detach", "pyext before-detach")
         self._watching = on
-        if not self.in_callback:
+        # gdb may not quit from here, since the core is in the middle of a change.
+        if not self.in_callback and not self.core.sigterm_waits():
             self._defer_sigterm(running=False)
         self._arm_loader()
 
@@ -325,11 +326,13 @@ class GdbControl:
             self._release_sigterm()
 
     def _release_sigterm(self) -> None:
-        # gdb notes a SIGTERM as a Ctrl-C too, and would pass that on if a script resumes at once.
+        """Makes gdb quit now. A script's next command could resume the program first."""
         ctrl_c.take()
         self.core.defer_sigterm(on=False)
+        # gdb notes a SIGTERM as a Ctrl-C too, and would pass that on to the program.
         with contextlib.suppress(KeyboardInterrupt), ctrl_c.left_to_gdb():
             pass
+        output_or_nothing("x/b $pc")  # gdb acts on the signal only at certain points, as in this.
 
     def _on_resume(self, _event: Any) -> None:
         self._defer_sigterm(running=True)

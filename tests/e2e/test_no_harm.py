@@ -159,6 +159,18 @@ def test_no_hook_outlasts_the_debugger(lab, debugger, python, breakpoint, how):
         assert_ends_unharmed(job)
 
 
+@pytest.mark.parametrize("debugger", ["gdb", "gdb-12", "gdb-18"])
+def test_gdb_starts_no_other_command_after_sigterm(lab, debugger):
+    """gdb 13 can crash if it notices the signal only while it resumes the threads."""
+    with steady_job(lab, "3.13", 2) as job:
+        with Attached(lab, debugger, job.pid, [NEVER_STOPS["pending"], *["continue"] * 2]) as gdb:
+            wait_until_hooked(job, gdb)
+            gdb.send(signal.SIGTERM)
+            gdb.finish()
+        assert "@@2" not in gdb.text
+        assert_ends_unharmed(job)
+
+
 BLOCKED = """import time
 def later():
     return 1
