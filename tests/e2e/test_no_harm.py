@@ -282,9 +282,13 @@ def test_a_signal_handlers_exception_reaches_the_job(lab, python, moment):
         assert job.communicate(timeout=TIMEOUT) == ("finally\n", "the handler's exception\n")
 
 
+@pytest.mark.parametrize("stop", ["select", "PyEval_SaveThread"])
 @pytest.mark.parametrize("failing", range(1, 9))
-def test_an_error_at_any_write(lab, failing):
-    """The write takes effect and then fails, as when gdb is interrupted just after it."""
+def test_an_error_at_any_write(lab, failing, stop):
+    """The write takes effect and then fails, as when gdb is interrupted just after it.
+
+    If the job holds the GIL at the stop, py-break writes at once. Otherwise `continue` does.
+    """
     (lab.folder / "fail.py").write_text(f"""
 from pyext_gdb.control import GdbControl
 calls = []
@@ -297,8 +301,8 @@ def failing(method):
     return call
 GdbControl.write, GdbControl.set_pc = failing(GdbControl.write), failing(GdbControl.set_pc)
 """)
-    commands = ["source fail.py", f"py-break {AT['call']}", "continue"]
-    commands += ["py-break --enable", "continue", "detach"]
+    commands = [f"tbreak {stop}", "continue", "source fail.py", f"py-break {AT['call']}"]
+    commands += ["py-break --enable", "continue"] * 2 + ["detach"]
     with steady_job(lab, "3.13") as job:
         outputs = lab.debug("gdb", commands, pid=job.pid)
         assert "pyext: it fails here" in "".join(outputs)
