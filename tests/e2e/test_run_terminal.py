@@ -52,6 +52,11 @@ class Shell:
         self._terminal.type(keys)
         return self._terminal.expect("(?s)" + pattern)
 
+    def notice(self, keys, pattern):
+        """Waits for news of a background job. With `set -b`, bash can hang as it prints that."""
+        self._terminal.type(keys)
+        eventually(lambda: re.search(pattern, self.answer("jobs; echo $((6*7))nd\n", "42nd")))
+
     def wait_for_threads(self, states):
         threads = os.listdir(f"/proc/{self.pid}/task")
         eventually(lambda: all(status_of(tid, "State") in states for tid in threads))
@@ -73,7 +78,7 @@ class Shell:
 @pytest.fixture(params=["", f"{PYEXT} run -- "], ids=["alone", "pyext"])
 def shell(lab, request):
     env = {**lab.env, "PS1": PROMPT, "TERM": "dumb", "HISTFILE": ""}
-    with Terminal(["bash", "--norc", "-i", "-b"], env) as terminal:
+    with Terminal(["bash", "--norc", "-i"], env) as terminal:
         terminal.expect(PROMPT)
         shell = Shell(lab, terminal, request.param)
         yield shell
@@ -88,7 +93,7 @@ def test_reading_suspending_and_interrupting(shell, command):
     shell.answer("one\n", "got one")
     shell.suspend()
     if "timeout" not in command:  # which ignores SIGTTIN
-        shell.answer("bg\n", "Stopped")  # It reads from the background.
+        shell.notice("bg\n", "Stopped")  # It reads from the background.
     shell.resume("fg")
     shell.answer("two\n", "got two")
     shell.interrupt()
@@ -147,10 +152,10 @@ def test_kill_of_the_shells_job(shell, command, name):
     shell.start(shell.line(command, SLEEP))
     shell.suspend()
     shell.resume("bg")
-    shell.answer("kill -STOP %1\n", "Stopped")
+    shell.notice("kill -STOP %1\n", "Stopped")
     shell.wait_for_threads("tT")
     shell.resume("bg")
-    shell.answer(f"kill -{name} %1\n", "Terminated|Killed")
+    shell.notice(f"kill -{name} %1\n", "Terminated|Killed")
     eventually(lambda: has_ended(shell.pid))
 
 
@@ -158,7 +163,7 @@ def test_job_that_stops_itself_and_is_continued_alone(shell):
     shell.start(shell.line("{}", "os.kill(os.getpid(), signal.SIGSTOP)\nsys.exit(7)"))
     shell.answer("", "Stopped")
     os.kill(shell.pid, signal.SIGCONT)
-    shell.answer("", "Exit 7")
+    shell.notice("", "Exit 7")
 
 
 def test_job_is_a_group_leader(shell):
