@@ -24,6 +24,8 @@ class Attached(contextlib.AbstractContextManager):
             flag, echo, wait = "-o", "script print('@@{}', flush=True)", []
         else:
             words = ["gdb", "-nx", "-batch", "-iex", "set auto-load python-scripts off"]
+            # gdb 13 has a printer of its own in Python, which prints and loses a Ctrl-C.
+            words += ["-iex", "disable pretty-printer global builtin"]
             flag, echo, wait = "-ex", r"echo @@{}\n", ["shell cat", "echo"]
         lines = [line for n, each in enumerate([*commands, ""]) for line in (echo.format(n), each)]
         self._child = subprocess.Popen(
