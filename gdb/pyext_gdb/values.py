@@ -89,10 +89,8 @@ def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
 
 class Printer:
     def __init__(self, text: str) -> None:
-        self._text = text
-
-    def to_string(self) -> str:
-        return in_host_charset(self._text)
+        # This runs no bytecode, at which gdb would print a Ctrl-C as an exception and lose it.
+        self.to_string = in_host_charset(text).__str__
 
 
 def _look_up(core: Core, value: gdb.Value) -> Printer | None:
