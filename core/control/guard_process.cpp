@@ -63,7 +63,7 @@ class GuardProcess {
   void wait_for_debugger_to_go() {
     pollfd link{STDIN_FILENO, POLLIN, 0};
     for (;;) {
-      // This is asked first, so that all that the debugger sent before it went is still read.
+      // Checking before the poll ensures that the debugger's last messages are still read.
       const bool gone = !is_still_traced() || procfs::process_of(pid_) == 0;
       if (::poll(&link, 1, gone ? 0 : kPollInterval.count()) <= 0) {
         if (gone) return;

@@ -332,7 +332,8 @@ class GdbControl:
         # gdb notes a SIGTERM as a Ctrl-C too, and would pass that on to the program.
         with contextlib.suppress(KeyboardInterrupt), ctrl_c.left_to_gdb():
             pass
-        output_or_nothing("x/b $pc")  # gdb acts on the signal only at certain points, as in this.
+        # gdb acts on a SIGTERM only at certain points. Examining memory is one of them.
+        output_or_nothing("x/b $pc")
 
     def _on_resume(self, _event: Any) -> None:
         self._defer_sigterm(running=True)

@@ -89,7 +89,7 @@ def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
 
 class Printer:
     def __init__(self, text: str) -> None:
-        # This runs no bytecode, at which gdb would print a Ctrl-C as an exception and lose it.
+        # A Ctrl-C during a method written in Python would be printed as an exception, and lost.
         self.to_string = in_host_charset(text).__str__
 
 

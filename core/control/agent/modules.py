@@ -3,7 +3,7 @@
 The agent can start between any two bytecodes, also in a thread that holds one of the import
 system's locks. An import could then deadlock the program. So the agent's `import` statements name
 only modules that Python loads before any program runs: sys, posix, _io, _thread, _warnings and
-_weakref. Other modules that are written in C come from `c_module`. None is written in Python.
+_weakref. Other C modules come from `c_module`. The agent loads no module written in Python.
 """
 
 from __future__ import annotations

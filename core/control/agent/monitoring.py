@@ -65,7 +65,7 @@ class Monitoring:
             self.tool = None
 
     def on_new_code(self) -> None:
-        """These hooks serve all threads, so there is nothing to look out for."""
+        """Does nothing: sys.monitoring covers new threads without the help of `threading`."""
 
     def watch(self, frame: FrameType) -> None:
         session, events, code = self.session, self.api.events, frame.f_code

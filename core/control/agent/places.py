@@ -47,7 +47,8 @@ def codes_in(code: CodeType, prefix: str = "") -> Iterator[tuple[str, CodeType]]
 def compile_quietly(source: bytes) -> CodeType:
     """The program has shown this file's warnings already, and showing one can import modules."""
     filters = vars(sys.modules.get("warnings", _warnings)).get("filters", [])
-    # A warning's module is the file's name, the caller's module or an option, by Python's version.
+    # The filter matches a module name. Depending on its version, Python takes that name from the
+    # file name, from the caller, or from the `module` option. All three are __name__ here.
     silence = "ignore", None, Warning, __name__, 0
     options: dict[str, Any] = {"module": __name__} if sys.version_info >= (3, 15) else {}
     filters.insert(0, silence)
@@ -71,6 +72,7 @@ def codes_of_file(code: CodeType) -> list[tuple[str, CodeType]]:
 
 
 def absolute(path: str) -> str:
+    """As os.path.abspath, which the agent may not import (see modules.py)."""
     parts: list[str] = []
     for part in (path if path.startswith("/") else f"{getcwd()}/{path}").split("/"):
         if part == "..":

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .sleep import Sleep
     from .variables import ALWAYS_WRITES_BACK, refresher_for
 
+# Up to Python 3.11, a function that does nothing ends with this instruction.
 RETURN_VALUE = (lambda: None).__code__.co_code[-2]
 REPLACED = (
     "A profiler has replaced pyext's hook, so this thread misses Python breakpoints. "
@@ -198,7 +199,7 @@ class Tracing:
             self.threading._profile_hook = self.start_thread if self.active else self.other_start
 
     def on_new_code(self) -> None:
-        """If the program imports `threading` only now, Thread.start is new code too."""
+        """Notices a late import of `threading`, at the latest when Thread.start first runs."""
         if self.active and not self.threading:
             self.session.change(self.update_new_threads)
 
