@@ -34,8 +34,16 @@ pyext_need_library(zstd zstd.h libzstd-dev)
 pyext_need_library(lz4 lz4.h liblz4-dev)
 pyext_need_library(archive archive.h libarchive-dev)
 pyext_need_library(png png.h libpng-dev)
+pyext_need_library(utf8proc utf8proc.h libutf8proc-dev)
+pyext_need_library(capstone capstone/capstone.h libcapstone-dev)
 if(PYEXT_TESTS)
   pyext_need_package(GTest libgtest-dev)
+endif()
+
+# Only its demangler. conda-forge has this library in the compiler's own folder, without headers.
+find_library(PYEXT_iberty_LIBRARY iberty HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+if(NOT PYEXT_iberty_LIBRARY)
+  list(APPEND pyext_missing libiberty-dev)
 endif()
 
 # Only its headers: pybind11's CMake package would tie the build to a single Python.
@@ -51,4 +59,5 @@ if(pyext_missing)
 endif()
 
 set(pyext_libraries system::dw system::elf system::z system::zstd system::lz4 system::png
+    system::utf8proc "${PYEXT_iberty_LIBRARY}"
     nlohmann_json::nlohmann_json CLI11::CLI11 Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS})

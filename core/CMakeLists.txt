@@ -2,7 +2,7 @@
 # The folders of the packs themselves come just after `packs`.
 set(layers
     support
-    platform/elf
+    platform/elf platform/memory platform/arch platform/linux platform/runtime
     inspect/target inspect/symbols inspect/unwind inspect/cpython inspect/stack inspect/tensor
     inspect/values inspect/diagnose inspect/report
     control
@@ -13,7 +13,8 @@ set(layers
 set(sources "")
 foreach(layer IN LISTS layers)
   file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
-  string(MAKE_C_IDENTIFIER "${layer}" group)
+  string(REGEX REPLACE "^platform/.*" platform group "${layer}")  # Those folders are small.
+  string(MAKE_C_IDENTIFIER "${group}" group)
   set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
   list(APPEND sources ${found})
 endforeach()
@@ -36,15 +37,22 @@ set_target_properties(pyext_unpacker PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET 
 target_include_directories(pyext_unpacker PRIVATE .)
 target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd)
 
+# The same goes for Capstone: see platform/arch/disassembler.h.
+add_library(pyext_disassembler MODULE platform/arch/capstone/plugin.cpp)
+set_target_properties(pyext_disassembler PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
+target_include_directories(pyext_disassembler PRIVATE .)
+target_link_libraries(pyext_disassembler PRIVATE system::capstone)
+
 if(PYEXT_FUZZ)
   target_compile_options(pyext_unpacker PRIVATE -fno-sanitize=all)
+  target_compile_options(pyext_disassembler PRIVATE -fno-sanitize=all)
   list(FILTER sources EXCLUDE REGEX "/core/(apps|frontends)/[a-z]+/[^/]*$")
   add_library(pyext_core STATIC ${sources})
   set_target_properties(pyext_core PROPERTIES UNITY_BUILD_MODE GROUP)
   target_include_directories(pyext_core PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
   target_compile_definitions(pyext_core PRIVATE PYEXT_VERSION="${PROJECT_VERSION}")
-  add_dependencies(pyext_core pyext_unpacker)
+  add_dependencies(pyext_core pyext_unpacker pyext_disassembler)
   return()
 endif()
 
@@ -61,7 +69,7 @@ target_link_options(pyext_core PRIVATE
 file(GLOB program CONFIGURE_DEPENDS frontends/cli/*.cpp)
 add_executable(pyext ${program})
 target_link_libraries(pyext PRIVATE pyext_core CLI11::CLI11)
-add_dependencies(pyext pyext_unpacker)
+add_dependencies(pyext pyext_unpacker pyext_disassembler)
 
-install(TARGETS pyext pyext_core pyext_unpacker
+install(TARGETS pyext pyext_core pyext_unpacker pyext_disassembler
         RUNTIME DESTINATION "${pyext_root}/bin" LIBRARY DESTINATION "${pyext_root}/lib/pyext")

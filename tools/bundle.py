@@ -99,9 +99,10 @@ class Elf:
 
 
 def add_licences(names: list[str], prefix: Path, folder: Path) -> None:
-    """Of those libraries, and of the ones that are only headers."""
+    """Of those libraries, and of the ones that are compiled in."""
     wanted = {f"lib/{name}" for name in names}
     wanted |= {"include/nlohmann/json.hpp", "include/CLI/CLI.hpp", "include/pybind11/pybind11.h"}
+    wanted |= {str(path.relative_to(prefix)) for path in prefix.glob("lib/gcc/*/*/libiberty.a")}
     lines = [
         "pyext comes with these, as conda-forge built them. Each file pyxNAME is libNAME with",
         "its names changed by tools/bundle.py, which can put in another build of it. Each recipe",

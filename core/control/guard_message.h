@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "inspect/target/address.h"
+#include "platform/memory/address.h"
 
 namespace pyext::control {
 

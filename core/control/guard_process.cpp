@@ -16,7 +16,7 @@
 #include "control/pending_call.h"
 #include "control/stub_code.h"
 #include "inspect/target/live_process.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/text.h"
 
 namespace pyext::control {

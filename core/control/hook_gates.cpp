@@ -1,7 +1,7 @@
 #include "control/hook_gates.h"
 
 #include "inspect/cpython/interpreters.h"
-#include "inspect/target/ptrace_rights.h"
+#include "platform/linux/ptrace_rights.h"
 #include "support/text.h"
 
 namespace pyext::control {

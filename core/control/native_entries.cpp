@@ -4,7 +4,7 @@
 #include <array>
 
 #include "inspect/cpython/objects.h"
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -100,7 +100,7 @@ class NativeEntries::Judge {
 
   Address argument(size_t position) {
     if (!registers_) registers_ = stop_.process().target().registers(tid_);
-    return registers_->get(arch::kArguments.at(position)).value_or(Address());
+    return registers_->argument(position);
   }
 
   Verdict begin(Kind kind, std::string_view glue) {

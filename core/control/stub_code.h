@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "inspect/target/address.h"
+#include "platform/memory/address.h"
 
 // What each architecture supplies for the stub of stub.h.
 namespace pyext::control {

@@ -29,11 +29,8 @@ void ThrowWatches::update(Host& host, bool libraries_changed) {
 Action ThrowWatches::on_trap(Address /*pc*/, Host& host) {
   Process& process = host.stop().process();
   const Registers registers = process.target().registers(host.selected_thread());
-  const auto argument = [&](size_t i) {
-    return registers.get(arch::kArguments.at(i)).value_or(Address());
-  };
   const diagnose::Exception exception =
-      diagnose::read_exception(process.memory(), argument(0), argument(1));
+      diagnose::read_exception(process, registers.argument(0), registers.argument(1));
   const auto entry = std::ranges::find_if(
       patterns_.all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
   if (entry == patterns_.all().end()) return {};

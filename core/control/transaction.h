@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "inspect/target/memory.h"
+#include "platform/memory/memory.h"
 #include "support/held_signals.h"
 #include "support/interrupt.h"
 

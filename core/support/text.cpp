@@ -10,16 +10,10 @@
 #include "support/utf8.h"
 
 namespace pyext {
-namespace {
-
-bool steers_terminal(char32_t c) {
-  return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
-         (c >= 0x2066 && c <= 0x2069);
-}
-
-}  // namespace
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
@@ -42,18 +36,6 @@ std::string shortened(std::string_view text, size_t limit) {
     if (starts_character && limit-- == 0) return std::string(text.substr(0, at)) + "…";
   }
   return std::string(text);
-}
-
-void append_utf8(std::string& out, char32_t code_point) {
-  if (code_point < 0x80) {
-    out += static_cast<char>(code_point);
-    return;
-  }
-  const int tail = 1 + (code_point >= 0x800 ? 1 : 0) + (code_point >= 0x10000 ? 1 : 0);
-  out += static_cast<char>((0xff80U >> tail) | (code_point >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) {
-    out += static_cast<char>(0x80U | ((code_point >> (6 * i)) & 0x3fU));
-  }
 }
 
 std::string_view trim(std::string_view text) {

@@ -16,8 +16,6 @@ std::string printable(std::string_view text);
 // At most `limit` characters of UTF-8, and "…" if there were more.
 std::string shortened(std::string_view text, size_t limit);
 
-void append_utf8(std::string& out, char32_t code_point);
-
 std::string_view trim(std::string_view text);
 // Keeps empty parts.
 std::vector<std::string_view> split(std::string_view text, char separator);

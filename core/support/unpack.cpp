@@ -1,31 +1,23 @@
 #include "support/unpack.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/plugin.h"
 
 namespace pyext {
 namespace {
 
 constexpr size_t kBlockSize = size_t{1} << 17;
 
-decltype(&unpack) load_plugin() {
-  // The loader finds it beside this library, through the run path.
-  void* plugin = ::dlopen("pyext_unpacker.so", RTLD_NOW | RTLD_LOCAL);
-  void* entry = plugin ? ::dlsym(plugin, "pyext_unpack") : nullptr;
-  if (!entry)
-    throw Error("cannot load libarchive: {}. Install it, or install pyext again.", ::dlerror());
-  return reinterpret_cast<decltype(&unpack)>(entry);
-}
-
 }  // namespace
 
 void unpack(const ReadBlock& input, const VisitFile& visit) {
-  static const auto kUnpack = load_plugin();
+  static auto* const kUnpack =
+      load_plugin<decltype(unpack)>("pyext_unpacker.so", "pyext_unpack", "libarchive");
   kUnpack(input, visit);
 }
 

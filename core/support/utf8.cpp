@@ -1,25 +1,60 @@
 #include "support/utf8.h"
 
+#include <utf8proc.h>
+
 #include <array>
 
 namespace pyext {
 
 std::optional<DecodedCharacter> decode_utf8(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return DecodedCharacter{lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return std::nullopt;
-  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return std::nullopt;
-  char32_t code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0) != 0x80) return std::nullopt;
-    code = (code << 6) | (next & 0x3fU);
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  if (length <= 0) return std::nullopt;
+  return DecodedCharacter{static_cast<char32_t>(code), static_cast<size_t>(length)};
+}
+
+void append_utf8(std::string& out, char32_t code_point) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t length =
+      utf8proc_encode_char(static_cast<utf8proc_int32_t>(code_point), bytes.data());
+  out.append(reinterpret_cast<const char*>(bytes.data()), static_cast<size_t>(length));
+}
+
+bool is_visible(char32_t code_point) {
+  switch (utf8proc_category(static_cast<utf8proc_int32_t>(code_point))) {
+    case UTF8PROC_CATEGORY_CN:  // unassigned
+    case UTF8PROC_CATEGORY_CC:  // control
+    case UTF8PROC_CATEGORY_CF:  // format
+    case UTF8PROC_CATEGORY_CS:  // surrogate
+    case UTF8PROC_CATEGORY_CO:  // private use
+    case UTF8PROC_CATEGORY_ZL:  // the line separator
+    case UTF8PROC_CATEGORY_ZP:  // the paragraph separator
+    case UTF8PROC_CATEGORY_ZS:  // space
+      return false;
+    default:
+      return true;
   }
-  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kSmallest.at(length) || code > 0x10ffff || surrogate) return std::nullopt;
-  return DecodedCharacter{code, length};
+}
+
+bool steers_terminal(char32_t code_point) {
+  const utf8proc_property_t& property =
+      *utf8proc_get_property(static_cast<utf8proc_int32_t>(code_point));
+  switch (property.bidi_class) {
+    case UTF8PROC_BIDI_CLASS_LRE:
+    case UTF8PROC_BIDI_CLASS_RLE:
+    case UTF8PROC_BIDI_CLASS_LRO:
+    case UTF8PROC_BIDI_CLASS_RLO:
+    case UTF8PROC_BIDI_CLASS_PDF:
+    case UTF8PROC_BIDI_CLASS_LRI:
+    case UTF8PROC_BIDI_CLASS_RLI:
+    case UTF8PROC_BIDI_CLASS_FSI:
+    case UTF8PROC_BIDI_CLASS_PDI:
+      return true;
+    default:
+      return property.category == UTF8PROC_CATEGORY_CC ||
+             property.category == UTF8PROC_CATEGORY_ZL || property.category == UTF8PROC_CATEGORY_ZP;
+  }
 }
 
 }  // namespace pyext

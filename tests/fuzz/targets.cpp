@@ -13,16 +13,16 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
 #include "inspect/report/stack_json.h"
-#include "inspect/symbols/names.h"
 #include "inspect/target/core_file.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/statistics.h"
 #include "packs/cuda/fat_binary.h"
 #include "packs/pack.h"
+#include "platform/runtime/names.h"
+#include "support/encodings.h"
 #include "support/environment.h"
 #include "support/text.h"
 #include "support/unpack.h"
-#include "support/utf8_stream.h"
 
 namespace pyext {
 namespace {

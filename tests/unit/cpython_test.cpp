@@ -50,6 +50,24 @@ TEST(Source, LineEndsOfEveryKind) {
   EXPECT_EQ(decode_source("a\r\nb\rc\n\nd"), (std::vector<std::string>{"a", "b", "c", "", "d"}));
 }
 
+TEST(Source, IsReadInTheEncodingThatItDeclares) {
+  const auto last_line = [](const char* content) { return decode_source(content).back(); };
+  EXPECT_EQ(last_line("# coding: latin-1\ncaf\xe9"), "café");
+  EXPECT_EQ(last_line("#!/bin/python\r\n# -*- coding: iso-latin-1-dos -*-\r\ncaf\xe9"), "café");
+  EXPECT_EQ(last_line("\n# vim: set fileencoding=cp1252 :\n\x80"), "€");
+  EXPECT_EQ(last_line("# coding=iso-8859-15\n\xa4"), "€");
+  EXPECT_EQ(last_line("# coding: shift_jis\n\x93\xfa"), "日");
+  EXPECT_EQ(last_line("# coding: mac_roman\ncaf\x8e"), "café");
+  EXPECT_EQ(last_line("\xef\xbb\xbf# coding: UTF-8-unix\ncafé"), "café");
+  // Python ignores a declaration that follows code.
+  EXPECT_EQ(last_line("x = 1\n# coding: latin-1\ncafé"), "café");
+}
+
+TEST(Source, IsRefusedIfItsEncodingDoesNotFit) {
+  EXPECT_THROW(decode_source("# coding: no-such\nx = 1"), Error);
+  EXPECT_THROW(decode_source("# coding: ascii\ncaf\xe9\n"), Error);
+}
+
 struct Damaged : testing::Test {
   FakeTarget target;
   Memory memory{target};

@@ -21,6 +21,10 @@ class FakeTarget final : public Target {
     std::memcpy(&bytes_.at(static_cast<size_t>(address - kStart)), &value, sizeof value);
   }
 
+  void write_bytes(Address address, std::string_view bytes) {
+    for (size_t i = 0; i < bytes.size(); ++i) write(address + i, bytes[i]);
+  }
+
   template <class Owner, class T, class Value>
   void write(Remote<Owner> owner, Field<Owner, T> field, Value value) {
     write(field.in(owner), T(value));

@@ -1,5 +1,6 @@
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "packs/torch/conventions.h"
@@ -14,10 +15,22 @@ TEST(Demangle, DropsTheOptimisersSuffixes) {
   EXPECT_EQ(demangle("i"), "i");
 }
 
-TEST(Demangle, KeepsTheScopesOfAHugeName) {
-  const std::string huge = "_ZN3c104implL4wrapI" + std::string(3000, 'i') + "EEvv";
-  EXPECT_EQ(short_name(demangle(huge)), "c10::impl::wrap…");
-  EXPECT_EQ(demangle(huge), huge);
+TEST(Demangle, ReadsALongName) {
+  const std::string long_name = "_ZN3c104impl4wrapI3000" + std::string(3000, 'a') + "E4callEv";
+  EXPECT_EQ(short_name(demangle(long_name)), "c10::impl::wrap<…>::call");
+}
+
+TEST(Demangle, LeavesAHostileNameAsItIs) {
+  const std::string deep = "_Z1f" + std::string(1'000'000, 'P') + "i";
+  EXPECT_EQ(demangle(deep), deep);
+  EXPECT_LT(short_name(deep).size(), 300U);
+  // Each parameter is a template with two copies of the one before.
+  std::string doubling = "_Z1f1aIiE";
+  for (const char last : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"))
+    doubling += fmt::format("S_IS{0}_S{0}_E", last);
+  EXPECT_EQ(demangle(doubling), doubling);
+  const std::string nested = "_Z1f" + std::string(8000, 'P') + "i";
+  EXPECT_FALSE(demangle(nested).empty());
 }
 
 TEST(ShortName, Cases) {

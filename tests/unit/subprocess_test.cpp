@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "inspect/target/ptrace_rights.h"
+#include "platform/linux/ptrace_rights.h"
 
 namespace pyext {
 namespace {

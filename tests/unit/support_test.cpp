@@ -4,6 +4,7 @@
 #include "platform/elf/notes.h"
 #include "support/interrupt.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace pyext {
 namespace {

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "fake_target.h"
-#include "inspect/target/memory.h"
+#include "platform/memory/memory.h"
 
 namespace pyext {
 namespace {

@@ -76,7 +76,8 @@ TEST(Numbers, AsPythonWritesThem) {
 
 TEST(Torch, FindsTensorsAmongParameters) {
   const auto found = torch::tensor_parameters(
-      "at::native::f(c10::ArrayRef<long>, double, at::Tensor const&, Unknown, at::Tensor const&)");
+      "at::native::f(c10::ArrayRef<long>, double, at::Tensor const&, Unknown, at::Tensor const&)",
+      x86_64_architecture().abi());
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0].position, 2);
   EXPECT_EQ(found[0].word, 2);

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "apps/setup/debuggers.h"
-#include "inspect/target/ptrace_rights.h"
+#include "platform/linux/ptrace_rights.h"
 #include "support/folders.h"
 #include "support/subprocess.h"
 #include "support/text.h"

@@ -8,8 +8,8 @@
 #include "inspect/diagnose/compiled_files.h"
 #include "inspect/report/json.h"
 #include "inspect/symbols/location.h"
-#include "inspect/symbols/names.h"
 #include "packs/cuda/fat_binary.h"
+#include "platform/runtime/names.h"
 #include "support/text.h"
 
 namespace pyext::rebuild {

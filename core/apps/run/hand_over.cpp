@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "apps/setup/launch.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/subprocess.h"
 
 namespace pyext::run {

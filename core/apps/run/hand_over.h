@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "apps/setup/debuggers.h"
-#include "inspect/target/crash.h"
+#include "platform/linux/crash.h"
 
 namespace pyext::run {
 

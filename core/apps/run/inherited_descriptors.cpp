@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/file.h"
 
 namespace pyext::run {

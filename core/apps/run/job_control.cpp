@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "apps/run/helper_process.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/text.h"
 
 namespace pyext::run {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 
 namespace pyext::run {
 namespace {

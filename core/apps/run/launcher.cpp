@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/environment.h"
 #include "support/text.h"
 

@@ -12,7 +12,7 @@
 
 #include "apps/run/helper_process.h"
 #include "apps/run/signals.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 
 namespace pyext::run {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "frontends/cli/program.h"
 #include "frontends/commands/table.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/text.h"
 
 namespace pyext::cli {

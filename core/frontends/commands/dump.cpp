@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "inspect/target/live_process.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 

@@ -9,12 +9,12 @@
 
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
+#include "support/encodings.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "support/unpack.h"
-#include "support/utf8_stream.h"
 
 namespace pyext {
 namespace {

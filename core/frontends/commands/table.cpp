@@ -4,8 +4,8 @@
 
 #include "apps/doctor/doctor.h"
 #include "frontends/commands/groups.h"
-#include "inspect/target/omitted_reads.h"
 #include "packs/pack.h"
+#include "platform/memory/omitted_reads.h"
 #include "support/text.h"
 #include "support/version.h"
 

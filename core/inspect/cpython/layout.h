@@ -6,8 +6,8 @@
 #include <string>
 
 #include "inspect/cpython/version.h"
-#include "inspect/target/address.h"
 #include "platform/elf/cursor.h"
+#include "platform/memory/address.h"
 
 namespace pyext::cpython {
 

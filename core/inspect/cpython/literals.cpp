@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <clocale>
-#include <cwctype>
 
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -13,24 +11,9 @@
 namespace pyext::cpython {
 namespace {
 
-// The C library knows which code points are assigned. It calls these printable too, which Python
-// does not: Unicode's format characters, its spaces but for ' ', and the private areas.
-constexpr auto kInvisible = std::to_array<std::pair<char32_t, char32_t>>(
-    {{0x7f, 0xa0},       {0xad, 0xad},       {0x600, 0x605},     {0x61c, 0x61c},
-     {0x6dd, 0x6dd},     {0x70f, 0x70f},     {0x890, 0x891},     {0x8e2, 0x8e2},
-     {0x1680, 0x1680},   {0x180e, 0x180e},   {0x2000, 0x200f},   {0x2028, 0x202f},
-     {0x205f, 0x206f},   {0x3000, 0x3000},   {0xd800, 0xf8ff},   {0xfeff, 0xfeff},
-     {0xfff9, 0xfffb},   {0x110bd, 0x110bd}, {0x110cd, 0x110cd}, {0x13430, 0x1343f},
-     {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe007f}, {0xf0000, 0xffffffff}});
-
+// As str.isprintable() decides.
 bool is_printable(char32_t code) {
-  if (code < 0x7f) return code >= ' ';
-  if (std::ranges::any_of(kInvisible,
-                          [&](auto r) { return r.first <= code && code <= r.second; })) {
-    return false;
-  }
-  static auto* const unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  return !unicode || ::iswprint_l(code, unicode);
+  return code == ' ' || is_visible(code);
 }
 
 std::string quoted(std::u32string_view text, bool ascii_only) {

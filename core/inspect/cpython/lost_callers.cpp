@@ -301,7 +301,8 @@ class ThrowCallers {
       }
     };
     for_each_stack_word(python_, native_, consider);
-    for (int number = 0; native_.registers && number < arch::kRegisterCount; ++number) {
+    const int count = native_.registers ? native_.registers->architecture().registers().count() : 0;
+    for (int number = 0; number < count; ++number) {
       consider({}, native_.registers->get(number).value_or(Address()));
     }
     return frames;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace pyext::cpython {
 namespace {

@@ -1,12 +1,12 @@
 #include "inspect/cpython/source.h"
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cctype>
 
 #include "inspect/target/target_files.h"
+#include "support/best_effort.h"
+#include "support/encodings.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -15,57 +15,59 @@ namespace {
 
 constexpr size_t kLargestSource = size_t{32} << 20;
 
-// PEP 263: "coding:" or "coding=" in a comment on one of the first two lines.
-std::string declared_encoding(const std::vector<std::string>& lines) {
-  for (size_t i = 0; i < std::min<size_t>(lines.size(), 2); ++i) {
-    const std::string_view line = trim(lines[i]);
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+// Removes the first line from `text`, and returns it without its end.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line(
+      text.begin(), std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  return line;
+}
+
+// iconv's name for one of Python's codecs. Python accepts Emacs's suffixes, as in "latin-1-unix".
+std::string iconv_name(std::string name) {
+  constexpr auto kSpellings =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"utf8", "utf-8"},
+                                                                    {"utf-8", "utf-8"},
+                                                                    {"latin-1", "latin1"},
+                                                                    {"iso-latin-1", "latin1"},
+                                                                    {"iso-8859-1", "latin1"},
+                                                                    {"mac-roman", "macintosh"},
+                                                                    {"macroman", "macintosh"}});
+  for (const auto& [python, iconv] : kSpellings) {
+    if ((name + '-').starts_with(std::string(python) + '-')) return std::string(iconv);
+  }
+  return name;
+}
+
+// PEP 263: "coding:" or "coding=" in a comment on one of the first two lines, before any code.
+std::string declared_encoding(std::string_view content) {
+  for (int number = 1; number <= 2; ++number) {
+    const std::string_view line = trim(take_line(content));
+    if (!line.empty() && !line.starts_with('#')) break;
     const size_t at = std::min(line.find("coding:"), line.find("coding="));
-    if (!line.starts_with('#') || at == std::string_view::npos) continue;
+    if (at == std::string_view::npos) continue;
     std::string name;
     for (const char c : trim(line.substr(at + std::string_view("coding:").size()))) {
       const auto letter = static_cast<unsigned char>(c);
       if (!std::isalnum(letter) && c != '-' && c != '_' && c != '.') break;
       name += c == '_' ? '-' : static_cast<char>(std::tolower(letter));
     }
-    // iconv knows "latin1", and Python users write "latin-1".
-    if (name.starts_with("latin-")) name.erase(5, 1);
-    return name;
+    if (!name.empty()) return iconv_name(name);
   }
-  return "";
-}
-
-// A line that does not convert stays as it is.
-void convert(std::vector<std::string>& lines, const std::string& encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-  if (std::bit_cast<intptr_t>(converter) == -1) return;
-  for (std::string& line : lines) {
-    std::string converted(line.size() * 4, '\0');
-    char* in = line.data();
-    char* out = converted.data();
-    size_t in_left = line.size();
-    size_t out_left = converted.size();
-    iconv(converter, &in, &in_left, &out, &out_left);
-    if (in_left == 0) line = converted.substr(0, converted.size() - out_left);
-  }
-  iconv_close(converter);
+  return "utf-8";
 }
 
 }  // namespace
 
-std::vector<std::string> decode_source(std::string_view content) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (content.starts_with(kByteOrderMark)) content.remove_prefix(kByteOrderMark.size());
+std::vector<std::string> decode_source(std::string content) {
+  if (content.starts_with(kByteOrderMark)) content.erase(0, kByteOrderMark.size());
+  if (const std::string encoding = declared_encoding(content); encoding != "utf-8")
+    content = as_utf8(std::move(content), encoding);
   std::vector<std::string> lines;
-  while (!content.empty()) {
-    const auto end = static_cast<size_t>(
-        std::ranges::find_if(content, [](char c) { return c == '\n' || c == '\r'; }) -
-        content.begin());
-    lines.emplace_back(content.substr(0, end));
-    content.remove_prefix(end);
-    content.remove_prefix(content.starts_with("\r\n") ? 2 : std::min<size_t>(content.size(), 1));
-  }
-  const std::string encoding = declared_encoding(lines);
-  if (!encoding.empty() && !encoding.starts_with("utf")) convert(lines, encoding);
+  for (std::string_view rest = content; !rest.empty();) lines.emplace_back(take_line(rest));
   return lines;
 }
 
@@ -73,7 +75,9 @@ const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
   if (!is_new || path.starts_with('<')) return entry->second;
   if (const auto file = target_.files().open(path)) {
-    entry->second = decode_source(file->read_all(kLargestSource));
+    std::vector<std::string>& decoded = entry->second;
+    best_effort("show the lines of " + path, notes_,
+                [&] { decoded = decode_source(file->read_all(kLargestSource)); });
     if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
       notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }

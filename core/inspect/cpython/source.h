@@ -9,8 +9,9 @@
 
 namespace pyext::cpython {
 
-// The lines of a Python source file as UTF-8, whatever its line ends, BOM or coding line.
-std::vector<std::string> decode_source(std::string_view content);
+// The lines of a Python source file as UTF-8. The file is read in the encoding that it declares, or
+// else as UTF-8. Throws an Error if it cannot be read in the declared one.
+std::vector<std::string> decode_source(std::string content);
 
 // The target's Python source files, each read once.
 class Sources {
@@ -22,7 +23,7 @@ class Sources {
   // Without its indentation; empty if there is no such line.
   std::string line(const std::string& path, int number);
 
-  // On the files read so far that have changed since the target could have read them.
+  // On the files so far that could not be decoded, or have changed since the target read them.
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:

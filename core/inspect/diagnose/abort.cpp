@@ -6,7 +6,6 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/exceptions.h"
-#include "inspect/symbols/loader.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -14,7 +13,6 @@ namespace {
 
 using Frames = std::span<const Frame>;
 
-constexpr size_t kLongestMessage = 2000;
 constexpr std::string_view kPersonality = "__gxx_personality_v0";
 
 // The C++ runtime ends the program from one of these when an exception has no handler.
@@ -122,16 +120,13 @@ class AbortExplainer {
     return finding("terminate", message);
   }
 
-  // glibc keeps its last message for debuggers: the size, and then the text. The message stays
-  // there if the program survives, so it counts only if the C library itself called abort().
+  // The C library's last message stays in memory if the program survives. So it counts only if that
+  // library itself called abort().
   std::optional<Finding> by_c_library() {
     const Library* caller = process_.libraries().at(callers_.front().pc);
     if (!caller || !caller->is_c_runtime()) return std::nullopt;
-    const auto variable = find_in_c_runtime(process_, "__abort_msg");
-    const Address message = variable ? process_.memory().read<Address>(*variable) : Address();
-    if (!message) return std::nullopt;
-    const std::string text(
-        trim(process_.memory().read_string(message + sizeof(uint32_t), kLongestMessage)));
+    const std::string text(trim(process_.c_runtime().abort_message()));
+    if (text.empty()) return std::nullopt;
     if (contains(text, "Assertion `") || contains(text, "Assertion '"))
       return finding("failed_assert", "A failed assert: " + text);
     return finding("abort", "The C library gave up: " + text);

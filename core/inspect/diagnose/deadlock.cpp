@@ -6,14 +6,11 @@
 #include "inspect/cpython/objects.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/stack/capture.h"
-#include "inspect/symbols/loader.h"
-#include "inspect/target/system_types.h"
 #include "support/best_effort.h"
 
 namespace pyext::diagnose {
 namespace {
 
-constexpr uint64_t kPthreadSize = 0x900;
 constexpr size_t kSearchedWords = 512;
 constexpr std::string_view kImportSource = "importlib._bootstrap>";
 
@@ -46,7 +43,7 @@ class WaitFinder {
     // A thread is joined by waiting on a word of its own pthread structure.
     const auto after = by_pthread_.upper_bound(futex->word);
     if (!futex->is_private && after != by_pthread_.begin() &&
-        futex->word < std::prev(after)->first + kPthreadSize) {
+        c_runtime().is_join_futex(futex->word, std::prev(after)->first)) {
       return Wait{std::prev(after)->second, ""};
     }
     const Frame* frame = innermost_python(thread);
@@ -76,6 +73,8 @@ class WaitFinder {
     });
   }
 
+  CRuntime& c_runtime() { return stop_.process().c_runtime(); }
+
   const ThreadStack* thread_at(Address pthread) const {
     const auto found = by_pthread_.find(pthread);
     return found == by_pthread_.end() ? nullptr : found->second;
@@ -90,14 +89,11 @@ class WaitFinder {
 
   // Its owner is an id of the target's own pid namespace, which each pthread structure has too.
   std::optional<Wait> mutex(const FutexWait& futex) {
-    const int owner = memory_.read<Mutex>(futex.word).owner;
-    if (!tid_offset_)
-      tid_offset_ = described_offset(stop_.process(), "_thread_db_pthread_tid").value_or(0);
+    const int owner = c_runtime().mutex_owner(futex.word).value_or(0);
+    if (owner == 0) return std::nullopt;
     const std::string thing = "the mutex at " + hex(futex.word);
     for (const ThreadStack& thread : stacks_.threads) {
-      const auto own_id = thread.pthread && tid_offset_ != 0
-                              ? memory_.try_read<int>(thread.pthread + *tid_offset_)
-                              : std::nullopt;
+      const auto own_id = thread.pthread ? c_runtime().thread_id(thread.pthread) : std::nullopt;
       if (own_id.value_or(thread.tid) == owner) return Wait{&thread, thing};
     }
     const bool all_seen = stacks_.threads.size() < kMaxThreads;
@@ -150,7 +146,7 @@ class WaitFinder {
 
     // Before, the lock is a pointer to a semaphore, and some frame or register has the object.
     std::vector<Address> candidates = memory_.words(stack, kSearchedWords);
-    for (const int number : arch::kCalleeSaved)
+    for (const int number : thread.registers.architecture().abi().callee_saved)
       candidates.push_back(thread.registers.get(number).value_or(Address()));
     for (const Address object : candidates) {
       const bool plausible = object.value() > UINT16_MAX && object.value() % (2 * kWord) == 0 &&
@@ -166,7 +162,6 @@ class WaitFinder {
   const ProcessStacks& stacks_;
   std::map<Address, const ThreadStack*> by_pthread_;
   std::vector<const ThreadStack*> gil_holders_;
-  std::optional<uint64_t> tid_offset_;
 };
 
 using Waits = std::map<const ThreadStack*, Wait>;

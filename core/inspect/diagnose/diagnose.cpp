@@ -3,7 +3,7 @@
 #include "inspect/diagnose/crash.h"
 #include "inspect/diagnose/deadlock.h"
 #include "inspect/diagnose/job_role.h"
-#include "inspect/target/omitted_reads.h"
+#include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
 
 namespace pyext::diagnose {

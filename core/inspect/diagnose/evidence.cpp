@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "inspect/stack/first_fault.h"
 #include "support/log.h"
 
 namespace pyext::diagnose {
@@ -67,14 +66,12 @@ std::string text_of_object(Stop& stop, cpython::Object object) {
 
 // The call's number is gone from the registers, but its arguments are not.
 std::optional<FutexWait> futex_wait(Process& process, const ThreadStack& thread, bool for_ever) {
-  const auto argument = [&](size_t i) {
-    return thread.registers.get(arch::kSystemCallArguments.at(i));
-  };
+  const auto argument = [&](size_t i) { return thread.registers.system_call_argument(i); };
   const Library* library = process.libraries().at(thread.registers.pc());
   const auto word = argument(0);
   const auto operation = argument(1);
   if (!library || !library->is_c_runtime() || !word || !operation ||
-      !follows_system_call(process.memory(), thread.registers.pc())) {
+      !process.architecture().follows_system_call(process.memory(), thread.registers.pc())) {
     return std::nullopt;
   }
   const auto command = static_cast<int>(operation->value()) & FUTEX_CMD_MASK;

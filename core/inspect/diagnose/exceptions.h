@@ -4,7 +4,7 @@
 #include <string>
 
 #include "inspect/symbols/process.h"
-#include "inspect/symbols/rtti.h"
+#include "platform/runtime/rtti.h"
 
 // C++ exceptions, by the Itanium ABI.
 namespace pyext::diagnose {
@@ -18,10 +18,10 @@ struct Exception {
 };
 
 // From the first two arguments of __cxa_throw. Throws ReadError.
-Exception read_exception(Memory& memory, Address object, Address type_info);
+Exception read_exception(Process& process, Address object, Address type_info);
 
 // The one that a thread is handling, as it does in std::terminate. `runtime` is the library that
-// holds libstdc++.
+// holds the C++ runtime.
 std::optional<Exception> current_exception(Process& process, Library& runtime,
                                            const Registers& registers);
 

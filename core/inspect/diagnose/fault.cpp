@@ -4,8 +4,6 @@
 #include <csignal>
 
 #include "inspect/diagnose/evidence.h"
-#include "inspect/diagnose/instruction.h"
-#include "inspect/stack/signal_context.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -41,6 +39,7 @@ class FaultExplainer {
   FaultExplainer(Process& process, const Crash& crash, const ThreadStack& thread)
       : process_(process),
         memory_(process.memory()),
+        cpu_(process.architecture()),
         crash_(crash),
         thread_(thread),
         frames_(frames_from_fault(crash, thread)) {}
@@ -95,11 +94,11 @@ class FaultExplainer {
     if (crash_.code != FPE_INTDIV) return std::nullopt;
     // x86-64 has one trap for a divisor of zero and for a quotient that is too large.
     const auto saved =
-        crash_.context ? read_signal_context(memory_, crash_.context, SIGFPE) : std::nullopt;
-    Registers registers = saved ? saved->registers : thread_.registers;
-    if (const auto pointer = thread_.registers.get(arch::kThreadPointer))
-      registers.set(arch::kThreadPointer, *pointer);
-    const auto divisor = divisor_at(memory_, registers);
+        crash_.context ? cpu_.saved_registers(memory_, crash_.context) : std::nullopt;
+    Registers registers = saved.value_or(thread_.registers);
+    if (const auto pointer = thread_.registers.thread_pointer())
+      registers.set_thread_pointer(*pointer);
+    const auto divisor = cpu_.divisor(memory_, registers);
     if (divisor.value_or(0) != 0) {
       return finding("division_overflow",
                      fmt::format("An integer division overflowed in {}: the quotient does not fit "
@@ -113,14 +112,14 @@ class FaultExplainer {
 
   // A general protection fault, or a signal for whose handler the stack had no room.
   std::optional<Finding> without_address() {
-    const InstructionKind kind = kind_of_instruction(memory_, top().pc);
+    const InstructionKind kind = cpu_.kind_of_instruction(memory_, top().pc);
     if (kind == InstructionKind::kPrivileged) {
       return finding("illegal_instruction",
                      fmt::format("A privileged instruction in {}, which this process may not run. "
                                  "It may be no code at all.",
                                  place()));
     }
-    if (const Address below = top().sp - arch::kRedZone;
+    if (const Address below = top().sp - cpu_.abi().red_zone;
         crash_.signal == SIGSEGV && !is_readable(below)) {
       if (auto overflow = beyond_the_stack(below)) return overflow;
     }
@@ -141,9 +140,9 @@ class FaultExplainer {
     const bool jumped = address == top().pc;
     if (address.value() < kNullPages && jumped) {
       // A call has left its return address on top of the stack.
-      const bool called = frame_end() == top().sp + (arch::kLinkRegister ? 0 : sizeof(Address));
+      const bool called = frame_end() == top().sp + cpu_.pushed_by_call();
       return finding("null_pointer",
-                     called || arch::kLinkRegister
+                     called || cpu_.registers().link_register
                          ? "A null pointer: a function was called through one."
                          : fmt::format("A null pointer: the thread jumped or returned to {}. Its "
                                        "stack may have been overwritten.",
@@ -213,15 +212,15 @@ class FaultExplainer {
   }
 
   Finding illegal_instruction() {
-    const InstructionKind kind = kind_of_instruction(memory_, top().pc);
+    const InstructionKind kind = cpu_.kind_of_instruction(memory_, top().pc);
     std::string why = "The code may be built for a newer processor, or be no code at all.";
     if (kind == InstructionKind::kCompilerTrap)
       why =
           "It is a trap that the compiler put there, as for __builtin_trap() or a missing return.";
-    if (kind == InstructionKind::kAvx || kind == InstructionKind::kAvx512) {
+    if (const auto extension = cpu_.extension_at(memory_, top().pc); !extension.empty()) {
       why = fmt::format(
           "It has the form of {}, which this processor may lack. Use a build for this machine.",
-          kind == InstructionKind::kAvx ? "AVX or AMX" : "AVX-512");
+          extension);
     }
     return finding("illegal_instruction",
                    fmt::format("An illegal instruction in {}. {}", place(), why));
@@ -255,6 +254,7 @@ class FaultExplainer {
 
   Process& process_;
   Memory& memory_;
+  const Architecture& cpu_;
   const Crash& crash_;
   const ThreadStack& thread_;
   std::span<const Frame> frames_;

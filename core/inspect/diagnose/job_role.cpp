@@ -5,7 +5,7 @@
 #include <set>
 
 #include "inspect/symbols/loader.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 

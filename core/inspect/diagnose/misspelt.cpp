@@ -3,7 +3,7 @@
 #include <cctype>
 
 #include "inspect/symbols/location.h"
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 

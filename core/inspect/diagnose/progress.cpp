@@ -8,7 +8,7 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/target/live_process.h"
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "inspect/target/address.h"
+#include "platform/memory/address.h"
 
 namespace pyext {
 

@@ -76,25 +76,23 @@ class Capturer {
       CapturedThread& captured = threads_[thread.tid];
       captured.thread = thread;
       captured.state_known = installation_.python || !installation_.library;
-      Address thread_pointer;
       try {
         const Registers registers = process_.target().registers(thread.tid);
         captured.registers = registers;
         captured.native = unwinder_.unwind(registers);
-        thread_pointer = registers.get(arch::kThreadPointer).value_or(Address());
-        if (arch::kElfMachine == EM_X86_64) captured.pthread = thread_pointer;
+        captured.pthread = registers.pthread();
         note_futex(thread.tid, registers);
       } catch (const Error& error) {
         captured.native.why_cut = error.what();
       }
-      matcher_.add(thread.tid, thread_pointer);
+      matcher_.add(thread.tid, captured.pthread);
     }
   }
 
   // A thread that is blocked in the C library still has the futex in its first argument register.
   void note_futex(int tid, const Registers& registers) {
     const Library* library = process_.libraries().at(registers.pc());
-    const auto argument = registers.get(arch::kFirstArgument);
+    const auto argument = registers.system_call_argument(0);
     if (library && library->is_c_runtime() && argument) futexes_.emplace(*argument, tid);
   }
 

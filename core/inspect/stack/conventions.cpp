@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "inspect/cpython/python.h"
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/text.h"
 
 namespace pyext {

@@ -9,7 +9,4 @@ namespace pyext {
 // `crash` as it is.
 Crash first_fault(Memory& memory, const Capture& capture, const Crash& crash);
 
-// Whether the instruction before `pc` is a system call.
-bool follows_system_call(Memory& memory, Address pc);
-
 }  // namespace pyext

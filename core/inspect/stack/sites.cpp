@@ -1,6 +1,6 @@
 #include "inspect/stack/sites.h"
 
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/interrupt.h"
 
 namespace pyext {

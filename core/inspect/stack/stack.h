@@ -10,9 +10,9 @@
 
 #include "inspect/cpython/frames.h"
 #include "inspect/stack/array_handle.h"
-#include "inspect/target/address.h"
-#include "inspect/target/crash.h"
-#include "inspect/target/registers.h"
+#include "platform/arch/registers.h"
+#include "platform/linux/crash.h"
+#include "platform/memory/address.h"
 
 // A process's merged stacks, as plain data.
 namespace pyext {

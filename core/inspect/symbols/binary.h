@@ -10,8 +10,8 @@
 #include "inspect/symbols/debug_file.h"
 #include "inspect/symbols/debug_info.h"
 #include "inspect/symbols/symbol_table.h"
-#include "inspect/target/user.h"
 #include "platform/elf/elf_file.h"
+#include "platform/linux/user.h"
 
 namespace pyext {
 

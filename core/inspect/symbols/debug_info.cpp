@@ -10,7 +10,7 @@
 #include <optional>
 #include <utility>
 
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 

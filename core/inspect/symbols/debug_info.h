@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "inspect/target/user.h"
 #include "platform/elf/elf_file.h"
+#include "platform/linux/user.h"
 
 struct Dwarf;
 

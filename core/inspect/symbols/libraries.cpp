@@ -3,9 +3,10 @@
 #include <array>
 #include <utility>
 
-#include "inspect/target/ranges.h"
 #include "inspect/target/target_files.h"
 #include "platform/elf/header_page.h"
+#include "platform/memory/ranges.h"
+#include "platform/runtime/c_runtime.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -71,10 +72,7 @@ bool Library::is_entry_code(Address address) {
 }
 
 bool Library::is_c_runtime() const {
-  constexpr std::array<std::string_view, 12> kNames{
-      "libc.so",  "libm.so", "libm-2.",  "libc-2.", "libpthread", "libdl.so",
-      "libdl-2.", "ld-2.",   "ld-linux", "ld-musl", kVdsoName,    "linux-vdso"};
-  return starts_with_any(name(), kNames);
+  return is_c_runtime_file(name());
 }
 
 Libraries::Libraries(Target& target, BinaryCache& cache) : target_(target), cache_(cache) {

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/shell.h"
 #include "support/text.h"
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <filesystem>
 
-#include "inspect/target/ranges.h"
 #include "platform/elf/header_page.h"
+#include "platform/memory/ranges.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -38,10 +38,12 @@ Elf64_Ehdr read_core_header(const File& file) {
         "program.",
         path);
   }
-  if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != arch::kElfMachine) {
+  // The layouts of CPython and of the packs are generated for this machine's architecture alone.
+  if (header->e_ident[EI_CLASS] != ELFCLASS64 ||
+      find_architecture(header->e_machine) != &host_architecture()) {
     throw Error(
         "{} is not the core of an {} process. Open it on the kind of machine that wrote it.", path,
-        arch::kName);
+        host_architecture().name());
   }
   return *header;
 }
@@ -100,6 +102,7 @@ CoreFile::CoreFile(const std::string& path, Unpacked content, FileSearch search)
 // libelf refuses a core that is cut short, which a full disk or a size limit often leaves.
 void CoreFile::read_segments() {
   const Elf64_Ehdr header = read_core_header(file_);
+  notes_.architecture = find_architecture(header.e_machine);
   uint64_t count = header.e_phnum;
   if (count == PN_XNUM) {
     const auto first_section = read_at<Elf64_Shdr>(file_, header.e_shoff);

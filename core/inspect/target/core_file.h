@@ -2,11 +2,11 @@
 
 #include <map>
 
-#include "inspect/target/core_notes.h"
 #include "inspect/target/file_search.h"
 #include "inspect/target/packed_core.h"
 #include "inspect/target/target.h"
 #include "inspect/target/target_files.h"
+#include "platform/linux/core_notes.h"
 
 namespace pyext {
 
@@ -17,6 +17,7 @@ class CoreFile : public Target {
   CoreFile(const std::string& path, FileSearch search);
 
   ProcessInfo info() override;
+  const Architecture& architecture() override { return *notes_.architecture; }
   size_t read(Address address, std::span<std::byte> out) override;
   std::string omitted_file(Address address) override;
   size_t read_omitted(Address address, std::span<std::byte> out) override;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "inspect/target/address.h"
 #include "platform/elf/cursor.h"
+#include "platform/memory/address.h"
 
 namespace pyext {
 

@@ -74,11 +74,11 @@ class RemoteTarget : public WithDevice<Target> {
   std::vector<Thread> threads() override { return inferior_.threads(); }
 
   Registers registers(int tid) override {
+    const RegisterTable& table = architecture().registers();
     const Registers registers = Registers::from_names(
-        inferior_.registers(tid, {arch::kRegisterNames.begin(), arch::kRegisterNames.end()}));
-    if (!registers.get(arch::kProgramCounter) || !registers.get(arch::kStackPointer)) {
-      throw Error("the debugger has no {} registers for this thread", arch::kName);
-    }
+        architecture(), inferior_.registers(tid, {table.names.begin(), table.names.end()}));
+    if (!registers.get(table.program_counter) || !registers.get(table.stack_pointer))
+      throw Error("the debugger has no {} registers for this thread", architecture().name());
     return registers;
   }
 
@@ -112,7 +112,7 @@ class LocalTarget final : public RemoteTarget {
   bool is_the_debugged_process(Inferior& inferior) {
     const Registers state = registers(inferior.selected_thread());
     // After a stack overflow the stack pointer points at no memory.
-    const Address probe = state.get(arch::kThreadPointer).value_or(state.sp());
+    const Address probe = state.thread_pointer().value_or(state.sp());
     std::array<std::byte, 64> here{};
     return inferior.read(probe, here.size()) == text_of(std::span(here).first(read(probe, here)));
   }

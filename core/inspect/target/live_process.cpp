@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <memory>
 
-#include "inspect/target/procfs.h"
-#include "inspect/target/ptrace_rights.h"
+#include "platform/linux/procfs.h"
+#include "platform/linux/ptrace_rights.h"
 #include "support/descriptors.h"
 #include "support/text.h"
 
@@ -190,12 +190,12 @@ Registers LiveProcess::registers_of_blocked_thread(int tid) const {
   const auto words = split(trim(text), ' ');
   if (words.size() < 3) throw Error("the thread is running, and was not stopped");
   const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
-  Registers registers;
-  registers.set(arch::kStackPointer, word(words.size() - 2));
-  registers.set(arch::kProgramCounter, word(words.size() - 1));
-  for (size_t i = 0; i < arch::kSystemCallArguments.size() && i + 3 < words.size(); ++i) {
-    registers.set(arch::kSystemCallArguments.at(i), word(i + 1));
-  }
+  Registers registers(host_architecture());
+  registers.set_sp(word(words.size() - 2));
+  registers.set_pc(word(words.size() - 1));
+  const std::span<const int> arguments = host_architecture().abi().system_call_arguments;
+  for (size_t i = 0; i < arguments.size() && i + 3 < words.size(); ++i)
+    registers.set(arguments[i], word(i + 1));
   return registers;
 }
 

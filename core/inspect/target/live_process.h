@@ -1,8 +1,8 @@
 #pragma once
 
-#include "inspect/target/pause.h"
 #include "inspect/target/target.h"
 #include "inspect/target/target_files.h"
+#include "platform/linux/pause.h"
 #include "support/file.h"
 
 namespace pyext {

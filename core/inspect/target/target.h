@@ -7,10 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "inspect/target/address.h"
-#include "inspect/target/crash.h"
-#include "inspect/target/mapping.h"
-#include "inspect/target/registers.h"
+#include "platform/arch/registers.h"
+#include "platform/linux/crash.h"
+#include "platform/linux/mapping.h"
+#include "platform/memory/address.h"
+#include "platform/memory/memory_source.h"
 
 namespace pyext {
 
@@ -44,25 +45,16 @@ struct DeviceFocus {
 };
 
 // A process to look at: live, in a core file, or held by a debugger. Nothing here changes it.
-class Target {
+//
+// This is the one seam between pyext and the thing that it inspects. Decoders get memory, files and
+// registers from here and from nowhere else, so a Target that wraps another can record all that a
+// report needs, and a Target can be made up for a test.
+class Target : public MemorySource {
  public:
-  virtual ~Target() = default;
-
   virtual ProcessInfo info() = 0;
+  virtual const Architecture& architecture() { return host_architecture(); }
 
-  // Returns how many bytes, from the first on, could be read.
-  virtual size_t read(Address address, std::span<std::byte> out) = 0;
-
-  // Only a core file has these. It may omit memory that maps a file, and the file may have changed
-  // since. This is the path of the file for such an address, and otherwise empty.
-  virtual std::string omitted_file(Address /*address*/) { return ""; }
-  // Reads from that file as it is now. Returns how many bytes it read, up to the mapping's end.
-  virtual size_t read_omitted(Address /*address*/, std::span<std::byte> /*out*/) { return 0; }
-
-  // Only cuda-gdb has these, and only while it knows a context on a GPU.
-  virtual bool has_device_memory() { return false; }
-  // All of the bytes, or false.
-  virtual bool read_device(Address /*address*/, std::span<std::byte> /*out*/) { return false; }
+  // Only cuda-gdb has one.
   virtual std::optional<DeviceFocus> device_focus() { return std::nullopt; }
 
   // In address order.

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "inspect/target/file_search.h"
-#include "inspect/target/mapping.h"
-#include "inspect/target/path_walk.h"
 #include "platform/elf/cursor.h"
+#include "platform/linux/mapping.h"
+#include "platform/linux/path_walk.h"
 
 namespace pyext {
 

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "inspect/target/memory.h"
 #include "inspect/tensor/view.h"
+#include "platform/memory/memory.h"
 
 namespace pyext::tensor {
 

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "inspect/target/memory.h"
 #include "inspect/tensor/view.h"
+#include "platform/memory/memory.h"
 
 // Reads a view's elements, little-endian and with any conjugate or negative bit applied. Memory use
 // does not grow with the view. All throw ReadError where its memory is missing.

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "inspect/target/memory.h"
+#include "platform/memory/memory.h"
 
 namespace pyext::tensor {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "inspect/stack/array_handle.h"
-#include "inspect/target/address.h"
-#include "inspect/target/memory.h"
 #include "inspect/tensor/dtype.h"
+#include "platform/memory/address.h"
+#include "platform/memory/memory.h"
 
 namespace pyext::tensor {
 

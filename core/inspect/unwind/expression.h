@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "inspect/target/memory.h"
-#include "inspect/target/registers.h"
+#include "platform/arch/registers.h"
+#include "platform/memory/memory.h"
 
 namespace pyext {
 

@@ -8,7 +8,8 @@
 namespace pyext {
 namespace {
 
-std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address) {
+std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address,
+                                   const RegisterTable& registers) {
   Dwarf_Frame* frame = nullptr;
   if (!table || dwarf_cfi_addrframe(table, address, &frame) != 0) return std::nullopt;
   const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> owner(frame, &std::free);
@@ -20,7 +21,7 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address) {
   if (dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) return std::nullopt;
   rule.cfa.assign(operations, operations + count);
 
-  for (int number = 0; number < arch::kThreadPointer; ++number) {
+  for (int number = 0; number < registers.thread_pointer; ++number) {
     std::array<Dwarf_Op, 3> storage{};
     if (dwarf_frame_register(frame, number, storage.data(), &operations, &count) != 0) continue;
     if (count == 0) {
@@ -48,16 +49,20 @@ const FrameRule* FrameRules::at(Address pc) {
 std::optional<FrameRule> FrameRules::decode(Address pc) {
   Library* library = libraries_.at(pc);
   Binary* binary = library ? library->binary() : nullptr;
-  if (!binary) return std::nullopt;
+  const Architecture* architecture =
+      binary ? find_architecture(binary->elf().header().e_machine) : nullptr;
+  if (!architecture) return std::nullopt;
+  const RegisterTable& registers = architecture->registers();
   const auto [eh_frame, is_new] = eh_frames_.try_emplace(library);
   if (is_new) eh_frame->second.reset(dwarf_getcfi_elf(binary->elf().handle()));
 
   const uint64_t address = library->link_address(pc);
-  if (auto rule = read_rule(eh_frame->second.get(), address)) return rule;
+  if (auto rule = read_rule(eh_frame->second.get(), address, registers)) return rule;
   // Code built with -fno-asynchronous-unwind-tables may still have .debug_frame. A separate debug
   // file is not looked for: a live process is waiting.
   DebugInfo* debug_info = binary->elf().section(".debug_frame") ? binary->debug_info() : nullptr;
-  return debug_info ? read_rule(dwarf_getcfi(debug_info->handle()), address) : std::nullopt;
+  return debug_info ? read_rule(dwarf_getcfi(debug_info->handle()), address, registers)
+                    : std::nullopt;
 }
 
 }  // namespace pyext

@@ -10,20 +10,12 @@
 namespace pyext {
 namespace {
 
-// libdw's defaults call rbx undefined in a function that leaves it alone, so the ABI decides.
-Registers preserved_across_calls(const Registers& callee) {
-  Registers caller;
-  for (const int number : arch::kCalleeSaved) {
-    if (const auto value = callee.get(number)) caller.set(number, *value);
-  }
-  return caller;
-}
-
 Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& memory) {
   const auto cfa = evaluate(rule.cfa, callee, Address(), memory);
   if (!cfa) throw Error("the next frame needs a register that is not known");
-  Registers caller = preserved_across_calls(callee);
-  caller.set(arch::kStackPointer, *cfa);
+  // libdw's defaults call some registers undefined in a function that leaves them alone.
+  Registers caller = callee.callee_saved();
+  caller.set_sp(*cfa);
   for (const FrameRule::SavedRegister& saved : rule.saved) {
     auto value = evaluate(saved.operations, callee, *cfa, memory);
     if (value && saved.in_memory) value = memory.try_read<Address>(*value);
@@ -31,7 +23,7 @@ Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& mem
   }
   const auto return_address = caller.get(rule.return_register);
   if (!return_address) throw Error("the stack cannot be read at {}", hex(*cfa - kWord));
-  caller.set(arch::kProgramCounter, *return_address);
+  caller.set_pc(*return_address);
   return caller;
 }
 
@@ -112,23 +104,21 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
 
 // For a function that has not touched the stack yet.
 std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
-  const auto return_address = arch::kLinkRegister
-                                  ? registers.get(arch::kLinkRegister.value_or(0))
-                                  : process_.memory().try_read<Address>(registers.sp());
+  const auto return_address = registers.return_address(process_.memory());
   if (!return_address || !follows_call(*return_address)) {
     log::at(log_level_, "rejected a function's entry at {}: no return address is where it would be",
             hex(registers.pc()));
     return std::nullopt;
   }
-  Registers caller = preserved_across_calls(registers);
-  caller.set(arch::kProgramCounter, *return_address);
-  caller.set(arch::kStackPointer, registers.sp() + (arch::kLinkRegister ? 0 : kWord));
+  Registers caller = registers.callee_saved();
+  caller.set_pc(*return_address);
+  caller.set_sp(registers.sp() + registers.architecture().pushed_by_call());
   return caller;
 }
 
 std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& registers) {
   constexpr int64_t kLargestFrame = 1 << 20;
-  const auto pointer = registers.get(arch::kFramePointer);
+  const auto pointer = registers.frame_pointer();
   const auto reject = [&](std::string_view why) {
     log::at(log_level_, "rejected the frame pointer at {}: {}", hex(registers.pc()), why);
     return std::nullopt;
@@ -139,27 +129,15 @@ std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& regist
   const auto record = process_.memory().try_read<std::array<Address, 2>>(*pointer);
   if (!record) return reject("it points to memory that cannot be read");
   if (!follows_call((*record)[1])) return reject("the return address beside it follows no call");
-  Registers caller;
-  caller.set(arch::kFramePointer, (*record)[0]);
-  caller.set(arch::kProgramCounter, (*record)[1]);
-  caller.set(arch::kStackPointer, *pointer + (2 * kWord));
+  Registers caller(registers.architecture());
+  caller.set_frame_pointer((*record)[0]);
+  caller.set_pc((*record)[1]);
+  caller.set_sp(*pointer + (2 * kWord));
   return caller;
 }
 
 bool Unwinder::follows_call(Address address) {
-  const auto before = process_.memory().try_read<std::array<uint8_t, 8>>(address - 8);
-  if (!before) return false;
-  const auto byte = [&](size_t back) { return before->at(before->size() - back); };
-  if constexpr (arch::kElfMachine == EM_AARCH64) {
-    const bool direct = (byte(1) & 0xfc) == 0x94;
-    return direct || ((byte(1) & 0xfe) == 0xd6 && byte(2) == 0x3f);
-  }
-  if (byte(5) == 0xe8) return true;
-  // An indirect call is 0xff, a ModRM byte with 2 in its middle field, and up to 5 more bytes.
-  constexpr std::array<size_t, 5> kLengths{2, 3, 4, 6, 7};
-  return std::ranges::any_of(kLengths, [&](size_t length) {
-    return byte(length) == 0xff && (byte(length - 1) & 0x38) == 0x10;
-  });
+  return process_.architecture().follows_call(process_.memory(), address);
 }
 
 std::string Unwinder::why_no_rule(Address pc) {

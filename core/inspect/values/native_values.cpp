@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "inspect/target/omitted_reads.h"
 #include "inspect/tensor/format.h"
+#include "platform/memory/omitted_reads.h"
 #include "support/log.h"
 #include "support/text.h"
 

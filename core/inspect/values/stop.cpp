@@ -1,6 +1,6 @@
 #include "inspect/values/stop.h"
 
-#include "inspect/target/omitted_reads.h"
+#include "platform/memory/omitted_reads.h"
 
 namespace pyext {
 

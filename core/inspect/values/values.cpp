@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "inspect/stack/capture.h"
-#include "inspect/target/omitted_reads.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/memoryview.h"
+#include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 

@@ -6,8 +6,8 @@
 
 #include "inspect/report/paths.h"
 #include "inspect/report/stack_text.h"
-#include "inspect/symbols/names.h"
 #include "packs/cuda/launch_watches.h"
+#include "platform/runtime/names.h"
 #include "support/text.h"
 
 namespace pyext::cuda {

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <map>
 
-#include "inspect/target/procfs.h"
+#include "platform/linux/procfs.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"

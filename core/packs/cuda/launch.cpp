@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstring>
+#include <map>
 
 #include "support/text.h"
 
@@ -27,22 +27,9 @@ struct Configuration {
   Address stream;
 };
 
-uint64_t argument(Memory& memory, const Registers& registers, size_t position) {
-  if (position < arch::kArguments.size())
-    return registers.get(arch::kArguments.at(position)).value_or(Address()).value();
-  return memory.read<uint64_t>(registers.sp() +
-                               ((position - arch::kArguments.size() + 1) * sizeof(Address)));
-}
-
-// What `lea REGISTER, [rip + N]` at this offset points to; 0 for any other instruction.
-uint64_t pointed_to(Bytes code, uint64_t start, size_t offset) {
-  constexpr size_t kLength = 7;
-  if (offset + kLength > code.size()) return 0;
-  const auto byte = [&](size_t i) { return std::to_integer<uint8_t>(code[offset + i]); };
-  if ((byte(0) & 0xfb) != 0x48 || byte(1) != 0x8d || (byte(2) & 0xc7) != 0x05) return 0;
-  int32_t distance = 0;
-  std::memcpy(&distance, &code[offset + 3], sizeof distance);
-  return start + offset + kLength + static_cast<uint64_t>(int64_t{distance});
+bool is_symbol_name(std::string_view text) {
+  return !text.empty() &&
+         std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
 }
 
 // The code that calls __cudaRegisterFunction takes the addresses of a stub and of its name
@@ -51,22 +38,26 @@ std::string registered_name(const ElfFile& elf, uint64_t stub) {
   constexpr size_t kReach = 24;
   const Elf64_Shdr* text = elf.section(".text");
   const Elf64_Shdr* strings = elf.section(".rodata");
-  if (!text || !strings) return "";
+  const Architecture* cpu = find_architecture(elf.header().e_machine);
+  if (!text || !strings || !cpu) return "";
   const Bytes code = elf.content(*text);
-  const auto name_at = [&](size_t offset) {
-    const std::string_view name = string_at(
-        elf.content(*strings), pointed_to(code, text->sh_addr, offset) - strings->sh_addr);
-    return std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; })
-               ? name
-               : "";
-  };
-  for (size_t at = kReach; at < code.size(); ++at) {
-    if (pointed_to(code, text->sh_addr, at) != stub) continue;
-    for (size_t distance = 1; distance <= kReach; ++distance) {
-      for (const size_t near : {at - distance, at + distance}) {
-        if (!name_at(near).empty()) return std::string(name_at(near));
-      }
-    }
+  std::vector<size_t> stub_loads;
+  cpu->for_each_address_load(code, text->sh_addr, [&](size_t offset, uint64_t loaded) {
+    if (loaded == stub && offset >= kReach) stub_loads.push_back(offset);
+  });
+  for (const size_t at : stub_loads) {
+    // By distance from the stub's load. Of two that are equally far, the earlier one wins.
+    std::map<size_t, std::string_view> names;
+    const Bytes around = code.subspan(at - kReach);
+    cpu->for_each_address_load(
+        around.first(std::min(around.size(), 3 * kReach)), text->sh_addr + at - kReach,
+        [&](size_t offset, uint64_t loaded) {
+          const size_t distance = std::max(offset, kReach) - std::min(offset, kReach);
+          const std::string_view name = string_at(elf.content(*strings), loaded - strings->sh_addr);
+          if (distance > 0 && distance <= kReach && is_symbol_name(name))
+            names.emplace(distance, name);
+        });
+    if (!names.empty()) return std::string(names.begin()->second);
   }
   return "";
 }
@@ -84,7 +75,7 @@ bool is_launcher(std::string_view function) {
 }
 
 Launch read_launch(Memory& memory, std::string_view launcher, const Registers& registers) {
-  const auto word = [&](size_t i) { return argument(memory, registers, i); };
+  const auto word = [&](size_t i) { return registers.argument(i, memory).value(); };
   const auto low = [&](size_t i) { return static_cast<uint32_t>(word(i)); };
   const auto high = [&](size_t i) { return static_cast<uint32_t>(word(i) >> 32); };
   const bool driver = launcher.starts_with("cuLaunch");
@@ -108,7 +99,7 @@ Launch read_launch(Memory& memory, std::string_view launcher, const Registers& r
 }
 
 Lookup read_lookup(Memory& memory, std::string_view function, const Registers& registers) {
-  const auto pointer = [&](size_t i) { return Address(argument(memory, registers, i)); };
+  const auto pointer = [&](size_t i) { return registers.argument(i, memory); };
   if (contains(function, "Module") || contains(function, "Library"))
     return {pointer(0), memory.read_string(pointer(2), 1 << 16), {}};
   return {pointer(0), "", pointer(1)};

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "inspect/report/stack_text.h"
-#include "inspect/symbols/names.h"
+#include "platform/runtime/names.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -24,7 +24,8 @@ std::string RecordedLaunch::summary() const {
 }
 
 int LaunchWatches::add(std::string pattern, bool only_records) {
-  if (arch::kElfMachine != EM_X86_64) throw Error("pyext reads launches only on x86-64.");
+  if (!host_architecture().abi().arguments_are_read)
+    throw Error("pyext reads launches only on x86-64.");
   const int number = patterns_.add(std::move(pattern));
   if (only_records) only_recording_.insert(number);
   return number;

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "inspect/target/memory.h"
 #include "inspect/tensor/view.h"
 #include "inspect/values/native_values.h"
+#include "platform/memory/memory.h"
 
 namespace pyext::dlpack {
 

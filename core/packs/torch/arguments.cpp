@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
-#include "inspect/symbols/names.h"
-#include "inspect/target/omitted_reads.h"
 #include "packs/torch/c10_values.h"
+#include "platform/memory/omitted_reads.h"
+#include "platform/runtime/names.h"
 #include "support/text.h"
 
 namespace pyext::torch {
@@ -43,28 +43,6 @@ std::optional<size_t> registers_for(std::string_view type) {
   return std::nullopt;
 }
 
-// Debuggers put a breakpoint after the instructions that set up a frame pointer.
-bool is_only_prologue(Memory& memory, Address entry, Address pc) {
-  using namespace std::string_view_literals;
-  constexpr std::array kInstructions{"\xf3\x0f\x1e\xfa"sv,
-                                     "\x48\x89\xe5"sv};  // endbr64; mov rbp, rsp
-  if (pc < entry || pc - entry > 32) return false;
-  const auto bytes = memory.read_array<char>(entry, static_cast<size_t>(pc - entry));
-  std::string_view code(bytes.data(), bytes.size());
-  while (!code.empty()) {
-    const size_t prefix = code.starts_with('\x41') && code.size() > 1 ? 1 : 0;
-    size_t length = (code[prefix] & 0xf8) == 0x50 ? prefix + 1 : 0;  // push
-    if (code.starts_with("\x48\x83\xec")) length = 4;                // sub rsp, 8 bits
-    if (code.starts_with("\x48\x81\xec")) length = 7;                // sub rsp, 32 bits
-    for (const std::string_view known : kInstructions) {
-      if (code.starts_with(known)) length = known.size();
-    }
-    if (length == 0 || length > code.size()) return false;
-    code.remove_prefix(length);
-  }
-  return true;
-}
-
 bool may_have_this(std::string_view signature) {
   const std::string name = short_name(signature);
   const std::string_view scope = std::string_view(name).substr(0, name.rfind("::"));
@@ -79,9 +57,8 @@ std::optional<std::vector<Address>> read_arguments(Tensors& torch,
                                                    const Registers& registers, size_t hidden) {
   std::vector<Address> impls;
   for (const TensorParameter& parameter : parameters) {
-    if (hidden + parameter.word >= arch::kArguments.size()) break;
-    const Address tensor =
-        registers.get(arch::kArguments.at(hidden + parameter.word)).value_or(Address());
+    if (hidden + parameter.word >= registers.architecture().abi().arguments.size()) break;
+    const Address tensor = registers.argument(hidden + parameter.word);
     const bool absent =
         parameter.optional && torch.memory().try_read<uint8_t>(tensor + sizeof(Address)) == 0;
     impls.push_back(absent ? Address()
@@ -94,7 +71,7 @@ std::optional<std::vector<Address>> read_arguments(Tensors& torch,
 
 }  // namespace
 
-std::vector<TensorParameter> tensor_parameters(std::string_view signature) {
+std::vector<TensorParameter> tensor_parameters(std::string_view signature, const Abi& abi) {
   std::vector<TensorParameter> tensors;
   size_t position = 0;
   size_t word = 0;
@@ -106,7 +83,7 @@ std::vector<TensorParameter> tensor_parameters(std::string_view signature) {
     if (type == "std::optional<at::Tensor> const&") tensors.push_back({position, word, true});
     const auto count = registers_for(type);
     // A pair that does not fit goes to the stack whole, and the next parameter takes its register.
-    if (!count || (*count == 2 && word + 4 > arch::kArguments.size())) break;
+    if (!count || (*count == 2 && word + 4 > abi.arguments.size())) break;
     word += *count;
     ++position;
   }
@@ -115,9 +92,10 @@ std::vector<TensorParameter> tensor_parameters(std::string_view signature) {
 
 std::vector<ShownVariable> tensor_arguments(Tensors& torch, std::string_view signature,
                                             Address entry, const Registers& registers) {
-  const std::vector<TensorParameter> parameters = tensor_parameters(signature);
-  if (arch::kElfMachine != EM_X86_64 || parameters.empty() ||
-      !is_only_prologue(torch.memory(), entry, registers.pc())) {
+  const Architecture& cpu = registers.architecture();
+  const std::vector<TensorParameter> parameters = tensor_parameters(signature, cpu.abi());
+  if (!cpu.abi().arguments_are_read || parameters.empty() ||
+      !cpu.is_only_prologue(torch.memory(), entry, registers.pc())) {
     return {};
   }
   // The name does not say whether the address of the result, or `this`, comes first. Try each.

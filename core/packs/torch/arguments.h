@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "inspect/stack/stack.h"
-#include "inspect/target/registers.h"
 #include "packs/torch/tensors.h"
+#include "platform/arch/registers.h"
 
 namespace pyext::torch {
 
@@ -18,7 +18,7 @@ struct TensorParameter {
 };
 
 // From a demangled signature, as far as the calling convention of its parameters is known.
-std::vector<TensorParameter> tensor_parameters(std::string_view signature);
+std::vector<TensorParameter> tensor_parameters(std::string_view signature, const Abi& abi);
 
 // The tensor arguments of a function whose code starts at `entry`, if the thread has run no more of
 // it than a prologue. One variable says so if the registers can be read in more than one way.

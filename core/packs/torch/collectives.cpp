@@ -4,7 +4,6 @@
 #include <cctype>
 
 #include "inspect/diagnose/evidence.h"
-#include "inspect/symbols/getters.h"
 #include "packs/torch/reader.h"
 
 namespace pyext::torch {
@@ -54,7 +53,7 @@ class CollectiveFinder {
         continue;
       const auto getter = library->find_exported(
           fmt::format("_ZNK4c10d16ProcessGroupGloo{}{}17getSequencenumberEv", kind.size(), kind));
-      if (getter) return getter_result(process_.memory(), *getter, work);
+      if (getter) return process_.architecture().getter_result(process_.memory(), *getter, work);
     }
     return std::nullopt;
   }

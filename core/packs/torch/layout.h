@@ -7,8 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "inspect/target/address.h"
-#include "inspect/target/system_types.h"
+#include "platform/memory/address.h"
+#include "platform/runtime/glibc.h"
+#include "platform/runtime/libstdcxx.h"
 
 namespace pyext::torch {
 
@@ -34,18 +35,18 @@ struct OptionalDevice {
 
 // The part of a layout that describes the autograd engine.
 struct EngineLayout {
-  Field<Engine, StdVector> device_queues;
+  Field<Engine, libstdcxx::StdVector> device_queues;
 
   struct {
-    Field<ReadyQueue, Mutex> mutex;
-    Field<ReadyQueue, StdVector> tasks;
+    Field<ReadyQueue, glibc::Mutex> mutex;
+    Field<ReadyQueue, libstdcxx::StdVector> tasks;
   } queue;
 
   struct {
     uint64_t size = 0;
-    Field<NodeTask, SharedPointer> graph_task;
+    Field<NodeTask, libstdcxx::SharedPointer> graph_task;
     Field<NodeTask, Remote<Node>> node;
-    Field<NodeTask, StdVector> inputs;
+    Field<NodeTask, libstdcxx::StdVector> inputs;
     Field<NodeTask, uint8_t> shutdown;
   } task;
 
@@ -54,10 +55,10 @@ struct EngineLayout {
     Field<GraphTask, int> depth;
     Field<GraphTask, uint64_t> outstanding;
     Field<GraphTask, uint8_t> failed;
-    Field<GraphTask, Mutex> mutex;
+    Field<GraphTask, glibc::Mutex> mutex;
     Field<GraphTask, Remote<ReadyQueue>> queue;
-    Field<GraphTask, HashTable> dependencies;
-    Field<GraphTask, HashTable> plan;  // empty unless only some gradients were asked for
+    Field<GraphTask, libstdcxx::HashTable> dependencies;
+    Field<GraphTask, libstdcxx::HashTable> plan;  // empty unless only some gradients were asked for
     Field<GraphTask, Address> roots;
     Field<GraphTask, uint32_t> root_count;
   } graph_task;
@@ -69,7 +70,7 @@ struct EngineLayout {
 
   struct {
     Field<Node, uint64_t> sequence_nr;
-    Field<Node, StdVector> edges;
+    Field<Node, libstdcxx::StdVector> edges;
     Field<Node, Address> anomaly;
     Field<Node, Address> variable;  // of an AccumulateGrad
   } node;

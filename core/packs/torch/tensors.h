@@ -4,9 +4,9 @@
 
 #include "inspect/cpython/types.h"
 #include "inspect/symbols/process.h"
-#include "inspect/symbols/rtti.h"
 #include "inspect/tensor/view.h"
 #include "packs/torch/layout.h"
+#include "platform/runtime/rtti.h"
 
 namespace pyext::torch {
 

@@ -81,10 +81,11 @@ class StateReader {
     if (!engine) engine = engine_in(process_.libraries().named("libtorch_cpu.so"), reader_);
     std::vector<Address> queues;
     try {
-      const StdVector list =
+      const libstdcxx::StdVector list =
           reader_.memory().read(Remote<torch::Engine>(engine), reader_.layout().device_queues);
-      for (const SharedPointer& queue : reader_.memory().read_array<SharedPointer>(
-               list.begin, list.size(sizeof(SharedPointer), kMostDevices))) {
+      for (const libstdcxx::SharedPointer& queue :
+           reader_.memory().read_array<libstdcxx::SharedPointer>(
+               list.begin, list.size(sizeof(libstdcxx::SharedPointer), kMostDevices))) {
         queues.push_back(queue.object);
       }
     } catch (const ReadError& error) {

@@ -44,7 +44,7 @@ const torch::EngineLayout& Reader::layout() {
       "PYTHON`");
 }
 
-bool Reader::holds(SharedPointer pointer, std::string_view type) {
+bool Reader::holds(libstdcxx::SharedPointer pointer, std::string_view type) {
   return pointer.is_in_place() && pointer.is_alive(memory()) &&
          rtti()
              .type_of(pointer.control)
@@ -106,7 +106,7 @@ std::optional<ForwardLine> Reader::forward_line(Address metadata) {
 
 std::vector<Address> Reader::next_nodes(Address node) {
   const torch::EngineLayout& l = layout();
-  const StdVector edges = memory().read(Remote<torch::Node>(node), l.node.edges);
+  const libstdcxx::StdVector edges = memory().read(Remote<torch::Node>(node), l.node.edges);
   std::vector<Address> next(edges.size(l.edge.size, kMostNodes));
   constexpr size_t kMostWildEdges = 4;
   for (size_t i = 0, wild = 0; i < next.size(); ++i) {
@@ -142,7 +142,7 @@ std::vector<Address> Reader::roots(const GraphTask& graph_task) {
 
 std::optional<std::unordered_set<Address>> Reader::needed_nodes(const GraphTask& graph_task) {
   const torch::EngineLayout& l = layout();
-  const HashTable plan =
+  const libstdcxx::HashTable plan =
       memory().read(Remote<torch::GraphTask>(graph_task.address), l.graph_task.plan);
   const std::vector<Address> items = plan.items(memory(), kMostNodes);
   if (items.empty() || items.size() != plan.size) return std::nullopt;
@@ -162,7 +162,7 @@ Waiting Reader::waiting(const GraphTask& graph_task) {
   Waiting waiting{graph_task};
   const bool locked = memory().read(remote, l.mutex).lock != 0;
   const auto needed = needed_nodes(graph_task);
-  const HashTable dependencies = memory().read(remote, l.dependencies);
+  const libstdcxx::HashTable dependencies = memory().read(remote, l.dependencies);
   size_t readable = 0;
   for (const Address item : dependencies.items(memory(), kMostNodes)) {
     const Address address = memory().try_read<Address>(item).value_or(Address());
@@ -214,7 +214,7 @@ Gradient Reader::gradient(Address impl) {
 Task Reader::task(Address address) {
   const auto& l = layout().task;
   const Remote<torch::NodeTask> remote(address);
-  const SharedPointer owner = memory().read(remote, l.graph_task);
+  const libstdcxx::SharedPointer owner = memory().read(remote, l.graph_task);
   const uint8_t shutdown = memory().read(remote, l.shutdown);
   if (shutdown > 1 || (owner.control && !owner.is_in_place()))
     throw ReadError(address, "a damaged task");
@@ -226,7 +226,7 @@ Task Reader::task(Address address) {
     return task;
   }
   task.node = node(function);
-  const StdVector inputs = memory().read(remote, l.inputs);
+  const libstdcxx::StdVector inputs = memory().read(remote, l.inputs);
   for (const Address impl : memory().read_array<Address>(
            inputs.begin, std::min(inputs.size(kWord, kMostNodes), kMostGradients))) {
     if (!tensors_.is_tensor(impl)) throw ReadError(impl, "not a gradient");
@@ -238,8 +238,8 @@ Task Reader::task(Address address) {
 Queue Reader::queue(Address address) {
   const torch::EngineLayout& l = layout();
   const Remote<torch::ReadyQueue> remote(address);
-  const Mutex mutex = memory().read(remote, l.queue.mutex);
-  const StdVector heap = memory().read(remote, l.queue.tasks);
+  const glibc::Mutex mutex = memory().read(remote, l.queue.mutex);
+  const libstdcxx::StdVector heap = memory().read(remote, l.queue.tasks);
   Queue queue{address};
   size_t count = 0;
   bool whole = true;

@@ -27,7 +27,7 @@ class Reader {
 
   bool is_node(Address address) { return rtti().type_of(address).is_a("torch::autograd::Node"); }
   // Whether it points to a living object of this class in torch::autograd.
-  bool holds(SharedPointer pointer, std::string_view type);
+  bool holds(libstdcxx::SharedPointer pointer, std::string_view type);
 
   Node node(Address address);
   // The nodes that it passes gradients to, with a null for each input that needs none.

@@ -96,7 +96,8 @@ class Finder {
     Current current;
     for (size_t i = 0; i < words.size(); ++i) {
       if (!words[i]) continue;
-      const SharedPointer pointer{words[i], i + 1 < words.size() ? words[i + 1] : Address()};
+      const libstdcxx::SharedPointer pointer{words[i],
+                                             i + 1 < words.size() ? words[i + 1] : Address()};
       if (reader_.holds(pointer, "ReadyQueue")) current.queue = words[i];
       if (reader_.holds(pointer, "GraphTask")) current.graph_task = words[i];
       if (reader_.is_node(words[i])) current.node = words[i];

@@ -1,0 +1,19 @@
+#include "inspect/symbols/process.h"
+
+#include "inspect/symbols/loader.h"
+
+namespace pyext {
+
+CRuntime& Process::c_runtime() {
+  if (c_runtime_) return *c_runtime_;
+  std::vector<std::string_view> names;
+  for (const Library& library : libraries_.all()) {
+    if (library.is_loaded()) names.push_back(library.name());
+  }
+  c_runtime_ = make_c_runtime(names, memory_, [this](std::string_view symbol, bool local_too) {
+    return find_in_c_runtime(*this, symbol, local_too);
+  });
+  return *c_runtime_;
+}
+
+}  // namespace pyext

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "platform/arch/architecture.h"
+#include "platform/arch/registers.h"
+
+// x86-64, by the System V ABI. x86_64.cpp has its registers and machine code, and
+// x86_64_signals.cpp the state that Linux saves for a signal handler.
+namespace pyext::x86_64 {
+
+// The DWARF numbers.
+enum Register : uint8_t {
+  kRax,
+  kRdx,
+  kRcx,
+  kRbx,
+  kRsi,
+  kRdi,
+  kRbp,
+  kRsp,
+  kR8,
+  kR9,
+  kR10,
+  kR11,
+  kR12,
+  kR13,
+  kR14,
+  kR15,
+  kRip,
+  kFsBase
+};
+
+class X86 final : public Architecture {
+ public:
+  X86();
+
+  bool follows_call(Memory& memory, Address address) const override;
+  bool follows_system_call(Memory& memory, Address address) const override;
+  InstructionKind kind_of_instruction(Memory& memory, Address pc) const override;
+  std::string_view extension_at(Memory& memory, Address pc) const override;
+  std::optional<uint64_t> divisor(Memory& memory, const Registers& thread) const override;
+  std::optional<uint64_t> getter_result(Memory& memory, Address function,
+                                        Address object) const override;
+  bool is_only_prologue(Memory& memory, Address entry, Address pc) const override;
+  void for_each_address_load(Bytes code, uint64_t start,
+                             const VisitAddressLoad& visit) const override;
+  std::optional<Registers> saved_registers(Memory& memory, Address context) const override;
+  std::optional<Fault> saved_fault(Memory& memory, Address context, int signal) const override;
+};
+
+}  // namespace pyext::x86_64

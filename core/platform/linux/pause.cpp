@@ -1,0 +1,141 @@
+#include "platform/linux/pause.h"
+
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include <elf.h>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "platform/linux/procfs.h"
+#include "support/log.h"
+
+namespace pyext {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A thread in uninterruptible sleep does not stop until it wakes.
+constexpr auto kStopTimeout = std::chrono::seconds(1);
+
+class Pause {
+ public:
+  Pause(int pid, bool seized) : pid_(pid), seized_(seized) {}
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+
+  ~Pause() {
+    if (seized_) return;
+    for (const auto& [tid, signal] : stopped_) ::ptrace(PTRACE_DETACH, tid, 0, long{signal});
+  }
+
+  bool stop_all() {
+    // A thread that still runs may start others, so list them until no new one turns up.
+    for (;;) {
+      std::vector<int> seized;
+      for (const int tid : procfs::thread_ids(pid_)) {
+        if (threads_.contains(tid)) continue;
+        if (seized_ ? !procfs::has_exited(pid_, tid) : ::ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
+          ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+          threads_[tid] = std::nullopt;
+          seized.push_back(tid);
+        } else if (!seized_ && errno != ESRCH && !procfs::has_exited(pid_, tid)) {
+          return false;
+        }
+      }
+      if (seized.empty()) break;
+      await(seized);
+    }
+    for (const int tid : exited_) threads_.erase(tid);
+    return true;
+  }
+
+  const PausedThreads& threads() const { return threads_; }
+
+ private:
+  void await(std::vector<int>& running) {
+    const auto deadline = Clock::now() + kStopTimeout;
+    for (;;) {
+      std::erase_if(running, [&](int tid) { return has_settled(tid); });
+      if (running.empty() || Clock::now() > deadline) return;
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+  }
+
+  bool has_settled(int tid) {
+    // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if pyext is killed.
+    siginfo_t event{};
+    const int options = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
+    const bool gone = ::waitid(P_PID, static_cast<id_t>(tid), &event, options) != 0;
+    if (!gone && event.si_pid == 0) return false;
+    if (gone || event.si_code != CLD_TRAPPED) {
+      exited_.push_back(tid);
+      return true;
+    }
+    const bool intercepted_signal = (event.si_status >> 8) == 0;
+    stopped_[tid] = intercepted_signal ? event.si_status : 0;
+
+    user_regs_struct raw{};
+    iovec buffer{&raw, sizeof raw};
+    if (::ptrace(PTRACE_GETREGSET, tid, long{NT_PRSTATUS}, &buffer) == 0) {
+      threads_[tid] =
+          Registers::from_kernel(host_architecture(), std::as_bytes(std::span(&raw, 1)));
+    }
+    return true;
+  }
+
+  int pid_;
+  bool seized_;
+  PausedThreads threads_;
+  std::map<int, int> stopped_;  // with the signal to pass on
+  std::vector<int> exited_;
+};
+
+// Ctrl-Z in the middle of a pause would leave the target frozen.
+class NoSuspend {
+ public:
+  NoSuspend() {
+    sigset_t suspend;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    pthread_sigmask(SIG_BLOCK, &suspend, &before_);
+  }
+  ~NoSuspend() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  NoSuspend(const NoSuspend&) = delete;
+  NoSuspend& operator=(const NoSuspend&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  const log::Delay delay;
+  Pause pause(pid, true);
+  pause.stop_all();
+  inspect(pause.threads());
+  return true;
+}
+
+bool with_process_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  const log::Delay delay;
+  const NoSuspend no_suspend;
+  // A thread that has not stopped cannot be detached, but it is let go when its tracer thread ends.
+  return std::async(std::launch::async,
+                    [&] {
+                      Pause pause(pid, false);
+                      if (!pause.stop_all()) return false;
+                      inspect(pause.threads());
+                      return true;
+                    })
+      .get();
+}
+
+}  // namespace pyext

@@ -1,0 +1,136 @@
+#include "platform/linux/procfs.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include <fcntl.h>
+#include "support/file.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext::procfs {
+
+namespace {
+
+std::vector<int> numbers_in(const std::string& folder) {
+  std::vector<int> tids;
+  std::error_code failure;
+  for (std::filesystem::directory_iterator entry(folder, failure), end; !failure && entry != end;
+       entry.increment(failure)) {
+    if (const auto tid = parse_unsigned(base_name(entry->path().native()))) {
+      tids.push_back(static_cast<int>(*tid));
+    }
+  }
+  if (failure) log::debug("cannot list {}: {}", folder, failure.message());
+  std::ranges::sort(tids);
+  return tids;
+}
+
+}  // namespace
+
+std::vector<int> thread_ids(int pid) {
+  return numbers_in(fmt::format("/proc/{}/task", pid));
+}
+
+std::vector<int> process_ids() {
+  return numbers_in("/proc");
+}
+
+std::vector<int> own_descriptors() {
+  std::vector<int> open = numbers_in("/proc/self/fd");
+  if (!open.empty()) return open;
+  // To list them takes one more descriptor, and none is left.
+  for (int fd = 0; ::fcntl(fd, F_GETFD) >= 0; ++fd) open.push_back(fd);
+  return open;
+}
+
+std::vector<int> with_descendants(const std::vector<int>& pids) {
+  std::multimap<int, int> children;
+  for (const int pid : process_ids()) children.emplace(number(pid, pid, "PPid"), pid);
+  std::vector<int> all = pids;
+  std::set<int> seen(pids.begin(), pids.end());
+  for (size_t i = 0; i < all.size(); ++i) {
+    for (auto [child, end] = children.equal_range(all[i]); child != end; ++child) {
+      if (seen.insert(child->second).second) all.push_back(child->second);
+    }
+  }
+  return all;
+}
+
+int number(int pid, int tid, std::string_view key) {
+  return static_cast<int>(parse_unsigned(status(pid, tid, key).value_or("")).value_or(0));
+}
+
+bool has_signal(int tid, std::string_view key, int signal) {
+  return ((parse_unsigned(status(tid, tid, key).value_or(""), 16).value_or(0) >> (signal - 1)) &
+          1) != 0;
+}
+
+int process_of(int tid) {
+  return tid > 0 ? number(tid, tid, "Tgid") : 0;
+}
+
+std::string thread_file(int pid, int tid, std::string_view name) {
+  return fmt::format("/proc/{}/task/{}/{}", pid, tid, name);
+}
+
+std::optional<std::string> status(int pid, int tid, std::string_view key) {
+  const std::string text = read_file(thread_file(pid, tid, "status")).value_or("");
+  const std::string label = fmt::format("\n{}:", key);
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return std::nullopt;
+  std::string_view rest = std::string_view(text).substr(at + label.size());
+  return std::string(take_word(rest));
+}
+
+int64_t start_time(int pid) {
+  constexpr size_t kStartField = 19;  // counted from the one after the name
+  constexpr int64_t kSecond = 1'000'000'000;
+  const std::string text = read_file(thread_file(pid, pid, "stat")).value_or("");
+  const auto fields = split(trim(std::string_view(text).substr(text.rfind(')') + 1)), ' ');
+  const auto ticks = fields.size() > kStartField ? parse_signed(fields[kStartField]) : std::nullopt;
+  if (!ticks) return 0;
+  const auto now = [](clockid_t clock) {
+    timespec time{};
+    ::clock_gettime(clock, &time);
+    return (time.tv_sec * kSecond) + time.tv_nsec;
+  };
+  return now(CLOCK_REALTIME) - now(CLOCK_BOOTTIME) + (*ticks * (kSecond / ::sysconf(_SC_CLK_TCK))) +
+         kSecond;
+}
+
+double cpu_seconds(int pid) {
+  clockid_t clock = 0;
+  timespec used{};
+  if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &used) != 0) return 0;
+  return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
+}
+
+int tracer_of(int pid) {
+  for (const int tid : thread_ids(pid)) {
+    const int tracer = number(pid, tid, "TracerPid");
+    // pyext's own tracer thread may not quite have ended.
+    if (tracer != 0 && !has_exited(tracer, tracer) && process_of(tracer) != ::getpid())
+      return process_of(tracer);
+  }
+  return 0;
+}
+
+bool has_exited(int pid, int tid) {
+  const std::string state = status(pid, tid, "State").value_or("X");
+  return state == "Z" || state == "X";
+}
+
+std::string name(int pid, int tid) {
+  std::string text = read_file(thread_file(pid, tid, "comm")).value_or("");
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+}  // namespace pyext::procfs
