@@ -1,7 +1,8 @@
-# Copies the plugins' scripts, torch's layouts and the probe that makes them to share/pyext.
+# Copies the plugins' scripts, the packs' data and torch's layout probe to share/pyext.
 
 set(pyext_scripts "")
-foreach(folder gdb lldb core/frontends/bindings core/control core/packs/torch)
+file(GLOB pack_folders RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/core/packs/*")
+foreach(folder gdb lldb core/frontends/bindings core/control ${pack_folders})
   set(folder "${PROJECT_SOURCE_DIR}/${folder}")
   file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.gdb"
        "${folder}/*.json")

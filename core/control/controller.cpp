@@ -16,7 +16,7 @@ Action Controller::on_event(const Event& event, Host& host) {
   Action action;
   change_and_arm([&] { action = dispatch(event, host); }, host,
                  event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kAttached);
-  action.report += guard_.take_warning();
+  action.notices += guard_.take_warning();
   return action;
 }
 
@@ -41,7 +41,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
       action = on_trap(event.pc, host);
       break;
     case Event::Kind::kWatch:
-      action = python_.on_gate(host);
+      action = python_.on_hook_watchpoint(host);
       break;
     case Event::Kind::kArrived:
       action = python_.on_arrival(event, host);
@@ -55,7 +55,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
       break;
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
-      action.report = python_.follow_debugger(host);
+      action.notices = python_.follow_debugger(host);
       break;
     case Event::Kind::kExited:
       action = on_exit(host);
@@ -76,8 +76,9 @@ Action Controller::on_trap(Address pc, Host& host) {
     if (!each->has_trap(pc)) continue;
     Action action = each->on_trap(pc, host);
     if (joined) {
-      action.stop |= joined->stop;
-      action.report.insert(0, joined->report);
+      action.reasons.insert(action.reasons.begin(), joined->reasons.begin(), joined->reasons.end());
+      action.notices.insert(0, joined->notices);
+      if (!action.place) action.place = std::move(joined->place);
     }
     joined = std::move(action);
   }
@@ -104,13 +105,13 @@ void Controller::catch_up(Host& host) {
 }
 
 Action Controller::on_exit(Host& host) {
-  std::vector<Breakpoint> unbound = host.actor().breakpoints();
+  std::vector<Breakpoint> unbound = host.debugger().breakpoints();
   std::erase_if(unbound, [](const Breakpoint& each) {
     return each.bound || each.hits > 0 || !each.enabled || each.location.empty() ||
-           PythonBreakpoint::is_meant_by(each.location);
+           TypedLocation::parse(each.location).is_python_line();
   });
-  return {false, load_watches_.on_exit(arrivals_.seen()) + python_.on_exit() +
-                     explain(unbound, true, host)};
+  return Action::notify(load_watches_.on_exit(arrivals_.seen()) + python_.on_exit() +
+                        explain(unbound, true, host));
 }
 
 void Controller::process_ended() {
@@ -128,13 +129,13 @@ LoadWatches::SetBreakpoint Controller::breakpoint_setter(Host& host) {
   return [this, &host](const std::string& location) -> std::pair<int, std::string> {
     int number = 0;
     try {
-      number = host.actor().add_breakpoint(location);
+      number = host.debugger().add_breakpoint(TypedLocation::parse(location));
     } catch (const Error& error) {
       return {0,
               Style::plain(fmt::format("No breakpoint at {}: {}", location, error.what())) + "\n"};
     }
     if (lazy_) lazy_->for_new_breakpoints(host);
-    for (const Breakpoint& each : host.actor().breakpoints()) {
+    for (const Breakpoint& each : host.debugger().breakpoints()) {
       if (each.number == number && !each.bound) return {number, explain({each}, true, host)};
     }
     return {number, Style::plain(fmt::format("Breakpoint {} is at {}.", number, location)) + "\n"};
@@ -142,7 +143,7 @@ LoadWatches::SetBreakpoint Controller::breakpoint_setter(Host& host) {
 }
 
 std::string Controller::watch_load(LoadWatch watch, Host& host) {
-  host.actor().watch_loads(true);  // This fails before any change, as with no program.
+  host.debugger().watch_loads(true);  // This fails before any change, as with no program.
   watching_loads_ = true;
   catch_up(host);
   const auto present =
@@ -158,7 +159,7 @@ std::string Controller::explain(const std::vector<Breakpoint>& breakpoints, bool
 }
 
 void Controller::defer_symbols(Host& host) {
-  if (lazy_ || !host.actor().defer_symbols()) return;
+  if (lazy_ || !host.debugger().defer_symbols()) return;
   lazy_.emplace();
   catch_up(host);
   arm(host);
@@ -168,7 +169,7 @@ void Controller::arm(Host& host, bool libraries_changed) {
   const Uninterrupted uninterrupted;
   const bool loads = lazy_ || python_.is_active() || !load_watches_.all().empty() ||
                      std::ranges::any_of(watches_, &Watches::is_active);
-  if (watching_loads_ != loads) host.actor().watch_loads(loads);
+  if (watching_loads_ != loads) host.debugger().watch_loads(loads);
   watching_loads_ = loads;
 
   if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
@@ -182,7 +183,7 @@ void Controller::arm(Host& host, bool libraries_changed) {
   traps.erase(std::ranges::unique(traps).begin(), traps.end());
   if (traps != traps_) {
     guard_.cover_traps(traps, host);
-    host.actor().set_traps(traps);
+    host.debugger().set_traps(traps);
     traps_ = std::move(traps);
   }
   guard_.cover_agent(python_.wake_function());

@@ -1,5 +1,18 @@
 #pragma once
 
+// This folder decides when a debugged program stops.
+//
+// The Controller holds all that pyext waits for in one debugger. A command changes that state, and
+// then calls arm(), which gives the debugger the hidden breakpoints that are needed. As the program
+// runs, the plugin reports each hit as an Event, and the Controller answers with an Action
+// (action.h). Each part below it is a small state machine:
+//
+//   LoadWatches, Arrivals   break-on-load, from the loader's link map
+//   Watches                 break-on-throw, and the like in packs
+//   PythonControl           py-break and the steps, through the agent in the program
+//   LazySymbols             which libraries the debugger reads symbols for
+//   Guard                   cleans up if the debugger is killed
+
 #include <memory>
 #include <vector>
 
@@ -13,7 +26,6 @@
 
 namespace pyext::control {
 
-// All that pyext is waiting for in one debugger.
 class Controller {
  public:
   Action on_event(const Event& event, Host& host);

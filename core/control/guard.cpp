@@ -73,12 +73,12 @@ void Guard::cover_traps(const std::vector<Address>& traps, Host& host) {
   if (traps.empty()) return;
   if (!tried_) start(host);
   if (!socket_) return;
-  std::vector<Address> all = host.actor().loader_traps();
+  std::vector<Address> all = host.debugger().loader_traps();
   all.insert(all.end(), traps.begin(), traps.end());
   for (const Address address : all) {
     if (traps_.contains(address)) continue;
     GuardMessage message{GuardMessage::Kind::kTrap, {}, address};
-    const std::string code = host.actor().read(address, message.code.size());
+    const std::string code = host.debugger().read(address, message.code.size());
     if (code.size() != message.code.size()) continue;
     std::ranges::copy(code, message.code.begin());
     send(socket_, message);

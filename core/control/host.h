@@ -1,72 +1,75 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
+#include "control/action.h"
 #include "control/transaction.h"
 #include "inspect/report/style.h"
 #include "inspect/target/debugger.h"
-#include "inspect/values/stop.h"
+#include "inspect/values/program.h"
 
-// The core never resumes the target. A plugin sends it events, and applies the actions that it gets
-// back.
 namespace pyext::control {
 
-struct Event {
-  enum class Kind : uint8_t {
-    kLoader,       // the loader's libraries change; the debugger runs on unless told to stop
-    kTrap,         // a hidden breakpoint at `pc`; likewise
-    kWatch,        // a hidden watchpoint; likewise
-    kArrived,      // a Resume::kStep or kRun has ended as it should, at `pc` and `sp`
-    kStopped,      // the debugger has stopped, for whatever reason
-    kAttached,     // the same, for the first look at a process or core
-    kBreakpoints,  // the user has added one, or changed one in a .py file
-    kLeaving,      // the debugger is about to detach; not every debugger says so
-    kExited,       // by itself or by a signal
-    kGone,         // killed or detached
-  };
-
-  Kind kind = Kind::kStopped;
-  Address pc;
-  Address sp;
+// The Python frame that the user chose. It holds while the debugger's own choice stays as it was.
+struct Selection {
+  int tid = 0;
+  Address frame;
+  Address debugger_frame;
 };
 
-// What a plugin does after a command, or after kArrived.
-enum class Resume : uint8_t {
-  kNo,
-  kContinue,  // as the user's own `continue` does
-  kStep,      // one instruction, without a word, and then kArrived or kStopped
-  kRun,       // until a trap stops it, and then the same
-  kShow,      // stay, and show the debugger's own frame
-};
-
-struct Action {
-  bool stop = false;
-  std::string report;
-  Resume resume = Resume::kNo;
-};
-
-// The debugger, as the state machines see it.
+// A debugger, together with the Program that it debugs. It decides when a new Stop begins.
 class Host {
  public:
-  virtual ~Host() = default;
+  // One command or event. Within a turn, stop() keeps giving the same Stop, even if the debugger
+  // calls back meanwhile, as for a pretty-printer.
+  class Turn {
+   public:
+    // A turn gets a new Stop, so that it also sees a new sysroot or a layout that was just made.
+    // With `only_memory_changed`, it goes on with the last one.
+    Turn(Host& host, Style style, bool only_memory_changed = false);
+    ~Turn() { host_.in_turn_ = host_.pinned_ = false; }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
 
-  virtual Debugger& actor() = 0;
-  virtual BinaryCache& binaries() = 0;
-  virtual const Style& colours() const = 0;
-  virtual bool has_process() = 0;
-  virtual bool is_core() = 0;
-  // The files that the debugger knows of, which outlast the process.
-  virtual std::vector<std::string> files() = 0;
-  // These throw an Error if there is no process.
-  virtual Stop& stop() = 0;
-  virtual int selected_thread() = 0;
+   private:
+    Host& host_;
+  };
+
+  explicit Host(Debugger& debugger) : debugger_(debugger) {}
+
+  Debugger& debugger() { return debugger_; }
+  BinaryCache& binaries() { return binaries_; }
+  const Style& colours() const { return style_; }
+  bool is_in_turn() const { return in_turn_; }
+
+  bool has_process() { return debugger_.origin().has_value(); }
+  bool is_core() { return !debugger_.origin().value_or(Origin{}).core_path.empty(); }
+
+  // These two throw an Error if there is no process. Outside a turn, the Stop is kept until the
+  // program runs, but memory is read anew, as the user may have changed it.
+  Stop& stop();
+  int selected_thread();
+
+  // It is forgotten when the program runs.
+  Selection& selection() { return selection_; }
+
+ private:
+  Stop& begin_stop(uint64_t count);
+
+  Debugger& debugger_;
+  BinaryCache binaries_;
+  Style style_;
+  std::unique_ptr<Target> target_;
+  std::optional<Program> program_;
+  Stop* stop_ = nullptr;  // null once it is out of date
+  uint64_t stop_count_ = 0;
+  Selection selection_;
+  bool in_turn_ = false;
+  bool pinned_ = false;  // this turn has used stop_
 };
 
-inline Transaction begin_change(Host& host) {
-  return {host.stop().process().memory(), [&host](Address address, const std::string& bytes) {
-            host.actor().write(address, bytes);
-          }};
-}
+Transaction begin_change(Host& host);
 
 }  // namespace pyext::control

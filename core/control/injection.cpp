@@ -109,8 +109,8 @@ void Injection::on_point(Host& host, Address pc) {
   if (!enters || !code.contains(process.memory().read<Address>(sp))) {
     Transaction change = begin_change(host);
     change.write(Stub::return_slot(sp), bytes_of(pc));
-    change.perform([&] { host.actor().set_pc(code.detour()); },
-                   [&host, pc] { host.actor().set_pc(pc); });
+    change.perform([&] { host.debugger().set_pc(code.detour()); },
+                   [&host, pc] { host.debugger().set_pc(pc); });
     change.commit();
   }
   under_way_ = true;
@@ -129,7 +129,7 @@ const Stub& Injection::stub(Host& host) {
   if (stub_ && !has_lost_stub(host)) return *stub_;
   Transaction change = begin_change(host);
   const Stub placed =
-      Stub::place(host.stop().process(), host.stop().installation(), kBootstrap, change);
+      Stub::place(host.stop().process(), host.stop().installation(), bootstrap_source(), change);
   change.commit();
   return stub_.emplace(placed);
 }

@@ -63,7 +63,7 @@ size_t LazySymbols::read(const std::vector<Library*>& libraries, Host& host) {
         library->binary() ? library->binary()->elf().section(".text") : nullptr;
     addresses.push_back(code ? library->load_address(code->sh_addr) : library->range().start);
   }
-  if (!addresses.empty()) host.actor().read_symbols(addresses);
+  if (!addresses.empty()) host.debugger().read_symbols(addresses);
   for (const Library* library : libraries) read_.insert(key_of(*library));
   return addresses.size();
 }
@@ -79,7 +79,7 @@ std::vector<Library*> LazySymbols::unread(Host& host) const {
 // gdb warns if it reads symbols while it stands at a breakpoint of several locations. So what is
 // cheap is read as soon as a breakpoint can be hit.
 size_t LazySymbols::read_small_ones(Host& host) {
-  if (std::ranges::none_of(host.actor().breakpoints(), &Breakpoint::bound)) return 0;
+  if (std::ranges::none_of(host.debugger().breakpoints(), &Breakpoint::bound)) return 0;
   std::vector<Library*> small = unread(host);
   std::erase_if(small, [](Library* library) { return !is_small(*library); });
   return read(small, host);
@@ -87,7 +87,7 @@ size_t LazySymbols::read_small_ones(Host& host) {
 
 size_t LazySymbols::for_arrivals(const std::vector<Arrival>& arrivals, Host& host) {
   if (arrivals.empty()) return 0;
-  const std::vector<Location> locations = wanted_locations(host.actor().breakpoints(), 0);
+  const std::vector<Location> locations = wanted_locations(host.debugger().breakpoints(), 0);
   std::vector<std::string_view> at_once = from_all_packs(&Knowledge::libraries_read_at_once);
   at_once.insert(at_once.end(), kAlwaysRead.begin(), kAlwaysRead.end());
   std::vector<Library*> needed;
@@ -103,7 +103,7 @@ size_t LazySymbols::for_arrivals(const std::vector<Arrival>& arrivals, Host& hos
 }
 
 size_t LazySymbols::for_new_breakpoints(Host& host) {
-  const std::vector<Breakpoint> breakpoints = host.actor().breakpoints();
+  const std::vector<Breakpoint> breakpoints = host.debugger().breakpoints();
   const std::vector<Location> locations = wanted_locations(breakpoints, last_breakpoint_);
   if (locations.empty() || !host.has_process()) return 0;
   std::vector<Library*> needed = unread(host);

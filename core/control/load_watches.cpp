@@ -21,7 +21,7 @@ std::vector<std::string> matching(const LoadWatch& watch, const std::vector<Arri
 
 // The debugger keeps a breakpoint over a reload or a second run, so each is set only once.
 std::string set_breakpoints(LoadWatch& watch, Host& host, const LoadWatches::SetBreakpoint& set) {
-  const std::vector<Breakpoint> existing = host.actor().breakpoints();
+  const std::vector<Breakpoint> existing = host.debugger().breakpoints();
   watch.breakpoints.resize(watch.locations.size());
   std::string report;
   for (size_t i = 0; i < watch.locations.size(); ++i) {
@@ -74,16 +74,17 @@ Action LoadWatches::on_arrivals(const std::vector<Arrival>& arrivals, Host& host
     if (paths.empty()) continue;
     ++watch.hits;
     watch.matched = true;
-    const bool stops = watch.locations.empty();
-    action.stop = action.stop || stops;
-    action.report +=
-        host.colours().heading(fmt::format("break-on-load {}: loaded {}{}.", watch.number,
-                                           list_of(paths), stops ? ", not yet initialised" : "")) +
-        "\n";
-    action.report += set_breakpoints(watch, host, set);
+    if (watch.locations.empty()) {
+      action.reasons.emplace_back(LibraryLoaded{watch.number, paths});
+      continue;
+    }
+    action.notices += host.colours().heading(fmt::format("break-on-load {}: loaded {}.",
+                                                         watch.number, list_of(paths))) +
+                      "\n";
+    action.notices += set_breakpoints(watch, host, set);
   }
   std::erase_if(watches_, [](const LoadWatch& watch) { return watch.once && watch.hits > 0; });
-  if (action.stop) action.report += python_place(host);
+  if (action.stops()) action.place = python_place(host);
   return action;
 }
 

@@ -16,14 +16,29 @@ cpython::Object agent_variable(const ThreadStack& thread, std::string_view name,
   return found->value;
 }
 
+std::string agent_file(std::string_view name) {
+  return File::open(fmt::format("{}/agent/{}.py", share_folder(), name)).read_all(kMailboxSize);
+}
+
 }  // namespace
+
+std::string bootstrap_source() {
+  const std::string text = agent_file("bootstrap");
+  std::string source;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view code = line.substr(0, line.find('#'));
+    if (trim(code).empty()) continue;
+    // One space for each level of indentation.
+    source.append(code.find_first_not_of(' ') / 4, ' ').append(trim(code)).push_back('\n');
+  }
+  return source;
+}
 
 std::string agent_source() {
   std::string source = "__name__ = 'pyext'\n";
   for (const char* part : {"modules", "signals", "variables", "debugger", "places", "monitoring",
                            "sleep", "tracing", "session"}) {
-    const std::string path = fmt::format("{}/agent/{}.py", share_folder(), part);
-    const std::string text = File::open(path).read_all(kMailboxSize);
+    const std::string text = agent_file(part);
     for (const std::string_view line : split(text, '\n')) {
       if (!line.starts_with("from __future__")) source.append(line).push_back('\n');
     }
@@ -41,7 +56,7 @@ void write_answer(const ThreadStack& thread, const std::string& answer, Host& ho
     throw Error("there are too many Python breakpoints. Delete some.");
   const cpython::Python& python = host.stop().values().types().python();
   const Address mailbox =
-      python.read(agent_variable(thread, "box", host), python.layout.bytes.mutable_data);
+      python.read(agent_variable(thread, "mailbox", host), python.layout.bytes.mutable_data);
   // The mailbox counts as empty until its first byte is there.
   Transaction change = begin_change(host);
   change.write(mailbox, std::string(1, '\0'));

@@ -11,7 +11,7 @@
 namespace pyext::control {
 namespace {
 
-using Kind = Passage::Kind;
+using Kind = BindingState::Kind;
 
 // In pybind11's function_record, 2.x and 3.x, and in nanobind's func_data: the function that
 // converts the arguments, and what it has captured.
@@ -59,16 +59,17 @@ bool is_tvm_glue(const Library& library) {
 
 }  // namespace
 
-class NativeEntries::Judge {
+class NativeEntries::EntryClassifier {
  public:
-  Judge(NativeEntries& entries, Stop& stop, int tid, Address pc, Library& library, Passage& passage)
+  EntryClassifier(NativeEntries& entries, Stop& stop, int tid, Address pc, Library& library,
+                  BindingState& binding)
       : entries_(entries),
         stop_(stop),
         memory_(stop.process().memory()),
         tid_(tid),
         pc_(pc),
         library_(library),
-        passage_(passage) {}
+        binding_(binding) {}
 
   Verdict run(const Library* caller, bool by_pointer) {
     if (&library_ == stop_.installation().library) return in_interpreter();
@@ -77,8 +78,8 @@ class NativeEntries::Judge {
     name_site(site_, demangle(symbol_at(library_, pc_).name), library_,
               stop_.installation().library, entries_.conventions_);
     if (site_.glue == kInterpreterGlue) return in_interpreter();
-    if (pc_ == passage_.target || is_virtual_target()) return at_target();
-    switch (passage_.kind) {
+    if (pc_ == binding_.target || is_virtual_target()) return at_target();
+    switch (binding_.kind) {
       case Kind::kInterpreter:
         return from_interpreter();
       case Kind::kBinder:
@@ -104,14 +105,14 @@ class NativeEntries::Judge {
   }
 
   Verdict begin(Kind kind, std::string_view glue) {
-    passage_.kind = kind;
+    binding_.kind = kind;
     entries_.passed_.insert(glue);
     return Verdict::kEnter;
   }
 
   Verdict in_interpreter() {
-    if (passage_.kind != Kind::kInterpreter && !passage_.calls_python) return Verdict::kSkip;
-    passage_ = {};
+    if (binding_.kind != Kind::kInterpreter && !binding_.calls_python) return Verdict::kSkip;
+    binding_ = {};
     if (&library_ == stop_.installation().library && entries_.is_dead_end(library_, pc_))
       return Verdict::kSkip;
     return pc_ == library_.find_exported("_PyEval_EvalFrameDefault") && runs_agent()
@@ -158,22 +159,22 @@ class NativeEntries::Judge {
 
     const cpython::Layout& layout = python().layout;
     if (type->ends_with("cython_function_or_method")) {
-      passage_.target = word(word(argument(0) + layout.builtin.definition.offset) +
+      binding_.target = word(word(argument(0) + layout.builtin.definition.offset) +
                              layout.builtin.function_offset);
       return begin(Kind::kBinder, "Cython");
     }
-    passage_.calls_python = contains(*type, "pybind11_type") || contains(*type, "nb_type");
-    if (contains(*type, "nb_") && (type->starts_with("nanobind.") || passage_.calls_python))
+    binding_.calls_python = contains(*type, "pybind11_type") || contains(*type, "nb_type");
+    if (contains(*type, "nb_") && (type->starts_with("nanobind.") || binding_.calls_python))
       return begin(Kind::kBinder, "nanobind");
     const Address record = word(argument(0) + layout.object.header_size);
     const bool has_record =
         (*type == "PyCapsule" || contains(*type, "pybind11_detail_function_record")) &&
         stop_.process().libraries().at(word(record + kPybindImpl));
     if (type->ends_with("_ArrayFunctionDispatcher")) {
-      passage_.calls_python = true;
+      binding_.calls_python = true;
       return begin(Kind::kBinder, "NumPy");
     }
-    if (has_record || passage_.calls_python) return begin(Kind::kBinder, "pybind11");
+    if (has_record || binding_.calls_python) return begin(Kind::kBinder, "pybind11");
     if (is_torch(library_)) return begin(Kind::kTorch, "torch's Python bindings");
     if (*type == "_cffi_backend.Lib" && site_.function.empty())
       site_.function = std::string(kCffi) + name_in_method_table();
@@ -200,11 +201,11 @@ class NativeEntries::Judge {
     std::optional<Address> inner;
     if (name.starts_with(kCffi)) inner = library_.find(name.substr(kCffi.size()));
     if (name.starts_with(kCython) && has_cython_body()) {
-      passage_ = {.seeks_by_name = true};
+      binding_ = {.seeks_by_name = true};
       return begin(Kind::kBinder, "Cython");
     }
     if (!inner) return Verdict::kLand;
-    passage_ = {.target = *inner, .seeks_by_name = true};
+    binding_ = {.target = *inner, .seeks_by_name = true};
     return begin(Kind::kBinder, "cffi");
   }
 
@@ -222,8 +223,8 @@ class NativeEntries::Judge {
   }
 
   bool is_virtual_target() {
-    return passage_.virtual_slot != 0 &&
-           word(word(argument(0)) + (passage_.virtual_slot - 1)) == pc_;
+    return binding_.virtual_slot != 0 &&
+           word(word(argument(0)) + (binding_.virtual_slot - 1)) == pc_;
   }
 
   // Where the function that converts one overload's arguments has what it captured.
@@ -238,20 +239,20 @@ class NativeEntries::Judge {
       return at_overload(word(capture), capture == argument(0));
     if (!site_.glue.empty() || (site_.function.empty() && &library_ == caller))
       return Verdict::kEnter;
-    return passage_.seeks_by_name && !site_.function.empty() && !is_helper(site_.function)
+    return binding_.seeks_by_name && !site_.function.empty() && !is_helper(site_.function)
                ? Verdict::kLand
                : Verdict::kSkip;
   }
 
   // For a lambda that captures nothing, nanobind leaves whatever was there, so it may be stale.
   Verdict at_overload(Address capture, bool may_be_stale) {
-    passage_ = {.kind = Kind::kBinder, .seeks_by_name = may_be_stale};
+    binding_ = {.kind = Kind::kBinder, .seeks_by_name = may_be_stale};
     if (stop_.process().libraries().at(capture)) {
-      passage_.target = capture;
+      binding_.target = capture;
       return may_be_stale ? Verdict::kEnter : Verdict::kSkip;
     }
     if (capture.value() % sizeof(Address) == 1 && capture.value() < kLargestVirtualTable) {
-      passage_.virtual_slot = capture.value();
+      binding_.virtual_slot = capture.value();
       return Verdict::kEnter;
     }
     if (is_torch(library_)) return begin(Kind::kTorch, "torch's Python bindings");
@@ -262,7 +263,7 @@ class NativeEntries::Judge {
   Verdict in_lambda() {
     DebugInfo* dwarf = library_.binary() ? library_.binary()->debug_info() : nullptr;
     if (!dwarf || dwarf->locate(library_.link_address(pc_)).empty()) return Verdict::kLand;
-    passage_ = {.kind = Kind::kBinder, .seeks_by_name = true};
+    binding_ = {.kind = Kind::kBinder, .seeks_by_name = true};
     return Verdict::kEnter;
   }
 
@@ -302,15 +303,16 @@ class NativeEntries::Judge {
   int tid_;
   Address pc_;
   Library& library_;
-  Passage& passage_;
+  BindingState& binding_;
   Site site_;
   std::optional<Registers> registers_;
 };
 
-Verdict NativeEntries::judge(Stop& stop, int tid, Address pc, const Library* caller,
-                             bool by_pointer, Passage& passage) {
+Verdict NativeEntries::classify(Stop& stop, int tid, Address pc, const Library* caller,
+                                bool by_pointer, BindingState& binding) {
   Library* library = stop.process().libraries().at(pc);
-  if (library) return Judge(*this, stop, tid, pc, *library, passage).run(caller, by_pointer);
+  if (library)
+    return EntryClassifier(*this, stop, tid, pc, *library, binding).run(caller, by_pointer);
   return Verdict::kLand;  // in code that was made at run time
 }
 

@@ -9,7 +9,7 @@
 namespace pyext::control {
 
 // What a call is a part of. A callee starts with its caller's.
-struct Passage {
+struct BindingState {
   enum class Kind : uint8_t {
     kInterpreter,
     kBinder,   // pybind11, nanobind, or a generated wrapper: glue in the author's own library
@@ -33,8 +33,8 @@ class NativeEntries {
  public:
   // The selected thread is at the first instruction of a function, which `caller` has called, and
   // not by name if `by_pointer`.
-  Verdict judge(Stop& stop, int tid, Address pc, const Library* caller, bool by_pointer,
-                Passage& passage);
+  Verdict classify(Stop& stop, int tid, Address pc, const Library* caller, bool by_pointer,
+                   BindingState& binding);
   // Whether the debug info puts this instruction in the author's code.
   bool is_inlined_target(Stop& stop, Address pc);
   // False if a symbol shows that `pc` is within a function.
@@ -44,7 +44,7 @@ class NativeEntries {
   const std::set<std::string_view>& passed() const { return passed_; }
 
  private:
-  class Judge;
+  class EntryClassifier;
 
   // A long function of the interpreter that calls nothing which a line could mean.
   bool is_dead_end(Library& interpreter, Address pc);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "inspect/report/stack_text.h"
 #include "support/text.h"
 
 namespace pyext::control {
@@ -31,7 +30,7 @@ bool goes_by_pointer(Memory& memory, Address pc) {
 }
 
 Action resume(Resume how) {
-  return {false, "", how};
+  return {.resume = how};
 }
 
 }  // namespace
@@ -72,13 +71,13 @@ Action NativeWalk::on_arrival(Address pc, Address sp, Host& host) {
   const bool called = at_goal || pushed_return;
   const bool enters = called || (jumped && is_entry(here, stop));
   if (enters && (calls_.empty() || (calls_.back().sp != sp && !calls_.back().in_stub) || called))
-    calls_.push_back({sp, calls_.empty() ? Passage() : calls_.back().passage, last_.pc});
+    calls_.push_back({sp, calls_.empty() ? BindingState() : calls_.back().binding, last_.pc});
   if (enters)
     calls_.back().by_name =
         calls_.back().in_stub || !goes_by_pointer(stop.process().memory(), last_.pc);
   last_ = here;
   if (enters) return on_entry(here, host);
-  if (!calls_.empty() && calls_.back().passage.seeks_by_name &&
+  if (!calls_.empty() && calls_.back().binding.seeks_by_name &&
       entries_.is_inlined_target(stop, pc))
     return land(host);
   return resume(Resume::kStep);
@@ -105,10 +104,10 @@ Action NativeWalk::on_entry(Point here, Host& host) {
   if (call.in_stub) return resume(Resume::kStep);
 
   const Verdict verdict =
-      entries_.judge(stop, tid_, here.pc, libraries.at(call.from), !call.by_name, call.passage);
+      entries_.classify(stop, tid_, here.pc, libraries.at(call.from), !call.by_name, call.binding);
   call.from = here.pc;  // for a tail call
   if (verdict == Verdict::kEnter) return resume(Resume::kStep);
-  if (verdict == Verdict::kSkip) return run_to(call.passage.target, here, stop);
+  if (verdict == Verdict::kSkip) return run_to(call.binding.target, here, stop);
   DebugInfo* dwarf = library && library->binary() && !library->is_c_runtime()
                          ? library->binary()->debug_info()
                          : nullptr;
@@ -127,16 +126,13 @@ Action NativeWalk::run_to(Address goal, Point entry, Stop& stop) {
 }
 
 Action NativeWalk::land(Host& host) {
-  const ProcessStacks stacks =
+  ProcessStacks stacks =
       host.stop().read_stacks({host.selected_thread(), Detail::kShownFrames, false});
   const std::vector<Frame>& frames = stacks.threads.at(0).frames;
   const auto shown = std::ranges::find_if(
       frames, [&](const Frame& each) { return !each.folded && each.sp == frames[0].sp; });
-  return {
-      true,
-      frame_as_text(stacks, shown == frames.end() ? 0 : static_cast<size_t>(shown - frames.begin()),
-                    host.colours()),
-      Resume::kShow};
+  const size_t position = shown == frames.end() ? 0 : static_cast<size_t>(shown - frames.begin());
+  return {{StepEnded{}}, StopPlace{std::move(stacks), std::vector{position}}, "", Resume::kShow};
 }
 
 std::string NativeWalk::why_not_landed() const {

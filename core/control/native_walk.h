@@ -33,7 +33,7 @@ class NativeWalk {
   };
   struct Call {
     Address sp;  // at its first instruction
-    Passage passage;
+    BindingState binding;
     Address from;  // the instruction that made it
     bool in_stub = false;
     bool by_name = false;

@@ -2,43 +2,38 @@
 
 #include <filesystem>
 
+#include "inspect/target/typed_location.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace pyext::control {
+namespace {
+
+bool is_dotted_name(std::string_view text) {
+  return !text.empty() && text.find_first_of(" :/()") == std::string_view::npos &&
+         !text.ends_with(".py") && !parse_unsigned(text);
+}
+
+}  // namespace
 
 PythonBreakpoint PythonBreakpoint::parse(std::string_view text) {
-  PythonBreakpoint breakpoint;
-  if (const size_t at = text.find(" if "); at != std::string_view::npos) {
-    breakpoint.condition = trim(text.substr(at + 4));
-    if (contains(text.substr(at), " --temporary") || contains(text.substr(at), " --ignore"))
-      throw Error("put the options before the location.");
-    text = trim(text.substr(0, at));
-  }
-  text = unquoted(text).value_or(text);
-  const size_t colon = text.rfind(':');
-  const auto line =
-      colon == std::string_view::npos ? std::nullopt : parse_unsigned(text.substr(colon + 1));
-  if (line && *line > 0 && *line < INT32_MAX && colon > 0) {
+  const TypedLocation typed = TypedLocation::parse(text);
+  if (contains(" " + typed.condition, " --temporary") ||
+      contains(" " + typed.condition, " --ignore"))
+    throw Error("put the options before the location.");
+  PythonBreakpoint breakpoint{.condition = typed.condition};
+  if (typed.line > 0 && !typed.file.empty()) {
     const std::filesystem::path file =
-        std::filesystem::path(expand_home(std::string(text.substr(0, colon)))).lexically_normal();
+        std::filesystem::path(expand_home(typed.file)).lexically_normal();
     breakpoint.name = file.native().starts_with("..") ? std::filesystem::absolute(file) : file;
-    breakpoint.line = static_cast<int>(*line);
-  } else if (text.find_first_of(" :/()") == std::string_view::npos && !text.ends_with(".py") &&
-             !parse_unsigned(text)) {
-    breakpoint.name = text;
+    breakpoint.line = typed.line;
+  } else if (typed.file.empty() && is_dotted_name(typed.function)) {
+    breakpoint.name = typed.function;
   } else {
     throw Error("\"{}\" is neither FILE:LINE nor MODULE.FUNCTION.", text);
   }
   return breakpoint;
-}
-
-bool PythonBreakpoint::is_meant_by(std::string_view location) {
-  location = location.substr(0, location.find(" if "));
-  const size_t colon = location.rfind(".py:");
-  return colon != std::string_view::npos &&
-         parse_unsigned(location.substr(colon + 4)).value_or(0) > 0;
 }
 
 std::string PythonBreakpoint::location() const {

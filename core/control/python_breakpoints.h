@@ -24,9 +24,6 @@ struct PythonBreakpoint {
   // From "FILE:LINE" or "MODULE.FUNCTION", and perhaps "if CONDITION". Throws an Error.
   static PythonBreakpoint parse(std::string_view text);
 
-  // Whether a location of the debugger's is a line of Python.
-  static bool is_meant_by(std::string_view location);
-
   std::string location() const;
   // For a list.
   std::string summary() const;

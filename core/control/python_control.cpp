@@ -6,7 +6,6 @@
 
 #include "control/mailbox.h"
 #include "control/pending_call.h"
-#include "inspect/report/stack_text.h"
 #include "inspect/symbols/loader.h"
 #include "support/text.h"
 
@@ -37,16 +36,15 @@ ProcessStacks selected_stack(Host& host) {
 
 int native_hits(Host& host) {
   int hits = 0;
-  for (const Breakpoint& each : host.actor().breakpoints()) hits += each.hits;
+  for (const Breakpoint& each : host.debugger().breakpoints()) hits += each.hits;
   return hits;
 }
 
-std::string innermost_line(const ProcessStacks& stacks, Host& host) {
+std::optional<StopPlace> innermost_line(const ProcessStacks& stacks) {
   const std::vector<Frame>& frames = stacks.threads.at(0).frames;
   const auto found = std::ranges::find_if(frames, is_python);
-  return found == frames.end()
-             ? ""
-             : frame_as_text(stacks, static_cast<size_t>(found - frames.begin()), host.colours());
+  if (found == frames.end()) return std::nullopt;
+  return StopPlace{stacks, std::vector{static_cast<size_t>(found - frames.begin())}};
 }
 
 }  // namespace
@@ -61,9 +59,9 @@ std::string PythonControl::follow_debugger(Host& host) {
   const Uninterrupted uninterrupted;
   const std::string before = settings();
   std::string notice;
-  std::vector<Breakpoint> theirs = host.actor().breakpoints();
+  std::vector<Breakpoint> theirs = host.debugger().breakpoints();
   std::erase_if(theirs, [](const Breakpoint& each) {
-    return each.bound || !PythonBreakpoint::is_meant_by(each.location);
+    return each.bound || !TypedLocation::parse(each.location).is_python_line();
   });
   std::erase_if(breakpoints_, [&](const PythonBreakpoint& each) {
     return each.stands_for != 0 &&
@@ -71,6 +69,7 @@ std::string PythonControl::follow_debugger(Host& host) {
   });
   for (const Breakpoint& each : theirs) {
     PythonBreakpoint parsed = PythonBreakpoint::parse(each.location);
+    parsed.condition = each.condition;
     parsed.stands_for = each.number;
     parsed.temporary = each.temporary;
     if (std::ranges::count(breakpoints_, each.number, &PythonBreakpoint::stands_for) == 0)
@@ -169,7 +168,7 @@ std::string PythonControl::step(StepMode mode, const ThreadStack& thread, size_t
   const Frame& frame = thread.frames.at(position);
   hits_at_step_ = native_hits(host);
   const bool in_native = !thread.agent && std::none_of(thread.frames.data(), &frame, is_python) &&
-                         frame.sp > host.actor().selected_frame();
+                         frame.sp > host.debugger().selected_frame();
   if (mode == StepMode::kNative) {
     if (!thread.agent)
       throw Error(
@@ -204,7 +203,7 @@ void PythonControl::on_libraries(Host& host) {
 void PythonControl::add_traps(std::vector<Address>& out) const {
   if (notify_address_ && (is_active() || injection_.is_under_way())) out.push_back(notify_address_);
   if (walk_) walk_->add_traps(out);
-  if (gates_.trap()) out.push_back(gates_.trap());
+  if (hook_watchpoints_.trap()) out.push_back(hook_watchpoints_.trap());
   injection_.add_traps(out);
 }
 
@@ -228,9 +227,11 @@ bool PythonControl::on_leaving(Host& host) {
          injection_.queue_call(host);
 }
 
-Action PythonControl::on_gate(Host& host) {
+Action PythonControl::on_hook_watchpoint(Host& host) {
   const Uninterrupted uninterrupted;
-  if (!gates_.are_closed() || injection_.is_under_way() || gates_.wake(host) || !asleep_) return {};
+  if (!hook_watchpoints_.are_set() || injection_.is_under_way() || hook_watchpoints_.wake(host) ||
+      !asleep_)
+    return {};
   // The agent is still taking its hooks off, and looks again when it has.
   for (const ThreadStack& thread : all_stacks(host).threads) {
     if (thread.agent || std::ranges::any_of(thread.frames, [](const Frame& each) {
@@ -241,7 +242,8 @@ Action PythonControl::on_gate(Host& host) {
   ++version_;
   asleep_ = aimed_ = false;
   on_libraries(host);
-  return {false, "Another profiler has started, so Python breakpoints may miss this call.\n"};
+  return Action::notify(
+      "Another profiler has started, so Python breakpoints may miss this call.\n");
 }
 
 Action PythonControl::on_arrival(const Event& event, Host& host) {
@@ -261,10 +263,11 @@ Action PythonControl::on_trap(Address pc, Host& host) {
   const Uninterrupted uninterrupted;
   // lldb does not say when it stops.
   if (step_.mode != StepMode::kNone && native_hits(host) != hits_at_step_) end_step();
-  if (walk_ && walk_->stops_at(pc, host)) return {true};
+  if (walk_ && walk_->stops_at(pc, host)) return {{StepEnded{}}};
   if (pc == notify_address_) return on_notified(host);
   if (injection_.try_finish(pc)) return on_injected(host);
-  if (!injection_.is_at_point(pc)) return pc == gates_.trap() ? on_gate(host) : Action();
+  if (!injection_.is_at_point(pc))
+    return pc == hook_watchpoints_.trap() ? on_hook_watchpoint(host) : Action();
   injection_.on_point(host, pc);
   return {};
 }
@@ -284,14 +287,14 @@ Action PythonControl::on_notified(Host& host) {
 Action PythonControl::on_injected(Host& host) {
   constexpr int kMostTries = 3;
   aimed_ = false;
-  gates_.open(host);
+  hook_watchpoints_.clear(host);
   if (delivered_ != version_ && ++failed_tries_ == kMostTries) {
     delivered_ = version_;
     failed_tries_ = 0;
-    return {true,
-            "pyext cannot stop in Python code: its hooks failed to load. The program may be at its "
-            "recursion limit, or have an audit hook that forbids `exec`. `py-break --enable` tries "
-            "again.\n"};
+    return {
+        {HooksFailed{"its hooks failed to load. The program may be at its recursion limit, or have "
+                     "an audit hook "
+                     "that forbids `exec`. `py-break --enable` tries again."}}};
   }
   on_libraries(host);
   return {};
@@ -302,33 +305,37 @@ Action PythonControl::on_message(const ProcessStacks& stacks, Host& host) {
     return read_message(stacks.threads[0], field, host);
   };
   const std::string kind = text_in("kind");
-  if (kind == "load" || kind == "check") return {false, announcement(host)};
-  if (kind == "notice") return {false, Style::plain(text_in("text")) + "\n"};
-  if (kind == "failed")
-    return {true, Style::plain("pyext cannot stop in Python code, as " + text_in("text")) + "\n"};
+  if (kind == "load" || kind == "check") return Action::notify(announcement(host));
+  if (kind == "notice") return Action::notify(Style::plain(text_in("text")) + "\n");
+  if (kind == "failed") return {{HooksFailed{text_in("text")}}};
   if (kind == "asleep" || kind == "awake") {
-    gates_.open(host);
-    asleep_ = kind == "asleep" && delivered_ == version_ && gates_.close(text_in("numbers"), host);
+    hook_watchpoints_.clear(host);
+    asleep_ = kind == "asleep" && delivered_ == version_ &&
+              hook_watchpoints_.set(text_in("numbers"), host);
     ++version_;
     return {};
   }
-  if (kind == "bound")
-    return {false, on_bound(static_cast<int>(parse_unsigned(text_in("numbers")).value_or(0)),
-                            text_in("text"))};
+  if (kind == "bound") {
+    const std::string numbers = text_in("numbers");
+    std::string_view rest = numbers;
+    const auto next = [&] { return static_cast<int>(parse_unsigned(take_word(rest)).value_or(0)); };
+    const int number = next();
+    return Action::notify(on_bound(number, text_in("text"), next()));
+  }
   Action action = on_line(text_in("numbers"), text_in("text"), host);
-  if (action.stop) action.report += innermost_line(stacks, host);
+  if (action.stops()) action.place = innermost_line(stacks);
   return action;
 }
 
-std::string PythonControl::on_bound(int number, const std::string& place) {
+std::string PythonControl::on_bound(int number, const std::string& file, int line) {
+  const std::string place = fmt::format("{}:{}", file, line);
   const auto found = std::ranges::find(breakpoints_, number, &PythonBreakpoint::number);
   if (found == breakpoints_.end() || found->place == place) return "";
-  const auto line = parse_signed(place.substr(place.rfind(':') + 1)).value_or(0);
   if (line == 0) {
     found->impossible = true;
     return Style::plain(fmt::format(
                "Python breakpoint {} cannot be set: {} has no code at or after line {}.", number,
-               place.substr(0, place.rfind(':')), found->line)) +
+               file, found->line)) +
            "\n";
   }
   found->place = place;
@@ -342,8 +349,8 @@ Action PythonControl::on_line(std::string_view numbers, const std::string& probl
   Action action;
   for (const std::string_view word : split(numbers, ' ')) {
     if (word == "step" && step_.mode != StepMode::kNone) {
-      action.stop = true;
-      action.report += walk_ ? walk_->why_not_landed() : why_not_landed_;
+      action.reasons.emplace_back(StepEnded{});
+      action.notices += walk_ ? walk_->why_not_landed() : why_not_landed_;
     }
     const auto found =
         std::ranges::find(breakpoints_, parse_signed(word).value_or(0), &PythonBreakpoint::number);
@@ -353,18 +360,14 @@ Action PythonControl::on_line(std::string_view numbers, const std::string& probl
       --found->ignore;
       continue;
     }
-    action.stop = true;
-    action.report += host.colours().heading(fmt::format("Python breakpoint {}, thread {}",
-                                                        found->number, host.selected_thread())) +
-                     "\n";
-    if (!problem.empty())
-      action.report += host.colours().warning("Its condition failed with " + problem) + "\n";
+    action.reasons.emplace_back(
+        PythonBreakpointHit{found->number, host.selected_thread(), problem});
     if (!found->temporary) continue;
     found->enabled = false;
     if (found->stands_for == 0) breakpoints_.erase(found);
     ++version_;
   }
-  if (action.stop) end_step();
+  if (action.stops()) end_step();
   return action;
 }
 
@@ -386,7 +389,7 @@ void PythonControl::process_ended() {
   for (PythonBreakpoint& each : breakpoints_) each.place.clear();
   step_ = {};
   walk_.reset();
-  gates_ = {};
+  hook_watchpoints_ = {};
   asleep_ = false;
   injection_ = {};
   notify_address_ = {};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/hook_gates.h"
+#include "control/hook_watchpoints.h"
 #include "control/injection.h"
 #include "control/native_walk.h"
 #include "control/python_breakpoints.h"
@@ -37,7 +37,7 @@ class PythonControl {
   bool has_lost_stub(Host& host) const { return injection_.has_lost_stub(host); }
   void on_libraries(Host& host);
   Action on_trap(Address pc, Host& host);
-  Action on_gate(Host& host);
+  Action on_hook_watchpoint(Host& host);
   Action on_arrival(const Event& event, Host& host);
   // The debugger has stopped. If that was for something else, a step is over.
   void on_stopped(Host& host);
@@ -65,7 +65,8 @@ class PythonControl {
   Action on_injected(Host& host);
   Action on_message(const ProcessStacks& stacks, Host& host);
   Action on_line(std::string_view numbers, const std::string& problem, Host& host);
-  std::string on_bound(int number, const std::string& place);
+  // `line` is 0 if the file has no code at or after the breakpoint's line.
+  std::string on_bound(int number, const std::string& file, int line);
   void end_step();
 
   std::vector<PythonBreakpoint> breakpoints_;
@@ -73,7 +74,7 @@ class PythonControl {
   Step step_;
   std::optional<NativeWalk> walk_;
   std::string why_not_landed_;  // of a walk that has given up
-  HookGates gates_;
+  HookWatchpoints hook_watchpoints_;
   bool asleep_ = false;
   int hits_at_step_ = 0;  // of the debugger's own breakpoints
   Injection injection_;

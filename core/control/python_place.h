@@ -6,6 +6,6 @@ namespace pyext::control {
 
 // The selected thread's innermost Python line outside importlib, and the user's own if that is
 // further out.
-std::string python_place(Host& host);
+StopPlace python_place(Host& host);
 
 }  // namespace pyext::control

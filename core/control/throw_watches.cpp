@@ -35,10 +35,7 @@ Action ThrowWatches::on_trap(Address /*pc*/, Host& host) {
       patterns_.all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
   if (entry == patterns_.all().end()) return {};
   ++entry->hits;
-  const std::string text = exception.text();
-  return {true, host.colours().heading(fmt::format("break-on-throw {}: {}", entry->number,
-                                                   text.substr(0, text.find('\n')))) +
-                    "\n" + python_place(host)};
+  return {{ExceptionThrown{entry->number, exception}}, python_place(host)};
 }
 
 }  // namespace pyext::control

@@ -17,7 +17,7 @@ std::vector<diagnose::LoadedFile> loaded_files(const std::set<std::string>& seen
     }
   }
   for (const std::string& path : seen) files.push_back({path});
-  for (std::string& path : host.files()) files.push_back({std::move(path)});
+  for (std::string& path : host.debugger().files()) files.push_back({std::move(path)});
   return files;
 }
 

@@ -10,16 +10,19 @@ namespace {
 
 }  // namespace
 
-control::Controller& StandaloneContext::controller() {
-  refuse_without_debugger();
+control::Controller& Context::controller() {
+  if (!controller_) refuse_without_debugger();
+  return *controller_;
 }
 
-control::Host& StandaloneContext::host() {
-  refuse_without_debugger();
+control::Host& Context::host() {
+  if (!host_) refuse_without_debugger();
+  return *host_;
 }
 
-int StandaloneContext::selected_thread() {
-  Target& target = stop_.process().target();
+int Context::selected_thread() {
+  if (host_) return host_->selected_thread();
+  Target& target = stop().process().target();
   const auto crash = target.crash();
   return crash ? crash->tid : target.info().pid;
 }

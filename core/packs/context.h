@@ -8,7 +8,7 @@
 #include "control/controller.h"
 #include "inspect/report/style.h"
 #include "inspect/target/debugger.h"
-#include "inspect/values/stop.h"
+#include "inspect/values/program.h"
 
 namespace pyext {
 
@@ -18,29 +18,27 @@ struct Output {
   bool shows_progress = false;
 };
 
-// The Python frame that the user chose. It holds while the debugger's own choice stays as it was.
-struct Selection {
-  int tid = 0;
-  Address frame;
-  Address debugger_frame;
-};
+using control::Selection;
 
-// What a command works on. A debugger and the pyext program each have their own kind.
+// What a command works on, in a debugger or in the pyext program.
 class Context {
  public:
-  explicit Context(Output output) : output_(std::move(output)) {}
-  virtual ~Context() = default;
+  Context(control::Host& host, control::Controller& controller, Output output)
+      : host_(&host), controller_(&controller), output_(std::move(output)) {}
+  // For a program that no debugger holds. The thread that crashed is the selected one, or else the
+  // main thread.
+  Context(Program& program, Output output) : program_(&program), output_(std::move(output)) {}
 
   // These throw an Error if there is no process.
-  virtual Stop& stop() = 0;
-  virtual int selected_thread() = 0;
+  Stop& stop() { return host_ ? host_->stop() : program_->stop(); }
+  int selected_thread();
 
   // Null in the pyext program.
-  virtual Debugger* debugger() = 0;
-  virtual Selection& selection() = 0;
+  Debugger* debugger() { return host_ ? &host_->debugger() : nullptr; }
+  Selection& selection() { return host_ ? host_->selection() : own_selection_; }
   // These throw an Error in the pyext program.
-  virtual control::Controller& controller() = 0;
-  virtual control::Host& host() = 0;
+  control::Controller& controller();
+  control::Host& host();
 
   // What the debugger is to do after the command.
   void resume(control::Resume how) { resume_ = how; }
@@ -51,27 +49,12 @@ class Context {
   const Style& style() const { return output_.style; }
 
  private:
+  control::Host* host_ = nullptr;
+  control::Controller* controller_ = nullptr;
+  Program* program_ = nullptr;
+  Selection own_selection_;
   Output output_;
   control::Resume resume_ = control::Resume::kNo;
-};
-
-// The context of a target that no debugger holds. The thread that crashed is the selected one, or
-// else the main thread.
-class StandaloneContext final : public Context {
- public:
-  StandaloneContext(Target& target, BinaryCache& cache, Output output)
-      : Context(std::move(output)), stop_(target, cache) {}
-
-  Stop& stop() override { return stop_; }
-  int selected_thread() override;
-  Debugger* debugger() override { return nullptr; }
-  Selection& selection() override { return selection_; }
-  control::Controller& controller() override;
-  control::Host& host() override;
-
- private:
-  Stop stop_;
-  Selection selection_;
 };
 
 }  // namespace pyext

@@ -25,7 +25,7 @@ class NotNative : public Error {
   using Error::Error;
 };
 
-Value native_value(Context& context, const std::string& expression) {
+ValueContent native_value(Context& context, const std::string& expression) {
   Values& values = context.stop().values();
   if (const auto address = as_address(expression)) return value_at(values, *address);
   NativeValue native;
@@ -51,7 +51,7 @@ std::optional<Path> as_path(std::string_view expression) {
 
 // The shortest start of the expression that is a tensor, a list of them or a Python object is the
 // debugger's, and the rest is pyext's. So p[0] slices the tensor that p points to.
-Value native_with_steps(Context& context, const std::string& expression) {
+ValueContent native_with_steps(Context& context, const std::string& expression) {
   for (size_t end = 1;; ++end) {
     end = std::min(expression.find('[', end), expression.size());
     auto path = as_path("_" + expression.substr(end));
@@ -66,7 +66,8 @@ Value native_with_steps(Context& context, const std::string& expression) {
 }
 
 // "arg0", as py-native-bt shows it at the start of a function.
-std::optional<Value> argument(Context& context, const SelectedFrame& selected, const Path& path) {
+std::optional<ValueContent> argument(Context& context, const SelectedFrame& selected,
+                                     const Path& path) {
   if (selected.frames().empty() || !selected.frames().front().locals) return std::nullopt;
   Values& values = context.stop().values();
   for (const ShownVariable& shown : *selected.frames().front().locals) {
@@ -76,7 +77,7 @@ std::optional<Value> argument(Context& context, const SelectedFrame& selected, c
   return std::nullopt;
 }
 
-Value in_either_language(Context& context, const std::string& expression) {
+ValueContent in_either_language(Context& context, const std::string& expression) {
   const auto path = as_path(expression);
   if (as_address(expression.substr(0, expression.find('['))) || (!path && context.debugger())) {
     return native_with_steps(context, expression);
@@ -117,7 +118,8 @@ std::optional<PythonResult> evaluate_python(Context& context, const SelectedFram
     const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
     if (object) step.text = key_text(values, *object);
   }
-  const auto variable = cpython::find_variable(values.types(), *selected.frame().python, path.name);
+  const auto variable = cpython::find_variable(
+      values.types(), context.stop().python_frame(selected.frame()), path.name);
   if (!variable) return std::nullopt;
   return PythonResult{follow(values, variable->value, path), variable->scope};
 }
@@ -132,7 +134,7 @@ NativeValue evaluate_native(Context& context, const std::string& expression) {
 
 tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   Values& values = context.stop().values();
-  Value value = in_either_language(context, expression);
+  ValueContent value = in_either_language(context, expression);
   if (auto* view = std::get_if<tensor::View>(&value)) return std::move(*view);
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
@@ -141,9 +143,9 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
               values.types().of(*object).name);
 }
 
-Value evaluate_far(Context& context, const std::string& expression,
-                   const std::function<bool(const Value&)>& suits) {
-  std::optional<Value> nearest;
+ValueContent evaluate_far(Context& context, const std::string& expression,
+                          const std::function<bool(const ValueContent&)>& suits) {
+  std::optional<ValueContent> nearest;
   std::exception_ptr failure;
   try {
     nearest = in_either_language(context, expression);
@@ -159,7 +161,7 @@ Value evaluate_far(Context& context, const std::string& expression,
                               ? cpython::find_variable(values.types(), *frame.python, path->name)
                               : std::nullopt;
     if (!variable) continue;
-    Value value = follow(values, variable->value, *path);
+    ValueContent value = follow(values, variable->value, *path);
     if (suits(value)) return value;
     if (!nearest) nearest = std::move(value);
   }

@@ -9,7 +9,7 @@
 namespace pyext {
 
 struct PythonResult {
-  Value value;
+  ValueContent value;
   std::string_view scope;  // where its first name was found
 };
 
@@ -30,7 +30,7 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression);
 
 // The same for any value. Unless it `suits`, the Python frames further out are tried too; if none
 // suits, this is the nearest.
-Value evaluate_far(Context& context, const std::string& expression,
-                   const std::function<bool(const Value&)>& suits);
+ValueContent evaluate_far(Context& context, const std::string& expression,
+                          const std::function<bool(const ValueContent&)>& suits);
 
 }  // namespace pyext

@@ -11,6 +11,14 @@
 #include "support/log.h"
 
 namespace pyext {
+namespace {
+
+FileId id_of(const struct stat& status) {
+  return {status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
+          (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
@@ -32,9 +40,7 @@ File File::open(const std::string& path) {
 std::optional<File> File::adopt(Descriptor fd, std::string path) {
   struct stat status{};
   if (::fstat(fd.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const FileId id{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size),
-                  (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
-  return File(std::move(fd), std::move(path), id, status.st_uid);
+  return File(std::move(fd), std::move(path), id_of(status), status.st_uid);
 }
 
 std::optional<File> File::try_open(const std::string& path) {
@@ -64,6 +70,12 @@ bool File::is_deleted() const {
   struct stat status{};
   if (!fd_) return ::stat(path_.c_str(), &status) != 0 || status.st_ino != id_.inode;
   return ::fstat(fd_.get(), &status) != 0 || status.st_nlink == 0;
+}
+
+bool File::has_changed() const {
+  struct stat status{};
+  const bool found = (fd_ ? ::fstat(fd_.get(), &status) : ::stat(path_.c_str(), &status)) == 0;
+  return !found || id_of(status) != id_;
 }
 
 std::string File::read_all(size_t limit) const {

@@ -59,6 +59,8 @@ class File {
   }
 
   bool is_deleted() const;
+  // Whether it has been written to since it was opened.
+  bool has_changed() const;
   int descriptor() const { return fd_.get(); }
   const std::string& path() const { return path_; }
   const FileId& id() const { return id_; }

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 import gdb
 
+from pyext_records import Mapping, NativeValue, Origin, SignalInfo
+
 from . import ctrl_c
 from .console import connection_type, filename_of, output_of, output_or_nothing, setting
 from .control import GdbControl
@@ -61,13 +63,14 @@ class GdbAdapter(GdbControl, GdbDevice):
         inferior = gdb.selected_inferior()
         return hash((self._changes, self.callbacks, inferior.num, inferior.pid)) & WORD
 
-    def origin(self) -> tuple[int, bool, str] | None:
+    def origin(self) -> Origin | None:
         inferior = gdb.selected_inferior()
         kind = connection_type()
         if not kind or not self.threads():
             return None
         core = CORE_PATH.search(output_of("info target")) if "core" in kind else None
-        return inferior.pid, "core" not in kind and "remote" not in kind, core[1] if core else ""
+        local = "core" not in kind and "remote" not in kind
+        return Origin(pid=inferior.pid, local=local, core_path=core[1] if core else "")
 
     def threads(self) -> list[int]:
         threads = gdb.selected_inferior().threads()
@@ -87,14 +90,18 @@ class GdbAdapter(GdbControl, GdbDevice):
                     values[name] = int(frame.read_register(name)) & WORD
         return values
 
-    def signal(self, tid: int) -> tuple[int, int, int] | None:
+    def signal(self, tid: int) -> SignalInfo | None:
         try:
             with on_the_host(already=self.in_callback), self._in_thread(tid):
                 info = gdb.convenience_variable("_siginfo")
                 if info is None:
                     return None
                 address = info["_sifields"]["_sigfault"]["si_addr"]
-                return int(info["si_signo"]), int(info["si_code"]), int(address) & WORD
+                return SignalInfo(
+                    number=int(info["si_signo"]),
+                    code=int(info["si_code"]),
+                    address=int(address) & WORD,
+                )
         except gdb.error:
             return None
 
@@ -104,11 +111,11 @@ class GdbAdapter(GdbControl, GdbDevice):
         except (gdb.error, OverflowError):
             return b""
 
-    def mappings(self) -> list[tuple[int, int, int, str]]:
+    def mappings(self) -> list[Mapping]:
         # A GPU's dump that is opened alone has no host process, and cuda-gdb refuses the command.
         ask = output_or_nothing if connection_type() == "cudacore" else output_of
         return [
-            (int(start, 16), int(end, 16), int(offset, 16), path)
+            Mapping(start=int(start, 16), end=int(end, 16), offset=int(offset, 16), path=path)
             for start, end, offset, path in MAPPING.findall(ask("info proc mappings"))
         ]
 
@@ -133,7 +140,7 @@ class GdbAdapter(GdbControl, GdbDevice):
             chosen.select()
         return chosen is not None
 
-    def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+    def evaluate(self, expression: str) -> NativeValue | None:
         with setting("may-call-functions", "off"):
             if gdb.parameter("may-call-functions"):
                 raise gdb.error(

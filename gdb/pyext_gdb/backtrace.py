@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-    from pyext_binding import Core, PythonFrameFacts
+    from pyext_binding import Core
+    from pyext_records import BacktraceFrame
 
 SETTING = "pyext python-frames"
 
@@ -41,22 +42,21 @@ class Variable:
 class PythonFrame(FrameDecorator):
     """Stands on the native frame that runs it, and so has that frame's level and address."""
 
-    def __init__(self, native: Any, facts: PythonFrameFacts) -> None:
+    def __init__(self, native: Any, facts: BacktraceFrame) -> None:
         super().__init__(native)
-        _, function, file, line, variables = facts
-        self._place = in_host_charset(function), in_host_charset(file), line
-        self._variables = [Variable(*each) for each in variables]
+        self._facts = facts
+        self._variables = [Variable(*each) for each in facts.variables]
         self.callers: list[PythonFrame] = []
         self.has_level = True
 
     def function(self) -> str:
-        return f"[Python] {self._place[0]}"
+        return f"[Python] {in_host_charset(self._facts.function)}"
 
     def filename(self) -> str:
-        return self._place[1]
+        return in_host_charset(self._facts.file)
 
     def line(self) -> int | None:
-        return self._place[2] or None
+        return self._facts.line or None
 
     def frame_args(self) -> Any:
         # MI asks for locals by level, but lists the arguments of all frames.
@@ -115,7 +115,7 @@ class PythonFrameFilter:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._setting = ShowPythonFrames()
-        self._frames: dict[int, list[PythonFrameFacts]] = {}
+        self._frames: dict[int, list[BacktraceFrame]] = {}
         self._at_line = False
 
     @property
@@ -125,9 +125,10 @@ class PythonFrameFilter:
         self._frames = {}
         if gdb.parameter(SETTING) and not focus():
             try:
-                frames, self._at_line = self._core.session.python_frames(bool(ide_protocol()))
-                for facts in frames:
-                    self._frames.setdefault(facts[0], []).append(facts)
+                backtrace = self._core.session.python_frames(bool(ide_protocol()))
+                self._at_line = backtrace.at_python_line
+                for facts in backtrace.frames:
+                    self._frames.setdefault(facts.sp, []).append(facts)
             except self._core.error:
                 return False
         return bool(self._frames)

@@ -13,7 +13,8 @@ from .values import in_host_charset
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyext_binding import Command, Core
+    from pyext_binding import Core
+    from pyext_records import Command
 
     from .control import GdbControl
 

@@ -10,6 +10,8 @@ import signal
 
 import gdb
 
+from pyext_records import Breakpoint
+
 from . import ctrl_c
 from .console import (
     connection_type,
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from pyext_binding import Action, BreakpointFacts, Core
+    from pyext_binding import Core
+    from pyext_records import Reply, TypedLocation
 
 LOADER = re.compile(r"/ld(-linux[^/]*|-musl[^/]*|-2[.0-9]*)\.so[^/]*$")
 LOADER_PROBE = re.compile(
@@ -126,24 +129,25 @@ class GdbControl:
         assert self._core
         return self._core
 
-    def breakpoints(self) -> list[BreakpointFacts]:
+    def breakpoints(self) -> list[Breakpoint]:
         return [
-            (
-                each.number,
-                _location(each),
-                each.enabled,
-                each.hit_count,
-                not each.pending,
-                each.temporary,
-                each.ignore_count,
+            Breakpoint(
+                number=each.number,
+                location=_location(each),
+                condition=_condition(each),
+                enabled=each.enabled,
+                bound=not each.pending,
+                temporary=each.temporary,
+                hits=each.hit_count,
+                ignore=each.ignore_count,
             )
             for each in gdb.breakpoints()
             if each.number > 0 and each.number != self._last_deleted
         ]
 
-    def add_breakpoint(self, location: str) -> int:
+    def add_breakpoint(self, location: TypedLocation) -> int:
         with setting("breakpoint pending", "on"):
-            output_of(f"break {location}")
+            output_of(f"break {location.text}")
         return int(gdb.parse_and_eval("$bpnum"))
 
     def watch_loads(self, on: bool) -> None:
@@ -222,7 +226,7 @@ class GdbControl:
                 self.walking = False
         self.notify("leaving")
 
-    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Action:
+    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
         self.callbacks += 1
         outer, self.in_callback = (
             self.in_callback,
@@ -398,13 +402,12 @@ def _was_found_running(inferior: gdb.Inferior) -> bool:
 def _location(breakpoint: gdb.Breakpoint) -> str:
     if breakpoint.type not in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT):
         return ""
-    location = breakpoint.location or ""
-    python = re.fullmatch(
-        r"(?:-source )?[\"']?(.+\.py)[\"']?(?::| -line )(\d+)[\"']?( +if .*)?", location
-    )
-    if not python:
-        return location
+    return breakpoint.location or ""
+
+
+def _condition(breakpoint: gdb.Breakpoint) -> str:
+    if breakpoint.condition or not breakpoint.pending or ".py" not in _location(breakpoint):
+        return breakpoint.condition or ""
     # Before gdb 16, only this shows the condition of one that is pending.
     listed = re.search(r" if (.*)", output_of(f"info breakpoints {breakpoint.number}"))
-    condition = breakpoint.condition or (listed and listed[1].strip())
-    return f"{python[1]}:{python[2]}" + (f" if {condition}" if condition else "")
+    return listed[1].strip() if listed else ""

@@ -7,14 +7,14 @@ import re
 
 import gdb
 
+from pyext_records import DeviceFocus, DeviceFrame
+
 from .console import output_of, output_or_nothing, setting
 from .values import content_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-
-    from pyext_binding import DeviceFocus
 
 FOCUS = re.compile(r"kernel (\d+), block (\(.*?\)), thread (\(.*?\))")
 IS_CUDA_GDB = bool(output_or_nothing("help info cuda"))
@@ -76,7 +76,9 @@ class GdbDevice:
         while frame:
             place = frame.find_sal()
             file = place.symtab.fullname() if place.symtab else ""
-            frames.append((frame.name() or "", file, place.line, frame.pc()))
+            frames.append(
+                DeviceFrame(function=frame.name() or "", file=file, line=place.line, pc=frame.pc())
+            )
             frame = frame.older()
         block, thread = ([int(n) for n in re.findall(r"\d+", found[i])] for i in (2, 3))
-        return block, thread, frames
+        return DeviceFocus(block=block, thread=thread, frames=frames)

@@ -8,6 +8,7 @@ import re
 import gdb
 
 from pyext_binding import printer_for
+from pyext_records import NativeValue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,12 +69,12 @@ def content_of(value: gdb.Value) -> bytes:
     return bytes(int(number, 16) for number in re.findall(r"0x\w+", text))
 
 
-def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
+def native_value(value: gdb.Value) -> NativeValue | None:
     """The printer for a value's type and the value's bytes, if the core prints that type."""
     kind = value.type.strip_typedefs()
     if kind.code == gdb.TYPE_CODE_PTR:
         printer = printer_for(_name(kind.target()) + " *")
-        return None if printer is None else (printer, content_of(value))
+        return None if printer is None else NativeValue(printer=printer, content=content_of(value))
     reference = kind.code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
     name = _name(kind.target() if reference else value.type)
     printer, by_address = printer_for(name), printer_for(name + " *")
@@ -81,10 +82,10 @@ def native_value(value: gdb.Value) -> tuple[int, bytes] | None:
         return None
     value = value.referenced_value() if reference else value
     if printer is not None:
-        return printer, content_of(value)
+        return NativeValue(printer=printer, content=content_of(value))
     if by_address is None or value.address is None:
         return None
-    return by_address, content_of(value.address)
+    return NativeValue(printer=by_address, content=content_of(value.address))
 
 
 class Printer:
@@ -102,12 +103,12 @@ def _look_up(core: Core, value: gdb.Value) -> Printer | None:
     except gdb.error:  # optimised out, or not in memory that can be read
         return None
     is_pointer = value.type.strip_typedefs().code == gdb.TYPE_CODE_PTR
-    if native is None or not native[1] or (is_pointer and not int(value)):
+    if native is None or not native.content or (is_pointer and not int(value)):
         return None
-    description = core.session.describe(*native)
+    description = core.session.describe(native, False)
     if description is None:
         return None
-    return Printer(f"{int(value):#x} {description[0]}" if is_pointer else description[0])
+    return Printer(f"{int(value):#x} {description.summary}" if is_pointer else description.summary)
 
 
 def install_printers(core: Core) -> None:

@@ -6,6 +6,8 @@ import re
 
 import lldb
 
+from pyext_records import Mapping, NativeValue, Origin, SignalInfo
+
 from .control import LldbControl
 from .values import native_value
 
@@ -14,7 +16,7 @@ RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
 
 
 class LldbAdapter(LldbControl):
-    def origin(self) -> tuple[int, bool, str] | None:
+    def origin(self) -> Origin | None:
         if self.remains:
             return None
         process = self.context.GetProcess()
@@ -23,10 +25,11 @@ class LldbAdapter(LldbControl):
         if process.GetState() not in LIVE_OR_CORE:
             return None
         if "core" not in process.GetPluginName():
-            return process.GetProcessID(), process.GetTarget().GetPlatform().GetName() == "host", ""
+            local = process.GetTarget().GetPlatform().GetName() == "host"
+            return Origin(pid=process.GetProcessID(), local=local, core_path="")
         # lldb 18 cannot say which file it is.
         core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
-        return process.GetProcessID(), False, core or ""
+        return Origin(pid=process.GetProcessID(), local=False, core_path=core or "")
 
     def stop_count(self) -> int:
         process = self.context.GetProcess()
@@ -50,14 +53,18 @@ class LldbAdapter(LldbControl):
                 values[name] = value
         return values
 
-    def signal(self, tid: int) -> tuple[int, int, int] | None:
+    def signal(self, tid: int) -> SignalInfo | None:
         thread = self._thread(tid)
         if thread.GetStopReason() != lldb.eStopReasonSignal:
             return None
         info = thread.GetSiginfo()
         address = info.GetValueForExpressionPath("._sifields._sigfault.si_addr")
         code = info.GetChildMemberWithName("si_code").GetValueAsSigned() if address else 0
-        return thread.GetStopReasonDataAtIndex(0), code, address.GetValueAsUnsigned()
+        return SignalInfo(
+            number=thread.GetStopReasonDataAtIndex(0),
+            code=code,
+            address=address.GetValueAsUnsigned(),
+        )
 
     def read(self, address: int, size: int) -> bytes:
         return self.context.GetProcess().ReadMemory(address, size, lldb.SBError()) or b""
@@ -71,7 +78,7 @@ class LldbAdapter(LldbControl):
     def device_focus(self) -> None:
         return None
 
-    def mappings(self) -> list[tuple[int, int, int, str]]:
+    def mappings(self) -> list[Mapping]:
         target = self.context.GetTarget()
         found = []
         for module in target.module_iter():
@@ -80,7 +87,9 @@ class LldbAdapter(LldbControl):
                 start = segment.GetLoadAddress(target)
                 if segment.GetName().startswith("PT_LOAD") and start != lldb.LLDB_INVALID_ADDRESS:
                     end = start + segment.GetByteSize()
-                    found.append((start, end, segment.GetFileOffset(), path))
+                    found.append(
+                        Mapping(start=start, end=end, offset=segment.GetFileOffset(), path=path)
+                    )
         return found
 
     def selected_frame(self) -> int:
@@ -98,7 +107,7 @@ class LldbAdapter(LldbControl):
             thread.SetSelectedFrame(nested[max(len(nested) - 1 - depth, 0)])
         return bool(nested)
 
-    def evaluate(self, expression: str) -> tuple[int, bytes] | None:
+    def evaluate(self, expression: str) -> NativeValue | None:
         frame = self.context.GetThread().GetSelectedFrame()
         value = frame.GetValueForVariablePath(expression)
         if value.GetError().Fail():

@@ -17,7 +17,7 @@ from .plugin import Plugin
 from .resume import resume
 
 if TYPE_CHECKING:
-    from pyext_binding import Command
+    from pyext_records import Command
 
 
 class RawCommand:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from typing import TYPE_CHECKING
 
 import lldb
 
+from pyext_records import Breakpoint
+
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from pyext_binding import BreakpointFacts
+    from pyext_records import TypedLocation
 
 HIDDEN = "pyext"  # the name that keeps a breakpoint out of the user's list
 LOADERS = (
@@ -39,16 +40,17 @@ def _location(breakpoint: lldb.SBBreakpoint) -> str:
     return str(options.get("SymbolNames", [""])[0])
 
 
-def _breakpoints(target: lldb.SBTarget) -> list[BreakpointFacts]:
+def _breakpoints(target: lldb.SBTarget) -> list[Breakpoint]:
     return [
-        (
-            each.GetID(),
-            _location(each),
-            each.IsEnabled(),
-            each.GetHitCount(),
-            each.GetNumLocations() > 0,
-            each.IsOneShot(),
-            each.GetIgnoreCount(),
+        Breakpoint(
+            number=each.GetID(),
+            location=_location(each),
+            condition=each.GetCondition() or "",
+            enabled=each.IsEnabled(),
+            bound=each.GetNumLocations() > 0,
+            temporary=each.IsOneShot(),
+            hits=each.GetHitCount(),
+            ignore=each.GetIgnoreCount(),
         )
         for each in target.breakpoint_iter()
         if not each.MatchesName(HIDDEN)
@@ -69,27 +71,29 @@ class LldbControl:
         self._heard: set[int] = set()  # within a callback: the threads that have had theirs
         self._heard_at: dict[tuple[int, int], set[int]] = {}
         # The breakpoints and files, while the core hears that a process has ended.
-        self.remains: tuple[list[BreakpointFacts], list[str]] | None = None
+        self.remains: tuple[list[Breakpoint], list[str]] | None = None
 
     @staticmethod
-    def remains_of(target: lldb.SBTarget) -> tuple[list[BreakpointFacts], list[str]]:
+    def remains_of(target: lldb.SBTarget) -> tuple[list[Breakpoint], list[str]]:
         return _breakpoints(target), _files(target)
 
-    def breakpoints(self) -> list[BreakpointFacts]:
+    def breakpoints(self) -> list[Breakpoint]:
         return self.remains[0] if self.remains else _breakpoints(self._target())
 
     def files(self) -> list[str]:
         return self.remains[1] if self.remains else _files(self.context.GetTarget())
 
-    def add_breakpoint(self, location: str) -> int:
-        location, _, condition = location.partition(" if ")
-        line = re.fullmatch(r"(.+):(\d+)", location)
-        if line:
-            added = self._target().BreakpointCreateByLocation(line[1], int(line[2]))
+    def add_breakpoint(self, location: TypedLocation) -> int:
+        if location.file and location.line:
+            added = self._target().BreakpointCreateByLocation(location.file, location.line)
         else:
-            added = self._target().BreakpointCreateByName(location)
-        if condition:
-            added.SetCondition(condition)
+            sources = lldb.SBFileSpecList()
+            if location.file:
+                sources.Append(lldb.SBFileSpec(location.file))
+            name = location.function or location.text
+            added = self._target().BreakpointCreateByName(name, lldb.SBFileSpecList(), sources)
+        if location.condition:
+            added.SetCondition(location.condition)
         return int(added.GetID())
 
     def watch_loads(self, on: bool) -> None:

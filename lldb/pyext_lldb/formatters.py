@@ -6,31 +6,31 @@ from typing import TYPE_CHECKING
 
 import lldb
 
-from pyext_binding import printer_patterns
+from pyext_binding import printers
 
 from .plugin import Plugin
 from .values import native_value
 
 if TYPE_CHECKING:
-    from pyext_binding import Description
+    from pyext_records import Description
 
 CATEGORY = "pyext"
 
 
-def _describe(value: lldb.SBValue) -> Description | None:
+def _describe(value: lldb.SBValue, *, with_children: bool) -> Description | None:
     native = native_value(value)
-    if native is None or (value.GetType().IsPointerType() and not any(native[1])):
+    if native is None or (value.GetType().IsPointerType() and not any(native.content)):
         return None
     plugin = Plugin.of(value.GetTarget().GetDebugger())
     thread = value.GetThread() or value.GetProcess().GetSelectedThread()
     with plugin.within(lldb.SBExecutionContext(thread)) as core:
-        return core.session.describe(*native)
+        return core.session.describe(native, with_children)
 
 
 def summary(value: lldb.SBValue, _variables: object) -> str:
-    description = _describe(value)
+    description = _describe(value, with_children=False)
     if description or value.GetType().IsPointerType():
-        return description[0] if description else ""
+        return description.summary if description else ""
     # lldb hides the members of whatever has a summary.
     raw = value.GetNonSyntheticValue()
     return str(raw.GetValue() or ", ".join(f"{m.GetName()} = {m.GetValue()}" for m in raw))
@@ -44,8 +44,8 @@ class Children:
         self._children: list[tuple[str, str]] = []
 
     def update(self) -> bool:
-        description = _describe(self._value)
-        self._children = description[1] if description else []
+        description = _describe(self._value, with_children=True)
+        self._children = description.children if description else []
         return False
 
     def num_children(self) -> int:
@@ -68,17 +68,16 @@ class Children:
 
 def register(debugger: lldb.SBDebugger) -> None:
     category = debugger.GetCategory(CATEGORY) or debugger.CreateCategory(CATEGORY)
-    for pattern in printer_patterns():
-        # What is printed by its address is printed where it stands, too.
-        either = pattern.replace(r" \*", r"( \*)?") if "autograd" in pattern else pattern
+    for printer in printers():
+        either = "|".join(filter(None, [printer.pattern, printer.pointee_pattern]))
         names = lldb.SBTypeNameSpecifier(f"^(const )?({either})$", True)
         options = lldb.eTypeOptionCascade | lldb.eTypeOptionSkipPointers
         one_line = options | lldb.eTypeOptionHideChildren
-        if "ScalarType" in pattern:
+        if printer.replaces_enumerator:
             one_line |= lldb.eTypeOptionHideValue
         summarise = lldb.SBTypeSummary.CreateWithFunctionName(f"{__name__}.summary", one_line)
         category.AddTypeSummary(names, summarise)
-        if "Tensor" in pattern:
+        if printer.has_children:
             children = lldb.SBTypeSynthetic.CreateWithClassName(f"{__name__}.Children", options)
             category.AddTypeSynthetic(names, children)
     category.SetEnabled(True)

@@ -17,7 +17,7 @@ from .selection import Selection
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from pyext_binding import Action
+    from pyext_records import Reply
 
 POLL_SECONDS = 0.2
 
@@ -64,7 +64,7 @@ class Plugin:
             finally:
                 self.adapter.context = outer
 
-    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Action:
+    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
         colour = os.isatty(1) and self._debugger.GetUseColor()
         return self.core.notify(kind, pc, sp, self._write, colour=colour)
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import lldb
 
-from pyext_binding import Action, walk
+from pyext_binding import walk
+from pyext_records import Reply
 
 from .plugin import POLL_SECONDS, Plugin
 from .selection import is_at_users_breakpoint
@@ -50,9 +51,9 @@ def _walk(
         frame = thread.GetFrameAtIndex(0)
         return frame.GetPC(), frame.GetSP()
 
-    def notify(kind: str, pc: int, sp: int) -> Action:
+    def notify(kind: str, pc: int, sp: int) -> Reply:
         if process.GetState() != lldb.eStateStopped:
-            return Action(stop=True, resume="")
+            return Reply(stop=True, text="", resume="")
         with plugin.within(lldb.SBExecutionContext(thread)):
             return plugin.notify(kind, pc, sp)
 

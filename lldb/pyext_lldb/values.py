@@ -5,13 +5,14 @@ from __future__ import annotations
 import lldb
 
 from pyext_binding import printer_for
+from pyext_records import NativeValue
 
 
 def _name(kind: lldb.SBType) -> str:
     return str(kind.GetCanonicalType().GetUnqualifiedType().GetName() or "")
 
 
-def native_value(value: lldb.SBValue) -> tuple[int, bytes] | None:
+def native_value(value: lldb.SBValue) -> NativeValue | None:
     """The printer for a value's type and the value's bytes, if the core prints that type."""
     value = value.GetStaticValue().GetNonSyntheticValue()
     kind = value.GetType()
@@ -27,4 +28,6 @@ def native_value(value: lldb.SBValue) -> tuple[int, bytes] | None:
     content = (
         data.ReadRawData(lldb.SBError(), 0, data.GetByteSize()) if data.GetByteSize() else None
     )
-    return (printer, content) if printer is not None and content else None
+    if printer is None or not content:
+        return None
+    return NativeValue(printer=printer, content=content)

@@ -190,7 +190,7 @@ def test_gdbserver(lab):
 @pytest.mark.parametrize("debugger", LLDBS)
 def test_lldb_reads_a_process_that_is_not_local(lab, debugger):
     remote = "script import pyext_lldb.adapter as a; a.LldbAdapter.origin = "
-    remote += "lambda self: (self.context.GetProcess().GetProcessID(), False, '')"
+    remote += "lambda self: a.Origin(pid=self.context.GetProcess().id, local=False, core_path='')"
     commands = ["run", remote, "py-native-bt all --json"]
     output = lab.debug(debugger, commands, argv=script("debian", "many_threads.py"))[-1]
     report = json.loads(output)["processes"][0]

@@ -16,6 +16,7 @@
 #include "inspect/target/core_file.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/statistics.h"
+#include "inspect/values/program.h"
 #include "packs/cuda/fat_binary.h"
 #include "packs/pack.h"
 #include "platform/runtime/names.h"
@@ -92,7 +93,8 @@ class PatchedCore final : public CoreFile {
 
 void look_at_tensors(Target& target) {
   constexpr uint64_t kMostElements = 1 << 16;  // --stats of an absurd view is slow by request
-  Stop stop(target, binaries());
+  Program program(target, binaries());
+  Stop& stop = program.stop();
   Values& values = stop.values();
   const ProcessStacks stacks = stop.read_stacks({target.threads().at(0).tid, Detail::kNames});
   for (const Frame& frame : stacks.threads.at(0).frames) {

@@ -14,7 +14,7 @@ TYPED = (
     "tools",
     "gdb/pyext_gdb",
     "lldb/pyext_lldb",
-    "core/frontends/bindings/pyext_binding.py",
+    "core/frontends/bindings",
     "core/control/agent",
 )
 

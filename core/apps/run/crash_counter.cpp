@@ -18,7 +18,7 @@ bool message_has_addresses(const Finding& finding) {
 std::string signature(const Frame& frame) {
   const Site& site = *frame.site;
   std::string text = fmt::format("{} {} {} {} {} {}\n", site.function, site.file, site.line,
-                                 site.label, site.module, site.offset);
+                                 site.annotations_key(), site.module, site.offset);
   if (!frame.locals) return text;
   for (const ShownVariable& variable : *frame.locals)
     text += fmt::format("{}={}\n", variable.name, variable.value);
@@ -28,7 +28,7 @@ std::string signature(const Frame& frame) {
 std::string signature(const ProcessStacks& process, const Crash& crash) {
   std::string text = signal_name(crash.signal) + "\n";
   for (const Finding& finding : process.findings)
-    text += (message_has_addresses(finding) ? finding.kind : finding.message) + "\n";
+    text += (message_has_addresses(finding) ? finding.kind : finding.message()) + "\n";
   const auto thread = std::ranges::find(process.threads, crash.tid, &ThreadStack::tid);
   // Without a stack, nothing shows that two crashes are the same.
   if (thread == process.threads.end() || thread->frames.empty())

@@ -47,9 +47,9 @@ class Debugger:
         return tracer == 0 and self.tracer != 0
 
     def ask(
-        self, kind: str, numbers: str, text: str, box: bytearray, is_wanted: Callable[[], bool]
+        self, kind: str, numbers: str, text: str, mailbox: bytearray, is_wanted: Callable[[], bool]
     ) -> bool:
-        """The debugger reads these variables and answers in `box`. Returns False if it has gone."""
+        """The debugger reads these variables and answers in `mailbox`. Returns False if it has gone."""
         known = self.tracer
         for _ in range(MOST_TRIES):
             # A debugger that was killed may have left its breakpoint behind.
@@ -59,10 +59,10 @@ class Debugger:
             # The user may have detached while the thread stood here.
             if self.has_gone():
                 return False
-            if box[0] or not known or self.tracer != known or not is_wanted():
+            if mailbox[0] or not known or self.tracer != known or not is_wanted():
                 break
             sleep(SECONDS_BETWEEN_TRIES)  # lldb lifts all breakpoints while a thread is in vfork.
-        return bool(box[0])
+        return bool(mailbox[0])
 
     def is_in_doubt(self) -> bool:
         """Whether to ask if it is still there. Hooks call this often, so it mostly does nothing."""

@@ -55,15 +55,15 @@ class Session:
     def tell(self, kind: str, numbers: str = "", text: str = "") -> None:
         """Sends a message, and does as the answer says. With no answer, it removes all hooks."""
         known = self.attachment, self.version
-        box = bytearray(1 << 16)
+        mailbox = bytearray(1 << 16)
         gone = False
         try:
-            gone = not self.debugger.ask(kind, numbers, text, box, self.is_active)
+            gone = not self.debugger.ask(kind, numbers, text, mailbox, self.is_active)
         finally:  # The debugger counts on its answer, also if a signal handler raises meanwhile.
             if gone:
                 self.change(lambda: self.leave(known))
-            elif box[0]:
-                self.change(lambda: self.configure(*eval(bytes(box[: box.index(0)]), {})))
+            elif mailbox[0]:
+                self.change(lambda: self.configure(*eval(bytes(mailbox[: mailbox.index(0)]), {})))
 
     def is_active(self) -> bool:
         return bool(self.places or self.mode)
@@ -151,10 +151,10 @@ class Session:
     def running(self) -> list[FrameType]:
         return [frame for top in sys._current_frames().values() for frame in self.stack(top)]
 
-    def say_once(self, kind: str, place: Place, text: str) -> None:
-        if (place.number, text) not in self.said:
-            self.said.add((place.number, text))
-            self.tell(kind, str(place.number), text)
+    def say_once(self, kind: str, place: Place, text: str, line: int = 0) -> None:
+        if (place.number, f"{text}:{line}") not in self.said:
+            self.said.add((place.number, f"{text}:{line}"))
+            self.tell(kind, f"{place.number} {line}", text)
 
     def plan(self, frame: FrameType) -> Plan:
         return self.plan_of(frame.f_code, frame.f_globals)
@@ -187,10 +187,10 @@ class Session:
         code = plan.code
         if not place.line and place.is_function(code, names):
             plan.at_start.append(place)
-            self.say_once("bound", place, f"{code.co_filename}:{code.co_firstlineno}")
+            self.say_once("bound", place, code.co_filename, code.co_firstlineno)
         elif place.line and place.in_file(code.co_filename):
             line = place.line_in(code)
-            self.say_once("bound", place, f"{code.co_filename}:{line}")
+            self.say_once("bound", place, code.co_filename, line)
             if line in lines_of(code):
                 plan.at_line.setdefault(line, []).append(place)
 

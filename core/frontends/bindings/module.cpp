@@ -1,10 +1,10 @@
 // The core as a Python module, built once for each debugger's Python. pyext_binding.py has its
-// types.
+// types, and pyext_records.py the records that it takes and returns.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "frontends/bindings/python_inferior.h"
+#include "frontends/bindings/python_debugger.h"
 #include "frontends/commands/session.h"
 #include "frontends/commands/table.h"
 #include "packs/pack.h"
@@ -15,6 +15,7 @@
 #include "support/text.h"
 
 namespace py = pybind11;
+using namespace pybind11::literals;
 
 namespace pyext {
 namespace {
@@ -25,8 +26,7 @@ const char* name_of(control::Resume resume) {
 
 class PythonSession {
  public:
-  explicit PythonSession(py::object adapter)
-      : inferior_(std::move(adapter)), session_(inferior_, inferior_) {}
+  explicit PythonSession(py::object adapter) : debugger_(std::move(adapter)), session_(debugger_) {}
 
   const char* run(const std::string& name, const RawText& line, const py::object& write,
                   bool terminal, bool colour) {
@@ -36,7 +36,7 @@ class PythonSession {
         {[&](std::string_view text) { write(text); }, Style::for_output(colour), terminal}));
   }
 
-  py::tuple on_event(const std::string& kind, uint64_t pc, uint64_t sp, bool colour) {
+  py::object on_event(const std::string& kind, uint64_t pc, uint64_t sp, bool colour) {
     using Kind = control::Event::Kind;
     static const std::map<std::string, Kind> kKinds{{"loader", Kind::kLoader},
                                                     {"trap", Kind::kTrap},
@@ -49,33 +49,37 @@ class PythonSession {
                                                     {"exited", Kind::kExited},
                                                     {"gone", Kind::kGone}};
     const InterruptScope scope([&] { return interrupted(); });
-    const control::Action action =
+    const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
-    return py::make_tuple(action.stop, action.report, name_of(action.resume));
+    return make_record("Reply", "stop"_a = reply.stop, "text"_a = reply.text,
+                       "resume"_a = name_of(reply.resume));
   }
 
-  py::tuple python_frames(bool with_variables) {
+  py::object python_frames(bool with_variables) {
     const InterruptScope scope([&] { return interrupted(); });
     const Backtrace backtrace = session_.python_frames(with_variables);
     py::list frames;
     for (const BacktraceFrame& frame : backtrace.frames) {
-      frames.append(py::make_tuple(frame.sp.value(), frame.function, frame.file, frame.line,
-                                   frame.variables));
+      frames.append(make_record("BacktraceFrame", "sp"_a = frame.sp.value(),
+                                "function"_a = frame.function, "file"_a = frame.file,
+                                "line"_a = frame.line, "variables"_a = frame.variables));
     }
-    return py::make_tuple(frames, backtrace.at_python_line);
+    return make_record("Backtrace", "frames"_a = frames,
+                       "at_python_line"_a = backtrace.at_python_line);
   }
 
-  py::object describe(size_t printer, const std::string& bytes) {
+  py::object describe(const py::object& value, bool with_children) {
     const InterruptScope scope([&] { return interrupted(); });
-    const auto description = session_.describe({printer, bytes});
+    const auto description = session_.describe(native_value_of(value), with_children);
     if (!description) return py::none();
-    return py::make_tuple(description->summary, description->children);
+    return make_record("Description", "summary"_a = description->summary,
+                       "children"_a = description->children);
   }
 
  private:
-  bool interrupted() const { return inferior_.call<bool>("interrupted"); }
+  bool interrupted() const { return debugger_.call<bool>("interrupted"); }
 
-  PythonInferior inferior_;
+  PythonDebugger debugger_;
   Session session_;
 };
 
@@ -84,13 +88,27 @@ py::list describe_commands() {
   for (const Command& command : command_table()) {
     py::list options;
     for (const Option& option : command.options) {
-      options.append(py::make_tuple(option.name, option.letter, option.value, option.help));
+      options.append(make_record("Option", "name"_a = option.name, "letter"_a = option.letter,
+                                 "value"_a = option.value, "help"_a = option.help));
     }
-    commands.append(py::make_tuple(command.name, help_text(command), options, command.keywords,
-                                   command.only_after_pyext, command.takes_expression(),
-                                   command.changes_process));
+    commands.append(make_record("Command", "name"_a = command.name, "help"_a = help_text(command),
+                                "options"_a = options, "keywords"_a = command.keywords,
+                                "only_after_pyext"_a = command.only_after_pyext,
+                                "takes_expression"_a = command.takes_expression(),
+                                "changes_process"_a = command.changes_process));
   }
   return commands;
+}
+
+py::list describe_printers() {
+  py::list printers;
+  for (const Printer& printer : all_printers()) {
+    printers.append(make_record("Printer", "pattern"_a = printer.pattern,
+                                "pointee_pattern"_a = printer.pointee_pattern,
+                                "has_children"_a = has_children(printer),
+                                "replaces_enumerator"_a = printer.replaces_enumerator));
+  }
+  return printers;
 }
 
 // gdb turns Ctrl-C into a KeyboardInterrupt at any line of a plugin, even the first, and what an
@@ -142,7 +160,7 @@ PYBIND11_MODULE(_pyext, module) {
   py::register_local_exception_translator(pyext::translate);
 
   module.def("commands", pyext::describe_commands);
-  module.def("printer_patterns", pyext::printer_patterns);
+  module.def("printers", pyext::describe_printers);
   module.def("hold_signals", pyext::hold_signals);
   module.def("catch_ctrl_c", pyext::catch_ctrl_c);
   module.def("caught_termination", pyext::caught_termination);

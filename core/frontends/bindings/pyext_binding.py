@@ -9,28 +9,31 @@ import os
 import re
 import sys
 
-TYPE_CHECKING = False  # as importing typing would slow the start of gdb
+from pyext_records import Reply
+
+TYPE_CHECKING = False  # as importing typing or dataclasses would slow the start of gdb
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Protocol
 
-    # A value's summary, and its children's names and texts.
-    Description = tuple[str, list[tuple[str, str]]]
-
-    # The fields of core/inspect/target/debugger.h's Breakpoint.
-    BreakpointFacts = tuple[int, str, bool, int, bool, bool, int]
-
-    # The native frame's stack pointer, and the function, file, line and variables.
-    PythonFrameFacts = tuple[int, str, str, int, list[tuple[str, str]]]
-
-    # The block, the thread, and each frame's function, file, line and pc.
-    DeviceFocus = tuple[list[int], list[int], list[tuple[str, str, int, int]]]
+    from pyext_records import (
+        Backtrace,
+        Breakpoint,
+        Command,
+        Description,
+        DeviceFocus,
+        Mapping,
+        NativeValue,
+        Origin,
+        Printer,
+        SignalInfo,
+        TypedLocation,
+    )
 
     class Adapter(Protocol):
-        """A debugger's process. core/inspect/target/inferior.h and debugger.h explain it."""
+        """A debugger, as the core sees it. core/inspect/target/debugger.h explains each method."""
 
-        def origin(self) -> tuple[int, bool, str] | None:
-            """The pid, whether it is local, and the core file's path."""
+        def origin(self) -> Origin | None: ...
 
         def stop_count(self) -> int: ...
 
@@ -40,8 +43,7 @@ if TYPE_CHECKING:
 
         def registers(self, tid: int, names: list[str]) -> dict[str, int]: ...
 
-        def signal(self, tid: int) -> tuple[int, int, int] | None:
-            """Its si_signo, si_code and si_addr."""
+        def signal(self, tid: int) -> SignalInfo | None: ...
 
         def read(self, address: int, size: int) -> bytes: ...
 
@@ -51,8 +53,7 @@ if TYPE_CHECKING:
 
         def device_focus(self) -> DeviceFocus | None: ...
 
-        def mappings(self) -> list[tuple[int, int, int, str]]:
-            """Start, end, file offset and path."""
+        def mappings(self) -> list[Mapping]: ...
 
         def files(self) -> list[str]: ...
 
@@ -60,12 +61,11 @@ if TYPE_CHECKING:
 
         def select_frame(self, sp: int, depth: int) -> bool: ...
 
-        def evaluate(self, expression: str) -> tuple[int, bytes] | None:
-            """The printer for its type, and its bytes."""
+        def evaluate(self, expression: str) -> NativeValue | None: ...
 
-        def breakpoints(self) -> list[BreakpointFacts]: ...
+        def breakpoints(self) -> list[Breakpoint]: ...
 
-        def add_breakpoint(self, location: str) -> int: ...
+        def add_breakpoint(self, location: TypedLocation) -> int: ...
 
         def watch_loads(self, on: bool) -> None: ...
 
@@ -96,52 +96,16 @@ if TYPE_CHECKING:
             colour: bool,
             /,
         ) -> str:
-            """Returns how to resume. core/control/host.h has the ways, and the kinds of event."""
+            """Returns how to resume. core/control/action.h has the ways, and the kinds of event."""
 
-        def on_event(self, kind: str, pc: int, sp: int, colour: bool, /) -> tuple[bool, str, str]:
-            """Whether to stop, what to print, and how to resume."""
+        def on_event(self, kind: str, pc: int, sp: int, colour: bool, /) -> Reply: ...
 
-        def describe(self, printer: int, value: bytes, /) -> Description | None: ...
+        def describe(self, value: NativeValue, with_children: bool, /) -> Description | None: ...
 
-        def python_frames(self, with_variables: bool, /) -> tuple[list[PythonFrameFacts], bool]:
-            """And whether the thread stands at a Python line."""
+        def python_frames(self, with_variables: bool, /) -> Backtrace: ...
 
 
 SUMMARY = "Debug Python programs that run native code."
-
-
-class Option:
-    def __init__(self, name: str, letter: str, value: str, help: str) -> None:
-        self.name = name
-        self.letter = letter
-        self.value = value
-        self.help = help
-
-
-class Command:
-    def __init__(
-        self,
-        name: str,
-        help: str,
-        options: list[Option],
-        keywords: list[str],
-        only_after_pyext: bool,
-        takes_expression: bool,
-        changes_process: bool = False,
-    ) -> None:
-        self.name = name
-        self.help = help
-        self.options = options
-        self.keywords = keywords
-        self.only_after_pyext = only_after_pyext
-        self.takes_expression = takes_expression
-        self.changes_process = changes_process
-
-
-class Action:
-    def __init__(self, stop: bool, resume: str) -> None:
-        self.stop = stop
-        self.resume = resume
 
 
 class UnavailableError(Exception):
@@ -155,24 +119,21 @@ class Core:
         self._module = _load_module()
         self.error: type[Exception] = self._module.Error
         self.session: Session = self._module.Session(adapter)
-        self.commands = [
-            Command(name, text, [Option(*option) for option in options], *rest)
-            for name, text, options, *rest in self._module.commands()
-        ]
+        self.commands: list[Command] = self._module.commands()
 
     def notify(
         self, kind: str, pc: int, sp: int, write: Callable[[str], object], *, colour: bool
-    ) -> Action:
+    ) -> Reply:
         """Sends an event. A failure stops the debugger."""
         try:
-            stop, report, resume = self.session.on_event(kind, pc, sp, colour)
+            reply = self.session.on_event(kind, pc, sp, colour)
         except self.error as error:
-            stop, report, resume = True, f"pyext: {error}\n", ""
+            reply = Reply(stop=True, text=f"pyext: {error}\n", resume="")
         except KeyboardInterrupt:
-            stop, report, resume = True, "Interrupted.\n", ""
-        if report:
-            write(report)
-        return Action(stop, resume)
+            reply = Reply(stop=True, text="Interrupted.\n", resume="")
+        if reply.text:
+            write(reply.text)
+        return reply
 
     def hold_signals(
         self,
@@ -212,7 +173,7 @@ class Core:
 def walk(
     resume: str,
     advance: Callable[[str], tuple[int, int] | None],
-    notify: Callable[[str, int, int], Action],
+    notify: Callable[[str, int, int], Reply],
 ) -> str:
     """Steps and runs for as long as the core asks, and returns what it asks for last.
 
@@ -230,16 +191,15 @@ def walk(
     return resume
 
 
-def printer_patterns() -> list[str]:
-    return list(_load_module().printer_patterns())
+@functools.lru_cache(maxsize=None)
+def printers() -> list[Printer]:
+    return list(_load_module().printers())
 
 
 @functools.lru_cache(maxsize=4096)
 def printer_for(type_name: str) -> int | None:
     """By the name of a type that has no typedef, qualifier or reference."""
-    matches = (
-        i for i, pattern in enumerate(printer_patterns()) if re.fullmatch(pattern, type_name)
-    )
+    matches = (i for i, each in enumerate(printers()) if re.fullmatch(each.pattern, type_name))
     return next(matches, None)
 
 

@@ -3,6 +3,7 @@
 #include "apps/setup/vscode.h"
 #include "frontends/cli/program.h"
 #include "inspect/target/live_process.h"
+#include "inspect/values/program.h"
 #include "support/folders.h"
 
 namespace pyext::cli {
@@ -17,9 +18,9 @@ bool setup(bool print_only, bool remove) {
 void check(int pid) {
   BinaryCache binaries;
   std::optional<LiveProcess> process;
-  std::optional<Stop> stop;
-  if (pid != 0) stop.emplace(process.emplace(pid), binaries);
-  const Checks checks = doctor::examine(stop ? &*stop : nullptr);
+  std::optional<Program> program;
+  if (pid != 0) program.emplace(process.emplace(pid), binaries);
+  const Checks checks = doctor::examine(program ? &program->stop() : nullptr);
   write_output(doctor::as_text(checks, standard_output().style));
   if (pid == 0)
     write_line("`pyext doctor PID` also checks a process's Python, torch and device code.");

@@ -63,7 +63,7 @@ void break_on_throw(Context& context, const Arguments& arguments) {
 
 void break_why(Context& context, const Arguments& arguments) {
   control::Host& host = context.host();
-  std::vector<Breakpoint> known = host.actor().breakpoints();
+  std::vector<Breakpoint> known = host.debugger().breakpoints();
   std::erase_if(known, [](const Breakpoint& each) { return each.location.empty(); });
   std::vector<Breakpoint> asked;
   for (const std::string& word : arguments.words()) {

@@ -63,7 +63,8 @@ void Inspector::run_commands(Target& target) {
   std::string text;
   Output held = output_;
   held.write = [&](std::string_view more) { text += more; };
-  StandaloneContext context(target, binaries_, held);
+  Program program(target, binaries_);
+  Context context(program, held);
   try {
     target.while_stopped([&] {
       for (std::string_view line : options_.commands) {

@@ -1,90 +1,38 @@
 #include "frontends/commands/session.h"
 
+#include "control/action_text.h"
 #include "frontends/commands/table.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
 
-class Session::DebuggerContext final : public Context, public control::Host {
- public:
-  DebuggerContext(Session& session, Output output) : Context(std::move(output)), session_(session) {
-    session_.busy_ = true;
-  }
-  ~DebuggerContext() override { session_.in_command_ = session_.busy_ = false; }
-  DebuggerContext(const DebuggerContext&) = delete;
-  DebuggerContext& operator=(const DebuggerContext&) = delete;
-
-  Stop& stop() override {
-    if (!stop_) stop_ = &session_.current_stop();
-    session_.in_command_ = true;
-    return *stop_;
-  }
-  int selected_thread() override {
-    stop();
-    return session_.inferior_.selected_thread();
-  }
-  Debugger* debugger() override { return &session_.debugger_; }
-  Selection& selection() override { return session_.selection_; }
-  control::Controller& controller() override { return session_.controller_; }
-  control::Host& host() override { return *this; }
-
-  Debugger& actor() override { return session_.debugger_; }
-  BinaryCache& binaries() override { return session_.binaries_; }
-  const Style& colours() const override { return style(); }
-  bool has_process() override { return session_.inferior_.origin().has_value(); }
-  bool is_core() override {
-    return !session_.inferior_.origin().value_or(Origin{}).core_path.empty();
-  }
-  std::vector<std::string> files() override { return session_.inferior_.files(); }
-
- private:
-  Session& session_;
-  Stop* stop_ = nullptr;
-};
-
-Stop& Session::current_stop() {
-  const uint64_t count = stop_ && in_command_ ? stop_count_ : inferior_.stop_count();
-  if (!stop_ || count != stop_count_) {
-    stop_.reset();
-    binaries_.drop_deleted();
-    target_ = target_of(inferior_);
-    stop_ = std::make_unique<Stop>(*target_, binaries_);
-    if (std::exchange(stop_count_, count) != count) selection_ = {};
-  }
-  stop_->process().memory().forget();
-  return *stop_;
-}
-
 control::Resume Session::run(std::string_view name, std::string_view line, Output output) {
   // pyext itself may give the debugger a command, such as `thread`, whose hook is this one.
-  if (busy_ && name == "symbols") return control::Resume::kNo;
-  if (busy_) throw Error("one command of pyext cannot run inside another.");
-  stop_.reset();  // A command also sees a new sysroot, or a layout that was just made.
-  DebuggerContext context(*this, std::move(output));
+  if (host_.is_in_turn() && name == "symbols") return control::Resume::kNo;
+  if (host_.is_in_turn()) throw Error("one command of pyext cannot run inside another.");
+  const control::Host::Turn turn(host_, output.style);
+  Context context(host_, controller_, std::move(output));
   run_command(context, name, line);
   return context.resume();
 }
 
-control::Action Session::on_event(const control::Event& event, Style style) {
-  if (busy_) return {};  // It is the echo of what the core itself has asked for.
-  if (stop_ && controller_.python().is_part_of_walk(event)) {
-    in_command_ = true;
-    stop_->process().libraries().expect_more();
-  } else {
-    stop_.reset();
-  }
-  DebuggerContext context(*this, {[](std::string_view) {}, style});
-  return controller_.on_event(event, context);
+Reply Session::on_event(const control::Event& event, Style style) {
+  if (host_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
+  const control::Host::Turn turn(host_, style, controller_.python().is_part_of_walk(event));
+  const control::Action action = controller_.on_event(event, host_);
+  const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
+  return {action.stops(), control::action_as_text(action, style), action.resume};
 }
 
 Backtrace Session::python_frames(bool with_variables) {
-  if (!inferior_.origin() || !current_stop().installation().python) return {};
-  const StackRequest request{inferior_.selected_thread(), Detail::kNames, false};
+  if (!host_.has_process()) return {};
+  Stop& stop = host_.stop();
+  if (!stop.installation().python) return {};
+  const StackRequest request{host_.debugger().selected_thread(), Detail::kNames, false};
   Backtrace backtrace;
   for (const ThreadStack& thread :
-       current_stop()
-           .read_stacks(request, with_variables ? std::optional(kListedLength) : std::nullopt)
+       stop.read_stacks(request, with_variables ? std::optional(kListedLength) : std::nullopt)
            .threads) {
     backtrace.at_python_line = thread.agent != nullptr;
     for (const Frame& frame : thread.frames) {
@@ -100,10 +48,10 @@ Backtrace Session::python_frames(bool with_variables) {
   return backtrace;
 }
 
-std::optional<Description> Session::describe(const NativeValue& value) {
+std::optional<Description> Session::describe(const NativeValue& value, bool with_children) {
   std::optional<Description> description;
   try {
-    description = pyext::describe(current_stop().values(), value);
+    description = pyext::describe(host_.stop().values(), value, with_children);
   } catch (const Error& error) {
     log::failure("pretty-print a value", error);
     return std::nullopt;  // There is no process.

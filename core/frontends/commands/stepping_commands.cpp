@@ -55,7 +55,7 @@ void python_break(Context& context, const Arguments& arguments) {
   require_live_python(context);
   const auto ignore = arguments.has("ignore") ? parse_unsigned(arguments.options.at("ignore")) : 0;
   if (!ignore) throw Error("--ignore takes a count.");
-  context.host().actor().watch_loads(true);  // This fails before any change, as with no program.
+  context.host().debugger().watch_loads(true);  // This fails before any change, as with no program.
   if (arguments.has("delete") || arguments.has("enable") || arguments.has("disable") ||
       (arguments.has("ignore") && parse_unsigned(arguments.expression()))) {
     change_breakpoints(python.breakpoints(), arguments, *ignore);

@@ -1,5 +1,4 @@
 #include "frontends/commands/groups.h"
-#include "inspect/tensor/format.h"
 #include "packs/expression.h"
 #include "support/text.h"
 
@@ -11,7 +10,7 @@ void print_locals(Context& context, const Arguments& arguments) {
   const SelectedFrame selected(context);
   std::string text;
   for (const auto& [name, value, array] :
-       context.stop().values().locals(*selected.frame().python, length)) {
+       context.stop().values().locals(context.stop().python_frame(selected.frame()), length)) {
     text += fmt::format("{} = {}\n", context.style().variable(name), Style::plain(value));
   }
   context.print(text.empty() ? "No variables.\n" : text);
@@ -28,10 +27,7 @@ void print_variable(Context& context, const Arguments& arguments) {
         "'{}' not found in {}. py-locals lists its variables, and py-up goes to its caller.",
         parse_path(expression).name, selected.frame().site->function);
   }
-  Values& values = context.stop().values();
-  const auto* view = std::get_if<tensor::View>(&result->value);
-  const std::string text = view ? tensor::summary(values.memory(), *view)
-                                : values.repr(std::get<cpython::Object>(result->value), length);
+  const std::string text = Value(context.stop().values(), result->value).summary(length);
   context.print(fmt::format("{} '{}' = {}\n", result->scope, context.style().variable(expression),
                             Style::plain(text)));
 }

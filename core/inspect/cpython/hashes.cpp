@@ -94,7 +94,8 @@ std::optional<StringHash> find_string_hash(const Python& python, Address secret)
     const Object modules =
         python.read(newest_interpreter(python), python.layout.interpreter.modules);
     const std::vector<Item> samples = Dict::of(python, modules).items(kSamples);
-    for (const StringHash& variant : {StringHash{key, 1, 3}, StringHash{key, 2, 4}}) {
+    for (const StringHash& variant :
+         {StringHash{key, 1, 3, secret}, StringHash{key, 2, 4, secret}}) {
       const auto fits = [&](const Item& item) {
         return hash_with(variant, stored_form(read_code_points(python, item.key, kLongestName))) ==
                static_cast<Hash>(python.read(item.key, python.layout.str.hash));

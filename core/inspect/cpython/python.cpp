@@ -107,15 +107,18 @@ bool is_running(const Installation& found) {
   return python.memory.try_read<Address>(first).value_or(Address()).value() != 0;
 }
 
-}  // namespace
+struct KnownPython {
+  std::optional<Installation> installation;
+};
 
-bool is_named_python(const Library& library) {
-  const std::string_view name = library.name();
-  return name.starts_with("libpython2") || name.starts_with("libpython3") ||
-         name.starts_with("python2") || name.starts_with("python3") || name == "python";
+// A process that runs its own program again may get the same addresses, but has another hash key.
+bool is_still_true(const Installation& found) {
+  if (!found.python || !found.python->string_hash || !is_running(found)) return false;
+  const StringHash& hash = *found.python->string_hash;
+  return found.python->memory.try_read<decltype(hash.key)>(hash.key_address) == hash.key;
 }
 
-Installation find_python(Process& process) {
+Installation search_libraries(Process& process) {
   // A process may map several: conda's program has its own copy, and an extension can bring
   // libpython too. The one that runs is the one that counts.
   std::optional<Installation> best;
@@ -132,6 +135,20 @@ Installation find_python(Process& process) {
     }
   }
   return best.value_or(Installation{});
+}
+
+}  // namespace
+
+bool is_named_python(const Library& library) {
+  const std::string_view name = library.name();
+  return name.starts_with("libpython2") || name.starts_with("libpython3") ||
+         name.starts_with("python2") || name.starts_with("python3") || name == "python";
+}
+
+Installation find_python(Process& process) {
+  std::optional<Installation>& known = process.lasting<KnownPython>().installation;
+  if (!known || !is_still_true(*known)) known.emplace(search_libraries(process));
+  return *known;
 }
 
 }  // namespace pyext::cpython

@@ -1,5 +1,11 @@
 #pragma once
 
+// This folder decodes CPython from memory alone, with no debug information.
+//
+// Start with find_python(), which gives a Python: the address of the runtime, and the Layout of
+// that release (layout.h). interpreters.h then lists the thread states, frames.h reads each one's
+// frames, variables.h their variables, and repr.h turns an object into text.
+
 #include <array>
 #include <optional>
 #include <string>
@@ -15,6 +21,7 @@ struct StringHash {
   std::array<uint64_t, 2> key{};
   int rounds_per_word = 0;
   int final_rounds = 0;
+  Address key_address;
 };
 
 // A CPython runtime that pyext can read.
@@ -38,7 +45,8 @@ struct Installation {
   std::string problem;  // why `python` is missing although `library` is not
 };
 
-// Reads only what never changes, so the target may be running.
+// Reads only what never changes, so the target may be running. Once Python has started, the result
+// is kept for later stops.
 Installation find_python(Process& process);
 
 // Whether a library is named as if it held an interpreter and nothing else.

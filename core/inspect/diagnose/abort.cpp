@@ -77,8 +77,13 @@ class AbortExplainer {
   }
 
   Finding uncaught(const Frame& runtime, std::string_view thrower) {
-    if (const auto exception = exception_at(runtime))
-      return finding("uncaught_exception", "An uncaught C++ exception, " + exception->text());
+    if (const auto exception = exception_at(runtime)) {
+      Finding found =
+          finding("uncaught_exception", "An uncaught C++ exception, " + exception->text());
+      found.facts["type"] = exception->type.name;
+      if (!exception->what.empty()) found.facts["what"] = exception->what;
+      return found;
+    }
     if (thrower.starts_with("__cxa_rethrow")) {
       return finding("terminate",
                      "`throw;` ended the program, and pyext finds no exception that it could have "

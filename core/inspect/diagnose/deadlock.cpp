@@ -185,7 +185,7 @@ void add_wait_at_exit(Stop& stop, const ThreadStack& exiting, Waits& waits) {
   for (const auto& [thread, unused] : waits) {
     const Frame* start = python_frame(*thread, "_bootstrap_inner", "/threading.py");
     if (start && needs_a_lock_of(thread, exiting, waits) &&
-        text_of_object(stop, variable(stop, *start, "self", "_daemonic")) == "False") {
+        bool_of(stop, variable(stop, *start, "self", "_daemonic")) == false) {
       waits.try_emplace(&exiting, Wait{thread, ""});
       return;
     }
@@ -199,10 +199,10 @@ Finding describe_cycle(const ThreadStack* start, const Waits& waits) {
     const Wait& wait = waits.at(thread);
     const std::string owner =
         wait.owner == thread ? "it" : "thread " + thread_label(wait.owner->tid, wait.owner->name);
-    finding.message +=
-        fmt::format("\n  Thread {} waits for {}.", thread_label(thread->tid, thread->name),
+    finding.evidence.push_back(
+        fmt::format("Thread {} waits for {}.", thread_label(thread->tid, thread->name),
                     wait.thing.empty() ? owner + " to end"
-                                       : fmt::format("{}, which {} holds", wait.thing, owner));
+                                       : fmt::format("{}, which {} holds", wait.thing, owner)));
     finding.tids.push_back(thread->tid);
     thread = wait.owner;
   } while (thread != start);

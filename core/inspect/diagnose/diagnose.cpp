@@ -3,6 +3,7 @@
 #include "inspect/diagnose/crash.h"
 #include "inspect/diagnose/deadlock.h"
 #include "inspect/diagnose/job_role.h"
+#include "inspect/values/program.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
 
@@ -51,7 +52,8 @@ void complete(Stop& stop, ProcessStacks& stacks) {
 
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length) {
-  Stop stop(target, binaries);
+  Program program(target, binaries);
+  Stop& stop = program.stop();
   ProcessStacks stacks = stop.read_stacks({std::nullopt, detail}, locals_length);
   complete(stop, stacks);
   return stacks;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/objects.h"
 #include "support/log.h"
 
 namespace pyext::diagnose {
@@ -51,13 +52,19 @@ cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
                          std::string_view attribute) {
   try {
     cpython::Types& types = stop.values().types();
-    const auto found = cpython::find_variable(types, *frame.python, name);
+    const auto found = cpython::find_variable(types, stop.python_frame(frame), name);
     if (!found || found->scope != "local") return {};
     return attribute.empty() ? found->value : types.own_attribute(found->value, attribute);
   } catch (const Error& error) {
     log::debug("could not read the variable {}: {}", name, error.what());
     return {};
   }
+}
+
+std::optional<bool> bool_of(Stop& stop, cpython::Object object) {
+  cpython::Types& types = stop.values().types();
+  if (!object || !types.of(object).derives_from("bool")) return std::nullopt;
+  return cpython::read_unsigned(types.python(), object) != 0;
 }
 
 std::string text_of_object(Stop& stop, cpython::Object object) {

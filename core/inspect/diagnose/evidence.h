@@ -27,7 +27,9 @@ std::string place_of(const Site& site);
 // A frame's variable, or an attribute of it. Null if there is none.
 cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
                          std::string_view attribute = {});
-// Its repr; empty for null.
+// Nothing unless the object is True or False.
+std::optional<bool> bool_of(Stop& stop, cpython::Object object);
+// Its repr, only for showing; empty for null.
 std::string text_of_object(Stop& stop, cpython::Object object);
 
 struct FutexWait {

@@ -53,8 +53,11 @@ class FaultExplainer {
   }
 
  private:
-  Finding finding(std::string kind, std::string message) const {
-    return {std::move(kind), std::move(message), {crash_.tid}};
+  Finding finding(std::string kind, std::string cause, std::string remedy = "") const {
+    Finding made{std::move(kind), std::move(cause), {crash_.tid}, {}, {}, std::move(remedy)};
+    if (!top().site->function.empty()) made.facts["function"] = top().site->function;
+    if (crash_.address) made.facts["address"] = *crash_.address;
+    return made;
   }
 
   const Frame& top() const { return frames_.front(); }
@@ -185,12 +188,15 @@ class FaultExplainer {
       ++count;
       if (frame.site->signal_trampoline && is_on_another_stack(count)) break;
     }
-    return finding(
-        "stack_overflow",
-        fmt::format("A stack overflow: {} use {} KB. Look for endless recursion or a large local "
-                    "array; `ulimit -s` and threading.stack_size() give more.",
-                    count_of(count, "frame"),
-                    with_commas(static_cast<uint64_t>(bottom - sp) >> 10)));
+    Finding overflow =
+        finding("stack_overflow",
+                fmt::format("A stack overflow: {} use {} KB.", count_of(count, "frame"),
+                            with_commas(static_cast<uint64_t>(bottom - sp) >> 10)),
+                "Look for endless recursion or a large local array; `ulimit -s` and "
+                "threading.stack_size() give more.");
+    overflow.facts["frames"] = static_cast<int64_t>(count);
+    overflow.facts["bytes"] = bottom - sp;
+    return overflow;
   }
 
   // Of the frame that a signal interrupted.
@@ -214,16 +220,16 @@ class FaultExplainer {
   Finding illegal_instruction() {
     const InstructionKind kind = cpu_.kind_of_instruction(memory_, top().pc);
     std::string why = "The code may be built for a newer processor, or be no code at all.";
+    std::string remedy;
     if (kind == InstructionKind::kCompilerTrap)
       why =
           "It is a trap that the compiler put there, as for __builtin_trap() or a missing return.";
     if (const auto extension = cpu_.extension_at(memory_, top().pc); !extension.empty()) {
-      why = fmt::format(
-          "It has the form of {}, which this processor may lack. Use a build for this machine.",
-          extension);
+      remedy = "Use a build for this machine.";
+      why = fmt::format("It has the form of {}, which this processor may lack.", extension);
     }
     return finding("illegal_instruction",
-                   fmt::format("An illegal instruction in {}. {}", place(), why));
+                   fmt::format("An illegal instruction in {}. {}", place(), why), remedy);
   }
 
   Finding bus_error(Address address) {
@@ -245,11 +251,14 @@ class FaultExplainer {
         file->is_loaded()
             ? "for address " + hex(address)
             : "at byte " + with_commas(static_cast<uint64_t>(address - file->range().start));
-    return error(
-        fmt::format("the mapped file {} has nothing {}. {}", file->path(), where,
-                    file->path().starts_with("/dev/shm/")
-                        ? "Shared memory may be full; give a container more with --shm-size."
-                        : "It was cut short or overwritten, or its disk is full or gone."));
+    const bool shared = file->path().starts_with("/dev/shm/");
+    Finding missing = error(fmt::format(
+        "the mapped file {} has nothing {}.{}", file->path(), where,
+        shared ? "" : " It was cut short or overwritten, or its disk is full or gone."));
+    if (shared)
+      missing.remedy = "Shared memory may be full; give a container more with --shm-size.";
+    missing.facts["file"] = std::string(file->path());
+    return missing;
   }
 
   Process& process_;

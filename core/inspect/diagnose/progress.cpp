@@ -8,6 +8,7 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/target/live_process.h"
+#include "inspect/values/program.h"
 #include "platform/linux/procfs.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -99,7 +100,8 @@ class Watcher {
   void sample() {
     LiveProcess process(pid_);
     process.never_pause();
-    Stop stop(process, binaries_);
+    if (program_) program_->advance(process);
+    Stop& stop = (program_ ? *program_ : program_.emplace(process, binaries_)).stop();
     note_new_debugger();
     note_new_libraries(stop.process());
     for (const ThreadStack& thread : stop.read_stacks({std::nullopt, Detail::kNames}).threads) {
@@ -188,6 +190,7 @@ class Watcher {
   int pid_;
   BinaryCache& binaries_;
   int debugger_;
+  std::optional<Program> program_;
   std::map<int, Track> tracks_;
   std::optional<std::set<LoadedLibrary>> present_;  // at the last sample
   std::vector<std::string> loaded_;

@@ -14,8 +14,8 @@ std::string signature(const std::vector<Frame>& frames) {
   for (const Frame& frame : frames) {
     const Site& site = *frame.site;
     if (frame.folded || site.glue == kRuntimeGlue || site.inlined) continue;
-    text +=
-        fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line, site.label);
+    text += fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line,
+                        site.annotations_key());
   }
   return text;
 }
@@ -29,6 +29,7 @@ std::string signature(const ProcessStacks& process) {
     threads.insert((thread.device ? signature(thread.device->frames) + "launched by\n" : "") +
                    signature(thread.frames));
   }
+  for (const SuspendedStack& each : process.suspended) threads.insert(signature(each.frames));
   const JobRole& role = process.role;
   std::string key =
       fmt::format("{} {} {} {}", role.rank.has_value(), role.child_of_rank.has_value(),

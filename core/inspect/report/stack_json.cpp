@@ -30,8 +30,8 @@ void write_frame(std::string& out, const Frame& frame) {
             {"inlined", site.inlined},
             {"folded", frame.folded},
             {"locals", locals_json(frame.locals)},
-            {"module_path", python ? or_null(site.label) : Json()},
-            {"node", python ? Json() : or_null(site.label)},
+            {"module_path", or_null(site.annotation("module_path"))},
+            {"node", or_null(site.annotation("node"))},
             {"symbol", or_null(site.symbol)},
             {"source", or_null(site.source)},
             {"interpreter", python ? Json(site.interpreter) : Json()},
@@ -39,12 +39,38 @@ void write_frame(std::string& out, const Frame& frame) {
             {"glue", or_null(site.glue)},
             {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))},
             {"null_call", site.null_call}});
+  Json others = Json::object();
+  for (const Annotation& each : site.annotations) {
+    if (std::ranges::count(kAnnotationKeys, each.name) == 0) others[each.name] = each.text;
+  }
+  if (others.empty()) return;
+  out.pop_back();
+  out += R"(,"annotations":)" + dump(others) + '}';
 }
 
 Json gil_json(std::optional<GilUse> gil) {
   if (!gil) return nullptr;
   if (gil == GilUse::kHolds) return "holds";
   return gil == GilUse::kWaits ? "waits" : "none";
+}
+
+void write_caller(std::string& out, const std::optional<Caller>& caller) {
+  out.pop_back();
+  out += R"(,"caller":)";
+  out += dump(
+      caller ? Json{{"tid", caller->tid}, {"name", or_null(caller->name)}, {"call", caller->call}}
+             : Json());
+  if (caller) add_array(out, "frames", caller->frames, write_frame);
+  out += '}';
+}
+
+void write_suspended(std::string& out, const SuspendedStack& stack) {
+  out += dump({{"kind", stack.kind},
+               {"name", or_null(stack.name)},
+               {"tid", or_null(stack.tid)},
+               {"notes", stack.notes}});
+  add_array(out, "frames", stack.frames, write_frame);
+  write_caller(out, stack.caller);
 }
 
 void write_thread(std::string& out, const ThreadStack& thread) {
@@ -70,14 +96,7 @@ void write_thread(std::string& out, const ThreadStack& thread) {
     std::ranges::copy(thread.frames, std::back_inserter(both));
   }
   add_array(out, "frames", device ? both : thread.frames, write_frame);
-  out.pop_back();
-  out += R"(,"caller":)";
-  out += dump(thread.caller ? Json{{"tid", thread.caller->tid},
-                                   {"name", or_null(thread.caller->name)},
-                                   {"call", thread.caller->call}}
-                            : Json());
-  if (thread.caller) add_array(out, "frames", thread.caller->frames, write_frame);
-  out += '}';
+  write_caller(out, thread.caller);
 }
 
 Json crash_json(const std::optional<Crash>& crash) {
@@ -87,11 +106,24 @@ Json crash_json(const std::optional<Crash>& crash) {
           {"tid", crash->tid}};
 }
 
+Json fact_json(const Finding::Fact& fact) {
+  if (const auto* address = std::get_if<Address>(&fact)) return hex(*address);
+  if (const auto* number = std::get_if<int64_t>(&fact)) return *number;
+  return std::get<std::string>(fact);
+}
+
+Json finding_json(const Finding& finding) {
+  Json facts = Json::object();
+  for (const auto& [name, fact] : finding.facts) facts[name] = fact_json(fact);
+  return {{"kind", finding.kind},         {"message", finding.message()},
+          {"tids", finding.tids},         {"facts", std::move(facts)},
+          {"evidence", finding.evidence}, {"remedy", or_null(finding.remedy)}};
+}
+
 void write_process(std::string& out, const ProcessStacks& process) {
   const JobRole& role = process.role;
   Json findings = Json::array();
-  for (const Finding& each : process.findings)
-    findings.push_back({{"kind", each.kind}, {"message", each.message}, {"tids", each.tids}});
+  for (const Finding& each : process.findings) findings.push_back(finding_json(each));
   const Json object = {
       {"pid", process.pid},
       {"host", or_null(process.host)},
@@ -108,6 +140,7 @@ void write_process(std::string& out, const ProcessStacks& process) {
       {"notes", process.notes}};
   out += dump(object);
   add_array(out, "threads", process.threads, write_thread);
+  if (!process.suspended.empty()) add_array(out, "suspended", process.suspended, write_suspended);
 }
 
 void write_unreadable(std::string& out, const UnreadableProcess& process) {

@@ -8,6 +8,9 @@
 
 namespace pyext {
 
+// The annotations that have keys of their own in every frame. Others go under "annotations".
+inline constexpr std::array<const char*, 2> kAnnotationKeys{"module_path", "node"};
+
 // The report of docs/json.md, as one line of ASCII.
 std::string stacks_as_json(std::span<const ProcessStacks> processes,
                            std::span<const UnreadableProcess> unreadable = {});

@@ -82,6 +82,18 @@ FrameKind kind_of(const Json& frame) {
   return kind == "device" ? FrameKind::kDevice : FrameKind::kNative;
 }
 
+Annotations annotations_of(const Json& frame) {
+  Annotations annotations;
+  for (const char* key : kAnnotationKeys) {
+    if (std::string text = text_at(frame, key); !text.empty())
+      annotations.push_back({key, std::move(text)});
+  }
+  using Texts = std::map<std::string, std::string>;
+  for (const auto& [name, text] : get<Texts>(frame, "annotations").value_or(Texts()))
+    annotations.push_back({name, text});
+  return annotations;
+}
+
 void number_frames(std::vector<Frame>& frames) {
   size_t number = 0;
   for (Frame& frame : frames) frame.number = frame.folded ? number : number++;
@@ -95,9 +107,9 @@ void split_off_device(const Json& object, ThreadStack& thread) {
     if (std::ranges::any_of(thread.frames, is_device)) reject(object, "device");
     return;
   }
-  DeviceStack stack{coordinates_at(*device, "block"),
+  DeviceStack stack{{},
+                    coordinates_at(*device, "block"),
                     coordinates_at(*device, "thread"),
-                    {},
                     get<uint64_t>(*device, "launch").value_or(0)};
   std::ranges::copy_if(thread.frames, std::back_inserter(stack.frames), is_device);
   std::erase_if(thread.frames, is_device);
@@ -133,6 +145,7 @@ class ProcessReader {
     }
     process.notes = notes_of(object);
     if (find(object, "findings")) {
+      // Only the kind and the message are shown again, so the whole message stands as the cause.
       for (const Json& each : array_at(object, "findings")) {
         process.findings.push_back(
             {text_at(each, "kind"), text_at(each, "message"),
@@ -149,6 +162,10 @@ class ProcessReader {
     for (const Json& thread : array_at(object, "threads"))
       process.threads.push_back(read_thread(thread));
     name_callers(process.threads);
+    if (find(object, "suspended")) {
+      for (const Json& each : array_at(object, "suspended"))
+        process.suspended.push_back(read_suspended(each));
+    }
     return process;
   }
 
@@ -164,7 +181,9 @@ class ProcessReader {
   }
 
   ThreadStack read_thread(const Json& object) {
-    ThreadStack thread{get<int>(object, "tid").value_or(0), text_at(object, "name"),
+    ThreadStack thread{{},
+                       get<int>(object, "tid").value_or(0),
+                       text_at(object, "name"),
                        get<bool>(object, "python_state")};
     const std::string gil = text_at(object, "gil");
     if (!gil.empty()) thread.gil = GilUse::kNone;
@@ -176,12 +195,27 @@ class ProcessReader {
     split_off_device(object, thread);
     number_frames(thread.frames);
     read_unplaced(object, thread);
-    if (const Json* caller = find(object, "caller")) {
-      thread.caller = Caller{required<int>(*caller, "tid"), text_at(*caller, "name"),
-                             word(text_at(*caller, "call")), read_frames(*caller)};
-      number_frames(thread.caller->frames);
-    }
+    thread.caller = read_caller(object);
     return thread;
+  }
+
+  SuspendedStack read_suspended(const Json& object) {
+    SuspendedStack stack{
+        {.frames = read_frames(object), .notes = notes_of(object), .caller = read_caller(object)},
+        text_at(object, "kind"),
+        text_at(object, "name"),
+        get<int>(object, "tid").value_or(0)};
+    number_frames(stack.frames);
+    return stack;
+  }
+
+  std::optional<Caller> read_caller(const Json& stack) {
+    const Json* object = find(stack, "caller");
+    if (!object) return std::nullopt;
+    Caller caller{required<int>(*object, "tid"), text_at(*object, "name"),
+                  word(text_at(*object, "call")), read_frames(*object)};
+    number_frames(caller.frames);
+    return caller;
   }
 
   std::vector<Frame> read_frames(const Json& owner) {
@@ -209,7 +243,7 @@ class ProcessReader {
               .function = text_at(object, "function"),
               .file = text_at(object, "file"),
               .line = get<int>(object, "line").value_or(0),
-              .label = text_at(object, kind == FrameKind::kPython ? "module_path" : "node"),
+              .annotations = annotations_of(object),
               .source = text_at(object, "source"),
               .interpreter = get<int64_t>(object, "interpreter").value_or(0),
               .symbol = text_at(object, "symbol"),
@@ -220,10 +254,11 @@ class ProcessReader {
     site.signal_trampoline = site.function == "<signal handler called>";
     site.glue = word(text_at(object, "glue"));
     if (!object.contains("glue") && flag_at(object, "folded")) site.glue = kInterpreterGlue;
-    auto& shared = sites_[fmt::format(
-        "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{} {} {} {} {} {}", site.function, site.file, site.label,
-        site.source, site.symbol, site.module, site.glue, static_cast<int>(kind), site.line,
-        site.interpreter, site.offset, site.inlined, site.null_call)];
+    auto& shared =
+        sites_[fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{} {} {} {} {} {}", site.function,
+                           site.file, site.annotations_key(), site.source, site.symbol, site.module,
+                           site.glue, static_cast<int>(kind), site.line, site.interpreter,
+                           site.offset, site.inlined, site.null_call)];
     if (!shared) shared = std::make_shared<const Site>(std::move(site));
     return shared;
   }

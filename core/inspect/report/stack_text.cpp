@@ -58,8 +58,18 @@ class Writer {
   Writer(const ProcessStacks& process, const TextOptions& options)
       : process_(process), options_(options), style_(options.style), paths_(process) {}
 
-  template <class WriteThread, class WriteCaller>
-  std::string write(WriteThread write_thread, WriteCaller write_caller) {
+  template <class WriteStack, class WriteCaller>
+  std::string write(WriteStack write_frames, WriteCaller write_caller) {
+    const auto write_stack = [&](const std::string& heading, const Stack& stack) {
+      line(heading);
+      (this->*write_frames)(stack);
+      for (const std::string& note : stack.notes) line(style_.warning(note));
+      if (const std::optional<Caller>& caller = stack.caller) {
+        line(style_.heading(fmt::format("It works for {} in thread {}:", caller->call,
+                                        thread_label(caller->tid, caller->name))));
+        (this->*write_caller)(caller->frames);
+      }
+    };
     if (options_.process_heading) line(style_.heading(process_heading()));
     out_ += findings_as_text(process_.findings, style_);
     for (const std::string& note : process_.notes) line(style_.warning(note));
@@ -67,21 +77,18 @@ class Writer {
       if (!out_.empty()) line("");
       if (const std::optional<DeviceStack>& device = group.front()->device)
         device_stack(*device, !group.front()->frames.empty());
-      line(thread_heading(group));
-      (this->*write_thread)(*group.front());
-      for (const std::string& note : group.front()->notes) line(style_.warning(note));
-      if (const std::optional<Caller>& caller = group.front()->caller) {
-        line(style_.heading(fmt::format("It works for {} in thread {}:", caller->call,
-                                        thread_label(caller->tid, caller->name))));
-        (this->*write_caller)(caller->frames);
-      }
+      write_stack(thread_heading(group), *group.front());
+    }
+    for (const SuspendedStack& suspended : process_.suspended) {
+      line("");
+      write_stack(suspended_heading(suspended), suspended);
     }
     return std::move(out_);
   }
 
-  void merged_stack(const ThreadStack& thread) {
-    const std::span<const Frame> frames = thread.frames;
-    const auto placed = frames.first(frames.size() - thread.unplaced);
+  void merged_stack(const Stack& stack) {
+    const std::span<const Frame> frames = stack.frames;
+    const auto placed = frames.first(frames.size() - stack.unplaced);
     const auto numbered = [&](std::span<const Frame> some) {
       return options_.full ? some.size()
                            : static_cast<size_t>(std::ranges::count(some, false, &Frame::folded));
@@ -89,12 +96,12 @@ class Writer {
     number_width_ = std::max<size_t>(std::to_string(numbered(frames)).size(), 2);
     source_shown_ = false;
     merged_rows(outline(placed, 0));
-    if (thread.unplaced == 0) return;
+    if (stack.unplaced == 0) return;
     if (!placed.empty()) {
       line(style_.warning(fmt::format(
-          "Python frames that cannot be placed among those above, as {}:", thread.why_unplaced)));
+          "Python frames that cannot be placed among those above, as {}:", stack.why_unplaced)));
     }
-    merged_rows(outline(frames.last(thread.unplaced), numbered(placed)));
+    merged_rows(outline(frames.last(stack.unplaced), numbered(placed)));
   }
 
   // Without numbers, as those belong to the other thread.
@@ -107,9 +114,9 @@ class Writer {
     return std::move(out_);
   }
 
-  void traceback(const ThreadStack& thread) {
+  void traceback(const Stack& stack) {
     std::vector<Frame> frames;
-    std::ranges::copy_if(thread.frames, std::back_inserter(frames), is_python);
+    std::ranges::copy_if(stack.frames, std::back_inserter(frames), is_python);
     line(frames.empty() ? "No Python frames. py-native-bt shows the native ones."
                         : "Traceback (most recent call first):");
     traceback_rows(frames);
@@ -179,6 +186,12 @@ class Writer {
                                    : fmt::format("{}, in {}", heading, collective_text(role));
   }
 
+  std::string suspended_heading(const SuspendedStack& stack) const {
+    return style_.heading(fmt::format(
+        "Suspended {}{}{}", stack.kind, stack.name.empty() ? "" : " \"" + stack.name + "\"",
+        stack.tid == 0 ? "" : fmt::format(" of thread {}", stack.tid)));
+  }
+
   std::string thread_heading(const Group& group) const {
     std::vector<std::string> labels;
     for (const ThreadStack* thread : group)
@@ -236,12 +249,19 @@ class Writer {
     return site.line != 0 ? fmt::format(" at {}:{}", file, site.line) : " at " + file;
   }
 
+  std::string annotations(const Site& site) const {
+    std::string text;
+    for (const Annotation& each : site.annotations)
+      text += " " + style_.variable("[" + each.text + "]");
+    return text;
+  }
+
   std::string python_frame(const Site& site) const {
     std::string text = "Py  ";
     text += library_path(site.file) ? style_.function(site.function)
                                     : style_.own_function(site.function);
     text += location(site);
-    if (!site.label.empty()) text += " " + style_.variable("[" + site.label + "]");
+    text += annotations(site);
     if (site.interpreter != 0)
       text += style_.faint(fmt::format(" [interpreter {}]", site.interpreter));
     return text;
@@ -261,7 +281,7 @@ class Writer {
       place += fmt::format("+{:#x}", site.offset);
     }
     text += style_.faint(fmt::format(" ({})", site.inlined ? "inlined" : place));
-    if (!site.label.empty()) text += " " + style_.variable("[" + site.label + "]");
+    text += annotations(site);
     if (frame.guessed) text += style_.warning(" [a guess]");
     return text;
   }
@@ -284,9 +304,10 @@ std::string collective_text(const JobRole& role) {
 std::string findings_as_text(const std::vector<Finding>& findings, const Style& style) {
   std::string text;
   for (const Finding& finding : findings) {
-    for (const std::string_view line : split(finding.message, '\n')) {
+    const std::string message = finding.message();
+    for (const std::string_view line : split(message, '\n')) {
       // A further line may be the target's own text, and must not pass for one of the report.
-      const bool indent = line.data() != finding.message.data() && !line.starts_with("  ");
+      const bool indent = line.data() != message.data() && !line.starts_with("  ");
       text += (indent ? "  " : "") + style.alarm(line) + "\n";
     }
   }

@@ -51,6 +51,7 @@ class Capturer {
     if (installation_.python) add_python_stacks(*installation_.python);
     for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
     std::ranges::move(strays_, std::back_inserter(result_.threads));
+    if (!only_) add_suspended_stacks();
     run_inspectors(result_);
     return std::move(result_);
   }
@@ -59,6 +60,16 @@ class Capturer {
   void run_inspectors(Capture& capture) const {
     for (const auto& inspect : conventions_.inspectors)
       best_effort("annotate the stacks", capture.notes, [&] { inspect(capture); });
+  }
+
+  void add_suspended_stacks() {
+    for (const auto& source : conventions_.stack_sources) {
+      best_effort("list the suspended stacks", result_.notes,
+                  [&] { std::ranges::move(source(), std::back_inserter(result_.suspended)); });
+    }
+    if (!conventions_.annotate_python) return;
+    for (SuspendedFrames& each : result_.suspended)
+      each.notes = conventions_.annotate_python(each.frames, result_.notes);
   }
 
   void add_native_stacks() {

@@ -22,7 +22,7 @@ struct PythonStack {
 };
 
 // A call in another thread that a thread works for.
-struct Errand {
+struct DelegatedCall {
   std::string_view call;
   int tid = 0;  // 0 if the call is in none of the threads that were captured
   Address sp;   // of the native frame that made it
@@ -40,14 +40,15 @@ struct CapturedThread {
   bool holds_gil = false;
   bool blocked_on_gil = false;
   bool in_collecting_interpreter = false;
-  bool runs_collector = false;           // proved without symbols; false says nothing
-  std::map<size_t, std::string> labels;  // for native frames, by position
-  std::optional<Errand> errand;
+  bool runs_collector = false;                // proved without symbols; false says nothing
+  std::map<size_t, Annotations> annotations;  // for native frames, by position
+  std::optional<DelegatedCall> delegated_call;
 };
 
 struct Capture {
   cpython::Phase phase = cpython::Phase::kRunning;
   std::vector<CapturedThread> threads;
+  std::vector<SuspendedFrames> suspended;
   std::vector<std::string> notes;
 };
 

@@ -20,8 +20,17 @@ struct GlueRule {
 };
 
 struct FrameNotes {
-  std::string label;
+  Annotations annotations;
   Locals locals;
+};
+
+// A SuspendedStack before its frames have been named.
+struct SuspendedFrames {
+  std::string kind;
+  std::string name;
+  int tid = 0;
+  std::vector<cpython::Frame> frames;  // innermost first
+  std::vector<FrameNotes> notes;       // the capture adds one for each frame, or none
 };
 
 // What the stack code needs to know about particular libraries. It comes from the packs.
@@ -29,11 +38,14 @@ struct Conventions {
   std::vector<GlueRule> glue;
   // Each may give a native site a better name, before the glue rules see it.
   std::vector<std::function<void(Site&, Library&)>> renamers;
-  // Gives the label and variables of each frame of a thread state, and adds to `notes` what it
-  // could not read. It runs while the target stands still.
+  // Gives the annotations and variables of each frame of a thread state, and adds to `notes` what
+  // it could not read. It runs while the target stands still.
   std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&,
                                         std::vector<std::string>& notes)>
       annotate_python;
+  // Each gives stacks that belong to no thread. They run while the target stands still, and only if
+  // all threads are captured.
+  std::vector<std::function<std::vector<SuspendedFrames>()>> stack_sources;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
   // Each may give arguments of a thread's innermost function, whose code starts at `entry`.

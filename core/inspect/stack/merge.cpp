@@ -62,6 +62,16 @@ class Merger {
     return stack;
   }
 
+  SuspendedStack merge(const SuspendedFrames& captured) {
+    SuspendedStack stack{{}, captured.kind, captured.name, captured.tid};
+    for (size_t i = 0; i < captured.frames.size(); ++i) {
+      const FrameNotes* notes = i < captured.notes.size() ? &captured.notes[i] : nullptr;
+      stack.frames.push_back(python_frame({&captured.frames[i], notes}, {}));
+      stack.frames.back().number = i;
+    }
+    return stack;
+  }
+
  private:
   bool runs_any(const CapturedThread& thread, std::span<const std::string_view> functions) const {
     return std::ranges::any_of(thread.native.frames, [&](const NativeFrame& frame) {
@@ -115,9 +125,8 @@ class Merger {
       // Python frames are called by their loop, unless the thread stands in the loop itself.
       if (!native.interrupted) add_python();
       add_native(native, keep[i], fold_inputs[i].faulted, stack.frames);
-      if (const auto label = thread.labels.find(i); label != thread.labels.end()) {
-        stack.frames.back().site = sites_.labelled(stack.frames.back().site, label->second);
-      }
+      if (const auto found = thread.annotations.find(i); found != thread.annotations.end())
+        stack.frames.back().site = sites_.annotated(stack.frames.back().site, found->second);
       add_python();
     }
     stack.unplaced = static_cast<size_t>(pairing.frames.end() - python);
@@ -129,7 +138,7 @@ class Merger {
 
   Frame python_frame(const PairedFrame& paired, const NativeFrame& runner) {
     const FrameNotes notes = paired.notes ? *paired.notes : FrameNotes{};
-    return {.site = sites_.python(*paired.frame, paired.interpreter, notes.label),
+    return {.site = sites_.python(*paired.frame, paired.interpreter, notes.annotations),
             .pc = runner.pc,
             .sp = runner.sp,
             .locals = notes.locals,
@@ -193,13 +202,15 @@ Capture capture_requested(Process& process, const cpython::Installation& install
   Capture captured;
   process.target().while_stopped([&] {
     captured = capture(process, installation, conventions, request.only_thread);
-    if (!request.look_at_others || captured.threads.empty() || !captured.threads.front().errand) {
+    if (!request.look_at_others || captured.threads.empty() ||
+        !captured.threads.front().delegated_call) {
       return;
     }
     captured = capture(process, installation, conventions, std::nullopt, request.only_thread);
     int caller = 0;
     for (const CapturedThread& each : captured.threads) {
-      if (each.thread.tid == request.only_thread && each.errand) caller = each.errand->tid;
+      if (each.thread.tid == request.only_thread && each.delegated_call)
+        caller = each.delegated_call->tid;
     }
     std::erase_if(captured.threads, [&](const CapturedThread& each) {
       return each.thread.tid != request.only_thread && each.thread.tid != caller;
@@ -211,13 +222,13 @@ Capture capture_requested(Process& process, const cpython::Installation& install
 // `stacks` are in the order of the capture's threads.
 void add_callers(const Capture& captured, std::vector<ThreadStack>& stacks) {
   for (size_t i = 0; i < stacks.size(); ++i) {
-    const std::optional<Errand>& errand = captured.threads[i].errand;
-    if (!errand || errand->tid == 0) continue;
-    const auto other = std::ranges::find(stacks, errand->tid, &ThreadStack::tid);
+    const std::optional<DelegatedCall>& delegated_call = captured.threads[i].delegated_call;
+    if (!delegated_call || delegated_call->tid == 0) continue;
+    const auto other = std::ranges::find(stacks, delegated_call->tid, &ThreadStack::tid);
     if (other == stacks.end()) continue;
-    Caller caller{other->tid, other->name, errand->call, {}};
+    Caller caller{other->tid, other->name, delegated_call->call, {}};
     std::ranges::copy_if(other->frames, std::back_inserter(caller.frames), [&](const Frame& frame) {
-      return frame.python && (!frame.sp || frame.sp > errand->sp);
+      return frame.python && (!frame.sp || frame.sp > delegated_call->sp);
     });
     stacks[i].caller = std::move(caller);
   }
@@ -267,6 +278,9 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
   std::erase_if(result.threads, [&](const ThreadStack& thread) {
     return request.only_thread && thread.tid != request.only_thread;
   });
+  for (const SuspendedFrames& each : captured.suspended) {
+    if (!request.only_thread) result.suspended.push_back(merger.merge(each));
+  }
   std::ranges::copy(sites.notes(), std::back_inserter(result.notes));
   std::ranges::copy(process.target().files().notes(), std::back_inserter(result.notes));
   if (!request.only_thread && std::ranges::none_of(result.threads, &ThreadStack::collecting) &&

@@ -91,19 +91,19 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
   return native.located;
 }
 
-const SitePtr& Sites::labelled(const SitePtr& native, const std::string& label) {
-  SitePtr& shared = labelled_[{native, label}];
+const SitePtr& Sites::annotated(const SitePtr& native, const Annotations& annotations) {
+  SitePtr& shared = annotated_[{native, annotations}];
   if (!shared) {
     Site site = *native;
-    site.label = label;
+    site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));
   }
   return shared;
 }
 
 const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
-                             const std::string& label) {
-  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, label}];
+                             const Annotations& annotations) {
+  SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, annotations}];
   if (!shared) {
     Site site;
     site.kind = FrameKind::kPython;
@@ -112,7 +112,7 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
     site.line = frame.line;
     site.source = sources_.line(site.file, site.line);
     site.interpreter = interpreter;
-    site.label = label;
+    site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));
   }
   return shared;

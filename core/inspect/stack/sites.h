@@ -30,9 +30,10 @@ class Sites {
   // Where the frame's function starts; null if it has no symbol.
   Address entry(const NativeFrame& frame) const { return native_.at(frame.instruction()).entry; }
 
-  const SitePtr& labelled(const SitePtr& native, const std::string& label);
+  const SitePtr& annotated(const SitePtr& native, const Annotations& annotations);
 
-  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter, const std::string& label);
+  const SitePtr& python(const cpython::Frame& frame, int64_t interpreter,
+                        const Annotations& annotations);
 
   const std::vector<std::string>& notes() const { return sources_.notes(); }
 
@@ -53,8 +54,8 @@ class Sites {
   const Conventions& conventions_;
   cpython::Sources sources_;
   std::unordered_map<Address, Native> native_;
-  std::map<std::pair<SitePtr, std::string>, SitePtr> labelled_;
-  std::map<std::tuple<const cpython::Code*, int, int64_t, std::string>, SitePtr> python_;
+  std::map<std::pair<SitePtr, Annotations>, SitePtr> annotated_;
+  std::map<std::tuple<const cpython::Code*, int, int64_t, Annotations>, SitePtr> python_;
   std::map<std::tuple<std::string, std::string, std::string, int, uint64_t, bool>, SitePtr> shared_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -10,14 +11,29 @@
 
 #include "inspect/cpython/frames.h"
 #include "inspect/stack/array_handle.h"
+#include "inspect/stack/finding.h"
 #include "platform/arch/registers.h"
 #include "platform/linux/crash.h"
 #include "platform/memory/address.h"
 
-// A process's merged stacks, as plain data.
+// A process's merged stacks, as plain data. inspect/report renders them, and reads them back.
+//
+// This folder makes them in four steps. capture.h copies the raw frames while the target stands
+// still. sites.h names them, pairing.h places the Python frames among the native ones, and fold.h
+// marks the glue. merge.h runs all four.
 namespace pyext {
 
 enum class FrameKind : uint8_t { kPython, kNative, kDevice };
+
+// What a pack says about a frame, such as the part of a model that it runs.
+struct Annotation {
+  std::string name;  // that the pack has given to all such annotations
+  std::string text;
+
+  bool operator==(const Annotation&) const = default;
+  std::strong_ordering operator<=>(const Annotation&) const = default;
+};
+using Annotations = std::vector<Annotation>;
 
 // A place in the code. All frames that stand at one place share one Site, so that two frames are
 // alike if their pointers are equal. An empty string or a 0 is an unknown value.
@@ -26,7 +42,7 @@ struct Site {
   std::string function;  // qualified, and short
   std::string file;
   int line = 0;
-  std::string label;  // from a pack: the part of a model, or the node of a graph, that it runs
+  Annotations annotations;
 
   std::string source;       // Python: the text of the line
   int64_t interpreter = 0;  // Python: 0 for the main interpreter
@@ -39,6 +55,18 @@ struct Site {
   bool signal_trampoline = false;
   // native: the kind of glue, from a GlueRule. Empty for a frame that says something.
   std::string_view glue;
+
+  // The text of the annotation of that name; empty if there is none.
+  std::string_view annotation(std::string_view name) const {
+    const auto found = std::ranges::find(annotations, name, &Annotation::name);
+    return found == annotations.end() ? std::string_view() : found->text;
+  }
+  // All annotations, for comparing sites of different processes.
+  std::string annotations_key() const {
+    std::string key;
+    for (const Annotation& each : annotations) key += each.name + '=' + each.text + ';';
+    return key;
+  }
 };
 
 // Glue that is everywhere, and so is folded without a word.
@@ -63,8 +91,9 @@ struct Frame {
   bool folded = false;
   bool guessed = false;  // found without unwind information
   Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments
-  std::shared_ptr<const cpython::Frame> python;  // for reading variables later
+  std::shared_ptr<const cpython::Frame> python;  // see Stop::python_frame
   size_t number = 0;  // as the short form shows it: how many frames before it are not folded
+  uint64_t stop = 0;  // the number of the Stop that read it; 0 in a saved report
 };
 
 inline bool is_python(const Frame& frame) {
@@ -81,29 +110,38 @@ struct Caller {
   std::vector<Frame> frames;
 };
 
-// The thread of a GPU that is in focus. The host's frames below it are those of its kernel's
-// launch.
-struct DeviceStack {
-  std::array<uint32_t, 3> block{};
-  std::array<uint32_t, 3> thread{};
-  std::vector<Frame> frames;
-  uint64_t launch = 0;  // 0 if none was recorded, and the host's frames are the current ones
-};
-
-struct ThreadStack {
-  int tid = 0;  // 0 for a Python thread state whose thread was not found
-  std::string name;
-  std::optional<bool> has_python_state;
-  std::optional<GilUse> gil;
-  bool collecting = false;
-
+// The frames of anything that runs code: a thread, a GPU's thread, or a suspended task.
+struct Stack {
   // Innermost first. The last `unplaced` are Python frames whose place among the native ones is
   // not known, for the reason in `why_unplaced`.
   std::vector<Frame> frames;
   size_t unplaced = 0;
   std::string why_unplaced;
   std::vector<std::string> notes;
-  std::optional<Caller> caller;
+  std::optional<Caller> caller;  // that it works for
+};
+
+// The thread of a GPU that is in focus. The host's frames below it are those of its kernel's
+// launch.
+struct DeviceStack : Stack {
+  std::array<uint32_t, 3> block{};
+  std::array<uint32_t, 3> thread{};
+  uint64_t launch = 0;  // 0 if none was recorded, and the host's frames are the current ones
+};
+
+// Frames that no thread runs at this moment, such as those of a task. They come from a pack.
+struct SuspendedStack : Stack {
+  std::string kind;  // "task"
+  std::string name;
+  int tid = 0;  // of the thread that will resume it; 0 if that is not known
+};
+
+struct ThreadStack : Stack {
+  int tid = 0;  // 0 for a Python thread state whose thread was not found
+  std::string name;
+  std::optional<bool> has_python_state;
+  std::optional<GilUse> gil;
+  bool collecting = false;
   std::optional<DeviceStack> device;
 
   // Where the thread stands in pyext's own Python code, whose frames are left out.
@@ -118,13 +156,6 @@ inline std::string thread_label(int tid, const std::string& name) {
   const std::string number = tid != 0 ? std::to_string(tid) : "?";
   return name.empty() ? number : fmt::format("{} \"{}\"", number, name);
 }
-
-// What pyext concludes from the evidence.
-struct Finding {
-  std::string kind;  // docs/crashes.md lists them
-  std::string message;
-  std::vector<int> tids;
-};
 
 // A process's place in a distributed job.
 struct JobRole {
@@ -147,6 +178,7 @@ struct ProcessStacks {
   std::vector<ThreadStack> threads;  // the one that crashed, the main one, then by id
   std::vector<Finding> findings;
   JobRole role;
+  std::vector<SuspendedStack> suspended;
 };
 
 }  // namespace pyext

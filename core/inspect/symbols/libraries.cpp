@@ -1,6 +1,7 @@
 #include "inspect/symbols/libraries.h"
 
 #include <array>
+#include <unordered_set>
 #include <utility>
 
 #include "inspect/target/target_files.h"
@@ -75,20 +76,56 @@ bool Library::is_c_runtime() const {
   return is_c_runtime_file(name());
 }
 
-Libraries::Libraries(Target& target, BinaryCache& cache) : target_(target), cache_(cache) {
+bool Library::is_mapped_as(const Module& module) const {
+  return range().start == module.range.start && range().end == module.range.end &&
+         path() == without_deleted_mark(module.path) && module_.first.inode == module.first.inode &&
+         module_.first.device == module.first.device && module_.in_one_piece == module.in_one_piece;
+}
+
+Libraries::Libraries(Target& target, BinaryCache& cache) : target_(&target), cache_(cache) {
   add_new_modules();
 }
 
 void Libraries::add_new_modules() {
   std::vector<Library*> current;
-  for (Module& module : target_.modules()) {
+  for (Module& module : target_->modules()) {
     Library* const* known = find_holder(by_address_, module.range.start, &Library::range);
-    const bool same = known && (*known)->range().start == module.range.start &&
-                      (*known)->range().end == module.range.end &&
-                      (*known)->path() == without_deleted_mark(module.path);
-    current.push_back(same ? *known : &libraries_.emplace_back(target_, cache_, std::move(module)));
+    if (known && (*known)->is_mapped_as(module)) {
+      // Its file may have been deleted meanwhile.
+      if ((*known)->module_.path != module.path) (*known)->module_ = std::move(module);
+      current.push_back(*known);
+    } else {
+      current.push_back(&libraries_.emplace_back(*target_, cache_, std::move(module)));
+    }
   }
   by_address_ = std::move(current);
+}
+
+bool Libraries::refresh(Target& target) {
+  target_ = &target;
+  may_be_stale_ = false;
+  std::erase_if(by_address_, [](const Library* library) {
+    return library->binary_ && library->binary_->elf().has_changed();
+  });
+  add_new_modules();
+  const std::unordered_set<const Library*> present(by_address_.begin(), by_address_.end());
+  const auto is_gone = [&](const Library& library) { return !present.contains(&library); };
+  const bool open_one_is_gone = std::ranges::any_of(
+      libraries_, [&](const Library& library) { return library.binary_ && is_gone(library); });
+  libraries_.remove_if(is_gone);
+  libraries_.sort(
+      [](const Library& a, const Library& b) { return a.range().start < b.range().start; });
+  for (Library& library : libraries_) {
+    library.target_ = &target;
+    library.problem_.clear();
+  }
+  return open_one_is_gone;
+}
+
+void Libraries::start_over(Target& target) {
+  by_address_.clear();
+  libraries_.clear();
+  refresh(target);
 }
 
 Library* Libraries::named(std::string_view prefix) {

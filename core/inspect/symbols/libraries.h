@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +44,9 @@ class Library {
   bool is_c_runtime() const;
 
  private:
+  friend class Libraries;
+
+  bool is_mapped_as(const Module& module) const;
   std::shared_ptr<Binary> open();
 
   Target* target_;
@@ -54,6 +57,7 @@ class Library {
   uint64_t bias_ = 0;
 };
 
+// The modules of a target. A Library stays at its address in memory until refresh() drops it.
 class Libraries {
  public:
   Libraries(Target& target, BinaryCache& cache);
@@ -62,17 +66,24 @@ class Libraries {
   Library* at(Address address);
   // The first that is loaded and whose file name starts so; null if there is none.
   Library* named(std::string_view prefix);
-  std::deque<Library>& all() { return libraries_; }
+  std::list<Library>& all() { return libraries_; }
 
   // The target may have loaded more since the list was made, so the next miss looks again.
   void expect_more() { may_be_stale_ = true; }
 
+  // Lists the modules of `target` anew, at a later stop of the same process. A library that is
+  // still mapped from the same file keeps all that is known about it, and one that could not be
+  // opened is tried again. Returns whether a library that had been opened is gone.
+  bool refresh(Target& target);
+  // The same for a target that may be another process: no library is kept.
+  void start_over(Target& target);
+
  private:
   void add_new_modules();
 
-  Target& target_;
+  Target* target_;
   BinaryCache& cache_;
-  std::deque<Library> libraries_;
+  std::list<Library> libraries_;
   std::vector<Library*> by_address_;
   bool may_be_stale_ = false;
 };

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
+#include "inspect/target/typed_location.h"
 #include "platform/runtime/names.h"
-#include "support/shell.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -18,52 +18,11 @@ bool is_identifier(std::string_view text) {
   return !text.empty() && !parse_unsigned(text.substr(0, 1)) && std::ranges::all_of(text, letter);
 }
 
-std::string bare(std::string_view text) {
-  text = trim(text);
-  return std::string(unquoted(text).value_or(text));
-}
-
-Location parse_explicit(std::string_view text) {
-  Location location;
-  std::string option;
-  for (const shell::Command& words : shell::parse(text)) {
-    for (const shell::Word& word : words) {
-      if (word.value.starts_with('-')) {
-        option = word.value.substr(0, 3);
-      } else if (option == "-so") {
-        location.file = word.value;
-      } else if (option == "-li") {
-        location.line = static_cast<int>(parse_unsigned(word.value).value_or(0));
-      } else if (option != "-la") {
-        location.function.append(location.function.empty() ? "" : " ").append(word.value);
-      }
-    }
-  }
-  return location;
-}
-
-Location parse_plain(std::string_view text) {
-  Location location;
-  size_t colon = text.find(':');
-  while (colon != std::string_view::npos && text.substr(colon).starts_with("::"))
-    colon = text.find(':', colon + 2);
-  if (colon != std::string_view::npos && !contains(text.substr(0, colon), "[abi")) {
-    location.file = bare(text.substr(0, colon));
-    text = trim(text.substr(colon + 1));
-  }
-  if (const auto line = parse_unsigned(text)) {
-    location.line = static_cast<int>(*line);
-  } else {
-    location.function = bare(text);
-  }
-  return location;
-}
-
 }  // namespace
 
 Location Location::parse(std::string_view text) {
-  const std::string whole = bare(text);
-  Location location = whole.starts_with('-') ? parse_explicit(whole) : parse_plain(whole);
+  TypedLocation typed = TypedLocation::parse(text);
+  Location location{std::move(typed.file), typed.line, std::move(typed.function)};
   if (!location.file.empty())
     location.file = std::filesystem::path(location.file).lexically_normal();
   while (location.file.starts_with("../")) location.file.erase(0, 3);

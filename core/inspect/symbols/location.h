@@ -8,13 +8,14 @@
 
 namespace pyext {
 
-// Where a user wants a breakpoint. With neither file nor function, pyext does not understand it.
+// A native breakpoint's location, in the form in which pyext searches binaries for it. With neither
+// file nor function, pyext does not understand it.
 struct Location {
   std::string file;
   int line = 0;
   std::string function;  // qualified as it was typed, without template arguments or parameters
 
-  // From FILE:LINE, FUNCTION, FILE:FUNCTION, or gdb's -source, -line and -function.
+  // From any text that TypedLocation takes.
   static Location parse(std::string_view text);
 
   bool is_known() const { return !function.empty() || !file.empty(); }

@@ -1,8 +1,24 @@
 #include "inspect/symbols/process.h"
 
+#include <utility>
 #include "inspect/symbols/loader.h"
 
 namespace pyext {
+
+void Process::advance(Target& target) {
+  target_ = &target;
+  memory_.switch_to(target);
+  c_runtime_.reset();
+  const std::string before = std::exchange(identity_, "");
+  const std::string now = target.identity();
+  if (now.empty() || now != before) {
+    lasting_.clear();
+    libraries_.start_over(target);
+  } else if (libraries_.refresh(target)) {
+    lasting_.clear();
+  }
+  identity_ = now;
+}
 
 CRuntime& Process::c_runtime() {
   if (c_runtime_) return *c_runtime_;

@@ -17,6 +17,7 @@ class CoreFile : public Target {
   CoreFile(const std::string& path, FileSearch search);
 
   ProcessInfo info() override;
+  std::string identity() override;
   const Architecture& architecture() override { return *notes_.architecture; }
   size_t read(Address address, std::span<std::byte> out) override;
   std::string omitted_file(Address address) override;

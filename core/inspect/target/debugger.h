@@ -1,22 +1,45 @@
 #pragma once
 
-#include <cstddef>
+// The one boundary between the core and a debugger.
+//
+// The core asks a Debugger for all that it cannot read or do itself. Each plugin implements this
+// interface in Python: see the protocol Adapter in frontends/bindings/pyext_binding.py, which has
+// the same methods, and pyext_records.py beside it. In the other direction, a plugin calls the
+// core's Session (frontends/commands/session.h). The unit tests have a FakeDebugger.
+//
+// A method that fails throws Error. Nothing here resumes the program: see control/action.h.
+
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "platform/elf/cursor.h"
-#include "platform/memory/address.h"
+#include "inspect/target/target.h"
+#include "inspect/target/typed_location.h"
 
 namespace pyext {
 
+// What a debugger is looking at.
+struct Origin {
+  int pid = 0;
+  bool local = false;     // a live process on this machine, as far as the debugger knows
+  std::string core_path;  // empty unless it is a core file
+};
+
+struct SignalInfo {
+  int number = 0;
+  int code = 0;
+  Address address;
+};
+
 // A C or C++ value of a type that pyext can print.
 struct NativeValue {
-  size_t printer = 0;  // which of printer_patterns() its type matches
+  size_t printer = 0;  // which of all_printers() its type matches
   std::string bytes;   // the value itself, since one in a register has no address
 };
 
-// One of the user's own.
+// One of the user's own breakpoints.
 struct Breakpoint {
   int number = 0;
   std::string location;  // as it was typed; empty if it has none, or none in the code
@@ -25,49 +48,72 @@ struct Breakpoint {
   bool bound = false;
   bool temporary = false;
   uint64_t ignore = 0;
+  std::string condition;
 };
 
-// The acting half of a plugin. A method that fails throws Error.
 class Debugger {
  public:
   virtual ~Debugger() = default;
 
-  // The stack pointer of the frame that the user has selected.
-  virtual Address selected_frame() = 0;
+  // --- The process. target_of() in debugged_target.h makes a Target of these.
 
+  // Nothing if there is no process or core.
+  virtual std::optional<Origin> origin() = 0;
+  // Differs whenever the process has run, or is another one.
+  virtual uint64_t stop_count() = 0;
+  virtual std::vector<Thread> threads() = 0;
+  // The values, in the innermost frame, of those of `names` that the debugger has.
+  virtual std::map<std::string, uint64_t> registers(int tid,
+                                                    const std::vector<std::string>& names) = 0;
+  // The signal at which the thread stands.
+  virtual std::optional<SignalInfo> signal(int tid) = 0;
+  // All of the bytes, or none. The debugger's breakpoint instructions do not show.
+  virtual std::string read(Address address, size_t size) = 0;
+  virtual bool has_device_memory() = 0;
+  virtual std::string read_device(Address address, size_t size) = 0;
+  virtual std::optional<DeviceFocus> device_focus() = 0;
+  virtual std::vector<Mapping> mappings() = 0;
+  // The program and libraries that the debugger has found on this machine. They outlast the
+  // process.
+  virtual std::vector<std::string> files() = 0;
+
+  // --- What the user has selected.
+
+  virtual int selected_thread() = 0;
+  // The stack pointer of the selected frame.
+  virtual Address selected_frame() = 0;
   // Selects a frame of the selected thread, silently. Inlined calls share a stack pointer with the
   // frame that holds them: `depth` counts from that one inward. Returns false if there is none.
   virtual bool select_frame(Address sp, int depth) = 0;
-
   // In the selected frame, calling no function. Nothing if pyext does not print its type.
   virtual std::optional<NativeValue> evaluate(const std::string& expression) = 0;
 
+  // --- Breakpoints.
+
   virtual std::vector<Breakpoint> breakpoints() = 0;
   // As if the user had typed it, but silently and pending if need be. Returns its number.
-  virtual int add_breakpoint(const std::string& location) = 0;
-
+  virtual int add_breakpoint(const TypedLocation& location) = 0;
   // Whether to send an event whenever the loader starts or ends a change to its libraries. That is
   // before they are initialised, and after the debugger has heard of them. It lasts over runs.
   virtual void watch_loads(bool on) = 0;
+  // The addresses of the hidden breakpoints behind watch_loads().
+  virtual std::vector<Address> loader_traps() = 0;
   // Makes these the hidden breakpoints, each of which sends an event. They end with the process.
   virtual void set_traps(const std::vector<Address>& addresses) = 0;
-
   // The same for hardware watchpoints on reads of four bytes. Returns false, and sets none, if the
   // debugger cannot do that, the user has some, or the process would outlive a debugger that is
   // killed: its watchpoints would stay, and end the process with SIGTRAP.
   virtual bool set_watches(const std::vector<Address>& addresses) = 0;
 
-  // The addresses of the hidden breakpoints behind watch_loads().
-  virtual std::vector<Address> loader_traps() = 0;
-  // All of the bytes, or none. The debugger's breakpoint instructions do not show.
-  virtual std::string read(Address address, size_t size) = 0;
+  // --- Changing the process. Use these two only through a control::Transaction.
 
-  // These two change the process. Use them only through a control::Transaction.
   virtual void write(Address address, const std::string& bytes) = 0;
   // Of the selected thread.
   virtual void set_pc(Address pc) = 0;
 
-  // From now on, to read a library's symbols only when told. Returns false if the debugger sees to
+  // --- The debugger's own symbols.
+
+  // From now on, it reads a library's symbols only when told. Returns false if the debugger sees to
   // that itself.
   virtual bool defer_symbols() = 0;
   // For the libraries that hold these addresses.

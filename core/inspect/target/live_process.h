@@ -27,6 +27,7 @@ class LiveProcess final : public Target {
   void never_pause() { may_pause_ = false; }
 
   ProcessInfo info() override;
+  std::string identity() override { return fmt::format("process {}", pid_); }
   size_t read(Address address, std::span<std::byte> out) override;
   std::vector<Module> modules() override;
   TargetFiles& files() override { return *files_; }

@@ -39,24 +39,27 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address,
 
 }  // namespace
 
-const FrameRule* FrameRules::at(Address pc) {
+const FrameRule* FrameRules::at(Address pc, Libraries& libraries) {
   auto entry = rules_.find(pc);
-  if (entry == rules_.end()) entry = rules_.emplace(pc, decode(pc)).first;
+  if (entry == rules_.end()) {
+    // A later stop may have a library here, or be able to open this one.
+    Library* library = libraries.at(pc);
+    if (!library || !library->binary()) return nullptr;
+    entry = rules_.emplace(pc, decode(*library, pc)).first;
+  }
   const std::optional<FrameRule>& rule = entry->second;
   return rule ? &*rule : nullptr;
 }
 
-std::optional<FrameRule> FrameRules::decode(Address pc) {
-  Library* library = libraries_.at(pc);
-  Binary* binary = library ? library->binary() : nullptr;
-  const Architecture* architecture =
-      binary ? find_architecture(binary->elf().header().e_machine) : nullptr;
+std::optional<FrameRule> FrameRules::decode(Library& library, Address pc) {
+  Binary* binary = library.binary();
+  const Architecture* architecture = find_architecture(binary->elf().header().e_machine);
   if (!architecture) return std::nullopt;
   const RegisterTable& registers = architecture->registers();
-  const auto [eh_frame, is_new] = eh_frames_.try_emplace(library);
+  const auto [eh_frame, is_new] = eh_frames_.try_emplace(&library);
   if (is_new) eh_frame->second.reset(dwarf_getcfi_elf(binary->elf().handle()));
 
-  const uint64_t address = library->link_address(pc);
+  const uint64_t address = library.link_address(pc);
   if (auto rule = read_rule(eh_frame->second.get(), address, registers)) return rule;
   // Code built with -fno-asynchronous-unwind-tables may still have .debug_frame. A separate debug
   // file is not looked for: a live process is waiting.

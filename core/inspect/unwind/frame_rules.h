@@ -26,22 +26,19 @@ struct FrameRule {
   bool signal_trampoline = false;
 };
 
-// Call frame information through libdw, decoded once for each pc.
+// Call frame information through libdw, decoded once for each pc. Get it from Process::lasting.
 class FrameRules {
  public:
-  explicit FrameRules(Libraries& libraries) : libraries_(libraries) {}
-
   // Null if no library has a rule for the address.
-  const FrameRule* at(Address pc);
+  const FrameRule* at(Address pc, Libraries& libraries);
 
  private:
   struct Close {
     void operator()(Dwarf_CFI* table) const { dwarf_cfi_end(table); }
   };
 
-  std::optional<FrameRule> decode(Address pc);
+  std::optional<FrameRule> decode(Library& library, Address pc);
 
-  Libraries& libraries_;
   std::unordered_map<const Library*, std::unique_ptr<Dwarf_CFI, Close>> eh_frames_;
   std::unordered_map<Address, std::optional<FrameRule>> rules_;
 };

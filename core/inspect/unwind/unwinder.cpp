@@ -29,10 +29,7 @@ Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& mem
 
 }  // namespace
 
-Unwinder::Unwinder(Process& process)
-    : process_(process), rules_(std::make_unique<FrameRules>(process.libraries())) {}
-
-Unwinder::~Unwinder() = default;
+Unwinder::Unwinder(Process& process) : process_(process), rules_(process.lasting<FrameRules>()) {}
 
 NativeStack Unwinder::unwind(const Registers& innermost) {
   return unwind(innermost, log::Level::kDebug);
@@ -70,7 +67,7 @@ NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
 std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& registers,
                                         bool& guessed) {
   std::optional<Registers> caller;
-  if (const FrameRule* rule = rules_->at(frame.instruction())) {
+  if (const FrameRule* rule = rules_.at(frame.instruction(), process_.libraries())) {
     if (rule->outermost) return std::nullopt;
     frame.signal_trampoline = rule->signal_trampoline;
     caller = apply_rule(*rule, registers, process_.memory());

@@ -1,6 +1,12 @@
 #pragma once
 
-#include <memory>
+// Finds a thread's native frames from its registers.
+//
+// Each step goes from a frame to its caller. It uses the library's call frame information
+// (frame_rules.h) where there is some. Otherwise it guesses, from the top of the stack or from the
+// frame pointer, and accepts a guess only if the return address follows a call instruction. A stack
+// that cannot be unwound to its end keeps the frames that were found, with the reason.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,11 +38,10 @@ struct NativeStack {
 
 class FrameRules;
 
-// Keep one for all threads of a stop: it remembers the rules that it has decoded.
+// Valid for one stop.
 class Unwinder {
  public:
   explicit Unwinder(Process& process);
-  ~Unwinder();
 
   NativeStack unwind(const Registers& innermost);
   // For a thread that will be unwound again, from more registers. Failures are expected then, so
@@ -54,7 +59,7 @@ class Unwinder {
   NativeStack unwind(const Registers& innermost, log::Level level);
 
   Process& process_;
-  std::unique_ptr<FrameRules> rules_;
+  FrameRules& rules_;
   log::Level log_level_ = log::Level::kDebug;
 };
 

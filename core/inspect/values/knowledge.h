@@ -18,7 +18,7 @@
 
 #include "inspect/stack/conventions.h"
 #include "inspect/symbols/process.h"
-#include "inspect/values/value.h"
+#include "inspect/values/value_content.h"
 #include "inspect/values/value_reader.h"
 #include "platform/elf/cursor.h"
 
@@ -33,16 +33,21 @@ struct Printer {
   // a pointer written as "T *".
   std::string_view pattern;
   // What it holds, for print-tensor too.
-  Value (*value)(Values&, Bytes) = nullptr;
+  ValueContent (*value)(Values&, Bytes) = nullptr;
   // If null, the text is that of the value. An empty text leaves the printing to the debugger.
   std::string (*text)(Values&, Bytes) = nullptr;
+  // If `pattern` matches pointers: a pattern for the objects that they point to. lldb then prints
+  // such an object with this printer too, by its address, as gdb does for all.
+  std::string_view pointee_pattern;
+  // The text is the name of an enumerator, and takes the place of the debugger's own.
+  bool replaces_enumerator = false;
 };
 
 // One thing that a bare address can point to, as in `print-tensor 0x55d0c0de`.
 struct AddressReader {
   std::string_view what;  // "a Python object"
   // Gets the bytes of the address, and throws an Error if something else is there.
-  Value (*value)(Values&, Bytes) = nullptr;
+  ValueContent (*value)(Values&, Bytes) = nullptr;
 };
 
 // What the diagnoses have found so far.
@@ -61,8 +66,8 @@ struct DeviceCode {
 
 struct Knowledge {
   std::string_view name;  // that of the pack's folder; the registry sets it
-  // Whether a program uses the library. If it does not, the pack's reader is not asked to label or
-  // annotate its stacks, which keeps the pause short. Null stands for always.
+  // Whether a program uses the library. If it does not, the pack's reader is not asked to annotate
+  // or add stacks, which keeps the pause short. Null stands for always.
   bool (*applies_to)(Process&) = nullptr;
 
   // Stacks.

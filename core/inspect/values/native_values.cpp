@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "inspect/tensor/format.h"
+#include "inspect/values/value.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -12,8 +12,29 @@
 namespace pyext {
 namespace {
 
-constexpr size_t kArraysInSummary = 8;
-constexpr size_t kArraysAsChildren = 100;
+constexpr size_t kMostChildren = 100;
+
+// A Python object that is an array is described as that array, and any other one has no children.
+Description description_of(Values& values, ValueContent content, bool with_children) {
+  if (const auto* object = std::get_if<cpython::Object>(&content)) {
+    auto view = values.view_of(*object);
+    if (!view) return {values.repr(*object, kListedLength), {}};
+    content = std::move(*view);
+  }
+  const Value value(values, std::move(content));
+  Description description{value.summary(), {}};
+  if (!with_children) return description;
+  for (const auto& [name, child] : value.children(0, kMostChildren + 1))
+    description.children.emplace_back(name, child.summary());
+  if (description.children.size() > kMostChildren) description.children.back() = {"more", "…"};
+  return description;
+}
+
+}  // namespace
+
+ValueContent python_object(Values& /*values*/, Bytes bytes) {
+  return leading<cpython::Object>(bytes);
+}
 
 std::vector<Printer> all_printers() {
   std::vector<Printer> printers = from_all_packs(&Knowledge::printers);
@@ -21,56 +42,11 @@ std::vector<Printer> all_printers() {
   return printers;
 }
 
-class Describer {
- public:
-  explicit Describer(Values& values) : values_(values) {}
-
-  Description operator()(const tensor::View& view) const {
-    return {tensor::summary(values_.memory(), view), tensor::properties(values_.memory(), view)};
-  }
-
-  Description operator()(const std::vector<ArrayHandle>& arrays) const {
-    Description list;
-    for (size_t i = 0; i < std::min(arrays.size(), kArraysAsChildren); ++i) {
-      const std::string text = item_text(arrays[i]);
-      if (i < kArraysInSummary) list.summary.append(i > 0 ? ", " : "").append(text);
-      list.children.emplace_back(fmt::format("[{}]", i), text);
-    }
-    if (arrays.size() > kArraysAsChildren) list.children.emplace_back("more", "…");
-    list.summary = "[" + list.summary + (arrays.size() > kArraysInSummary ? ", …]" : "]");
-    return list;
-  }
-
-  Description operator()(cpython::Object object) const {
-    if (const auto view = values_.view_of(object)) return (*this)(*view);
-    return {values_.repr(object, kListedLength), {}};
-  }
-
- private:
-  std::string item_text(ArrayHandle array) const {
-    try {
-      return array ? tensor::summary(values_.memory(), values_.read_array(array)) : "nullopt";
-    } catch (const ReadError& error) {
-      return error.what();
-    }
-  }
-
-  Values& values_;
-};
-
-}  // namespace
-
-Value python_object(Values& /*values*/, Bytes bytes) {
-  return leading<cpython::Object>(bytes);
+bool has_children(const Printer& printer) {
+  return !printer.text && printer.value != python_object;
 }
 
-std::vector<std::string_view> printer_patterns() {
-  std::vector<std::string_view> patterns;
-  std::ranges::transform(all_printers(), std::back_inserter(patterns), &Printer::pattern);
-  return patterns;
-}
-
-std::optional<Description> describe(Values& values, const NativeValue& value) {
+std::optional<Description> describe(Values& values, const NativeValue& value, bool with_children) {
   const Printer printer = all_printers().at(value.printer);
   const Bytes bytes = bytes_of(value.bytes);
   if (printer.value == python_object && !values.has_python()) return std::nullopt;
@@ -81,21 +57,22 @@ std::optional<Description> describe(Values& values, const NativeValue& value) {
       std::string text = printer.text(values, bytes);
       return text.empty() ? std::nullopt : std::optional(Description{omitted.marked(text), {}});
     }
-    Description description = std::visit(Describer(values), printer.value(values, bytes));
+    Description description = description_of(values, printer.value(values, bytes), with_children);
     description.summary = omitted.marked(description.summary);
     return description;
   } catch (const EmptyOptional& empty) {
     return Description{empty.what(), {}};
+  } catch (const ReadError& error) {
+    return Description{error.what(), {}};
   } catch (const Error& error) {
-    const std::string why = error.what();
-    return Description{why.starts_with('<') ? why : "<" + why + ">", {}};
+    return Description{fmt::format("<{}>", error.what()), {}};
   }
 }
 
-std::optional<Value> as_value(Values& values, const NativeValue& value) {
+std::optional<ValueContent> as_value(Values& values, const NativeValue& value) {
   const Printer printer = all_printers().at(value.printer);
   if (!printer.value) return std::nullopt;
-  Value held = printer.value(values, bytes_of(value.bytes));
+  ValueContent held = printer.value(values, bytes_of(value.bytes));
   const auto* list = std::get_if<std::vector<ArrayHandle>>(&held);
   if (list && list->size() == kLongestArrayList) {
     throw Error("pyext indexes lists of fewer than {} tensors.", with_commas(kLongestArrayList));
@@ -103,7 +80,7 @@ std::optional<Value> as_value(Values& values, const NativeValue& value) {
   return held;
 }
 
-Value value_at(Values& values, Address address) {
+ValueContent value_at(Values& values, Address address) {
   const Bytes pointer = std::as_bytes(std::span(&address, 1));
   values.memory().read<Address>(address);
   std::vector<AddressReader> readers = from_all_packs(&Knowledge::address_readers);
@@ -112,7 +89,7 @@ Value value_at(Values& values, Address address) {
   for (const AddressReader& reader : readers) {
     tried.push_back(reader.what);
     try {
-      Value value = reader.value(values, pointer);
+      ValueContent value = reader.value(values, pointer);
       if (const auto* object = std::get_if<cpython::Object>(&value)) values.types().of(*object);
       return value;
     } catch (const Error& error) {

@@ -19,19 +19,21 @@ T leading(Bytes bytes) {
 }
 
 // The Printer::value of a type that starts with a PyObject*.
-Value python_object(Values& values, Bytes bytes);
+ValueContent python_object(Values& values, Bytes bytes);
 
 // A Printer::value throws this for an optional that holds nothing.
 class EmptyOptional : public Error {
  public:
-  EmptyOptional() : Error("nullopt") {}
+  EmptyOptional() : Error(std::string(kEmptyOptionalText)) {}
 };
 
 // A Printer::value cuts a list of arrays at this length.
 inline constexpr size_t kLongestArrayList = 100'000;
 
-// The pattern of each Printer. NativeValue::printer is a position in this list.
-std::vector<std::string_view> printer_patterns();
+// NativeValue::printer is a position in this list.
+std::vector<Printer> all_printers();
+// Whether a debugger should offer to expand the values of this printer.
+bool has_children(const Printer& printer);
 
 struct Description {
   std::string summary;
@@ -40,12 +42,13 @@ struct Description {
 
 // What is wrong with the value takes the place of its summary. Nothing if pyext has nothing to say,
 // as of a PyObject* in a process without Python.
-std::optional<Description> describe(Values& values, const NativeValue& value);
+std::optional<Description> describe(Values& values, const NativeValue& value,
+                                    bool with_children = false);
 
 // The tensor, the tensors or the Python object in it; nothing if it is of another type.
-std::optional<Value> as_value(Values& values, const NativeValue& value);
+std::optional<ValueContent> as_value(Values& values, const NativeValue& value);
 
 // Whichever is at an address: a Python object, or what a pack's AddressReader knows.
-Value value_at(Values& values, Address address);
+ValueContent value_at(Values& values, Address address);
 
 }  // namespace pyext

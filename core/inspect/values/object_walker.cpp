@@ -2,7 +2,7 @@
 
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
-#include "inspect/values/path.h"
+#include "inspect/values/object_children.h"
 #include "support/interrupt.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -41,48 +41,13 @@ void ObjectWalker::add(Object object, size_t depth, MakePath path) {
   waiting_.push_back({object, path(), depth});
 }
 
-std::vector<cpython::Item> ObjectWalker::take(cpython::Items items) {
-  if (!items.is_complete()) complete_ = false;
-  return std::move(items.found);
-}
-
 void ObjectWalker::visit(const Waiting& at) {
-  const cpython::Python& python = types_.python();
   if (!visit_(at.object, at.path)) return;
-  const cpython::Type& type = types_.of(at.object);
-  if (const bool deque = type.derives_from("collections.deque");
-      deque || type.derives_from("list") || type.derives_from("tuple")) {
-    const auto items = deque ? cpython::read_deque(python, at.object, limits_.items + 1).items
-                             : cpython::sequence_items(python, at.object, limits_.items + 1);
-    if (items.size() > limits_.items) complete_ = false;
-    for (size_t i = 0; i < items.size(); ++i) {
-      add(items[i], at.depth + 1, [&] { return fmt::format("{}[{}]", at.path, i); });
-    }
-  } else if (type.derives_from("dict")) {
-    for (const cpython::Item& item :
-         take(cpython::Dict::of(python, at.object).read(limits_.items))) {
-      add(item.value, at.depth + 1,
-          [&] { return fmt::format("{}[{}]", at.path, key_text(values_, item.key)); });
-    }
-  } else if (type.derives_from("set") || type.derives_from("frozenset")) {
-    for (const cpython::Item& item : take(cpython::set_items(python, at.object, limits_.items))) {
-      add(item.key, at.depth + 1, [&] { return hex(item.key); });
-    }
-  }
-  const auto follow = [&](const cpython::Types::Attributes& attributes) {
-    if (!attributes.complete) complete_ = false;
-    for (const auto& attribute : attributes.found) {
-      add(attribute.value, at.depth + 1, [&] { return at.path + "." + attribute.name; });
-    }
-  };
-  // Such as a bound method's self, and the arguments of a functools.partial.
-  for (const cpython::Type::Member& member : type.members) {
-    if (const auto value = python.memory.read<Object>(at.object + member.offset)) {
-      add(value, at.depth + 1, [&] { return at.path + "." + member.name; });
-    }
-  }
-  follow(values_.attributes(at.object, limits_.items));
-  if (values_.members_of(at.object)) follow(types_.attributes(at.object, limits_.items));
+  const bool has_no_more =
+      for_each_child(values_, at.object, limits_.items, [&](const Child& child) {
+        add(child.object, at.depth + 1, [&] { return child.path(values_, at.path); });
+      });
+  if (!has_no_more) complete_ = false;
 }
 
 void ObjectWalker::add_locals(const cpython::Frame& frame) {

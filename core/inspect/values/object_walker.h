@@ -6,7 +6,6 @@
 #include <unordered_set>
 #include <vector>
 
-#include "inspect/cpython/sparse_table.h"
 #include "inspect/values/values.h"
 
 namespace pyext {
@@ -42,7 +41,6 @@ class ObjectWalker {
 
   template <class MakePath>
   void add(cpython::Object object, size_t depth, MakePath path);
-  std::vector<cpython::Item> take(cpython::Items items);
   void visit(const Waiting& at);
 
   Values& values_;

@@ -35,7 +35,7 @@ class Follower {
  public:
   Follower(Values& values, const Step& step) : values_(values), step_(step) {}
 
-  Value operator()(const tensor::View& view) const {
+  ValueContent operator()(const tensor::View& view) const {
     if (!step_.is_attribute) return tensor::slice(view, step_.text);
     if (step_.text == "data") {
       tensor::View data = tensor::slice(view, "...");
@@ -49,11 +49,11 @@ class Follower {
     return values_.read_array(view.grad);
   }
 
-  Value operator()(const std::vector<ArrayHandle>& tensors) const {
+  ValueContent operator()(const std::vector<ArrayHandle>& tensors) const {
     return values_.read_array(tensors[position_in(tensors.size(), step_.text)]);
   }
 
-  Value operator()(Object object) const {
+  ValueContent operator()(Object object) const {
     if (step_.is_attribute) {
       if (const Object own = own_attribute(object)) return own;
     }
@@ -161,7 +161,7 @@ std::string key_text(Values& values, Object key) {
   return plain ? text : hex(key);
 }
 
-Value follow(Values& values, Value value, const Path& path) {
+ValueContent follow(Values& values, ValueContent value, const Path& path) {
   std::string walked = path.name;
   for (const Step& step : path.steps) {
     walked += step.is_attribute ? "." + step.text : "[" + step.text + "]";

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "inspect/values/value.h"
+#include "inspect/values/value_content.h"
 #include "inspect/values/values.h"
 
 namespace pyext {
@@ -28,6 +28,6 @@ Path parse_path(std::string_view expression);
 std::string key_text(Values& values, cpython::Object key);
 
 // Reads as Python would, but runs no code. Throws an Error that says which step fails, and why.
-Value follow(Values& values, Value value, const Path& path);
+ValueContent follow(Values& values, ValueContent value, const Path& path);
 
 }  // namespace pyext

@@ -1,8 +1,21 @@
 #include "inspect/values/stop.h"
 
+#include <atomic>
+
 #include "platform/memory/omitted_reads.h"
 
 namespace pyext {
+
+namespace {
+
+uint64_t next_stop_number() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+Stop::Stop(Process& process) : process_(process), number_(next_stop_number()) {}
 
 const cpython::Installation& Stop::installation() {
   return installation_ ? *installation_ : installation_.emplace(cpython::find_python(process_));
@@ -11,7 +24,7 @@ const cpython::Installation& Stop::installation() {
 Values& Stop::values() {
   if (!values_) {
     const std::optional<cpython::Python>& python = installation().python;
-    values_ = std::make_unique<Values>(process_, python ? &*python : nullptr);
+    values_ = std::make_shared<Values>(process_, python ? &*python : nullptr);
   }
   return *values_;
 }
@@ -21,7 +34,31 @@ ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_
   const OmittedReads not_shown;
   Conventions conventions = known_conventions();
   values().annotate(conventions, locals_length);
-  return pyext::read_stacks(process_, installation(), conventions, request);
+  ProcessStacks stacks = pyext::read_stacks(process_, installation(), conventions, request);
+  const auto mark = [&](std::vector<Frame>& frames) {
+    for (Frame& frame : frames) frame.stop = number_;
+  };
+  for (ThreadStack& thread : stacks.threads) {
+    mark(thread.frames);
+    if (thread.caller) mark(thread.caller->frames);
+  }
+  for (SuspendedStack& suspended : stacks.suspended) mark(suspended.frames);
+  return stacks;
+}
+
+const cpython::Frame& Stop::python_frame(const Frame& frame) const {
+  if (is_stale(frame)) throw StaleError("frame");
+  if (!frame.python) throw Error("this is not a Python frame.");
+  return *frame.python;
+}
+
+std::vector<NamedValue> Stop::variables(const Frame& frame) {
+  if (!is_python(frame)) return {};
+  const cpython::Frame& python = python_frame(frame);
+  std::vector<NamedValue> named;
+  for (cpython::Variable& variable : cpython::read_locals(values().types(), python).found)
+    named.push_back({std::move(variable.name), Value(values(), variable.value)});
+  return named;
 }
 
 }  // namespace pyext

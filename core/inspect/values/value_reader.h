@@ -43,10 +43,15 @@ class ValueReader {
   // Whether the class defines __hash__ as id(self).
   virtual bool hashes_as_address(const cpython::Type&) { return false; }
 
-  // These two are called only if the pack applies to the program.
+  // The rest are called only if the pack applies to the program.
 
-  // A label for each of one thread's Python frames, innermost first; or no labels at all.
-  virtual std::vector<std::string> frame_labels(const std::vector<cpython::Frame>&) { return {}; }
+  // An annotation for each Python frame of one stack, innermost first, or none at all. One with an
+  // empty text is not shown.
+  virtual std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>&) {
+    return {};
+  }
+  // The stacks that no thread runs at this moment.
+  virtual std::vector<SuspendedFrames> suspended_stacks() { return {}; }
   // Adds the inspectors and argument readers that need this process.
   virtual void annotate(Conventions&) {}
 };

@@ -33,17 +33,16 @@ void note_frames_without_locals(Capture& capture) {
   }
 }
 
-// A frame keeps the first label that it gets.
-std::vector<FrameNotes> with_labels(const std::vector<ValueReader*>& readers,
-                                    const std::vector<cpython::Frame>& frames,
-                                    std::vector<std::string>& failures) {
+std::vector<FrameNotes> with_annotations(const std::vector<ValueReader*>& readers,
+                                         const std::vector<cpython::Frame>& frames,
+                                         std::vector<std::string>& failures) {
   std::vector<FrameNotes> notes(frames.size());
   for (ValueReader* reader : readers) {
-    std::vector<std::string> labels;
+    std::vector<Annotation> found;
     best_effort("label the Python frames", failures,
-                [&] { labels = reader->frame_labels(frames); });
-    for (size_t i = 0; i < std::min(labels.size(), notes.size()); ++i) {
-      if (notes[i].label.empty()) notes[i].label = std::move(labels[i]);
+                [&] { found = reader->frame_annotations(frames); });
+    for (size_t i = 0; i < std::min(found.size(), notes.size()); ++i) {
+      if (!found[i].text.empty()) notes[i].annotations.push_back(std::move(found[i]));
     }
   }
   return notes;
@@ -152,7 +151,7 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
   conventions.annotate_python = [this, active, length, cache = std::make_shared<ReprCache>()](
                                     const std::vector<cpython::Frame>& frames,
                                     std::vector<std::string>& failures) {
-    std::vector<FrameNotes> notes = with_labels(active, frames, failures);
+    std::vector<FrameNotes> notes = with_annotations(active, frames, failures);
     for (size_t i = 0; length && i < frames.size(); ++i) {
       if (std::min(i, frames.size() - 1 - i) >= kFramesWithLocalsAtEachEnd) continue;
       notes[i].locals =
@@ -161,7 +160,10 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     return notes;
   };
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
-  for (ValueReader* each : active) each->annotate(conventions);
+  for (ValueReader* each : active) {
+    conventions.stack_sources.emplace_back([each] { return each->suspended_stacks(); });
+    each->annotate(conventions);
+  }
 }
 
 }  // namespace pyext

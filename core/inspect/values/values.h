@@ -17,7 +17,7 @@ inline constexpr size_t kListedLength = 200;  // characters of a value among oth
 inline constexpr size_t kSingleLength = 2000;
 
 // Reads a process's data: Python's own objects, and through the packs' readers all others.
-class Values {
+class Values : public std::enable_shared_from_this<Values> {
  public:
   // `python` is null in a program without Python.
   Values(Process& process, const cpython::Python* python);
@@ -53,8 +53,8 @@ class Values {
   // A frame that cannot be read has one variable, which says so.
   std::vector<ShownVariable> locals(const cpython::Frame& frame, size_t length);
 
-  // Makes stacks show the packs' labels and arguments, and with a `length` the variables of Python
-  // frames. They use this object.
+  // Makes stacks show the packs' annotations and arguments, and with a `length` the variables of
+  // Python frames. They use this object.
   void annotate(Conventions& conventions, std::optional<size_t> length);
 
  private:

@@ -52,7 +52,8 @@ void break_on_launch(Context& context, const Arguments& arguments) {
   } else if (arguments.has("history")) {
     show_history(context, numbers_in(arguments));
   } else {
-    context.host().actor().watch_loads(true);  // This fails before any change, as with no program.
+    context.host().debugger().watch_loads(
+        true);  // This fails before any change, as with no program.
     const std::string pattern = fmt::format("{}", fmt::join(arguments.words(), " "));
     const bool records = arguments.has("log");
     context.print(
@@ -69,7 +70,7 @@ void break_on_launch(Context& context, const Arguments& arguments) {
 void add_device_stack(Context& context, ProcessStacks& stacks) {
   const auto focus = context.stop().process().target().device_focus();
   if (!focus || focus->frames.empty()) return;
-  DeviceStack device{focus->block, focus->thread, {}};
+  DeviceStack device{{}, focus->block, focus->thread};
   for (const DeviceFocus::Frame& each : focus->frames) {
     Site site{.kind = FrameKind::kDevice,
               .function = short_name(each.function),

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "inspect/report/stack_text.h"
 #include "platform/runtime/names.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -121,9 +120,8 @@ Action LaunchWatches::on_launch(std::string_view launcher, const Registers& regi
   if (ring_.size() == kRingSize) ring_.pop_front();
   ring_.push_back({count_, kernel, launch, stacks.threads[0]});
   if (!stopper) return {};
-  return {true, host.colours().heading(fmt::format("break-on-launch {}: {}", stopper->number,
-                                                   ring_.back().summary())) +
-                    "\n" + stacks_as_text(stacks, {host.colours()})};
+  return {{control::PackWatchHit{"break-on-launch", stopper->number, ring_.back().summary()}},
+          control::StopPlace{std::move(stacks), std::nullopt}};
 }
 
 const RecordedLaunch* LaunchWatches::latest_of(std::string_view kernel, int pid) const {

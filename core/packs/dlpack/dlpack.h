@@ -28,7 +28,7 @@ tensor::View read_tensor(Memory& memory, Address address, std::string kind = "DL
 
 // The Printer::value of a pointer to an object that has a DLTensor at this offset.
 template <uint64_t kOffset>
-Value pointed_tensor(Values& values, Bytes bytes) {
+ValueContent pointed_tensor(Values& values, Bytes bytes) {
   return read_tensor(values.memory(), leading<Address>(bytes) + kOffset);
 }
 

@@ -13,7 +13,7 @@ namespace {
 // Where the DLTensor is within a DLManagedTensorVersioned.
 constexpr uint64_t kVersionedTensorOffset = 32;
 
-Value tensor_value(Values& values, Bytes bytes) {
+ValueContent tensor_value(Values& values, Bytes bytes) {
   return to_view(values.memory(), leading<DLTensor>(bytes));
 }
 

@@ -51,6 +51,12 @@ std::optional<std::string> version_in_files(Target& target, const Library& c10) 
                            read("include/torch/csrc/api/include/torch/version.h"));
 }
 
+struct KnownLayout {
+  std::optional<Layout> layout;
+  std::string version;
+  std::optional<FileId> users_file;  // The user may make a layout between two stops.
+};
+
 }  // namespace
 
 Library* find_c10(Process& process) {
@@ -67,7 +73,14 @@ Layout find_layout(Process& process, const cpython::Python* python) {
   if (!version) {
     throw Error("torch's version is not known; give it, as in PYEXT_TORCH_VERSION=2.9.1");
   }
-  return load_layout(*version, uses_cxx11_abi(*c10->binary()));
+  const bool cxx11_abi = uses_cxx11_abi(*c10->binary());
+  const std::optional<FileId> users_file = file_id(users_layout_path(*version, cxx11_abi));
+  auto& known = process.lasting<KnownLayout>();
+  if (known.layout && known.version == *version && known.users_file == users_file)
+    return *known.layout;
+  Layout layout = load_layout(*version, cxx11_abi);
+  known = {layout, *version, users_file};
+  return layout;
 }
 
 std::optional<std::string> version_in_module(std::string_view source) {

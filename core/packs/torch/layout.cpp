@@ -143,8 +143,12 @@ std::string layout_file_name(std::string_view version, bool cxx11_abi) {
   return fmt::format("torch-{}-{}.json", name, cxx11_abi ? "cxx11" : "pre-cxx11");
 }
 
+std::string users_layout_path(std::string_view version, bool cxx11_abi) {
+  return data_folder() + "/layouts/" + layout_file_name(version, cxx11_abi);
+}
+
 Layout load_layout(const std::string& version, bool cxx11_abi) {
-  std::vector paths{data_folder() + "/layouts/" + layout_file_name(version, cxx11_abi)};
+  std::vector paths{users_layout_path(version, cxx11_abi)};
   if (const std::string release = release_of(version); !release.empty()) {
     paths.push_back(share_folder() + "/layouts/" + layout_file_name(release, cxx11_abi));
   } else {

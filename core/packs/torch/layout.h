@@ -148,6 +148,8 @@ std::string layout_document(std::string_view probe_output, const std::string& ve
 
 // "torch-2.14-cxx11.json".
 std::string layout_file_name(std::string_view version, bool cxx11_abi);
+// Where `pyext layout` saves it. A layout there wins over the one that pyext brings.
+std::string users_layout_path(std::string_view version, bool cxx11_abi);
 
 // The layout that the user made for exactly this version, or else the one that pyext ships for its
 // release. Throws an Error that says how to make one.

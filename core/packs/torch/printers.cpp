@@ -34,32 +34,32 @@ struct ArrayRef {
   uint64_t size;
 };
 
-Value tensor_value(Values& values, Bytes bytes) {
+ValueContent tensor_value(Values& values, Bytes bytes) {
   return tensors_of(values).read(leading<Address>(bytes));
 }
 
-Value pointed_tensor(Values& values, Bytes bytes) {
+ValueContent pointed_tensor(Values& values, Bytes bytes) {
   return tensors_of(values).read(values.memory().read<Address>(leading<Address>(bytes)));
 }
 
-Value optional_tensor(Values& values, Bytes bytes) {
+ValueContent optional_tensor(Values& values, Bytes bytes) {
   if (!leading<Optional<Address>>(bytes).present) throw EmptyOptional();
   return tensor_value(values, bytes);
 }
 
-Value tensor_array(Values& values, Bytes bytes) {
+ValueContent tensor_array(Values& values, Bytes bytes) {
   const auto array = leading<ArrayRef>(bytes);
   return handles_of(
       values.memory().read_array<Address>(array.data, std::min(array.size, kLongestArrayList)));
 }
 
-Value tensor_vector(Values& values, Bytes bytes) {
+ValueContent tensor_vector(Values& values, Bytes bytes) {
   const auto [begin, end] = leading<std::array<Address, 2>>(bytes);
   const uint64_t size = static_cast<uint64_t>(end - begin) / sizeof(Address);
   return handles_of(values.memory().read_array<Address>(begin, std::min(size, kLongestArrayList)));
 }
 
-Value tensor_list(Values& values, Bytes bytes) {
+ValueContent tensor_list(Values& values, Bytes bytes) {
   std::vector<Address> tensors;
   for (const auto& item :
        list_items(tensors_of(values), leading<Address>(bytes), kLongestArrayList)) {
@@ -68,7 +68,7 @@ Value tensor_list(Values& values, Bytes bytes) {
   return handles_of(tensors);
 }
 
-Value ivalue_tensor(Values& values, Bytes bytes) {
+ValueContent ivalue_tensor(Values& values, Bytes bytes) {
   const Address impl = tensor_in_ivalue(tensors_of(values), bytes);
   if (!impl)
     throw Error("this IValue holds no tensor, but {}.", ivalue_text(tensors_of(values), bytes));
@@ -139,20 +139,24 @@ std::vector<Printer> printers() {
       {"c10::OptionalArrayRef<(long( int)?|c10::SymInt)>", nullptr, optional_numbers_text},
       {"c10::SymInt", nullptr, one_sym_int_text},
       {"c10::Scalar", nullptr, with_torch<scalar_text>},
-      {"(c10|torch::headeronly)::ScalarType", nullptr, with_torch<scalar_type_text>},
+      {.pattern = "(c10|torch::headeronly)::ScalarType",
+       .text = with_torch<scalar_type_text>,
+       .replaces_enumerator = true},
       {"c10::Device", nullptr, with_torch<device_text>},
       {"c10::DispatchKeySet", nullptr, with_torch<key_set_text>},
       {"torch::autograd::(Node|PyNode|AccumulateGrad|CppNode<[^*]*>|generated::[A-Za-z0-9_]+) \\*|"
        "(std::shared_ptr|c10::intrusive_ptr)<torch::autograd::Node(,[^*]*)?>",
-       nullptr, engine_object<autograd::node_summary>},
+       nullptr, engine_object<autograd::node_summary>,
+       "torch::autograd::(Node|PyNode|AccumulateGrad|CppNode<[^*]*>|generated::[A-Za-z0-9_]+)"},
       {"torch::autograd::Edge", nullptr, edge_value_text},
       {"torch::autograd::Edge \\*", nullptr, engine_object<pointed_edge>},
-      {"torch::autograd::NodeTask \\*", nullptr, engine_object<autograd::task_summary>},
+      {"torch::autograd::NodeTask \\*", nullptr, engine_object<autograd::task_summary>,
+       "torch::autograd::NodeTask"},
       {"torch::autograd::GraphTask \\*|std::(shared|weak)_ptr<(const )?torch::autograd::GraphTask( "
        "const)?>",
-       nullptr, engine_object<autograd::graph_task_summary>},
+       nullptr, engine_object<autograd::graph_task_summary>, "torch::autograd::GraphTask"},
       {"torch::autograd::ReadyQueue \\*|std::shared_ptr<torch::autograd::ReadyQueue>", nullptr,
-       engine_object<autograd::queue_summary>},
+       engine_object<autograd::queue_summary>, "torch::autograd::ReadyQueue"},
   };
 }
 

@@ -28,8 +28,12 @@ Members* Reader::members_of(cpython::Object object) {
   return modules_ && modules_->is_module(object) ? &*modules_ : nullptr;
 }
 
-std::vector<std::string> Reader::frame_labels(const std::vector<cpython::Frame>& frames) {
-  return modules_ ? modules_->paths(frames) : std::vector<std::string>();
+std::vector<Annotation> Reader::frame_annotations(const std::vector<cpython::Frame>& frames) {
+  if (!modules_) return {};
+  std::vector<Annotation> annotations;
+  for (std::string& path : modules_->paths(frames))
+    annotations.push_back({"module_path", std::move(path)});
+  return annotations;
 }
 
 void Reader::annotate(Conventions& conventions) {

@@ -24,7 +24,7 @@ class Reader final : public ValueReader {
   Members* members_of(cpython::Object object) override;
   bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
   // The path of each frame's nn.Module in the model.
-  std::vector<std::string> frame_labels(const std::vector<cpython::Frame>& frames) override;
+  std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override;
   // Adds autograd's nodes, and the tensor arguments of native functions.
   void annotate(Conventions& conventions) override;
 

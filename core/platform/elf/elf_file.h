@@ -42,6 +42,7 @@ class ElfFile {
 
   bool is_program() const { return header_.e_type == ET_EXEC || section(".interp"); }
   bool is_deleted() const { return file_ && file_->is_deleted(); }
+  bool has_changed() const { return file_ && file_->has_changed(); }
 
   // For libdw.
   Elf* handle() const { return elf_.get(); }

@@ -59,7 +59,7 @@ void show_queues(Context& context, const Arguments& arguments) {
 }
 
 // A tensor's grad_fn, or the node behind a grad_fn object. Null for any other value.
-Address node_of(Values& values, const Value& value) {
+Address node_of(Values& values, const ValueContent& value) {
   if (const auto* view = std::get_if<tensor::View>(&value)) return view->node;
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) return {};
@@ -75,7 +75,7 @@ Address root_node(Context& context, std::string expression) {
   constexpr std::string_view kProperty = ".grad_fn";
   if (expression.ends_with(kProperty)) expression.resize(expression.size() - kProperty.size());
   // In backward the loss is a variable of a frame far out.
-  const auto has_node = [&](const Value& value) {
+  const auto has_node = [&](const ValueContent& value) {
     return static_cast<bool>(node_of(values, value));
   };
   if (const Address node = node_of(values, evaluate_far(context, expression, has_node)))

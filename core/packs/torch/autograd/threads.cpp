@@ -197,16 +197,18 @@ void annotate_threads(Process& process, Reader& reader, Capture& capture) {
   for (const EngineThread& thread : threads) {
     CapturedThread& captured = capture.threads[thread.position];
     for (const EngineThread::Run& run : thread.runs) {
-      if (run.frame) captured.labels[*run.frame] = run.task.node.label();
-      if (captured.errand || call_of(thread, run.task)) continue;
-      Errand errand{"backward()"};
+      if (run.frame)
+        captured.annotations[*run.frame].push_back(
+            {std::string(kNodeAnnotation), run.task.node.label()});
+      if (captured.delegated_call || call_of(thread, run.task)) continue;
+      DelegatedCall delegated_call{"backward()"};
       for (const EngineThread& other : threads) {
         if (const EngineThread::Call* call = call_of(other, run.task)) {
-          errand.tid = capture.threads[other.position].thread.tid;
-          errand.sp = call->sp;
+          delegated_call.tid = capture.threads[other.position].thread.tid;
+          delegated_call.sp = call->sp;
         }
       }
-      captured.errand = errand;
+      captured.delegated_call = delegated_call;
     }
   }
 }

@@ -31,7 +31,9 @@ struct EngineThread {
 std::vector<EngineThread> find_engine_threads(Process& process, Reader& reader,
                                               const Capture& capture);
 
-// Labels each evaluate_function frame with its node, and gives workers their errands.
+inline constexpr std::string_view kNodeAnnotation = "node";
+
+// Annotates each evaluate_function frame with its node, and gives workers their delegated calls.
 void annotate_threads(Process& process, Reader& reader, Capture& capture);
 
 }  // namespace pyext::autograd

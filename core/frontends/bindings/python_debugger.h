@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "inspect/target/debugger.h"
-#include "inspect/target/inferior.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -32,26 +31,46 @@ struct pybind11::detail::type_caster<pyext::RawText> {
 
 namespace pyext {
 
+// A field of one of the records in pyext_records.py.
+template <class T>
+T field(pybind11::handle record, const char* name) {
+  return record.attr(name).cast<T>();
+}
+
+inline std::string text_field(pybind11::handle record, const char* name) {
+  return field<RawText>(record, name).bytes;
+}
+
+inline Address address_field(pybind11::handle record, const char* name) {
+  return Address(field<uint64_t>(record, name));
+}
+
+inline NativeValue native_value_of(pybind11::handle record) {
+  return {field<size_t>(record, "printer"), field<std::string>(record, "content")};
+}
+
+// Makes one of those records, from keyword arguments.
+template <class... Fields>
+pybind11::object make_record(const char* type, Fields&&... fields) {
+  return pybind11::module_::import("pyext_records").attr(type)(std::forward<Fields>(fields)...);
+}
+
 // Calls a plugin's adapter, whose methods the Adapter protocol in pyext_binding.py describes.
-class PythonInferior final : public Inferior, public Debugger {
+class PythonDebugger final : public Debugger {
  public:
-  explicit PythonInferior(pybind11::object adapter) : adapter_(std::move(adapter)) {}
+  explicit PythonDebugger(pybind11::object adapter) : adapter_(std::move(adapter)) {}
 
   // The debugger's exceptions become Errors, but for Ctrl-C.
-  template <class Result, class... Arguments>
+  template <class Result = pybind11::object, class... Arguments>
   Result call(const char* method, const Arguments&... arguments) const {
-    try {
-      return adapter_.attr(method)(arguments...).template cast<Result>();
-    } catch (pybind11::error_already_set& error) {
-      if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
-      throw Error(pybind11::str(error.value()).cast<RawText>().bytes);
-    }
+    return translated([&] { return adapter_.attr(method)(arguments...).template cast<Result>(); });
   }
 
   std::optional<Origin> origin() override {
-    const auto found = call<std::optional<std::tuple<int, bool, RawText>>>("origin");
-    if (!found) return std::nullopt;
-    return Origin{std::get<0>(*found), std::get<1>(*found), std::get<2>(*found).bytes};
+    const auto found = call("origin");
+    if (found.is_none()) return std::nullopt;
+    return Origin{field<int>(found, "pid"), field<bool>(found, "local"),
+                  text_field(found, "core_path")};
   }
 
   std::vector<Thread> threads() override {
@@ -70,9 +89,10 @@ class PythonInferior final : public Inferior, public Debugger {
   }
 
   std::optional<SignalInfo> signal(int tid) override {
-    const auto found = call<std::optional<std::tuple<int, int, uint64_t>>>("signal", tid);
-    if (!found) return std::nullopt;
-    return SignalInfo{std::get<0>(*found), std::get<1>(*found), Address(std::get<2>(*found))};
+    const auto found = call("signal", tid);
+    if (found.is_none()) return std::nullopt;
+    return SignalInfo{field<int>(found, "number"), field<int>(found, "code"),
+                      address_field(found, "address")};
   }
 
   std::string read(Address address, size_t size) override {
@@ -87,20 +107,22 @@ class PythonInferior final : public Inferior, public Debugger {
 
   std::optional<DeviceFocus> device_focus() override {
     using Index = std::array<uint32_t, 3>;
-    using Frames = std::vector<std::tuple<RawText, RawText, int, uint64_t>>;
-    const auto found = call<std::optional<std::tuple<Index, Index, Frames>>>("device_focus");
-    if (!found) return std::nullopt;
-    DeviceFocus focus{std::get<0>(*found), std::get<1>(*found), {}};
-    for (const auto& [function, file, line, pc] : std::get<2>(*found))
-      focus.frames.push_back({function.bytes, file.bytes, line, Address(pc)});
+    const auto found = call("device_focus");
+    if (found.is_none()) return std::nullopt;
+    DeviceFocus focus{field<Index>(found, "block"), field<Index>(found, "thread"), {}};
+    for (const pybind11::handle frame : field<pybind11::list>(found, "frames")) {
+      focus.frames.push_back({text_field(frame, "function"), text_field(frame, "file"),
+                              field<int>(frame, "line"), address_field(frame, "pc")});
+    }
     return focus;
   }
 
   std::vector<Mapping> mappings() override {
     std::vector<Mapping> mappings;
-    for (const auto& [start, end, offset, path] :
-         call<std::vector<std::tuple<uint64_t, uint64_t, uint64_t, RawText>>>("mappings")) {
-      mappings.push_back({{Address(start), Address(end)}, offset, path.bytes});
+    for (const pybind11::handle each : call<pybind11::list>("mappings")) {
+      mappings.push_back({{address_field(each, "start"), address_field(each, "end")},
+                          field<uint64_t>(each, "offset"),
+                          text_field(each, "path")});
     }
     return mappings;
   }
@@ -118,24 +140,34 @@ class PythonInferior final : public Inferior, public Debugger {
   }
 
   std::optional<NativeValue> evaluate(const std::string& expression) override {
-    const auto found =
-        call<std::optional<std::pair<size_t, std::string>>>("evaluate", printable(expression));
-    if (!found) return std::nullopt;
-    return NativeValue{found->first, found->second};
+    const auto found = call("evaluate", printable(expression));
+    return found.is_none() ? std::nullopt : std::optional(native_value_of(found));
   }
 
   std::vector<Breakpoint> breakpoints() override {
     std::vector<Breakpoint> all;
-    for (const auto& [number, location, enabled, hits, bound, temporary, ignore] :
-         call<std::vector<std::tuple<int, RawText, bool, int, bool, bool, uint64_t>>>(
-             "breakpoints")) {
-      all.push_back({number, location.bytes, enabled, hits, bound, temporary, ignore});
+    for (const pybind11::handle each : call<pybind11::list>("breakpoints")) {
+      all.push_back({.number = field<int>(each, "number"),
+                     .location = text_field(each, "location"),
+                     .enabled = field<bool>(each, "enabled"),
+                     .hits = field<int>(each, "hits"),
+                     .bound = field<bool>(each, "bound"),
+                     .temporary = field<bool>(each, "temporary"),
+                     .ignore = field<uint64_t>(each, "ignore"),
+                     .condition = text_field(each, "condition")});
     }
     return all;
   }
 
-  int add_breakpoint(const std::string& location) override {
-    return call<int>("add_breakpoint", printable(location));
+  int add_breakpoint(const TypedLocation& location) override {
+    using namespace pybind11::literals;
+    return call<int>("add_breakpoint", translated([&] {
+                       return make_record("TypedLocation", "text"_a = printable(location.text),
+                                          "file"_a = printable(location.file),
+                                          "line"_a = location.line,
+                                          "function"_a = printable(location.function),
+                                          "condition"_a = printable(location.condition));
+                     }));
   }
   void watch_loads(bool on) override { call<void>("watch_loads", on); }
   void set_traps(const std::vector<Address>& addresses) override {
@@ -160,6 +192,16 @@ class PythonInferior final : public Inferior, public Debugger {
   }
 
  private:
+  template <class Step>
+  static std::invoke_result_t<Step> translated(const Step& step) {
+    try {
+      return step();
+    } catch (pybind11::error_already_set& error) {
+      if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
+      throw Error(pybind11::str(error.value()).cast<RawText>().bytes);
+    }
+  }
+
   static std::vector<uint64_t> numbers(const std::vector<Address>& addresses) {
     std::vector<uint64_t> values;
     values.reserve(addresses.size());

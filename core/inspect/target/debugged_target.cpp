@@ -1,4 +1,4 @@
-#include "inspect/target/inferior.h"
+#include "inspect/target/debugged_target.h"
 
 #include <algorithm>
 #include <cstring>
@@ -22,61 +22,61 @@ template <class Base>
 class WithDevice : public Base {
  public:
   template <class... Arguments>
-  explicit WithDevice(Inferior& inferior, const Arguments&... arguments)
-      : Base(arguments...), inferior_(inferior) {}
+  explicit WithDevice(Debugger& debugger, const Arguments&... arguments)
+      : Base(arguments...), debugger_(debugger) {}
 
-  bool has_device_memory() override { return inferior_.has_device_memory(); }
+  bool has_device_memory() override { return debugger_.has_device_memory(); }
   bool read_device(Address address, std::span<std::byte> out) override {
-    return fill(out, inferior_.read_device(address, out.size()));
+    return fill(out, debugger_.read_device(address, out.size()));
   }
-  std::optional<DeviceFocus> device_focus() override { return inferior_.device_focus(); }
+  std::optional<DeviceFocus> device_focus() override { return debugger_.device_focus(); }
 
  private:
-  Inferior& inferior_;
+  Debugger& debugger_;
 };
 
 // Takes everything from the debugger.
 class RemoteTarget : public WithDevice<Target> {
  public:
-  RemoteTarget(Inferior& inferior, int pid, FileRights rights = {})
-      : WithDevice(inferior), inferior_(inferior), pid_(pid), rights_(std::move(rights)) {}
+  RemoteTarget(Debugger& debugger, int pid, FileRights rights = {})
+      : WithDevice(debugger), debugger_(debugger), pid_(pid), rights_(std::move(rights)) {}
 
   ProcessInfo info() override { return {pid_, std::nullopt, {}}; }
 
   size_t read(Address address, std::span<std::byte> out) override {
-    return fill(out, inferior_.read(address, out.size())) ? out.size() : 0;
+    return fill(out, debugger_.read(address, out.size())) ? out.size() : 0;
   }
 
   std::vector<Module> modules() override {
-    std::vector<Mapping> mappings = inferior_.mappings();
+    std::vector<Mapping> mappings = debugger_.mappings();
     std::ranges::sort(mappings, {}, [](const Mapping& m) { return m.range.start; });
     return group_modules(mappings);
   }
 
   TargetFiles& files() override {
-    if (!files_) files_ = files_by_search({"", inferior_.files()}, rights_);
+    if (!files_) files_ = files_by_search({"", debugger_.files()}, rights_);
     return *files_;
   }
 
   std::optional<Crash> crash() override {
     // Threads can fault together. The debugger selects the one that it reports.
-    if (auto crash = crash_of(inferior_.selected_thread())) return crash;
-    for (const Thread& thread : inferior_.threads()) {
+    if (auto crash = crash_of(debugger_.selected_thread())) return crash;
+    for (const Thread& thread : debugger_.threads()) {
       if (auto crash = crash_of(thread.tid)) return crash;
     }
     const auto handed = decode_crash(environment(kCrashVariable));
-    if (!handed || std::ranges::count(inferior_.threads(), handed->first.tid, &Thread::tid) == 0)
+    if (!handed || std::ranges::count(debugger_.threads(), handed->first.tid, &Thread::tid) == 0)
       return std::nullopt;
     return registers(handed->first.tid).pc() == handed->second ? std::optional(handed->first)
                                                                : std::nullopt;
   }
 
-  std::vector<Thread> threads() override { return inferior_.threads(); }
+  std::vector<Thread> threads() override { return debugger_.threads(); }
 
   Registers registers(int tid) override {
     const RegisterTable& table = architecture().registers();
     const Registers registers = Registers::from_names(
-        architecture(), inferior_.registers(tid, {table.names.begin(), table.names.end()}));
+        architecture(), debugger_.registers(tid, {table.names.begin(), table.names.end()}));
     if (!registers.get(table.program_counter) || !registers.get(table.stack_pointer))
       throw Error("the debugger has no {} registers for this thread", architecture().name());
     return registers;
@@ -84,12 +84,12 @@ class RemoteTarget : public WithDevice<Target> {
 
  private:
   std::optional<Crash> crash_of(int tid) {
-    const auto signal = inferior_.signal(tid);
+    const auto signal = debugger_.signal(tid);
     if (!signal) return std::nullopt;
     return crash_from_signal(tid, signal->number, signal->code, signal->address);
   }
 
-  Inferior& inferior_;
+  Debugger& debugger_;
   int pid_;
   FileRights rights_;
   std::unique_ptr<TargetFiles> files_;
@@ -98,9 +98,10 @@ class RemoteTarget : public WithDevice<Target> {
 // Takes only registers and signals from the debugger.
 class LocalTarget final : public RemoteTarget {
  public:
-  LocalTarget(Inferior& inferior, int pid) : RemoteTarget(inferior, pid), process_(pid) {}
+  LocalTarget(Debugger& debugger, int pid) : RemoteTarget(debugger, pid), process_(pid) {}
 
   ProcessInfo info() override { return process_.info(); }
+  std::string identity() override { return process_.identity(); }
   size_t read(Address address, std::span<std::byte> out) override {
     return process_.read(address, out);
   }
@@ -109,27 +110,27 @@ class LocalTarget final : public RemoteTarget {
   std::vector<Thread> threads() override { return process_.threads(); }
 
   // lldb takes a process behind a remote stub for a local one, and its pid may be in use here too.
-  bool is_the_debugged_process(Inferior& inferior) {
-    const Registers state = registers(inferior.selected_thread());
+  bool is_the_debugged_process(Debugger& debugger) {
+    const Registers state = registers(debugger.selected_thread());
     // After a stack overflow the stack pointer points at no memory.
     const Address probe = state.thread_pointer().value_or(state.sp());
     std::array<std::byte, 64> here{};
-    return inferior.read(probe, here.size()) == text_of(std::span(here).first(read(probe, here)));
+    return debugger.read(probe, here.size()) == text_of(std::span(here).first(read(probe, here)));
   }
 
  private:
   LiveProcess process_;
 };
 
-std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) {
+std::unique_ptr<Target> direct_target(Debugger& debugger, const Origin& origin) {
   try {
     if (!origin.core_path.empty()) {
-      return std::make_unique<WithDevice<CoreFile>>(inferior, origin.core_path,
-                                                    FileSearch{"", inferior.files()});
+      return std::make_unique<WithDevice<CoreFile>>(debugger, origin.core_path,
+                                                    FileSearch{"", debugger.files()});
     }
     if (!origin.local) return nullptr;
-    auto local = std::make_unique<LocalTarget>(inferior, origin.pid);
-    if (local->is_the_debugged_process(inferior)) return local;
+    auto local = std::make_unique<LocalTarget>(debugger, origin.pid);
+    if (local->is_the_debugged_process(debugger)) return local;
     return nullptr;
   } catch (const Error& error) {
     log::failure("read the target directly, and will ask the debugger", error);
@@ -138,11 +139,11 @@ std::unique_ptr<Target> direct_target(Inferior& inferior, const Origin& origin) 
 }
 
 // The rights of a process on another machine mean nothing here, and its debugger's apply.
-FileRights rights_of(Inferior& inferior, const Origin& origin) {
+FileRights rights_of(Debugger& debugger, const Origin& origin) {
   if (!origin.core_path.empty()) return {std::nullopt, owner_of(origin.core_path)};
   try {
     // gdbserver may run on this machine.
-    if (!LocalTarget(inferior, origin.pid).is_the_debugged_process(inferior)) return {};
+    if (!LocalTarget(debugger, origin.pid).is_the_debugged_process(debugger)) return {};
   } catch (const Error& error) {
     log::failure("tell whether the process is on this machine", error);
     if (!origin.local) return {};
@@ -152,13 +153,13 @@ FileRights rights_of(Inferior& inferior, const Origin& origin) {
 
 }  // namespace
 
-std::unique_ptr<Target> target_of(Inferior& inferior) {
-  const auto origin = inferior.origin();
+std::unique_ptr<Target> target_of(Debugger& debugger) {
+  const auto origin = debugger.origin();
   if (!origin) {
     throw Error("there is no process. Run the program, attach to one, or open a core file.");
   }
-  if (auto target = direct_target(inferior, *origin)) return target;
-  return std::make_unique<RemoteTarget>(inferior, origin->pid, rights_of(inferior, *origin));
+  if (auto target = direct_target(debugger, *origin)) return target;
+  return std::make_unique<RemoteTarget>(debugger, origin->pid, rights_of(debugger, *origin));
 }
 
 }  // namespace pyext

@@ -1,4 +1,4 @@
-#include "control/hook_gates.h"
+#include "control/hook_watchpoints.h"
 
 #include "inspect/cpython/interpreters.h"
 #include "platform/linux/ptrace_rights.h"
@@ -8,7 +8,7 @@ namespace pyext::control {
 namespace {
 
 // Of the four that the processor has, one is left to the user.
-constexpr size_t kMostGates = 3;
+constexpr size_t kMostWatchpoints = 3;
 
 Remote<cpython::ThreadState> running_thread(const cpython::Python& python) {
   const cpython::Runtime runtime = cpython::read_runtime(python);
@@ -18,18 +18,18 @@ Remote<cpython::ThreadState> running_thread(const cpython::Python& python) {
 
 }  // namespace
 
-bool HookGates::close(std::string_view objects, Host& host) {
+bool HookWatchpoints::set(std::string_view objects, Host& host) {
   const cpython::Python& python = host.stop().values().types().python();
   const auto next_object = [&] {
     return cpython::Object(Address(parse_unsigned(take_word(objects)).value_or(0)));
   };
   const cpython::Object waker = next_object();
-  std::vector<Address> gates;
+  std::vector<Address> watched;
   while (const cpython::Object code = next_object())
-    gates.push_back(python.layout.hook.read_at_call.in(code));
+    watched.push_back(python.layout.hook.read_at_call.in(code));
   const auto thread = running_thread(python);
-  if (!python.layout.hook.function || !thread || gates.size() > kMostGates ||
-      !has_debug_registers() || !host.actor().set_watches(gates))
+  if (!python.layout.hook.function || !thread || watched.size() > kMostWatchpoints ||
+      !has_debug_registers() || !host.debugger().set_watches(watched))
     return false;
   waker_ = waker;
   trampoline_ = python.read(thread, python.layout.hook.function);
@@ -37,12 +37,12 @@ bool HookGates::close(std::string_view objects, Host& host) {
   return true;
 }
 
-void HookGates::open(Host& host) {
-  if (are_closed()) host.actor().set_watches({});
+void HookWatchpoints::clear(Host& host) {
+  if (are_set()) host.debugger().set_watches({});
   *this = {};
 }
 
-bool HookGates::wake(Host& host) const {
+bool HookWatchpoints::wake(Host& host) const {
   const cpython::Python& python = host.stop().values().types().python();
   const cpython::Layout& layout = python.layout;
   const auto thread = running_thread(python);

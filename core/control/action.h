@@ -1,0 +1,88 @@
+#pragma once
+
+// The core never resumes the program. A plugin sends it an Event, and gets back an Action: whether
+// to stay stopped and why, and how to go on.
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "inspect/diagnose/exceptions.h"
+#include "inspect/stack/stack.h"
+
+namespace pyext::control {
+
+struct Event {
+  enum class Kind : uint8_t {
+    kLoader,       // the loader's libraries change; the debugger runs on unless told to stop
+    kTrap,         // a hidden breakpoint at `pc`; likewise
+    kWatch,        // a hidden watchpoint; likewise
+    kArrived,      // a Resume::kStep or kRun has ended as it should, at `pc` and `sp`
+    kStopped,      // the debugger has stopped, for whatever reason
+    kAttached,     // the same, for the first look at a process or core
+    kBreakpoints,  // the user has added one, or changed one in a .py file
+    kLeaving,      // the debugger is about to detach; not every debugger says so
+    kExited,       // by itself or by a signal
+    kGone,         // killed or detached
+  };
+
+  Kind kind = Kind::kStopped;
+  Address pc;
+  Address sp;
+};
+
+// What a plugin does after a command, or after kArrived.
+enum class Resume : uint8_t {
+  kNo,
+  kContinue,  // as the user's own `continue` does
+  kStep,      // one instruction, without a word, and then kArrived or kStopped
+  kRun,       // until a trap stops it, and then the same
+  kShow,      // stay, and show the debugger's own frame
+};
+
+// The reasons for which pyext stops a program. `watch` is the number that the command gave.
+struct LibraryLoaded {
+  int watch = 0;
+  std::vector<std::string> paths;
+};
+struct ExceptionThrown {
+  int watch = 0;
+  diagnose::Exception exception;
+};
+struct PythonBreakpointHit {
+  int number = 0;
+  int tid = 0;
+  std::string condition_error;  // empty unless the condition raised an exception
+};
+struct StepEnded {};
+struct HooksFailed {
+  std::string why;  // to follow "as"
+};
+// By a command of a pack.
+struct PackWatchHit {
+  std::string_view command;
+  int watch = 0;
+  std::string description;
+};
+using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit, StepEnded,
+                                HooksFailed, PackWatchHit>;
+
+// Where the selected thread stands, to be shown with the reasons.
+struct StopPlace {
+  ProcessStacks stacks;
+  // The positions of the frames that matter, in the first thread. Nothing stands for all frames.
+  std::optional<std::vector<size_t>> frames;
+};
+
+struct Action {
+  std::vector<StopReason> reasons;  // with none, the program runs on
+  std::optional<StopPlace> place;
+  std::string notices;  // lines for the user that are no reason to stop, ready to print
+  Resume resume = Resume::kNo;
+
+  static Action notify(std::string lines) { return {.notices = std::move(lines)}; }
+  bool stops() const { return !reasons.empty(); }
+};
+
+}  // namespace pyext::control

@@ -1,0 +1,63 @@
+#include "control/action_text.h"
+
+#include "inspect/report/stack_text.h"
+#include "support/text.h"
+
+namespace pyext::control {
+namespace {
+
+class ReasonWriter {
+ public:
+  explicit ReasonWriter(const Style& style) : style_(style) {}
+
+  std::string operator()(const LibraryLoaded& loaded) const {
+    return heading(fmt::format("break-on-load {}: loaded {}, not yet initialised.", loaded.watch,
+                               list_of(loaded.paths)));
+  }
+
+  std::string operator()(const ExceptionThrown& thrown) const {
+    const std::string text = thrown.exception.text();
+    return heading(
+        fmt::format("break-on-throw {}: {}", thrown.watch, text.substr(0, text.find('\n'))));
+  }
+
+  std::string operator()(const PythonBreakpointHit& hit) const {
+    std::string text = heading(fmt::format("Python breakpoint {}, thread {}", hit.number, hit.tid));
+    if (!hit.condition_error.empty())
+      text += style_.warning("Its condition failed with " + hit.condition_error) + "\n";
+    return text;
+  }
+
+  std::string operator()(const StepEnded& /*step*/) const { return ""; }
+
+  std::string operator()(const HooksFailed& failed) const {
+    return Style::plain("pyext cannot stop in Python code, as " + failed.why) + "\n";
+  }
+
+  std::string operator()(const PackWatchHit& hit) const {
+    return heading(fmt::format("{} {}: {}", hit.command, hit.watch, hit.description));
+  }
+
+ private:
+  std::string heading(const std::string& text) const { return style_.heading(text) + "\n"; }
+
+  const Style& style_;
+};
+
+std::string place_as_text(const StopPlace& place, const Style& style) {
+  if (!place.frames) return stacks_as_text(place.stacks, {style});
+  if (place.frames->empty()) return "The thread runs no Python code.\n";
+  std::string text;
+  for (const size_t position : *place.frames) text += frame_as_text(place.stacks, position, style);
+  return text;
+}
+
+}  // namespace
+
+std::string action_as_text(const Action& action, const Style& style) {
+  std::string text = action.notices;
+  for (const StopReason& reason : action.reasons) text += std::visit(ReasonWriter(style), reason);
+  return action.place ? text + place_as_text(*action.place, style) : text;
+}
+
+}  // namespace pyext::control
