@@ -73,6 +73,27 @@ def test_crash(lab, faults, case, handler):
     assert words in pyext("core", lab.kernel_core(argv, number)).stdout.partition("\nThread ")[0]
 
 
+@pytest.mark.parametrize(
+    ("case", "facts"),
+    [
+        ("null", {"address": "0x10", "function": "write_to"}),
+        ("standard", {"type": "std::out_of_range", "what": "row 7 of 3"}),
+    ],
+)
+def test_a_finding_has_its_facts_as_data(lab, faults, case, facts):
+    source, number, *_ = CRASHES[case]
+    _, (process,) = lab.supervise(with_faults(lab, faults, source), status=-number)
+    assert process["findings"][0]["facts"] == facts
+
+
+def test_a_finding_has_its_remedy_apart(lab, faults):
+    _, (process,) = lab.supervise(with_faults(lab, faults, "faults.overflow(0)"), status=-SEGV)
+    (finding,) = process["findings"]
+    assert finding["remedy"].startswith("Look for endless recursion")
+    assert finding["message"].endswith(finding["remedy"])
+    assert finding["facts"]["frames"] > 100
+
+
 @pytest.mark.parametrize("viewer", ["gdb", "lldb", "cuda-gdb-13:core"])
 def test_diagnose_in_a_debugger(lab, faults, viewer):
     argv = with_faults(lab, faults, "faults.write_to(pointer(16))")
@@ -142,6 +163,7 @@ for batch in torch.utils.data.DataLoader(Pictures(), batch_size=4, num_workers=2
     assert "Py  Pictures.__getitem__ at program.py:8" in text
     wanted = "It was DataLoader worker 1, loading sample 14 of the batch [12, 13, 14, 15]."
     assert messages(process)["dataloader"] == wanted
+    assert process["findings"][-1]["facts"] == {"worker": 1}
 
 
 def test_crash_in_backward_names_the_node(lab):

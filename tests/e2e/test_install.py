@@ -67,8 +67,8 @@ def test_wheel(home):
     assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert sum("/_pyext.cpython-3" in name for name in names) == 8
-    assert any("licenses/elfutils/licenses/" in name for name in names)
-    assert any("licenses/libarchive/licenses/" in name for name in names)
+    for package in ("elfutils", "libarchive", "libutf8proc", "libcapstone"):
+        assert any(f"licenses/{package}/licenses/" in name for name in names)
     assert pip_install(home, wheel).returncode == 0
     packed = gzip.compress(b'{"format":1,"processes":[{"pid":1,"threads":[]}]}')
     merged = subprocess.check_output([home / "env/bin/pyext", "merge"], input=packed, env={})

@@ -90,6 +90,15 @@ def test_source_in_other_forms(lab, content):
     assert "at módulo uno.py:2\n          stop(b'')  # café\n" in text
 
 
+def test_source_that_is_not_in_its_declared_encoding_is_noted(lab):
+    (lab.folder / "odd.py").write_bytes(b"# coding: shift_jis\nstop(b'')  # \x81\n")
+    source = "exec(compile('\\nstop(b\"\")', 'odd.py', 'exec'), {'stop': native.stop_here})"
+    view = lab.view("dump", lab.write("debian", source), ["py-native-bt --json"])
+    (frame,) = [each for each in view.report["threads"][0]["frames"] if each["file"] == "odd.py"]
+    assert (frame["line"], frame["source"]) == (2, None)
+    assert [note for note in view.report["notes"] if "odd.py" in note and "shift" in note]
+
+
 def test_target_strings_cannot_steer_the_terminal(lab):
     source = "import threading\nthreading.current_thread().name = 'a\\x1b[2J\\nb\\udcff'\n"
     argv = lab.write("debian", source + "native.stop_here(b'')")

@@ -82,6 +82,21 @@ def test_layer_check_keeps_frameworks_out_of_generic_code(tmp_path):
     assert places == [f"core/low/a.h:{number}" for number in range(1, len(lines) + 1)]
 
 
+def test_layer_check_keeps_frameworks_out_of_the_plugins_and_the_agent(tmp_path):
+    generic = ["core/control/agent/hooks.py", "gdb/pyext_gdb/values.py", "lldb/pyext_lldb/a.py"]
+    files = {f"../{name}": "import torch" for name in [*generic, "gdb/pyext_gdb/device.py"]}
+    problems = layer_problems(tmp_path / "core", files)
+    assert [problem.split(":")[0] for problem in problems] == generic
+
+
+def test_layer_check_keeps_processors_in_their_folder(tmp_path):
+    files = {f"{folder}/a.h": "EM_AARCH64" for folder in ("platform/arch", "low")}
+    files["CMakeLists.txt"] = "set(layers platform/arch low packs)"
+    assert layer_problems(tmp_path, files) == [
+        "core/low/a.h names EM_AARCH64. Ask the Architecture instead."
+    ]
+
+
 def test_catch_check_finds_a_dropped_error(tmp_path):
     clauses = [
         "(const Error&) { return; }",

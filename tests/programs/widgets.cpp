@@ -24,6 +24,7 @@ namespace detail {
 extern "C" {
 
 int widgets_open = 0;
+void* widgets_parked = nullptr;
 
 int widgets_run(int (*handler)()) {
   return widgets::detail::pump(handler) + 1;

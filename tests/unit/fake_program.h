@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <bit>
 #include <cstring>
 #include <map>
 
@@ -62,7 +63,12 @@ class FakeProgram final : public Target {
     unload(name);
     for (Mapping& each : parse_proc_maps(read_file("/proc/self/maps").value_or(""))) {
       each.inode = inode;
-      if (base_name(each.path).starts_with(name)) mappings_.push_back(each);
+      // pyext maps the files that it reads too, but the loader does not know those mappings.
+      Dl_info loaded{};
+      if (base_name(each.path).starts_with(name) &&
+          ::dladdr(std::bit_cast<void*>(each.range.start.value()), &loaded) != 0) {
+        mappings_.push_back(each);
+      }
     }
     std::ranges::sort(mappings_, {}, [](const Mapping& each) { return each.range.start; });
     publish_link_map();

@@ -13,7 +13,14 @@ FRAMEWORK_WORDS = (
     r"pytorch|c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|tensorimpl|dltensor|ndarray"
     r"|nvcc|pybind|__pyx|gomp"
 )
-NO_FRAMEWORK = re.compile(r"cuda-gdb", re.IGNORECASE)
+NO_FRAMEWORK = re.compile(r"cuda-gdb|\"cudacore\"", re.IGNORECASE)
+# Code asks the target's Architecture instead of telling the processors apart.
+MACHINE = re.compile(r"\bEM_(X86_64|AARCH64)\b")
+ARCHITECTURES = "platform/arch"
+# The agent calls C through the standard library's ctypes, whatever the program uses.
+AGENT_TOOLS = re.compile(r"_?ctypes")
+# cuda-gdb's own commands and names.
+CUDA_GDB_FILE = "gdb/pyext_gdb/device.py"
 # Stepping still holds its own knowledge of the binding libraries.
 MAY_NAME_FRAMEWORKS = {"control/native_entries.h", "control/native_entries.cpp"}
 
@@ -48,15 +55,27 @@ def _own_includes(text: str, core: Path) -> list[str]:
     return [header for quote, header in includes if quote == '"' or (core / header).exists()]
 
 
-def _framework_names(name: Path, text: str, packs: dict[str, list[str]]) -> list[str]:
+def _framework_names(name: str, text: str, packs: dict[str, list[str]]) -> list[str]:
     # A word starts after anything but a letter, after "lib", or where CamelCase starts one.
     start = r"(?:(?<![A-Za-z])|(?<=lib)|(?<=[a-z])(?=[A-Z]))"
     framework = re.compile(rf"{start}(?i:{'|'.join([*packs, FRAMEWORK_WORDS])})")
     return [
-        f"core/{name}:{number} names {found[0]}. Move that knowledge to a pack."
+        f"{name}:{number} names {found[0]}. Move that knowledge to a pack."
         for number, line in enumerate(text.splitlines(), 1)
         if (found := framework.search(NO_FRAMEWORK.sub("", line)))
     ]
+
+
+def _python_problems(core: Path, packs: dict[str, list[str]]) -> list[str]:
+    """The agent and the plugins are generic code too."""
+    root, problems = core.parent, []
+    for path in sorted((core / "control").rglob("*.py")):
+        text = AGENT_TOOLS.sub("", path.read_text())
+        problems += _framework_names(f"core/{path.relative_to(core)}", text, packs)
+    for path in sorted([*root.glob("gdb/**/*.py"), *root.glob("lldb/**/*.py")]):
+        if (name := str(path.relative_to(root))) != CUDA_GDB_FILE:
+            problems += _framework_names(name, path.read_text(), packs)
+    return problems
 
 
 def check(core: Path) -> list[str]:
@@ -83,5 +102,7 @@ def check(core: Path) -> list[str]:
             if ".." in header or _folder_of(Path(header), allowed) not in allowed[own]
         ]
         if own in allowed[PACKS] and str(name) not in MAY_NAME_FRAMEWORKS:
-            problems += _framework_names(name, text, packs)
-    return problems
+            problems += _framework_names(f"core/{name}", text, packs)
+        if own != ARCHITECTURES and (machine := MACHINE.search(text)):
+            problems.append(f"core/{name} names {machine[0]}. Ask the Architecture instead.")
+    return problems + _python_problems(core, packs)

@@ -50,10 +50,11 @@ class FrameReader {
   explicit FrameReader(const Python& python) : python_(python) {}
 
   FrameChain read(Remote<ThreadState> thread, const NativeState& native = {});
+  // One frame, which need not belong to a thread. Nothing if it has not begun to run, or is the
+  // interpreter's own.
+  std::optional<Frame> read_frame(Remote<FrameData> frame);
 
  private:
-  // Nothing for a frame that has not begun to run, or is the interpreter's own.
-  std::optional<Frame> read_frame(Remote<FrameData> frame);
   std::shared_ptr<const Code> read_code(Object code, Remote<FrameData> frame);
 
   const Python& python_;
