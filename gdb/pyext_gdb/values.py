@@ -44,7 +44,7 @@ def _text_in(value: gdb.Value) -> str | None:
 
 
 def _name(kind: gdb.Type) -> str:
-    # An unnamed struct, such as DLTensor, has only the name of its typedef.
+    # An unnamed struct has only the name of its typedef.
     name = kind.strip_typedefs().unqualified().name
     while not name and kind.code == gdb.TYPE_CODE_TYPEDEF:
         if kind.target().code != gdb.TYPE_CODE_TYPEDEF:

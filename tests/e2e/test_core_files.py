@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -73,6 +74,18 @@ def test_another_build_of_a_library_is_noticed_and_a_sysroot_mends_it(lab, nativ
     assert_whole(report)
     assert_matches_truth(report, lab.truth())
     assert shown(report["threads"][0]) == ["stop_here", "<module>"]
+
+
+def test_a_debugger_sees_a_library_that_is_replaced_between_commands(lab, native_library):
+    library = lab.folder / "libnative.so"
+    subprocess.run(["strip", "-o", library, native_library], check=True)
+    lab.env["PYEXT_NATIVE"] = str(library)
+    argv = lab.write("debian", CRASHING)
+    replace = f"shell rm {library} && cp {native_library} {library}"
+    commands = ["py-native-bt", replace, "py-native-bt"]
+    before, _, after = lab.debug("gdb", commands, argv=argv, core=lab.kernel_core(argv))
+    assert "C++ stop_here (libnative.so)" in before
+    assert "C++ stop_here at native.cpp:" in after
 
 
 def test_unknown_command(lab):

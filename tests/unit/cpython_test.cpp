@@ -59,6 +59,9 @@ TEST(Source, IsReadInTheEncodingThatItDeclares) {
   EXPECT_EQ(last_line("# coding: shift_jis\n\x93\xfa"), "日");
   EXPECT_EQ(last_line("# coding: mac_roman\ncaf\x8e"), "café");
   EXPECT_EQ(last_line("\xef\xbb\xbf# coding: UTF-8-unix\ncafé"), "café");
+  EXPECT_EQ(last_line("# coding: utf\ncafé"), "café");
+  EXPECT_EQ(last_line("# coding: latin\ncaf\xe9"), "café");
+  EXPECT_EQ(last_line("# coding: 1252\n\x80"), "€");
   // Python ignores a declaration that follows code.
   EXPECT_EQ(last_line("x = 1\n# coding: latin-1\ncafé"), "café");
 }

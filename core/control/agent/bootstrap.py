@@ -1,8 +1,8 @@
 # What the stub runs: see control/stub.h. If the agent is not loaded yet, this asks for its source.
 #
-# It must fit into a library's padding, so pyext sends it without its comments. The flag of `compile`
-# stands for `from __future__ import annotations`, a statement that would import a module (see
-# modules.py). The flag's value changed in Python 3.8.3.
+# It must fit into a library's padding, so pyext sends it without its comments. The flag of
+# `compile` stands for `from __future__ import annotations`, a statement that would import a module
+# (see modules.py). The flag's value changed in Python 3.8.3.
 
 import posix
 import sys

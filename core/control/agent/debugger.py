@@ -49,7 +49,7 @@ class Debugger:
     def ask(
         self, kind: str, numbers: str, text: str, mailbox: bytearray, is_wanted: Callable[[], bool]
     ) -> bool:
-        """The debugger reads these variables and answers in `mailbox`. Returns False if it has gone."""
+        """The debugger reads these variables and answers in `mailbox`. False if it has gone."""
         known = self.tracer
         for _ in range(MOST_TRIES):
             # A debugger that was killed may have left its breakpoint behind.

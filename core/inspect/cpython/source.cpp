@@ -39,7 +39,23 @@ std::string iconv_name(std::string name) {
   for (const auto& [python, iconv] : kSpellings) {
     if ((name + '-').starts_with(std::string(python) + '-')) return std::string(iconv);
   }
-  return name;
+  constexpr auto kAliases =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"u8", "utf-8"},
+                                                                    {"utf", "utf-8"},
+                                                                    {"cp65001", "utf-8"},
+                                                                    {"latin", "latin1"},
+                                                                    {"8859", "latin1"},
+                                                                    {"iso8859", "latin1"},
+                                                                    {"646", "ascii"},
+                                                                    {"shiftjis", "sjis"},
+                                                                    {"s-jis", "sjis"},
+                                                                    {"ms949", "cp949"},
+                                                                    {"ms950", "cp950"},
+                                                                    {"ks-c-5601-1987", "euc-kr"}});
+  for (const auto& [python, iconv] : kAliases) {
+    if (name == python) return std::string(iconv);
+  }
+  return parse_unsigned(name) ? "cp" + name : name;  // A number is a code page.
 }
 
 // PEP 263: "coding:" or "coding=" in a comment on one of the first two lines, before any code.

@@ -143,11 +143,6 @@ ProcessInfo CoreFile::info() {
   return info;
 }
 
-std::string CoreFile::identity() {
-  const FileId& id = file_.id();
-  return fmt::format("core {} {} {} {}", id.device, id.inode, id.size, id.modified_ns);
-}
-
 size_t CoreFile::read(Address address, std::span<std::byte> out) {
   size_t done = 0;
   while (done < out.size()) {

@@ -17,7 +17,6 @@ class CoreFile : public Target {
   CoreFile(const std::string& path, FileSearch search);
 
   ProcessInfo info() override;
-  std::string identity() override;
   const Architecture& architecture() override { return *notes_.architecture; }
   size_t read(Address address, std::span<std::byte> out) override;
   std::string omitted_file(Address address) override;

@@ -52,8 +52,9 @@ struct DeviceFocus {
 class Target : public MemorySource {
  public:
   virtual ProcessInfo info() = 0;
-  // Two Targets with the same identity are the same process or core, and their modules() tell a
-  // replaced library from the one before. Empty if that is not certain, as for a remote process.
+  // Two Targets with the same identity are the same process, and their modules() tell a replaced
+  // library from the one before. Empty for a core or a remote process: their files are found by a
+  // search, whose result the user can change between two commands.
   virtual std::string identity() { return ""; }
   virtual const Architecture& architecture() { return host_architecture(); }
 
