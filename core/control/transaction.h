@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/elf/cursor.h"
 #include "platform/memory/memory.h"
 #include "support/held_signals.h"
 #include "support/interrupt.h"

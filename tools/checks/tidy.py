@@ -60,7 +60,7 @@ def _flags(path: Path) -> list[str]:
     if path.name.startswith("torch_"):
         torch = next(TORCHES[0].prefix.glob("**/include/c10")).parent
         return ["-std=c++20", "-w", "-fno-access-control", f"-isystem{torch}"]
-    if path.parent.name == "fuzz":
+    if path.parent.name == "fuzz" or path.name.endswith("_pack.cpp"):
         return _built_with()[ROOT / "core/support/text.cpp"]
     standard = "-std=c11" if path.suffix == ".c" else "-std=c++20"
     return _built_with().get(path) or [standard, *_python_flags()]

@@ -27,7 +27,7 @@ std::string_view take_line(std::string_view& text) {
 }
 
 // iconv's name for one of Python's codecs. Python accepts Emacs's suffixes, as in "latin-1-unix".
-std::string iconv_name(std::string name) {
+std::string iconv_name(const std::string& name) {
   constexpr auto kSpellings =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"utf8", "utf-8"},
                                                                     {"utf-8", "utf-8"},

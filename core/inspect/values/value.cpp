@@ -70,7 +70,7 @@ std::vector<NamedValue> Value::children(size_t first, size_t count) const {
       if (wants_next()) found.push_back({std::move(name), Value(std::move(text))});
     }
   } else {
-    const Arrays& arrays = std::get<Arrays>(*content_);
+    const auto& arrays = std::get<Arrays>(*content_);
     for (size_t i = first; i < arrays.size() && found.size() < count; ++i)
       found.push_back({fmt::format("[{}]", i), item_of(readers, arrays[i])});
   }

@@ -1,5 +1,6 @@
 #include "platform/linux/core_notes.h"
 
+#include <elf.h>
 #include <sys/procfs.h>
 
 #include <bit>
