@@ -32,6 +32,9 @@ struct Event {
   Address sp;
 };
 
+// An exec ends a program, but not the run of its process.
+enum class Ending : uint8_t { kProcess, kExec };
+
 // What a plugin does after a command, or after kArrived.
 enum class Resume : uint8_t {
   kNo,

@@ -59,10 +59,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
       break;
     case Event::Kind::kExited:
       action = on_exit(host);
-      process_ended();
+      program_ended(Ending::kProcess);
       break;
     case Event::Kind::kGone:
-      process_ended();
+      program_ended(Ending::kProcess);
       break;
     case Event::Kind::kLeaving:
       break;
@@ -86,7 +86,7 @@ Action Controller::on_trap(Address pc, Host& host) {
 }
 
 Action Controller::on_loader(Host& host) {
-  if (python_.has_lost_stub(host)) process_ended();
+  if (python_.has_lost_stub(host)) program_ended(Ending::kExec);
   const std::vector<Arrival> arrivals = arrivals_.update(host.stop().process());
   try {
     if (lazy_) lazy_->for_arrivals(arrivals, host);
@@ -114,14 +114,14 @@ Action Controller::on_exit(Host& host) {
                         explain(unbound, true, host));
 }
 
-void Controller::process_ended() {
+void Controller::program_ended(Ending ending) {
   has_run_ = true;
   traps_.clear();
   guard_.release();
-  python_.process_ended();
+  python_.program_ended(ending);
   for (const auto& each : watches_) each->process_ended();
   arrivals_.process_ended();
-  load_watches_.process_ended();
+  if (ending == Ending::kProcess) load_watches_.process_ended();
   if (lazy_) lazy_->process_ended();
 }
 

@@ -64,7 +64,7 @@ class Controller {
   Action on_loader(Host& host);
   Action on_exit(Host& host);
   void catch_up(Host& host);
-  void process_ended();
+  void program_ended(Ending ending);
   LoadWatches::SetBreakpoint breakpoint_setter(Host& host);
 
   Arrivals arrivals_;

@@ -20,6 +20,7 @@ struct PythonBreakpoint {
   uint64_t ignored_by_debugger = 0;
   bool impossible = false;  // its file has no such line
   std::string place;        // where it is bound in this run; empty while it is pending
+  bool was_bound = false;   // in a program that this process ran before an exec
 
   // From "FILE:LINE" or "MODULE.FUNCTION", and perhaps "if CONDITION". Throws an Error.
   static PythonBreakpoint parse(std::string_view text);

@@ -374,7 +374,7 @@ Action PythonControl::on_line(std::string_view numbers, const std::string& probl
 std::string PythonControl::on_exit() const {
   std::string report;
   for (const PythonBreakpoint& each : breakpoints_) {
-    if (!each.enabled || each.impossible || !each.place.empty()) continue;
+    if (!each.enabled || each.impossible || !each.place.empty() || each.was_bound) continue;
     const std::string_view why = delivered_ == 0
                                      ? "no Python that pyext can read came to a safe point"
                                      : "no code of that file or name ran in this process";
@@ -385,8 +385,11 @@ std::string PythonControl::on_exit() const {
   return report;
 }
 
-void PythonControl::process_ended() {
-  for (PythonBreakpoint& each : breakpoints_) each.place.clear();
+void PythonControl::program_ended(Ending ending) {
+  for (PythonBreakpoint& each : breakpoints_) {
+    each.was_bound = ending == Ending::kExec && (each.was_bound || !each.place.empty());
+    each.place.clear();
+  }
   step_ = {};
   walk_.reset();
   hook_watchpoints_ = {};

@@ -47,7 +47,7 @@ class PythonControl {
   // The pending call that makes the agent look for the debugger; null if it has no hooks.
   Address wake_function() const { return is_active() ? injection_.function() : Address(); }
   std::string on_exit() const;
-  void process_ended();
+  void program_ended(Ending ending);
 
  private:
   struct Step {

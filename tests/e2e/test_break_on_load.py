@@ -24,6 +24,21 @@ def thread_in(output):
     return json.loads(output)["processes"][0]["threads"][0]
 
 
+@pytest.mark.parametrize("debugger", BOTH)
+def test_what_matched_before_an_exec_is_not_reported_as_missed(lab, project, debugger):
+    source = f"x = 1\nctypes.CDLL('{project.build}/libhelper.so')\nos.execv('/bin/true', ['true'])"
+    commands = ["break-on-load helper", "break-on-load absent", "py-break program.py:2", "run"]
+    commands = ["settings set target.process.stop-on-exec false"] * is_lldb(debugger) + commands
+    *_, at_line, at_load, end = lab.debug(
+        debugger, [*commands, "continue", "continue"], argv=lab.write("debian", source)
+    )
+    assert "Python breakpoint 1, " in at_line
+    assert "break-on-load 1: loaded" in at_load
+    assert "no library matched absent" in end
+    assert "no library matched helper" not in end
+    assert "never bound" not in end
+
+
 @pytest.mark.parametrize("debugger", DEBUGGERS)
 def test_stops_before_the_initializer_of_a_needed_library(lab, project, debugger):
     commands = [

@@ -1,13 +1,11 @@
 """Each finding, from a real crash or deadlock, and none from a healthy program."""
 
 import json
-import os
 import re
 import signal
 
 import pytest
 
-from .harness.compile import compile_program
 from .harness.lab import pyext, script, wait_until_settled
 from .harness.matrix import GENERATIONS, NEWER_TORCH, PYTHONS, mostly_wide
 from .harness.reports import functions, named
@@ -201,15 +199,6 @@ def test_deadlocks(lab, faults, python):
         assert (finding["kind"], words in finding["message"]) == ("deadlock", True), (case, finding)
         second = "native-worker" if case == "native_join" else "B"
         assert set(finding["tids"]) == {named(process, name)["tid"] for name in ("A", second)}, case
-
-
-def test_deadlock_in_a_program_that_is_linked_statically(lab):
-    program = compile_program("static_deadlock.cpp", lab.folder / "program", "-static", "-pthread")
-    with lab.running([program], finishes=False) as child:
-        wait_until_settled(child.pid)
-        tids = {int(tid) for tid in os.listdir(f"/proc/{child.pid}/task")}
-        (finding,) = dump(child)["findings"]
-    assert (finding["kind"], set(finding["tids"])) == ("deadlock", tids)
 
 
 @pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.8", "3.14"))

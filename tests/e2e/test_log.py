@@ -64,6 +64,9 @@ def test_which_files_are_missing(lab, native_library):
     assert f"symbols: found no debug file native.debug for {library}" in log
     assert f"shows no lines of {argv[-1]}" in log
 
+    os.truncate(library, 5000)
+    assert f"{library} is cut short: it has only 5000 bytes" in logged("debug", "core", core).stderr
+
     os.unlink(library)
     log = logged("debug", "core", core, "--sysroot", lab.folder).stderr
     assert f"looked for libnative.so at {lab.folder}{library}" in log
@@ -81,6 +84,9 @@ def test_why_a_layout_was_rejected(lab):
             return logged("debug", "dump", child.pid, "-x", "py-print x", **variables).stderr
 
         assert re.search(f"rejected the layout {layout}: .*'offsets' not found", log_for("2.99.0"))
+        layout.write_text('{"format": 2}')
+        assert f"rejected the layout {layout}: its format is not 1" in log_for("2.99.0")
+        assert re.search("rejected the layout for the tensor at .*, whose ", log_for("2.5.1"))
         nightly = log_for("2.14.0a0+git1234")
     assert "rejected pyext's own layouts: torch 2.14.0a0+git1234 is not a release" in nightly
     assert f"there is no layout {layout.parent}/torch-2.14.0a0+git1234-cxx11.json" in nightly

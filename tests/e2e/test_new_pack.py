@@ -45,13 +45,11 @@ def add_the_example(checkout):
         file.write(line)
 
 
-def add_the_scheduler(checkout):
-    (checkout / "core/packs/scheduler").mkdir()
-    shutil.copy(
-        ROOT / "tests/programs/scheduler_pack.cpp", checkout / "core/packs/scheduler/pack.cpp"
-    )
+def add_the_parking_pack(checkout):
+    (checkout / "core/packs/parking").mkdir()
+    shutil.copy(ROOT / "tests/programs/parking_pack.cpp", checkout / "core/packs/parking/pack.cpp")
     with (checkout / "core/packs/registry.cmake").open("a") as file:
-        file.write("pyext_pack(scheduler)\n")
+        file.write("pyext_pack(parking)\n")
 
 
 def extended_pyext(checkout, add_pack):
@@ -101,7 +99,7 @@ def test_a_pack_takes_one_folder_and_one_line(lab, tmp_path):
 
 
 def test_a_pack_adds_stacks_annotations_and_facts(lab, tmp_path):
-    program = extended_pyext(tmp_path / "checkout", add_the_scheduler)
+    program = extended_pyext(tmp_path / "checkout", add_the_parking_pack)
 
     def ask(core, *arguments):
         return subprocess.check_output([program, "core", core, *arguments], text=True)
@@ -117,6 +115,10 @@ def test_a_pack_adds_stacks_annotations_and_facts(lab, tmp_path):
     assert frame["annotations"] == {"event": "timer"}
     frames = process["threads"][0]["frames"]
     assert [each["annotations"] for each in frames if "annotations" in each] == [{"event": "click"}]
+    [gauges] = [each["locals"]["gauges"] for each in frames if each["function"] == "on_click"]
+    assert re.fullmatch(
+        r"\[<unreadable at .*: the parking pack failed: gauges are too hard>]", gauges
+    )
     assert process["findings"][-1] == {
         "kind": "parked",
         "message": "A handler is parked.\n  Nothing has resumed it.\n  Resume it.",
@@ -132,8 +134,16 @@ def test_a_pack_adds_stacks_annotations_and_facts(lab, tmp_path):
     for text in (ask(core), pyext("merge", saved).stdout):
         assert re.search(r'Suspended handler "parked".*\n.*on_timer.*timer', text)
 
+    # Stacks that are alike are shown once.
+    frame["locals"] = None
+    process["suspended"] = [{**stack, "name": f"h{number}"} for number in range(1000)]
+    saved.write_text(json.dumps({"format": 1, "processes": [process]}))
+    text = pyext("merge", saved).stdout
+    assert '1,000 suspended handlers ("h0", "h1", "h2", "h3", "h4" and 995 more)' in text
+    assert text.count("Py  on_timer") == 1
+
     # A pack that fails leaves a note, and the threads are still shown.
     [process] = json.loads(ask(crash(lab, parked="None"), "--json"))["processes"]
     assert "suspended" not in process
-    assert [note for note in process["notes"] if "no generator is parked" in note]
+    assert [note for note in process["notes"] if "parking: no generator is parked" in note]
     assert "on_click" in [each["function"] for each in process["threads"][0]["frames"]]

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "inspect/report/paths.h"
 #include "inspect/stack/outline.h"
@@ -19,6 +20,28 @@ constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
 
 using Group = std::vector<const ThreadStack*>;
+using SuspendedGroup = std::vector<const SuspendedStack*>;
+
+// Stacks that would be shown alike go together, unless each is to stand `alone`.
+std::vector<SuspendedGroup> group_suspended(const std::vector<SuspendedStack>& stacks, bool alone) {
+  using Look = std::tuple<std::string, int, std::vector<const Site*>, std::vector<std::string>>;
+  std::map<Look, size_t> positions;
+  std::vector<SuspendedGroup> groups;
+  for (const SuspendedStack& stack : stacks) {
+    std::vector<const Site*> sites;
+    sites.reserve(stack.frames.size());
+    for (const Frame& frame : stack.frames) sites.push_back(frame.site.get());
+    const bool has_locals = std::ranges::any_of(
+        stack.frames, [](const Frame& frame) { return frame.locals != nullptr; });
+    const Look look{stack.kind, stack.tid, std::move(sites), stack.notes};
+    const size_t position = alone || has_locals || stack.caller
+                                ? groups.size()
+                                : positions.try_emplace(look, groups.size()).first->second;
+    if (position == groups.size()) groups.emplace_back();
+    groups[position].push_back(&stack);
+  }
+  return groups;
+}
 
 std::string list_some(std::vector<std::string> items, size_t most) {
   if (items.size() > most) {
@@ -79,9 +102,9 @@ class Writer {
         device_stack(*device, !group.front()->frames.empty());
       write_stack(thread_heading(group), *group.front());
     }
-    for (const SuspendedStack& suspended : process_.suspended) {
+    for (const SuspendedGroup& group : group_suspended(process_.suspended, options_.full)) {
       line("");
-      write_stack(suspended_heading(suspended), suspended);
+      write_stack(suspended_heading(group), *group.front());
     }
     return std::move(out_);
   }
@@ -186,10 +209,18 @@ class Writer {
                                    : fmt::format("{}, in {}", heading, collective_text(role));
   }
 
-  std::string suspended_heading(const SuspendedStack& stack) const {
-    return style_.heading(fmt::format(
-        "Suspended {}{}{}", stack.kind, stack.name.empty() ? "" : " \"" + stack.name + "\"",
-        stack.tid == 0 ? "" : fmt::format(" of thread {}", stack.tid)));
+  std::string suspended_heading(const SuspendedGroup& group) const {
+    const SuspendedStack& stack = *group.front();
+    std::vector<std::string> names;
+    for (const SuspendedStack* each : group) {
+      if (!each->name.empty()) names.push_back('"' + each->name + '"');
+    }
+    std::string heading = group.size() == 1 ? "Suspended " + stack.kind
+                                            : count_of(group.size(), "suspended " + stack.kind);
+    if (!names.empty())
+      heading += group.size() == 1 ? " " + names[0] : " (" + list_some(names, kThreadsNamed) + ")";
+    return style_.heading(stack.tid == 0 ? heading
+                                         : fmt::format("{} of thread {}", heading, stack.tid));
   }
 
   std::string thread_heading(const Group& group) const {

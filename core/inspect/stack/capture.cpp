@@ -45,6 +45,7 @@ class Capturer {
   }
 
   Capture run() {
+    result_.notes = conventions_.notes;
     process_.memory().forget();
     process_.libraries().expect_more();
     add_native_stacks();
@@ -63,10 +64,8 @@ class Capturer {
   }
 
   void add_suspended_stacks() {
-    for (const auto& source : conventions_.stack_sources) {
-      best_effort("list the suspended stacks", result_.notes,
-                  [&] { std::ranges::move(source(), std::back_inserter(result_.suspended)); });
-    }
+    if (conventions_.suspended_stacks)
+      result_.suspended = conventions_.suspended_stacks(result_.notes);
     if (!conventions_.annotate_python) return;
     for (SuspendedFrames& each : result_.suspended)
       each.notes = conventions_.annotate_python(each.frames, result_.notes);

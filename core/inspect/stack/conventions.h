@@ -30,6 +30,7 @@ struct SuspendedFrames {
   std::string name;
   int tid = 0;
   std::vector<cpython::Frame> frames;  // innermost first
+  std::string why_cut;                 // empty if all of its frames were read
   std::vector<FrameNotes> notes;       // the capture adds one for each frame, or none
 };
 
@@ -43,15 +44,17 @@ struct Conventions {
   std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&,
                                         std::vector<std::string>& notes)>
       annotate_python;
-  // Each gives stacks that belong to no thread. They run while the target stands still, and only if
+  // Gives the stacks that belong to no thread. It runs while the target stands still, and only if
   // all threads are captured.
-  std::vector<std::function<std::vector<SuspendedFrames>()>> stack_sources;
+  std::function<std::vector<SuspendedFrames>(std::vector<std::string>& notes)> suspended_stacks;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
   // Each may give arguments of a thread's innermost function, whose code starts at `entry`.
   using ArgumentReader = std::function<std::vector<ShownVariable>(std::string_view signature,
                                                                   Address entry, const Registers&)>;
   std::vector<ArgumentReader> argument_readers;
+  // On the packs that failed while these conventions were collected.
+  std::vector<std::string> notes;
 };
 
 // std::function, std::thread and the like. A pack's rule for the same frame wins over it.

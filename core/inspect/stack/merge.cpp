@@ -69,6 +69,8 @@ class Merger {
       stack.frames.push_back(python_frame({&captured.frames[i], notes}, {}));
       stack.frames.back().number = i;
     }
+    if (!captured.why_cut.empty())
+      stack.notes.push_back(fmt::format("The stack ends early: {}.", captured.why_cut));
     return stack;
   }
 

@@ -40,6 +40,9 @@ Binary* Library::binary() {
   try {
     binary_ = open();
     bias_ = module_.range.start.value() - binary_->elf().link_base();
+    if (module_.path != kVdsoName && binary_->elf().is_cut_short())
+      log::debug("{} is cut short: it has only {} bytes", module_.path,
+                 binary_->elf().bytes().size());
   } catch (const Error& error) {
     problem_ = error.what();
     log::debug("rejected {}: {}", module_.path, problem_);

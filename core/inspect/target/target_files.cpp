@@ -84,10 +84,13 @@ File TargetFiles::open_module(const Module& module, Bytes loaded_page) {
   const std::string why = std::ranges::any_of(files, fits) ? "" : open_each(module.path, files);
   if (const auto found = std::ranges::find_if(files, fits); found != files.end())
     return std::move(*found);
-  for (const File& file : files) log::debug("{} is another build of {}", file.path(), module.path);
+  for (const File& file : files)
+    log::debug("the file {} is not the build of {} that was loaded", file.path(),
+               base_name(module.path));
   if (loaded && files.empty()) {
     for (const Place& place : places(module.path))
-      log::debug("looked for {} at {}", base_name(module.path), place.name);
+      log::debug("looked for {} at {}, and found no readable file", base_name(module.path),
+                 place.name);
   }
   if (!files.empty()) throw Error("the file is another build than the one that was loaded");
   if (why.empty()) throw Error("the file is missing or cannot be read");

@@ -125,6 +125,8 @@ std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& regist
     return reject("it does not point into this part of the stack");
   const auto record = process_.memory().try_read<std::array<Address, 2>>(*pointer);
   if (!record) return reject("it points to memory that cannot be read");
+  if (!process_.memory().try_read<char>((*record)[1] - 1))
+    return reject("the return address beside it is in no code that can be read");
   if (!follows_call((*record)[1])) return reject("the return address beside it follows no call");
   Registers caller(registers.architecture());
   caller.set_frame_pointer((*record)[0]);
@@ -143,6 +145,9 @@ std::string Unwinder::why_no_rule(Address pc) {
     return fmt::format("{} is in no library (generated code, or a damaged stack)", hex(pc));
   }
   if (!library->binary()) return fmt::format("for {}, {}", library->path(), library->problem());
+  if (library->binary()->elf().is_cut_short())
+    return fmt::format("{} is cut short, and lacks the unwind information for {}", library->path(),
+                       hex(pc));
   return fmt::format("{} has no unwind information for {}", library->name(), hex(pc));
 }
 

@@ -35,8 +35,8 @@ class Value {
   // One line. The text of a Python object is cut after `length` characters.
   std::string summary(size_t length = kListedLength) const;
   // At most `count`, from the one at position `first` on. Each name is the step that leads to the
-  // child, such as "[0]" or ".weight". The children of an array are its properties, such as
-  // "shape".
+  // child, such as "[0]" or ".weight". A member of a set is named by its address. The children of
+  // an array are its properties, such as "shape".
   std::vector<NamedValue> children(size_t first, size_t count) const;
 
  private:

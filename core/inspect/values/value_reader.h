@@ -29,7 +29,8 @@ class Members {
 
 // A pack's way to read its library's values. One is made for each stop, so it may remember what it
 // has read. Each method is asked about all objects, and answers only for those that it knows. It
-// throws ReadError for one that is damaged.
+// throws ReadError for one that is damaged. Any error is shown in place of that object, or as a
+// note.
 class ValueReader {
  public:
   virtual ~ValueReader() = default;

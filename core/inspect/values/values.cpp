@@ -6,7 +6,8 @@
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/memoryview.h"
 #include "platform/memory/omitted_reads.h"
-#include "support/best_effort.h"
+#include "support/interrupt.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -33,19 +34,29 @@ void note_frames_without_locals(Capture& capture) {
   }
 }
 
-std::vector<FrameNotes> with_annotations(const std::vector<ValueReader*>& readers,
-                                         const std::vector<cpython::Frame>& frames,
-                                         std::vector<std::string>& failures) {
-  std::vector<FrameNotes> notes(frames.size());
-  for (ValueReader* reader : readers) {
-    std::vector<Annotation> found;
-    best_effort("label the Python frames", failures,
-                [&] { found = reader->frame_annotations(frames); });
-    for (size_t i = 0; i < std::min(found.size(), notes.size()); ++i) {
-      if (!found[i].text.empty()) notes[i].annotations.push_back(std::move(found[i]));
-    }
+// Runs a reader's method for one object. However that fails, only this object is unreadable.
+template <class Ask>
+auto ask_pack(const Knowledge& pack, cpython::Object object, const Ask& ask) {
+  try {
+    return ask();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const ReadError&) {
+    throw;
+  } catch (const std::exception& error) {
+    log::failure(fmt::format("read an object with the {} pack", pack.name), error);
+    throw ReadError(object, fmt::format("the {} pack failed: {}", pack.name, error.what()));
   }
-  return notes;
+}
+
+void add_annotations(std::vector<Annotation> found, std::vector<FrameNotes>& notes) {
+  if (!found.empty() && found.size() != notes.size()) {
+    throw Error("it gave {} for {}", count_of(found.size(), "annotation"),
+                count_of(notes.size(), "frame"));
+  }
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!found[i].text.empty()) notes[i].annotations.push_back(std::move(found[i]));
+  }
 }
 
 [[noreturn]] void refuse_without_python() {
@@ -75,7 +86,9 @@ cpython::Types& Values::types() {
 std::optional<std::string> Values::own_text(cpython::Object object, const cpython::Type& type) {
   if (const auto view = view_of(object)) return tensor::summary(memory(), *view);
   for (const PackReader& each : readers_) {
-    if (auto text = each.reader->text_of(object, type)) return text;
+    if (auto text =
+            ask_pack(*each.pack, object, [&] { return each.reader->text_of(object, type); }))
+      return text;
   }
   return std::nullopt;
 }
@@ -89,7 +102,9 @@ std::optional<tensor::View> Values::view_of(cpython::Object object) {
   const cpython::Type& type = types().of(object);
   if (type.derives_from("memoryview")) return tensor::from_memoryview(types().python(), object);
   for (const PackReader& each : readers_) {
-    if (auto view = each.reader->view_of(object, type)) return view;
+    if (auto view =
+            ask_pack(*each.pack, object, [&] { return each.reader->view_of(object, type); }))
+      return view;
   }
   return std::nullopt;
 }
@@ -103,7 +118,9 @@ tensor::View Values::read_array(ArrayHandle array) {
 
 Members* Values::members_of(cpython::Object object) {
   for (const PackReader& each : readers_) {
-    if (Members* members = each.reader->members_of(object)) return members;
+    if (Members* members =
+            ask_pack(*each.pack, object, [&] { return each.reader->members_of(object); }))
+      return members;
   }
   return nullptr;
 }
@@ -114,8 +131,14 @@ bool Values::hashes_as_address(const cpython::Type& type) {
 }
 
 cpython::Types::Attributes Values::attributes(cpython::Object object, size_t limit) {
-  Members* members = members_of(object);
-  return members ? members->attributes(object, limit) : types().attributes(object, limit);
+  for (const PackReader& each : readers_) {
+    auto found = ask_pack(*each.pack, object, [&] {
+      Members* members = each.reader->members_of(object);
+      return members ? std::optional(members->attributes(object, limit)) : std::nullopt;
+    });
+    if (found) return std::move(*found);
+  }
+  return types().attributes(object, limit);
 }
 
 std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t length) {
@@ -144,14 +167,22 @@ std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t le
 }
 
 void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
-  std::vector<ValueReader*> active;
+  std::vector<const PackReader*> active;
   for (const PackReader& each : readers_) {
-    if (each.pack->applies(process_)) active.push_back(each.reader.get());
+    each.pack->run_step(conventions.notes, [&] {
+      if (!each.pack->applies(process_)) return;
+      each.reader->annotate(conventions);
+      active.push_back(&each);
+    });
   }
   conventions.annotate_python = [this, active, length, cache = std::make_shared<ReprCache>()](
                                     const std::vector<cpython::Frame>& frames,
                                     std::vector<std::string>& failures) {
-    std::vector<FrameNotes> notes = with_annotations(active, frames, failures);
+    std::vector<FrameNotes> notes(frames.size());
+    for (const PackReader* each : active) {
+      each->pack->run_step(
+          failures, [&] { add_annotations(each->reader->frame_annotations(frames), notes); });
+    }
     for (size_t i = 0; length && i < frames.size(); ++i) {
       if (std::min(i, frames.size() - 1 - i) >= kFramesWithLocalsAtEachEnd) continue;
       notes[i].locals =
@@ -160,10 +191,15 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     return notes;
   };
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
-  for (ValueReader* each : active) {
-    conventions.stack_sources.emplace_back([each] { return each->suspended_stacks(); });
-    each->annotate(conventions);
-  }
+  conventions.suspended_stacks = [active](std::vector<std::string>& failures) {
+    std::vector<SuspendedFrames> stacks;
+    for (const PackReader* each : active) {
+      each->pack->run_step(failures, [&] {
+        std::ranges::move(each->reader->suspended_stacks(), std::back_inserter(stacks));
+      });
+    }
+    return stacks;
+  };
 }
 
 }  // namespace pyext

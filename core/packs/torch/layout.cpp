@@ -110,6 +110,7 @@ Layout parse_layout(std::string_view json, const std::string& path) {
   try {
     const Json document = Json::parse(json);
     if (document.at("format") != kLayoutFormat) {
+      log::debug("rejected the layout {}: its format is not {}", path, kLayoutFormat);
       throw Error("{} was made by a newer pyext; make it again with `pyext layout PYTHON`", path);
     }
     Layout layout;
@@ -156,8 +157,9 @@ Layout load_layout(const std::string& version, bool cxx11_abi) {
   }
   for (const std::string& path : paths) {
     if (const auto content = read_file(path, size_t{1} << 20)) {
+      Layout layout = parse_layout(*content, path);
       log::debug("chose the layout {} for torch {}", path, version);
-      return parse_layout(*content, path);
+      return layout;
     }
     log::debug("there is no layout {}", path);
   }

@@ -16,6 +16,14 @@ tensor::View without_shape(std::string why) {
   return {.kind = "Tensor", .device = "", .has_shape = false, .why_no_values = std::move(why)};
 }
 
+[[noreturn]] void reject(Address impl, std::string_view why) {
+  log::debug(
+      "rejected the layout for the tensor at {}, whose {}. If torch is a build of your own, "
+      "run `pyext layout PYTHON`",
+      hex(impl), why);
+  throw ReadError(impl, fmt::format("a tensor whose {}: damaged, or of another layout", why));
+}
+
 }  // namespace
 
 bool Tensors::has_layout() {
@@ -43,7 +51,8 @@ tensor::View Tensors::read(Address address) {
   const Remote<TensorImpl> impl(address);
   const auto dtype = l.dtypes.find(memory().read(impl, l.tensor.dtype));
   const OptionalDevice device = memory().read(impl, l.tensor.device);
-  if (dtype == l.dtypes.end() || device.present > 1) throw ReadError(impl, "a damaged tensor");
+  if (dtype == l.dtypes.end()) reject(impl, "dtype is unknown");
+  if (device.present > 1) reject(impl, "device is impossible");
   tensor::View view{"Tensor", tensor::DType::named(dtype->second),
                     device.present ? device_name(device.type, device.index) : ""};
   view.on_gpu = cuda::is_gpu_memory(view.device);
@@ -79,16 +88,13 @@ void Tensors::read_shape(Remote<TensorImpl> impl, tensor::View& view) {
   view.has_shape = memory().read(impl, l.policy) < kCustomSizes && !memory().read(impl, l.symbolic);
   if (!view.has_shape) return;
   const uint64_t rank = memory().read(impl, l.rank);
-  if (rank > tensor::kMaxRank) throw ReadError(impl, "an impossible number of dimensions");
+  if (rank > tensor::kMaxRank) reject(impl, "number of dimensions is impossible");
   const Address sizes = rank <= l.inline_rank ? l.sizes.in(impl) : memory().read(impl, l.sizes);
   const Address strides = sizes + (std::max(rank, l.inline_rank) * sizeof(int64_t));
   view.shape = memory().read_array<int64_t>(sizes, rank);
   view.strides = tensor::in_bytes(memory().read_array<int64_t>(strides, rank), view.dtype.size);
   tensor::check_shape(view.shape, impl);
-  if (view.count() != memory().read(impl, l.count)) {
-    throw ReadError(impl,
-                    "a tensor whose sizes do not give its count: damaged, or of another layout");
-  }
+  if (view.count() != memory().read(impl, l.count)) reject(impl, "sizes do not give its count");
 }
 
 std::string Tensors::why_no_values(Remote<TensorImpl> impl, const tensor::View& view) {

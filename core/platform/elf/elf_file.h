@@ -28,6 +28,10 @@ class ElfFile {
   std::span<const Elf64_Phdr> segments() const { return segments_; }
   std::span<const Elf64_Shdr> sections() const { return sections_; }
   Bytes bytes() const { return bytes_; }
+  // Whether the file ends before its table of sections, which linkers put last.
+  bool is_cut_short() const {
+    return header_.e_shoff + (uint64_t{header_.e_shnum} * header_.e_shentsize) > bytes_.size();
+  }
 
   // Null if there is none.
   const Elf64_Shdr* section(std::string_view name) const;

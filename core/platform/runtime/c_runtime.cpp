@@ -12,13 +12,9 @@ namespace pyext {
 
 std::unique_ptr<CRuntime> make_c_runtime(std::span<const std::string_view> libraries,
                                          Memory& memory, FindRuntimeSymbol find_symbol) {
-  constexpr auto kMusl = std::to_array<std::string_view>({"ld-musl", "libc.musl"});
-  const auto is_musl = [&](std::string_view name) { return starts_with_any(name, kMusl); };
-  // A program that is linked statically has no library to go by.
-  if (std::ranges::any_of(libraries, glibc::is_own_file) ||
-      std::ranges::none_of(libraries, is_musl))
+  if (std::ranges::any_of(libraries, glibc::is_own_file))
     return glibc::make_runtime(memory, std::move(find_symbol));
-  log::debug("the C library is musl, so mutexes and thread-local variables are not read");
+  log::debug("found no glibc, so mutexes and thread-local variables are not read");
   return std::make_unique<CRuntime>();
 }
 

@@ -6,7 +6,7 @@
 
 #include "packs/printing.h"
 
-namespace pyext::scheduler {
+namespace pyext::parking {
 namespace {
 
 std::optional<Address> parking_place(Process& process) {
@@ -17,6 +17,11 @@ std::optional<Address> parking_place(Process& process) {
 class Reader final : public ValueReader {
  public:
   explicit Reader(Values& values) : values_(values) {}
+
+  std::optional<std::string> text_of(cpython::Object, const cpython::Type& type) override {
+    if (type.name == "Gauge") throw Error("gauges are too hard");
+    return std::nullopt;
+  }
 
   std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override {
     std::vector<Annotation> annotations;
@@ -75,4 +80,4 @@ Pack make_pack() {
   return pack;
 }
 
-}  // namespace pyext::scheduler
+}  // namespace pyext::parking
