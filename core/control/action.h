@@ -25,6 +25,7 @@ struct Event {
     kLeaving,      // the debugger is about to detach; not every debugger says so
     kExited,       // by itself or by a signal
     kGone,         // killed or detached
+    kExec,         // it runs another program now; not every debugger says so
   };
 
   Kind kind = Kind::kStopped;

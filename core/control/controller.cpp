@@ -64,6 +64,9 @@ Action Controller::dispatch(const Event& event, Host& host) {
     case Event::Kind::kGone:
       program_ended(Ending::kProcess);
       break;
+    case Event::Kind::kExec:
+      program_ended(Ending::kExec);
+      break;
     case Event::Kind::kLeaving:
       break;
   }

@@ -297,7 +297,7 @@ class GdbControl:
         elif filename_of(objfile) == filename_of(inferior.progspace) and (
             self._traps or self._known_pid
         ):
-            self._forget_process("gone")  # It has run another program.
+            self._forget_process("exec")
             if self._lazy:
                 output_of("set auto-solib-add on")
 

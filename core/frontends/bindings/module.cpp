@@ -47,6 +47,7 @@ class PythonSession {
                                                     {"breakpoints", Kind::kBreakpoints},
                                                     {"leaving", Kind::kLeaving},
                                                     {"exited", Kind::kExited},
+                                                    {"exec", Kind::kExec},
                                                     {"gone", Kind::kGone}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
