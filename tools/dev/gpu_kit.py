@@ -28,8 +28,12 @@ SOURCES = (
 )
 # A debugger imports none of these parts of the standard library.
 UNUSED = (
-    "__pycache__ site-packages config-3* test idlelib tkinter turtledemo ensurepip lib2to3 "
-    "pydoc_data venv unittest _test* xx*"
+    "__pycache__ site-packages config-3* *.orig test _test* xx* unittest doctest.py pydoc* "
+    "idlelib tkinter turtle* ensurepip lib2to3 venv pdb.py pickletools.py optparse.py "
+    "asyncio _asyncio.* concurrent multiprocessing _multiprocessing.* sqlite3 dbm "
+    "email mailbox.py http html wsgiref xml xmlrpc _elementtree.* cgi* "
+    "ftplib.py imaplib.py nntplib.py poplib.py smtplib.py telnetlib.py "
+    "decimal.py _decimal.* _pydecimal.py fractions.py statistics.py"
 )
 GLIBC = (b"libc.so", b"libm.so", b"libdl.so", b"librt.so", b"libpthread.so", b"libutil.so", b"ld-")
 
