@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -75,6 +76,15 @@ def test_traced_process_gives_its_python_stacks(lab, python):
     assert_matches_truth(json.loads(as_json)["processes"][0], lab.truth())
     assert "The process is already traced by gdb (pid " in text
     assert "Py  middle at many_threads.py" in text
+
+
+def test_dumps_at_the_same_time_take_turns(lab):
+    with lab.running(script("3.13", "many_threads.py")) as child, ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda _: pyext("dump", child.pid, "--json"), range(36)))
+    for result in results:
+        report = json.loads(result.stdout)["processes"][0]
+        assert report["notes"] == []
+        assert_matches_truth(report, lab.truth())
 
 
 def test_stopped_process_stays_stopped(lab):

@@ -8,11 +8,14 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <chrono>
 #include <memory>
+#include <thread>
 
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "support/descriptors.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -49,6 +52,30 @@ std::string why_no_permission(int pid) {
   }
   return "that needs the CAP_SYS_PTRACE capability. Run pyext with sudo; start a container with "
          "--cap-add=SYS_PTRACE.";
+}
+
+// A process can have only one tracer. Another `pyext dump` lets go of it within moments, so dumps
+// that run at the same time take turns.
+bool pause_in_turn(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::seconds(5);
+  // If no tracer is found, either it has just let go, or tracing is forbidden.
+  int tries_without_tracer = 20;
+  while (!with_process_paused(pid, inspect)) {
+    const int tracer = procfs::tracer_of(pid);
+    const std::string command =
+        read_file(procfs::thread_file(tracer, tracer, "cmdline")).value_or("");
+    if (command.empty()) {
+      if (--tries_without_tracer == 0) return false;
+      continue;
+    }
+    const auto words = split(command, '\0');
+    const bool is_dump = words.size() > 1 && base_name(words[0]) == "pyext" && words[1] == "dump";
+    if (!is_dump || Clock::now() > deadline) return false;
+    check_interrupt_now();
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return true;
 }
 
 std::string why_not_paused(int pid) {
@@ -146,7 +173,7 @@ void LiveProcess::while_stopped(const std::function<void()>& inspect) {
   const std::unique_ptr<LiveProcess, decltype(leave)> on_exit(this, leave);
   inspecting_ = true;
   const bool paused =
-      (traced_ ? with_tracee_paused : with_process_paused)(pid_, [&](const PausedThreads& threads) {
+      (traced_ ? with_tracee_paused : pause_in_turn)(pid_, [&](const PausedThreads& threads) {
         if (threads.empty()) {
           require_descriptors(2);  // Without them, the threads could not be listed.
           throw Error("process {} exited before it could be read.", pid_);
