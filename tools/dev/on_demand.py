@@ -5,27 +5,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import functools
 import os
-from collections.abc import Iterator
 
 from . import system
 from .build import FUZZER, build, build_fuzzer
 from .environments import DEBUGGERS, Environment
-from .shell import CACHE
+from .shell import one_at_a_time
 
 ON_DEMAND = "PYEXT_INSTALL_ON_DEMAND"
-
-
-@contextlib.contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """pytest runs the tests in several processes."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 @functools.lru_cache(maxsize=None)
@@ -33,7 +21,7 @@ def provide(environment: Environment) -> bool:
     """Returns whether the environment is ready. A new debugger also gets its binding."""
     if not os.environ.get(ON_DEMAND):
         return environment.is_installed()
-    with _one_at_a_time():
+    with one_at_a_time("install"):
         if not environment.is_installed() and environment.install() and environment in DEBUGGERS:
             build(tests=True, debuggers=[environment])
         return environment.is_installed()
@@ -42,7 +30,7 @@ def provide(environment: Environment) -> bool:
 @functools.lru_cache(maxsize=None)
 def provide_fuzzer() -> bool:
     if os.environ.get(ON_DEMAND):
-        with _one_at_a_time():
+        with one_at_a_time("install"):
             system.install_with_apt(system.APT_FUZZER)
             build_fuzzer()
     return FUZZER.exists()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -41,3 +43,12 @@ def run(*command: str | Path, quiet: bool = False, env: Mapping[str, str] | None
     if result.returncode != 0:
         print(result.stdout or "", end="", flush=True)
         raise FailedError(f"this failed: {shlex.join(words)[:300]}")
+
+
+@contextlib.contextmanager
+def one_at_a_time(job: str) -> Iterator[None]:
+    """Waits while another process does the same job. pytest runs the tests in several processes."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{job}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -10,12 +10,13 @@ from tools.bundle import bundle
 
 from .build import CCACHE
 from .environments import PYTHONS, TOOLS
-from .shell import CACHE, JOBS, ROOT, FailedError, announce, run
+from .shell import CACHE, JOBS, ROOT, FailedError, announce, one_at_a_time, run
 from .system import TOOLCHAIN
 
 EMBEDDED = [each for each in PYTHONS if each.name in {f"3.{minor}" for minor in range(8, 16)}]
 
 
+@one_at_a_time("wheel")  # All builds share one build folder.
 def build_wheel(output: Path = ROOT / "dist") -> Path:
     if not all(each.install() for each in [TOOLCHAIN, TOOLS, *EMBEDDED]):
         raise FailedError("the wheel takes micromamba or conda, for its toolchain and Pythons")
