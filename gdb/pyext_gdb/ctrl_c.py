@@ -13,6 +13,8 @@ import threading
 
 import gdb
 
+from pyext_binding import has_signal
+
 from .console import connection_type, output_or_nothing, setting
 
 TYPE_CHECKING = False
@@ -56,7 +58,11 @@ def halting_the_program(core: Core) -> Iterator[None]:
     pid = gdb.selected_inferior().pid if connection_type() == "native" else 0
 
     def waits() -> bool:
-        return any(_signals(os.getpid(), each) & ENDING for each in (b"SigPnd", b"ShdPnd"))
+        return any(
+            has_signal(os.getpid(), pending, number)
+            for pending in ("SigPnd", "ShdPnd")
+            for number in ENDING
+        )
 
     def watch() -> None:
         while not done.wait(POLL_SECONDS):
@@ -97,7 +103,7 @@ def stops_attached_program() -> bool:
         bool(inferior.pid)
         and inferior.was_attached
         and connection_type() == "native"
-        and not _has_sigint(inferior.pid, b"SigBlk")
+        and not _has_sigint(inferior.pid, "SigBlk")
         and "SIGINT Yes Yes No" in " ".join(output_or_nothing("info signals SIGINT").split())
     )
 
@@ -108,28 +114,18 @@ def waits_in_program() -> bool:
     That is how gdb passes on a Ctrl-C. If the program stops for another reason first, the signal
     stays pending, and a detach would deliver it.
     """
-    return connection_type() == "native" and _has_sigint(gdb.selected_inferior().pid, b"ShdPnd")
+    return connection_type() == "native" and _has_sigint(gdb.selected_inferior().pid, "ShdPnd")
 
 
 def withdraw_from_program() -> None:
     """A stepped thread reports the signal before it runs an instruction, and gdb drops it."""
     threads = gdb.selected_inferior().threads() if waits_in_program() else ()
-    taker = next((each for each in threads if not _has_sigint(each.ptid[1], b"SigBlk")), None)
+    taker = next((each for each in threads if not _has_sigint(each.ptid[1], "SigBlk")), None)
     if taker:
         taker.switch()
         with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
             output_or_nothing("stepi")
 
 
-def _has_sigint(tid: int, signal_set: bytes) -> bool:
-    return signal.SIGINT in _signals(tid, signal_set)
-
-
-def _signals(tid: int, signal_set: bytes) -> set[int]:
-    """One of the sets in a thread's status file, such as SigBlk."""
-    try:
-        with open(f"/proc/{tid}/status", "rb") as status:
-            bits = int(status.read().partition(b"\n%s:" % signal_set)[2].split()[0], 16)
-    except (OSError, IndexError):
-        return set()
-    return {number for number in range(1, signal.NSIG) if bits >> (number - 1) & 1}
+def _has_sigint(tid: int, signal_set: str) -> bool:
+    return has_signal(tid, signal_set, signal.SIGINT)

@@ -8,6 +8,7 @@
 #include "frontends/commands/session.h"
 #include "frontends/commands/table.h"
 #include "packs/pack.h"
+#include "platform/linux/procfs.h"
 #include "support/ctrl_c.h"
 #include "support/environment.h"
 #include "support/held_signals.h"
@@ -168,6 +169,7 @@ PYBIND11_MODULE(_pyext, module) {
   module.def("sigterm_waits", pyext::sigterm_waits);
   module.def("defer_sigterm", pyext::defer_sigterm);
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
+  module.def("has_signal", pyext::procfs::has_signal);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {
     return pyext::complete(pyext::find_command(name), word.bytes);
   });

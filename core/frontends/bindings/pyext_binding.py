@@ -203,6 +203,11 @@ def printer_for(type_name: str) -> int | None:
     return next(matches, None)
 
 
+def has_signal(tid: int, signal_set: str, number: int) -> bool:
+    """Whether a set in a thread's status file, such as SigBlk, has this signal."""
+    return bool(_load_module().has_signal(tid, signal_set, int(number)))
+
+
 def _load_module() -> Any:
     if "_pyext" in sys.modules:
         return sys.modules["_pyext"]

@@ -54,17 +54,16 @@ std::string why_no_permission(int pid) {
          "--cap-add=SYS_PTRACE.";
 }
 
-// A process can have only one tracer. Another `pyext dump` lets go of it within moments, so dumps
-// that run at the same time take turns.
+// A process can have only one tracer. Another `pyext dump` detaches within moments, so dumps that
+// run at the same time take turns. Returns false if the process could not be paused.
 bool pause_in_turn(int pid, const std::function<void(const PausedThreads&)>& inspect) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::seconds(5);
-  // If no tracer is found, either it has just let go, or tracing is forbidden.
+  // If no tracer is found, either the tracer has just detached, or tracing is forbidden.
   int tries_without_tracer = 20;
   while (!with_process_paused(pid, inspect)) {
     const int tracer = procfs::tracer_of(pid);
-    const std::string command =
-        read_file(procfs::thread_file(tracer, tracer, "cmdline")).value_or("");
+    const std::string command = procfs::command_line(tracer);
     if (command.empty()) {
       if (--tries_without_tracer == 0) return false;
       continue;
@@ -86,8 +85,7 @@ std::string why_not_paused(int pid) {
   }
   if (procfs::name(tracer, tracer) == "pyext") {
     // With this option, SIGUSR1 would go to the job, and might kill it.
-    if (contains(read_file(procfs::thread_file(tracer, tracer, "cmdline")).value_or(""),
-                 "--pass-signals"))
+    if (contains(procfs::command_line(tracer), "--pass-signals"))
       return fmt::format("`pyext run` (pid {}) holds the process, so native frames may be missing.",
                          tracer);
     return fmt::format(

@@ -133,4 +133,8 @@ std::string name(int pid, int tid) {
   return text;
 }
 
+std::string command_line(int pid) {
+  return read_file(thread_file(pid, pid, "cmdline")).value_or("");
+}
+
 }  // namespace pyext::procfs

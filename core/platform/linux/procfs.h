@@ -47,4 +47,7 @@ bool has_exited(int pid, int tid);
 // The kernel's name for a thread.
 std::string name(int pid, int tid);
 
+// A process's arguments, each ended by a zero byte; empty if the process is gone.
+std::string command_line(int pid);
+
 }  // namespace pyext::procfs

@@ -1,11 +1,10 @@
 """Builds an extension in each binding style, with debug info or stripped."""
 
-import fcntl
 import hashlib
 import os
 import subprocess
 
-from tools.dev.shell import CACHE
+from tools.dev.shell import CACHE, one_at_a_time
 
 from .compile import python_config
 from .matrix import PROGRAMS, prefix, program
@@ -69,8 +68,7 @@ def build_binding(style, kind):
     ]
     folder = CACHE / "bindings" / hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with one_at_a_time(f"binding-{folder.name}"):
         if not (folder / "done").exists():
             name, inputs = _recipe(style, folder)
             compiler = [
