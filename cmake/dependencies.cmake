@@ -32,6 +32,7 @@ pyext_need_library(elf gelf.h libelf-dev)
 pyext_need_library(z zlib.h zlib1g-dev)
 pyext_need_library(zstd zstd.h libzstd-dev)
 pyext_need_library(lz4 lz4.h liblz4-dev)
+pyext_need_library(lzma lzma.h liblzma-dev)
 pyext_need_library(archive archive.h libarchive-dev)
 pyext_need_library(png png.h libpng-dev)
 pyext_need_library(utf8proc utf8proc.h libutf8proc-dev)
@@ -58,6 +59,6 @@ if(pyext_missing)
                       "  sudo apt-get install ${pyext_missing}")
 endif()
 
-set(pyext_libraries system::dw system::elf system::z system::zstd system::lz4 system::png
+set(pyext_libraries system::dw system::elf system::z system::zstd system::lz4 system::lzma system::png
     system::utf8proc "${PYEXT_iberty_LIBRARY}"
     nlohmann_json::nlohmann_json CLI11::CLI11 Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS})

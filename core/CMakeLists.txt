@@ -35,13 +35,13 @@ file(CONFIGURE OUTPUT cpython_layouts.inc CONTENT "${tables}")
 add_library(pyext_unpacker MODULE support/unpacker/plugin.cpp support/unpacker/gaps.cpp)
 set_target_properties(pyext_unpacker PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pyext_unpacker PRIVATE .)
-target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd)
+target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd fmt::fmt-header-only)
 
 # The same goes for Capstone: see platform/arch/disassembler.h.
 add_library(pyext_disassembler MODULE platform/arch/capstone/plugin.cpp)
 set_target_properties(pyext_disassembler PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pyext_disassembler PRIVATE .)
-target_link_libraries(pyext_disassembler PRIVATE system::capstone)
+target_link_libraries(pyext_disassembler PRIVATE system::capstone fmt::fmt-header-only)
 
 if(PYEXT_FUZZ)
   target_compile_options(pyext_unpacker PRIVATE -fno-sanitize=all)

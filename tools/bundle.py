@@ -98,41 +98,51 @@ class Elf:
                 self.data[at] = (WEAK << 4) | (self.data[at] & 15)
 
 
-def add_licences(names: list[str], prefix: Path, folder: Path) -> None:
+def copy_licence(package: dict[str, str], folder: Path) -> None:
+    info = Path(package["extracted_package_dir"]) / "info"
+    for part in filter(Path.exists, [info / "licenses", info / "recipe"]):
+        shutil.copytree(part, folder / package["name"] / part.name)
+
+
+def add_licences(names: list[str], prefixes: list[Path], folder: Path) -> None:
     """Of those libraries, and of the ones that are compiled in."""
     wanted = {f"lib/{name}" for name in names}
     wanted |= {"include/nlohmann/json.hpp", "include/CLI/CLI.hpp", "include/pybind11/pybind11.h"}
-    wanted |= {str(path.relative_to(prefix)) for path in prefix.glob("lib/gcc/*/*/libiberty.a")}
+    wanted |= {"libiberty.a"}
     lines = [
-        "pyext comes with these, as conda-forge built them. Each file pyxNAME is libNAME with",
+        "pyext comes with these, as their recipes build them. Each file pyxNAME is libNAME with",
         "its names changed by tools/bundle.py, which can put in another build of it. Each recipe",
         "says where its source is.\n",
     ]
-    for record in sorted(prefix.glob("conda-meta/*.json")):
-        package = json.loads(record.read_text())
-        if wanted.isdisjoint(package["files"]):
-            continue
-        info = Path(package["extracted_package_dir"]) / "info"
-        for part in filter(Path.exists, [info / "licenses", info / "recipe"]):
-            shutil.copytree(part, folder / package["name"] / part.name)
-        lines.append(f"{package['name']} {package['version']}: {package['license']}")
+    left = set(wanted)
+    for prefix in prefixes:
+        wanted = set(left)  # An earlier prefix's copy of a file is the one that was used.
+        for record in sorted(prefix.glob("conda-meta/*.json")):
+            package = json.loads(record.read_text())
+            files = {"libiberty.a" if "/libiberty.a" in name else name for name in package["files"]}
+            if wanted.isdisjoint(files):
+                continue
+            left -= files
+            copy_licence(package, folder)
+            lines.append(f"{package['name']} {package['version']}: {package['license']}")
     (folder / "THIRD-PARTY.txt").write_text("\n".join(lines) + "\n")
 
 
-def bundle(tree: Path, prefix: Path) -> None:
+def bundle(tree: Path, prefixes: list[Path], strip: Path) -> None:
     (root,), (metadata,) = tree.glob("*.data/data"), tree.glob("*.dist-info")
     folder = root / "lib/pyext"
     waiting, copied = [root / "bin/pyext", *folder.iterdir()], []
     while waiting:
         path = waiting.pop()
-        subprocess.run(["strip", "--strip-unneeded", path], check=True)
+        subprocess.run([strip, "--strip-unneeded", path], check=True)
         elf = Elf(path)
         for name in (elf.string(offset).decode() for offset in elf.entries(NEEDED)):
             if not SYSTEM.match(name) and name not in copied:
                 copied.append(name)
-                waiting.append(shutil.copyfile(prefix / "lib" / name, folder / private_name(name)))
+                source = next(filter(Path.exists, (each / "lib" / name for each in prefixes)))
+                waiting.append(shutil.copyfile(source, folder / private_name(name)))
         elf.make_private()
         path.write_bytes(elf.data)
-    add_licences(copied, prefix, metadata / "licenses")
+    add_licences(copied, prefixes, metadata / "licenses")
     tags = metadata / "WHEEL"
     tags.write_text(tags.read_text().replace("-linux_", "-manylinux_{}_{}_".format(*OLDEST_GLIBC)))

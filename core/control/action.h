@@ -16,6 +16,7 @@ namespace pyext::control {
 struct Event {
   enum class Kind : uint8_t {
     kLoader,       // the loader's libraries change; the debugger runs on unless told to stop
+    kLoaderAhead,  // the same, at a place where the debugger does not update its own list
     kTrap,         // a hidden breakpoint at `pc`; likewise
     kWatch,        // a hidden watchpoint; likewise
     kArrived,      // a Resume::kStep or kRun has ended as it should, at `pc` and `sp`

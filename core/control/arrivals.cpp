@@ -23,21 +23,37 @@ std::string_view without_suffixes(std::string_view path) {
 
 }  // namespace
 
-std::vector<Arrival> Arrivals::update(Process& process) {
+std::vector<Arrival> Arrivals::update(Process& process, bool debugger_looked) {
   const LinkMap map = read_link_map(process);
-  if (loaded_.empty()) seen_.clear();
-  std::set<std::pair<Address, std::string>> now;
+  if (!has_followed_) seen_.clear();
+  has_followed_ = has_followed_ || !map.entries.empty();
+  problem_ = map.entries.empty() ? "it cannot find the loader's list of them" : "";
+  Entries loaded;
+  Entries known;
   std::vector<Arrival> arrivals;
   for (const LinkEntry& entry : map.entries) {
-    const bool known = loaded_.contains({entry.dynamic, entry.name});
-    if (known || map.settled) now.emplace(entry.dynamic, entry.name);
-    Library* library = !known && map.settled ? library_of(process, entry) : nullptr;
-    if (!library) continue;
-    arrivals.push_back({entry.name, library});
-    seen_.emplace(library->path());
+    const std::pair key(entry.dynamic, entry.name);
+    const bool is_known = debugger_looked || known_to_debugger_.contains(key);
+    const bool arrives = is_known && map.settled && !loaded_.contains(key);
+    if (is_known) known.insert(key);
+    if (arrives || loaded_.contains(key)) loaded.insert(key);
+    if (!arrives) continue;
+    if (Library* library = library_of(process, entry)) {
+      arrivals.push_back({entry.name, library});
+      seen_.emplace(library->path());
+    } else if (contains(entry.name, "/")) {
+      problem_ = fmt::format("it cannot find {} in the process's memory", entry.name);
+    }
   }
-  loaded_ = std::move(now);
+  loaded_ = std::move(loaded);
+  known_to_debugger_ = std::move(known);
   return arrivals;
+}
+
+void Arrivals::process_ended() {
+  loaded_.clear();
+  known_to_debugger_.clear();
+  has_followed_ = false;
 }
 
 void Arrivals::forget(const std::vector<Arrival>& arrivals) {

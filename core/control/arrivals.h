@@ -15,22 +15,35 @@ struct Arrival {
 };
 
 // Follows the loader's list of libraries.
+//
+// A library has arrived once the list is settled, and the debugger has had its chance to see the
+// library there. Releases of glibc differ in which of the two comes first, so no order is assumed.
 class Arrivals {
  public:
-  // Those that have come since the last call. They are valid for this stop.
-  std::vector<Arrival> update(Process& process);
+  // Those that have come since the last call. They are valid for this stop. `debugger_looked` says
+  // whether the debugger has just read the list too.
+  std::vector<Arrival> update(Process& process, bool debugger_looked = true);
+  // Why the last update() may have missed a library, to follow "as"; empty if it cannot have.
+  const std::string& problem() const { return problem_; }
+  // Whether any update() has found the list of the last process.
+  bool has_followed() const { return has_followed_; }
   // All that are loaded now.
   static std::vector<Arrival> present(Process& process);
 
   // Makes the next update() give them again.
   void forget(const std::vector<Arrival>& arrivals);
-  void process_ended() { loaded_.clear(); }
+  void process_ended();
 
   // The paths of all that the last process has had.
   const std::set<std::string>& seen() const { return seen_; }
 
  private:
-  std::set<std::pair<Address, std::string>> loaded_;
+  using Entries = std::set<std::pair<Address, std::string>>;
+
+  Entries loaded_;
+  Entries known_to_debugger_;
+  std::string problem_;
+  bool has_followed_ = false;
   std::set<std::string> seen_;
 };
 

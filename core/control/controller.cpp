@@ -6,6 +6,19 @@
 #include "support/interrupt.h"
 
 namespace pyext::control {
+namespace {
+
+constexpr std::string_view kNoLoaderTrap = "the debugger finds no _dl_debug_state in the loader";
+
+// Before the loader has run, only the program, the loader and the vDSO are there.
+bool has_shared_libraries(Process& process) {
+  constexpr int kBeforeLoader = 2;
+  return std::ranges::count_if(process.libraries().all(), [](const Library& library) {
+           return library.is_loaded() && library.path() != kVdsoName;
+         }) > kBeforeLoader;
+}
+
+}  // namespace
 
 Action Controller::on_event(const Event& event, Host& host) {
   if (event.kind == Event::Kind::kLeaving) {
@@ -15,7 +28,8 @@ Action Controller::on_event(const Event& event, Host& host) {
   }
   Action action;
   change_and_arm([&] { action = dispatch(event, host); }, host,
-                 event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kAttached);
+                 event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kLoaderAhead ||
+                     event.kind == Event::Kind::kAttached);
   action.notices += guard_.take_warning();
   return action;
 }
@@ -35,7 +49,8 @@ Action Controller::dispatch(const Event& event, Host& host) {
   Action action;
   switch (event.kind) {
     case Event::Kind::kLoader:
-      action = on_loader(host);
+    case Event::Kind::kLoaderAhead:
+      action = on_loader(host, event.kind == Event::Kind::kLoader);
       break;
     case Event::Kind::kTrap:
       action = on_trap(event.pc, host);
@@ -47,11 +62,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
       action = python_.on_arrival(event, host);
       break;
     case Event::Kind::kAttached:
-      if (watching_loads_) catch_up(host);
+      action = on_attached(host);
       break;
     case Event::Kind::kStopped:
-      python_.on_stopped(host);
-      if (lazy_) lazy_->for_stacks(host, false);
+      action = on_stopped(host);
       break;
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
@@ -88,16 +102,49 @@ Action Controller::on_trap(Address pc, Host& host) {
   return joined ? *joined : python_.on_trap(pc, host);
 }
 
-Action Controller::on_loader(Host& host) {
+Action Controller::on_loader(Host& host, bool debugger_looked) {
   if (python_.has_lost_stub(host)) program_ended(Ending::kExec);
-  const std::vector<Arrival> arrivals = arrivals_.update(host.stop().process());
+  const std::vector<Arrival> arrivals = arrivals_.update(host.stop().process(), debugger_looked);
+  const std::string warning =
+      arrivals_.problem().empty() ? "" : stop_relying_on_loads(arrivals_.problem(), host);
   try {
     if (lazy_) lazy_->for_arrivals(arrivals, host);
   } catch (const Interrupted&) {
     arrivals_.forget(arrivals);
     throw;
   }
-  return load_watches_.on_arrivals(arrivals, host, breakpoint_setter(host));
+  Action action = load_watches_.on_arrivals(arrivals, host, breakpoint_setter(host));
+  action.notices.insert(0, warning);
+  return action;
+}
+
+Action Controller::on_attached(Host& host) {
+  if (!watching_loads_ || !host.has_process()) return {};
+  catch_up(host);
+  if (arrivals_.problem().empty() || !has_shared_libraries(host.stop().process())) return {};
+  return Action::notify(stop_relying_on_loads(arrivals_.problem(), host));
+}
+
+Action Controller::on_stopped(Host& host) {
+  python_.on_stopped(host);
+  if (lazy_) lazy_->for_stacks(host, false);
+  if (!watching_loads_ || arrivals_.has_followed() || !host.has_process() || host.is_core() ||
+      !host.debugger().loader_traps().empty() || !has_shared_libraries(host.stop().process()))
+    return {};
+  return Action::notify(stop_relying_on_loads(kNoLoaderTrap, host));
+}
+
+// Returns what to tell the user.
+std::string Controller::stop_relying_on_loads(std::string_view why, Host& host) {
+  if (std::exchange(loses_loads_, true)) return "";
+  std::string text = fmt::format("pyext cannot follow the loading of libraries, as {}.", why);
+  if (lazy_) {
+    lazy_.reset();
+    host.debugger().stop_deferring_symbols();
+    text += " The debugger now reads all symbols itself, as it does without pyext.";
+  }
+  text += " break-on-load, break-on-throw and py-break may miss their stops.";
+  return host.colours().warning(text) + "\n";
 }
 
 // What is loaded already has not just arrived.
@@ -113,12 +160,14 @@ Action Controller::on_exit(Host& host) {
     return each.bound || each.hits > 0 || !each.enabled || each.location.empty() ||
            TypedLocation::parse(each.location).is_python_line();
   });
-  return Action::notify(load_watches_.on_exit(arrivals_.seen()) + python_.on_exit() +
+  const bool has_followed = arrivals_.has_followed() && !loses_loads_;
+  return Action::notify(load_watches_.on_exit(arrivals_.seen(), has_followed) + python_.on_exit() +
                         explain(unbound, true, host));
 }
 
 void Controller::program_ended(Ending ending) {
   has_run_ = true;
+  loses_loads_ = false;
   traps_.clear();
   guard_.release();
   python_.program_ended(ending);

@@ -61,7 +61,10 @@ class Controller {
  private:
   Action dispatch(const Event& event, Host& host);
   Action on_trap(Address pc, Host& host);
-  Action on_loader(Host& host);
+  Action on_loader(Host& host, bool debugger_looked);
+  Action on_attached(Host& host);
+  Action on_stopped(Host& host);
+  std::string stop_relying_on_loads(std::string_view why, Host& host);
   Action on_exit(Host& host);
   void catch_up(Host& host);
   void program_ended(Ending ending);
@@ -76,6 +79,7 @@ class Controller {
   std::optional<LazySymbols> lazy_;
   bool watching_loads_ = false;
   bool has_run_ = false;
+  bool loses_loads_ = false;  // and the user has been told so, for this process
 };
 
 }  // namespace pyext::control

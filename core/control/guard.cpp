@@ -11,6 +11,7 @@
 #include <cerrno>
 
 #include "control/guard_message.h"
+#include "platform/linux/procfs.h"
 #include "support/folders.h"
 
 namespace pyext::control {
@@ -30,6 +31,10 @@ Descriptor spawn_guard(int pid) {
     return Descriptor();
   Descriptor ours(ends[0]);
   Descriptor theirs(ends[1]);
+  const Descriptor opened(::open(procfs::thread_file(pid, pid, "mem").c_str(), O_RDWR | O_CLOEXEC));
+  // Before glibc 2.29, a descriptor that is copied onto itself is still closed at the exec.
+  const Descriptor memory(::fcntl(opened.get(), F_DUPFD_CLOEXEC, kGuardedMemory + 1));
+  if (!memory) return Descriptor();
   std::string program = share_folder() + "/../../bin/pyext";
   std::string command = "guard";
   std::string target = std::to_string(pid);
@@ -41,6 +46,7 @@ Descriptor spawn_guard(int pid) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, memory.get(), kGuardedMemory);
   ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;

@@ -7,6 +7,10 @@
 
 namespace pyext::control {
 
+// The guard inherits this descriptor, of the target's memory. Under Yama it could not open that
+// itself, as only the target's ancestors and its tracer may.
+inline constexpr int kGuardedMemory = 3;
+
 // From a debugger to its guard: one for each method of Guard.
 struct GuardMessage {
   enum class Kind : uint8_t { kTrap, kAgent, kRelease };

@@ -14,7 +14,6 @@
 #include "control/guard.h"
 #include "control/guard_message.h"
 #include "control/pending_call.h"
-#include "control/stub_code.h"
 #include "inspect/target/live_process.h"
 #include "platform/linux/procfs.h"
 #include "support/text.h"
@@ -32,19 +31,15 @@ void close_inherited_descriptors() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
     open.push_back(static_cast<int>(parse_signed(entry.path().filename().native()).value_or(0)));
   for (const int fd : open) {
-    if (fd > STDERR_FILENO) ::close(fd);
+    if (fd > kGuardedMemory) ::close(fd);
   }
 }
 
 class GuardProcess {
  public:
-  // The memory is opened before this goes into the background, as Yama may allow that only to the
-  // debugger's descendants. The descriptor stops working if the target runs another program.
-  explicit GuardProcess(int pid)
-      : pid_(pid),
-        tracer_(procfs::tracer_of(pid)),
-        memory_(::open(procfs::thread_file(pid, pid, "mem").c_str(), O_RDWR | O_CLOEXEC)) {
-    if (!memory_) throw Error("cannot open the memory of process {}: {}", pid, errno_text(errno));
+  // The descriptor of the memory stops working if the target runs another program.
+  explicit GuardProcess(int pid) : pid_(pid), tracer_(procfs::tracer_of(pid)) {
+    if (::fcntl(memory_.get(), F_GETFD) < 0) throw Error("only pyext's plugins start a guard.");
   }
 
   void run() {
@@ -98,12 +93,14 @@ class GuardProcess {
 
   // The bytes that follow must match too, since another library may have taken that address.
   void remove_traps() const {
-    const char planted = stub_code().breakpoint;
-    const auto fits = [&](char now, char clean) { return now == clean || now == planted; };
+    const std::string_view planted = host_architecture().abi().breakpoint;
     for (const GuardMessage& trap : traps_) {
       const std::string now = read(trap.address, trap.code.size());
-      if (now.starts_with(planted) && std::ranges::equal(now, trap.code, fits))
-        write(trap.address, {trap.code[0]});
+      if (!now.starts_with(planted)) continue;
+      bool fits = true;
+      for (size_t i = 0; i < now.size(); ++i)
+        fits = fits && (now[i] == trap.code.at(i) || now[i] == planted[i % planted.size()]);
+      if (fits) write(trap.address, {trap.code.data(), planted.size()});
     }
   }
 
@@ -127,7 +124,7 @@ class GuardProcess {
 
   int pid_;
   int tracer_;
-  Descriptor memory_;
+  Descriptor memory_{kGuardedMemory};
   std::vector<GuardMessage> traps_;
   Address agent_;
 };

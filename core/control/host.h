@@ -51,6 +51,10 @@ class Host {
   // program runs, but memory is read anew, as the user may have changed it.
   Stop& stop();
   int selected_thread();
+  // That of the process, or of this machine if there is none yet.
+  const Architecture& architecture() {
+    return has_process() ? stop().process().architecture() : host_architecture();
+  }
 
   // It is forgotten when the program runs.
   Selection& selection() { return selection_; }

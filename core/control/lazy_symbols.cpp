@@ -25,7 +25,8 @@ std::pair<Address, std::string> key_of(const Library& library) {
 // A library that pyext cannot open is left to the debugger.
 bool may_hold_any(Library& library, const std::vector<Location>& locations) {
   check_interrupt_now();
-  Binary* binary = locations.empty() ? nullptr : library.binary_with_debug_file();
+  Binary* binary =
+      locations.empty() || !library.has_file() ? nullptr : library.binary_with_debug_file();
   return std::ranges::any_of(
       locations, [&](const Location& each) { return !binary || may_hold(*binary, each); });
 }

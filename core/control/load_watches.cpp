@@ -88,10 +88,18 @@ Action LoadWatches::on_arrivals(const std::vector<Arrival>& arrivals, Host& host
   return action;
 }
 
-std::string LoadWatches::on_exit(const std::set<std::string>& seen) const {
+std::string LoadWatches::on_exit(const std::set<std::string>& seen, bool has_followed) const {
   std::string report;
   for (const LoadWatch& watch : watches_) {
     if (watch.matched) continue;
+    if (!has_followed) {
+      report +=
+          Style::plain(fmt::format("break-on-load {}: pyext cannot tell whether {} loaded. The "
+                                   "program is static, or pyext could not follow its loader.",
+                                   watch.number, watch.pattern)) +
+          "\n";
+      continue;
+    }
     const std::string word = watch.pattern.substr(0, watch.pattern.find(".so"));
     Suggestions near(word);
     for (const std::string& path : seen) {

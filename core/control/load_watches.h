@@ -33,8 +33,9 @@ class LoadWatches {
   const std::vector<LoadWatch>& all() const { return watches_; }
 
   Action on_arrivals(const std::vector<Arrival>& arrivals, Host& host, const SetBreakpoint& set);
-  // Names the patterns that matched none of the libraries that were `seen`.
-  std::string on_exit(const std::set<std::string>& seen) const;
+  // Names the patterns that matched none of the libraries that were `seen`. That is all of
+  // them only if pyext `has_followed` the loader.
+  std::string on_exit(const std::set<std::string>& seen, bool has_followed) const;
   void process_ended();
 
  private:

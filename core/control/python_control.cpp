@@ -6,6 +6,7 @@
 
 #include "control/mailbox.h"
 #include "control/pending_call.h"
+#include "control/stub.h"
 #include "inspect/symbols/loader.h"
 #include "support/text.h"
 
@@ -63,6 +64,8 @@ std::string PythonControl::follow_debugger(Host& host) {
   std::erase_if(theirs, [](const Breakpoint& each) {
     return each.bound || !TypedLocation::parse(each.location).is_python_line();
   });
+  if (const std::string why = theirs.empty() ? "" : why_no_stub(host.architecture()); !why.empty())
+    return host.colours().warning(why) + "\n";
   std::erase_if(breakpoints_, [&](const PythonBreakpoint& each) {
     return each.stands_for != 0 &&
            std::ranges::count(theirs, each.stands_for, &Breakpoint::number) == 0;

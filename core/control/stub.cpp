@@ -37,8 +37,10 @@ void add_paddings(Library& library, std::vector<Padding>& out) {
              other.p_vaddr + other.p_memsz > start;
     };
     const uint64_t offset = segment.p_offset + (start - segment.p_vaddr);
-    if (std::ranges::any_of(elf.segments(), overlaps) || offset > elf.bytes().size()) continue;
-    std::string unused(text_of(elf.bytes()).substr(offset, end - start));
+    if (std::ranges::any_of(elf.segments(), overlaps)) continue;
+    // Without the file, only padding that is all zeros counts as unused.
+    if (library.has_file() && offset > elf.bytes().size()) continue;
+    std::string unused(library.has_file() ? text_of(elf.bytes()).substr(offset, end - start) : "");
     unused.resize(end - start);
     out.push_back({library.load_address(start), std::move(unused), (segment.p_flags & PF_X) != 0});
   }
@@ -79,8 +81,8 @@ Address store(const std::string& bytes, bool executable, std::vector<Padding>& f
 
 Stub Stub::place(Process& process, const cpython::Installation& installation,
                  std::string_view source, Transaction& change) {
+  if (const std::string why = why_no_stub(process.architecture()); !why.empty()) throw Error(why);
   const StubCode code = stub_code();
-  if (code.bytes.empty()) throw Error("pyext stops in Python code only on x86-64.");
   if (!installation.python) throw Error(installation.problem);
   StubData data{};
   for (size_t i = 0; i < kStubFunctions.size(); ++i)
@@ -129,6 +131,12 @@ bool Stub::contains(Address pc) const {
 
 bool Stub::is_intact(Memory& memory) const {
   return memory.try_read<Address>(start_ + stub_code().bytes.size()) == data_;
+}
+
+std::string why_no_stub(const Architecture& architecture) {
+  if (&architecture == &host_architecture() && !stub_code().bytes.empty()) return "";
+  return "Python breakpoints and steps work only on x86-64. Stop at a native function instead; "
+         "py-native-bt and py-print work there.";
 }
 
 Address interpreter_function(Library& interpreter, std::string_view name) {

@@ -30,7 +30,6 @@ struct StubCode {
   uint64_t function = 0;   // offsets of the places that Stub names; the detour is at 0
   uint64_t done = 0;
   uint64_t return_slot = 0;  // how far below the stack pointer it is
-  char breakpoint = 0;       // the first byte of the instruction that debuggers plant
 };
 
 StubCode stub_code();

@@ -151,8 +151,7 @@ StubCode stub_code() {
   return {.bytes = {&pyext_stub_start, offset(pyext_stub_end)},
           .function = offset(pyext_stub_function),
           .done = offset(pyext_stub_done),
-          .return_slot = sizeof(Address),
-          .breakpoint = '\xcc'};
+          .return_slot = sizeof(Address)};
 }
 
 #else

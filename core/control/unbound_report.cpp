@@ -11,8 +11,7 @@ std::vector<diagnose::LoadedFile> loaded_files(const std::set<std::string>& seen
   std::vector<diagnose::LoadedFile> files;
   if (host.has_process()) {
     for (const Arrival& each : Arrivals::present(host.stop().process())) {
-      const Binary* binary = each.library->binary();
-      const bool replaced = !binary || binary->elf().is_deleted();
+      const bool replaced = !each.library->has_file() || each.library->binary()->elf().is_deleted();
       files.push_back({std::string(each.library->path()), replaced});
     }
   }

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 
-import gdb
-
 from pyext_binding import Core, UnavailableError
 
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
-from .commands import register_commands, register_prefixes
+from .commands import keep_names_from_cpython, register_commands, register_prefixes
 from .values import install_printers
 
 
@@ -20,14 +18,16 @@ def _start() -> tuple[Core, GdbAdapter]:
     core = Core(adapter)
     register_prefixes()
     adapter.connect(core)
+    keep_names_from_cpython(core, adapter)
     install_frame_filter(core)
     install_printers(core)
     return core, adapter
 
 
-def load() -> None:
-    """May be called again, which takes back the names that another script has taken."""
+def load() -> str:
+    """Returns why it failed, if it did. A second call takes back names that a script has taken."""
     try:
         register_commands(*_start())
     except UnavailableError as error:
-        gdb.write(f"{error}\n", gdb.STDERR)
+        return str(error)
+    return ""

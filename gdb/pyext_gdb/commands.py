@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 import gdb
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from pyext_records import Command
 
     from .control import GdbControl
+
+CPYTHONS_SCRIPT = ("libpython", "gdb_libpython")  # the names of its module
 
 
 class Prefix(gdb.Command):
@@ -77,3 +80,19 @@ def register_commands(core: Core, control: GdbControl) -> None:
         CoreCommand(core, control, command, f"pyext {command.name}")
         if not command.only_after_pyext:
             CoreCommand(core, control, command, command.name)
+
+
+def keep_names_from_cpython(core: Core, control: GdbControl) -> None:
+    """conda-forge's gdb imports CPython's script when it reads its first file, and so after pyext.
+
+    That script defines py-bt and others. A script that the user loads is left to keep them.
+    """
+    seen: set[str] = set()
+
+    def take_back(_event: object) -> None:
+        imported = {name for name in CPYTHONS_SCRIPT if name in sys.modules} - seen
+        if imported:
+            seen.update(imported)
+            register_commands(core, control)
+
+    gdb.events.new_objfile.connect(core.hold_signals(take_back))

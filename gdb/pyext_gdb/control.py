@@ -31,10 +31,9 @@ if TYPE_CHECKING:
     from pyext_binding import Core
     from pyext_records import Reply, TypedLocation
 
-LOADER = re.compile(r"/ld(-linux[^/]*|-musl[^/]*|-2[.0-9]*)\.so[^/]*$")
-LOADER_PROBE = re.compile(
-    r"rtld\s+(?:init_start|\w*map_start|(?:init|reloc|unmap)_complete)\s+(0x\w+)"
-)
+# The probes at which gdb reads the loader's list. Where there are any, it reads that nowhere else.
+LOADER_PROBE = re.compile(r"rtld\s+(?:init|reloc|unmap)_complete\s+(0x\w+)")
+LOADER_TRAPS = ("loader", "loader-ahead")
 # What each hook runs. A stop reads what its stack needs; an attach leaves that to these commands.
 HOOKS = {
     "hook-stop": "pyext before-stop",
@@ -160,7 +159,7 @@ class GdbControl:
         self._arm_loader()
 
     def loader_traps(self) -> list[int]:
-        return [address for kind, address in self._traps if kind == "loader"]
+        return [address for kind, address in self._traps if kind in LOADER_TRAPS]
 
     def set_traps(self, addresses: list[int]) -> None:
         self._set("trap", addresses)
@@ -191,6 +190,12 @@ class GdbControl:
         for hook, call in HOOKS.items():
             define_hook(hook, call)
         return True
+
+    def stop_deferring_symbols(self) -> None:
+        self._lazy = False
+        output_of("set auto-solib-add on")
+        with ctrl_c.left_to_gdb():
+            output_of("sharedlibrary")
 
     def read_symbols(self, addresses: list[int]) -> None:
         names = filter(None, (path_from(functools.partial(gdb.solib_name, a)) for a in addresses))
@@ -230,7 +235,7 @@ class GdbControl:
         self.callbacks += 1
         outer, self.in_callback = (
             self.in_callback,
-            kind in ("loader", "trap", "watch") or self.in_callback,
+            kind in (*LOADER_TRAPS, "trap", "watch") or self.in_callback,
         )
         try:
             return self.core.notify(kind, pc, sp, gdb.write, colour=has_colour())
@@ -269,16 +274,14 @@ class GdbControl:
                 self._spent.pop().delete()
 
     def _arm_loader(self) -> None:
-        addresses = []
+        probes, notifier = [], []
         if self._watching and gdb.selected_inferior().pid:
-            # Where the loader has probes, gdb learns of a library only at those.
-            addresses = [
-                int(a, 16)
-                for a in LOADER_PROBE.findall(output_or_nothing("info probes stap ^rtld$"))
-            ]
+            listed = output_or_nothing("info probes stap ^rtld$")
+            probes = [int(address, 16) for address in LOADER_PROBE.findall(listed)]
             found = re.search(r"0x\w+", output_or_nothing("info address _dl_debug_state"))
-            addresses = addresses or ([int(found[0], 16)] if found else [])
-        self._set("loader", addresses)
+            notifier = [int(found[0], 16)] if found else []
+        self._set("loader", probes or notifier)
+        self._set("loader-ahead", notifier if probes else [])
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:
         # The loader's own symbols are needed to hear of the other libraries.
@@ -290,13 +293,12 @@ class GdbControl:
         objfile, inferior = event.new_objfile, gdb.selected_inferior()
         if objfile.owner or not inferior.pid:
             return
-        if LOADER.search(filename_of(objfile)):
-            self._arm_loader()
-            if self._lazy and self._traps:
-                output_of("set auto-solib-add off")
-        elif filename_of(objfile) == filename_of(inferior.progspace) and (
-            self._traps or self._known_pid
-        ):
+        if filename_of(objfile) != filename_of(inferior.progspace):
+            if self._watching and not self.loader_traps():  # This may be the loader.
+                self._arm_loader()
+                if self._lazy and self.loader_traps():
+                    output_of("set auto-solib-add off")
+        elif self._traps or self._known_pid:
             self._forget_process("exec")
             if self._lazy:
                 output_of("set auto-solib-add on")
@@ -374,9 +376,8 @@ class GdbControl:
 
     def _forget_process(self, how: str) -> None:
         self._known_pid = 0
-        self._set("loader", [])
-        self._set("trap", [])
-        self._set("watch", [])
+        for kind in (*LOADER_TRAPS, "trap", "watch"):
+            self._set(kind, [])
         self.notify(how)
 
 
@@ -384,7 +385,8 @@ class GdbControl:
 def ide_protocol() -> str:
     """Either mi or dap, which run no hooks, or nothing."""
     with open("/proc/self/cmdline", "rb") as words:
-        found = re.search(rb"\0--?i(?:nterp\w*)?[=\0](mi|dap)", words.read())
+        own = re.split(rb"\0--?(?:ar|arg|args|no-escape-args)\0", words.read())[0]
+    found = re.search(rb"\0--?(?:i|int\w*|ui)[=\0](mi|dap)", own)
     return found[1].decode() if found else ""
 
 

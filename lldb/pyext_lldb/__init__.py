@@ -1,19 +1,57 @@
-"""The lldb plugin: command script import /path/to/share/pyext/pyext_lldb"""
+"""The lldb plugin: command script import /path/to/share/pyext/pyext_lldb
 
-from __future__ import annotations
+Any lldb must be able to read this file, even one with Python 3.6.
+"""
 
+import re
 import sys
 
 import lldb
 
-from pyext_binding import UnavailableError
+OLDEST_LLDB = 16
+OLDEST_PYTHON = (3, 8)
 
-from . import commands, formatters
 
+def _load(debugger: lldb.SBDebugger) -> str:
+    """Returns why it failed, if it did."""
+    release = re.search(r"version (\d+)", lldb.SBDebugger.GetVersionString())
+    if sys.version_info < OLDEST_PYTHON or (release and int(release[1]) < OLDEST_LLDB):
+        return (
+            f"pyext: needs lldb {OLDEST_LLDB} or newer with Python 3.8 or newer, and this is lldb "
+            f"{release[1] if release else '?'} with Python {sys.version.split()[0]}. Install a "
+            "newer one (conda install -c conda-forge lldb); `pyext dump`, `core` and `run` need none."
+        )
+    from pyext_binding import UnavailableError  # noqa: PLC0415 - these need the newer Python
 
-def __lldb_init_module(debugger: lldb.SBDebugger, _variables: dict[str, object]) -> None:
+    from . import commands, formatters  # noqa: PLC0415
+
     try:
         commands.register(debugger)
         formatters.register(debugger)
     except UnavailableError as error:
-        print(error, file=sys.stderr, flush=True)
+        return str(error)
+    return ""
+
+
+class Unavailable:
+    """Stands in for `pyext`, so that a script goes on after `pyext symbols --lazy`."""
+
+    reason = ""
+
+    def __init__(self, *_arguments: object) -> None:
+        pass
+
+    def __call__(
+        self, _debugger: object, line: str, _context: object, result: lldb.SBCommandReturnObject
+    ) -> None:
+        if line != "symbols --lazy":
+            result.SetError(self.reason)
+
+
+def __lldb_init_module(debugger: lldb.SBDebugger, _variables: object) -> None:
+    Unavailable.reason = _load(debugger)
+    if Unavailable.reason:
+        print(Unavailable.reason, file=sys.stderr, flush=True)
+        debugger.GetCommandInterpreter().HandleCommand(
+            f"command script add --class {__name__}.Unavailable pyext", lldb.SBCommandReturnObject()
+        )

@@ -8,6 +8,7 @@ import lldb
 
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
+from . import older
 from .control import LldbControl
 from .values import native_value
 
@@ -27,8 +28,7 @@ class LldbAdapter(LldbControl):
         if "core" not in process.GetPluginName():
             local = process.GetTarget().GetPlatform().GetName() == "host"
             return Origin(pid=process.GetProcessID(), local=local, core_path="")
-        # lldb 18 cannot say which file it is.
-        core = process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+        core = older.core_path() if older.IS_OLDER else process.GetCoreFile().fullpath
         return Origin(pid=process.GetProcessID(), local=False, core_path=core or "")
 
     def stop_count(self) -> int:
@@ -58,7 +58,9 @@ class LldbAdapter(LldbControl):
         if thread.GetStopReason() != lldb.eStopReasonSignal:
             return None
         info = thread.GetSiginfo()
-        address = info.GetValueForExpressionPath("._sifields._sigfault.si_addr")
+        address = info
+        for member in ("_sifields", "_sigfault", "si_addr"):  # lldb 18 follows no path in it.
+            address = address.GetChildMemberWithName(member)
         code = info.GetChildMemberWithName("si_code").GetValueAsSigned() if address else 0
         return SignalInfo(
             number=thread.GetStopReasonDataAtIndex(0),
@@ -122,7 +124,9 @@ class LldbAdapter(LldbControl):
         return native_value(value)
 
     def interrupted(self) -> bool:
-        return bool(self._debugger.InterruptRequested())
+        if hasattr(self._debugger, "InterruptRequested"):  # from lldb 17
+            return bool(self._debugger.InterruptRequested())
+        return bool(self._debugger.GetCommandInterpreter().WasInterrupted())
 
     def _thread(self, tid: int) -> lldb.SBThread:
         return self.context.GetProcess().GetThreadByID(tid)

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 import lldb
 
+from pyext_binding import loader_file_names
 from pyext_records import Breakpoint
+
+from . import older
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -16,11 +19,6 @@ if TYPE_CHECKING:
     from pyext_records import TypedLocation
 
 HIDDEN = "pyext"  # the name that keeps a breakpoint out of the user's list
-LOADERS = (
-    "ld-linux-x86-64.so.2",
-    "ld-linux-aarch64.so.1",
-    *(f"ld-2.{n}.so" for n in range(17, 34)),
-)
 
 
 def execute(debugger: lldb.SBDebugger, line: str) -> str:
@@ -91,7 +89,9 @@ class LldbControl:
             if location.file:
                 sources.Append(lldb.SBFileSpec(location.file))
             name = location.function or location.text
-            added = self._target().BreakpointCreateByName(name, lldb.SBFileSpecList(), sources)
+            added = self._target().BreakpointCreateByName(
+                name, lldb.eFunctionNameTypeAuto, lldb.SBFileSpecList(), sources
+            )
         if location.condition:
             added.SetCondition(location.condition)
         return int(added.GetID())
@@ -100,10 +100,10 @@ class LldbControl:
         if on and (not self._loader or self._loader.GetTarget() != self._target()):
             # In all libraries, the name would make lldb index each one's symbols.
             modules = lldb.SBFileSpecList()
-            for file in LOADERS:
+            for file in loader_file_names():
                 modules.Append(lldb.SBFileSpec(file))
             self._loader = self._target().BreakpointCreateByName(
-                "_dl_debug_state", modules, lldb.SBFileSpecList()
+                "_dl_debug_state", lldb.eFunctionNameTypeAuto, modules, lldb.SBFileSpecList()
             )
             # The name gives its breakpoints their callback, as lldb cannot define one within one.
             name = lldb.SBBreakpointName(self._target(), HIDDEN)
@@ -112,6 +112,8 @@ class LldbControl:
             name.SetAllowDisable(False)
             name.SetScriptCallbackFunction(f"{__package__}.plugin.on_hit")
             self._loader.AddName(HIDDEN)
+            if older.IS_OLDER:
+                older.keep_planted(self._loader).AddName(HIDDEN)
         self._loader.SetEnabled(on)
 
     def set_traps(self, addresses: list[int]) -> None:
@@ -175,6 +177,9 @@ class LldbControl:
         # With it, lldb 21 sometimes misses all libraries of a run, and so all breakpoints.
         execute(self._debugger, "settings set show-statusline false")
         return False
+
+    def stop_deferring_symbols(self) -> None:
+        """It never does."""
 
     def read_symbols(self, addresses: list[int]) -> None:
         """lldb reads them when it needs them."""

@@ -39,7 +39,10 @@ class Plugin:
         # lldb calls no script when a process exits, and in batch mode sends no event either.
         self._poller = threading.Thread(target=self._poll, daemon=True)
         self._poller.start()
-        debugger.AddDestroyCallback(self._close)
+        if hasattr(debugger, "AddDestroyCallback"):  # from lldb 19
+            debugger.AddDestroyCallback(self._close)
+        elif hasattr(debugger, "SetDestroyCallback"):  # from lldb 17
+            debugger.SetDestroyCallback(self._close)
 
     @classmethod
     def of(cls, debugger: lldb.SBDebugger) -> Plugin:

@@ -6,8 +6,9 @@ import pytest
 
 pytest.register_assert_rewrite("tests.e2e.harness")
 
+from .harness import privileges  # noqa: E402
 from .harness.compile import compile_library  # noqa: E402
-from .harness.lab import Lab  # noqa: E402
+from .harness.lab import Lab, open_lab  # noqa: E402
 
 
 def pytest_configure():
@@ -37,13 +38,27 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(autouse=True)
+def capabilities(request):
+    is_privileged = request.node.get_closest_marker("privileged")
+    with privileges.granted() if is_privileged else privileges.withheld():
+        yield
+
+
 @pytest.fixture
-def host_of_its_own():
+def host_of_its_own(capabilities):
     """So that --all meets no process but the test's own."""
     isolate = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    if subprocess.call([*isolate, "true"]) != 0:
-        pytest.skip("this machine has no pid namespaces")
-    return isolate
+    with privileges.granted():  # Root needs a capability to be root in the new namespace.
+        if subprocess.call([*isolate, "true"]) != 0:
+            pytest.skip("this machine has no pid namespaces")
+        yield isolate
+
+
+@pytest.fixture
+def users_lab(native_library):
+    with open_lab(native_library) as lab:
+        yield lab
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,10 @@ from .harness.lab import Lab, pyext
 from .harness.matrix import PROGRAMS
 from .harness.reports import functions, python_frames, shown
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can run as other users")
+pytestmark = [
+    pytest.mark.privileged,
+    pytest.mark.skipif(os.geteuid() != 0, reason="only root can run as other users"),
+]
 
 USER, OTHER_USER, TEAM = 54321, 54322, 54323
 AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", f"--groups={TEAM}"]

@@ -60,6 +60,7 @@ def pip_install(home, what, **options):
 
 
 @pytest.mark.wide
+@pytest.mark.privileged
 def test_wheel(home):
     if not find_conda():
         pytest.skip("the wheel takes micromamba or conda")

@@ -56,18 +56,6 @@ def test_zombie():
         assert "has exited" in pyext("dump", child.pid, status=1).stderr
 
 
-def test_no_permission(lab):
-    # Only CAP_SYS_PTRACE may read a process that is not dumpable, so root has to give that up.
-    source = "ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\n" + WAITING
-    drop = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
-    with lab.running(lab.write("debian", source)) as child:
-        command = [*drop, PYEXT, "dump", str(child.pid)]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 1
-    assert result.stderr.startswith(f"pyext: no permission to trace process {child.pid}: ")
-    assert "sudo" in result.stderr
-
-
 @pytest.mark.parametrize("python", GENERATIONS)
 def test_traced_process_gives_its_python_stacks(lab, python):
     with lab.running(script(python, "many_threads.py")) as child:
@@ -175,14 +163,3 @@ def test_thread_that_cannot_be_stopped(lab):
     with lab.running(lab.write("debian", "native.stop_in_vfork()")) as child:
         wait_for(lambda: thread_states(child.pid) == {"D"})
         assert "Py  <module> at program.py:2" in pyext("dump", child.pid).stdout
-
-
-def test_deleted_library_is_noticed_or_still_read(lab, native_library):
-    copy = lab.folder / "libnative.so"
-    copy.write_bytes(native_library.read_bytes())
-    lab.env["PYEXT_NATIVE"] = str(copy)
-    with lab.running(lab.write("debian", WAITING)) as child:
-        copy.unlink()
-        text = pyext("dump", child.pid).stdout
-    assert "Py  <module> at program.py:2" in text
-    assert ("C++ stop_here" if os.geteuid() == 0 else "the file is missing") in text

@@ -12,15 +12,17 @@ from tools.dev.on_demand import ON_DEMAND
 from tools.dev.shell import ROOT
 from tools.layouts import cpython
 
-from .harness.matrix import PYTHONS, program
+from .harness.matrix import PYTHONS, program, wide
 
 
 @pytest.mark.parametrize("python", PYTHONS)
-def test_layout_table_equals_what_the_headers_say(python):
+@pytest.mark.parametrize("aarch64", [False, wide(True)])
+def test_layout_table_equals_what_the_headers_say(python, aarch64):
     release = cpython.describe(program(python))
     for build in {release, replace(release, flavour="t") if release.minor >= 13 else release}:
         table = cpython.table_in_force(build).read_text()
-        assert cpython.facts(table) == cpython.facts(cpython.probe(build))
+        table = table if aarch64 else cpython.without_aarch64(table)
+        assert cpython.facts(table) == cpython.facts(cpython.probe(build, aarch64=aarch64))
 
 
 def layer_problems(core, files):

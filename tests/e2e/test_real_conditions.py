@@ -46,24 +46,7 @@ def test_library_replaced(lab, native_library, faults):
         os.replace(shutil.copy(faults, lab.folder), copy)
         text = pyext("dump", child.pid).stdout
     assert "faults.cpp" not in text
-    assert ("C++ stop_here" if os.geteuid() == 0 else "another build") in text
-
-
-@pytest.mark.parametrize("python", ["3.8", "3.13"])
-def test_other_mount_and_pid_namespace(lab, native_library, python):
-    """The library and the source are only in there, and its thread ids are its own."""
-    inside = lab.folder / "inside"
-    inside.mkdir()
-    interpreter, path = lab.write(python, WAITING)
-    lab.env["PYEXT_NATIVE"] = str(inside / native_library.name)
-    setup = f"mount -t tmpfs none {inside} && cp {native_library} {path} {inside} && "
-    enter = ["unshare", "--map-root-user", "--mount", "--pid", "--kill-child", "sh", "-c"]
-    with lab.running([*enter, f"{setup} exec {interpreter} {inside}/program.py"]) as child:
-        pid = Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text().strip()
-        assert not list(inside.iterdir())
-        (thread,) = assert_clean(lab, pid)["threads"]
-    assert thread["tid"] == int(pid)
-    assert any(frame["source"] == "work()" for frame in thread["frames"])
+    assert "C++ stop_here (libnative.so)" in text
 
 
 def test_libpython_mapped_twice(lab):

@@ -117,8 +117,8 @@ def test_program_whose_file_cannot_be_read(lab, host_of_its_own, is_python):
     copy = shutil.copy(original, lab.folder / "server")
     code = "import os\n" + WAIT if is_python else "echo $$; sleep 999; exit"
     pids, report, _ = dump_all(lab, host_of_its_own, [[copy, "-c", code]], "chmod 0 server")
-    assert pids_in(report["unreadable"]) == (pids if is_python else [])
-    assert all("no right to read" in each["reason"] for each in report["unreadable"])
+    assert (pids_in(report["processes"]), report["unreadable"]) == (pids if is_python else [], [])
+    assert all("no right to read" in str(each["notes"]) for each in report["processes"])
 
 
 @pytest.mark.parametrize("limit", range(5, 10))

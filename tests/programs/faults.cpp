@@ -15,6 +15,7 @@
 #include <exception>
 #include <mutex>
 #include <stdexcept>
+#include <string>
 #include <thread>
 
 namespace {
@@ -99,6 +100,8 @@ void throw_one(int kind) {
   if (kind == 1) throw OutOfCheese();
   if (kind == 2) throw "plain words";  // NOLINT(misc-throw-by-value-catch-by-reference)
   if (kind == 3) std::rethrow_exception(std::make_exception_ptr(std::runtime_error("again")));
+  if (kind == 5) throw std::string("short");
+  if (kind == 6) throw std::string("a text that is too long to fit into the object");
   const std::thread unjoined([] {});
 }
 

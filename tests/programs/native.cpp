@@ -3,11 +3,13 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
@@ -112,7 +114,7 @@ void start_thread(Callback callback) {
   static Callback callback = nullptr;
   callback = waiter;
   start_thread([] {
-    tid = ::gettid();
+    tid = static_cast<pid_t>(::syscall(SYS_gettid));
     callback();
   });
   for (char state = 0; state != 'S'; ::usleep(1000)) {
@@ -193,13 +195,20 @@ void start_thread(Callback callback) {
 
 // Calls through generated code that has no unwind information.
 [[gnu::noinline]] void call_back_through_jit(Callback callback, bool frame_pointer) {
+#ifdef __aarch64__
+  // stp x29, x30, [sp, -48]!; mov x29, sp (or: mov x29, 0); blr x0; ldp x29, x30, [sp], 48; ret
+  const auto code = std::bit_cast<std::array<uint8_t, 20>>(std::array<uint32_t, 5>{
+      0xa9bd7bfd, frame_pointer ? 0x910003fd : 0xd280001d, 0xd63f0000, 0xa8c37bfd, 0xd65f03c0});
+#else
   // push rbp; mov rbp, rsp (or: xor rbp, rbp); call rdi; pop rbp; ret
   const auto code = frame_pointer
                         ? std::to_array<uint8_t>({0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3})
                         : std::to_array<uint8_t>({0x55, 0x48, 0x31, 0xed, 0xff, 0xd7, 0x5d, 0xc3});
+#endif
   void* page = ::mmap(nullptr, code.size(), PROT_READ | PROT_WRITE | PROT_EXEC,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   std::ranges::copy(code, static_cast<uint8_t*>(page));
+  __builtin___clear_cache(static_cast<char*>(page), static_cast<char*>(page) + code.size());
   reinterpret_cast<void (*)(Callback)>(page)(callback);
   ++calls;
 }

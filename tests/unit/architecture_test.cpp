@@ -84,12 +84,12 @@ TEST_F(ArchitectureTest, CallsAreToldFromWhatEndsAtAnAddress) {
   EXPECT_TRUE(x86().follows_call(memory(), load("\xe8\0\0\0\0"sv)));    // call
   EXPECT_TRUE(x86().follows_call(memory(), load("\x41\xff\x50\x08")));  // call *8(%r8)
   EXPECT_FALSE(x86().follows_call(memory(), load("\xff\xe0")));         // jmp *%rax
-  EXPECT_TRUE(x86().follows_system_call(memory(), load("\x0f\x05")));   // syscall
+  EXPECT_TRUE(x86().is_at_system_call(memory(), load("\x0f\x05")));     // syscall
   const Architecture& arm = aarch64_architecture();
-  EXPECT_TRUE(arm.follows_call(memory(), load("\x10\0\0\x94"sv)));         // bl
-  EXPECT_TRUE(arm.follows_call(memory(), load("\x20\0\x3f\xd6"sv)));       // blr x1
-  EXPECT_FALSE(arm.follows_call(memory(), load("\x10\0\0\x14"sv)));        // b
-  EXPECT_TRUE(arm.follows_system_call(memory(), load("\x01\0\0\xd4"sv)));  // svc #0
+  EXPECT_TRUE(arm.follows_call(memory(), load("\x10\0\0\x94"sv)));       // bl
+  EXPECT_TRUE(arm.follows_call(memory(), load("\x20\0\x3f\xd6"sv)));     // blr x1
+  EXPECT_FALSE(arm.follows_call(memory(), load("\x10\0\0\x14"sv)));      // b
+  EXPECT_TRUE(arm.is_at_system_call(memory(), load("\x01\0\0\xd4"sv)));  // svc #0
 }
 
 TEST_F(ArchitectureTest, FaultingInstructionsAreToldApart) {

@@ -12,7 +12,8 @@ namespace {
 using namespace std::string_view_literals;
 
 Layout layout_of(int minor, int micro = 0, Bytes debug_offsets = {}) {
-  return find_layout({3, minor, micro, ""}, false, debug_offsets).value_or(Layout{});
+  return find_layout({3, minor, micro, ""}, false, debug_offsets, x86_64_architecture())
+      .value_or(Layout{});
 }
 
 TEST(Version, FromNumberAndText) {
@@ -24,8 +25,8 @@ TEST(Version, FromNumberAndText) {
 TEST(Layout, FollowsChangesWithinASeries) {
   EXPECT_EQ(layout_of(7, 0).runtime.gil.offset, layout_of(7, 3).runtime.gil.offset);
   EXPECT_NE(layout_of(7, 3).runtime.gil.offset, layout_of(7, 17).runtime.gil.offset);
-  EXPECT_FALSE(find_layout({3, 6, 0, ""}, false, {}));
-  EXPECT_FALSE(find_layout({2, 7, 0, ""}, false, {}));
+  EXPECT_FALSE(find_layout({3, 6, 0, ""}, false, {}, x86_64_architecture()));
+  EXPECT_FALSE(find_layout({2, 7, 0, ""}, false, {}, x86_64_architecture()));
 }
 
 TEST(Layout, PrefersWhatTheInterpreterSaysOfItself) {

@@ -62,6 +62,7 @@ class FakeDebugger final : public Debugger {
   }
   void set_pc(Address) override { throw Error("this debugger cannot set the pc"); }
   bool defer_symbols() override { return false; }
+  void stop_deferring_symbols() override {}
   void read_symbols(const std::vector<Address>&) override {}
 
  private:

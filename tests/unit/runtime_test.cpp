@@ -98,8 +98,7 @@ TEST_F(RuntimeTest, TheLinkMapLeadsToThreadLocalVariables) {
   Registers thread;
   thread.set_thread_pointer(address_of(__builtin_thread_pointer()));
   const auto runtime = glibc();
-  EXPECT_EQ(runtime->thread_local_block(thread, runtime->thread_local_id(found->address)),
-            address_of(block));
+  EXPECT_EQ(runtime->thread_local_block(thread, found->address), address_of(block));
 }
 
 TEST_F(RuntimeTest, ContainersAreReadAsTheyAreLaidOut) {

@@ -6,10 +6,11 @@ import argparse
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 
 from tools.layouts import cpython, torch
 
-from . import system
+from . import system, systems
 from .build import build, build_fuzzer
 from .demo import demo
 from .environments import (
@@ -24,16 +25,16 @@ from .environments import (
     TOOLS,
     TORCHES,
     TVM,
-    Environment,
 )
 from .gpu_kit import build_gpu_kit
+from .installable import Installable
 from .lint import format_sources, lint
 from .on_demand import ON_DEMAND
 from .shell import BUILD, JOBS, FailedError, announce, run
 from .wheel import build_wheel
 
 
-def install_all(environments: list[Environment], *, wide: bool) -> list[Environment]:
+def install_all(environments: Iterable[Installable], *, wide: bool) -> list[Installable]:
     """Those that could be installed. The tests say which ones they skip for lack of the others."""
     return [each for each in environments if (wide or not each.wide) and each.install()]
 
@@ -41,7 +42,7 @@ def install_all(environments: list[Environment], *, wide: bool) -> list[Environm
 def build_for_tests(*, wide: bool) -> None:
     system.prepare(system.APT_TESTS, system.APT_LINTERS, system.APT_FUZZER)
     TOOLS.install()
-    build(tests=True, debuggers=install_all(DEBUGGERS, wide=wide))
+    build(tests=True, debuggers=install_all(systems.DEBUGGERS_WITH_BINDINGS, wide=wide))
 
 
 def run_unit_tests() -> None:
@@ -60,6 +61,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
+    install_all(systems.ALL, wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))
@@ -68,7 +70,8 @@ def test_everything(*, wide: bool) -> None:
 def test_selected(pytest_arguments: list[str], *, wide: bool) -> None:
     system.prepare(system.APT_TESTS)
     TOOLS.install()
-    build(tests=True, debuggers=[each for each in DEBUGGERS if each.is_installed()])
+    installed = [each for each in systems.DEBUGGERS_WITH_BINDINGS if each.is_installed()]
+    build(tests=True, debuggers=installed)
     run_pytest(*(["--wide"] if wide else []), *pytest_arguments, env={ON_DEMAND: "1"})
 
 
@@ -115,13 +118,21 @@ def make_parser() -> argparse.ArgumentParser:
     extent.add_argument("--quick", action="store_true", help="only unit tests and a smoke test")
     extent.add_argument("--wide", action="store_true", help="add the slow rest of the matrix")
     extent.add_argument("--gpu", action="store_true", help="only the tests for a GPU")
-    commands.add_parser("wheel", help="build a wheel that needs only glibc 2.28, into dist/")
+    wheel = commands.add_parser(
+        "wheel", help="build a wheel that needs only glibc 2.28, into dist/"
+    )
+    wheel.add_argument("--aarch64", action="store_true", help="cross-build it for aarch64")
     commands.add_parser("gpu-kit", help="build gpu-kit/, which runs the GPU tests with no network")
     commands.add_parser("lint", help="run the linters and the type checker")
     commands.add_parser("format", help="format all source files")
     commands.add_parser("bench", help="time pyext beside py-spy and pystack", add_help=False)
     layouts = commands.add_parser("layouts", help="write the layout tables of these interpreters")
     layouts.add_argument("pythons", nargs="+", metavar="PYTHON")
+    layouts.add_argument(
+        "--aarch64",
+        action="store_true",
+        help="with --torch: each PYTHON is an unpacked aarch64 wheel",
+    )
     layouts.add_argument("--torch", action="store_true", help="of the torch that each has")
     return parser
 
@@ -142,9 +153,12 @@ def main() -> None:
     elif others:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     elif options.command == "layouts":
-        (torch if options.torch else cpython).main(options.pythons)
+        if options.torch:
+            torch.main(options.pythons, aarch64=options.aarch64)
+        else:
+            cpython.main(options.pythons)
     elif options.command == "wheel":
-        build_wheel()
+        build_wheel(aarch64=options.aarch64)
     elif options.command == "gpu-kit":
         build_gpu_kit()
     elif options.command == "lint":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterable
 
-from .environments import Environment
+from .installable import Installable
 from .shell import BUILD, CACHE, JOBS, ROOT, announce, run
 
 # With these, a checkout in another folder reuses the same objects.
@@ -28,7 +28,7 @@ def build_fuzzer() -> None:
     run("cmake", "--build", folder, "--parallel", str(JOBS), env=CCACHE, quiet=True)
 
 
-def build(*, tests: bool = False, debuggers: Iterable[Environment] = ()) -> None:
+def build(*, tests: bool = False, debuggers: Iterable[Installable] = ()) -> None:
     announce("Building")
     options = [f"-DPYEXT_DEBUGGERS={';'.join(str(debugger.path) for debugger in debuggers)}"]
     if tests:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
-from .shell import CACHE, FailedError, announce, run
+from .installable import Installable
+from .shell import FailedError, run
 
 
 def find_conda() -> str | None:
@@ -16,51 +16,34 @@ def find_conda() -> str | None:
 
 
 @dataclass(frozen=True)
-class Environment:
+class Environment(Installable):
     """Made from conda-forge where it has `conda` packages and that is at hand, else with pip."""
 
     name: str
     program: str
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
-    wide: bool = False  # only for `./dev test --wide`
+    wide: bool = False
     base: Environment | None = None  # the Python that pip installs for, if not the system's
+    platform: str = ""  # conda's name for it, if it is not this machine's
 
-    @property
-    def prefix(self) -> Path:
-        return CACHE / "envs" / self.name
+    def recipe(self) -> str:
+        return repr((self.conda, self.pip))
 
-    @property
-    def path(self) -> Path:
-        return self.prefix / "bin" / self.program
+    def prepare(self) -> bool:
+        has_tool = bool(self.pip or (self.conda and find_conda()))
+        return has_tool and (not self.base or self.base.install())
 
-    @property
-    def _stamp(self) -> Path:
-        return self.prefix / ".pyext-packages"
-
-    def is_installed(self) -> bool:
-        return self._stamp.exists() and self._stamp.read_text() == repr((self.conda, self.pip))
-
-    def install(self) -> bool:
-        """Returns False if that would take conda, and there is none."""
-        if self.is_installed():
-            return True
+    def fill(self) -> None:
         conda = find_conda() if self.conda else None
-        if (not conda and not self.pip) or (self.base and not self.base.install()):
-            return False
-        announce(f"Installing {self.name}")
-        shutil.rmtree(self.prefix, ignore_errors=True)
         if conda:
-            channel = ("--override-channels", "--channel", "conda-forge")
-            run(
-                conda, "create", "--yes", "--prefix", self.prefix, *channel, *self.conda, quiet=True
-            )
+            options = ["--yes", "--override-channels", "--channel", "conda-forge"]
+            options += ["--platform", self.platform] if self.platform else []
+            run(conda, "create", "--prefix", self.prefix, *options, *self.conda, quiet=True)
         else:
             python = self.base.path if self.base else base_python()
             run(python, "-m", "venv", self.prefix, quiet=True)
             run(self.prefix / "bin/python", "-m", "pip", "install", *self.pip, quiet=True)
-        self._stamp.write_text(repr((self.conda, self.pip)))
-        return True
 
 
 def base_python() -> str:

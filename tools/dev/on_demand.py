@@ -10,19 +10,21 @@ import os
 
 from . import system
 from .build import FUZZER, build, build_fuzzer
-from .environments import DEBUGGERS, Environment
+from .installable import Installable
 from .shell import one_at_a_time
+from .systems import DEBUGGERS_WITH_BINDINGS
 
 ON_DEMAND = "PYEXT_INSTALL_ON_DEMAND"
 
 
 @functools.lru_cache(maxsize=None)
-def provide(environment: Environment) -> bool:
+def provide(environment: Installable) -> bool:
     """Returns whether the environment is ready. A new debugger also gets its binding."""
     if not os.environ.get(ON_DEMAND):
         return environment.is_installed()
     with one_at_a_time("install"):
-        if not environment.is_installed() and environment.install() and environment in DEBUGGERS:
+        is_new = not environment.is_installed() and environment.install()
+        if is_new and environment in DEBUGGERS_WITH_BINDINGS:
             build(tests=True, debuggers=[environment])
         return environment.is_installed()
 

@@ -12,12 +12,12 @@ from .shell import FailedError, announce, run
 APT_BUILD = (
     "g++ cmake ninja-build ccache gdb python3-dev python3-venv libdw-dev libelf-dev zlib1g-dev "
     "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev libpng-dev libzstd-dev liblz4-dev "
-    "libarchive-dev libutf8proc-dev libcapstone-dev libiberty-dev"
+    "liblzma-dev libarchive-dev libutf8proc-dev libcapstone-dev libiberty-dev"
 )
 APT_UNIT_TESTS = "libgtest-dev"
 APT_TESTS = (
     f"{APT_UNIT_TESTS} git time lldb-19 gdbserver libc6-dbg libexpat1-dev graphviz openmpi-bin "
-    "make zstd lz4 xz-utils bzip2 zsh debootstrap bubblewrap"
+    "make zstd lz4 xz-utils bzip2 zsh debootstrap bubblewrap patchelf mmdebstrap"
 )
 APT_LINTERS = "git clang-format-22 clang-tidy-22"
 APT_FUZZER = "clang-22 libclang-rt-22-dev llvm-22"

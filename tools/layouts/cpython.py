@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tools.dev import cross
+
+ON_AARCH64 = '  if (f.is_on("aarch64")) {'
 PROBE = Path(__file__).with_name("cpython_probe.c")
 TABLES = Path(__file__).resolve().parents[2] / "core/inspect/cpython/layouts"
 
@@ -39,15 +43,31 @@ def include_flags(release: Release) -> list[str]:
     return [f"-I{release.include}{part}" for part in ("", "/internal", "/internal/mimalloc")]
 
 
-def probe(release: Release) -> str:
+def _run_probe(release: Release, compiler: str, emulator: list[str]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         program = f"{folder}/probe"
-        compiler = os.environ.get("CC", "cc")
-        flags = ["-O1", "-DNDEBUG", "-w", *include_flags(release)]
+        # Python 3.7 includes <crypt.h>, which the cross compiler lacks and the probe does not use.
+        Path(folder, "crypt.h").touch()
+        flags = ["-O1", "-DNDEBUG", "-w", *include_flags(release), f"-idirafter{folder}"]
         if release.flavour:
             flags.append("-DPy_GIL_DISABLED=1")
         subprocess.run([compiler, *flags, str(PROBE), "-o", program], check=True)
-        return subprocess.check_output([program], text=True)
+        return subprocess.check_output([*emulator, program], text=True)
+
+
+def probe(release: Release, *, aarch64: bool = True) -> str:
+    """The table for x86-64, and then the lines that differ on aarch64, where a mutex is larger."""
+    *lines, end = _run_probe(release, os.environ.get("CC", "cc"), []).splitlines()
+    if aarch64:
+        emulator = cross.emulator()
+        other = _run_probe(release, str(cross.tool("gcc")), emulator).splitlines()[:-1]
+        differing = [f"  {line}" for line in other if line not in lines]
+        lines += [ON_AARCH64, *differing, "  }"] if differing else []
+    return "\n".join([*lines, end, ""])
+
+
+def without_aarch64(table: str) -> str:
+    return re.sub(rf"(?s){re.escape(ON_AARCH64)}.*\n  }}\n", "", table)
 
 
 def table_in_force(release: Release) -> Path | None:

@@ -1,12 +1,9 @@
 #include "apps/doctor/doctor.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "apps/doctor/system_checks.h"
 #include "apps/setup/debuggers.h"
-#include "platform/linux/ptrace_rights.h"
 #include "support/folders.h"
 #include "support/subprocess.h"
 #include "support/text.h"
@@ -42,32 +39,6 @@ Check check_debugger(const DebuggerProgram& debugger) {
           ours == lines.end() ? "It printed: " + shortened(trim(output), 400)
                               : std::string(ours->substr(ours->find(' ') + 1)),
           std::string(kInstallPage)};
-}
-
-Check check_ptrace() {
-  constexpr std::string_view kSource = "the manual page ptrace(2)";
-  if (!can_trace_a_child())
-    return {"No debugger can run a program here.", why_children_cannot_be_traced(),
-            std::string(kSource)};
-  if (ptrace_scope() == 0 || ::geteuid() == 0) return {"Debuggers may attach to your processes."};
-  return {fmt::format("kernel.yama.ptrace_scope is {}, so nothing can attach to a running process.",
-                      ptrace_scope()),
-          "Use `pyext run` or `pyext gdb -- COMMAND`, or allow it with `sudo sysctl "
-          "kernel.yama.ptrace_scope=0`.",
-          std::string(kSource)};
-}
-
-Check check_cores(int pid) {
-  const std::string pattern(trim(read_file("/proc/sys/kernel/core_pattern").value_or("core")));
-  rlimit limit{};
-  if (::prlimit(pid, RLIMIT_CORE, nullptr, &limit) != 0) ::getrlimit(RLIMIT_CORE, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY)
-    return {fmt::format("A crash leaves a core, by the pattern {}.", pattern)};
-  return {limit.rlim_cur == 0
-              ? "A crash leaves no core."
-              : fmt::format("A core is cut at {} bytes.", with_commas(limit.rlim_cur)),
-          "Run `ulimit -c unlimited` before the program, or use `pyext run`, which needs no core.",
-          "the manual page core(5)"};
 }
 
 void check_process(Stop& stop, Checks& checks) {

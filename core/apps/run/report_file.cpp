@@ -38,7 +38,8 @@ bool is_unchanged(const std::string& path, int fd, size_t size) {
 // The path is resolved now, since it may name a descriptor that pyext is about to close.
 ReportFile::ReportFile(const std::string& path)
     : path_(NewFile(path, true).real_path()),
-      spare_path_(fmt::format("{}.pyext-{}", path_, ::getpid())) {
+      spare_path_(fmt::format("{}.pyext-{}", path_, ::getpid())),
+      in_place_(is_mount_point(path_)) {
   constexpr std::string_view kList = R"("processes":[)";
   const std::string empty = stacks_as_json({});
   head_ = empty.substr(0, empty.find(kList) + kList.size());
@@ -70,6 +71,10 @@ void ReportFile::save() {
   for (const auto& [pid, json] : snapshot_)
     ending.append(crashes_.size() > head_.size() || !ending.empty() ? "," : "").append(json);
   ending += stacks_as_json({}, unreadable_).substr(head_.size());
+  if (in_place_) {
+    update_in_place(ending);
+    return;
+  }
   try {
     update_spare(ending);
     publish_spare();
@@ -86,13 +91,26 @@ void ReportFile::update_spare(const std::string& ending) {
         Descriptor(::open(spare_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     if (!spare_.fd) fail(errno);
   }
-  const int fd = spare_.fd.get();
+  append(spare_, ending);
+}
+
+void ReportFile::update_in_place(const std::string& ending) {
+  if (!is_unchanged(path_, published_.fd.get(), published_.size)) {
+    published_ = {Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC))};
+    if (!published_.fd) fail(errno);
+  }
+  if (const int reason = reserve_room(published_.fd.get(), crashes_.size() + ending.size()))
+    fail(reason);
+  append(published_, ending);
+}
+
+void ReportFile::append(Copy& copy, const std::string& ending) {
   const size_t size = crashes_.size() + ending.size();
-  if (!write_at(fd, crashes_.substr(spare_.crash_bytes) + ending, spare_.crash_bytes) ||
-      ::ftruncate(fd, static_cast<off_t>(size)) != 0)
+  if (!write_at(copy.fd.get(), crashes_.substr(copy.crash_bytes) + ending, copy.crash_bytes) ||
+      ::ftruncate(copy.fd.get(), static_cast<off_t>(size)) != 0)
     fail(errno);
-  spare_.crash_bytes = crashes_.size();
-  spare_.size = size;
+  copy.crash_bytes = crashes_.size();
+  copy.size = size;
 }
 
 // A hard link keeps the older copy through the rename. Unlike RENAME_EXCHANGE, that works on NFS.

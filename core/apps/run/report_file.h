@@ -15,6 +15,7 @@ namespace pyext::run {
 //
 // The file is a whole report at every moment, and yet a crash costs only its own size to write.
 // For that a second copy stands beside the file. An update appends to that copy, and swaps the two.
+// A file that is bind-mounted cannot be swapped, so an update appends to the file itself.
 class ReportFile {
  public:
   // Throws an Error if the file could not be written. It creates nothing.
@@ -39,6 +40,8 @@ class ReportFile {
   };
 
   std::string json_of(const ProcessStacks& process) const;
+  void append(Copy& copy, const std::string& ending);
+  void update_in_place(const std::string& ending);
   void update_spare(const std::string& ending);
   void publish_spare();
   void drop_spare();
@@ -46,6 +49,7 @@ class ReportFile {
 
   std::string path_;
   std::string spare_path_;
+  bool in_place_;
   std::string head_;     // what a report has before its first process
   std::string tail_;     // and after its last one, if none is unreadable
   std::string crashes_;  // the report up to the end of the last crash

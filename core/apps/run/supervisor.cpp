@@ -14,11 +14,13 @@
 #include "apps/run/job.h"
 #include "apps/run/job_control.h"
 #include "apps/run/launcher.h"
+#include "apps/run/suspects.h"
 #include "apps/setup/launch.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
+#include "platform/linux/tracee.h"
 #include "support/environment.h"
 #include "support/interrupt.h"
 #include "support/log.h"
@@ -88,7 +90,9 @@ class Supervisor {
   }
 
   void trace() {
-    tracing_ = ::ptrace(PTRACE_SEIZE, job_.pid(), 0, kFollow) == 0;
+    if (!options_.debugger && !kernel_shows_handlers()) suspects_.emplace();
+    tracing_ =
+        ::ptrace(PTRACE_SEIZE, job_.pid(), 0, kFollow | (suspects_ ? PTRACE_O_TRACEEXIT : 0)) == 0;
     if (!tracing_)
       output_.say("the command runs, but no crash will be reported: " +
                   why_children_cannot_be_traced());
@@ -104,11 +108,8 @@ class Supervisor {
 
   // Without WNOWAIT, a signal that the job has stopped at would be lost if pyext died now.
   std::optional<siginfo_t> peek_event(idtype_t kind, int id) const {
-    siginfo_t event{};
-    if (::waitid(kind, static_cast<id_t>(id), &event, wait_options() | WNOWAIT) != 0 ||
-        event.si_pid == 0)
-      return std::nullopt;
-    return event;
+    const auto event = wait_for_event(kind, id, wait_options() | WNOWAIT);
+    return event && event->si_pid != 0 ? event : std::nullopt;
   }
 
   // Other processes may have crashed while the first one was ending.
@@ -201,7 +202,7 @@ class Supervisor {
     // A ptrace stop ends when the thread is resumed. Any other event must be taken, and a later one
     // may have replaced it by now.
     if (event.si_code != CLD_TRAPPED)
-      ::waitid(P_PID, static_cast<id_t>(tid), &event, wait_options());
+      event = wait_for_event(P_PID, tid, wait_options()).value_or(siginfo_t{});
     if (event.si_pid != tid) return;
     const bool of_untraced_job = tid == job_.pid() && !tracing_;
     if (event.si_code == CLD_TRAPPED) {
@@ -212,6 +213,7 @@ class Supervisor {
       if (of_untraced_job) control_.on_job_continued();
     } else {
       reported_.erase(tid);
+      if (suspects_) suspects_->forget(tid);
       if (tid == job_.pid()) end_ = event;
     }
   }
@@ -225,6 +227,9 @@ class Supervisor {
     }
     if (control_.job_is_stopped() && is_of_job()) control_.on_job_continued();
     if (kind != 0) control_.on_tracee_event();
+    if (const auto crash =
+            suspects_ && kind == PTRACE_EVENT_EXIT ? suspects_->on_exit(tid) : std::nullopt)
+      report_once(procfs::process_of(tid), *crash);
     const bool deliver = kind == 0 && on_signal(tid, signal);
     if (!handed_) ::ptrace(PTRACE_CONT, tid, 0, long{deliver ? signal : 0});
   }
@@ -236,11 +241,16 @@ class Supervisor {
     if (!control_.on_tracee_signal(tid, info)) return false;
     auto crash = crash_from_signal(tid, signal, info.si_code, std::bit_cast<Address>(info.si_addr));
     if (signal == SIGTRAP) crash = Crash{tid, signal};
-    if (!crash || !takes_default_action(tid, signal)) return true;
+    if (crash && suspects_) suspects_->on_signal(*crash);
+    if (!crash || suspects_ || !takes_default_action(tid, signal)) return true;
     const int pid = procfs::process_of(tid);
-    if (pid == 0 || !reported_.insert(pid).second) return true;
-    reporter_.crash(pid, *crash);
-    if (options_.debugger && !end_) hand_over(pid, *crash);
+    if (report_once(pid, *crash) && options_.debugger && !end_) hand_over(pid, *crash);
+    return true;
+  }
+
+  bool report_once(int pid, const Crash& crash) {
+    if (pid == 0 || !reported_.insert(pid).second) return false;
+    reporter_.crash(pid, crash);
     return true;
   }
 
@@ -257,6 +267,10 @@ class Supervisor {
           ::ptrace(PTRACE_DETACH, other, 0, long{SIGSTOP});
       }
     });
+    // The debugger takes pyext's place, but lldb attaches from a child of its own, and an orphan
+    // is nobody's descendant.
+    if (needs_tracees_consent() && !obtain_consent_to_attach(tid))
+      output_.say("Yama may not let the debugger attach. If so, use --debug=gdb, or sudo.");
     ::ptrace(PTRACE_DETACH, tid, 0, long{SIGSTOP});
     // Until the stop has begun, a thread that is let go could run into a fault and kill the
     // process.
@@ -273,7 +287,8 @@ class Supervisor {
   Reporter reporter_;
   bool tracing_ = false;
   std::optional<Clock::time_point> deadline_;
-  std::set<int> reported_;  // the processes that are dying of a crash
+  std::set<int> reported_;            // the processes that are dying of a crash
+  std::optional<Suspects> suspects_;  // only if a signal does not show whether it will be fatal
   std::optional<siginfo_t> end_;
   std::optional<Handed> handed_;
 };

@@ -79,6 +79,39 @@ std::string debugger_path(DebuggerKind kind) {
   throw Error("there is no {} on PATH. Install it, or give its path in PYEXT_DEBUGGER.", name);
 }
 
+// lldb reads the program's arguments as part of a command. It evaluates what stands between
+// backticks, and release 16 drops an empty one.
+bool is_mangled_by_lldb(const std::string& argument) {
+  return argument.empty() || contains(argument, "`");
+}
+
+std::string lldb_line_for_arguments(const Words& arguments) {
+  std::string list;
+  for (const std::string& argument : arguments) {
+    list += "b'";
+    for (const char c : argument) list += fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
+    list += "',";
+  }
+  return fmt::format(
+      "script _=lldb.debugger.GetSelectedTarget(); _info=_.GetLaunchInfo(); "
+      "_info.SetArguments([each.decode() for each in [{}]], False); _.SetLaunchInfo(_info)",
+      list);
+}
+
+// At "--", or at a Python with a script or module, which a debugger would take for a core file and
+// for its own options.
+Words::const_iterator start_of_command(const Words& arguments) {
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (*word == "--" || *word == "--args" || *word == "-args") return word;
+    if (!base_name(*word).starts_with("python") || contains(*word, " ")) continue;
+    const auto first = std::find_if(word + 1, arguments.end(), [](const std::string& each) {
+      return each != "-u" && each != "-O" && each != "-B" && each != "-I";
+    });
+    if (first != arguments.end() && (*first == "-m" || first->ends_with(".py"))) return word;
+  }
+  return arguments.end();
+}
+
 }  // namespace
 
 Words resolve_command(Words command) {
@@ -101,9 +134,7 @@ Words debugger_command(DebuggerKind kind, const Words& arguments) {
   const char* early = lldb ? "-O" : "-iex";
   Words line{debugger_path(kind), early, load_line(kind, share_folder()), early,
              "pyext symbols --lazy"};
-  const auto marker = std::ranges::find_if(arguments, [](const std::string& word) {
-    return word == "--" || word == "--args" || word == "-args";
-  });
+  const auto marker = start_of_command(arguments);
   for (const std::string& word : std::span(arguments.begin(), marker)) {
     if (word != "--quick") {
       line.push_back(word);
@@ -114,10 +145,17 @@ Words debugger_command(DebuggerKind kind, const Words& arguments) {
     }
   }
   if (marker == arguments.end()) return line;
-  if (marker + 1 == arguments.end())
+  const auto program = marker->starts_with('-') ? marker + 1 : marker;
+  if (program == arguments.end())
     throw Error("nothing follows {}. Give the program, as in `-- python train.py`.", *marker);
+  Words command = resolve_command({program, arguments.end()});
+  if (lldb && std::any_of(command.begin() + 1, command.end(), is_mangled_by_lldb)) {
+    line.insert(line.begin() + 1,
+                {"-o", lldb_line_for_arguments({command.begin() + 1, command.end()})});
+    command.resize(1);
+  }
   line.emplace_back(lldb ? "--" : "--args");
-  std::ranges::copy(resolve_command({marker + 1, arguments.end()}), std::back_inserter(line));
+  std::ranges::copy(command, std::back_inserter(line));
   return line;
 }
 

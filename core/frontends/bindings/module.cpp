@@ -9,6 +9,7 @@
 #include "frontends/commands/table.h"
 #include "packs/pack.h"
 #include "platform/linux/procfs.h"
+#include "platform/runtime/c_runtime.h"
 #include "support/ctrl_c.h"
 #include "support/environment.h"
 #include "support/held_signals.h"
@@ -39,17 +40,13 @@ class PythonSession {
 
   py::object on_event(const std::string& kind, uint64_t pc, uint64_t sp, bool colour) {
     using Kind = control::Event::Kind;
-    static const std::map<std::string, Kind> kKinds{{"loader", Kind::kLoader},
-                                                    {"trap", Kind::kTrap},
-                                                    {"watch", Kind::kWatch},
-                                                    {"arrived", Kind::kArrived},
-                                                    {"stopped", Kind::kStopped},
-                                                    {"attached", Kind::kAttached},
-                                                    {"breakpoints", Kind::kBreakpoints},
-                                                    {"leaving", Kind::kLeaving},
-                                                    {"exited", Kind::kExited},
-                                                    {"exec", Kind::kExec},
-                                                    {"gone", Kind::kGone}};
+    static const std::map<std::string, Kind> kKinds{
+        {"loader", Kind::kLoader},     {"loader-ahead", Kind::kLoaderAhead},
+        {"trap", Kind::kTrap},         {"watch", Kind::kWatch},
+        {"arrived", Kind::kArrived},   {"stopped", Kind::kStopped},
+        {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
+        {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
+        {"exec", Kind::kExec},         {"gone", Kind::kGone}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
@@ -169,6 +166,7 @@ PYBIND11_MODULE(_pyext, module) {
   module.def("sigterm_waits", pyext::sigterm_waits);
   module.def("defer_sigterm", pyext::defer_sigterm);
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
+  module.def("loader_file_names", pyext::loader_file_names);
   module.def("has_signal", pyext::procfs::has_signal);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {
     return pyext::complete(pyext::find_command(name), word.bytes);

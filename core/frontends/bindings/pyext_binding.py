@@ -81,6 +81,8 @@ if TYPE_CHECKING:
 
         def defer_symbols(self) -> bool: ...
 
+        def stop_deferring_symbols(self) -> None: ...
+
         def read_symbols(self, addresses: list[int]) -> None: ...
 
         def interrupted(self) -> bool:
@@ -201,6 +203,10 @@ def printer_for(type_name: str) -> int | None:
     """By the name of a type that has no typedef, qualifier or reference."""
     matches = (i for i, each in enumerate(printers()) if re.fullmatch(each.pattern, type_name))
     return next(matches, None)
+
+
+def loader_file_names() -> list[str]:
+    return list(_load_module().loader_file_names())
 
 
 def has_signal(tid: int, signal_set: str, number: int) -> bool:

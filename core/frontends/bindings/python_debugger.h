@@ -187,6 +187,7 @@ class PythonDebugger final : public Debugger {
     return addresses;
   }
   bool defer_symbols() override { return call<bool>("defer_symbols"); }
+  void stop_deferring_symbols() override { call<void>("stop_deferring_symbols"); }
   void read_symbols(const std::vector<Address>& addresses) override {
     call<void>("read_symbols", numbers(addresses));
   }

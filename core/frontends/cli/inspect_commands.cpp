@@ -51,8 +51,8 @@ bool dump(const DumpRequest& request, InspectOptions options) {
   return dump_processes(request, inspector, report_failure);
 }
 
-void core(const std::string& path, const std::string& sysroot, const InspectOptions& options) {
-  CoreFile file(path, {sysroot, {}});
+void core(const std::string& path, const FileSearch& search, const InspectOptions& options) {
+  CoreFile file(path, search);
   Inspector inspector(options, standard_output());
   inspector.inspect(file);
   inspector.finish();
@@ -90,15 +90,22 @@ void add_inspect_commands(CLI::App& app, int& status) {
   });
 
   static std::string path;
-  static std::string sysroot;
+  static FileSearch search;
   command = app.add_subcommand("core", "Print the stacks in a core file");
   command->add_option("FILE", path, "The core file")->required()->type_name("");
   add_inspect_options(*command, options);
-  command->add_option("--sysroot", sysroot, "A copy of the files of the machine that dumped it")
+  command
+      ->add_option("--sysroot", search.sysroot, "A copy of the files of the machine that dumped it")
       ->check(CLI::ExistingDirectory.description(""))
       ->type_name("DIR");
+  command
+      ->add_option("--search", search.folders,
+                   "Look below this folder for libraries and sources that have moved")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   command->footer("Example: pyext core core.4182.zst --locals");
-  command->callback([] { core(path, sysroot, options); });
+  command->callback([] { core(path, search, options); });
 }
 
 }  // namespace pyext::cli

@@ -7,6 +7,7 @@
 
 #include "inspect/target/live_process.h"
 #include "platform/linux/procfs.h"
+#include "support/environment.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 
@@ -26,9 +27,12 @@ bool is_alive(int pid) {
 std::vector<int> candidates(const DumpRequest& request) {
   if (!request.all) return request.children ? procfs::with_descendants(request.pids) : request.pids;
   std::vector<int> pids = procfs::process_ids();
-  std::erase_if(pids, [](int pid) {
+  // Under sudo, "your" processes are also those of the user who typed the command.
+  const uint64_t caller =
+      parse_unsigned(::getuid() == 0 ? environment("SUDO_UID") : "").value_or(::getuid());
+  std::erase_if(pids, [&](int pid) {
     const auto owner = procfs::status(pid, pid, "Uid");
-    return owner && parse_unsigned(*owner) != ::getuid();
+    return owner && parse_unsigned(*owner) != ::getuid() && parse_unsigned(*owner) != caller;
   });
   return pids;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "control/stub.h"
 #include "frontends/commands/groups.h"
 #include "packs/selected_frame.h"
 #include "support/text.h"
@@ -12,8 +13,11 @@ using control::StepMode;
 
 void require_live_python(Context& context) {
   control::Host& host = context.host();
+  if (host.has_process() && host.is_core())
+    throw Error("a core file cannot run. Start the program instead.");
+  if (const std::string why = control::why_no_stub(host.architecture()); !why.empty())
+    throw Error(why);
   if (!host.has_process()) return;
-  if (host.is_core()) throw Error("a core file cannot run. Start the program instead.");
   const cpython::Installation& installation = host.stop().installation();
   if (installation.version && !installation.python) throw Error(installation.problem);
 }

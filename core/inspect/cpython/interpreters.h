@@ -13,8 +13,8 @@ namespace pyext::cpython {
 // A thread has one of these for each interpreter that it has run in.
 struct ThreadInfo {
   Remote<ThreadState> address;
-  Address pthread;  // equal to the thread's thread pointer on x86-64
-  int tid = 0;      // in the target's own pid namespace; 0 before 3.11
+  Address pthread;
+  int tid = 0;  // in the target's own pid namespace; 0 before 3.11
 };
 
 struct Gil {

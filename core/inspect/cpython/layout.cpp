@@ -11,7 +11,11 @@ namespace {
 // What the generated tables call. There is a table for each release that changed a layout.
 class Filler {
  public:
-  explicit Filler(Bytes debug_offsets) : debug_offsets_(debug_offsets) {}
+  Filler(Bytes debug_offsets, const Architecture& architecture)
+      : debug_offsets_(debug_offsets), architecture_(architecture.name()) {}
+
+  // A table is for x86-64, and ends with what differs on each other architecture.
+  bool is_on(std::string_view architecture) const { return architecture_ == architecture; }
 
   // `position` is where _Py_DebugOffsets gives this field's offset.
   template <class Owner, class T>
@@ -24,6 +28,7 @@ class Filler {
 
  private:
   Bytes debug_offsets_;
+  std::string_view architecture_;
 };
 
 struct Table {
@@ -39,7 +44,8 @@ const auto kTables = std::to_array<Table>({
 
 }  // namespace
 
-std::optional<Layout> find_layout(const Version& version, bool free_threaded, Bytes debug_offsets) {
+std::optional<Layout> find_layout(const Version& version, bool free_threaded, Bytes debug_offsets,
+                                  const Architecture& architecture) {
   // The newest table that is not newer than the release, or else the oldest.
   const auto distance = [&](const Table& table) {
     return table.micro <= version.micro ? version.micro - table.micro : 1000 + table.micro;
@@ -59,7 +65,7 @@ std::optional<Layout> find_layout(const Version& version, bool free_threaded, By
   Layout layout;
   layout.minor = version.minor;
   layout.free_threaded = free_threaded;
-  best->fill(layout, Filler(debug_offsets));
+  best->fill(layout, Filler(debug_offsets, architecture));
   return layout;
 }
 

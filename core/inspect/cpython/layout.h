@@ -6,6 +6,7 @@
 #include <string>
 
 #include "inspect/cpython/version.h"
+#include "platform/arch/architecture.h"
 #include "platform/elf/cursor.h"
 #include "platform/memory/address.h"
 
@@ -334,7 +335,8 @@ struct Layout {
 // The layout of a release, or nothing if pyext has none. From 3.13 the interpreter describes part
 // of itself at the start of its runtime state: that goes in `debug_offsets`, and wins over the
 // table.
-std::optional<Layout> find_layout(const Version& version, bool free_threaded, Bytes debug_offsets);
+std::optional<Layout> find_layout(const Version& version, bool free_threaded, Bytes debug_offsets,
+                                  const Architecture& architecture);
 
 // "3.7 to 3.15".
 std::string supported_versions();

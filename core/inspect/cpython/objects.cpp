@@ -29,9 +29,15 @@ Object type_of(const Python& python, Object object) {
   return python.read(object, python.layout.object.type);
 }
 
+std::string name_of_type(const Python& python, Object type) {
+  const Address name = python.read(type, python.layout.type.name);
+  if (!python.memory.is_omitted(name)) return python.memory.read_string(name, 256);
+  const auto known = python.static_type_names.find(type);
+  return known == python.static_type_names.end() ? "(type from a missing file)" : known->second;
+}
+
 std::string type_name_of(const Python& python, Object object) {
-  return python.memory.read_string(python.read(type_of(python, object), python.layout.type.name),
-                                   256);
+  return name_of_type(python, type_of(python, object));
 }
 
 bool has_type_flag(const Python& python, Object object, uint64_t flag) {

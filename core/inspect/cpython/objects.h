@@ -19,6 +19,8 @@ inline Object untagged(Address reference) {
 
 Object type_of(const Python& python, Object object);
 // The type's tp_name, such as "function" or "collections.OrderedDict".
+std::string name_of_type(const Python& python, Object type);
+// The same for the type of an object.
 std::string type_name_of(const Python& python, Object object);
 // `flag` is one of layout.type_flag.
 bool has_type_flag(const Python& python, Object object, uint64_t flag);

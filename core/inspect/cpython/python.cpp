@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "inspect/cpython/hashes.h"
+#include "inspect/cpython/runtime_search.h"
+#include "inspect/cpython/static_type_names.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -16,7 +18,6 @@ struct DebugHeader {
   uint64_t version;
   uint64_t free_threaded;
 };
-constexpr std::string_view kDebugCookie = "xdebugpy";
 constexpr size_t kDebugOffsetsSize = 2048;  // more than any release uses
 
 // A program that embeds a static libpython need not export anything of it.
@@ -59,32 +60,46 @@ std::optional<Version> read_version(Library& library, Memory& memory) {
   return hex ? Version::from_hex(*hex) : version_from_banner(library, memory);
 }
 
-std::optional<Installation> examine(Library& library, Memory& memory) {
-  if (!library.binary()) {
-    if (!is_named_python(library)) return std::nullopt;
-    return Installation{
-        &library,
-        {},
-        {},
-        fmt::format("Python frames cannot be read: for {}, {}. For a core, put a copy of that "
-                    "file under a folder and give the folder as the sysroot.",
-                    library.path(), library.problem())};
-  }
-  const auto runtime = find_runtime(library);
-  if (!runtime && !library.find_exported("Py_GetVersion")) return std::nullopt;
+Installation without_file(Library& library) {
+  return {
+      &library,
+      {},
+      {},
+      fmt::format("Python frames cannot be read: for {}, {}. For a core, put a copy of that file "
+                  "in a folder, and give that with --search.",
+                  library.path(), library.problem())};
+}
+
+std::optional<Installation> examine(Library& library, Process& process) {
+  Memory& memory = process.memory();
+  if (!library.binary())
+    return is_named_python(library) ? std::optional(without_file(library)) : std::nullopt;
+  const bool must_search = !library.has_symbols() && !library.is_c_runtime() &&
+                           (is_named_python(library) || library.binary()->elf().is_program());
+  auto runtime = find_runtime(library);
+  if (!runtime && must_search) runtime = find_runtime_by_cookie(library, memory);
+  if (!runtime && !must_search && !library.find_exported("Py_GetVersion")) return std::nullopt;
 
   Installation found{&library, {}, {}, ""};
   const auto header = runtime ? memory.try_read<DebugHeader>(*runtime) : std::nullopt;
   const bool described = header && std::ranges::equal(header->cookie, kDebugCookie);
   found.version = described ? Version::from_hex(header->version) : read_version(library, memory);
+  if (!found.version && must_search)
+    return is_named_python(library) ? std::optional(without_file(library)) : std::nullopt;
   if (!found.version) {
     found.problem = "Python has not started yet, or its memory cannot be read.";
     return found;
   }
 
   std::vector<std::byte> offsets(described ? kDebugOffsetsSize : 0);
-  const bool readable = runtime && memory.try_read(*runtime, offsets);
-  const auto layout = find_layout(*found.version, described && header->free_threaded, offsets);
+  bool readable = runtime && memory.try_read(*runtime, offsets);
+  const auto layout = find_layout(*found.version, described && header->free_threaded, offsets,
+                                  process.architecture());
+  if (layout && !runtime && must_search) {
+    runtime = find_runtime_by_shape(library, memory, *layout);
+    if (!runtime) return without_file(library);
+    readable = true;
+  }
   if (!layout) {
     found.problem = fmt::format(
         "Python {} is not known to this pyext, which reads {}, so only native frames are shown.",
@@ -93,6 +108,7 @@ std::optional<Installation> examine(Library& library, Memory& memory) {
     found.problem = "Python's runtime state cannot be read, so only native frames are shown.";
   } else {
     found.python.emplace(Python{memory, *layout, Remote<RuntimeState>(*runtime)});
+    if (must_search) found.python->static_type_names = find_static_type_names(*found.python);
     if (const auto secret = find_symbol(library, "_Py_HashSecret")) {
       found.python->string_hash = find_string_hash(*found.python, *secret);
     }
@@ -125,7 +141,7 @@ Installation search_libraries(Process& process) {
   for (const bool likely : {true, false}) {
     for (Library& library : process.libraries().all()) {
       if (!library.is_loaded() || is_named_python(library) != likely) continue;
-      auto found = examine(library, process.memory());
+      auto found = examine(library, process);
       if (found && is_running(*found)) return std::move(*found);
       if (found) {
         log::debug("passed over the Python in {}: {}", library.path(),

@@ -7,6 +7,7 @@
 // frames, variables.h their variables, and repr.h turns an object into text.
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -24,12 +25,15 @@ struct StringHash {
   Address key_address;
 };
 
+using TypeNames = std::map<Address, std::string>;
+
 // A CPython runtime that pyext can read.
 struct Python {
   Memory& memory;
   Layout layout;
   Remote<RuntimeState> runtime;
   std::optional<StringHash> string_hash;  // nothing if pyext cannot reproduce the target's hashes
+  TypeNames static_type_names;            // only if the interpreter's file is missing
 
   template <class Owner, class FieldOfOwner>
   auto read(Remote<Owner> owner, FieldOfOwner field) const {

@@ -90,17 +90,33 @@ std::vector<std::string> decode_source(std::string content) {
 const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
   if (!is_new || path.starts_with('<')) return entry->second;
-  if (const auto file = target_.files().open(path)) {
+  auto file = target_.files().open(path);
+  const bool has_moved = !file && (file = target_.files().open_moved(path));
+  if (file) {
     std::vector<std::string>& decoded = entry->second;
     best_effort("show the lines of " + path, notes_,
                 [&] { decoded = decode_source(file->read_all(kLargestSource)); });
-    if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
+    if (has_moved) {
+      note_moved(path, file->path());
+    } else if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
       notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }
   } else {
     log::debug("shows no lines of {}, as that file is missing or may not be read", path);
   }
   return entry->second;
+}
+
+// One note for each folder that has moved.
+void Sources::note_moved(std::string_view from, std::string_view to) {
+  do {
+    from = directory_name(from);
+    to = directory_name(to);
+  } while (!from.empty() && base_name(from) == base_name(to));
+  std::string note = fmt::format(
+      "The source lines for {}/ come from {}/, and are right only if those files are the same.",
+      from, to);
+  if (std::ranges::count(notes_, note) == 0) notes_.push_back(std::move(note));
 }
 
 std::string Sources::line(const std::string& path, int number) {

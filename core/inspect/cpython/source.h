@@ -23,10 +23,13 @@ class Sources {
   // Without its indentation; empty if there is no such line.
   std::string line(const std::string& path, int number);
 
-  // On the files so far that could not be decoded, or have changed since the target read them.
+  // On the files so far that could not be decoded, or have moved or changed since the target read
+  // them.
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
+  void note_moved(std::string_view from, std::string_view to);
+
   Target& target_;
   int64_t loaded_by_ns_;
   std::vector<std::string> notes_;

@@ -30,17 +30,15 @@ bool is_heap_type(const Python& python, Object type) {
   return (python.read(type, python.layout.type.flags) & python.layout.type_flag.heap) != 0;
 }
 
-std::string name_of_type(const Python& python, Object type) {
-  return python.memory.read_string(python.read(type, python.layout.type.name), 256);
-}
-
 std::vector<Type::Member> own_members(const Python& python, Object type) {
   const auto& layout = python.layout.member;
   std::vector<Type::Member> members;
   auto member = python.read(type, python.layout.type.members);
+  if (python.memory.is_omitted(member)) return members;
   for (size_t i = 0; member && i < kMostMembers && python.read(member, layout.name); ++i) {
     const int kind = python.read(member, layout.type);
-    if (kind == layout.object || kind == layout.slot) {
+    if ((kind == layout.object || kind == layout.slot) &&
+        !python.memory.is_omitted(python.read(member, layout.name))) {
       members.push_back({python.memory.read_string(python.read(member, layout.name), 256),
                          python.read(member, layout.offset), kind == layout.slot});
     }

@@ -78,7 +78,7 @@ std::optional<FutexWait> futex_wait(Process& process, const ThreadStack& thread,
   const auto word = argument(0);
   const auto operation = argument(1);
   if (!library || !library->is_c_runtime() || !word || !operation ||
-      !process.architecture().follows_system_call(process.memory(), thread.registers.pc())) {
+      !process.architecture().is_at_system_call(process.memory(), thread.registers.pc())) {
     return std::nullopt;
   }
   const auto command = static_cast<int>(operation->value()) & FUTEX_CMD_MASK;

@@ -45,7 +45,11 @@ class FaultExplainer {
         frames_(frames_from_fault(crash, thread)) {}
 
   std::optional<Finding> explain() {
-    if (!crash_.by_processor || frames_.empty()) return std::nullopt;
+    if (frames_.empty()) return std::nullopt;
+    if (crash_.signal == SIGTRAP && cpu_.abi().compiler_trap_is_breakpoint &&
+        cpu_.kind_of_instruction(memory_, top().pc) == InstructionKind::kCompilerTrap)
+      return illegal_instruction();
+    if (!crash_.by_processor) return std::nullopt;
     if (crash_.signal == SIGILL) return illegal_instruction();
     if (crash_.signal == SIGFPE) return arithmetic();
     if (!crash_.address) return without_address();
@@ -142,10 +146,11 @@ class FaultExplainer {
     if (crash_.code > SEGV_PKUERR) return std::nullopt;
     const bool jumped = address == top().pc;
     if (address.value() < kNullPages && jumped) {
-      // A call has left its return address on top of the stack.
-      const bool called = frame_end() == top().sp + cpu_.pushed_by_call();
+      // A call has left its return address on top of the stack, or in the link register.
+      const bool called = frames_.size() > 1 && !frames_[1].guessed &&
+                          frames_[1].sp == top().sp + cpu_.pushed_by_call();
       return finding("null_pointer",
-                     called || cpu_.registers().link_register
+                     called
                          ? "A null pointer: a function was called through one."
                          : fmt::format("A null pointer: the thread jumped or returned to {}. Its "
                                        "stack may have been overwritten.",
@@ -219,6 +224,12 @@ class FaultExplainer {
 
   Finding illegal_instruction() {
     const InstructionKind kind = cpu_.kind_of_instruction(memory_, top().pc);
+    if (kind == InstructionKind::kReturnCheck) {
+      return finding("wild_pointer",
+                     fmt::format("A wild pointer: the return address of {} failed its "
+                                 "authentication. Its stack may have been overwritten.",
+                                 place()));
+    }
     std::string why = "The code may be built for a newer processor, or be no code at all.";
     std::string remedy;
     if (kind == InstructionKind::kCompilerTrap)
@@ -236,9 +247,16 @@ class FaultExplainer {
     const auto error = [&](const std::string& text) {
       return finding("bus_error", "A bus error: " + text);
     };
+    if (crash_.code == BUS_ADRALN && address == top().pc) {
+      return finding("wild_pointer",
+                     fmt::format("A wild pointer: the thread jumped to {}, where no "
+                                 "instruction can start.",
+                                 hex(address)));
+    }
     if (crash_.code == BUS_ADRALN)
-      return error(
-          fmt::format("{} used a misaligned address with alignment checks on.", subject()));
+      return error(fmt::format(
+          "{} used a misaligned address with alignment checks on, or for an atomic operation.",
+          subject()));
     if (crash_.code == BUS_MCEERR_AR || crash_.code == BUS_MCEERR_AO)
       return error(fmt::format("the hardware reports faulty memory at {}.", hex(address)));
     const Library* file = process_.libraries().at(address);

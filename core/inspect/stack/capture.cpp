@@ -90,12 +90,12 @@ class Capturer {
         const Registers registers = process_.target().registers(thread.tid);
         captured.registers = registers;
         captured.native = unwinder_.unwind(registers);
-        captured.pthread = registers.pthread();
+        captured.pthread = process_.c_runtime().pthread(registers);
         note_futex(thread.tid, registers);
       } catch (const Error& error) {
         captured.native.why_cut = error.what();
       }
-      matcher_.add(thread.tid, captured.pthread);
+      matcher_.add(thread.tid, captured.registers);
     }
   }
 

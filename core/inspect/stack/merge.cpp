@@ -263,6 +263,9 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
                        {}};
   std::ranges::move(notes_on(installation, captured), std::back_inserter(result.notes));
 
+  if (std::string limits = process.c_runtime().limits(); !limits.empty())
+    result.notes.push_back(std::move(limits));
+
   if (result.crash) result.crash = first_fault(process.memory(), captured, *result.crash);
   const auto crashed = [&](int tid) { return result.crash && result.crash->tid == tid; };
   Sites sites(process, installation.library, conventions, captured);

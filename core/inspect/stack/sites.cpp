@@ -2,6 +2,7 @@
 
 #include "platform/runtime/names.h"
 #include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext {
 
@@ -43,6 +44,8 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
   addresses.reserve(frames.size());
   for (const auto& [address, frame] : frames) addresses.push_back(address);
   const std::vector<Symbol> symbols = library.binary_with_debug_file()->functions_at(addresses);
+  if (!library.has_file() && library.has_symbols() && library.binary()->is_stripped())
+    without_files_.emplace(library.path());
 
   for (size_t i = 0; i < addresses.size(); ++i) {
     const NativeFrame& frame = *frames.at(addresses[i]);
@@ -61,6 +64,16 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
     native.named = share(std::move(site));
     if (!symbols[i].name.empty()) native.entry = library.load_address(symbols[i].value);
   }
+}
+
+std::vector<std::string> Sites::notes() const {
+  std::vector<std::string> notes = sources_.notes();
+  if (without_files_.empty()) return notes;
+  notes.push_back(fmt::format(
+      "pyext read {} from memory, as the file that was loaded is gone or cannot be read. Only "
+      "exported functions have names there.",
+      list_of({without_files_.begin(), without_files_.end()})));
+  return notes;
 }
 
 void Sites::set_name(Site& site, std::string demangled, Library& library) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
@@ -35,7 +36,8 @@ class Sites {
   const SitePtr& python(const cpython::Frame& frame, int64_t interpreter,
                         const Annotations& annotations);
 
-  const std::vector<std::string>& notes() const { return sources_.notes(); }
+  // On the libraries and sources whose files could not be used as they are.
+  std::vector<std::string> notes() const;
 
  private:
   struct Native {
@@ -53,6 +55,8 @@ class Sites {
   const Library* interpreter_;
   const Conventions& conventions_;
   cpython::Sources sources_;
+  std::set<std::string>
+      without_files_;  // the libraries that have frames, but only exported symbols
   std::unordered_map<Address, Native> native_;
   std::map<std::pair<SitePtr, Annotations>, SitePtr> annotated_;
   std::map<std::tuple<const cpython::Code*, int, int64_t, Annotations>, SitePtr> python_;

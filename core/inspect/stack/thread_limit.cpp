@@ -31,7 +31,7 @@ std::set<int> gil_holders(Process& process, const cpython::Python& python,
   ThreadMatcher matcher(process);
   for (const Thread& thread : threads) {
     const Registers registers = registers_of(process, thread.tid).value_or(Registers());
-    matcher.add(thread.tid, registers.pthread());
+    matcher.add(thread.tid, registers);
   }
   std::set<int> tids;
   for (const cpython::ThreadInfo& state : states) {

@@ -2,22 +2,28 @@
 
 namespace pyext {
 
-void ThreadMatcher::add(int tid, Address pthread) {
-  if (pthread) {
-    by_pthread_[pthread] = tid;
+void ThreadMatcher::add(int tid, const Registers& registers) {
+  if (const Address pointer = registers.thread_pointer().value_or(Address())) {
+    by_thread_pointer_[pointer] = tid;
   } else {
-    without_pthread_.insert(tid);
+    by_own_id_[process_.target().own_thread_id(tid)] = tid;
   }
 }
 
-// The pthread_t comes first, as it is right in another pid namespace and after a fork too.
+// The pthread_t comes first, as it is right in another pid namespace and after a fork too. The
+// thread pointer points to the start or the end of that structure, which no C library makes larger
+// than this.
 std::optional<int> ThreadMatcher::match(const cpython::ThreadInfo& state) {
-  if (const auto found = by_pthread_.find(state.pthread); found != by_pthread_.end())
+  constexpr int64_t kLargestPthread = 4096;
+  const bool at_start = process_.architecture().abi().thread_pointer_is_pthread;
+  if (const auto found = by_thread_pointer_.lower_bound(state.pthread);
+      found != by_thread_pointer_.end() &&
+      found->first <= state.pthread + (at_start ? 0 : kLargestPthread))
     return found->second;
-  if (without_pthread_.empty()) return std::nullopt;
-  const int tid = process_.c_runtime().thread_id(state.pthread).value_or(state.tid);
-  if (!without_pthread_.contains(tid)) return std::nullopt;
-  return tid;
+  if (by_own_id_.empty()) return std::nullopt;
+  const auto found =
+      by_own_id_.find(process_.c_runtime().thread_id(state.pthread).value_or(state.tid));
+  return found == by_own_id_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace pyext

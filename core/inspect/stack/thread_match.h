@@ -1,8 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "inspect/cpython/interpreters.h"
 #include "inspect/symbols/process.h"
@@ -14,16 +14,17 @@ class ThreadMatcher {
  public:
   explicit ThreadMatcher(Process& process) : process_(process) {}
 
-  // `pthread` is null if the thread's registers do not give it.
-  void add(int tid, Address pthread);
+  // `registers` may know nothing.
+  void add(int tid, const Registers& registers);
 
   // Nothing if it is none of the threads that were added.
   std::optional<int> match(const cpython::ThreadInfo& state);
 
  private:
   Process& process_;
-  std::unordered_map<Address, int> by_pthread_;
-  std::unordered_set<int> without_pthread_;
+  std::map<Address, int> by_thread_pointer_;
+  // The threads whose registers have no thread pointer, by the ids that the target knows them by.
+  std::unordered_map<int, int> by_own_id_;
 };
 
 }  // namespace pyext

@@ -21,7 +21,11 @@ std::optional<Symbol> Binary::find(std::string_view name) const {
 SymbolTable Binary::fullest_table() const {
   SymbolTable table(elf_, SHT_SYMTAB);
   if (table.empty() && debug_file_ && *debug_file_) table = SymbolTable(**debug_file_, SHT_SYMTAB);
-  return table.empty() ? SymbolTable(elf_, SHT_DYNSYM) : table;
+  if (!table.empty()) return table;
+  if (!mini_debug_info_) mini_debug_info_ = unpack_mini_debug_info(elf_);
+  table = SymbolTable(elf_, SHT_DYNSYM);
+  if (!*mini_debug_info_) return table;
+  return std::move(table).joined_with({**mini_debug_info_, SHT_SYMTAB});
 }
 
 std::vector<Symbol> Binary::functions_at(std::span<const uint64_t> sorted_addresses) {

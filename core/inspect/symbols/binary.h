@@ -33,7 +33,7 @@ class Binary {
   // The function that holds each address; one with no name where none does.
   std::vector<Symbol> functions_at(std::span<const uint64_t> sorted_addresses);
 
-  // .symtab, here or in the debug file, or else .dynsym.
+  // .symtab, here or in the debug file, or else .dynsym with any MiniDebugInfo.
   SymbolTable fullest_table() const;
   // The file that has the DWARF, which is not read for this; null if there is none.
   const ElfFile* dwarf_file() const;
@@ -54,6 +54,7 @@ class Binary {
   ElfFile elf_;
   std::optional<User> user_;
   std::optional<std::unique_ptr<ElfFile>> debug_file_;
+  mutable std::optional<std::unique_ptr<ElfFile>> mini_debug_info_;  // unpacked at first use
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;
   std::map<uint64_t, Symbol> functions_;
 };

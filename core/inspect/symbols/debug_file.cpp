@@ -1,5 +1,6 @@
 #include "inspect/symbols/debug_file.h"
 
+#include <lzma.h>
 #include <zlib.h>
 
 #include "inspect/target/target_files.h"
@@ -81,6 +82,24 @@ std::unique_ptr<ElfFile> if_matching(File file, const std::string& library, cons
   }
 }
 
+// libarchive could do this too, but takes longer to load than a whole dump may take.
+std::vector<std::byte> unpack_xz(Bytes packed) {
+  constexpr size_t kLargest = size_t{256} << 20;
+  for (size_t size = 16 * packed.size(); size > 0 && size <= kLargest; size *= 4) {
+    std::vector<std::byte> content(size);
+    uint64_t memory_limit = kLargest;
+    size_t read = 0;
+    size_t written = 0;
+    const lzma_ret result = lzma_stream_buffer_decode(
+        &memory_limit, 0, nullptr, reinterpret_cast<const uint8_t*>(packed.data()), &read,
+        packed.size(), reinterpret_cast<uint8_t*>(content.data()), &written, size);
+    content.resize(written);
+    if (result == LZMA_OK) return content;
+    if (result != LZMA_BUF_ERROR) break;
+  }
+  throw Error("it is damaged or too large");
+}
+
 }  // namespace
 
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
@@ -95,12 +114,26 @@ std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& 
       if (auto debug = if_matching(std::move(file), path, id, link)) return debug;
     }
   }
+  for (File& file : id.empty() ? std::vector<File>() : files.open_moved_debug_files(id)) {
+    if (auto debug = if_matching(std::move(file), path, id, link)) return debug;
+  }
   if (!link.name.empty()) {
     log::debug("found no debug file {} for {}", link.name, path);
   } else if (!elf.section_of_type(SHT_SYMTAB)) {
     log::debug("found no debug file for {}, which is stripped and has build id '{}'", path, id);
   }
   return nullptr;
+}
+
+std::unique_ptr<ElfFile> unpack_mini_debug_info(const ElfFile& elf) {
+  const Elf64_Shdr* section = elf.section(".gnu_debugdata");
+  if (!section) return nullptr;
+  try {
+    return std::make_unique<ElfFile>(elf.path(), unpack_xz(elf.content(*section)));
+  } catch (const Error& error) {
+    log::debug("rejected the MiniDebugInfo of {}: {}", elf.path(), error.what());
+    return nullptr;
+  }
 }
 
 }  // namespace pyext

@@ -14,4 +14,9 @@ class TargetFiles;
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& elf, const std::string& path,
                                          TargetFiles& files);
 
+// The MiniDebugInfo of `elf`: a packed ELF file within it, with the symbols of the functions that
+// it does not export. Fedora and RHEL add that to each library that they strip. Null if there is
+// none.
+std::unique_ptr<ElfFile> unpack_mini_debug_info(const ElfFile& elf);
+
 }  // namespace pyext

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "inspect/symbols/loaded_image.h"
 #include "inspect/target/target_files.h"
 #include "platform/elf/header_page.h"
 #include "platform/memory/ranges.h"
@@ -32,7 +33,15 @@ std::shared_ptr<Binary> Library::open() {
   const Bytes loaded = std::span(page).first(target_->read(module_.range.start, page));
   if (!loaded.empty() && !text_of(loaded).starts_with(ELFMAG)) throw Error("it is no ELF file");
   TargetFiles& files = target_->files();
-  return cache_->open(files.open_module(module_, loaded), files.user());
+  try {
+    return cache_->open(files.open_module(module_, loaded), files.user());
+  } catch (const Error& error) {
+    if (!is_loaded() || !HeaderPage::parse(loaded)) throw;
+    problem_ = error.what();
+    log::debug("will read {} from memory: {}", module_.path, problem_);
+  }
+  return std::make_shared<Binary>(elf_from_memory(*target_, module_.range.start, module_.path),
+                                  files.user());
 }
 
 Binary* Library::binary() {
@@ -44,8 +53,8 @@ Binary* Library::binary() {
       log::debug("{} is cut short: it has only {} bytes", module_.path,
                  binary_->elf().bytes().size());
   } catch (const Error& error) {
-    problem_ = error.what();
-    log::debug("rejected {}: {}", module_.path, problem_);
+    if (problem_.empty()) problem_ = error.what();
+    log::debug("rejected {}: {}", module_.path, error.what());
   }
   return binary_.get();
 }
@@ -92,16 +101,24 @@ Libraries::Libraries(Target& target, BinaryCache& cache) : target_(&target), cac
 void Libraries::add_new_modules() {
   std::vector<Library*> current;
   for (Module& module : target_->modules()) {
-    Library* const* known = find_holder(by_address_, module.range.start, &Library::range);
-    if (known && (*known)->is_mapped_as(module)) {
-      // Its file may have been deleted meanwhile.
-      if ((*known)->module_.path != module.path) (*known)->module_ = std::move(module);
+    const auto known =
+        std::ranges::lower_bound(by_address_, module.range.start, {},
+                                 [](const Library* each) { return each->range().start; });
+    if (known != by_address_.end() && (*known)->is_mapped_as(module)) {
+      // Its file may have been deleted meanwhile, and other files mapped between its segments.
+      if ((*known)->module_.path != module.path) (*known)->module_.path = module.path;
+      (*known)->module_.holes = std::move(module.holes);
       current.push_back(*known);
     } else {
       current.push_back(&libraries_.emplace_back(*target_, cache_, std::move(module)));
     }
   }
   by_address_ = std::move(current);
+  parts_.clear();
+  for (Library* library : by_address_) {
+    for (const AddressRange part : library->module_.parts()) parts_.push_back({part, library});
+  }
+  std::ranges::sort(parts_, {}, [](const Part& part) { return part.range.start; });
 }
 
 bool Libraries::refresh(Target& target) {
@@ -120,13 +137,14 @@ bool Libraries::refresh(Target& target) {
       [](const Library& a, const Library& b) { return a.range().start < b.range().start; });
   for (Library& library : libraries_) {
     library.target_ = &target;
-    library.problem_.clear();
+    if (!library.binary_) library.problem_.clear();
   }
   return open_one_is_gone;
 }
 
 void Libraries::start_over(Target& target) {
   by_address_.clear();
+  parts_.clear();
   libraries_.clear();
   refresh(target);
 }
@@ -139,8 +157,8 @@ Library* Libraries::named(std::string_view prefix) {
 }
 
 Library* Libraries::at(Address address) {
-  Library* const* found = find_holder(by_address_, address, &Library::range);
-  if (found || !std::exchange(may_be_stale_, false)) return found ? *found : nullptr;
+  const Part* found = find_holder(parts_, address, &Part::range);
+  if (found || !std::exchange(may_be_stale_, false)) return found ? found->library : nullptr;
   add_new_modules();
   return at(address);
 }

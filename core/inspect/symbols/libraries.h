@@ -24,10 +24,14 @@ class Library {
   // Mapped as a loader does it, so that its variables are there to be read.
   bool is_loaded() const { return !module_.in_one_piece; }
 
-  // Null if the file cannot be used; problem() then says why.
+  // From its file, or else from what the target's memory has of that. Null if neither will do.
   Binary* binary();
   // The same, joined to its separate debug file if it has one.
   Binary* binary_with_debug_file();
+  bool has_file() { return binary() && problem_.empty(); }
+  // Whether at least its exported symbols can be read.
+  bool has_symbols() { return binary() && (has_file() || binary_->elf().section(".dynsym")); }
+  // Why its file cannot be used; empty if it can. This needs binary() to have been called.
   const std::string& problem() const { return problem_; }
 
   // These two need binary() to have succeeded.
@@ -68,6 +72,9 @@ class Libraries {
   Library* named(std::string_view prefix);
   std::list<Library>& all() { return libraries_; }
 
+  // Where the highest of them ends.
+  Address end() const { return parts_.empty() ? Address() : parts_.back().range.end; }
+
   // The target may have loaded more since the list was made, so the next miss looks again.
   void expect_more() { may_be_stale_ = true; }
 
@@ -79,12 +86,18 @@ class Libraries {
   void start_over(Target& target);
 
  private:
+  struct Part {
+    AddressRange range;
+    Library* library = nullptr;
+  };
+
   void add_new_modules();
 
   Target* target_;
   BinaryCache& cache_;
   std::list<Library> libraries_;
   std::vector<Library*> by_address_;
+  std::vector<Part> parts_;  // of all those, in address order
   bool may_be_stale_ = false;
 };
 

@@ -2,6 +2,25 @@
 
 namespace pyext {
 
+namespace {
+
+// The loader writes the address of its list into the program's dynamic section.
+std::optional<Address> rendezvous_in(Library& library, Memory& memory) {
+  if (!library.is_loaded() || library.is_c_runtime() || !library.binary()) return std::nullopt;
+  for (const Elf64_Phdr& segment : library.binary()->elf().segments()) {
+    if (segment.p_type != PT_DYNAMIC) continue;
+    Address at = library.load_address(segment.p_vaddr);
+    for (const Address end = at + segment.p_memsz; at < end; at = at + sizeof(Elf64_Dyn)) {
+      const auto entry = memory.try_read<Elf64_Dyn>(at);
+      if (!entry || entry->d_tag == DT_NULL) break;
+      if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0) return Address(entry->d_un.d_ptr);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::optional<Address> find_in_c_runtime(Process& process, std::string_view symbol,
                                          bool local_too) {
   for (Library& library : process.libraries().all()) {
@@ -12,7 +31,10 @@ std::optional<Address> find_in_c_runtime(Process& process, std::string_view symb
 }
 
 LinkMap read_link_map(Process& process) {
-  const auto rendezvous = find_in_c_runtime(process, "_r_debug");
+  auto rendezvous = find_in_c_runtime(process, "_r_debug");  // Only glibc exports that name.
+  for (Library& library : process.libraries().all()) {
+    if (!rendezvous) rendezvous = rendezvous_in(library, process.memory());
+  }
   return rendezvous ? read_link_map(process.memory(), *rendezvous) : LinkMap{};
 }
 
@@ -50,13 +72,12 @@ ThreadLocals::ThreadLocals(Process& process, Library& library) : runtime_(proces
     if (segment.p_type == PT_TLS) size_ = segment.p_memsz;
   }
   for (const LinkEntry& entry : read_link_map(process).entries) {
-    if (library.range().contains(entry.dynamic))
-      module_id_ = runtime_.thread_local_id(entry.address);
+    if (process.libraries().at(entry.dynamic) == &library) link_map_ = entry.address;
   }
 }
 
 AddressRange ThreadLocals::block(const Registers& registers) const {
-  const Address start = runtime_.thread_local_block(registers, module_id_);
+  const Address start = link_map_ ? runtime_.thread_local_block(registers, link_map_) : Address();
   return start ? AddressRange{start, start + size_} : AddressRange{};
 }
 

@@ -33,7 +33,7 @@ class ThreadLocals {
 
  private:
   CRuntime& runtime_;
-  uint64_t module_id_ = 0;
+  Address link_map_;
   uint64_t size_ = 0;
 };
 

@@ -33,6 +33,11 @@ SymbolTable::SymbolTable(const ElfFile& elf, uint32_t type) {
   if (hash) gnu_hash_ = elf.content(*hash);
 }
 
+SymbolTable SymbolTable::joined_with(SymbolTable more) && {
+  more_ = std::make_shared<const SymbolTable>(std::move(more));
+  return std::move(*this);
+}
+
 std::optional<Symbol> SymbolTable::defined_as(const Elf64_Sym& symbol,
                                               std::string_view name) const {
   if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= names_.size()) return std::nullopt;
@@ -44,6 +49,7 @@ std::optional<Symbol> SymbolTable::defined_as(const Elf64_Sym& symbol,
 }
 
 std::optional<Symbol> SymbolTable::find(std::string_view name) const {
+  if (auto found = more_ ? more_->find(name) : std::nullopt) return found;
   if (!gnu_hash_.empty()) return find_by_hash(name);
   for (const Elf64_Sym& symbol : symbols_) {
     if (auto found = defined_as(symbol, name)) return found;
@@ -71,7 +77,7 @@ std::optional<Symbol> SymbolTable::find_by_hash(std::string_view name) const {
 }
 
 std::vector<Symbol> SymbolTable::containing(std::string_view text) const {
-  std::vector<Symbol> found;
+  std::vector<Symbol> found = more_ ? more_->containing(text) : std::vector<Symbol>();
   if (!contains(text_of(names_), text)) return found;
   for (const Elf64_Sym& entry : symbols_) {
     if (entry.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(entry.st_info) == STT_FILE) continue;
@@ -104,6 +110,7 @@ std::vector<std::string_view> SymbolTable::functions_marked(uint8_t bit) const {
 void SymbolTable::functions_at(std::span<const uint64_t> sorted_addresses,
                                std::span<Symbol> out) const {
   if (sorted_addresses.empty()) return;
+  if (more_) more_->functions_at(sorted_addresses, out);
   const uint64_t lowest = sorted_addresses.front();
   const uint64_t highest = sorted_addresses.back();
   for (const Elf64_Sym& entry : symbols_) {

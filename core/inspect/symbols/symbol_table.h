@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -23,8 +24,11 @@ class SymbolTable {
   // `type` is SHT_SYMTAB or SHT_DYNSYM. The table is empty if the file has no such section.
   SymbolTable(const ElfFile& elf, uint32_t type);
 
-  size_t size() const { return symbols_.size(); }
-  bool empty() const { return symbols_.empty(); }
+  // This table, and then the symbols of `more`.
+  SymbolTable joined_with(SymbolTable more) &&;
+
+  size_t size() const { return symbols_.size() + (more_ ? more_->size() : 0); }
+  bool empty() const { return size() == 0; }
 
   // A defined symbol, by the hash table where there is one.
   std::optional<Symbol> find(std::string_view name) const;
@@ -46,6 +50,7 @@ class SymbolTable {
   std::span<const Elf64_Sym> symbols_;
   Bytes names_;
   Bytes gnu_hash_;
+  std::shared_ptr<const SymbolTable> more_;
 };
 
 }  // namespace pyext

@@ -38,12 +38,10 @@ Elf64_Ehdr read_core_header(const File& file) {
         "program.",
         path);
   }
-  // The layouts of CPython and of the packs are generated for this machine's architecture alone.
-  if (header->e_ident[EI_CLASS] != ELFCLASS64 ||
-      find_architecture(header->e_machine) != &host_architecture()) {
-    throw Error(
-        "{} is not the core of an {} process. Open it on the kind of machine that wrote it.", path,
-        host_architecture().name());
+  if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
+      !find_architecture(header->e_machine)) {
+    throw Error("{} is not the core of an x86-64 or aarch64 process. pyext reads only those.",
+                path);
   }
   return *header;
 }
@@ -91,6 +89,10 @@ CoreFile::CoreFile(const std::string& path, Unpacked content, FileSearch search)
   }
   std::ranges::sort(notes_.mappings, {}, [](const Mapping& m) { return m.range.start; });
   modules_ = group_modules(notes_.mappings);
+  for (const Module& module : modules_) {
+    for (const AddressRange part : module.parts()) parts_.push_back({part, &module});
+  }
+  std::ranges::sort(parts_, {}, [](const ModulePart& part) { return part.range.start; });
 
   // The kernel writes a core to the working directory of its process.
   const std::string folder = std::filesystem::path(path).parent_path();
@@ -177,18 +179,21 @@ size_t CoreFile::read_omitted(Address address, std::span<std::byte> out) {
   return file ? read_part(*file, mapping->range, mapping->offset, address, out) : 0;
 }
 
+const Module* CoreFile::module_of(const Mapping& mapping) const {
+  const auto* part = find_holder(parts_, mapping.range.start, &ModulePart::range);
+  return part && part->module->path == mapping.path ? part->module : nullptr;
+}
+
 bool CoreFile::is_constant(const Mapping& mapping, Address address) {
-  const Module* module = find_holder(modules_, address, &Module::range);
+  const Module* module = module_of(mapping);
   return module && !module->in_one_piece &&
          std::ranges::any_of(mapped_file(mapping).constant,
                              [&](AddressRange range) { return range.contains(address); });
 }
 
 const CoreFile::MappedFile& CoreFile::mapped_file(const Mapping& mapping) {
-  const Module* holder = find_holder(modules_, mapping.range.start, &Module::range);
-  const Module module = holder && holder->path == mapping.path
-                            ? *holder
-                            : Module{mapping.path, mapping.range, true, mapping};
+  const Module* holder = module_of(mapping);
+  const Module module = holder ? *holder : Module{mapping.path, mapping.range, true, mapping};
   const auto [entry, is_new] = mapped_files_.try_emplace(module.range.start);
   MappedFile& mapped = entry->second;
   if (!is_new) return mapped;
@@ -209,7 +214,7 @@ const CoreFile::MappedFile& CoreFile::mapped_file(const Mapping& mapping) {
   // A file can be edited and keep its build id. The time of a copy elsewhere says nothing.
   const bool changed = mapped.file->id().modified_ns > file_.id().modified_ns &&
                        (!checked || mapped.file->path() == module.path);
-  if (!checked) header = HeaderPage::parse(std::span(page).first(mapped.file->read(0, page)));
+  if (!checked) header = HeaderPage::of(*mapped.file);
   if (header && !changed) mapped.constant = read_only_pages(*header, module.range.start);
   return mapped;
 }

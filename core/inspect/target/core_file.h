@@ -34,6 +34,11 @@ class CoreFile : public Target {
     uint64_t offset = 0;
   };
 
+  struct ModulePart {
+    AddressRange range;
+    const Module* module = nullptr;
+  };
+
   struct MappedFile {
     std::optional<File> file;
     // A library's code and constants: the only memory for which a file is as good as the core.
@@ -45,6 +50,7 @@ class CoreFile : public Target {
   void read_segments();
   size_t read_some(Address address, std::span<std::byte> out);
   const Mapping* omitted_mapping(Address address) const;
+  const Module* module_of(const Mapping& mapping) const;
   const MappedFile& mapped_file(const Mapping& mapping);
   bool is_constant(const Mapping& mapping, Address address);
 
@@ -54,6 +60,7 @@ class CoreFile : public Target {
   uint64_t expected_size_ = 0;
   CoreNotes notes_;
   std::vector<Module> modules_;
+  std::vector<ModulePart> parts_;  // in address order
   std::map<Address, MappedFile> mapped_files_;
 };
 

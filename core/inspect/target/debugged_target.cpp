@@ -1,6 +1,7 @@
 #include "inspect/target/debugged_target.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "inspect/target/core_file.h"
@@ -43,6 +44,11 @@ class RemoteTarget : public WithDevice<Target> {
 
   ProcessInfo info() override { return {pid_, std::nullopt, {}}; }
 
+  const Architecture& architecture() override {
+    if (!architecture_) architecture_ = &ask_architecture();
+    return *architecture_;
+  }
+
   size_t read(Address address, std::span<std::byte> out) override {
     return fill(out, debugger_.read(address, out.size())) ? out.size() : 0;
   }
@@ -83,9 +89,30 @@ class RemoteTarget : public WithDevice<Target> {
   }
 
  private:
+  // It is the one whose first register the debugger knows by name.
+  const Architecture& ask_architecture() {
+    try {
+      for (const Architecture* each : all_architectures()) {
+        const std::string first(each->registers().names.front());
+        if (!debugger_.registers(debugger_.selected_thread(), {first}).empty()) return *each;
+      }
+    } catch (const Error& error) {
+      log::failure("ask the debugger for the architecture", error);
+    }
+    return host_architecture();
+  }
+
+  bool stands_at_compiler_trap(int tid) {
+    if (!architecture().abi().compiler_trap_is_breakpoint) return false;
+    Memory memory(*this);
+    return architecture().kind_of_instruction(memory, registers(tid).pc()) ==
+           InstructionKind::kCompilerTrap;
+  }
+
   std::optional<Crash> crash_of(int tid) {
     const auto signal = debugger_.signal(tid);
     if (!signal) return std::nullopt;
+    if (signal->number == SIGTRAP && stands_at_compiler_trap(tid)) return Crash{tid, SIGTRAP};
     return crash_from_signal(tid, signal->number, signal->code, signal->address);
   }
 
@@ -93,6 +120,7 @@ class RemoteTarget : public WithDevice<Target> {
   int pid_;
   FileRights rights_;
   std::unique_ptr<TargetFiles> files_;
+  const Architecture* architecture_ = nullptr;
 };
 
 // Takes only registers and signals from the debugger.
@@ -108,6 +136,8 @@ class LocalTarget final : public RemoteTarget {
   std::vector<Module> modules() override { return process_.modules(); }
   TargetFiles& files() override { return process_.files(); }
   std::vector<Thread> threads() override { return process_.threads(); }
+  int own_thread_id(int tid) override { return process_.own_thread_id(tid); }
+  const Architecture& architecture() override { return host_architecture(); }
 
   // lldb takes a process behind a remote stub for a local one, and its pid may be in use here too.
   bool is_the_debugged_process(Debugger& debugger) {

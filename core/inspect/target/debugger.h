@@ -93,8 +93,8 @@ class Debugger {
   virtual std::vector<Breakpoint> breakpoints() = 0;
   // As if the user had typed it, but silently and pending if need be. Returns its number.
   virtual int add_breakpoint(const TypedLocation& location) = 0;
-  // Whether to send an event whenever the loader starts or ends a change to its libraries. That is
-  // before they are initialised, and after the debugger has heard of them. It lasts over runs.
+  // Whether to send an event whenever the loader starts or ends a change to its libraries, and
+  // whenever the debugger reads the loader's list. It lasts over runs.
   virtual void watch_loads(bool on) = 0;
   // The addresses of the hidden breakpoints behind watch_loads().
   virtual std::vector<Address> loader_traps() = 0;
@@ -116,6 +116,8 @@ class Debugger {
   // From now on, it reads a library's symbols only when told. Returns false if the debugger sees to
   // that itself.
   virtual bool defer_symbols() = 0;
+  // It reads all that it has left out, and from now on those of each new library.
+  virtual void stop_deferring_symbols() = 0;
   // For the libraries that hold these addresses.
   virtual void read_symbols(const std::vector<Address>& addresses) = 0;
 };

@@ -15,9 +15,12 @@ class SearchedFiles final : public TargetFiles {
         folder_path_(folder),
         root_(open_folder("/")),
         sysroot_(open_folder(search_.sysroot)),
-        folder_(open_folder(folder)) {}
+        folder_(open_folder(folder)),
+        moved_(search_.folders) {}
 
  protected:
+  MovedFiles* moved_files() override { return search_.folders.empty() ? nullptr : &moved_; }
+
   std::vector<User> users() override {
     std::vector<User> users;
     if (rights_.author) users.push_back(*rights_.author);
@@ -64,6 +67,7 @@ class SearchedFiles final : public TargetFiles {
   Descriptor sysroot_;
   Descriptor folder_;
   Descriptor own_folder_;
+  MovedFiles moved_;
 };
 
 }  // namespace

@@ -39,21 +39,6 @@ int first_live_thread(int pid) {
               pid);
 }
 
-std::string why_no_permission(int pid) {
-  const int owner = procfs::number(pid, pid, "Uid");
-  if (::geteuid() != 0 && static_cast<uid_t>(owner) != ::geteuid()) {
-    return fmt::format("it belongs to user {}. Run pyext as that user, or with sudo.", owner);
-  }
-  if (const int scope = ptrace_scope(); scope != 0) {
-    return fmt::format(
-        "kernel.yama.ptrace_scope is {}. Run pyext with sudo, or allow tracing with `sudo sysctl "
-        "kernel.yama.ptrace_scope=0`.",
-        scope);
-  }
-  return "that needs the CAP_SYS_PTRACE capability. Run pyext with sudo; start a container with "
-         "--cap-add=SYS_PTRACE.";
-}
-
 // A process can have only one tracer. Another `pyext dump` detaches within moments, so dumps that
 // run at the same time take turns. Returns false if the process could not be paused.
 bool pause_in_turn(int pid, const std::function<void(const PausedThreads&)>& inspect) {
@@ -112,7 +97,7 @@ LiveProcess::LiveProcess(int pid, std::optional<Traced> traced)
   if (pid_ == ::getpid()) throw Error("process {} is pyext itself. Give another pid.", pid_);
   memory_ = Descriptor(::open(proc_file("mem").c_str(), O_RDONLY | O_CLOEXEC));
   if (!memory_ && (errno == EACCES || errno == EPERM)) {
-    throw Error("no permission to trace process {}: {}", pid_, why_no_permission(pid_));
+    throw Error("no permission to trace process {}: {}", pid_, why_not_permitted(pid_));
   }
   if (!memory_ && errno != ESRCH && errno != ENOENT)
     throw Error("cannot open the memory of process {}: {}", pid_, errno_text(errno));
@@ -198,6 +183,10 @@ std::vector<Thread> LiveProcess::threads() {
   return threads;
 }
 
+int LiveProcess::own_thread_id(int tid) {
+  return procfs::innermost_id(pid_, tid);
+}
+
 Registers LiveProcess::registers(int tid) {
   if (paused_) {
     const auto thread = paused_->find(tid);
@@ -212,6 +201,8 @@ Registers LiveProcess::registers(int tid) {
 // otherwise "running".
 Registers LiveProcess::registers_of_blocked_thread(int tid) const {
   const std::string text = read_file(procfs::thread_file(pid_, tid, "syscall")).value_or("");
+  if (text.empty())
+    throw Error("the thread was not stopped, and the kernel does not show where it is");
   const auto words = split(trim(text), ' ');
   if (words.size() < 3) throw Error("the thread is running, and was not stopped");
   const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };

@@ -35,6 +35,7 @@ class LiveProcess final : public Target {
   void while_stopped(const std::function<void()>& inspect) override;
   bool stands_still() override { return paused_.has_value(); }
   std::vector<Thread> threads() override;
+  int own_thread_id(int tid) override;
   Registers registers(int tid) override;
 
  private:

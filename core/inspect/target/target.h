@@ -77,6 +77,8 @@ class Target : public MemorySource {
   virtual bool stands_still() { return true; }
 
   virtual std::vector<Thread> threads() = 0;
+  // The id by which the target itself knows a thread. It differs in a container.
+  virtual int own_thread_id(int tid) { return tid; }
 
   // The pc and sp are always known. Throws an Error that says why a thread has none to give.
   virtual Registers registers(int tid) = 0;

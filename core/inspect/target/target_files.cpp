@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "platform/elf/header_page.h"
@@ -16,10 +15,17 @@ namespace {
 
 constexpr size_t kMostPathsInNote = 5;
 
+// A separate debug file has the segments of its library, but with no content.
+bool is_loadable(const File& file) {
+  const auto header = HeaderPage::of(file);
+  return header && std::ranges::none_of(header->segments, [](const Elf64_Phdr& segment) {
+           return segment.p_type == PT_DYNAMIC && segment.p_filesz == 0;
+         });
+}
+
 bool is_build_of(const File& file, const HeaderPage& loaded) {
-  std::array<std::byte, kHeaderPageSize> page{};
-  const auto found = HeaderPage::parse(std::span(page).first(file.read(0, page)));
-  return found && found->same_build(loaded);
+  const auto found = HeaderPage::of(file);
+  return found && found->same_build(loaded) && is_loadable(file);
 }
 
 std::string no_right_of(const std::vector<User>& users) {
@@ -40,11 +46,11 @@ void log_miss(const Place& place, int error) {
 
 }  // namespace
 
-std::string TargetFiles::open_each(const std::string& path, std::vector<File>& files) {
+std::string TargetFiles::open_places(const std::vector<Place>& places, std::vector<File>& files) {
   std::vector<User> limits = users();
   std::erase_if(limits, [](const User& user) { return !has_fewer_rights(user); });
   std::string why;
-  for (const Place& place : places(path)) {
+  for (const Place& place : places) {
     Opened opened = open_as(limits, place);
     if (opened.file) {
       files.push_back(std::move(*opened.file));
@@ -59,6 +65,11 @@ std::string TargetFiles::open_each(const std::string& path, std::vector<File>& f
       why = "too many files are open; `ulimit -n` allows more";
     }
   }
+  return why;
+}
+
+std::string TargetFiles::open_each(const std::string& path, std::vector<File>& files) {
+  std::string why = open_places(places(path), files);
   if (files.empty() && why.empty() && is_out_of_sight(path))
     why = "the target has another root folder, with no such file";
   return why;
@@ -77,11 +88,38 @@ std::optional<File> TargetFiles::open(const std::string& path) {
   return std::move(files.front());
 }
 
+std::optional<File> TargetFiles::open_moved(const std::string& path) {
+  const auto place = moved_files() ? moved_files()->best_match(path) : std::nullopt;
+  if (!place) return std::nullopt;
+  std::vector<File> files;
+  if (const std::string why = open_places({*place}, files); !why.empty())
+    refused_[why].insert(place->name);
+  return files.empty() ? std::nullopt : std::optional(std::move(files.front()));
+}
+
+std::vector<File> TargetFiles::open_moved_debug_files(const std::string& build_id) {
+  std::vector<File> files;
+  if (moved_files()) open_places(moved_files()->with_build_id(build_id), files);
+  // The library itself has that build id too.
+  std::erase_if(files, is_loadable);
+  return files;
+}
+
 File TargetFiles::open_module(const Module& module, Bytes loaded_page) {
   const auto loaded = HeaderPage::parse(loaded_page);
   const auto fits = [&](const File& file) { return !loaded || is_build_of(file, *loaded); };
   std::vector<File> files = loaded ? open_loaded(module) : std::vector<File>();
-  const std::string why = std::ranges::any_of(files, fits) ? "" : open_each(module.path, files);
+  std::string why;
+  const auto look_further = [&](const auto& open_more) {
+    if (std::ranges::any_of(files, fits)) return;
+    if (std::string refusal = open_more(); !refusal.empty()) why = std::move(refusal);
+  };
+  look_further([&] { return open_each(module.path, files); });
+  if (MovedFiles* moved = loaded ? moved_files() : nullptr) {
+    const std::string path(without_deleted_mark(module.path));
+    look_further([&] { return open_places(moved->named_like(path), files); });
+    look_further([&] { return open_places(moved->with_build_id(loaded->hex_build_id()), files); });
+  }
   if (const auto found = std::ranges::find_if(files, fits); found != files.end())
     return std::move(*found);
   for (const File& file : files)

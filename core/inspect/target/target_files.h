@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "inspect/target/file_search.h"
+#include "inspect/target/moved_files.h"
 #include "platform/elf/cursor.h"
 #include "platform/linux/mapping.h"
 #include "platform/linux/path_walk.h"
@@ -28,6 +29,11 @@ class TargetFiles {
   // an empty one cannot be checked. Throws an Error that says why no file fits.
   File open_module(const Module& module, Bytes loaded_page);
 
+  // A source file that is not at `path`, from the folders that the user has given.
+  std::optional<File> open_moved(const std::string& path);
+  // Those in these folders with this build id.
+  std::vector<File> open_moved_debug_files(const std::string& build_id);
+
   // Whom to act as while a library, such as libdw, opens files for the target. Nothing if the
   // target has all of pyext's rights.
   std::optional<User> user();
@@ -44,12 +50,15 @@ class TargetFiles {
   // The file of an ELF module, if the target is known to have loaded that very file. It needs no
   // rights of the target, which may have dropped them after it loaded the file.
   virtual std::vector<File> open_loaded(const Module& module) = 0;
+  // Null unless the user has given folders to search.
+  virtual MovedFiles* moved_files() { return nullptr; }
   // Whether pyext has a file at this path that the target cannot see.
   virtual bool is_out_of_sight(const std::string& /*path*/) { return false; }
 
  private:
   // Returns why a file was refused; empty if none was.
   std::string open_each(const std::string& path, std::vector<File>& files);
+  std::string open_places(const std::vector<Place>& places, std::vector<File>& files);
 
   std::map<std::string, std::set<std::string>> refused_;  // the paths, by the reason
 };

@@ -1,6 +1,8 @@
 #include "inspect/unwind/unwinder.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "inspect/unwind/expression.h"
 #include "inspect/unwind/frame_rules.h"
@@ -22,6 +24,9 @@ Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& mem
     if (value) caller.set(saved.number, *value);
   }
   const auto return_address = caller.get(rule.return_register);
+  if (!return_address &&
+      std::ranges::count(rule.saved, rule.return_register, &FrameRule::SavedRegister::number) == 0)
+    throw Error("the next frame needs a register that is not known");
   if (!return_address) throw Error("the stack cannot be read at {}", hex(*cfa - kWord));
   caller.set_pc(*return_address);
   return caller;
@@ -41,6 +46,10 @@ NativeStack Unwinder::unwind_sample(const Registers& innermost) {
 
 NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
   log_level_ = level;
+  // No code lies above the stack and the libraries, so any higher bits are a signature.
+  const Address highest = std::max(innermost.sp(), process_.libraries().end());
+  const bool is_signed = innermost.architecture().abi().signs_return_addresses;
+  address_mask_ = UINT64_MAX >> (is_signed ? std::countl_zero(highest.value() | 1) : 0);
   NativeStack stack;
   std::optional<Registers> registers = innermost;
   bool interrupted = true;
@@ -67,13 +76,22 @@ NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
 std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& registers,
                                         bool& guessed) {
   std::optional<Registers> caller;
-  if (const FrameRule* rule = rules_.at(frame.instruction(), process_.libraries())) {
+  const FrameRule* rule = rules_.at(frame.instruction(), process_.libraries());
+  if (is_bare_trampoline(frame.pc, rule)) {
+    frame.signal_trampoline = true;
+    guessed = false;
+    caller = registers.architecture().saved_registers(process_.memory(), frame.sp);
+    if (!caller) throw Error("the stack cannot be read at {}", hex(frame.sp));
+    return caller;
+  }
+  if (rule) {
     if (rule->outermost) return std::nullopt;
     frame.signal_trampoline = rule->signal_trampoline;
     caller = apply_rule(*rule, registers, process_.memory());
     guessed = false;
     // A handler may run on a stack of its own, so the next frame can be anywhere.
     if (frame.signal_trampoline) return caller;
+    caller->set_pc(without_signature(caller->pc()));
   } else {
     Library* library = process_.libraries().at(frame.instruction());
     if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
@@ -99,16 +117,24 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   return caller;
 }
 
+// musl and the vDSO of aarch64 have no rule for it, and the one found may be its neighbour's.
+bool Unwinder::is_bare_trampoline(Address pc, const FrameRule* rule) {
+  const Library* library = process_.libraries().at(pc);
+  return (!rule || (library && library->path() == kVdsoName)) &&
+         process_.architecture().is_signal_trampoline(process_.memory(), pc);
+}
+
 // For a function that has not touched the stack yet.
 std::optional<Registers> Unwinder::step_from_entry(const Registers& registers) {
-  const auto return_address = registers.return_address(process_.memory());
-  if (!return_address || !follows_call(*return_address)) {
+  const Address return_address =
+      without_signature(registers.return_address(process_.memory()).value_or(Address()));
+  if (!return_address || !follows_call(return_address)) {
     log::at(log_level_, "rejected a function's entry at {}: no return address is where it would be",
             hex(registers.pc()));
     return std::nullopt;
   }
   Registers caller = registers.callee_saved();
-  caller.set_pc(*return_address);
+  caller.set_pc(return_address);
   caller.set_sp(registers.sp() + registers.architecture().pushed_by_call());
   return caller;
 }
@@ -125,14 +151,35 @@ std::optional<Registers> Unwinder::step_by_frame_pointer(const Registers& regist
     return reject("it does not point into this part of the stack");
   const auto record = process_.memory().try_read<std::array<Address, 2>>(*pointer);
   if (!record) return reject("it points to memory that cannot be read");
-  if (!process_.memory().try_read<char>((*record)[1] - 1))
+  const Address return_address = without_signature((*record)[1]);
+  if (!process_.memory().try_read<char>(return_address - 1))
     return reject("the return address beside it is in no code that can be read");
-  if (!follows_call((*record)[1])) return reject("the return address beside it follows no call");
+  if (!follows_call(return_address)) return reject("the return address beside it follows no call");
   Registers caller(registers.architecture());
   caller.set_frame_pointer((*record)[0]);
-  caller.set_pc((*record)[1]);
+  caller.set_pc(return_address);
   caller.set_sp(*pointer + (2 * kWord));
+  // Where a call pushes nothing, the record can be anywhere in its frame, and the caller's stack
+  // pointer further up. The caller's own rule says how far that is from the caller's record.
+  if (registers.architecture().registers().link_register) {
+    const int64_t missing = distance_to_own_record(caller);
+    if (missing > 0 && missing < kLargestFrame)
+      caller.set_sp(caller.sp() + static_cast<uint64_t>(missing));
+  }
   return caller;
+}
+
+// From where a frame's rule expects its record to where its frame pointer shows it; 0 if unknown.
+int64_t Unwinder::distance_to_own_record(const Registers& frame) {
+  const FrameRule* rule = rules_.at(frame.pc() - 1, process_.libraries());
+  const auto cfa = rule ? evaluate(rule->cfa, frame, Address(), process_.memory()) : std::nullopt;
+  if (!cfa) return 0;
+  for (const FrameRule::SavedRegister& saved : rule->saved) {
+    if (saved.number != frame.architecture().registers().frame_pointer) continue;
+    const auto expected = evaluate(saved.operations, frame, *cfa, process_.memory());
+    if (expected) return frame.frame_pointer().value_or(*expected) - *expected;
+  }
+  return 0;
 }
 
 bool Unwinder::follows_call(Address address) {
@@ -144,7 +191,9 @@ std::string Unwinder::why_no_rule(Address pc) {
   if (!library) {
     return fmt::format("{} is in no library (generated code, or a damaged stack)", hex(pc));
   }
-  if (!library->binary()) return fmt::format("for {}, {}", library->path(), library->problem());
+  if (!library->binary() ||
+      (!library->has_file() && !library->binary()->elf().section(".eh_frame")))
+    return fmt::format("for {}, {}", library->path(), library->problem());
   if (library->binary()->elf().is_cut_short())
     return fmt::format("{} is cut short, and lacks the unwind information for {}", library->path(),
                        hex(pc));

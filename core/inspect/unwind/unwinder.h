@@ -37,6 +37,7 @@ struct NativeStack {
 };
 
 class FrameRules;
+struct FrameRule;
 
 // Valid for one stop.
 class Unwinder {
@@ -54,12 +55,18 @@ class Unwinder {
   std::optional<Registers> step(NativeFrame& frame, const Registers& registers, bool& guessed);
   std::optional<Registers> step_from_entry(const Registers& registers);
   std::optional<Registers> step_by_frame_pointer(const Registers& registers);
+  int64_t distance_to_own_record(const Registers& frame);
+  bool is_bare_trampoline(Address pc, const FrameRule* rule);
+  Address without_signature(Address address) const {
+    return Address(address.value() & address_mask_);
+  }
   bool follows_call(Address address);
   std::string why_no_rule(Address pc);
   NativeStack unwind(const Registers& innermost, log::Level level);
 
   Process& process_;
   FrameRules& rules_;
+  uint64_t address_mask_ = UINT64_MAX;
   log::Level log_level_ = log::Level::kDebug;
 };
 

@@ -66,19 +66,19 @@ Library* find_c10(Process& process) {
 Layout find_layout(Process& process, const cpython::Python* python) {
   Library* c10 = find_c10(process);
   if (!c10) throw Error("the program has not loaded torch's libc10.so");
-  if (!c10->binary()) throw Error("for {}, {}", c10->path(), c10->problem());
+  if (!c10->has_symbols()) throw Error("for {}, {}", c10->path(), c10->problem());
   std::optional<std::string> version = python ? version_in_memory(*python) : std::nullopt;
   if (!version) version = version_in_files(process.target(), *c10);
   if (const std::string given = environment("PYEXT_TORCH_VERSION"); !given.empty()) version = given;
   if (!version) {
     throw Error("torch's version is not known; give it, as in PYEXT_TORCH_VERSION=2.9.1");
   }
-  const bool cxx11_abi = uses_cxx11_abi(*c10->binary());
-  const std::optional<FileId> users_file = file_id(users_layout_path(*version, cxx11_abi));
+  const Variant variant{uses_cxx11_abi(*c10->binary()), process.architecture().elf_machine()};
+  const std::optional<FileId> users_file = file_id(users_layout_path(*version, variant));
   auto& known = process.lasting<KnownLayout>();
   if (known.layout && known.version == *version && known.users_file == users_file)
     return *known.layout;
-  Layout layout = load_layout(*version, cxx11_abi);
+  Layout layout = load_layout(*version, variant);
   known = {layout, *version, users_file};
   return layout;
 }

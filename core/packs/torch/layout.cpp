@@ -1,5 +1,6 @@
 #include "packs/torch/layout.h"
 
+#include <elf.h>
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
@@ -138,20 +139,21 @@ std::string layout_document(std::string_view probe_output, const std::string& ve
                      probe_output);
 }
 
-std::string layout_file_name(std::string_view version, bool cxx11_abi) {
+std::string layout_file_name(std::string_view version, Variant variant) {
   std::string name(version);
   std::ranges::replace(name, '/', '_');
-  return fmt::format("torch-{}-{}.json", name, cxx11_abi ? "cxx11" : "pre-cxx11");
+  return fmt::format("torch-{}-{}{}.json", name, variant.cxx11_abi ? "cxx11" : "pre-cxx11",
+                     variant.elf_machine == EM_AARCH64 ? "-aarch64" : "");
 }
 
-std::string users_layout_path(std::string_view version, bool cxx11_abi) {
-  return data_folder() + "/layouts/" + layout_file_name(version, cxx11_abi);
+std::string users_layout_path(std::string_view version, Variant variant) {
+  return data_folder() + "/layouts/" + layout_file_name(version, variant);
 }
 
-Layout load_layout(const std::string& version, bool cxx11_abi) {
-  std::vector paths{users_layout_path(version, cxx11_abi)};
+Layout load_layout(const std::string& version, Variant variant) {
+  std::vector paths{users_layout_path(version, variant)};
   if (const std::string release = release_of(version); !release.empty()) {
-    paths.push_back(share_folder() + "/layouts/" + layout_file_name(release, cxx11_abi));
+    paths.push_back(share_folder() + "/layouts/" + layout_file_name(release, variant));
   } else {
     log::debug("rejected pyext's own layouts: torch {} is not a release", version);
   }

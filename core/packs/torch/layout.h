@@ -146,13 +146,19 @@ Layout parse_layout(std::string_view json, const std::string& path);
 std::string layout_document(std::string_view probe_output, const std::string& version,
                             bool cxx11_abi);
 
-// "torch-2.14-cxx11.json".
-std::string layout_file_name(std::string_view version, bool cxx11_abi);
+// What a layout depends on besides torch's version.
+struct Variant {
+  bool cxx11_abi = true;
+  uint16_t elf_machine = 0;
+};
+
+// "torch-2.14-cxx11.json" for x86-64, and "torch-2.14-cxx11-aarch64.json".
+std::string layout_file_name(std::string_view version, Variant variant);
 // Where `pyext layout` saves it. A layout there wins over the one that pyext brings.
-std::string users_layout_path(std::string_view version, bool cxx11_abi);
+std::string users_layout_path(std::string_view version, Variant variant);
 
 // The layout that the user made for exactly this version, or else the one that pyext ships for its
 // release. Throws an Error that says how to make one.
-Layout load_layout(const std::string& version, bool cxx11_abi);
+Layout load_layout(const std::string& version, Variant variant);
 
 }  // namespace pyext::torch

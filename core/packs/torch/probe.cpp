@@ -105,8 +105,8 @@ std::string learn_layout(const ProbeOptions& options) {
   const auto version = version_in_module(read_file(install.package / "version.py").value_or(""));
   if (!version) throw Error("{}/version.py gives no version.", install.package.string());
   const fs::path libraries = install.holding("lib/libc10.so") / "lib";
-  const bool cxx11_abi = options.cxx11_abi.value_or(
-      uses_cxx11_abi(Binary(ElfFile(File::open(libraries / "libc10.so")))));
+  const Binary c10(ElfFile(File::open(libraries / "libc10.so")));
+  const bool cxx11_abi = options.cxx11_abi.value_or(uses_cxx11_abi(c10));
 
   const std::string document =
       layout_document(run_probe(install, libraries, cxx11_abi), *version, cxx11_abi);
@@ -115,7 +115,7 @@ std::string learn_layout(const ProbeOptions& options) {
   if (path.empty()) {
     std::error_code ignored;  // Writing the file then fails, with the better message.
     fs::create_directories(data_folder() + "/layouts", ignored);
-    path = data_folder() + "/layouts/" + layout_file_name(*version, cxx11_abi);
+    path = users_layout_path(*version, {cxx11_abi, c10.elf().header().e_machine});
   }
   replace_file(path, document);
   return fmt::format("Saved the layout of torch {} to {}.", *version, path);

@@ -1,10 +1,8 @@
-// 64-bit Arm, by the AAPCS64.
+#include "platform/arch/aarch64.h"
 
 #include <elf.h>
 
 #include <array>
-
-#include "platform/arch/architecture.h"
 
 namespace pyext {
 namespace aarch64 {
@@ -22,37 +20,95 @@ constexpr std::array kArguments{0, 1, 2, 3, 4, 5, 6, 7};
 constexpr std::array kSystemCallArguments{0, 1, 2, 3, 4, 5};
 constexpr std::array kCalleeSaved{19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30};
 
-constexpr uint64_t kInstructionSize = 4;
+constexpr uint32_t kSvc = 0xd4000001;  // svc #0
+constexpr uint32_t kRet = 0xd65f03c0;
 
-class Aarch64 final : public Architecture {
- public:
-  Aarch64()
-      : Architecture("aarch64", EM_AARCH64,
-                     {.names = kNames,
-                      .kernel_slots = kKernelSlots,
-                      .program_counter = 32,
-                      .stack_pointer = 31,
-                      .frame_pointer = 29,
-                      .thread_pointer = 33,
-                      .link_register = 30},
-                     {.arguments = kArguments,
-                      .system_call_arguments = kSystemCallArguments,
-                      .callee_saved = kCalleeSaved}) {}
+// Such as `nop` and the landing pad `bti c`.
+bool is_hint(Code code) {
+  return code.is(0xd503201f, 0xfffff01f);
+}
 
-  bool follows_call(Memory& memory, Address address) const override {
-    const uint32_t code = memory.try_read<uint32_t>(address - kInstructionSize).value_or(0);
-    const bool is_bl = (code & 0xfc000000) == 0x94000000;
-    const bool is_blr = (code & 0xfeff0000) == 0xd63f0000;  // with or without authentication
-    return is_bl || is_blr;
-  }
-
-  bool follows_system_call(Memory& memory, Address address) const override {
-    constexpr uint32_t kSvc = 0xd4000001;
-    return memory.try_read<uint32_t>(address - kInstructionSize) == kSvc;
-  }
-};
+// The page that `adrp` at `pc` loads.
+Address page_loaded(Code adrp, Address pc) {
+  constexpr unsigned kPageBits = 12;
+  constexpr unsigned kUnusedBits = 64 - 21;
+  const uint64_t pages = (uint64_t{adrp.field(5, 19)} << 2) | adrp.field(29, 2);
+  const auto distance = static_cast<int64_t>(pages << kUnusedBits) >> (kUnusedBits - kPageBits);
+  return Address((pc.value() >> kPageBits << kPageBits) + static_cast<uint64_t>(distance));
+}
 
 }  // namespace
+
+Aarch64::Aarch64()
+    : Architecture("aarch64", EM_AARCH64,
+                   {.names = kNames,
+                    .kernel_slots = kKernelSlots,
+                    .program_counter = kPc,
+                    .stack_pointer = kSp,
+                    .frame_pointer = kFramePointer,
+                    .thread_pointer = kThreadPointer,
+                    .link_register = kLink},
+                   {.arguments = kArguments,
+                    .system_call_arguments = kSystemCallArguments,
+                    .callee_saved = kCalleeSaved,
+                    .signs_return_addresses = true,
+                    .compiler_trap_is_breakpoint = true,
+                    .breakpoint = {"\0\0\x20\xd4", kInstructionSize},
+                    .system_call = {"\x01\0\0\xd4", kInstructionSize},
+                    .system_call_number = 8}) {}
+
+bool Aarch64::follows_call(Memory& memory, Address address) const {
+  const Code code(memory, address - kInstructionSize);
+  const bool is_bl = code.is(0x94000000, 0xfc000000);
+  const bool is_blr = code.is(0xd63f0000, 0xfeff0000);  // with or without authentication
+  return is_bl || is_blr;
+}
+
+// Before it stops a thread, the kernel moves the pc back to the call, so as to restart that. The pc
+// in /proc/PID/syscall is still the one after it.
+bool Aarch64::is_at_system_call(Memory& memory, Address pc) const {
+  return Code(memory, pc).is(kSvc) || Code(memory, pc - kInstructionSize).is(kSvc);
+}
+
+bool Aarch64::is_signal_trampoline(Memory& memory, Address pc) const {
+  constexpr uint32_t kLoadSigreturn = 0xd2801168;  // mov x8, #SYS_rt_sigreturn
+  return Code(memory, pc).is(kLoadSigreturn) && Code(memory, pc + kInstructionSize).is(kSvc);
+}
+
+InstructionKind Aarch64::kind_of_instruction(Memory& memory, Address pc) const {
+  const Code code(memory, pc);
+  // `brk #0` is a debugger's breakpoint. Compilers use other numbers.
+  if (code.is(0xd4200000, 0xffe0001f) && code.field(5, 16) != 0)
+    return InstructionKind::kCompilerTrap;
+  if (code.is(kRet)) return InstructionKind::kReturn;
+  // autiasp and autibsp; retaa and retab.
+  if (code.is(0xd50323bf, 0xffffffbf) || code.is(0xd65f0bff, 0xfffffbff))
+    return InstructionKind::kReturnCheck;
+  return InstructionKind::kOther;
+}
+
+// By the bits that select a group of encodings.
+std::string_view Aarch64::extension_at(Memory& memory, Address pc) const {
+  const Code code(memory, pc);
+  if (code.is(0x04000000, 0x1e000000)) return "SVE";
+  return code.is(0x80000000, 0x9e000000) ? "SME" : "";
+}
+
+std::optional<uint64_t> Aarch64::getter_result(Memory& memory, Address function,
+                                               Address object) const {
+  if (is_hint(Code(memory, function))) function = function + kInstructionSize;
+  const Code first(memory, function);
+  const Code second(memory, function + kInstructionSize);
+  const Code third(memory, function + (2 * kInstructionSize));
+  // ldr x0, [x0, #offset]
+  if (first.is(0xf9400000, 0xffc003ff) && second.is(kRet))
+    return memory.try_read<uint64_t>(object + (first.field(10, 12) * kWord));
+  // adrp x0, page; add x0, x0, #offset
+  if (first.is(0x90000000, 0x9f00001f) && second.is(0x91000000, 0xffc003ff) && third.is(kRet))
+    return (page_loaded(first, function) + second.field(10, 12)).value();
+  return std::nullopt;
+}
+
 }  // namespace aarch64
 
 const Architecture& aarch64_architecture() {

@@ -49,15 +49,31 @@ struct Abi {
   std::span<const int> system_call_arguments;
   std::span<const int> callee_saved;
   uint64_t red_zone = 0;  // bytes that a function may use below the stack pointer
+  // If so, the thread-local blocks of the libraries that load at the start lie below the thread
+  // pointer. If not, they lie above it, and the pthread structure ends there.
   bool thread_pointer_is_pthread = false;
   // From the thread pointer to the word that points to the thread's table of thread-local blocks.
   uint64_t thread_vector_offset = 0;
+  // Whether the unused high bits of a saved return address may hold a signature.
+  bool signs_return_addresses = false;
+  // Whether __builtin_trap() is a breakpoint instruction, and so raises SIGTRAP.
+  bool compiler_trap_is_breakpoint = false;
+  std::string_view breakpoint;   // the instruction that debuggers plant
+  std::string_view system_call;  // the instruction
+  int system_call_number = 0;    // the register that holds it
   // Whether pyext's readers of native arguments have been checked on this architecture.
   bool arguments_are_read = false;
 };
 
 // The few kinds of instruction that tell why a fault happened.
-enum class InstructionKind : uint8_t { kOther, kCompilerTrap, kPrivileged, kReturn, kDivision };
+enum class InstructionKind : uint8_t {
+  kOther,
+  kCompilerTrap,
+  kPrivileged,
+  kReturn,
+  kReturnCheck,  // of the signature of a return address
+  kDivision
+};
 
 // A fault, as the siginfo of its signal would have described it.
 struct Fault {
@@ -78,9 +94,12 @@ class Architecture {
   // How many bytes a call instruction puts on the stack.
   uint64_t pushed_by_call() const { return registers_.link_register ? 0 : kWord; }
 
-  // Whether the instruction that ends at `address` is a call, or a system call.
+  // Whether the instruction that ends at `address` is a call.
   virtual bool follows_call(Memory& memory, Address address) const = 0;
-  virtual bool follows_system_call(Memory& memory, Address address) const = 0;
+  // Whether a thread that is blocked in a system call can have this pc.
+  virtual bool is_at_system_call(Memory& memory, Address pc) const = 0;
+  // Whether this is the code to which a signal handler returns. It may lack unwind information.
+  virtual bool is_signal_trampoline(Memory& /*memory*/, Address /*pc*/) const { return false; }
 
   virtual InstructionKind kind_of_instruction(Memory& /*memory*/, Address /*pc*/) const {
     return InstructionKind::kOther;

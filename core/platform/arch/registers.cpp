@@ -30,11 +30,6 @@ std::optional<Address> Registers::system_call_argument(size_t position) const {
   return position < numbers.size() ? get(numbers[position]) : std::nullopt;
 }
 
-Address Registers::pthread() const {
-  return architecture_->abi().thread_pointer_is_pthread ? thread_pointer().value_or(Address())
-                                                        : Address();
-}
-
 Registers Registers::callee_saved() const {
   Registers kept(*architecture_);
   for (const int number : architecture_->abi().callee_saved) {

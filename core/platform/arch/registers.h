@@ -47,8 +47,6 @@ class Registers {
   void set_thread_pointer(Address pointer) { set(table().thread_pointer, pointer); }
 
   std::optional<Address> system_call_argument(size_t position) const;
-  // The thread's pthread_t; null on an architecture whose registers do not give it.
-  Address pthread() const;
   // Only the registers that a function must preserve for its caller.
   Registers callee_saved() const;
 

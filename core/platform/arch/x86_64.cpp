@@ -113,6 +113,9 @@ X86::X86()
                     .red_zone = 128,
                     .thread_pointer_is_pthread = true,
                     .thread_vector_offset = kWord,
+                    .breakpoint = "\xcc",
+                    .system_call = "\x0f\x05",
+                    .system_call_number = kRax,
                     .arguments_are_read = true}) {}
 
 // No disassembler can read backwards, so this and the next method match opcodes.
@@ -128,9 +131,9 @@ bool X86::follows_call(Memory& memory, Address address) const {
   });
 }
 
-bool X86::follows_system_call(Memory& memory, Address address) const {
+bool X86::is_at_system_call(Memory& memory, Address pc) const {
   constexpr std::array<uint8_t, 2> kSyscall{0x0f, 0x05};
-  return memory.try_read<std::array<uint8_t, 2>>(address - kSyscall.size()) == kSyscall;
+  return memory.try_read<std::array<uint8_t, 2>>(pc - kSyscall.size()) == kSyscall;
 }
 
 InstructionKind X86::kind_of_instruction(Memory& memory, Address pc) const {

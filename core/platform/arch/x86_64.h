@@ -34,7 +34,8 @@ class X86 final : public Architecture {
   X86();
 
   bool follows_call(Memory& memory, Address address) const override;
-  bool follows_system_call(Memory& memory, Address address) const override;
+  bool is_at_system_call(Memory& memory, Address pc) const override;
+  bool is_signal_trampoline(Memory& memory, Address pc) const override;
   InstructionKind kind_of_instruction(Memory& memory, Address pc) const override;
   std::string_view extension_at(Memory& memory, Address pc) const override;
   std::optional<uint64_t> divisor(Memory& memory, const Registers& thread) const override;

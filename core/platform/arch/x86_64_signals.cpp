@@ -72,6 +72,12 @@ int floating_point_code(Memory& memory, const SavedState& saved) {
 
 }  // namespace
 
+// It is `mov rax, SYS_rt_sigreturn` and `syscall`.
+bool X86::is_signal_trampoline(Memory& memory, Address pc) const {
+  constexpr std::array<uint8_t, 9> kCode{0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};
+  return memory.try_read<std::array<uint8_t, kCode.size()>>(pc) == kCode;
+}
+
 std::optional<Registers> X86::saved_registers(Memory& memory, Address context) const {
   const auto saved = memory.try_read<SavedState>(context);
   if (!saved) return std::nullopt;

@@ -1,6 +1,7 @@
 #include "platform/elf/header_page.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "platform/elf/notes.h"
@@ -23,6 +24,17 @@ std::optional<HeaderPage> HeaderPage::parse(Bytes page) {
     }
   }
   return result;
+}
+
+std::optional<HeaderPage> HeaderPage::of(const File& file) {
+  std::array<std::byte, kHeaderPageSize> page{};
+  return parse(std::span(page).first(file.read(0, page)));
+}
+
+std::string HeaderPage::hex_build_id() const {
+  std::string hex;
+  for (const char byte : build_id) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return hex;
 }
 
 bool HeaderPage::same_build(const HeaderPage& other) const {

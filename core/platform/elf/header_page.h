@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "platform/elf/cursor.h"
+#include "support/file.h"
 
 namespace pyext {
 
@@ -20,6 +21,9 @@ struct HeaderPage {
 
   // Nothing unless `page` starts a 64-bit ELF file.
   static std::optional<HeaderPage> parse(Bytes page);
+  static std::optional<HeaderPage> of(const File& file);
+
+  std::string hex_build_id() const;
 
   // Stripping a file does not make it another build.
   bool same_build(const HeaderPage& other) const;

@@ -16,6 +16,8 @@ struct Crash {
   int code = 0;                    // the processor's si_code, such as FPE_FLTOVF; 0 if not known
   // If a handler raised the signal again: where the kernel saved the registers of the first fault.
   Address context;
+  // The pc of a fault that was seen earlier. The thread may have entered a handler since.
+  std::optional<Address> faulted_at;
 };
 
 // Nothing for a signal that is no crash, such as a debugger's SIGSTOP or a breakpoint's SIGTRAP.

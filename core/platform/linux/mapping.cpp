@@ -2,6 +2,10 @@
 
 #include <sys/sysmacros.h>
 
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+
 #include "platform/elf/header_page.h"
 #include "support/text.h"
 
@@ -15,6 +19,38 @@ uint64_t parse_device(std::string_view text) {
   };
   const size_t colon = text.find(':');
   return makedev(number(text.substr(0, colon)), number(text.substr(colon + 1)));
+}
+
+// The alignments that linkers give to segments, if not a page: on aarch64, and on x86-64 before
+// binutils 2.31.
+constexpr int64_t kWideAlignment = 64 << 10;
+constexpr int64_t kWidestAlignment = 2 << 20;
+
+// The latest module of a file, which the next mapping of that file may continue.
+struct OpenModule {
+  size_t position = 0;
+  AddressRange first_page;  // its latest mapping from the start of the file
+};
+
+uint64_t page_size(std::span<const Mapping> mappings) {
+  uint64_t bounds = kWideAlignment;
+  for (const Mapping& mapping : mappings)
+    bounds |= mapping.range.start.value() | mapping.range.end.value();
+  return std::max<uint64_t>(kHeaderPageSize, uint64_t{1} << std::countr_zero(bounds));
+}
+
+// In a small file, several segments start within the first page. Each is mapped from offset 0.
+bool shares_first_page(AddressRange earlier, const Mapping& mapping, uint64_t page) {
+  const int64_t distance = mapping.range.start - earlier.start;
+  return earlier.end == earlier.start + page &&
+         (earlier.end == mapping.range.start || distance == kWideAlignment ||
+          distance == kWidestAlignment);
+}
+
+bool may_follow_padding(const Module& module, const Mapping& mapping) {
+  return mapping.inode == module.first.inode &&
+         mapping.range.start - module.range.end <= 2 * kWidestAlignment &&
+         mapping.range.start >= module.range.start + mapping.offset;
 }
 
 }  // namespace
@@ -43,22 +79,37 @@ std::vector<Mapping> parse_proc_maps(std::string_view text) {
   return mappings;
 }
 
+std::vector<AddressRange> Module::parts() const {
+  std::vector<AddressRange> all{range};
+  for (const AddressRange hole : holes) {
+    all.back().end = hole.start;
+    all.push_back({hole.end, range.end});
+  }
+  return all;
+}
+
 std::vector<Module> group_modules(std::span<const Mapping> mappings) {
+  const uint64_t page = page_size(mappings);
   std::vector<Module> modules;
+  std::unordered_map<std::string_view, OpenModule> open;
   const Mapping* previous = nullptr;
   for (const Mapping& mapping : mappings) {
-    const bool same_file = !modules.empty() && modules.back().path == mapping.path;
-    // lld packs segments, so several of them may start within the file's first page.
-    const bool packed = previous && previous->offset == 0 &&
-                        previous->range.end == mapping.range.start &&
-                        previous->range.end == previous->range.start + kHeaderPageSize;
-    if (same_file && (mapping.offset != 0 || packed)) {
-      modules.back().range.end = mapping.range.end;
-      modules.back().in_one_piece = false;
-    } else if (mapping.offset == 0) {
-      modules.push_back({mapping.path, mapping.range, true, mapping});
-    }
+    const bool after_another_file = previous && previous->path != mapping.path;
     previous = &mapping;
+    const auto found = open.find(mapping.path);
+    Module* module = found == open.end() ? nullptr : &modules[found->second.position];
+    if (module && (!after_another_file || may_follow_padding(*module, mapping)) &&
+        (mapping.offset != 0 || shares_first_page(found->second.first_page, mapping, page))) {
+      if (after_another_file) module->holes.push_back({module->range.end, mapping.range.start});
+      module->range.end = mapping.range.end;
+      module->in_one_piece = false;
+      if (mapping.offset == 0) found->second.first_page = mapping.range;
+    } else if (mapping.offset == 0) {
+      open[mapping.path] = {modules.size(), mapping.range};
+      modules.push_back({mapping.path, mapping.range, true, mapping});
+    } else {
+      open.erase(mapping.path);
+    }
   }
   return modules;
 }

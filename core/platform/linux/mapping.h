@@ -30,12 +30,18 @@ struct Module {
   AddressRange range;
   bool in_one_piece = true;  // as data is, even an ELF file that is only being read
   Mapping first;             // of its mappings
+  // Parts of `range` where other files are mapped. The kernel leaves the padding between the
+  // segments of a program or loader unmapped, and later gives it to others.
+  std::vector<AddressRange> holes;
+
+  // `range` without the holes.
+  std::vector<AddressRange> parts() const;
 };
 
 // The file mappings, and the vDSO, in the text of /proc/PID/maps.
 std::vector<Mapping> parse_proc_maps(std::string_view text);
 
-// Joins each file's mappings. `mappings` and the result are in address order.
+// Joins each file's mappings. `mappings` and the result are in the order of their starts.
 std::vector<Module> group_modules(std::span<const Mapping> mappings);
 
 // The path without the " (deleted)" that the kernel may add.

@@ -1,11 +1,8 @@
 #include "platform/linux/pause.h"
 
 #include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
-#include <elf.h>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -14,6 +11,7 @@
 #include <vector>
 
 #include "platform/linux/procfs.h"
+#include "platform/linux/tracee.h"
 #include "support/log.h"
 
 namespace pyext {
@@ -70,23 +68,15 @@ class Pause {
 
   bool has_settled(int tid) {
     // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if pyext is killed.
-    siginfo_t event{};
-    const int options = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
-    const bool gone = ::waitid(P_PID, static_cast<id_t>(tid), &event, options) != 0;
-    if (!gone && event.si_pid == 0) return false;
-    if (gone || event.si_code != CLD_TRAPPED) {
+    const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    if (event && event->si_pid == 0) return false;
+    if (!event || event->si_code != CLD_TRAPPED) {
       exited_.push_back(tid);
       return true;
     }
-    const bool intercepted_signal = (event.si_status >> 8) == 0;
-    stopped_[tid] = intercepted_signal ? event.si_status : 0;
-
-    user_regs_struct raw{};
-    iovec buffer{&raw, sizeof raw};
-    if (::ptrace(PTRACE_GETREGSET, tid, long{NT_PRSTATUS}, &buffer) == 0) {
-      threads_[tid] =
-          Registers::from_kernel(host_architecture(), std::as_bytes(std::span(&raw, 1)));
-    }
+    const bool intercepted_signal = (event->si_status >> 8) == 0;
+    stopped_[tid] = intercepted_signal ? event->si_status : 0;
+    threads_[tid] = registers_of_tracee(tid);
     return true;
   }
 

@@ -32,6 +32,16 @@ std::vector<int> numbers_in(const std::string& folder) {
   return tids;
 }
 
+// What follows the key.
+std::optional<std::string> status_line(int pid, int tid, std::string_view key) {
+  const std::string text = read_file(thread_file(pid, tid, "status")).value_or("");
+  const std::string label = fmt::format("\n{}:", key);
+  const size_t at = text.find(label);
+  if (at == std::string::npos) return std::nullopt;
+  const size_t start = at + label.size();
+  return text.substr(start, text.find('\n', start) - start);
+}
+
 }  // namespace
 
 std::vector<int> thread_ids(int pid) {
@@ -72,6 +82,10 @@ bool has_signal(int tid, std::string_view key, int signal) {
           1) != 0;
 }
 
+bool has_capability(int tid, int capability) {
+  return has_signal(tid, "CapEff", capability + 1);  // It is a set of the same form.
+}
+
 int process_of(int tid) {
   return tid > 0 ? number(tid, tid, "Tgid") : 0;
 }
@@ -81,12 +95,17 @@ std::string thread_file(int pid, int tid, std::string_view name) {
 }
 
 std::optional<std::string> status(int pid, int tid, std::string_view key) {
-  const std::string text = read_file(thread_file(pid, tid, "status")).value_or("");
-  const std::string label = fmt::format("\n{}:", key);
-  const size_t at = text.find(label);
-  if (at == std::string::npos) return std::nullopt;
-  std::string_view rest = std::string_view(text).substr(at + label.size());
+  const auto line = status_line(pid, tid, key);
+  if (!line) return std::nullopt;
+  std::string_view rest = *line;
   return std::string(take_word(rest));
+}
+
+int innermost_id(int pid, int tid) {
+  const std::string line = status_line(pid, tid, "NSpid").value_or("");
+  std::string_view rest = line;
+  while (const auto id = parse_unsigned(take_word(rest))) tid = static_cast<int>(*id);
+  return tid;
 }
 
 int64_t start_time(int pid) {

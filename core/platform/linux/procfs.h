@@ -21,6 +21,9 @@ std::optional<std::string> status(int pid, int tid, std::string_view key);
 int number(int pid, int tid, std::string_view key);
 // Whether a set of signals there, such as "SigIgn", has this one.
 bool has_signal(int tid, std::string_view key, int signal);
+bool has_capability(int tid, int capability);
+// The id that a thread has in its own pid namespace.
+int innermost_id(int pid, int tid);
 // The process that a thread belongs to; 0 if it is gone.
 int process_of(int tid);
 

@@ -75,6 +75,11 @@ class Memory {
     return values;
   }
 
+  // Whether a core has left out what was there, and no file supplies it.
+  bool is_omitted(Address address) {
+    return !try_read<char>(address) && !source_->omitted_file(address).empty();
+  }
+
   // The words of a range, at most `limit`. None if it cannot be read whole.
   std::vector<Address> words(AddressRange range, size_t limit);
 

@@ -4,7 +4,8 @@
 //
 // The runtime is chosen from the names of the libraries that the target has loaded. CRuntime itself
 // stands for one that pyext does not know, and answers every question with "unknown". glibc.cpp
-// overrides those answers. To add a C library, write such a file and extend make_c_runtime().
+// and musl.cpp override those answers. To add a C library, write such a file and extend
+// make_c_runtime().
 
 #include <functional>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "platform/arch/registers.h"
 #include "platform/memory/memory.h"
@@ -22,6 +24,11 @@ class CRuntime {
  public:
   virtual ~CRuntime() = default;
 
+  // What pyext cannot tell about a process with this C library, as a sentence; empty if nothing.
+  virtual std::string limits() { return ""; }
+
+  // A thread's pthread_t; null if it is not known.
+  virtual Address pthread(const Registers& thread);
   // The kernel's id of a thread, in the target's own pid namespace.
   virtual std::optional<int> thread_id(Address /*pthread*/) { return std::nullopt; }
   // Whether a thread that sleeps on the futex `word` may be joining the thread `pthread`.
@@ -32,11 +39,11 @@ class CRuntime {
   // What the library last printed before it called abort(); empty if there is nothing.
   virtual std::string abort_message() { return ""; }
 
-  // The number by which threads find a library's thread-local block; 0 if it has none. `link_map`
-  // is the address of the library's entry in the loader's list.
-  virtual uint64_t thread_local_id(Address /*link_map*/) { return 0; }
-  // Where that block is for one thread; null if the thread has not used it.
-  virtual Address thread_local_block(const Registers& /*thread*/, uint64_t /*id*/) { return {}; }
+  // Where a thread has the thread-local block of a library; null if the thread has not used it.
+  // `link_map` is the address of the library's entry in the loader's list.
+  virtual Address thread_local_block(const Registers& /*thread*/, Address /*link_map*/) {
+    return {};
+  }
 };
 
 // Finds a symbol in the libraries of the C runtime. Local symbols cost a pass over a table.
@@ -49,5 +56,8 @@ std::unique_ptr<CRuntime> make_c_runtime(std::span<const std::string_view> libra
 
 // Whether a file of this name is a C library, its loader, its thread library, or the vDSO.
 bool is_c_runtime_file(std::string_view name);
+
+// The file names that dynamic loaders have, for a debugger that must name them before they load.
+std::vector<std::string> loader_file_names();
 
 }  // namespace pyext

@@ -3,25 +3,19 @@
 #include <algorithm>
 #include <array>
 
+#include "platform/runtime/libcxx.h"
 #include "platform/runtime/libstdcxx.h"
 
 namespace pyext {
 namespace {
 
-constexpr std::array kCxxRuntimes{libstdcxx::kRuntime};
+constexpr std::array kCxxRuntimes{libstdcxx::kRuntime, libcxx::kRuntime};
 
 // The virtual table of a std::exception.
 struct ExceptionMethods {
   std::array<Address, 2> destructors;
   Address what;
 };
-
-bool starts_with_its_text(const DynamicType& type) {
-  return type.name == "char const*" || type.name == "char*" ||
-         std::ranges::any_of(kCxxRuntimes, [&](const CxxRuntime& runtime) {
-           return type.name.starts_with(runtime.string_type);
-         });
-}
 
 }  // namespace
 
@@ -43,7 +37,10 @@ std::optional<ThrownObject> thrown_object(Memory& memory, Address header) {
 Address exception_message(Memory& memory, const Architecture& architecture, Address object,
                           const DynamicType& type,
                           std::span<const std::string_view> message_first) {
-  if (starts_with_its_text(type)) return memory.read<Address>(object);
+  if (type.name == "char const*" || type.name == "char*") return memory.read<Address>(object);
+  for (const CxxRuntime& runtime : kCxxRuntimes) {
+    if (type.name.starts_with(runtime.string_type)) return runtime.string_text(memory, object);
+  }
   if (!type.is_a("std::exception")) return {};
   const Address what = memory.read<ExceptionMethods>(memory.read<Address>(object)).what;
   if (const auto result = architecture.getter_result(memory, what, object)) return Address(*result);

@@ -4,7 +4,7 @@
 //
 // A C++ runtime puts a private header before each object that is thrown, and marks the header with
 // a tag of its own. pyext chooses the runtime by that tag, because one process can hold several. To
-// add a runtime, write its CxxRuntime as libstdcxx.cpp does, and list it in cxx_runtime.cpp.
+// add a runtime, write its CxxRuntime as libstdcxx.h does, and list it in cxx_runtime.cpp.
 
 #include <optional>
 #include <span>
@@ -24,8 +24,8 @@ struct CxxRuntime {
   uint64_t type_offset = 0;    // of the pointer to the std::type_info
   uint64_t object_offset = 0;  // in a dependent header, of the pointer to the object
   uint64_t header_size = 0;
-  // How the name of its std::string starts. That class begins with a pointer to its text.
-  std::string_view string_type;
+  std::string_view string_type;  // how the name of its std::string starts
+  Address (*string_text)(Memory& memory, Address string) = nullptr;
 };
 
 struct ThrownObject {

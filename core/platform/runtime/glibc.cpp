@@ -32,6 +32,14 @@ class Glibc final : public CRuntime {
   Glibc(Memory& memory, FindRuntimeSymbol find_symbol)
       : memory_(memory), find_symbol_(std::move(find_symbol)) {}
 
+  Address pthread(const Registers& thread) override {
+    const auto pointer = thread.thread_pointer();
+    if (!pointer || thread.architecture().abi().thread_pointer_is_pthread)
+      return CRuntime::pthread(thread);
+    const auto size = memory_.try_read<uint32_t>(description("_thread_db_sizeof_pthread"));
+    return size ? *pointer - *size : Address();
+  }
+
   std::optional<int> thread_id(Address pthread) override {
     return read_field<int>(pthread, "_thread_db_pthread_tid");
   }
@@ -49,14 +57,19 @@ class Glibc final : public CRuntime {
     return message ? memory_.read_string(message + sizeof(uint32_t), kLongestAbortMessage) : "";
   }
 
-  uint64_t thread_local_id(Address link_map) override {
-    return read_field<uint64_t>(link_map, "_thread_db_link_map_l_tls_modid").value_or(0);
-  }
-
-  Address thread_local_block(const Registers& thread, uint64_t id) override {
+  // A library that uses TLS descriptors gets a block at a fixed distance from the thread pointer if
+  // there is room, even when it is loaded late. A thread's table then never lists that block.
+  Address thread_local_block(const Registers& thread, Address link_map) override {
     const auto pointer = thread.thread_pointer();
+    const uint64_t id =
+        read_field<uint64_t>(link_map, "_thread_db_link_map_l_tls_modid").value_or(0);
     if (!pointer || id == 0) return {};
-    const Address table = word_at(*pointer + thread.architecture().abi().thread_vector_offset);
+    const Abi& abi = thread.architecture().abi();
+    const int64_t fixed =
+        read_field<int64_t>(link_map, "_thread_db_link_map_l_tls_offset").value_or(0);
+    if (const auto distance = static_cast<uint64_t>(fixed); fixed > 0)
+      return abi.thread_pointer_is_pthread ? *pointer - distance : *pointer + distance;
+    const Address table = word_at(*pointer + abi.thread_vector_offset);
     if (word_at(table - sizeof(ThreadVectorEntry)).value() < id) return {};
     const Address block = word_at(table + (sizeof(ThreadVectorEntry) * id));
     return block == kNotAllocated ? Address() : block;
@@ -67,27 +80,25 @@ class Glibc final : public CRuntime {
     return memory_.try_read<Address>(address).value_or(Address());
   }
 
-  std::optional<uint64_t> described_offset(std::string_view symbol) {
+  // Null if this glibc does not have that symbol.
+  Address description(std::string_view symbol) {
+    const auto [known, is_new] = descriptions_.try_emplace(symbol);
+    if (!is_new) return known->second;
     auto address = find_symbol_(symbol, false);
     if (!address) address = find_symbol_(symbol, true);  // before glibc 2.34
-    const auto field = address ? memory_.try_read<FieldDescription>(*address) : std::nullopt;
-    if (field) return field->offset;
-    log::debug("this glibc has no {} that can be read", symbol);
-    return std::nullopt;
+    if (!address) log::debug("this glibc has no {}", symbol);
+    return known->second = address.value_or(Address());
   }
 
   template <class T>
-  std::optional<T> read_field(Address structure, std::string_view description) {
-    auto known = offsets_.find(description);
-    if (known == offsets_.end())
-      known = offsets_.emplace(description, described_offset(description)).first;
-    const std::optional<uint64_t> offset = known->second;
-    return offset ? memory_.try_read<T>(structure + *offset) : std::nullopt;
+  std::optional<T> read_field(Address structure, std::string_view symbol) {
+    const auto field = memory_.try_read<FieldDescription>(description(symbol));
+    return field ? memory_.try_read<T>(structure + field->offset) : std::nullopt;
   }
 
   Memory& memory_;
   FindRuntimeSymbol find_symbol_;
-  std::map<std::string_view, std::optional<uint64_t>> offsets_;
+  std::map<std::string_view, Address> descriptions_;
 };
 
 }  // namespace

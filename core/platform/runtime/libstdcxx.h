@@ -10,13 +10,15 @@
 // against the real thing.
 namespace pyext::libstdcxx {
 
-inline constexpr CxxRuntime kRuntime{.tag = 0x474e5543432b2b00,  // "GNUCC++"
-                                     .dependent_tag = 0x474e5543432b2b01,
-                                     .tag_offset = 80,
-                                     .type_offset = 0,
-                                     .object_offset = 0,
-                                     .header_size = 112,
-                                     .string_type = "std::__cxx11::basic_string<char,"};
+inline constexpr CxxRuntime kRuntime{
+    .tag = 0x474e5543432b2b00,  // "GNUCC++"
+    .dependent_tag = 0x474e5543432b2b01,
+    .tag_offset = 80,
+    .type_offset = 0,
+    .object_offset = 0,
+    .header_size = 112,
+    .string_type = "std::__cxx11::basic_string<char,",
+    .string_text = [](Memory& memory, Address string) { return memory.read<Address>(string); }};
 
 struct StdVector {
   Address begin;

@@ -12,18 +12,25 @@ namespace pyext {
 
 LinkMap read_link_map(Memory& memory, Address rendezvous) {
   constexpr size_t kMostLibraries = 100'000;
-  const auto state = memory.try_read<int>(rendezvous + offsetof(r_debug, r_state));
-  const auto first = memory.try_read<Address>(rendezvous + offsetof(r_debug, r_map));
-  if (!state || !first) return {};
-  LinkMap map{state == r_debug::RT_CONSISTENT, {}};
+  LinkMap map;
   std::unordered_set<Address> seen;
+  const auto is_new = [&](Address at) {
+    return at && seen.size() < kMostLibraries && seen.insert(at).second;
+  };
   try {
-    for (Address at = *first; at && seen.size() < kMostLibraries && seen.insert(at).second;) {
-      const auto link = memory.read<link_map>(at);
-      const auto name = std::bit_cast<Address>(link.l_name);
-      map.entries.push_back(
-          {at, std::bit_cast<Address>(link.l_ld), name ? memory.read_string(name, PATH_MAX) : ""});
-      at = std::bit_cast<Address>(link.l_next);
+    while (is_new(rendezvous)) {
+      const auto list = memory.read<r_debug>(rendezvous);
+      const int state = memory.read<int>(rendezvous + offsetof(r_debug, r_state));
+      map.settled = map.settled && state == r_debug::RT_CONSISTENT;
+      for (auto at = std::bit_cast<Address>(list.r_map); is_new(at);) {
+        const auto link = memory.read<link_map>(at);
+        const auto name = std::bit_cast<Address>(link.l_name);
+        map.entries.push_back({at, std::bit_cast<Address>(link.l_ld),
+                               name ? memory.read_string(name, PATH_MAX) : ""});
+        at = std::bit_cast<Address>(link.l_next);
+      }
+      // From version 2, a pointer follows to the list of the next namespace, as dlmopen() makes.
+      rendezvous = list.r_version < 2 ? Address() : memory.read<Address>(rendezvous + sizeof list);
     }
   } catch (const ReadError& error) {
     log::failure("read all of the link map", error);

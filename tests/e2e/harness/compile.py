@@ -1,20 +1,32 @@
 """Builds the native test programs."""
 
 import os
+import shutil
 import subprocess
 
-from .matrix import PROGRAMS, prefix
+from tools.dev.system import TOOLCHAIN
+
+from .matrix import PROGRAMS, installed, prefix
 
 
-def compile_program(source, output, *flags):
-    compiler = os.environ.get("CXX", "g++")
+def compile_program(source, output, *flags, compiler=None):
+    """In a guest, which has no compiler, PYEXT_PREBUILT names a folder with the results."""
+    if prebuilt := os.environ.get("PYEXT_PREBUILT"):
+        shutil.copy(f"{prebuilt}/{output.name}", output)
+        return output
+    compiler = compiler or os.environ.get("CXX", "g++")
     command = [compiler, "-std=c++20", "-O2", str(PROGRAMS / source), "-o", str(output), *flags]
     subprocess.run(command, check=True)
     return output
 
 
-def compile_library(source, output, *flags):
-    return compile_program(source, output, "-shared", "-fPIC", *flags)
+def compile_library(source, output, *flags, compiler=None):
+    return compile_program(source, output, "-shared", "-fPIC", *flags, compiler=compiler)
+
+
+def portable_compiler():
+    """One whose programs need only glibc 2.28."""
+    return installed(TOOLCHAIN).prefix / "bin/g++"
 
 
 def python_config(python, name):

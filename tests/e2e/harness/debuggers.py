@@ -5,7 +5,7 @@ import re
 import subprocess
 import tempfile
 
-from .matrix import PYEXT, SHARE, program
+from .matrix import PREFIX, SHARE, program
 
 TIMEOUT = int(os.environ.get("PYEXT_TEST_TIMEOUT", "180"))
 MARK = "@@pyext-test@@"
@@ -50,15 +50,24 @@ def target_arguments(name, argv=None, core=None, pid=None):
 
 
 def run_debugger(
-    name, commands, *, argv=None, core=None, pid=None, load=True, launcher=False, **options
+    name,
+    commands,
+    *,
+    argv=None,
+    core=None,
+    pid=None,
+    load=True,
+    launcher=False,
+    prefix=PREFIX,
+    **options,
 ):
     """One output for each command. An error is output too, and the commands after it still run."""
     load = load and not launcher
     start = [program(name)]
     if launcher:
-        start = [PYEXT, "lldb" if is_lldb(name) else "gdb"]
+        start = [prefix / "bin/pyext", "lldb" if is_lldb(name) else "gdb"]
         options["env"] = {**options.get("env", os.environ), "PYEXT_DEBUGGER": program(name)}
-    commands = [load_line(name), *commands] if load else commands
+    commands = [load_line(name, prefix / "share/pyext"), *commands] if load else commands
     target = target_arguments(name, argv, core, pid)
     with tempfile.NamedTemporaryFile("w") as script:
         if is_lldb(name):
@@ -66,8 +75,9 @@ def run_debugger(
             lines = [line for command in commands for line in (mark, command)]
             script.write("\n".join([*lines, mark, "quit", ""]))
             script.flush()
+            os.chmod(script.name, 0o644)
             settings = ["auto-confirm true", "interpreter.stop-command-source-on-error false"]
-            if name == "lldb-21":  # which can otherwise deadlock as it opens a core
+            if name in ("lldb-21", "lldb-22"):  # which can otherwise deadlock as it opens a core
                 settings.append("target.parallel-module-load false")
             setup = [word for setting in settings for word in ("-O", f"settings set {setting}")]
             words = ["--no-lldbinit", *setup, "--source", script.name]

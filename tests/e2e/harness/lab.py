@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,9 @@ from pathlib import Path
 import pytest
 
 from .debuggers import TIMEOUT, run_debugger
-from .matrix import PROGRAMS, PYEXT, program
+from .matrix import PREFIX, PROGRAMS, program
+
+USER = 54321
 
 # Runs its arguments as a command.
 FORBID_PTRACE = """
@@ -28,9 +32,9 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
-def pyext(*arguments, status=0, **options):
+def pyext(*arguments, status=0, prefix=PREFIX, **options):
     result = subprocess.run(
-        [PYEXT, *map(str, arguments)],
+        [prefix / "bin/pyext", *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=TIMEOUT,
@@ -112,6 +116,8 @@ class Lab:
 
     def __init__(self, folder, native):
         self.folder = folder
+        self.prefix = PREFIX
+        self.user = {}  # subprocess's arguments for the user who runs everything, if it is another
         self.env = {
             **os.environ,
             "PYEXT_NATIVE": str(native),
@@ -125,6 +131,9 @@ class Lab:
     def crashing_env(self):
         return {**self.env, "PYEXT_STOP": "crash"}
 
+    def pyext(self, *arguments, **options):
+        return pyext(*arguments, prefix=self.prefix, **self.user, **options)
+
     def truth(self):
         path = self.folder / "truth.json"
         return json.loads(path.read_text() or "{}") if path.exists() else {}
@@ -137,7 +146,7 @@ class Lab:
     @contextlib.contextmanager
     def running(self, argv, *, finishes=True, **options):
         """The program, waiting at its stop. Afterwards it must still be able to run to its end."""
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **self.user}
         with subprocess.Popen(argv, cwd=self.folder, env=self.env, **pipes, **options) as child:
             try:
                 assert child.stdout.readline() == "stopped\n"
@@ -154,7 +163,13 @@ class Lab:
             pytest.skip("this machine does not write cores to the working directory")
         folder = self.folder / "kernel"
         folder.mkdir(exist_ok=True)
-        options = {"env": self.crashing_env, "preexec_fn": allow_cores, "timeout": TIMEOUT}
+        folder.chmod(0o777)
+        options = {
+            "env": self.crashing_env,
+            "preexec_fn": allow_cores,
+            "timeout": TIMEOUT,
+            **self.user,
+        }
         assert subprocess.run(argv, cwd=folder, check=False, **options).returncode == -expected
         (core,) = [
             path for path in folder.iterdir() if not path.suffix or path.suffix[1:].isdigit()
@@ -164,7 +179,7 @@ class Lab:
     def supervise(self, argv, *options, status):
         """What `pyext run` printed, and the processes of its report."""
         path = self.folder / "report.json"
-        result = pyext(
+        result = self.pyext(
             "run",
             "--report",
             path,
@@ -184,7 +199,8 @@ class Lab:
         return core
 
     def debug(self, debugger, commands, **target):
-        return run_debugger(debugger, commands, cwd=self.folder, env=self.crashing_env, **target)
+        options = {"cwd": self.folder, "env": self.crashing_env, "prefix": self.prefix, **self.user}
+        return run_debugger(debugger, commands, **options, **target)
 
     def view(self, viewer, argv, commands=("py-native-bt all --json",)):
         """`viewer` is dump, core or gcore for the pyext program. A debugger's name runs the program
@@ -192,10 +208,10 @@ class Lab:
         debugger, _, way = viewer.partition(":")
         if viewer == "dump":
             with self.running(argv) as child:
-                outputs = [pyext("dump", child.pid, "-x", line).stdout for line in commands]
+                outputs = [self.pyext("dump", child.pid, "-x", line).stdout for line in commands]
         elif viewer in ("core", "gcore"):
             core = self.kernel_core(argv) if viewer == "core" else self.gcore(argv)
-            outputs = [pyext("core", core, "-x", line).stdout for line in commands]
+            outputs = [self.pyext("core", core, "-x", line).stdout for line in commands]
         elif way == "core":
             outputs = self.debug(debugger, commands, argv=argv, core=self.kernel_core(argv))
         elif way == "attach":
@@ -204,3 +220,21 @@ class Lab:
         else:
             outputs = self.debug(debugger, ["run", *commands], argv=argv)[1:]
         return View(self.truth(), outputs)
+
+
+@contextlib.contextmanager
+def open_lab(native):
+    """A lab whose programs run as an ordinary user, with copies of all that they need."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        for part in ("bin", "lib", "share"):
+            shutil.copytree(PREFIX / part, folder / "pyext" / part)
+        for each in ("support.py", "deadlocks.py"):
+            shutil.copy(PROGRAMS / each, folder)
+        lab = Lab(folder, shutil.copy(native, folder))
+        lab.prefix = folder / "pyext"
+        lab.env.update(PYTHONPATH=name, HOME=name, PATH="/usr/bin:/bin")
+        if os.geteuid() == 0:
+            lab.user = {"user": USER, "group": USER, "extra_groups": []}
+        yield lab

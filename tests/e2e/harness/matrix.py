@@ -1,14 +1,17 @@
 """The real programs that tests run on. A test that needs a missing one is skipped, and says so."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tools.dev import environments
+from tools.dev import environments, systems
 from tools.dev.on_demand import provide
 from tools.dev.shell import BUILD, ROOT
+
+from . import privileges
 
 PREFIX = Path(os.environ.get("PYEXT_PREFIX") or BUILD)  # The GPU kit sets this to its own pyext.
 PYEXT = str(PREFIX / "bin/pyext")
@@ -27,6 +30,7 @@ INSTALLED = {
         environments.BARE_CUDA_GDB,
         environments.BINDERS,
         environments.CUOBJDUMP,
+        *systems.ALL,
     ]
 }
 SYSTEM = {
@@ -34,7 +38,17 @@ SYSTEM = {
     "gdb": shutil.which("gdb"),
     "cuda-gdb": shutil.which("cuda-gdb"),
     "lldb": shutil.which("lldb-19") or shutil.which("lldb"),
+    **json.loads(os.environ.get("PYEXT_PROGRAMS", "{}")),  # A guest has programs of its own.
 }
+
+
+def installed(thing):
+    with privileges.granted():
+        if not provide(thing):
+            pytest.skip(
+                f"{thing.name} is not installed; ./dev test installs it, given apt and conda"
+            )
+    return thing
 
 
 def program(name):
@@ -43,9 +57,7 @@ def program(name):
         if not SYSTEM[name] or not os.path.exists(SYSTEM[name]):
             pytest.skip(f"the system has no {name}")
         return SYSTEM[name]
-    if not provide(INSTALLED[name]):
-        pytest.skip(f"{name} is not installed; ./dev test installs it, given micromamba or conda")
-    return str(INSTALLED[name].path)
+    return str(installed(INSTALLED[name]).path)
 
 
 def prefix(name):
@@ -65,6 +77,8 @@ TORCHES = _parameters(environments.TORCHES)
 DEBUGGERS = ["gdb", "lldb", *_parameters(environments.DEBUGGERS)]
 GDBS = ["gdb", *_parameters(each for each in environments.DEBUGGERS if "gdb" in each.name)]
 LLDBS = ["lldb", "lldb-21"]
+OTHER_DEBUGGERS = _parameters(systems.OTHER_DEBUGGERS)
+GLIBCS = _parameters(systems.GLIBCS)
 # One for each way in which CPython has laid out its frames.
 GENERATIONS = ["3.8", "3.10", "debian", "3.12", "3.14t", "3.15"]
 

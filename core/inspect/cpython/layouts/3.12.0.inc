@@ -154,4 +154,7 @@
   l.keys.kind = {10};
   l.keys.general_kind = 0;
   l.values.items = {0};
+  if (f.is_on("aarch64")) {
+    l.gil.size = 224;
+  }
 }},

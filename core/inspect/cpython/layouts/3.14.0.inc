@@ -158,4 +158,7 @@
   l.values.capacity = {0};
   l.values.count = {1};
   l.values.valid = {3};
+  if (f.is_on("aarch64")) {
+    l.gil.size = 224;
+  }
 }},

@@ -136,4 +136,7 @@
   l.keys.indices = {40};
   l.keys.size = {8};
   l.values.items = {0};
+  if (f.is_on("aarch64")) {
+    l.gil.size = 224;
+  }
 }},

@@ -167,7 +167,7 @@ std::vector<EngineThread> find_engine_threads(Process& process, Reader& reader,
   Library* engine = process.libraries().named("libtorch_cpu.so");
   if (!engine)
     throw Error("the autograd engine is not in a libtorch_cpu.so, so pyext cannot find it.");
-  if (!engine->binary()) throw Error("for {}, {}", engine->path(), engine->problem());
+  if (!engine->has_symbols()) throw Error("for {}, {}", engine->path(), engine->problem());
   Finder finder(process, reader, *engine, capture);
   std::vector<EngineThread> threads;
   for (size_t i = 0; i < capture.threads.size(); ++i) {

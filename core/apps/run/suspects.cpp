@@ -1,0 +1,35 @@
+#include "apps/run/suspects.h"
+
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+#include "platform/linux/procfs.h"
+#include "platform/linux/tracee.h"
+
+namespace pyext::run {
+
+bool kernel_shows_handlers() {
+  return procfs::status(::getpid(), ::getpid(), "SigCgt").has_value();
+}
+
+void Suspects::on_signal(Crash crash) {
+  Crash& latest = latest_[procfs::process_of(crash.tid)];
+  const Address pc = registers_of_tracee(crash.tid).value_or(Registers()).pc();
+  // A handler such as faulthandler's may be raising the signal of that fault again.
+  if (!crash.by_processor && latest.by_processor && latest.tid == crash.tid &&
+      latest.signal == crash.signal)
+    return;
+  crash.faulted_at = pc;
+  latest = crash;
+}
+
+std::optional<Crash> Suspects::on_exit(int tid) {
+  unsigned long message = 0;
+  ::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
+  const auto status = static_cast<int>(message);
+  const auto found = WIFSIGNALED(status) ? latest_.find(procfs::process_of(tid)) : latest_.end();
+  if (found == latest_.end() || found->second.signal != WTERMSIG(status)) return std::nullopt;
+  return found->second;
+}
+
+}  // namespace pyext::run

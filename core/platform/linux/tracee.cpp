@@ -1,0 +1,115 @@
+#include "platform/linux/tracee.h"
+
+#include <elf.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "platform/linux/mapping.h"
+#include "platform/linux/procfs.h"
+
+namespace pyext {
+namespace {
+
+using RegisterWords = std::array<uint64_t, sizeof(user_regs_struct) / kWord>;
+
+template <class T>
+bool transfer_registers(decltype(PTRACE_GETREGSET) request, int tid, long kind, T& registers) {
+  iovec buffer{&registers, sizeof registers};
+  return ::ptrace(request, tid, kind, &buffer) == 0;
+}
+
+// Older releases of gVisor report every stop as a death by this signal, which does not exist. Newer
+// ones give the event of a ptrace stop without its signal.
+constexpr int kStopAsSignal = 0x7f;
+
+void mend_stop(siginfo_t& event) {
+  const bool is_disguised = event.si_code == CLD_KILLED && event.si_status == kStopAsSignal;
+  if (!is_disguised && (event.si_code != CLD_TRAPPED || event.si_status > UINT8_MAX)) return;
+  siginfo_t stop{};
+  if (::ptrace(PTRACE_GETSIGINFO, event.si_pid, 0, &stop) != 0) {
+    if (!is_disguised) return;
+    const bool is_stopped = procfs::status(event.si_pid, event.si_pid, "State") == "T";
+    event.si_code = is_stopped ? CLD_STOPPED : CLD_CONTINUED;
+    event.si_status = is_stopped ? SIGSTOP : SIGCONT;
+  } else if (is_disguised || stop.si_signo != event.si_status) {
+    const bool is_event = stop.si_code > UINT8_MAX && (stop.si_code & UINT8_MAX) == stop.si_signo;
+    event.si_code = CLD_TRAPPED;
+    event.si_status = is_event ? stop.si_code : stop.si_signo;
+  }
+}
+
+// The vDSO makes system calls for the clocks that it cannot read itself.
+Address find_system_call(int tid) {
+  const auto mappings =
+      parse_proc_maps(read_file(procfs::thread_file(tid, tid, "maps")).value_or(""));
+  const auto vdso = std::ranges::find(mappings, kVdsoName, &Mapping::path);
+  if (vdso == mappings.end()) return {};
+  std::string code(static_cast<size_t>(vdso->range.end - vdso->range.start), '\0');
+  const iovec local{code.data(), code.size()};
+  const iovec remote{std::bit_cast<void*>(vdso->range.start), code.size()};
+  if (::process_vm_readv(tid, &local, 1, &remote, 1, 0) < 0) return {};
+  const size_t at = code.find(host_architecture().abi().system_call);
+  return at == std::string::npos ? Address() : vdso->range.start + at;
+}
+
+// Other stops may be due first, such as the one that PTRACE_INTERRUPT has asked for.
+bool run_one_instruction(int tid, Address pc) {
+  constexpr int kMostStops = 8;
+  for (int stops = 0; stops < kMostStops; ++stops) {
+    if (::ptrace(PTRACE_SINGLESTEP, tid, 0, 0) != 0) return false;
+    const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOWAIT | __WALL);
+    if (!event || event->si_code != CLD_TRAPPED) return false;
+    if (event->si_status == SIGTRAP)
+      return registers_of_tracee(tid).value_or(Registers()).pc() != pc;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<siginfo_t> wait_for_event(idtype_t kind, int id, int options) {
+  siginfo_t event{};
+  if (::waitid(kind, static_cast<id_t>(id), &event, options) != 0) return std::nullopt;
+  if (event.si_pid != 0) mend_stop(event);
+  return event;
+}
+
+std::optional<Registers> registers_of_tracee(int tid) {
+  RegisterWords words{};
+  if (!transfer_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, words)) return std::nullopt;
+  Registers registers =
+      Registers::from_kernel(host_architecture(), std::as_bytes(std::span(words)));
+  Address pointer;
+  if (!registers.thread_pointer() && transfer_registers(PTRACE_GETREGSET, tid, NT_ARM_TLS, pointer))
+    registers.set_thread_pointer(pointer);
+  return registers;
+}
+
+bool obtain_consent_to_attach(int tid) {
+  const Address pc = find_system_call(tid);
+  RegisterWords before{};
+  if (!pc || !transfer_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, before)) return false;
+  const RegisterTable& table = host_architecture().registers();
+  const Abi& abi = host_architecture().abi();
+  RegisterWords call = before;
+  const auto set = [&](int number, uint64_t value) {
+    call.at(static_cast<size_t>(table.kernel_slots[static_cast<size_t>(number)])) = value;
+  };
+  set(table.program_counter, pc.value());
+  set(abi.system_call_number, SYS_prctl);
+  set(abi.system_call_arguments[0], PR_SET_PTRACER);
+  set(abi.system_call_arguments[1], static_cast<uint64_t>(::getpid()));
+  const bool has_run =
+      transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, call) && run_one_instruction(tid, pc);
+  return transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, before) && has_run;
+}
+
+}  // namespace pyext
