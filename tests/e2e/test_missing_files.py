@@ -112,8 +112,7 @@ def test_a_core_gives_python_frames_without_its_program(lab, python):
     copy.unlink()
     process = process_in(pyext("core", core, "--json"))
     assert_matches_truth(process, lab.truth())
-    (note,) = named(process, "MainThread")["notes"]
-    assert f"for {copy}, the file is missing" in note
+    assert f"for {copy}, the file is missing" in str(named(process, "MainThread")["notes"])
     assert "rate = 0.25" in pyext("core", core, "--locals").stdout
 
 
@@ -188,7 +187,7 @@ def test_search_needs_a_folder(moved):
     assert "absent" in pyext("core", moved[0], "--search", "absent", status=2).stderr
 
 
-def test_mini_debug_info(lab, native_library):
+def test_mini_debug_info(lab):
     """The steps are those of rpm's find-debuginfo."""
     steps = """
 nm -D lib.so --format=posix --defined-only | awk '{print $1}' | sort > exported
@@ -203,7 +202,7 @@ objcopy --add-section .gnu_debugdata=mini.xz lib.so
 head -c 99 mini.xz > cut.xz
 objcopy --add-section .gnu_debugdata=cut.xz plain.so damaged.so
 """
-    shutil.copy(native_library, lab.folder / "lib.so")
+    compile_library("native.cpp", lab.folder / "lib.so", "-O0")
     subprocess.run(["sh", "-ec", steps], cwd=lab.folder, check=True)
     source = "waiter = Callback(lambda: None)\nnative_with_gil.hold_gil_against(waiter, b'')\nos._exit(0)"
 

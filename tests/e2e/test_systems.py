@@ -223,7 +223,9 @@ def test_python_breakpoint(system):
 
 @on(SYSTEMS)
 def test_says_at_the_exit_what_never_loaded(system):
-    output = "".join(system.debug(["break-on-load absent", "run"], "pass"))
+    # lldb 16 tells a script nothing as it quits, so it takes a moment or another command there.
+    more = ["pyext version"] * (system.debugger == "lldb-16")
+    output = "".join(system.debug(["break-on-load absent", "run", *more], "pass"))
     assert "break-on-load 1: no library matched absent" in output
 
 

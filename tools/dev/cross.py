@@ -32,7 +32,7 @@ PACKAGED = Environment(
     platform="linux-aarch64",
     wide=True,
 )
-SOURCES = DebianTree("aarch64-sources", "trixie", "base-files", "elfutils capstone libarchive")
+SOURCES = DebianTree("aarch64-sources", "trixie", "base-files", "elfutils capstone libarchive libiberty")
 SYSROOT = COMPILER.prefix / TRIPLET / "sysroot"
 
 
@@ -43,6 +43,7 @@ def tool(name: str) -> Path:
 @dataclass(frozen=True)
 class BuiltLibraries(Installable):
     name: str = "aarch64-built"
+    sources: DebianTree = SOURCES  # so that a change of those builds this anew
     program: str = ""
     wide: bool = True
 
@@ -52,6 +53,7 @@ class BuiltLibraries(Installable):
 
     def fill(self) -> None:
         self._build_elfutils()
+        self._build_libiberty()
         self._build_with_cmake(
             "capstone",
             "BUILD_SHARED_LIBS=ON BUILD_STATIC_LIBS=OFF CAPSTONE_ARCHITECTURE_DEFAULT=OFF "
@@ -92,6 +94,17 @@ class BuiltLibraries(Installable):
             for part in parts:
                 run(*within, "make", f"-j{JOBS}", "-C", part, "install", quiet=True)
         self._record("elfutils", "COPYING*", "LGPL-3.0-or-later OR GPL-2.0-or-later")
+
+    def _build_libiberty(self) -> None:
+        """The one that comes with the compiler is for x86-64."""
+        options = [f"--host={TRIPLET}", "CFLAGS=-O2 -fPIC", f"CC={tool('gcc')}"]
+        options += [f"AR={tool('ar')}", f"RANLIB={tool('ranlib')}"]
+        with tempfile.TemporaryDirectory() as folder:
+            within = ("env", f"--chdir={folder}")
+            run(*within, SOURCES.source("libiberty") / "libiberty/configure", *options, quiet=True)
+            run(*within, "make", f"-j{JOBS}", quiet=True)
+            shutil.copy(f"{folder}/libiberty.a", self.prefix / "lib")
+        self._record("libiberty", "debian/copyright", "LGPL-2.1-or-later AND GPL-2.0-or-later WITH a linking exception")
 
     def _build_with_cmake(self, package: str, settings: str) -> None:
         options = [f"-D{each}" for each in [*settings.split(), *cmake_settings()]]
@@ -141,7 +154,7 @@ class BuiltLibraries(Installable):
 
 BUILT = BuiltLibraries()
 # Where the wheel's libraries and their licences are, in the order of preference.
-PREFIXES = [BUILT.prefix, PACKAGED.prefix, COMPILER.prefix, system.TOOLCHAIN.prefix]
+PREFIXES = [BUILT.prefix, PACKAGED.prefix, system.TOOLCHAIN.prefix]
 
 
 def cmake_settings() -> list[str]:
@@ -149,7 +162,7 @@ def cmake_settings() -> list[str]:
         "CMAKE_SYSTEM_NAME=Linux",
         "CMAKE_SYSTEM_PROCESSOR=aarch64",
         f"CMAKE_CXX_COMPILER={tool('g++')}",
-        f"CMAKE_FIND_ROOT_PATH={BUILT.prefix};{PACKAGED.prefix};{SYSROOT};{COMPILER.prefix}",
+        f"CMAKE_FIND_ROOT_PATH={BUILT.prefix};{PACKAGED.prefix};{SYSROOT}",
         f"CMAKE_STRIP={tool('strip')}",
         *(
             f"CMAKE_{kind}_LINKER_FLAGS=-Wl,-rpath-link,{BUILT.prefix}/lib:{PACKAGED.prefix}/lib"

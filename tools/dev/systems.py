@@ -60,19 +60,20 @@ def _debian(suite: str) -> PythonOnGlibc:
 
 GLIBCS = [*map(_red_hat, ("2.28", "2.34", "2.39")), _debian("trixie"), _debian("sid")]
 
+PYTHON_SOURCE = DebianTree("musl-source", "bookworm", "base-files", "python3.11/bookworm")
+
 
 @dataclass(frozen=True)
 class MuslPython(Installable):
     """Debian's Python, built from its source with musl. It has no ctypes."""
 
     name: str = "musl"
-    source: DebianTree = DebianTree("musl-source", "bookworm", "base-files", "python3.11/bookworm")
     program: str = "python3"
     wide: bool = True
 
     def prepare(self) -> bool:
         system.install_with_apt("musl-tools make")
-        return bool(shutil.which("musl-gcc")) and self.source.install()
+        return bool(shutil.which("musl-gcc")) and PYTHON_SOURCE.install()
 
     def fill(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -88,7 +89,7 @@ class MuslPython(Installable):
             Path(folder, "Modules").mkdir()
             Path(folder, "Modules/Setup.local").write_text("*shared*\nmath mathmodule.c\n")
             within = ("env", f"--chdir={folder}")
-            run(*within, self.source.source("python3.11") / "configure", *options, quiet=True)
+            run(*within, PYTHON_SOURCE.source("python3.11") / "configure", *options, quiet=True)
             parts = ("altbininstall", "libinstall", "oldsharedinstall")
             run(*within, "make", f"-j{JOBS}", quiet=True)
             run(*within, "make", *parts, quiet=True)

@@ -20,7 +20,7 @@ from . import privileges
 LONGEST_RUN = 3600
 MODULES = ("netfs", "9pnet", "9pnet_virtio", "9p")
 MACHINES = {
-    "x86_64": ["-accel", "kvm", "-accel", "tcg", "-cpu", "max"],
+    "x86_64": ["-cpu", "max"],  # KVM would be faster, but can hang within another virtual machine.
     # qemu's own algorithm signs return addresses many times faster than Arm's.
     "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on"],
 }
