@@ -51,8 +51,11 @@ bool SelectedFrame::select(size_t position) {
   const Frame& frame = all.at(position);
   bool followed = true;
   if (Debugger* debugger = context_.debugger()) {
-    int depth = 0;
-    for (size_t i = position; all[i].site->inlined && i + 1 < all.size(); ++i) ++depth;
+    const auto shares_sp = [&](const Frame& other) {
+      return !frame.python && !other.python && other.sp == frame.sp;
+    };
+    const auto depth =
+        static_cast<int>(std::ranges::count_if(std::span(all).subspan(position + 1), shares_sp));
     followed = frame.sp && debugger->select_frame(frame.sp, depth);
     debugger_frame_ = debugger->selected_frame();
   }

@@ -14,6 +14,7 @@ from . import ctrl_c
 from .console import connection_type, filename_of, output_of, output_or_nothing, setting
 from .control import GdbControl
 from .device import GdbDevice, focus, on_the_host
+from .frames import shares_callers_stack_pointer, stack_pointer
 from .values import native_value
 
 TYPE_CHECKING = False
@@ -26,10 +27,6 @@ MAPPING = re.compile(
     re.MULTILINE,
 )
 CORE_PATH = re.compile(r"core dump file:\s+`(.*)', \s*file type")
-
-
-def _sp(frame: gdb.Frame) -> int:
-    return int(frame.read_register("sp")) & WORD
 
 
 def _tid(thread: gdb.InferiorThread) -> int:
@@ -123,16 +120,16 @@ class GdbAdapter(GdbControl, GdbDevice):
         return list(filter(None, (filename_of(file) for file in gdb.objfiles() if not file.owner)))
 
     def selected_frame(self) -> int:
-        return 0 if focus() else _sp(gdb.selected_frame())
+        return 0 if focus() else stack_pointer(gdb.selected_frame())
 
     def select_frame(self, sp: int, depth: int) -> bool:
         if focus():
             return False
         frame: gdb.Frame | None = gdb.newest_frame()
-        while frame and _sp(frame) != sp:
+        while frame and stack_pointer(frame) != sp:
             frame = frame.older()
         nested = [frame]
-        while frame and frame.type() in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+        while frame and shares_callers_stack_pointer(frame):
             frame = frame.older()
             nested.append(frame)
         chosen = nested[max(len(nested) - 1 - depth, 0)]

@@ -7,6 +7,7 @@ from gdb.FrameDecorator import FrameDecorator
 
 from .control import ide_protocol
 from .device import focus
+from .frames import shares_callers_stack_pointer, stack_pointer
 from .values import in_host_charset, text_value
 
 TYPE_CHECKING = False
@@ -143,7 +144,8 @@ class PythonFrameFilter:
         for native in natives:
             frame = native.inferior_frame()
             real = waiting and frame.type() == gdb.NORMAL_FRAME
-            found = waiting.pop(int(frame.read_register("sp")), []) if real else []
+            real = real and not shares_callers_stack_pointer(frame)
+            found = waiting.pop(stack_pointer(frame), []) if real else []
             python = [PythonFrame(native, facts) for facts in found]
             hides_agent = hides_agent and not python
             if python and protocol == "mi":  # in which a native frame has one level

@@ -15,6 +15,8 @@ RELEASES = sorted(
     {path.name.split("-")[1] for path in LAYOUTS.glob("*.json")},
     key=lambda release: int(release.split(".")[1]),
 )
+# The first two have the older string ABI there, and conda-forge may lack the others.
+FROM_PYPI = ("2.5", "2.6", "2.11", "2.15", "2.16")
 PROGRAM = """import torch
 class Parked(torch.autograd.Function):
     @staticmethod
@@ -31,17 +33,16 @@ Parked.apply(WEIGHTS.exp()).sum().backward()
 
 @pytest.fixture
 def python(request):
-    """PyPI's build takes up to 7 GB with CUDA's libraries, so it is removed again."""
-    wheel = Environment(
-        f"release-{request.param}",
-        "python3",
-        pip=("--no-compile", "--no-cache-dir", f"torch=={request.param}.*"),
-    )
+    """PyPI's build takes up to 7 GB with CUDA's libraries, so each environment is removed again."""
+    release = request.param
+    conda = () if release in FROM_PYPI else (f"pytorch={release}.*=cpu*",)
+    pip = ("--no-compile", "--no-cache-dir", f"torch=={release}.*")
+    environment = Environment(f"release-{release}", "python3", conda, pip)
     try:
-        assert wheel.install()
-        yield str(wheel.path)
+        assert environment.install()
+        yield str(environment.path)
     finally:
-        shutil.rmtree(wheel.prefix, ignore_errors=True)
+        shutil.rmtree(environment.prefix, ignore_errors=True)
 
 
 @pytest.mark.wide

@@ -81,6 +81,7 @@ def test_stack_through_code_without_unwind_information(lab, call):
 @any_page_size
 @pytest.mark.parametrize("viewer", ["dump", "core"])
 def test_values(lab, viewer):
+    lab.env["PYTHONPATH"] += os.pathsep + os.environ["TORCH_FOLDER"]
     (text,) = lab.view(viewer, lab.write("debian", VALUES), ["py-locals"]).outputs
     assert text.splitlines() == [
         f"count = {2**70}",

@@ -25,14 +25,17 @@ COMPILER = Environment(
     ("gxx_impl_linux-aarch64=14", "sysroot_linux-aarch64=2.28"),
     wide=True,
 )
+LIBRARIES = "fmt libpng zstd lz4-c zlib bzip2 xz libutf8proc nlohmann_json pybind11=3.0"
 PACKAGED = Environment(
     "aarch64-packaged",
     "",
-    tuple(["fmt", "libpng", "zstd", "lz4-c", "zlib", "bzip2", "xz", "libutf8proc", "nlohmann_json", "pybind11=3.0"]),
+    tuple(LIBRARIES.split()),
     platform="linux-aarch64",
     wide=True,
 )
-SOURCES = DebianTree("aarch64-sources", "trixie", "base-files", "elfutils capstone libarchive libiberty")
+SOURCES = DebianTree(
+    "aarch64-sources", "trixie", "base-files", "elfutils capstone libarchive libiberty"
+)
 SYSROOT = COMPILER.prefix / TRIPLET / "sysroot"
 
 
@@ -104,7 +107,11 @@ class BuiltLibraries(Installable):
             run(*within, SOURCES.source("libiberty") / "libiberty/configure", *options, quiet=True)
             run(*within, "make", f"-j{JOBS}", quiet=True)
             shutil.copy(f"{folder}/libiberty.a", self.prefix / "lib")
-        self._record("libiberty", "debian/copyright", "LGPL-2.1-or-later AND GPL-2.0-or-later WITH a linking exception")
+        self._record(
+            "libiberty",
+            "debian/copyright",
+            "LGPL-2.1-or-later AND GPL-2.0-or-later WITH a linking exception",
+        )
 
     def _build_with_cmake(self, package: str, settings: str) -> None:
         options = [f"-D{each}" for each in [*settings.split(), *cmake_settings()]]

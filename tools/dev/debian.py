@@ -55,7 +55,7 @@ class DebianTree(Installable):
             ]
         run("mmdebstrap", *options, self.suite, self.prefix, quiet=True)
         # Debian's base-files would make these folders and links.
-        for name in ("proc", "run"):
+        for name in ("proc", "run", "sys"):
             (self.prefix / name).mkdir(exist_ok=True)
         for name in ("bin", "sbin", "lib", "lib64"):
             if not (self.prefix / name).exists():

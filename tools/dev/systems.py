@@ -122,7 +122,7 @@ AARCH64_GUEST = DebianTree(
     "guest-aarch64",
     "trixie",
     "linux-image-arm64 linux-image-arm64-16k busybox-static base-passwd dash coreutils util-linux "
-    "gdb python3 python3-pytest python3-pytest-xdist python3-numpy",
+    "gdb python3 python3-pytest python3-pytest-xdist",
     architecture="arm64",
 )
 AARCH64_PYTHONS = {
@@ -152,7 +152,7 @@ class Aarch64Packages(Installable):
 
 
 # The last release whose wheel for aarch64 needs none of CUDA's libraries.
-AARCH64_TORCH = Aarch64Packages("aarch64-torch", "torch==2.10.* typing_extensions")
+AARCH64_TORCH = Aarch64Packages("aarch64-torch", "torch==2.10.* typing_extensions numpy")
 
 ALL: list[Installable] = [
     *GLIBCS,

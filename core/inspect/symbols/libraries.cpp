@@ -79,9 +79,9 @@ std::optional<Address> Library::find(std::string_view symbol) {
 }
 
 bool Library::is_entry_code(Address address) {
-  constexpr uint64_t kEntryCodeSize = 43;
   return binary() && binary_->elf().is_program() &&
-         link_address(address) - binary_->elf().header().e_entry < kEntryCodeSize;
+         link_address(address) - binary_->elf().header().e_entry <
+             target_->architecture().abi().entry_code_size;
 }
 
 bool Library::is_c_runtime() const {

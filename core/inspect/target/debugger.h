@@ -83,7 +83,8 @@ class Debugger {
   // The stack pointer of the selected frame.
   virtual Address selected_frame() = 0;
   // Selects a frame of the selected thread, silently. Inlined calls share a stack pointer with the
-  // frame that holds them: `depth` counts from that one inward. Returns false if there is none.
+  // frame that holds them, and on aarch64 a function that needs no stack shares its caller's.
+  // `depth` counts from the outermost of them inward. Returns false if there is none.
   virtual bool select_frame(Address sp, int depth) = 0;
   // In the selected frame, calling no function. Nothing if pyext does not print its type.
   virtual std::optional<NativeValue> evaluate(const std::string& expression) = 0;

@@ -46,6 +46,7 @@ NativeStack Unwinder::unwind_sample(const Registers& innermost) {
 
 NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
   log_level_ = level;
+  empty_frames_ = 0;
   // No code lies above the stack and the libraries, so any higher bits are a signature.
   const Address highest = std::max(innermost.sp(), process_.libraries().end());
   const bool is_signed = innermost.architecture().abi().signs_return_addresses;
@@ -110,7 +111,10 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
     frame.end = std::max(caller->sp(), frame.sp);
     throw Error("the next return address is 0, as on an overwritten stack or a coroutine's own");
   }
-  if (caller->sp() < frame.sp || (caller->sp() == frame.sp && !frame.interrupted)) {
+  // Where a call pushes nothing, a frame can be empty: libffi keeps its record in its caller's.
+  const int most_empty = registers.architecture().pushed_by_call() == 0 ? 4 : 0;
+  empty_frames_ = caller->sp() == frame.sp && !frame.interrupted ? empty_frames_ + 1 : 0;
+  if (caller->sp() < frame.sp || empty_frames_ > most_empty) {
     throw Error("the stack is damaged: the next frame would lie inside this one");
   }
   frame.end = caller->sp();

@@ -66,6 +66,7 @@ class Unwinder {
 
   Process& process_;
   FrameRules& rules_;
+  int empty_frames_ = 0;  // in a row, up to the current one
   uint64_t address_mask_ = UINT64_MAX;
   log::Level log_level_ = log::Level::kDebug;
 };

@@ -55,7 +55,8 @@ Aarch64::Aarch64()
                     .compiler_trap_is_breakpoint = true,
                     .breakpoint = {"\0\0\x20\xd4", kInstructionSize},
                     .system_call = {"\x01\0\0\xd4", kInstructionSize},
-                    .system_call_number = 8}) {}
+                    .system_call_number = 8,
+                    .entry_code_size = 72}) {}
 
 bool Aarch64::follows_call(Memory& memory, Address address) const {
   const Code code(memory, address - kInstructionSize);

@@ -61,6 +61,7 @@ struct Abi {
   std::string_view breakpoint;   // the instruction that debuggers plant
   std::string_view system_call;  // the instruction
   int system_call_number = 0;    // the register that holds it
+  uint64_t entry_code_size = 0;  // of glibc's _start
   // Whether pyext's readers of native arguments have been checked on this architecture.
   bool arguments_are_read = false;
 };

@@ -116,6 +116,7 @@ X86::X86()
                     .breakpoint = "\xcc",
                     .system_call = "\x0f\x05",
                     .system_call_number = kRax,
+                    .entry_code_size = 43,
                     .arguments_are_read = true}) {}
 
 // No disassembler can read backwards, so this and the next method match opcodes.

@@ -31,6 +31,7 @@ for module in {modules}; do insmod /$module.ko; done
 share() {{ mkdir -p $2; mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,$3 $1 $2; }}
 share root /new ro,cache=loose
 mount -t proc proc /new/proc
+mount -t sysfs sys /new/sys
 mount -t devtmpfs dev /new/dev
 mkdir /new/dev/pts /new/dev/shm && mount -t devpts pts /new/dev/pts && mount -t tmpfs shm /new/dev/shm
 mount -t tmpfs -o size=80% run /new/run
