@@ -19,7 +19,8 @@ def _load(debugger: lldb.SBDebugger) -> str:
         return (
             f"pyext: needs lldb {OLDEST_LLDB} or newer with Python 3.8 or newer, and this is lldb "
             f"{release[1] if release else '?'} with Python {sys.version.split()[0]}. Install a "
-            "newer one (conda install -c conda-forge lldb); `pyext dump`, `core` and `run` need none."
+            "newer one (conda install -c conda-forge lldb); `pyext dump`, `core` and `run` "
+            "need none."
         )
     from pyext_binding import UnavailableError  # noqa: PLC0415 - these need the newer Python
 
