@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/unbound_report.h"
+#include "inspect/symbols/loader.h"
 #include "support/interrupt.h"
 
 namespace pyext::control {
@@ -168,6 +169,7 @@ Action Controller::on_exit(Host& host) {
 void Controller::program_ended(Ending ending) {
   has_run_ = true;
   loses_loads_ = false;
+  load_notifier_ = {};
   traps_.clear();
   guard_.release();
   python_.program_ended(ending);
@@ -223,6 +225,10 @@ void Controller::arm(Host& host, bool libraries_changed) {
                      std::ranges::any_of(watches_, &Watches::is_active);
   if (watching_loads_ != loads) host.debugger().watch_loads(loads);
   watching_loads_ = loads;
+  if (loads && libraries_changed && !load_notifier_ && host.has_process() && !host.is_core()) {
+    load_notifier_ = read_link_map(host.stop().process()).notifier;
+    if (load_notifier_) host.debugger().confirm_load_notifier(load_notifier_);
+  }
 
   if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
   std::vector<Address> traps;

@@ -77,6 +77,7 @@ class Controller {
   Guard guard_;
   std::vector<Address> traps_;
   std::optional<LazySymbols> lazy_;
+  Address load_notifier_;  // null until the debugger has been told of it
   bool watching_loads_ = false;
   bool has_run_ = false;
   bool loses_loads_ = false;  // and the user has been told so, for this process

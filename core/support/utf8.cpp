@@ -14,6 +14,15 @@ std::optional<DecodedCharacter> decode_utf8(std::string_view text) {
   return DecodedCharacter{static_cast<char32_t>(code), static_cast<size_t>(length)};
 }
 
+bool is_valid_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const auto character = decode_utf8(text);
+    if (!character) return false;
+    text.remove_prefix(character->length);
+  }
+  return true;
+}
+
 void append_utf8(std::string& out, char32_t code_point) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const utf8proc_ssize_t length =

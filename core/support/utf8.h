@@ -15,6 +15,8 @@ struct DecodedCharacter {
 // The first character of `text`, which must not be empty. Nothing if it is not valid UTF-8.
 std::optional<DecodedCharacter> decode_utf8(std::string_view text);
 
+bool is_valid_utf8(std::string_view text);
+
 // `code_point` must be at most U+10FFFF. A surrogate is encoded like any other.
 void append_utf8(std::string& out, char32_t code_point);
 

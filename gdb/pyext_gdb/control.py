@@ -10,6 +10,7 @@ import signal
 
 import gdb
 
+from pyext_binding import loader_file_names
 from pyext_records import Breakpoint
 
 from . import ctrl_c
@@ -65,6 +66,14 @@ def has_colour() -> bool:
     return os.isatty(1) and bool(gdb.parameter("style enabled"))
 
 
+def read_code(address: int) -> bytes:
+    """As much as the longest breakpoint instruction covers."""
+    try:
+        return bytes(gdb.selected_inferior().read_memory(address, 4))
+    except gdb.error:
+        return b""
+
+
 class Trap(gdb.Breakpoint):
     """A hidden breakpoint or watchpoint."""
 
@@ -76,6 +85,7 @@ class Trap(gdb.Breakpoint):
         else:
             super().__init__(f"*{address:#x}", internal=True)
         self.silent = True
+        self.code = read_code(address) if kind in LOADER_TRAPS else b""
         self.on_hit: Callable[[], bool] | None = on_hit
         vars(self)["stop"] = core.hold_signals(self._stop, if_interrupted=True)
 
@@ -103,6 +113,7 @@ class GdbControl:
         self._lazy = False
         self._language_chosen = False
         self._known_pid = 0
+        self._load_notifier = 0  # as the process itself gives it, once the core has read that
         self._late_ctrl_c = False  # gdb had passed one on to the program when it last stopped
         self._last_deleted = 0  # gdb still lists it as it tells of that
 
@@ -157,6 +168,11 @@ class GdbControl:
         if not self.in_callback and not self.core.sigterm_waits():
             self._defer_sigterm(running=False)
         self._arm_loader()
+
+    def confirm_load_notifier(self, address: int) -> None:
+        self._load_notifier = address
+        if address not in self.loader_traps():
+            self._arm_loader()
 
     def loader_traps(self) -> list[int]:
         return [address for kind, address in self._traps if kind in LOADER_TRAPS]
@@ -245,12 +261,32 @@ class GdbControl:
 
     def _on_hit(self, kind: str, address: int) -> bool:
         """Returns whether to stop. A walk looks for Ctrl-C itself."""
+        if kind in LOADER_TRAPS:
+            self._replant_loader_traps()
         stop = self.notify(kind, address).stop
         if self.walking or not ctrl_c.take():
             return stop
         if not stop:
             gdb.write("Interrupted.\n")
         return True
+
+    def _replant_loader_traps(self) -> None:
+        """After dlmopen(), gdb 13 to 16 can take the loader itself for unloaded.
+
+        They then forget the breakpoints in it, and leave the breakpoint instructions behind.
+        """
+        for (kind, address), trap in list(self._traps.items()):
+            if kind not in LOADER_TRAPS:
+                continue
+            if "<PENDING>" in output_or_nothing(f"maint info breakpoints {trap.number}"):
+                self.write(address, trap.code)
+                trap.on_hit = None
+                self._spent.append(trap)
+                self._plant(kind, address)
+
+    def _plant(self, kind: str, address: int) -> None:
+        on_hit = functools.partial(self._on_hit, kind, address)
+        self._traps[kind, address] = Trap(kind, address, self.core, on_hit)
 
     def _set(self, kind: str, addresses: list[int]) -> None:
         for key in [key for key in self._traps if key[0] == kind and key[1] not in addresses]:
@@ -259,9 +295,7 @@ class GdbControl:
             self._spent.append(trap)
         for address in addresses:
             if (kind, address) not in self._traps:
-                self._traps[kind, address] = Trap(
-                    kind, address, self.core, functools.partial(self._on_hit, kind, address)
-                )
+                self._plant(kind, address)
         self._delete_spent()
 
     def _delete_spent(self) -> None:
@@ -278,8 +312,11 @@ class GdbControl:
         if self._watching and gdb.selected_inferior().pid:
             listed = output_or_nothing("info probes stap ^rtld$")
             probes = [int(address, 16) for address in LOADER_PROBE.findall(listed)]
-            found = re.search(r"0x\w+", output_or_nothing("info address _dl_debug_state"))
-            notifier = [int(found[0], 16)] if found else []
+            # Unlike a command, an expression can fail here without ending the user's `run`.
+            with contextlib.suppress(gdb.error):
+                notifier = [int(gdb.parse_and_eval("&_dl_debug_state"))]
+            if self._load_notifier and notifier != [self._load_notifier]:
+                probes, notifier = [], [self._load_notifier]
         self._set("loader", probes or notifier)
         self._set("loader-ahead", notifier if probes else [])
 
@@ -294,7 +331,8 @@ class GdbControl:
         if objfile.owner or not inferior.pid:
             return
         if filename_of(objfile) != filename_of(inferior.progspace):
-            if self._watching and not self.loader_traps():  # This may be the loader.
+            # This may be the loader. In a process that was found running, it may come late.
+            if self._watching and (not self.loader_traps() or _is_loader(objfile)):
                 self._arm_loader()
                 if self._lazy and self.loader_traps():
                     output_of("set auto-solib-add off")
@@ -375,7 +413,7 @@ class GdbControl:
             self.before_detach()
 
     def _forget_process(self, how: str) -> None:
-        self._known_pid = 0
+        self._known_pid = self._load_notifier = 0
         for kind in (*LOADER_TRAPS, "trap", "watch"):
             self._set(kind, [])
         self.notify(how)
@@ -394,6 +432,10 @@ def _matching(letter: str) -> str:
     if not letter.isascii():
         return ".*"
     return letter if letter.isalnum() or letter in "_-" else "."
+
+
+def _is_loader(objfile: gdb.Objfile) -> bool:
+    return os.path.basename(filename_of(objfile)) in loader_file_names()
 
 
 def _was_found_running(inferior: gdb.Inferior) -> bool:

@@ -64,6 +64,7 @@ class LldbControl:
         self._debugger = debugger
         self.context = lldb.SBExecutionContext()  # that of the command or event that is running
         self._loader = lldb.SBBreakpoint()
+        self._loader_by_address = lldb.SBBreakpoint()  # if the loader's file is not what was loaded
         self._traps: dict[int, lldb.SBBreakpoint] = {}
         self._wanted: set[int] = set()
         self._heard: set[int] = set()  # within a callback: the threads that have had theirs
@@ -115,6 +116,20 @@ class LldbControl:
             if older.IS_OLDER:
                 older.keep_planted(self._loader).AddName(HIDDEN)
         self._loader.SetEnabled(on)
+        self._loader_by_address.SetEnabled(on)
+
+    def confirm_load_notifier(self, address: int) -> None:
+        if address not in self.loader_traps():
+            for location in self._loader:  # The breakpoint itself must stay on for the next run.
+                location.SetEnabled(False)
+            self._loader_by_address = self._target().BreakpointCreateByAddress(address)
+            self._loader_by_address.AddName(HIDDEN)
+
+    def forget_process(self) -> None:
+        self.set_traps([])
+        if self._loader_by_address:
+            self._loader.GetTarget().BreakpointDelete(self._loader_by_address.GetID())
+            self._loader_by_address = lldb.SBBreakpoint()
 
     def set_traps(self, addresses: list[int]) -> None:
         if self.remains:
@@ -170,7 +185,8 @@ class LldbControl:
             raise RuntimeError("lldb cannot set the program counter")
 
     def loader_traps(self) -> list[int]:
-        return [location.GetLoadAddress() for location in self._loader] if self._loader else []
+        loader = self._loader_by_address or self._loader
+        return [location.GetLoadAddress() for location in loader] if loader else []
 
     def defer_symbols(self) -> bool:
         execute(self._debugger, "settings set target.preload-symbols false")
@@ -203,4 +219,4 @@ class LldbControl:
         return target
 
     def is_loader(self, breakpoint: lldb.SBBreakpoint) -> bool:
-        return bool(breakpoint == self._loader)
+        return breakpoint in (self._loader, self._loader_by_address)

@@ -59,7 +59,7 @@ class Plugin:
             outer, self.adapter.context = self.adapter.context, context
             try:
                 if self._process not in (0, identity):
-                    self.adapter.set_traps([])
+                    self.adapter.forget_process()
                     if self._process != self._ended:
                         self.notify("gone")
                 self._process = identity

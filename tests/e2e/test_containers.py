@@ -202,3 +202,14 @@ work()"""
     thread = named(json.loads(text)["processes"][0], "MainThread")
     assert (shown(thread)[-2:], status) == (["work", "<module>"], "5")
     assert ("park" in shown(thread)) == (not mode)
+
+
+@pytest.mark.wide
+def test_gvisor_debugger(lab):
+    job = shlex.join(lab.write("3.13", THREADS))
+    stops = "-ex 'py-break work' -ex run -ex 'py-print rate'"
+    assert "'rate' = 0.25" in under_gvisor(lab, f"{PYEXT} gdb -nx -batch {stops} -- {job}")
+    handed = under_gvisor(
+        lab, f"echo py-bt | PYEXT_STOP=crash {PYEXT} run --debug=gdb -- {job}; true"
+    )
+    assert "line 5, in work" in handed

@@ -95,6 +95,7 @@ TARGETS = {
     "core": ("core", cores, 300),
     "notes": ("notes", lambda lab: [notes_of(lab)[1]], 5000),
     "symbols": ("symbols", library, 3000),
+    "loaded_images": ("loaded_images", library, 3000),
     "line_tables": ("line_tables", lambda _: [fuzz.__code__.co_linetable], 20_000),
     "objects": ("objects", lambda lab: memory_of(lab, "3.14", OBJECTS), 200),
     "old_objects": ("objects", lambda lab: memory_of(lab, "3.8", OBJECTS), 200),

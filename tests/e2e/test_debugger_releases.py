@@ -70,5 +70,7 @@ def test_the_programs_arguments_do_not_make_gdb_an_ides(lab):
 def test_a_script_needs_no_dashes_before_its_python(lab, debugger):
     run = ["-b", "-o", "run"] if is_lldb(debugger) else ["-batch", "-ex", "run"]
     words = ["--batch", "32", "-c", "config.yaml", "--quick"]
-    launch(debugger, *run, *lab.write("3.13", STOPPING), *words, env=lab.crashing_env)
+    python, script = lab.write("3.13", STOPPING)
+    options = ["-uB", "-X", "faulthandler", "-Wignore"]
+    launch(debugger, *run, python, *options, script, *words, env=lab.crashing_env)
     assert lab.truth()["words"] == words

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -126,6 +127,31 @@ def test_a_core_gives_python_frames_without_any_file(users_lab, private_python):
     assert process["findings"][0]["kind"] == "null_pointer"
 
 
+@pytest.fixture(scope="module")
+def hidden_python(tmp_path_factory):
+    """A program with a static libpython, of which it exports nothing. lld has linked it."""
+    (archive,) = Path("/usr/lib").glob(
+        f"python3*/config-*/lib{Path(program('debian')).resolve().name}-pic.a"
+    )
+    flags = [archive, "-lm", "-lz", "-lexpat", "-s", "-B/usr/lib/llvm-22/bin", "-fuse-ld=lld"]
+    return compile_program("python_main.cpp", tmp_path_factory.mktemp("hidden") / "server", *flags)
+
+
+def test_an_embedded_python_without_its_file(lab, hidden_python):
+    (lab.folder / "job.py").write_text(
+        "import os, sys\ndef work():\n    os.abort() if 'PYEXT_STOP' in os.environ else sys.stdin.read()\n"
+        "print('stopped', flush=True)\nwork()"
+    )
+    copy = Path(shutil.copy(hidden_python, lab.folder))
+    core = lab.kernel_core([copy, lab.folder / "job.py"], signal.SIGABRT)
+    # The loader is the process's program then, so /proc/PID/exe does not lead to the file.
+    with lab.running(["/lib64/ld-linux-x86-64.so.2", copy, "job.py"]) as child:
+        copy.unlink()
+        wait_until_settled(child.pid)
+        assert "Py  work at job.py:3" in pyext("dump", "--children", child.pid).stdout
+    assert "Py  work at job.py:3" in pyext("core", core).stdout
+
+
 @pytest.fixture
 def moved(lab, native_library):
     """A core, and the folder into which all its own files have gone."""
@@ -164,12 +190,23 @@ def test_search_goes_by_the_build_id_and_not_by_the_name(lab, moved):
     assert functions(main_thread(core, folder, lab.folder / "other")[1])[0] == "stop_here"
 
 
-def test_search_finds_a_debug_file(moved):
+@pytest.mark.parametrize(
+    "split",
+    [
+        "objcopy --only-keep-debug libnative.so a.debug; strip libnative.so",
+        "eu-strip -f a.debug libnative.so",
+    ],
+)
+def test_search_finds_a_debug_file_and_does_not_take_it_for_the_library(moved, split):
     core, folder = moved
-    split = "objcopy --only-keep-debug libnative.so a.debug && strip libnative.so"
-    subprocess.run(split, shell=True, cwd=folder, check=True)
+    subprocess.run(["sh", "-ec", split], cwd=folder, check=True)
     _, thread = main_thread(core, folder)
     assert (thread["notes"], thread["frames"][0]["file"].endswith("native.cpp")) == ([], True)
+    (folder / "libnative.so").unlink()
+    assert (
+        "for " + str(folder.parents[1] / "project/libnative.so")
+        in main_thread(core, folder)[1]["notes"][0]
+    )
 
 
 def test_search_shows_no_source_that_may_be_another_file(moved):

@@ -11,9 +11,9 @@ import pytest
 
 from tools.dev import systems
 
-from .harness.compile import compile_library
+from .harness.compile import compile_library, compile_program
 from .harness.lab import pyext, wait_until_settled
-from .harness.matrix import GLIBCS, installed, program
+from .harness.matrix import GLIBCS, installed, prefix, program
 from .harness.reports import assert_matches_truth, functions, in_order, named, shown
 from .test_diagnosis import messages, with_faults
 
@@ -104,6 +104,28 @@ ctypes.CDLL("", handle=libc.dlmopen(ctypes.c_long(-1), b"{faults}", 2)).divide(6
     assert "divide (" in stop
 
 
+@pytest.mark.parametrize("python", ["debian", *GLIBCS])
+def test_loads_are_still_followed_after_a_namespace_is_closed(lab, python):
+    library = compile_library("tiny.cpp", lab.folder / "libtiny.so", "-nostdlib")
+    (lab.folder / "load.py").write_text(f"""import ctypes
+libc = ctypes.CDLL(None)
+libc.dlmopen.restype = ctypes.c_void_p
+libc.dlclose(ctypes.c_void_p(libc.dlmopen(ctypes.c_long(-1), b"libm.so.6", 2)))
+import _json
+ctypes.CDLL("{library}").pass_on(ctypes.CFUNCTYPE(None)(lambda: None))
+""")
+    commands = ["break pass_on", "run", "continue"]
+    _, stop, end = lab.debug("gdb", commands, argv=[program(python), "load.py"], launcher=True)
+    assert "in pass_on" in stop
+    assert "exited normally" in end
+
+
+def test_a_library_named_like_musls_is_not_taken_for_it(lab, faults):
+    argv = with_faults(lab, shutil.copy(faults, lab.folder / "libc.so"), "faults.free_twice()")
+    _, (process,) = lab.supervise(argv, status=-signal.SIGABRT)
+    assert (process["notes"], list(messages(process))) == ([], ["abort"])
+
+
 def python_with_loader(lab, *edits):
     """A Python whose loader has a name that pyext does not know, and these edits to either file."""
     loader, python = lab.folder / "own-loader", lab.folder / "python3"
@@ -126,6 +148,41 @@ def debug_with(lab, python, faults, commands):
 def test_loader_of_any_name_is_followed(lab, faults):
     _, stop = debug_with(lab, python_with_loader(lab), faults, ["break-on-load faults", "run"])
     assert f"break-on-load 1: loaded {faults}" in stop
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_loads_are_followed_after_the_loader_was_upgraded(lab, faults, debugger):
+    source = f"""import time
+print("stopped", flush=True)
+while not os.path.exists("go"): time.sleep(0.01)
+ctypes.CDLL("{faults}")
+"""
+    argv = [python_with_loader(lab), lab.write("debian", source)[1]]
+    with lab.running(argv) as child:
+        other = prefix("glibc-2.39") / "lib64/ld-linux-x86-64.so.2"
+        Path(shutil.copy(other, lab.folder)).replace(lab.folder / "own-loader")
+        go = "platform shell touch go" if debugger == "lldb" else "shell touch go"
+        commands = ["break-on-load faults", go, "continue", "detach"]
+        *_, stop, _ = lab.debug(debugger, commands, pid=child.pid, launcher=True)
+    assert f"break-on-load 1: loaded {faults}" in stop
+
+
+def test_says_that_the_loader_has_no_place_for_a_breakpoint(lab, faults):
+    python = python_with_loader(lab, (b"_dl_debug_state", b"_dl_debug_stat_"))
+    argv = [python, with_faults(lab, faults, "faults.write_to(None)")[1]]
+    commands = ["set debug-file-directory", "break-on-load faults", "run"]
+    *_, stop = lab.debug("gdb", commands, argv=argv, launcher=True)
+    assert (
+        "cannot follow the loading of libraries, as the debugger finds no _dl_debug_state" in stop
+    )
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_a_stripped_static_program_runs_as_usual(lab, debugger):
+    argv = [compile_program("plain.cpp", lab.folder / "plain", "-static", "-s")]
+    _, stop = lab.debug(debugger, ["break-on-load absent", "run"], argv=argv, launcher=True)
+    assert "SIGABRT" in stop
+    assert "cannot follow" not in stop
 
 
 def test_says_that_it_cannot_follow_loads(lab, faults):

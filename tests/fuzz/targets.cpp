@@ -13,6 +13,7 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
 #include "inspect/report/stack_json.h"
+#include "inspect/symbols/loaded_image.h"
 #include "inspect/target/core_file.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/statistics.h"
@@ -132,6 +133,25 @@ void fuzz_symbols(Bytes input) {
   short_name(text_of(input.last(std::min<size_t>(input.size(), 200))));
 }
 
+// The input stands for a library's memory. In a small one, addresses and offsets mostly agree.
+void fuzz_loaded_images(Bytes input) {
+  class Image final : public MemorySource {
+   public:
+    explicit Image(Bytes content) : content_(content) {}
+    size_t read(Address address, std::span<std::byte> out) override {
+      const Bytes rest = content_.subspan(std::min<size_t>(address.value(), content_.size()));
+      const size_t count = std::min(rest.size(), out.size());
+      std::ranges::copy(rest.first(count), out.begin());
+      return count;
+    }
+
+   private:
+    Bytes content_;
+  } image(input);
+  uint64_t room = 1 << 20;
+  fuzz_symbols(elf_from_memory(image, Address(), "input", room).bytes());
+}
+
 void fuzz_line_tables(Bytes input) {
   for (const int minor : {8, 10, 11}) {
     for (const int64_t offset : {0, 40, 1 << 20}) cpython::line_at(minor, input, 1, offset);
@@ -178,6 +198,7 @@ std::function<void(Bytes)> chosen_target() {
       {"core", fuzz_core},
       {"notes", [](Bytes input) { CoreNotes().add(input); }},
       {"symbols", fuzz_symbols},
+      {"loaded_images", fuzz_loaded_images},
       {"line_tables", fuzz_line_tables},
       {"objects", fuzz_memory<report_on>},
       {"tensors", fuzz_memory<look_at_tensors>},

@@ -28,6 +28,12 @@ any_page_size = pytest.mark.any_page_size
 CRASHES = {
     **{name: case for name, case in ON_X86_64.items() if name != "division"},
     "impossible": (*ON_X86_64["impossible"][:3], "used address 0x"),
+    "tagged": (
+        "faults.write_to(pointer(0x4141414141414140))",
+        signal.SIGSEGV,
+        "wild_pointer",
+        "used address 0x",
+    ),
     "illegal": ("faults.trap()", signal.SIGTRAP, "illegal_instruction", "a trap"),
 }
 VALUES = """import numpy

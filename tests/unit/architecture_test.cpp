@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 #include <sys/user.h>
 
+#include <csignal>
+
 #include "fake_target.h"
 #include "platform/arch/x86_64.h"
 
@@ -185,6 +187,61 @@ TEST_F(ArchitectureTest, APrologueLeavesTheArgumentsAlone) {
   EXPECT_TRUE(x86().is_only_prologue(memory(), kCode, body));
   EXPECT_FALSE(x86().is_only_prologue(memory(), kCode, body - 1));
   EXPECT_FALSE(x86().is_only_prologue(memory(), kCode, load("\x48\x89\xf7")));  // mov %rsi, %rdi
+}
+
+std::string arm_code(const std::vector<uint32_t>& words) {
+  return std::string(text_of(std::as_bytes(std::span(words))));
+}
+
+TEST_F(ArchitectureTest, ArmsFaultingInstructionsAreToldApart) {
+  using enum InstructionKind;
+  const std::vector<std::tuple<uint32_t, InstructionKind, std::string_view>> cases{
+      {0xd4207d00, kCompilerTrap, ""},  // brk #1000
+      {0xd4200000, kOther, ""},         // brk #0
+      {0xd50323bf, kReturnCheck, ""},   // autiasp
+      {0xd65f0fff, kReturnCheck, ""},   // retab
+      {0xd503233f, kOther, ""},         // paciasp
+      {0xd65f03c0, kReturn, ""},        // ret
+      {0xa400a020, kOther, "SVE"},      // ld1b z0.b, p0/z, [x1]
+      {0x80810000, kOther, "SME"}};     // fmopa za0.s, p0/m, p0/m, z0.s, z1.s
+  for (const auto& [word, kind, extension] : cases) {
+    load(arm_code({word}));
+    EXPECT_EQ(aarch64_architecture().kind_of_instruction(memory(), kCode), kind) << word;
+    EXPECT_EQ(aarch64_architecture().extension_at(memory(), kCode), extension) << word;
+  }
+}
+
+TEST_F(ArchitectureTest, OnlyAPlainGetterOfArmIsEvaluated) {
+  constexpr uint32_t kRet = 0xd65f03c0;
+  target().write(kData + 8, uint64_t{42});
+  const auto result_of = [&](const std::vector<uint32_t>& code) {
+    load(arm_code(code));
+    return aarch64_architecture().getter_result(memory(), kCode, kData);
+  };
+  EXPECT_EQ(result_of({0xd503245f, 0xf9400400, kRet}), 42);  // bti c; ldr x0, [x0, #8]
+  EXPECT_FALSE(result_of({0xf9400420, kRet}));               // ldr x0, [x1, #8]
+  // adrp x0, the page before; add x0, x0, #16
+  EXPECT_EQ(result_of({0xf0ffffe0, 0x91004000, kRet}), FakeTarget::kStart.value() - 0x1000 + 16);
+}
+
+TEST_F(ArchitectureTest, ArmsSavedFaultCountsOnlyAtTheInstructionThatCausedIt) {
+  constexpr uint64_t kFaultAddress = 304;
+  const auto save = [&](int number, uint64_t value) {
+    target().write(kData + kFaultAddress + 8 + (8 * static_cast<uint64_t>(number)), value);
+  };
+  target().write(kData + kFaultAddress, uint64_t{0x500000 + (4 * 0x100000)});
+  save(3, 0x500000);
+  save(4, 0x100000);
+  save(32, kCode.value());
+  target().write(kData + 592, std::array<uint32_t, 4>{0x45535201, 16, 0x92000006, 0});
+  const auto fault_at = [&](uint32_t word, int signal) {
+    load(arm_code({word}));
+    return aarch64_architecture().saved_fault(memory(), kData, signal).value_or(Fault{}).address;
+  };
+  EXPECT_EQ(fault_at(0xb8647862, SIGSEGV), Address(0x900000));  // ldr w2, [x3, x4, lsl #2]
+  EXPECT_FALSE(fault_at(0xb8647862, SIGABRT));
+  EXPECT_FALSE(fault_at(0xf9400420, SIGSEGV));  // ldr x0, [x1, #8]
+  EXPECT_FALSE(fault_at(0x91004000, SIGSEGV));  // add x0, x0, #16
 }
 
 }  // namespace

@@ -77,6 +77,26 @@ TEST_F(ControllerTest, StopsAtEachLoadOfTheAwaitedLibraryAlone) {
   EXPECT_TRUE(load("libstdc++").stops());
 }
 
+TEST_F(ControllerTest, ALibraryArrivesOnceTheListIsSettledAndTheDebuggerHasReadIt) {
+  const auto set_state = [&](int state) {
+    program().write(FakeProgram::symbol("_r_debug") + offsetof(r_debug, r_state), state);
+  };
+  controller().watch_load({.pattern = "libstdc++"}, host());
+  // The order of RHEL 9.
+  program().load("libstdc++");
+  EXPECT_FALSE(send(Event::Kind::kLoaderAhead).stops());
+  EXPECT_TRUE(send(Event::Kind::kLoader).stops());
+
+  program().unload("libstdc++");
+  send(Event::Kind::kLoader);
+  // The order of RHEL 10.
+  set_state(r_debug::RT_ADD);
+  EXPECT_FALSE(load("libstdc++").stops());
+  set_state(r_debug::RT_CONSISTENT);
+  EXPECT_TRUE(send(Event::Kind::kLoaderAhead).stops());
+  EXPECT_FALSE(send(Event::Kind::kLoader).stops());
+}
+
 TEST_F(ControllerTest, SetsALibrarysBreakpointsOnceAndRunsOn) {
   controller().watch_load({.pattern = "libstdc++", .locations = {"ops.cpp:12 if n > 3"}}, host());
   EXPECT_TRUE(debugger().added.empty());

@@ -53,6 +53,7 @@ class FakeDebugger final : public Debugger {
     return number;
   }
   void watch_loads(bool on) override { state_.watches_loads = on; }
+  void confirm_load_notifier(Address) override {}
   std::vector<Address> loader_traps() override { return {}; }
   void set_traps(const std::vector<Address>& addresses) override { state_.traps = addresses; }
   bool set_watches(const std::vector<Address>&) override { return false; }

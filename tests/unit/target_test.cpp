@@ -44,6 +44,30 @@ TEST(Mappings, AreJoinedIntoModules) {
   EXPECT_EQ(without_deleted_mark(modules[2].path), "/twice.so");
 }
 
+TEST(Mappings, AreJoinedAroundAFileBetweenTheirSegments) {
+  const auto modules =
+      group_modules(parse_proc_maps("100000-12d000 r-xp 00000000 08:01 7 /ld-2.28.so\n"
+                                    "200000-201000 r--p 00000000 08:01 8 /locale\n"
+                                    "32d000-330000 rw-p 0002d000 08:01 7 /ld-2.28.so\n"
+                                    "900000-901000 r--p 00000000 08:01 9 /other\n"
+                                    "f00000-f01000 r--p 00001000 08:01 8 /locale\n"));
+  ASSERT_EQ(modules.size(), 3);
+  const std::vector<AddressRange> parts = modules[0].parts();
+  ASSERT_EQ(parts.size(), 2);
+  EXPECT_EQ(std::pair(parts[0].end, parts[1].start),
+            std::pair(Address(0x12d000), Address(0x32d000)));
+  EXPECT_TRUE(modules[1].in_one_piece);
+}
+
+TEST(Mappings, OfASmallFileAreJoinedWithLargePages) {
+  const auto modules =
+      group_modules(parse_proc_maps("100000-104000 r-xp 00000000 08:01 7 /small.so\n"
+                                    "104000-110000 ---p 00004000 08:01 7 /small.so\n"
+                                    "110000-114000 rw-p 00000000 08:01 7 /small.so\n"));
+  ASSERT_EQ(modules.size(), 1);
+  EXPECT_EQ(modules[0].range.end, Address(0x114000));
+}
+
 TEST(Crash, HasAnAddressOnlyIfTheProcessorGaveOne) {
   const auto address_of = [](int signal, int code) {
     return crash_from_signal(1, signal, code, Address(8)).value_or(Crash{}).address;

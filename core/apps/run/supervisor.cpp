@@ -269,7 +269,8 @@ class Supervisor {
     });
     // The debugger takes pyext's place, but lldb attaches from a child of its own, and an orphan
     // is nobody's descendant.
-    if (needs_tracees_consent() && !obtain_consent_to_attach(tid))
+    const bool is_own_child = pid == job_.pid() && options_.debugger != DebuggerKind::kLldb;
+    if (!is_own_child && needs_tracees_consent() && !obtain_consent_to_attach(tid))
       output_.say("Yama may not let the debugger attach. If so, use --debug=gdb, or sudo.");
     ::ptrace(PTRACE_DETACH, tid, 0, long{SIGSTOP});
     // Until the stop has begun, a thread that is let go could run into a fault and kill the

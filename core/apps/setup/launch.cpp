@@ -11,6 +11,7 @@
 #include "support/shell.h"
 #include "support/subprocess.h"
 #include "support/text.h"
+#include "support/utf8.h"
 
 namespace pyext {
 namespace {
@@ -88,6 +89,11 @@ bool is_mangled_by_lldb(const std::string& argument) {
 std::string lldb_line_for_arguments(const Words& arguments) {
   std::string list;
   for (const std::string& argument : arguments) {
+    if (!is_valid_utf8(argument)) {
+      throw Error(
+          "lldb cannot pass on an argument that is not UTF-8 together with one that is empty or "
+          "has a backtick. Use `pyext gdb`.");
+    }
     list += "b'";
     for (const char c : argument) list += fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
     list += "',";
@@ -98,16 +104,27 @@ std::string lldb_line_for_arguments(const Words& arguments) {
       list);
 }
 
+// Whether these are Python's own options, and then a script or a module.
+bool leads_to_script(std::span<const std::string> words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string& word = words[i];
+    if (!word.starts_with('-')) return word.ends_with(".py");
+    // These flags take no value, and one of the others may end the word. -x is the debugger's.
+    const size_t other = word.find_first_not_of("bBdEiIOPqsSuv", 1);
+    if (other == std::string::npos) continue;
+    if (word[other] != 'X' && word[other] != 'W') return word[other] == 'm';
+    if (other + 1 == word.size()) ++i;
+  }
+  return false;
+}
+
 // At "--", or at a Python with a script or module, which a debugger would take for a core file and
 // for its own options.
 Words::const_iterator start_of_command(const Words& arguments) {
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     if (*word == "--" || *word == "--args" || *word == "-args") return word;
     if (!base_name(*word).starts_with("python") || contains(*word, " ")) continue;
-    const auto first = std::find_if(word + 1, arguments.end(), [](const std::string& each) {
-      return each != "-u" && each != "-O" && each != "-B" && each != "-I";
-    });
-    if (first != arguments.end() && (*first == "-m" || first->ends_with(".py"))) return word;
+    if (leads_to_script({word + 1, arguments.end()})) return word;
   }
   return arguments.end();
 }

@@ -180,6 +180,9 @@ class PythonDebugger final : public Debugger {
     call<void>("write", address.value(), pybind11::bytes(bytes));
   }
   void set_pc(Address pc) override { call<void>("set_pc", pc.value()); }
+  void confirm_load_notifier(Address function) override {
+    call<void>("confirm_load_notifier", function.value());
+  }
   std::vector<Address> loader_traps() override {
     std::vector<Address> addresses;
     for (const uint64_t each : call<std::vector<uint64_t>>("loader_traps"))

@@ -74,10 +74,12 @@ std::optional<Installation> examine(Library& library, Process& process) {
   Memory& memory = process.memory();
   if (!library.binary())
     return is_named_python(library) ? std::optional(without_file(library)) : std::nullopt;
-  const bool must_search = !library.has_symbols() && !library.is_c_runtime() &&
-                           (is_named_python(library) || library.binary()->elf().is_program());
   auto runtime = find_runtime(library);
-  if (!runtime && must_search) runtime = find_runtime_by_cookie(library, memory);
+  const bool must_search =
+      !runtime && !library.has_file() && !library.is_c_runtime() &&
+      (library.has_symbols() ? may_hold_interpreter(process.target(), library.range())
+                             : is_named_python(library) || library.binary()->elf().is_program());
+  if (must_search) runtime = find_runtime_by_cookie(library, memory);
   if (!runtime && !must_search && !library.find_exported("Py_GetVersion")) return std::nullopt;
 
   Installation found{&library, {}, {}, ""};
@@ -108,7 +110,8 @@ std::optional<Installation> examine(Library& library, Process& process) {
     found.problem = "Python's runtime state cannot be read, so only native frames are shown.";
   } else {
     found.python.emplace(Python{memory, *layout, Remote<RuntimeState>(*runtime)});
-    if (must_search) found.python->static_type_names = find_static_type_names(*found.python);
+    if (!library.has_file())
+      found.python->static_type_names = find_static_type_names(*found.python);
     if (const auto secret = find_symbol(library, "_Py_HashSecret")) {
       found.python->string_hash = find_string_hash(*found.python, *secret);
     }

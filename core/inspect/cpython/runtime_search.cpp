@@ -4,9 +4,16 @@
 #include <array>
 
 #include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext::cpython {
 namespace {
+
+// Every interpreter has this text, since it reads that variable.
+constexpr std::string_view kMark = "PYTHONHOME";
+constexpr int64_t kSmallestInterpreter = int64_t{1} << 20;
+constexpr int64_t kLargestSearch = int64_t{256} << 20;
+constexpr size_t kStep = size_t{1} << 16;
 
 template <class IsRuntime>
 std::optional<Address> search_variables(Library& library, const IsRuntime& is_runtime) {
@@ -26,6 +33,21 @@ std::optional<Address> search_variables(Library& library, const IsRuntime& is_ru
 }
 
 }  // namespace
+
+bool may_hold_interpreter(Target& target, AddressRange image) {
+  const int64_t size = image.end - image.start;
+  if (size < kSmallestInterpreter) return false;
+  std::string buffer(kStep + kMark.size(), '\0');
+  for (Address at = image.start; at < image.end; at = at + kStep) {
+    check_interrupt();
+    const size_t wanted = std::min(buffer.size(), static_cast<size_t>(image.end - at));
+    const std::string_view text(
+        buffer.data(), target.read(at, std::as_writable_bytes(std::span(buffer).first(wanted))));
+    if (at == image.start && !text.starts_with(ELFMAG)) return false;
+    if (size > kLargestSearch || contains(text, kMark)) return true;
+  }
+  return false;
+}
 
 std::optional<Address> find_runtime_by_cookie(Library& interpreter, Memory& memory) {
   return search_variables(interpreter, [&](Address at) {

@@ -6,12 +6,16 @@
 #include "inspect/symbols/libraries.h"
 #include "platform/memory/memory.h"
 
-// Finds the runtime in an interpreter's variables, for a core whose interpreter's file is missing.
-// A core has those variables, but not the symbols that name them.
+// Finds the runtime in an interpreter's variables, if the interpreter's file is missing. A core has
+// those variables but no symbols, and a program that embeds Python need not export any.
 namespace pyext::cpython {
 
 // From 3.13 the runtime starts with this text.
 inline constexpr std::string_view kDebugCookie = "xdebugpy";
+
+// Judges by the library's image in memory. After a system upgrade many processes have a library
+// whose file is gone, and they are not all to be suspected.
+bool may_hold_interpreter(Target& target, AddressRange image);
 
 std::optional<Address> find_runtime_by_cookie(Library& interpreter, Memory& memory);
 

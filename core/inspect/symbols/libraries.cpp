@@ -40,8 +40,9 @@ std::shared_ptr<Binary> Library::open() {
     problem_ = error.what();
     log::debug("will read {} from memory: {}", module_.path, problem_);
   }
-  return std::make_shared<Binary>(elf_from_memory(*target_, module_.range.start, module_.path),
-                                  files.user());
+  return std::make_shared<Binary>(
+      elf_from_memory(*target_, module_.range.start, module_.path, *room_for_images_),
+      files.user());
 }
 
 Binary* Library::binary() {
@@ -110,7 +111,8 @@ void Libraries::add_new_modules() {
       (*known)->module_.holes = std::move(module.holes);
       current.push_back(*known);
     } else {
-      current.push_back(&libraries_.emplace_back(*target_, cache_, std::move(module)));
+      current.push_back(
+          &libraries_.emplace_back(*target_, cache_, room_for_images_, std::move(module)));
     }
   }
   by_address_ = std::move(current);
@@ -146,6 +148,7 @@ void Libraries::start_over(Target& target) {
   by_address_.clear();
   parts_.clear();
   libraries_.clear();
+  room_for_images_ = kRoomForImages;
   refresh(target);
 }
 

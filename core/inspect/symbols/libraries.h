@@ -15,8 +15,11 @@ namespace pyext {
 // A module of the target, with its file, which is opened at first use.
 class Library {
  public:
-  Library(Target& target, BinaryCache& cache, Module module)
-      : target_(&target), cache_(&cache), module_(std::move(module)) {}
+  Library(Target& target, BinaryCache& cache, uint64_t& room_for_images, Module module)
+      : target_(&target),
+        cache_(&cache),
+        room_for_images_(&room_for_images),
+        module_(std::move(module)) {}
 
   std::string_view path() const { return without_deleted_mark(module_.path); }
   std::string_view name() const { return base_name(path()); }
@@ -55,6 +58,7 @@ class Library {
 
   Target* target_;
   BinaryCache* cache_;
+  uint64_t* room_for_images_;
   Module module_;
   std::shared_ptr<Binary> binary_;
   std::string problem_;
@@ -65,6 +69,8 @@ class Library {
 class Libraries {
  public:
   Libraries(Target& target, BinaryCache& cache);
+  Libraries(const Libraries&) = delete;
+  Libraries& operator=(const Libraries&) = delete;
 
   // Null if no file is mapped there.
   Library* at(Address address);
@@ -86,6 +92,9 @@ class Libraries {
   void start_over(Target& target);
 
  private:
+  // For all copies from memory together. libtorch_cpu needs some tens of megabytes.
+  static constexpr uint64_t kRoomForImages = uint64_t{256} << 20;
+
   struct Part {
     AddressRange range;
     Library* library = nullptr;
@@ -95,6 +104,7 @@ class Libraries {
 
   Target* target_;
   BinaryCache& cache_;
+  uint64_t room_for_images_ = kRoomForImages;
   std::list<Library> libraries_;
   std::vector<Library*> by_address_;
   std::vector<Part> parts_;  // of all those, in address order

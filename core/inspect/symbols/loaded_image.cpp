@@ -12,8 +12,6 @@
 namespace pyext {
 namespace {
 
-constexpr uint64_t kLargestPart = uint64_t{256} << 20;
-
 // An ELF file that is written section by section.
 class ImageWriter {
  public:
@@ -60,8 +58,8 @@ class ImageWriter {
 // Addresses here are link-time ones.
 class ImageReader {
  public:
-  ImageReader(MemorySource& source, Address start, const HeaderPage& header)
-      : source_(source), memory_(source), start_(start), segments_(header.segments) {
+  ImageReader(MemorySource& source, Address start, const HeaderPage& header, uint64_t& room)
+      : source_(source), memory_(source), start_(start), segments_(header.segments), room_(room) {
     if (const Elf64_Phdr* first = segment(PT_LOAD))
       bias_ = start.value() - (first->p_vaddr - first->p_offset);
   }
@@ -103,13 +101,18 @@ class ImageReader {
     const auto is_build_id = [](const Note& note) {
       return note.owner == "GNU" && note.type == NT_GNU_BUILD_ID;
     };
+    // lld also pads another segment with zeros.
+    const auto zeros = [](const Elf64_Phdr& each) {
+      return each.p_type == PT_LOAD && each.p_memsz > each.p_filesz ? each.p_memsz - each.p_filesz
+                                                                    : 0;
+    };
+    if (const auto most = std::ranges::max_element(segments_, {}, zeros); most != segments_.end()) {
+      out.add(".bss", {.sh_type = SHT_NOBITS,
+                       .sh_addr = most->p_vaddr + most->p_filesz,
+                       .sh_size = zeros(*most)});
+    }
     for (const Elf64_Phdr& each : segments_) {
       if (each.p_type == PT_INTERP) out.add(".interp", {.sh_type = SHT_NOBITS});
-      if (each.p_type == PT_LOAD && each.p_memsz > each.p_filesz) {
-        out.add(".bss", {.sh_type = SHT_NOBITS,
-                         .sh_addr = each.p_vaddr + each.p_filesz,
-                         .sh_size = each.p_memsz - each.p_filesz});
-      }
       if (each.p_type != PT_NOTE) continue;
       const auto notes = read(each.p_vaddr, std::min(each.p_filesz, kLargestNotes));
       if (std::ranges::any_of(parse_notes(notes), is_build_id))
@@ -126,9 +129,11 @@ class ImageReader {
   // All of the bytes, or none.
   std::vector<std::byte> read(uint64_t address, uint64_t size) {
     const Address start(address + bias_);
-    if (address == 0 || size > kLargestPart || !memory_.try_read<char>(start + size - 1)) return {};
+    if (address == 0 || size > room_ || !memory_.try_read<char>(start + size - 1)) return {};
+    room_ -= size;
     std::vector<std::byte> bytes(size);
-    return source_.read(start, bytes) == size ? bytes : std::vector<std::byte>();
+    if (source_.read(start, bytes) != size) bytes.clear();
+    return bytes;
   }
 
   uint64_t word(uint64_t address) {
@@ -163,7 +168,8 @@ class ImageReader {
       last = std::max<uint64_t>(last, cursor.read<uint32_t>());
     if (last < first_hashed || starts.empty()) return {first_hashed, 0};
     const auto link = [&] { return chains + ((last - first_hashed) * kEntry); };
-    while (word(link()) != 0 && word(link()) % 2 == 0) ++last;
+    constexpr uint64_t kLongestChain = 10'000;
+    for (const uint64_t end = last + kLongestChain; last < end && word(link()) % 2 == 0;) ++last;
     return {last + 1, link() + kEntry - table};
   }
 
@@ -171,20 +177,21 @@ class ImageReader {
   Memory memory_;
   Address start_;
   std::span<const Elf64_Phdr> segments_;
+  uint64_t& room_;
   uint64_t bias_ = 0;
 };
 
 }  // namespace
 
-ElfFile elf_from_memory(MemorySource& memory, Address start, std::string name) {
+ElfFile elf_from_memory(MemorySource& memory, Address start, std::string name, uint64_t& room) {
   std::array<std::byte, kHeaderPageSize> page{};
   const auto header = HeaderPage::parse(std::span(page).first(memory.read(start, page)));
   if (!header) throw Error("its ELF header is not in memory");
   ImageWriter writer(Cursor(page, "the ELF header").read<Elf64_Ehdr>(), header->segments);
-  ImageReader reader(memory, start, *header);
+  ImageReader reader(memory, start, *header, room);
+  reader.add_other_sections(writer);
   reader.add_symbols(writer);
   reader.add_unwind_tables(writer);
-  reader.add_other_sections(writer);
   return {std::move(name), std::move(writer).finish()};
 }
 

@@ -11,7 +11,8 @@ namespace pyext {
 // sections. This copies those parts from memory, and describes them with sections of the usual
 // names. A part that the memory lacks is left out; a core has little more than the build id.
 //
-// `start` is the address of the library's ELF header. Throws an Error if there is none.
-ElfFile elf_from_memory(MemorySource& memory, Address start, std::string name);
+// `start` is the address of the library's ELF header. Throws an Error if there is none. The target
+// chooses the sizes, so this copies at most `room` bytes, and takes what it has copied off that.
+ElfFile elf_from_memory(MemorySource& memory, Address start, std::string name, uint64_t& room);
 
 }  // namespace pyext

@@ -1,8 +1,12 @@
 #include "inspect/symbols/loader.h"
 
+#include <algorithm>
+
 namespace pyext {
 
 namespace {
+
+constexpr uint64_t kLargestDynamicSection = 64 << 10;
 
 // The loader writes the address of its list into the program's dynamic section.
 std::optional<Address> rendezvous_in(Library& library, Memory& memory) {
@@ -10,7 +14,8 @@ std::optional<Address> rendezvous_in(Library& library, Memory& memory) {
   for (const Elf64_Phdr& segment : library.binary()->elf().segments()) {
     if (segment.p_type != PT_DYNAMIC) continue;
     Address at = library.load_address(segment.p_vaddr);
-    for (const Address end = at + segment.p_memsz; at < end; at = at + sizeof(Elf64_Dyn)) {
+    for (const Address end = at + std::min(segment.p_memsz, kLargestDynamicSection); at < end;
+         at = at + sizeof(Elf64_Dyn)) {
       const auto entry = memory.try_read<Elf64_Dyn>(at);
       if (!entry || entry->d_tag == DT_NULL) break;
       if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0) return Address(entry->d_un.d_ptr);

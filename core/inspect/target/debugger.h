@@ -97,6 +97,9 @@ class Debugger {
   // Whether to send an event whenever the loader starts or ends a change to its libraries, and
   // whenever the debugger reads the loader's list. It lasts over runs.
   virtual void watch_loads(bool on) = 0;
+  // The process itself says that its loader calls this function at each change. The debugger's
+  // symbols say otherwise if the loader's file has been replaced, and then only this counts.
+  virtual void confirm_load_notifier(Address function) = 0;
   // The addresses of the hidden breakpoints behind watch_loads().
   virtual std::vector<Address> loader_traps() = 0;
   // Makes these the hidden breakpoints, each of which sends an event. They end with the process.

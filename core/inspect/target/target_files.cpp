@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <functional>
 
+#include "platform/elf/elf_file.h"
 #include "platform/elf/header_page.h"
 #include "support/error.h"
 #include "support/log.h"
@@ -15,17 +17,9 @@ namespace {
 
 constexpr size_t kMostPathsInNote = 5;
 
-// A separate debug file has the segments of its library, but with no content.
-bool is_loadable(const File& file) {
-  const auto header = HeaderPage::of(file);
-  return header && std::ranges::none_of(header->segments, [](const Elf64_Phdr& segment) {
-           return segment.p_type == PT_DYNAMIC && segment.p_filesz == 0;
-         });
-}
-
 bool is_build_of(const File& file, const HeaderPage& loaded) {
   const auto found = HeaderPage::of(file);
-  return found && found->same_build(loaded) && is_loadable(file);
+  return found && found->same_build(loaded) && !is_debug_file(file);
 }
 
 std::string no_right_of(const std::vector<User>& users) {
@@ -101,7 +95,7 @@ std::vector<File> TargetFiles::open_moved_debug_files(const std::string& build_i
   std::vector<File> files;
   if (moved_files()) open_places(moved_files()->with_build_id(build_id), files);
   // The library itself has that build id too.
-  std::erase_if(files, is_loadable);
+  std::erase_if(files, std::not_fn(is_debug_file));
   return files;
 }
 

@@ -112,7 +112,8 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
     throw Error("the next return address is 0, as on an overwritten stack or a coroutine's own");
   }
   // Where a call pushes nothing, a frame can be empty: libffi keeps its record in its caller's.
-  const int most_empty = registers.architecture().pushed_by_call() == 0 ? 4 : 0;
+  const int most_empty =
+      registers.architecture().pushed_by_call() == 0 && caller->pc() != frame.pc ? 4 : 0;
   empty_frames_ = caller->sp() == frame.sp && !frame.interrupted ? empty_frames_ + 1 : 0;
   if (caller->sp() < frame.sp || empty_frames_ > most_empty) {
     throw Error("the stack is damaged: the next frame would lie inside this one");

@@ -1,4 +1,5 @@
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "platform/arch/aarch64.h"
@@ -48,7 +49,8 @@ bool may_access(Code code, const SignalFrame& saved, Address address) {
   constexpr uint64_t kLargestAccess = 256;
   constexpr unsigned kLargestShift = 4;
   const auto is_near = [&](Address place, uint64_t reach) {
-    return (address.value() - place.value() + reach) <= 2 * reach;
+    // The processor ignores the top byte of an address, and the kernel saves it without that.
+    return ((address.value() - place.value() + reach) << CHAR_BIT >> CHAR_BIT) <= 2 * reach;
   };
   const auto value = [&](int number) { return saved.registers.at(static_cast<size_t>(number)); };
   const bool is_load_or_store = code.is(0x08000000, 0x0a000000) || code.is(0x84000000, 0x9e000000);

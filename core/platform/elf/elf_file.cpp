@@ -98,6 +98,16 @@ std::string ElfFile::build_id() const {
   return hex;
 }
 
+bool is_debug_file(const File& file) {
+  Elf64_Ehdr header{};
+  file.read(0, std::as_writable_bytes(std::span(&header, 1)));
+  std::vector<Elf64_Shdr> sections(header.e_shnum);
+  file.read(header.e_shoff, std::as_writable_bytes(std::span(sections)));
+  return std::ranges::any_of(sections, [](const Elf64_Shdr& section) {
+    return section.sh_type == SHT_NOBITS && (section.sh_flags & SHF_EXECINSTR) != 0;
+  });
+}
+
 std::string_view string_at(Bytes table, uint64_t offset) {
   if (offset >= table.size()) return {};
   const std::string_view rest = text_of(table.subspan(offset));

@@ -69,6 +69,10 @@ class ElfFile {
   Bytes section_names_;
 };
 
+// Whether a file is a separate debug file. That has the build id and the headers of its library,
+// but its sections of code have no content.
+bool is_debug_file(const File& file);
+
 // The string at `offset` of a string table; empty if that is outside the table.
 std::string_view string_at(Bytes table, uint64_t offset);
 

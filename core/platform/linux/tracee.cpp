@@ -60,15 +60,16 @@ Address find_system_call(int tid) {
   return at == std::string::npos ? Address() : vdso->range.start + at;
 }
 
-// Other stops may be due first, such as the one that PTRACE_INTERRUPT has asked for.
-bool run_one_instruction(int tid, Address pc) {
-  constexpr int kMostStops = 8;
+// Other stops may be due first, such as the one that PTRACE_INTERRUPT has asked for. A signal that
+// comes meanwhile must not run its handler now, so it is added to `held_back`.
+bool run_one_instruction(int tid, std::vector<int>& held_back) {
+  constexpr int kMostStops = 64;
   for (int stops = 0; stops < kMostStops; ++stops) {
     if (::ptrace(PTRACE_SINGLESTEP, tid, 0, 0) != 0) return false;
     const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOWAIT | __WALL);
     if (!event || event->si_code != CLD_TRAPPED) return false;
-    if (event->si_status == SIGTRAP)
-      return registers_of_tracee(tid).value_or(Registers()).pc() != pc;
+    if (event->si_status == SIGTRAP) return true;
+    if (event->si_status <= UINT8_MAX) held_back.push_back(event->si_status);
   }
   return false;
 }
@@ -107,9 +108,14 @@ bool obtain_consent_to_attach(int tid) {
   set(abi.system_call_number, SYS_prctl);
   set(abi.system_call_arguments[0], PR_SET_PTRACER);
   set(abi.system_call_arguments[1], static_cast<uint64_t>(::getpid()));
-  const bool has_run =
-      transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, call) && run_one_instruction(tid, pc);
-  return transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, before) && has_run;
+  std::vector<int> held_back;
+  const bool has_run = transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, call) &&
+                       run_one_instruction(tid, held_back);
+  // The result is in register 0 on every architecture.
+  const bool succeeded =
+      has_run && registers_of_tracee(tid).value_or(Registers()).get(0) == Address();
+  for (const int signal : held_back) ::syscall(SYS_tkill, tid, signal);
+  return transfer_registers(PTRACE_SETREGSET, tid, NT_PRSTATUS, before) && succeeded;
 }
 
 }  // namespace pyext

@@ -22,6 +22,8 @@ std::unique_ptr<CRuntime> make_c_runtime(std::span<const std::string_view> libra
   if (std::ranges::any_of(libraries, musl::is_own_file)) return musl::make_runtime();
   if (std::ranges::any_of(libraries, glibc::is_own_file))
     return glibc::make_runtime(memory, std::move(find_symbol));
+  // That is musl's own name for its file, which only Alpine changes.
+  if (std::ranges::count(libraries, std::string_view("libc.so")) > 0) return musl::make_runtime();
   log::debug("found neither glibc nor musl, so mutexes and thread-local variables are not read");
   return std::make_unique<CRuntime>();
 }

@@ -21,6 +21,7 @@ LinkMap read_link_map(Memory& memory, Address rendezvous) {
     while (is_new(rendezvous)) {
       const auto list = memory.read<r_debug>(rendezvous);
       const int state = memory.read<int>(rendezvous + offsetof(r_debug, r_state));
+      if (!map.notifier) map.notifier = Address(list.r_brk);
       map.settled = map.settled && state == r_debug::RT_CONSISTENT;
       for (auto at = std::bit_cast<Address>(list.r_map); is_new(at);) {
         const auto link = memory.read<link_map>(at);

@@ -17,6 +17,7 @@ struct LinkEntry {
 struct LinkMap {
   bool settled = true;  // false while the loader adds or removes libraries
   std::vector<LinkEntry> entries;
+  Address notifier;  // the function that the loader calls at each change
 };
 
 // `rendezvous` is the address of the loader's struct r_debug. The result has as many entries as can

@@ -15,7 +15,7 @@ class Musl final : public CRuntime {
 }  // namespace
 
 bool is_own_file(std::string_view name) {
-  return name.starts_with("ld-musl-") || name.starts_with("libc.musl-") || name == "libc.so";
+  return name.starts_with("ld-musl-") || name.starts_with("libc.musl-");
 }
 
 std::unique_ptr<CRuntime> make_runtime() {
