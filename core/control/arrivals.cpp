@@ -3,9 +3,12 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
 
 #include "inspect/report/paths.h"
 #include "inspect/symbols/loader.h"
+#include "inspect/target/target_files.h"
+#include "platform/elf/header_page.h"
 #include "support/text.h"
 
 namespace pyext::control {
@@ -68,6 +71,18 @@ std::vector<Arrival> Arrivals::present(Process& process) {
     if (Library* library = library_of(process, entry)) all.push_back({entry.name, library});
   }
   return all;
+}
+
+bool is_replaced(const Arrival& arrival, Process& process) {
+  Library& library = *arrival.library;
+  if (library.has_file() && !library.binary()->elf().is_deleted()) return false;
+  std::array<std::byte, kHeaderPageSize> page{};
+  const auto loaded = process.memory().try_read(library.range().start, page)
+                          ? HeaderPage::parse(page)
+                          : std::nullopt;
+  const auto file = process.target().files().open(arrival.name);
+  const auto present = file ? HeaderPage::of(*file) : std::nullopt;
+  return loaded && present && !present->same_build(*loaded);
 }
 
 bool library_matches(const std::string& pattern, const std::string& path) {

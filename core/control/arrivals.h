@@ -47,6 +47,10 @@ class Arrivals {
   std::set<std::string> seen_;
 };
 
+// Whether another build now has the name by which the loader opened the library. A debugger that
+// reads that file gets wrong addresses.
+bool is_replaced(const Arrival& arrival, Process& process);
+
 // By a library's name with or without "lib" and its suffixes, a glob, a path, or the dotted name of
 // the Python module that it is.
 bool library_matches(const std::string& pattern, const std::string& path);

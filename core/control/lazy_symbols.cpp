@@ -57,9 +57,18 @@ std::vector<Location> wanted_locations(const std::vector<Breakpoint>& breakpoint
 }  // namespace
 
 size_t LazySymbols::read(const std::vector<Library*>& libraries, Host& host) {
+  std::set<const Library*> replaced;
+  Process& process = host.stop().process();
+  for (const Arrival& each :
+       libraries.empty() ? std::vector<Arrival>() : Arrivals::present(process)) {
+    // The debugger needs the C library for its own work, right or wrong.
+    if (std::ranges::count(libraries, each.library) > 0 && !each.library->is_c_runtime() &&
+        is_replaced(each, process))
+      replaced.insert(each.library);
+  }
   std::vector<Address> addresses;
   for (Library* library : libraries) {
-    if (read_.contains(key_of(*library))) continue;
+    if (read_.contains(key_of(*library)) || replaced.contains(library)) continue;
     const Elf64_Shdr* code =
         library->binary() ? library->binary()->elf().section(".text") : nullptr;
     addresses.push_back(code ? library->load_address(code->sh_addr) : library->range().start);

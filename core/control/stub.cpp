@@ -5,6 +5,7 @@
 #include "control/stub_code.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/stack/stack.h"
+#include "platform/linux/ptrace_rights.h"
 
 namespace pyext::control {
 namespace {
@@ -134,6 +135,10 @@ bool Stub::is_intact(Memory& memory) const {
 }
 
 std::string why_no_stub(const Architecture& architecture) {
+  if (is_gvisor()) {
+    return "Python breakpoints and steps do not work under gVisor, where a program can crash after "
+           "a breakpoint. Use `pyext run` or `pyext dump`.";
+  }
   if (&architecture == &host_architecture() && !stub_code().bytes.empty()) return "";
   return "Python breakpoints and steps work only on x86-64. Stop at a native function instead; "
          "py-native-bt and py-print work there.";

@@ -44,7 +44,7 @@ class Stub {
 // Throws an Error if this Python lacks it.
 Address interpreter_function(Library& interpreter, std::string_view name);
 
-// Why there is no stub for this processor, as a sentence; empty if there is one.
+// Why there is no stub for this processor or kernel, as a sentence; empty if there is one.
 std::string why_no_stub(const Architecture& architecture);
 
 }  // namespace pyext::control

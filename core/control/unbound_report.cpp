@@ -20,6 +20,24 @@ std::vector<diagnose::LoadedFile> loaded_files(const std::set<std::string>& seen
   return files;
 }
 
+std::optional<diagnose::Reason> in_replaced_library(const Location& location, Host& host) {
+  Process& process = host.stop().process();
+  for (const Arrival& each :
+       location.is_known() ? Arrivals::present(process) : std::vector<Arrival>()) {
+    if (!is_replaced(each, process)) continue;
+    const std::shared_ptr<Binary> present = host.binaries().try_open(each.name);
+    Binary* loaded = each.library->binary();
+    if ((present && may_hold(*present, location)) || (loaded && may_hold(*loaded, location))) {
+      return diagnose::Reason{
+          fmt::format("{} was replaced after the program loaded it. The addresses in the new file "
+                      "do not fit the code that runs.",
+                      each.name),
+          "Delete the breakpoint, and start the program again."};
+    }
+  }
+  return std::nullopt;
+}
+
 std::string heading_of(const Breakpoint& breakpoint, bool live, bool has_reason) {
   if (breakpoint.number == 0) return breakpoint.location + ":";
   const std::string_view unbound = live ? "is not bound." : "never bound.";
@@ -57,9 +75,11 @@ std::string explain_breakpoints(const std::vector<Breakpoint>& breakpoints, bool
     const bool settled = each.bound && (!location.function.empty() || (each.hits > 0 && !all));
     std::optional<diagnose::Reason> reason;
     std::vector<std::string> failures;
-    if (!settled)
-      best_effort("explain " + each.location, failures,
-                  [&] { reason = explainer.explain(location); });
+    best_effort("explain " + each.location, failures, [&] {
+      if (!settled) reason = explainer.explain(location);
+      if (!live || each.hits > 0) return;
+      if (auto replaced = in_replaced_library(location, host)) reason = std::move(replaced);
+    });
     if (!failures.empty()) {
       report += style.warning(failures.front()) + "\n";
       continue;

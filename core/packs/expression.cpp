@@ -1,5 +1,6 @@
 #include "packs/expression.h"
 
+#include "inspect/cpython/objects.h"
 #include "inspect/values/native_values.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -139,6 +140,12 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
   if (auto view = values.view_of(*object)) return std::move(*view);
+  if (values.types().of(*object).derives_from(cpython::kTypeWithoutName)) {
+    throw Error(
+        "{} cannot be read, as the library that defines its type is missing. Give a folder "
+        "that has it, with `pyext core --search DIR`.",
+        expression);
+  }
   throw Error("{} is no tensor or array, but of type {}. Use py-print.", expression,
               values.types().of(*object).name);
 }

@@ -108,6 +108,7 @@ def on_hit(frame: lldb.SBFrame, location: lldb.SBBreakpointLocation, _variables:
             plugin.adapter.replant_breakpoints()
             stops = plugin.notify("loader").stop
         else:
-            stops = plugin.notify("trap", frame.GetPC()).stop
+            # lldb 22 can give the frame the pc of the hit before.
+            stops = plugin.notify("trap", location.GetLoadAddress()).stop
         plugin.selection.after_hit(frame.GetThread(), stops=stops)
         return stops

@@ -95,6 +95,33 @@ def test_run_on_the_host_reports_a_crash_in_a_container(lab):
     assert_matches_truth(process, {**lab.truth(), "pid": process["pid"]})
 
 
+@pytest.mark.parametrize(
+    ("source", "reported"),
+    [
+        ("native.call_null()", "SIGSEGV"),
+        ("__import__('faulthandler').enable()\nnative.call_null()", "SIGSEGV"),
+        ("os.abort()", "SIGABRT"),
+        ("os.kill(1, 3)", None),
+    ],
+)
+def test_the_first_process_of_a_container_ends_as_without_pyext(lab, source, reported):
+    argv = [*ENTER, *lab.write("3.13", source)]
+    alone = subprocess.run(argv, env=lab.env, preexec_fn=forbid_cores, check=False)
+    _, processes = lab.supervise(argv, status=alone.returncode)
+    signals = [each["crash"]["signal"] for each in processes if each["python"]]
+    assert signals == ([reported] if reported else [])
+
+
+def test_the_proc_of_another_namespace_is_named(lab):
+    enter = [word for word in ENTER if word != "--mount-proc"]
+    for words in (["run", "--", "true"], ["dump", "1"], ["doctor"]):
+        result = subprocess.run(
+            [*enter, PYEXT, *words], capture_output=True, text=True, check=False
+        )
+        assert "/proc does not show this pid namespace" in result.stdout + result.stderr
+        assert result.returncode == (words[0] == "dump")
+
+
 @pytest.mark.parametrize("folder_is_read_only", [False, True])
 def test_report_file_that_is_mounted(lab, folder_is_read_only):
     outside, inside = lab.folder / "outside.json", lab.folder / "the app/report.json"
@@ -207,8 +234,8 @@ work()"""
 @pytest.mark.wide
 def test_gvisor_debugger(lab):
     job = shlex.join(lab.write("3.13", THREADS))
-    stops = "-ex 'py-break work' -ex run -ex 'py-print rate'"
-    assert "'rate' = 0.25" in under_gvisor(lab, f"{PYEXT} gdb -nx -batch {stops} -- {job}")
+    refused = under_gvisor(lab, f"{PYEXT} gdb -nx -batch -ex 'py-break work' -- {job}; true")
+    assert "do not work under gVisor" in refused
     handed = under_gvisor(
         lab, f"echo py-bt | PYEXT_STOP=crash {PYEXT} run --debug=gdb -- {job}; true"
     )

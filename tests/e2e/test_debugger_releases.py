@@ -7,7 +7,9 @@ import subprocess
 import pytest
 
 from .harness.debuggers import assert_debugger_was_well, is_lldb, load_line, run_debugger
+from .harness.lab import pyext
 from .harness.matrix import PYEXT, program, wide
+from .harness.terminal import Terminal
 
 OLD = ["gdb-8", wide("gdb-11"), "lldb-15"]
 STOPPING = "def work(): native.stop_here(truth(words=sys.argv[1:]))\nwork()"
@@ -74,3 +76,22 @@ def test_a_script_needs_no_dashes_before_its_python(lab, debugger):
     options = ["-uB", "-X", "faulthandler", "-Wignore"]
     launch(debugger, *run, python, *options, script, *words, env=lab.crashing_env)
     assert lab.truth()["words"] == words
+
+
+def test_the_chosen_debugger_is_checked_and_serves_only_its_own_kind():
+    env = {**os.environ, "PYEXT_DEBUGGER": program("gdb-8")}
+    assert f"!!  {program('gdb-8')} cannot load the plugin" in pyext("doctor", env=env).stdout
+    assert "lldb version" in pyext("lldb", "--version", env=env).stdout
+
+
+@pytest.mark.parametrize("debugger", ["lldb-18", wide("lldb-22")])
+def test_python_breakpoint_after_an_attach_at_lldbs_prompt(lab, debugger):
+    source = "import time\nprint('stopped', flush=True)\nwhile True:\n    time.sleep(0.05)"
+    env = {**lab.env, "PYEXT_DEBUGGER": program(debugger), "TERM": "xterm"}
+    with lab.running(lab.write("3.12", source), finishes=False) as child:  # noqa: SIM117
+        with Terminal([PYEXT, "lldb", "--no-lldbinit", "-p", str(child.pid)], env) as terminal:
+            terminal.expect("Architecture set")
+            terminal.type("py-break program.py:5\n")
+            terminal.expect("Python breakpoint 1 at")
+            terminal.type("continue\n")
+            terminal.expect("Python breakpoint 1, ")

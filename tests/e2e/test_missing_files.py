@@ -220,6 +220,14 @@ def test_search_shows_no_source_that_may_be_another_file(moved):
     )
 
 
+def test_search_shows_no_file_that_lacks_the_function(moved):
+    core, folder = moved
+    (folder / "app/train.py").write_text("unrelated = 1\n" * 20)
+    process, thread = main_thread(core, folder)
+    assert [frame["source"] for frame in python_frames(thread)] == [None] * 3
+    assert process["notes"] == []
+
+
 def test_search_needs_a_folder(moved):
     assert "absent" in pyext("core", moved[0], "--search", "absent", status=2).stderr
 
@@ -251,3 +259,27 @@ objcopy --add-section .gnu_debugdata=cut.xz plain.so damaged.so
     gained = names("lib.so") - names("plain.so")
     assert [name for name in gained if name.startswith("hold_gil_against::")], gained
     assert "hold_gil_against" in names("lib.so") & names("damaged.so")
+
+
+@pytest.mark.parametrize("launcher", [False, True])
+def test_a_breakpoint_in_an_upgraded_library_is_explained(lab, native_library, launcher):
+    lab.env["PYEXT_NATIVE"] = copy = str(shutil.copy(native_library, lab.folder))
+    with lab.running(lab.write("debian", NESTED)) as child:
+        compile_library("native.cpp", lab.folder / "new.so", "-O0").replace(copy)
+        commands = ["break crash_in_libc", "info breakpoints", "break-why", "delete", "detach"]
+        _, listed, why, *_ = lab.debug("gdb", commands, pid=child.pid, launcher=launcher)
+    assert f"{copy} was replaced after the program loaded it" in why
+    assert ("<PENDING>" in listed) == launcher
+
+
+def test_an_array_whose_library_is_missing(lab):
+    (package,) = prefix("torch-2.14").glob("lib/python3.??/site-packages/numpy")
+    shutil.copytree(package, lab.folder / "numpy", ignore=shutil.ignore_patterns("tests"))
+    lab.env["LD_LIBRARY_PATH"] = f"{prefix('torch-2.14')}/lib"
+    source = "import numpy\nrows = numpy.ones(3)\nnumpy.frompyfunc(lambda _: native.stop_here(b''), 1, 1)(1)"
+    core = lab.kernel_core(lab.write("torch-2.14", source))
+    (lab.folder / "numpy").rename(lab.folder / "moved")
+    command = ["core", core, "-x", "print-tensor rows"]
+    assert "the library that defines its type is missing" in pyext(*command, status=1).stderr
+    assert "[1.0, 1.0, 1.0]" in pyext(*command, "--search", lab.folder / "moved").stdout
+    assert "`pyext core --search DIR`" in pyext("core", core).stdout

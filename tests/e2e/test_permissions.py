@@ -68,6 +68,19 @@ def test_dockers_root_gets_a_command_that_works_for_a_users_process(users_lab):
 
 @needs_root
 @pytest.mark.privileged
+def test_dockers_root_is_not_sent_in_a_circle_for_a_job_that_changed_its_user(users_lab):
+    lab, as_user = users_lab, ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+    lab.user = {}
+    with lab.running(
+        lab.write("debian", f"os.setgid({USER}); os.setuid({USER})\n{WAITING}")
+    ) as child:
+        for who in (AS_IN_DOCKER, [*AS_IN_DOCKER, *as_user]):
+            error = run(*who, lab.prefix / "bin/pyext", "dump", child.pid).stderr
+            assert error.endswith("Start the container with --cap-add=SYS_PTRACE.\n")
+
+
+@needs_root
+@pytest.mark.privileged
 @pytest.mark.parametrize("under_sudo", [False, True])
 def test_all_under_sudo_has_the_callers_processes(users_lab, under_sudo):
     job = shlex.join(users_lab.write("debian", "print(os.getpid(), flush=True)\nnative.park()"))

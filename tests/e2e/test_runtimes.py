@@ -277,6 +277,24 @@ def test_musl(lab, way):
 
 
 @pytest.mark.wide
+def test_deadlock_of_python_locks_on_musl(lab):
+    (lab.folder / "job.py").write_text("""import threading
+first, second, both = threading.RLock(), threading.RLock(), threading.Barrier(2)
+def take(one, other):
+    with one:
+        both.wait()
+        other.acquire()
+threading.Thread(target=take, args=(first, second)).start()
+print("stopped", flush=True)
+take(second, first)
+""")
+    lab.env = {}  # so that the main thread's frames lie near the top of its stack
+    with lab.running([program("musl"), "job.py"], finishes=False) as child:
+        wait_until_settled(child.pid)
+        assert pyext("dump", child.pid).stdout.count("waits for the RLock") == 2
+
+
+@pytest.mark.wide
 def test_breakpoints_on_musl(lab):
     (lab.folder / "job.py").write_text("import math\nrate = math.sqrt(4)\nprint(rate)\n")
     commands = [

@@ -4,6 +4,7 @@
 
 #include "apps/doctor/system_checks.h"
 #include "apps/setup/debuggers.h"
+#include "support/file.h"
 #include "support/folders.h"
 #include "support/subprocess.h"
 #include "support/text.h"
@@ -60,6 +61,13 @@ Checks examine(Stop* stop) {
   Checks checks;
   for (const DebuggerProgram& debugger : find_debuggers())
     checks.push_back(check_debugger(debugger));
+  if (const auto chosen = chosen_debugger()) {
+    const bool exists = file_id(chosen->path) || find_program(chosen->path);
+    checks.push_back(
+        exists ? check_debugger(*chosen)
+               : Check{fmt::format("PYEXT_DEBUGGER names {}, which does not exist.", chosen->path),
+                       "Correct it, or unset it.", std::string(kInstallPage)});
+  }
   if (checks.empty())
     checks.push_back({"No gdb, lldb or cuda-gdb is on PATH.",
                       "Install one. `pyext dump`, `core` and `run` need none.",

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "support/file.h"
 #include "support/text.h"
@@ -78,6 +79,8 @@ Check check_ptrace() {
   const auto problem = [](std::string fact, std::string remedy) {
     return Check{std::move(fact), std::move(remedy), "the manual page ptrace(2)"};
   };
+  if (std::string why = procfs::why_unusable(); !why.empty())
+    return problem("pyext can read no process here.", std::move(why));
   if (!can_trace_a_child())
     return problem("No debugger can run a program here.", why_children_cannot_be_traced());
   if (std::string remedy = remedy_for_yama(); !remedy.empty()) {

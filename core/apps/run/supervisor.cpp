@@ -90,8 +90,9 @@ class Supervisor {
   }
 
   void trace() {
-    if (!options_.debugger && !kernel_shows_handlers()) suspects_.emplace();
+    if (!options_.debugger && is_gvisor()) suspects_.emplace();
     tracing_ =
+        procfs::why_unusable().empty() &&
         ::ptrace(PTRACE_SEIZE, job_.pid(), 0, kFollow | (suspects_ ? PTRACE_O_TRACEEXIT : 0)) == 0;
     if (!tracing_)
       output_.say("the command runs, but no crash will be reported: " +
@@ -231,7 +232,11 @@ class Supervisor {
             suspects_ && kind == PTRACE_EVENT_EXIT ? suspects_->on_exit(tid) : std::nullopt)
       report_once(procfs::process_of(tid), *crash);
     const bool deliver = kind == 0 && on_signal(tid, signal);
-    if (!handed_) ::ptrace(PTRACE_CONT, tid, 0, long{deliver ? signal : 0});
+    if (handed_) return;
+    // The kernel does not force a fault on a traced process that is pid 1 in its container, so that
+    // would repeat for ever.
+    const bool must_let_go = deliver && std::exchange(is_dying_init_, false);
+    ::ptrace(must_let_go ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{deliver ? signal : 0});
   }
 
   // Returns whether the thread is to get the signal.
@@ -244,6 +249,11 @@ class Supervisor {
     if (crash && suspects_) suspects_->on_signal(*crash);
     if (!crash || suspects_ || !takes_default_action(tid, signal)) return true;
     const int pid = procfs::process_of(tid);
+    if (procfs::innermost_id(pid, pid) == 1) {
+      // Such a process ignores a signal that is only sent. abort() goes on to fault.
+      if (info.si_code <= 0 && (signal != SIGABRT || info.si_code != SI_TKILL)) return true;
+      is_dying_init_ = true;
+    }
     if (report_once(pid, *crash) && options_.debugger && !end_) hand_over(pid, *crash);
     return true;
   }
@@ -290,6 +300,7 @@ class Supervisor {
   std::optional<Clock::time_point> deadline_;
   std::set<int> reported_;            // the processes that are dying of a crash
   std::optional<Suspects> suspects_;  // only if a signal does not show whether it will be fatal
+  bool is_dying_init_ = false;        // whether the signal at hand ends a container's first process
   std::optional<siginfo_t> end_;
   std::optional<Handed> handed_;
 };

@@ -1,16 +1,11 @@
 #include "apps/run/suspects.h"
 
 #include <sys/ptrace.h>
-#include <unistd.h>
 
 #include "platform/linux/procfs.h"
 #include "platform/linux/tracee.h"
 
 namespace pyext::run {
-
-bool kernel_shows_handlers() {
-  return procfs::status(::getpid(), ::getpid(), "SigCgt").has_value();
-}
 
 void Suspects::on_signal(Crash crash) {
   Crash& latest = latest_[procfs::process_of(crash.tid)];

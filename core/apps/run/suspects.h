@@ -7,11 +7,9 @@
 
 namespace pyext::run {
 
-// Whether /proc lists the signals for which a process has a handler. gVisor's does not.
-bool kernel_shows_handlers();
-
-// Without that list, a fault may be one that the process handles, as a JVM's are. So it is only
-// noted, and counts as a crash if a thread then exits by that signal.
+// gVisor does not show the signals for which a process has a handler, so a fault may be one that
+// the process handles, as a JVM's are. It is only noted, and counts as a crash if a thread then
+// exits by that signal.
 class Suspects {
  public:
   // Both are for a thread that has stopped for its tracer: at a signal, and at PTRACE_EVENT_EXIT.

@@ -6,6 +6,7 @@
 
 #include "support/environment.h"
 #include "support/error.h"
+#include "support/file.h"
 #include "support/subprocess.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -57,6 +58,14 @@ std::vector<DebuggerProgram> find_debuggers() {
   }
   std::erase_if(debuggers, [](const DebuggerProgram& debugger) { return debugger.path.empty(); });
   return debuggers;
+}
+
+std::optional<DebuggerProgram> chosen_debugger() {
+  const std::string path = environment("PYEXT_DEBUGGER");
+  if (path.empty()) return std::nullopt;
+  const std::string_view name = base_name(path);
+  const DebuggerKind gdb = contains(name, "cuda-gdb") ? DebuggerKind::kCudaGdb : DebuggerKind::kGdb;
+  return DebuggerProgram{contains(name, "lldb") ? DebuggerKind::kLldb : gdb, path, path};
 }
 
 std::vector<std::string> init_files(const DebuggerProgram& debugger) {

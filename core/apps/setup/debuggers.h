@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,8 @@ struct DebuggerProgram {
 
 // Those on PATH: gdb, cuda-gdb, lldb, and lldb under Debian's names such as lldb-19.
 std::vector<DebuggerProgram> find_debuggers();
+// The one in PYEXT_DEBUGGER, if that is set. Its name says whether it is an lldb or a gdb.
+std::optional<DebuggerProgram> chosen_debugger();
 // One of each kind, installed or not.
 std::vector<DebuggerProgram> usual_debuggers();
 

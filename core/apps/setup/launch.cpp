@@ -4,7 +4,6 @@
 #include <array>
 #include <span>
 
-#include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/folders.h"
@@ -73,7 +72,11 @@ std::optional<Words> interpreter_of(const std::string& path) {
 
 std::string debugger_path(DebuggerKind kind) {
   const std::string name = usual_debuggers().at(static_cast<size_t>(kind)).name;
-  if (const std::string chosen = environment("PYEXT_DEBUGGER"); !chosen.empty()) return chosen;
+  // A wrapper may have any name, but a name of the other family shows that it is meant for that
+  // one.
+  const auto chosen = chosen_debugger();
+  if (chosen && !contains(base_name(chosen->path), kind == DebuggerKind::kLldb ? "gdb" : "lldb"))
+    return chosen->path;
   for (const DebuggerProgram& debugger : find_debuggers()) {
     if (debugger.kind == kind) return debugger.path;
   }

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <cerrno>
 #include <cmath>
 #include <random>
 
@@ -52,6 +55,10 @@ bool dump(const DumpRequest& request, InspectOptions options) {
 }
 
 void core(const std::string& path, const FileSearch& search, const InspectOptions& options) {
+  for (const std::string& folder : search.folders) {
+    if (::access(folder.c_str(), R_OK | X_OK) != 0)
+      throw Error("cannot search {}: {}", folder, errno_text(errno));
+  }
   CoreFile file(path, search);
   Inspector inspector(options, standard_output());
   inspector.inspect(file);

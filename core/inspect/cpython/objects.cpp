@@ -33,7 +33,7 @@ std::string name_of_type(const Python& python, Object type) {
   const Address name = python.read(type, python.layout.type.name);
   if (!python.memory.is_omitted(name)) return python.memory.read_string(name, 256);
   const auto known = python.static_type_names.find(type);
-  return known == python.static_type_names.end() ? "(type from a missing file)" : known->second;
+  return known == python.static_type_names.end() ? std::string(kTypeWithoutName) : known->second;
 }
 
 std::string type_name_of(const Python& python, Object object) {

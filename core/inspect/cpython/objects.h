@@ -17,6 +17,9 @@ inline Object untagged(Address reference) {
   return Object(Address(reference.value() & ~uint64_t{3}));
 }
 
+// Stands for the name of a type in a core, if the library that defines it is missing.
+inline constexpr std::string_view kTypeWithoutName = "(type from a missing file)";
+
 Object type_of(const Python& python, Object object);
 // The type's tp_name, such as "function" or "collections.OrderedDict".
 std::string name_of_type(const Python& python, Object type);

@@ -76,6 +76,16 @@ std::string declared_encoding(std::string_view content) {
   return "utf-8";
 }
 
+// True for "<module>", "<lambda>" and the like, which cannot be looked for.
+bool defines(const std::vector<std::string>& lines, std::string_view name) {
+  if (name.empty() || name.starts_with('<')) return true;
+  const std::string function = fmt::format("def {}", name);
+  const std::string class_body = fmt::format("class {}", name);
+  return std::ranges::any_of(lines, [&](const std::string& line) {
+    return contains(line, function) || contains(line, class_body);
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> decode_source(std::string content) {
@@ -97,7 +107,7 @@ const std::vector<std::string>& Sources::lines(const std::string& path) {
     best_effort("show the lines of " + path, notes_,
                 [&] { decoded = decode_source(file->read_all(kLargestSource)); });
     if (has_moved) {
-      note_moved(path, file->path());
+      moved_[path] = file->path();
     } else if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
       notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
     }
@@ -112,15 +122,22 @@ void Sources::note_moved(std::string_view from, std::string_view to) {
   do {
     from = directory_name(from);
     to = directory_name(to);
-  } while (!from.empty() && base_name(from) == base_name(to));
+  } while (!directory_name(from).empty() && base_name(from) == base_name(to));
   std::string note = fmt::format(
       "The source lines for {}/ come from {}/, and are right only if those files are the same.",
       from, to);
   if (std::ranges::count(notes_, note) == 0) notes_.push_back(std::move(note));
 }
 
-std::string Sources::line(const std::string& path, int number) {
+std::string Sources::line(const std::string& path, int number, std::string_view function) {
   const std::vector<std::string>& all = lines(path);
+  if (const auto moved = moved_.find(path); moved != moved_.end()) {
+    if (!defines(all, function.substr(function.rfind('.') + 1))) {
+      log::debug("{} is not {}, as it lacks {}", moved->second, path, function);
+      files_[path].clear();
+    }
+    if (!all.empty()) note_moved(path, moved->second);
+  }
   if (number < 1 || static_cast<size_t>(number) > all.size()) return "";
   return std::string(trim(all[static_cast<size_t>(number) - 1]));
 }

@@ -20,8 +20,9 @@ class Sources {
 
   // Empty if the file is not there, as for "<string>", or if the target may not read it.
   const std::vector<std::string>& lines(const std::string& path);
-  // Without its indentation; empty if there is no such line.
-  std::string line(const std::string& path, int number);
+  // Without its indentation; empty if there is no such line. A file that was found elsewhere than
+  // at `path` is given up if it does not define `function`.
+  std::string line(const std::string& path, int number, std::string_view function = {});
 
   // On the files so far that could not be decoded, or have moved or changed since the target read
   // them.
@@ -33,6 +34,7 @@ class Sources {
   Target& target_;
   int64_t loaded_by_ns_;
   std::vector<std::string> notes_;
+  std::map<std::string, std::string> moved_;  // where a file was found, by its first path
   std::map<std::string, std::vector<std::string>> files_;
 };
 

@@ -145,7 +145,11 @@ class WaitFinder {
     if (stack.contains(semaphore)) return owned(memory_.read<Address>(semaphore - kWord));
 
     // Before, the lock is a pointer to a semaphore, and some frame or register has the object.
-    std::vector<Address> candidates = memory_.words(stack, kSearchedWords);
+    // Without a frame to end it, the range may reach past the top of the stack.
+    std::vector<Address> candidates;
+    for (Address at = stack.start; at < stack.end && candidates.size() < kSearchedWords;
+         at = at + kWord)
+      candidates.push_back(memory_.try_read<Address>(at).value_or(Address()));
     for (const int number : thread.registers.architecture().abi().callee_saved)
       candidates.push_back(thread.registers.get(number).value_or(Address()));
     for (const Address object : candidates) {

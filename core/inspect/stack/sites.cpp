@@ -46,6 +46,7 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
   const std::vector<Symbol> symbols = library.binary_with_debug_file()->functions_at(addresses);
   if (!library.has_file() && library.has_symbols() && library.binary()->is_stripped())
     without_files_.emplace(library.path());
+  if (!library.has_symbols() && !process_.target().info().host) missing_.emplace(library.name());
 
   for (size_t i = 0; i < addresses.size(); ++i) {
     const NativeFrame& frame = *frames.at(addresses[i]);
@@ -68,6 +69,11 @@ void Sites::name_all(Library& library, const std::map<uint64_t, const NativeFram
 
 std::vector<std::string> Sites::notes() const {
   std::vector<std::string> notes = sources_.notes();
+  if (!missing_.empty()) {
+    notes.push_back(
+        fmt::format("If you have a copy of {}, give its folder with `pyext core --search DIR`.",
+                    list_of({missing_.begin(), missing_.end()})));
+  }
   if (without_files_.empty()) return notes;
   notes.push_back(fmt::format(
       "pyext read {} from memory, as the file that was loaded is gone or cannot be read. Only "
@@ -123,7 +129,7 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
     site.function = frame.code->function;
     site.file = frame.code->file;
     site.line = frame.line;
-    site.source = sources_.line(site.file, site.line);
+    site.source = sources_.line(site.file, site.line, site.function);
     site.interpreter = interpreter;
     site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));

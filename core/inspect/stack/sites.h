@@ -56,7 +56,8 @@ class Sites {
   const Conventions& conventions_;
   cpython::Sources sources_;
   std::set<std::string>
-      without_files_;  // the libraries that have frames, but only exported symbols
+      without_files_;              // the libraries that have frames, but only exported symbols
+  std::set<std::string> missing_;  // those of a core that have not even that
   std::unordered_map<Address, Native> native_;
   std::map<std::pair<SitePtr, Annotations>, SitePtr> annotated_;
   std::map<std::tuple<const cpython::Code*, int, int64_t, Annotations>, SitePtr> python_;

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <memory>
 #include <thread>
 
@@ -22,8 +23,15 @@ namespace pyext {
 namespace {
 
 int existing_process(int pid) {
+  if (const std::string why = procfs::why_unusable(); !why.empty()) throw Error(why);
   const int process = procfs::process_of(pid);
   if (process != 0) return process;
+  if (pid > 0 && ::kill(pid, 0) != 0 && errno == EPERM) {
+    throw Error(
+        "process {} belongs to another user, and /proc hides it. Run pyext as that user, or with "
+        "sudo.",
+        pid);
+  }
   // If the process is there, opening its status throws the true reason.
   const std::string status = procfs::thread_file(pid, pid, "status");
   if (::access(status.c_str(), F_OK) == 0) File::open(status);

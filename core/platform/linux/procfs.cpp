@@ -44,6 +44,12 @@ std::optional<std::string> status_line(int pid, int tid, std::string_view key) {
 
 }  // namespace
 
+std::string why_unusable() {
+  std::error_code ignored;
+  if (std::filesystem::read_symlink("/proc/self", ignored) == std::to_string(::getpid())) return "";
+  return "/proc does not show this pid namespace. Mount its own, as `unshare --mount-proc` does.";
+}
+
 std::vector<int> thread_ids(int pid) {
   return numbers_in(fmt::format("/proc/{}/task", pid));
 }

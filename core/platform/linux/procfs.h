@@ -8,6 +8,10 @@
 
 namespace pyext::procfs {
 
+// If /proc is missing or belongs to another pid namespace, its ids are of no use. Says so then,
+// with the remedy; empty otherwise.
+std::string why_unusable();
+
 // In rising order; empty if the process is gone.
 std::vector<int> thread_ids(int pid);
 

@@ -24,8 +24,8 @@ constexpr int kOnlyDescendants = 1;
 constexpr int kNoTracing = 3;
 
 std::string how_to_get_capability() {
-  return ::geteuid() == 0 ? "Start the container with --cap-add=SYS_PTRACE."
-                          : "Run pyext with sudo.";
+  const bool sudo_helps = ::geteuid() != 0 && ::prctl(PR_CAPBSET_READ, CAP_SYS_PTRACE) != 0;
+  return !sudo_helps ? "Start the container with --cap-add=SYS_PTRACE." : "Run pyext with sudo.";
 }
 
 bool try_watchpoint() {
@@ -69,6 +69,11 @@ bool can_trace_a_child() {
   return child > 0 && child_succeeds(child);
 }
 
+bool is_gvisor() {
+  const std::string status = read_file("/proc/self/status").value_or("");
+  return !status.empty() && !contains(status, "\nSigCgt:");
+}
+
 bool may_trace_any_process() {
   return procfs::has_capability(::getpid(), CAP_SYS_PTRACE);
 }
@@ -78,6 +83,7 @@ bool needs_tracees_consent() {
 }
 
 std::string why_children_cannot_be_traced() {
+  if (std::string why = procfs::why_unusable(); !why.empty()) return why;
   if (procfs::number(::getpid(), ::getpid(), "TracerPid") != 0)
     return "pyext itself is being traced. Run it outside that debugger.";
   if (const std::string remedy = remedy_for_yama();
@@ -111,7 +117,10 @@ std::string why_not_permitted(int pid) {
   const auto owner = static_cast<uid_t>(procfs::number(pid, pid, "Uid"));
   const auto group = static_cast<gid_t>(procfs::number(pid, pid, "Gid"));
   const bool is_root = ::geteuid() == 0;
-  if (owner != ::geteuid() && ptrace_scope() != 0)
+  // The files of a process that is not dumpable belong to root, and its own user cannot read it.
+  const auto status = File::try_open(procfs::thread_file(pid, pid, "status"));
+  const bool its_user_may = ptrace_scope() == 0 && status && status->owner() == owner;
+  if (owner != ::geteuid() && !its_user_may)
     return fmt::format("it belongs to user {}. {}", owner, how_to_get_capability());
   if (owner != ::geteuid() && !is_root)
     return fmt::format("it belongs to user {}. Run pyext as that user, or with sudo.", owner);

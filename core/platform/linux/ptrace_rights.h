@@ -13,6 +13,10 @@ bool may_trace_any_process();
 // tracer.
 bool needs_tracees_consent();
 
+// Whether this is gVisor's kernel. Its /proc does not list a process's signal handlers, and a
+// thread that is resumed from a breakpoint sometimes crashes there.
+bool is_gvisor();
+
 // These two try it on a child.
 bool can_trace_a_child();
 // Some sandboxes have none, and a debugger finds that out only when it fails to resume.
