@@ -284,11 +284,12 @@ def take(one, other):
     with one:
         both.wait()
         other.acquire()
+# The next thread's stack then ends just below this one's guard page.
+threading.Thread(target=threading.Event().wait).start()
 threading.Thread(target=take, args=(first, second)).start()
 print("stopped", flush=True)
 take(second, first)
 """)
-    lab.env = {}  # so that the main thread's frames lie near the top of its stack
     with lab.running([program("musl"), "job.py"], finishes=False) as child:
         wait_until_settled(child.pid)
         assert pyext("dump", child.pid).stdout.count("waits for the RLock") == 2

@@ -13,6 +13,7 @@ from tests.e2e.harness.lab import forbid_cores, pyext
 from tests.e2e.harness.matrix import program
 from tests.e2e.harness.reports import assert_matches_truth, assert_whole
 from tests.e2e.harness.supervised import read_until
+from tools.dev.shell import ROOT
 
 SETTINGS = Path("/proc/sys/kernel")
 STOPPING = "def work(): native.stop_here(truth())\nwork()"
@@ -34,7 +35,9 @@ def test_the_remedy_for_a_refused_dump_works(users_lab):
         error = lab.pyext("dump", child.pid, status=1).stderr
     assert "kernel.yama.ptrace_scope is 1. Run pyext with sudo." in error
     assert "sysctl" not in error
-    (consent,) = re.findall(r"`(import ctypes.*?)`", error)
+    manual = (ROOT / "docs/permissions.md").read_text()
+    assert error.partition(f"{child.pid}: ")[2] in manual
+    (consent,) = re.findall(r"(?m)^import ctypes.*", manual)
     with lab.running(lab.write("debian", f"{consent}\n{STOPPING}")) as child:
         (process,) = json.loads(lab.pyext("dump", child.pid, "--json").stdout)["processes"]
     assert_whole(process)

@@ -92,7 +92,7 @@ class Libraries {
   void start_over(Target& target);
 
  private:
-  // For all copies from memory together. libtorch_cpu needs some tens of megabytes.
+  // For all copies from memory together. A large library needs some tens of megabytes.
   static constexpr uint64_t kRoomForImages = uint64_t{256} << 20;
 
   struct Part {

@@ -73,7 +73,7 @@ Layout find_layout(Process& process, const cpython::Python* python) {
   if (!version) {
     throw Error("torch's version is not known; give it, as in PYEXT_TORCH_VERSION=2.9.1");
   }
-  const Variant variant{uses_cxx11_abi(*c10->binary()), process.architecture().elf_machine()};
+  const Variant variant{uses_cxx11_abi(*c10->binary()), process.architecture().name()};
   const std::optional<FileId> users_file = file_id(users_layout_path(*version, variant));
   auto& known = process.lasting<KnownLayout>();
   if (known.layout && known.version == *version && known.users_file == users_file)

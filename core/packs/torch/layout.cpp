@@ -142,8 +142,9 @@ std::string layout_document(std::string_view probe_output, const std::string& ve
 std::string layout_file_name(std::string_view version, Variant variant) {
   std::string name(version);
   std::ranges::replace(name, '/', '_');
-  return fmt::format("torch-{}-{}{}.json", name, variant.cxx11_abi ? "cxx11" : "pre-cxx11",
-                     variant.elf_machine == EM_AARCH64 ? "-aarch64" : "");
+  const std::string suffix =
+      variant.architecture == "x86-64" ? "" : fmt::format("-{}", variant.architecture);
+  return fmt::format("torch-{}-{}{}.json", name, variant.cxx11_abi ? "cxx11" : "pre-cxx11", suffix);
 }
 
 std::string users_layout_path(std::string_view version, Variant variant) {

@@ -149,7 +149,7 @@ std::string layout_document(std::string_view probe_output, const std::string& ve
 // What a layout depends on besides torch's version.
 struct Variant {
   bool cxx11_abi = true;
-  uint16_t elf_machine = 0;
+  std::string_view architecture;
 };
 
 // "torch-2.14-cxx11.json" for x86-64, and "torch-2.14-cxx11-aarch64.json".

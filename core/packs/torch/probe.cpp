@@ -4,6 +4,7 @@
 
 #include "packs/torch/identify.h"
 #include "packs/torch/layout.h"
+#include "platform/arch/architecture.h"
 #include "support/environment.h"
 #include "support/folders.h"
 #include "support/new_file.h"
@@ -115,7 +116,7 @@ std::string learn_layout(const ProbeOptions& options) {
   if (path.empty()) {
     std::error_code ignored;  // Writing the file then fails, with the better message.
     fs::create_directories(data_folder() + "/layouts", ignored);
-    path = users_layout_path(*version, {cxx11_abi, c10.elf().header().e_machine});
+    path = users_layout_path(*version, {cxx11_abi, host_architecture().name()});
   }
   replace_file(path, document);
   return fmt::format("Saved the layout of torch {} to {}.", *version, path);

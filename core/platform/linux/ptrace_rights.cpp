@@ -103,8 +103,8 @@ std::string remedy_for_yama() {
     return "Only CAP_SYS_PTRACE allows tracing then. " + how_to_get_capability();
   return fmt::format(
       "{} Without that, start the job under `pyext run`, which reports at SIGUSR1, or let the job "
-      "allow it: `import ctypes; ctypes.CDLL(None).prctl({:#x}, ctypes.c_long(-1))`.",
-      how_to_get_capability(), PR_SET_PTRACER);
+      "allow it with prctl(PR_SET_PTRACER), as the page Permissions of pyext's manual shows.",
+      how_to_get_capability());
 }
 
 std::string why_not_permitted(int pid) {
