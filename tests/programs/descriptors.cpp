@@ -12,11 +12,11 @@ extern "C" {
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 void* __cxa_get_globals() {
-  return exception_state.data();
+  return &exception_state;
 }
 
 void* __cxa_get_globals_fast() {
-  return exception_state.data();
+  return &exception_state;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 

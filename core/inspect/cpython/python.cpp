@@ -70,15 +70,29 @@ Installation without_file(Library& library) {
                   library.path(), library.problem())};
 }
 
+// Without a file, no symbol may lead to the runtime.
+bool needs_search(Library& library, Target& target) {
+  if (library.has_file() || library.is_c_runtime()) return false;
+  return library.has_symbols() ? may_hold_interpreter(target, library.range())
+                               : is_named_python(library) || library.binary()->elf().is_program();
+}
+
+Python python_at(Address runtime, const Layout& layout, Library& library, Memory& memory) {
+  Python python{memory, layout, Remote<RuntimeState>(runtime)};
+  if (!library.has_file()) python.static_type_names = find_static_type_names(python);
+  if (const auto secret = find_symbol(library, "_Py_HashSecret"))
+    python.string_hash = find_string_hash(python, *secret);
+  return python;
+}
+
 std::optional<Installation> examine(Library& library, Process& process) {
   Memory& memory = process.memory();
-  if (!library.binary())
+  const auto give_up = [&] {
     return is_named_python(library) ? std::optional(without_file(library)) : std::nullopt;
+  };
+  if (!library.binary()) return give_up();
   auto runtime = find_runtime(library);
-  const bool must_search =
-      !runtime && !library.has_file() && !library.is_c_runtime() &&
-      (library.has_symbols() ? may_hold_interpreter(process.target(), library.range())
-                             : is_named_python(library) || library.binary()->elf().is_program());
+  const bool must_search = !runtime && needs_search(library, process.target());
   if (must_search) runtime = find_runtime_by_cookie(library, memory);
   if (!runtime && !must_search && !library.find_exported("Py_GetVersion")) return std::nullopt;
 
@@ -86,35 +100,28 @@ std::optional<Installation> examine(Library& library, Process& process) {
   const auto header = runtime ? memory.try_read<DebugHeader>(*runtime) : std::nullopt;
   const bool described = header && std::ranges::equal(header->cookie, kDebugCookie);
   found.version = described ? Version::from_hex(header->version) : read_version(library, memory);
-  if (!found.version && must_search)
-    return is_named_python(library) ? std::optional(without_file(library)) : std::nullopt;
+  if (!found.version && must_search) return give_up();
   if (!found.version) {
     found.problem = "Python has not started yet, or its memory cannot be read.";
     return found;
   }
 
   std::vector<std::byte> offsets(described ? kDebugOffsetsSize : 0);
-  bool readable = runtime && memory.try_read(*runtime, offsets);
+  const bool readable = runtime && memory.try_read(*runtime, offsets);
   const auto layout = find_layout(*found.version, described && header->free_threaded, offsets,
                                   process.architecture());
-  if (layout && !runtime && must_search) {
-    runtime = find_runtime_by_shape(library, memory, *layout);
-    if (!runtime) return without_file(library);
-    readable = true;
-  }
   if (!layout) {
     found.problem = fmt::format(
         "Python {} is not known to this pyext, which reads {}, so only native frames are shown.",
         found.version->text(), supported_versions());
+  } else if (must_search && !runtime) {
+    const auto by_shape = find_runtime_by_shape(library, memory, *layout);
+    if (!by_shape) return without_file(library);
+    found.python.emplace(python_at(*by_shape, *layout, library, memory));
   } else if (!readable) {
     found.problem = "Python's runtime state cannot be read, so only native frames are shown.";
   } else {
-    found.python.emplace(Python{memory, *layout, Remote<RuntimeState>(*runtime)});
-    if (!library.has_file())
-      found.python->static_type_names = find_static_type_names(*found.python);
-    if (const auto secret = find_symbol(library, "_Py_HashSecret")) {
-      found.python->string_hash = find_string_hash(*found.python, *secret);
-    }
+    found.python.emplace(python_at(*runtime, *layout, library, memory));
   }
   return found;
 }

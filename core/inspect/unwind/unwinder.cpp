@@ -96,13 +96,7 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   } else {
     Library* library = process_.libraries().at(frame.instruction());
     if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
-    log::at(log_level_, "will guess the caller of {}: {}", hex(frame.pc),
-            why_no_rule(frame.instruction()));
-    if (frame.interrupted) caller = step_from_entry(registers);
-    // A call to where there is no memory has run nothing yet, so its caller is certain.
-    guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
-    if (!caller) caller = step_by_frame_pointer(registers);
-    if (!caller) throw Error(why_no_rule(frame.instruction()));
+    caller = guess_caller(frame, registers, guessed);
   }
   if (!caller->pc()) {
     // Some C libraries end a thread's stack this way.
@@ -111,15 +105,30 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
     frame.end = std::max(caller->sp(), frame.sp);
     throw Error("the next return address is 0, as on an overwritten stack or a coroutine's own");
   }
-  // Where a call pushes nothing, a frame can be empty: libffi keeps its record in its caller's.
-  const int most_empty =
-      registers.architecture().pushed_by_call() == 0 && caller->pc() != frame.pc ? 4 : 0;
-  empty_frames_ = caller->sp() == frame.sp && !frame.interrupted ? empty_frames_ + 1 : 0;
-  if (caller->sp() < frame.sp || empty_frames_ > most_empty) {
-    throw Error("the stack is damaged: the next frame would lie inside this one");
-  }
+  require_progress(frame, *caller);
   frame.end = caller->sp();
   return caller;
+}
+
+Registers Unwinder::guess_caller(const NativeFrame& frame, const Registers& registers,
+                                 bool& guessed) {
+  log::at(log_level_, "will guess the caller of {}: {}", hex(frame.pc),
+          why_no_rule(frame.instruction()));
+  std::optional<Registers> caller = frame.interrupted ? step_from_entry(registers) : std::nullopt;
+  // A call to where there is no memory has run nothing yet, so its caller is certain.
+  guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
+  if (!caller) caller = step_by_frame_pointer(registers);
+  if (!caller) throw Error(why_no_rule(frame.instruction()));
+  return *caller;
+}
+
+// Where a call pushes nothing, a frame can be empty: libffi keeps its record in its caller's.
+void Unwinder::require_progress(const NativeFrame& frame, const Registers& caller) {
+  constexpr int kMostEmptyFrames = 4;
+  const bool may_be_empty = caller.architecture().pushed_by_call() == 0 && caller.pc() != frame.pc;
+  empty_frames_ = caller.sp() == frame.sp && !frame.interrupted ? empty_frames_ + 1 : 0;
+  if (caller.sp() < frame.sp || empty_frames_ > (may_be_empty ? kMostEmptyFrames : 0))
+    throw Error("the stack is damaged: the next frame would lie inside this one");
 }
 
 // musl and the vDSO of aarch64 have no rule for it, and the one found may be its neighbour's.

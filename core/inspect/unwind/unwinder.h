@@ -53,6 +53,8 @@ class Unwinder {
   // Completes `frame`, and returns its caller's registers or nothing if it has no caller. Throws
   // an Error that says why the caller cannot be found.
   std::optional<Registers> step(NativeFrame& frame, const Registers& registers, bool& guessed);
+  Registers guess_caller(const NativeFrame& frame, const Registers& registers, bool& guessed);
+  void require_progress(const NativeFrame& frame, const Registers& caller);
   std::optional<Registers> step_from_entry(const Registers& registers);
   std::optional<Registers> step_by_frame_pointer(const Registers& registers);
   int64_t distance_to_own_record(const Registers& frame);
