@@ -331,8 +331,9 @@ class GdbControl:
         if objfile.owner or not inferior.pid:
             return
         if filename_of(objfile) != filename_of(inferior.progspace):
-            # This may be the loader. In a process that was found running, it may come late.
-            if self._watching and (not self.loader_traps() or _is_loader(objfile)):
+            # A loader can have any name. cuda-gdb aborts if it is asked as it opens a GPU's dump.
+            may_be_loader = not self.loader_traps() and "core" not in connection_type()
+            if self._watching and (may_be_loader or _is_loader(objfile)):
                 self._arm_loader()
                 if self._lazy and self.loader_traps():
                     output_of("set auto-solib-add off")

@@ -65,7 +65,7 @@ def test_another_build_of_a_library_is_noticed_and_a_sysroot_mends_it(lab, nativ
     compile_library("native.cpp", library, "-O0")
 
     text = pyext("core", core).stdout
-    assert "C++ stop_here" not in text
+    assert "native.cpp" not in text
     assert "another build than the one that was loaded" in text
     assert "Py  <module> at program.py:2" in text
 

@@ -24,6 +24,7 @@ def stored_lines(name):
     return [line for line in lines if line and not line.startswith("#")]
 
 
+@pytest.mark.privileged  # for `unshare`
 def test_shell_commands_keep_their_flags_and_exit_statuses(lab):
     source = "data = memoryview(b'abc')\ndef stop(): native.stop_here(b'')\nstop()"
     argv = lab.write("debian", source)

@@ -284,15 +284,16 @@ def take(one, other):
     with one:
         both.wait()
         other.acquire()
-# The next thread's stack then ends just below this one's guard page.
-threading.Thread(target=threading.Event().wait).start()
 threading.Thread(target=take, args=(first, second)).start()
 print("stopped", flush=True)
 take(second, first)
 """)
-    with lab.running([program("musl"), "job.py"], finishes=False) as child:
-        wait_until_settled(child.pid)
-        assert pyext("dump", child.pid).stdout.count("waits for the RLock") == 2
+    # With no environment, the kernel's random offset often leaves the frames near the stack's top.
+    lab.env = {}
+    for _ in range(20):
+        with lab.running([program("musl"), "job.py"], finishes=False) as child:
+            wait_until_settled(child.pid)
+            assert pyext("dump", child.pid).stdout.count("waits for the RLock") == 2
 
 
 @pytest.mark.wide

@@ -38,7 +38,7 @@ std::shared_ptr<Binary> Library::open() {
   } catch (const Error& error) {
     if (!is_loaded() || !HeaderPage::parse(loaded)) throw;
     problem_ = error.what();
-    log::debug("will read {} from memory: {}", module_.path, problem_);
+    log::debug("rejected {}: {}; will read it from memory", module_.path, problem_);
   }
   return std::make_shared<Binary>(
       elf_from_memory(*target_, module_.range.start, module_.path, *room_for_images_),
