@@ -10,7 +10,7 @@ import signal
 
 import gdb
 
-from pyext_binding import loader_file_names
+from pyext_binding import is_traced_from_here, loader_file_names
 from pyext_records import Breakpoint
 
 from . import ctrl_c
@@ -331,8 +331,8 @@ class GdbControl:
         if objfile.owner or not inferior.pid:
             return
         if filename_of(objfile) != filename_of(inferior.progspace):
-            # A loader can have any name. cuda-gdb aborts if it is asked as it opens a GPU's dump.
-            may_be_loader = not self.loader_traps() and "core" not in connection_type()
+            # A loader can have any name. cuda-gdb aborts at any command as it opens a GPU's dump.
+            may_be_loader = not self.loader_traps() and is_traced_from_here(inferior.pid)
             if self._watching and (may_be_loader or _is_loader(objfile)):
                 self._arm_loader()
                 if self._lazy and self.loader_traps():

@@ -37,7 +37,7 @@ def test_the_remedy_for_a_refused_dump_works(users_lab):
     assert "sysctl" not in error
     manual = (ROOT / "docs/permissions.md").read_text()
     assert error.partition(f"{child.pid}: ")[2] in manual
-    (consent,) = re.findall(r"(?m)^import ctypes.*", manual)
+    (consent,) = re.findall(r"(?s)```python\n(.*?)```", manual)
     with lab.running(lab.write("debian", f"{consent}\n{STOPPING}")) as child:
         (process,) = json.loads(lab.pyext("dump", child.pid, "--json").stdout)["processes"]
     assert_whole(process)

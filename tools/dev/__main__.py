@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from tools.layouts import cpython, torch
 
-from . import system, systems
+from . import cross, system, systems
 from .build import build, build_fuzzer
 from .demo import demo
 from .environments import (
@@ -61,7 +61,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all(systems.ALL, wide=wide)
+    install_all([*systems.ALL, cross.BUILT], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -3,6 +3,7 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include "frontends/bindings/python_debugger.h"
 #include "frontends/commands/session.h"
@@ -166,6 +167,9 @@ PYBIND11_MODULE(_pyext, module) {
   module.def("sigterm_waits", pyext::sigterm_waits);
   module.def("defer_sigterm", pyext::defer_sigterm);
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
+  module.def("is_traced_from_here", [](int pid) {
+    return pyext::procfs::process_of(pyext::procfs::number(pid, pid, "TracerPid")) == ::getpid();
+  });
   module.def("loader_file_names", pyext::loader_file_names);
   module.def("has_signal", pyext::procfs::has_signal);
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {

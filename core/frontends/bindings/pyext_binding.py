@@ -207,6 +207,11 @@ def printer_for(type_name: str) -> int | None:
     return next(matches, None)
 
 
+def is_traced_from_here(pid: int) -> bool:
+    """Whether this debugger itself is the tracer of a process on this machine."""
+    return bool(_load_module().is_traced_from_here(pid))
+
+
 def loader_file_names() -> list[str]:
     return list(_load_module().loader_file_names())
 
