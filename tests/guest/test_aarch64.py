@@ -144,6 +144,8 @@ def test_diagnose_in_gdb(lab, faults, call, words):
     ],
 )
 def test_deadlock(lab, faults, python, case):
+    # Under emulation, a thread that wakes every 5 ms to ask for the GIL is awake much of the time.
+    lab.env["SWITCH_INTERVAL"] = "1000"
     with lab.running(script(python, "deadlocks.py", case, faults), finishes=False) as child:
         wait_until_settled(child.pid)
         process = dump(child)

@@ -70,7 +70,12 @@ def gil():
         while True:
             pass
 
-    return first, lambda: (both.wait(), faults_with_gil.lock(0))
+    def second():
+        both.wait()
+        sys.setswitchinterval(float(os.environ.get("SWITCH_INTERVAL", sys.getswitchinterval())))
+        faults_with_gil.lock(0)
+
+    return first, second
 
 
 def importing(module):
