@@ -163,7 +163,7 @@ def test_deadlock(system, case):
     assert set(finding["tids"]) == {named(process, name)["tid"] for name in names}
 
 
-@on([each for each in SYSTEMS if "lldb-18" in name_of(each)])
+@on(SYSTEMS)
 def test_deadlock_in_a_debugger(system):
     argv = [program(system.python), "deadlocks.py", "mutexes", system.faults]
     with system.lab.running(argv, finishes=False) as child:
