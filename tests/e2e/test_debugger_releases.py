@@ -11,7 +11,7 @@ from .harness.lab import pyext
 from .harness.matrix import PYEXT, program, wide
 from .harness.terminal import Terminal
 
-OLD = ["gdb-8", wide("gdb-11"), "lldb-15"]
+OLD = ["gdb-8", wide("gdb-11"), wide("lldb-15")]
 STOPPING = "def work(): native.stop_here(truth(words=sys.argv[1:]))\nwork()"
 
 
