@@ -143,7 +143,7 @@ class LldbControl:
     def _waiting_hits(self) -> set[int]:
         """Within a callback: where threads have hit a breakpoint and had no callback yet."""
         return {
-            thread.GetFrameAtIndex(0).FindRegister("pc").GetValueAsUnsigned()
+            thread.GetFrameAtIndex(0).GetPC()
             for thread in self.context.GetProcess()
             if thread.GetStopReason() == lldb.eStopReasonBreakpoint
             and thread.GetThreadID() not in self._heard
