@@ -207,6 +207,7 @@ static void frames(void) {
   FIELD(code.stack_size, PyCodeObject, co_stacksize);
 #endif
   FIELD(generator.frame, PyGenObject, gi_iframe);
+  FIELD(code.exception_table, PyCodeObject, co_exceptiontable);
 #if SINCE(14) && FREE_THREADED
   DESCRIBED(frame.bytecode_copy, _PyInterpreterFrame, tlbc_index, interpreter_frame.tlbc_index);
   DESCRIBED(code.bytecode_copies, PyCodeObject, co_tlbc, code_object.co_tlbc);
@@ -232,6 +233,10 @@ static void frames(void) {
   FIELD(frame.variables, PyFrameObject, f_localsplus);
   FIELD(frame.generator, PyFrameObject, f_gen);
   FIELD(frame.last_index, PyFrameObject, f_lasti);
+  FIELD(frame.block_count, PyFrameObject, f_iblock);
+  FIELD(frame.blocks, PyFrameObject, f_blockstack);
+  VALUE(block.size, sizeof(PyTryBlock));
+  FIELD(block.stack_depth, PyTryBlock, b_level);
   FIELD(generator.qualified_name, PyGenObject, gi_qualname);
 #if SINCE(10)
   FIELD(frame.state, PyFrameObject, f_state);
@@ -254,6 +259,7 @@ static void code(void) {
   FIELD(code.line_table, PyCodeObject, co_lnotab);
 #endif
   FIELD(code.flags, PyCodeObject, co_flags);
+  FIELD(code.used_names, PyCodeObject, co_names);
   VALUE(code.optimized, CO_OPTIMIZED);
   FIELD(function.code, PyFunctionObject, func_code);
   FIELD(function.qualified_name, PyFunctionObject, func_qualname);

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "inspect/report/stack_json.h"
 #include "support/error.h"
 #include "support/new_file.h"
 
@@ -39,22 +38,11 @@ bool is_unchanged(const std::string& path, int fd, size_t size) {
 ReportFile::ReportFile(const std::string& path)
     : path_(NewFile(path, true).real_path()),
       spare_path_(fmt::format("{}.pyext-{}", path_, ::getpid())),
-      in_place_(is_mount_point(path_)) {
-  constexpr std::string_view kList = R"("processes":[)";
-  const std::string empty = stacks_as_json({});
-  head_ = empty.substr(0, empty.find(kList) + kList.size());
-  tail_ = empty.substr(head_.size());
-  crashes_ = head_;
-}
-
-std::string ReportFile::json_of(const ProcessStacks& process) const {
-  const std::string report = stacks_as_json({&process, 1});
-  return report.substr(head_.size(), report.size() - head_.size() - tail_.size());
-}
+      in_place_(is_mount_point(path_)) {}
 
 void ReportFile::add_crash(const ProcessStacks& process) {
-  const std::string json = json_of(process);
-  crashes_.append(crashes_.size() > head_.size() ? "," : "").append(json);
+  const std::string json = process_as_json(process);
+  crashes_.append(crashes_.size() > kReportStart.size() ? "," : "").append(json);
   std::erase_if(snapshot_, [&](const auto& each) { return each.first == process.pid; });
 }
 
@@ -62,15 +50,18 @@ void ReportFile::set_snapshot(std::span<const ProcessStacks> processes,
                               std::span<const UnreadableProcess> unreadable) {
   unreadable_.assign(unreadable.begin(), unreadable.end());
   snapshot_.clear();
-  for (const ProcessStacks& process : processes)
-    snapshot_.emplace_back(process.pid, json_of(process));
+  job_findings_ = {};
+  for (const ProcessStacks& process : processes) {
+    snapshot_.emplace_back(process.pid, process_as_json(process));
+    job_findings_.add(process);
+  }
 }
 
 void ReportFile::save() {
   std::string ending;
   for (const auto& [pid, json] : snapshot_)
-    ending.append(crashes_.size() > head_.size() || !ending.empty() ? "," : "").append(json);
-  ending += stacks_as_json({}, unreadable_).substr(head_.size());
+    ending.append(crashes_.size() > kReportStart.size() || !ending.empty() ? "," : "").append(json);
+  ending += report_ending(unreadable_, job_findings_);
   if (in_place_) {
     update_in_place(ending);
     return;

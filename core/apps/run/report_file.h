@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "inspect/report/stack_json.h"
 #include "inspect/report/unreadable.h"
 #include "inspect/stack/stack.h"
 #include "support/file.h"
@@ -39,7 +40,6 @@ class ReportFile {
     size_t size = 0;
   };
 
-  std::string json_of(const ProcessStacks& process) const;
   void append(Copy& copy, const std::string& ending);
   void update_in_place(const std::string& ending);
   void update_spare(const std::string& ending);
@@ -50,11 +50,10 @@ class ReportFile {
   std::string path_;
   std::string spare_path_;
   bool in_place_;
-  std::string head_;     // what a report has before its first process
-  std::string tail_;     // and after its last one, if none is unreadable
-  std::string crashes_;  // the report up to the end of the last crash
+  std::string crashes_{kReportStart};                  // the report up to the end of the last crash
   std::vector<std::pair<int, std::string>> snapshot_;  // each process's pid and JSON
   std::vector<UnreadableProcess> unreadable_;
+  JobFindingsJson job_findings_;  // of the snapshot
   Copy published_;
   Copy spare_;
 };

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "inspect/diagnose/diagnose.h"
-#include "inspect/diagnose/job_role.h"
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
@@ -83,9 +82,7 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
       unreadable.push_back({pid, host_name(), procfs::name(pid, pid), error.what()});
     }
   }
-  const auto lacks_python = [](const ProcessStacks& each) { return each.python_version.empty(); };
-  if (!std::ranges::all_of(processes, lacks_python)) std::erase_if(processes, lacks_python);
-  diagnose::settle_ranks(processes);
+  diagnose::complete_job(processes);
   JobSummary summary;
   for (const ProcessStacks& process : processes) summary.add(process);
   const TextOptions options{style_, options_.full, true};

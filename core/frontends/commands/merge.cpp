@@ -9,6 +9,7 @@
 
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
+#include "inspect/report/stack_json.h"
 #include "support/encodings.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -21,7 +22,6 @@ namespace {
 
 constexpr size_t kMostProcesses = 100'000;
 constexpr size_t kJudgedBytes = 4096;
-constexpr std::string_view kJsonStart = R"({"format":1,"processes":[)";
 
 // Judges a file in which no report was found by its first bytes.
 std::string why_no_report(std::string_view start) {
@@ -97,8 +97,9 @@ class Merger {
       output_.write(summary_.text({output_.style, options_.full, true}));
       return;
     }
-    output_.write(fmt::format("{}],\"unreadable\":[{}]}}\n", seen_.empty() ? kJsonStart : "",
-                              unreadable_json_));
+    output_.write(fmt::format("{}],\"unreadable\":[{}],\"findings\":{}}}\n",
+                              seen_.empty() ? kReportStart : "", unreadable_json_,
+                              job_findings_.text()));
   }
 
  private:
@@ -126,8 +127,9 @@ class Merger {
       summary_.add(std::move(process));
       return;
     }
+    job_findings_.add(process);
     writing_ = true;
-    output_.write(std::string(seen_.size() == 1 ? kJsonStart : ",") + entry.json);
+    output_.write(std::string(seen_.size() == 1 ? kReportStart : ",") + entry.json);
     writing_ = false;
   }
 
@@ -153,6 +155,7 @@ class Merger {
   std::unordered_set<uint64_t> seen_;
   std::unordered_set<uint64_t> unreadable_;
   std::string unreadable_json_;
+  JobFindingsJson job_findings_;
   size_t left_out_ = 0;
   bool explained_ = false;  // the file that is being read has given a report or a warning
   bool writing_ = false;    // so that a failure of the output is not blamed on an input

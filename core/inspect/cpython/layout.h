@@ -23,6 +23,7 @@ struct CFrame;
 struct FrameData;  // a PyFrameObject up to 3.10, then a _PyInterpreterFrame
 struct DataChunk;  // from 3.11: a block of the stack on which a thread keeps its frames
 struct ExceptionState;
+struct TryBlock;  // up to 3.10: a `try` or `with` block that a frame is in
 struct DictKeys;
 struct DictValues;
 struct MemberDef;
@@ -132,10 +133,17 @@ struct Layout {
     Field<FrameData, int8_t> owner;           // from 3.11
     Field<FrameData, int32_t> bytecode_copy;  // free-threaded, from 3.14
     Field<FrameData, int8_t> state;           // up to 3.10
+    Field<FrameData, int> block_count;        // up to 3.10
+    Field<FrameData, TryBlock> blocks;        // up to 3.10
     int64_t executing = 0;                    // the state of a frame that is on a stack
     int64_t owned_by_generator = 0;
     int64_t first_entry_owner = INT64_MAX;  // from 3.12: this owner and higher ones run no code
   } frame;
+
+  struct {
+    uint64_t size = 0;
+    Field<TryBlock, int> stack_depth;
+  } block;
 
   struct {
     ObjectField<Object> file;
@@ -147,9 +155,11 @@ struct Layout {
     ObjectField<int> flags;
     uint64_t optimized = 0;  // the flag of a function, whose variables are in its frame
     ObjectField<Object> names;
-    ObjectField<Object> cell_names;  // up to 3.10
-    ObjectField<Object> free_names;  // up to 3.10
-    ObjectField<Object> kinds;       // from 3.11
+    ObjectField<Object> used_names;       // of globals and attributes
+    ObjectField<Object> exception_table;  // from 3.11
+    ObjectField<Object> cell_names;       // up to 3.10
+    ObjectField<Object> free_names;       // up to 3.10
+    ObjectField<Object> kinds;            // from 3.11
     uint64_t kinds_in_cells = 0;
     ObjectField<uint16_t> bytecode;        // from 3.11
     ObjectField<int> first_traceable;      // from 3.11

@@ -50,6 +50,12 @@ void complete(Stop& stop, ProcessStacks& stacks) {
   std::ranges::move(notes, std::back_inserter(stacks.notes));
 }
 
+void complete_job(std::vector<ProcessStacks>& processes) {
+  const auto lacks_python = [](const ProcessStacks& each) { return each.python_version.empty(); };
+  if (!std::ranges::all_of(processes, lacks_python)) std::erase_if(processes, lacks_python);
+  settle_ranks(processes);
+}
+
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length) {
   Program program(target, binaries);

@@ -12,4 +12,8 @@ void complete(Stop& stop, ProcessStacks& stacks);
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length);
 
+// For live processes of one host, each completed so. Settles their ranks, and adds the findings
+// about the whole job. If some run Python, it drops the others that Python did not start.
+void complete_job(std::vector<ProcessStacks>& processes);
+
 }  // namespace pyext::diagnose

@@ -1,13 +1,13 @@
 #include "inspect/report/stack_json.h"
 
+#include <set>
+
 #include "inspect/report/json.h"
 
 namespace pyext {
 namespace {
 
 using namespace json;
-
-constexpr int kFormat = 1;
 
 Json locals_json(const Locals& locals) {
   if (!locals) return nullptr;
@@ -115,9 +115,22 @@ Json fact_json(const Finding::Fact& fact) {
 Json finding_json(const Finding& finding) {
   Json facts = Json::object();
   for (const auto& [name, fact] : finding.facts) facts[name] = fact_json(fact);
-  return {{"kind", finding.kind},         {"message", finding.message()},
-          {"tids", finding.tids},         {"facts", std::move(facts)},
-          {"evidence", finding.evidence}, {"remedy", or_null(finding.remedy)}};
+  Json object = {{"kind", finding.kind},         {"message", finding.message()},
+                 {"tids", finding.tids},         {"facts", std::move(facts)},
+                 {"evidence", finding.evidence}, {"remedy", or_null(finding.remedy)},
+                 {"guess", finding.is_guess}};
+  if (!finding.pids.empty()) object["pids"] = finding.pids;
+  return object;
+}
+
+Json death_json(const std::optional<Death>& death) {
+  if (!death) return nullptr;
+  return {{"signal", death->signal == 0 ? Json() : Json(signal_name(death->signal))},
+          {"status", or_null(death->status)},
+          {"tid", death->tid},
+          {"sender", or_null(death->sender)},
+          {"sender_name", or_null(death->sender_name)},
+          {"out_of_memory", death->out_of_memory}};
 }
 
 void write_process(std::string& out, const ProcessStacks& process) {
@@ -135,7 +148,9 @@ void write_process(std::string& out, const ProcessStacks& process) {
                          : Json{{"name", role.collective}, {"sequence", or_null(role.sequence)}}},
       {"python", or_null(process.python_version)},
       {"free_threaded", process.free_threaded},
+      {"command", process.command.empty() ? Json() : Json(process.command)},
       {"crash", crash_json(process.crash)},
+      {"death", death_json(process.death)},
       {"findings", std::move(findings)},
       {"notes", process.notes}};
   out += dump(object);
@@ -156,12 +171,54 @@ std::string unplaced_note(std::string_view why) {
   return fmt::format("Python frames cannot be placed among the native ones, as {}.", why);
 }
 
+std::string process_as_json(const ProcessStacks& process) {
+  std::string out;
+  write_process(out, process);
+  return out;
+}
+
+void JobFindingsJson::add(const ProcessStacks& process) {
+  if (process.role.rank) ranks_[{process.host, process.pid}] = *process.role.rank;
+  for (const Finding& finding : process.findings) {
+    if (!finding.pids.empty()) findings_.emplace_back(process.host, finding);
+  }
+}
+
+std::string JobFindingsJson::text() const {
+  Json list = Json::array();
+  for (const auto& [host, finding] : findings_) {
+    std::set<int> ranks;
+    for (const int pid : finding.pids) {
+      if (const auto rank = ranks_.find({host, pid}); rank != ranks_.end())
+        ranks.insert(rank->second);
+    }
+    list.push_back({{"kind", finding.kind},
+                    {"message", finding.message()},
+                    {"pids", finding.pids},
+                    {"ranks", ranks}});
+  }
+  return dump(list);
+}
+
+std::string report_ending(std::span<const UnreadableProcess> unreadable,
+                          const JobFindingsJson& findings) {
+  std::string out = "]}";
+  add_array(out, "unreadable", unreadable, write_unreadable);
+  out.back() = ',';
+  return out + R"("findings":)" + findings.text() + "}\n";
+}
+
 std::string stacks_as_json(std::span<const ProcessStacks> processes,
                            std::span<const UnreadableProcess> unreadable) {
-  std::string out = dump({{"format", kFormat}});
-  add_array(out, "processes", processes, write_process);
-  add_array(out, "unreadable", unreadable, write_unreadable);
-  return out + "\n";
+  std::string out(kReportStart);
+  JobFindingsJson findings;
+  for (const ProcessStacks& process : processes) {
+    check_interrupt();
+    if (out.back() != '[') out += ',';
+    write_process(out, process);
+    findings.add(process);
+  }
+  return out + report_ending(unreadable, findings);
 }
 
 }  // namespace pyext

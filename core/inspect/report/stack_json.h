@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 
@@ -14,6 +15,26 @@ inline constexpr std::array<const char*, 2> kAnnotationKeys{"module_path", "node
 // The report of docs/json.md, as one line of ASCII.
 std::string stacks_as_json(std::span<const ProcessStacks> processes,
                            std::span<const UnreadableProcess> unreadable = {});
+
+// The report's list of findings about the whole job, collected from the processes that carry them.
+class JobFindingsJson {
+ public:
+  void add(const ProcessStacks& process);
+  std::string text() const;
+
+ private:
+  using Host = std::optional<std::string>;
+
+  std::vector<std::pair<Host, Finding>> findings_;
+  std::map<std::pair<Host, int>, int> ranks_;  // by pid
+};
+
+// For a report that is written in parts: its start, the processes with commas between them, and its
+// ending.
+inline constexpr std::string_view kReportStart = R"({"format":1,"processes":[)";
+std::string process_as_json(const ProcessStacks& process);
+std::string report_ending(std::span<const UnreadableProcess> unreadable,
+                          const JobFindingsJson& findings);
 
 // The note that a report gives a thread with unplaced frames.
 std::string unplaced_note(std::string_view why);

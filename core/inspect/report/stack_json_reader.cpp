@@ -131,6 +131,13 @@ void read_unplaced(const Json& object, ThreadStack& thread) {
   thread.notes.pop_back();
 }
 
+Death read_death(const Json& object) {
+  const std::string signal = text_at(object, "signal");
+  return {get<int>(object, "tid").value_or(0), signal.empty() ? 0 : signal_number(signal),
+          get<int>(object, "status"),          get<int>(object, "sender").value_or(0),
+          text_at(object, "sender_name"),      flag_at(object, "out_of_memory")};
+}
+
 class ProcessReader {
  public:
   explicit ProcessReader(std::set<std::string>& words) : words_(words) {}
@@ -143,6 +150,9 @@ class ProcessReader {
       if (!text_at(*crash, "address").empty())
         process.crash->address = address_at(*crash, "address");
     }
+    if (const Json* death = find(object, "death")) process.death = read_death(*death);
+    process.command =
+        get<std::vector<std::string>>(object, "command").value_or(std::vector<std::string>());
     process.notes = notes_of(object);
     if (find(object, "findings")) {
       // Only the kind and the message are shown again, so the whole message stands as the cause.
@@ -150,6 +160,8 @@ class ProcessReader {
         process.findings.push_back(
             {text_at(each, "kind"), text_at(each, "message"),
              get<std::vector<int>>(each, "tids").value_or(std::vector<int>())});
+        process.findings.back().pids =
+            get<std::vector<int>>(each, "pids").value_or(std::vector<int>());
       }
     }
     process.role = {get<int>(object, "rank"), get<int>(object, "world_size"), "",

@@ -20,10 +20,13 @@ struct Finding {
   std::map<std::string, Fact> facts;
   std::vector<std::string> evidence;  // a sentence for each line
   std::string remedy;
+  bool is_guess = false;  // the evidence fits this cause, but does not prove it
+  // Only for a finding about the whole job, which the first of these processes carries.
+  std::vector<int> pids;
 
   // All of the sentences.
   std::string message() const {
-    std::string text = cause;
+    std::string text = is_guess ? cause + " [a guess]" : cause;
     for (const std::string& line : evidence) text += "\n  " + line;
     if (!remedy.empty()) text += (evidence.empty() ? " " : "\n  ") + remedy;
     return text;

@@ -261,6 +261,7 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
                        request.look_at_others ? process.target().crash() : std::nullopt,
                        std::move(info.notes),
                        {}};
+  result.command = std::move(info.command);
   std::ranges::move(notes_on(installation, captured), std::back_inserter(result.notes));
 
   if (std::string limits = process.c_runtime().limits(); !limits.empty())

@@ -11,6 +11,7 @@
 
 #include "inspect/cpython/frames.h"
 #include "inspect/stack/array_handle.h"
+#include "inspect/stack/death.h"
 #include "inspect/stack/finding.h"
 #include "platform/arch/registers.h"
 #include "platform/linux/crash.h"
@@ -136,6 +137,8 @@ struct SuspendedStack : Stack {
   int tid = 0;  // of the thread that will resume it; 0 if that is not known
 };
 
+struct Wait;  // inspect/diagnose/hangs/wait.h
+
 struct ThreadStack : Stack {
   int tid = 0;  // 0 for a Python thread state whose thread was not found
   std::string name;
@@ -149,6 +152,8 @@ struct ThreadStack : Stack {
 
   Registers registers;  // of the innermost frame
   Address pthread;      // Python's name for it too
+  // What it waits for with no time limit. The diagnosis sets it; null if that is not known.
+  std::shared_ptr<const Wait> wait;
 };
 
 // 4182 "MainThread"
@@ -179,6 +184,8 @@ struct ProcessStacks {
   std::vector<Finding> findings;
   JobRole role;
   std::vector<SuspendedStack> suspended;
+  std::optional<Death> death;
+  std::vector<std::string> command;  // empty if it is not known
 };
 
 }  // namespace pyext

@@ -132,7 +132,7 @@ void CoreFile::read_segments() {
 }
 
 ProcessInfo CoreFile::info() {
-  ProcessInfo info{notes_.pid, std::nullopt, {}, file_.id().modified_ns};
+  ProcessInfo info{notes_.pid, std::nullopt, {}, file_.id().modified_ns, notes_.is_forked};
   if (expected_size_ > file_.size()) {
     info.notes.push_back(fmt::format(
         "The core is cut short, to {} of {} bytes, so memory is missing. Check the free disk space "

@@ -125,7 +125,12 @@ std::string LiveProcess::proc_file(std::string_view name) const {
 }
 
 ProcessInfo LiveProcess::info() {
-  return {pid_, host_name(), notes_, procfs::start_time(live_tid_)};
+  return {pid_,
+          host_name(),
+          notes_,
+          procfs::start_time(live_tid_),
+          procfs::is_forked(pid_),
+          procfs::arguments(live_tid_)};
 }
 
 size_t LiveProcess::read(Address address, std::span<std::byte> out) {

@@ -23,6 +23,8 @@ struct ProcessInfo {
   std::vector<std::string> notes;  // what limits this view of the process
   // A file that changed after this is not what the process read. In ns since 1970; 0 if unknown.
   int64_t loaded_by_ns = 0;
+  bool is_forked = false;            // it came from fork(), and has run no other program since
+  std::vector<std::string> command;  // empty if it is not known
 };
 
 struct Thread {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "platform/elf/notes.h"
+#include "platform/linux/procfs.h"
 
 namespace pyext {
 namespace {
@@ -34,6 +35,7 @@ void add_process(CoreNotes& core, Cursor note) {
   core.pid = info.pr_pid;
   core.uid = info.pr_uid;
   core.gid = info.pr_gid;
+  core.is_forked = (info.pr_flag & procfs::kForkedWithoutExec) != 0;
 }
 
 // The note belongs to the thread before it. The kernel writes one, and gdb one for each thread.

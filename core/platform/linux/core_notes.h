@@ -18,6 +18,7 @@ struct CoreNotes {
   int pid = 0;
   uint32_t uid = User::kNobody;
   uint32_t gid = User::kNobody;
+  bool is_forked = false;
   std::vector<std::pair<int, Registers>> threads;
   std::optional<Crash> crash;
   std::vector<Mapping> mappings;

@@ -42,6 +42,13 @@ std::optional<std::string> status_line(int pid, int tid, std::string_view key) {
   return text.substr(start, text.find('\n', start) - start);
 }
 
+// `position` counts from the field after the name.
+std::optional<int64_t> stat_field(int pid, size_t position) {
+  const std::string text = read_file(thread_file(pid, pid, "stat")).value_or("");
+  const auto fields = split(trim(std::string_view(text).substr(text.rfind(')') + 1)), ' ');
+  return fields.size() > position ? parse_signed(fields[position]) : std::nullopt;
+}
+
 }  // namespace
 
 std::string why_unusable() {
@@ -115,11 +122,9 @@ int innermost_id(int pid, int tid) {
 }
 
 int64_t start_time(int pid) {
-  constexpr size_t kStartField = 19;  // counted from the one after the name
+  constexpr size_t kStartField = 19;
   constexpr int64_t kSecond = 1'000'000'000;
-  const std::string text = read_file(thread_file(pid, pid, "stat")).value_or("");
-  const auto fields = split(trim(std::string_view(text).substr(text.rfind(')') + 1)), ' ');
-  const auto ticks = fields.size() > kStartField ? parse_signed(fields[kStartField]) : std::nullopt;
+  const auto ticks = stat_field(pid, kStartField);
   if (!ticks) return 0;
   const auto now = [](clockid_t clock) {
     timespec time{};
@@ -160,6 +165,21 @@ std::string name(int pid, int tid) {
 
 std::string command_line(int pid) {
   return read_file(thread_file(pid, pid, "cmdline")).value_or("");
+}
+
+std::vector<std::string> arguments(int pid) {
+  std::string line = command_line(pid);
+  // A process that has changed its title pads the rest with zero bytes.
+  line.erase(line.find_last_not_of('\0') + 1);
+  if (line.empty()) return {};
+  const std::vector<std::string_view> words = split(line, '\0');
+  return {words.begin(), words.end()};
+}
+
+bool is_forked(int pid) {
+  constexpr size_t kFlagsField = 6;
+  return (static_cast<uint64_t>(stat_field(pid, kFlagsField).value_or(0)) & kForkedWithoutExec) !=
+         0;
 }
 
 }  // namespace pyext::procfs

@@ -56,5 +56,11 @@ std::string name(int pid, int tid);
 
 // A process's arguments, each ended by a zero byte; empty if the process is gone.
 std::string command_line(int pid);
+// The same, one by one.
+std::vector<std::string> arguments(int pid);
+
+// The kernel's PF_FORKNOEXEC, among the flags of a task.
+inline constexpr uint64_t kForkedWithoutExec = 0x40;
+bool is_forked(int pid);
 
 }  // namespace pyext::procfs

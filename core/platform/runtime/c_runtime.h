@@ -35,6 +35,8 @@ class CRuntime {
   virtual bool is_join_futex(Address /*word*/, Address /*pthread*/) { return false; }
   // The thread_id() of the thread that holds the pthread_mutex_t whose futex is `word`.
   virtual std::optional<int> mutex_owner(Address /*word*/) { return std::nullopt; }
+  // The pthread_t of the thread that holds the lock of a FILE, if `word` is the futex of one.
+  virtual Address stream_lock_owner(Address /*word*/) { return {}; }
 
   // What the library last printed before it called abort(); empty if there is nothing.
   virtual std::string abort_message() { return ""; }

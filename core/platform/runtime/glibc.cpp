@@ -23,6 +23,13 @@ struct ThreadVectorEntry {
 };
 constexpr Address kNotAllocated{UINT64_MAX};
 
+// _IO_lock_t.
+struct StreamLock {
+  int futex;
+  int depth;
+  Address owner;
+};
+
 // The word that pthread_join sleeps on lies within this many bytes of a struct pthread.
 constexpr uint64_t kJoinFutexReach = 0x900;
 constexpr size_t kLongestAbortMessage = 2000;
@@ -49,6 +56,11 @@ class Glibc final : public CRuntime {
   }
 
   std::optional<int> mutex_owner(Address word) override { return memory_.read<Mutex>(word).owner; }
+
+  Address stream_lock_owner(Address word) override {
+    const auto lock = memory_.try_read<StreamLock>(word);
+    return lock && lock->depth >= 0 ? lock->owner : Address();
+  }
 
   // __abort_msg points to the size of the message, which the text follows.
   std::string abort_message() override {

@@ -46,6 +46,10 @@
   l.frame.variables = {352};
   l.frame.generator = {88};
   l.frame.last_index = {96};
+  l.frame.block_count = {104};
+  l.frame.blocks = {112};
+  l.block.size = 12;
+  l.block.stack_depth = {8};
   l.generator.qualified_name = {48};
   l.frame.state = {108};
   l.frame.executing = 0;
@@ -55,6 +59,7 @@
   l.code.argument_count = {16};
   l.code.line_table = {120};
   l.code.flags = {36};
+  l.code.used_names = {64};
   l.code.optimized = 1;
   l.function.code = {48};
   l.function.qualified_name = {40};

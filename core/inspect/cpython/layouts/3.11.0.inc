@@ -53,6 +53,7 @@
   l.code.variable_count = {76};
   l.code.stack_size = {68};
   l.generator.frame = {80};
+  l.code.exception_table = {40};
   l.code.qualified_name = {128};
   l.code.bytecode = {184};
   l.code.names = {96};
@@ -65,6 +66,7 @@
   l.code.argument_count = {56};
   l.code.line_table = {136};
   l.code.flags = {48};
+  l.code.used_names = {32};
   l.code.optimized = 1;
   l.function.code = {48};
   l.function.qualified_name = {40};

@@ -52,6 +52,7 @@
   l.frame.first_entry_owner = 3;
   l.code.frame_words = {76};
   l.generator.frame = {72};
+  l.code.exception_table = {40};
   f.described(l.code.qualified_name, 128, 296);
   f.described(l.code.bytecode, 200, 344);
   f.described(l.code.names, 96, 328);
@@ -64,6 +65,7 @@
   f.described(l.code.argument_count, 52, 320);
   f.described(l.code.line_table, 136, 304);
   l.code.flags = {48};
+  l.code.used_names = {32};
   l.code.optimized = 1;
   l.function.code = {48};
   l.function.qualified_name = {40};

@@ -52,6 +52,7 @@
   l.frame.first_entry_owner = 3;
   l.code.frame_words = {92};
   l.generator.frame = {88};
+  l.code.exception_table = {56};
   f.described(l.code.qualified_name, 144, 296);
   f.described(l.code.bytecode, 216, 344);
   f.described(l.code.names, 112, 328);
@@ -64,6 +65,7 @@
   f.described(l.code.argument_count, 68, 320);
   f.described(l.code.line_table, 152, 304);
   l.code.flags = {64};
+  l.code.used_names = {48};
   l.code.optimized = 1;
   l.function.code = {64};
   l.function.qualified_name = {56};

@@ -52,6 +52,7 @@
   l.frame.first_entry_owner = 3;
   l.code.frame_words = {92};
   l.generator.frame = {88};
+  l.code.exception_table = {56};
   f.described(l.frame.bytecode_copy, 72, 304);
   f.described(l.code.bytecode_copies, 224, 392);
   l.code.bytecode_copies_entries = 8;
@@ -67,6 +68,7 @@
   f.described(l.code.argument_count, 68, 360);
   f.described(l.code.line_table, 152, 344);
   l.code.flags = {64};
+  l.code.used_names = {48};
   l.code.optimized = 1;
   l.function.code = {64};
   l.function.qualified_name = {56};

@@ -53,6 +53,7 @@
   l.frame.first_entry_owner = 3;
   l.code.frame_words = {76};
   l.generator.frame = {72};
+  l.code.exception_table = {40};
   f.described(l.code.qualified_name, 128, 400);
   f.described(l.code.bytecode, 208, 448);
   f.described(l.code.names, 96, 432);
@@ -65,6 +66,7 @@
   f.described(l.code.argument_count, 52, 424);
   f.described(l.code.line_table, 136, 408);
   l.code.flags = {48};
+  l.code.used_names = {32};
   l.code.optimized = 1;
   l.function.code = {48};
   l.function.qualified_name = {40};

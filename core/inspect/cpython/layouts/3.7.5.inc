@@ -43,6 +43,10 @@
   l.frame.variables = {360};
   l.frame.generator = {96};
   l.frame.last_index = {104};
+  l.frame.block_count = {112};
+  l.frame.blocks = {120};
+  l.block.size = 12;
+  l.block.stack_depth = {8};
   l.generator.qualified_name = {56};
   l.frame.state = {116};
   l.frame.executing = 1;
@@ -52,6 +56,7 @@
   l.code.argument_count = {16};
   l.code.line_table = {112};
   l.code.flags = {32};
+  l.code.used_names = {56};
   l.code.optimized = 1;
   l.function.code = {16};
   l.function.qualified_name = {104};
