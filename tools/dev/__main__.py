@@ -20,6 +20,8 @@ from .environments import (
     CUOBJDUMP,
     DEBUGGERS,
     HEADERS,
+    HOSTS,
+    INCIDENTS,
     PEERS,
     PYTHONS,
     TOOLS,
@@ -61,7 +63,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([*systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, *systems.ALL, cross.BUILT], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -87,6 +87,19 @@ BINDERS = Environment(
     "binders", "python3", pip=("pybind11", "nanobind", "cython", "cffi", "coverage")
 )
 
+# The libraries of the public bug reports that tests recreate.
+INCIDENTS = Environment(
+    "incidents",
+    "python3",
+    pip=("numpy", "grpcio", "joblib", "filelock", "loguru", "cffi", "pybind11", "uvicorn", "flask"),
+    base=_python("3.12"),
+)
+
+# The programs that load pyext_debug as a plugin.
+HOSTS = Environment(
+    "hosts", "python3", pip=("ipykernel", "jupyter_client", "pytest", "pytest-xdist")
+)
+
 BUNDLER = Environment("bundler", "python3", ("python=3.12", "pyinstaller"), wide=True)
 
 CUOBJDUMP = Environment("cuobjdump", "cuobjdump", ("cuda-cuobjdump=13", "cuda-nvdisasm=13"))

@@ -29,6 +29,8 @@ INSTALLED = {
         environments.BUNDLER,
         environments.BARE_CUDA_GDB,
         environments.BINDERS,
+        environments.INCIDENTS,
+        environments.HOSTS,
         environments.CUOBJDUMP,
         *systems.ALL,
     ]
