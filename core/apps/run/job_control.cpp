@@ -37,7 +37,9 @@ int start_waker(int job) {
       const bool stopped = std::ranges::any_of(procfs::thread_ids(job), [&](int tid) {
         return contains("tT", procfs::status(job, tid, "State").value_or("X"));
       });
-      if (stopped && !procfs::has_signal(job, "ShdPnd", SIGCONT)) continue;
+      // A thread that was killed stops once more for its tracer.
+      const auto is_due = [&](int signal) { return procfs::has_signal(job, "ShdPnd", signal); };
+      if (stopped && !is_due(SIGCONT) && !is_due(SIGKILL)) continue;
       // A signal to one thread cannot merge with a SIGCONT that the caller sends to the process.
       ::syscall(SYS_tgkill, pyext, waiting_thread, SIGCONT);
     }

@@ -8,9 +8,11 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
+#include "inspect/values/program.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/procfs.h"
 #include "support/descriptors.h"
+#include "support/log.h"
 #include "support/new_file.h"
 #include "support/text.h"
 
@@ -27,13 +29,19 @@ Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
       file_(file),
       style_(Style::for_output(::isatty(STDERR_FILENO) != 0)) {}
 
-ProcessStacks Reporter::examine(int pid, const std::optional<Crash>& crash) {
+ProcessStacks Reporter::examine(int pid, const std::optional<Crash>& crash,
+                                const std::optional<Death>& death) {
   if (descriptors_are_scarce()) binaries_ = {};
   LiveProcess process(pid, LiveProcess::Traced{crash});
   ProcessStacks stacks;
   const Detail detail = detail_for(options_.full || file_);
-  process.while_stopped(
-      [&] { stacks = diagnose::examine(process, binaries_, detail, options_.locals_length); });
+  process.while_stopped([&] {
+    Program program(process, binaries_);
+    Stop& stop = program.stop();
+    stacks = stop.read_stacks({std::nullopt, detail}, options_.locals_length);
+    stacks.death = death;
+    diagnose::complete(stop, stacks);
+  });
   binaries_.drop_deleted();
   return stacks;
 }
@@ -67,6 +75,23 @@ void Reporter::crash(int pid, const Crash& crash) {
   if (!file_) return;
   file_->add_crash(stacks);
   save(is_new);
+}
+
+void Reporter::death(int pid, const Death& death) {
+  ProcessStacks stacks;
+  try {
+    stacks = examine(pid, std::nullopt, death);
+  } catch (const std::exception& error) {
+    log::debug("cannot read process {} as it ends: {}", pid, error.what());
+  }
+  if (stacks.findings.empty()) return;
+  output_.write(fmt::format("\npyext: process {} is {}.\n{}\n", pid,
+                            death.status ? fmt::format("exiting with status {}", *death.status)
+                                         : "dying of " + signal_name(death.signal),
+                            stacks_as_text(stacks, {style_, options_.full, true})));
+  if (!file_) return;
+  file_->add_crash(stacks);
+  save(true);
 }
 
 void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {

@@ -29,6 +29,8 @@ class Reporter {
   Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file);
 
   void crash(int pid, const Crash& crash);
+  // For a process whose threads stand at their exit. Prints nothing unless there is a finding.
+  void death(int pid, const Death& death);
   void snapshot(const std::vector<int>& pids, std::string_view why);
 
   // When print_counts() is next to be called, if a crash has repeated.
@@ -38,7 +40,8 @@ class Reporter {
   void finish();
 
  private:
-  ProcessStacks examine(int pid, const std::optional<Crash>& crash);
+  ProcessStacks examine(int pid, const std::optional<Crash>& crash,
+                        const std::optional<Death>& death = {});
   ProcessStacks examine_crash(int pid, const Crash& crash);
   void save(bool announce);
   void save_beside_cuda_core(const ProcessStacks& stacks, int signal);

@@ -1,20 +1,17 @@
 #include "apps/run/supervisor.h"
 
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <bit>
 #include <future>
-#include <set>
 
 #include "apps/run/hand_over.h"
 #include "apps/run/inherited_descriptors.h"
 #include "apps/run/job.h"
 #include "apps/run/job_control.h"
 #include "apps/run/launcher.h"
-#include "apps/run/suspects.h"
+#include "apps/run/tracer.h"
 #include "apps/setup/launch.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/pause.h"
@@ -29,28 +26,17 @@
 namespace pyext::run {
 namespace {
 
-constexpr long kFollow = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
 // Events and signals take turns, so that a flood of one cannot hold up the other.
 constexpr int kMostPerTurn = 64;
 
-bool takes_default_action(int tid, int signal) {
-  return !procfs::has_signal(tid, "SigCgt", signal) && !procfs::has_signal(tid, "SigIgn", signal);
-}
-
-std::vector<int> traced_processes() {
-  std::vector<int> pids = procfs::process_ids();
-  std::erase_if(
-      pids, [](int pid) { return procfs::number(pid, pid, "TracerPid") != ::syscall(SYS_gettid); });
-  return pids;
-}
-
-class Supervisor {
+class Supervisor final : Tracer::Listener {
  public:
   Supervisor(const Options& options, Job& job, ReportFile* file)
       : options_(options),
         job_(job),
         control_(job.pid(), !options.debugger),
-        reporter_(options.report, output_, file) {
+        reporter_(options.report, output_, file),
+        tracer_(reporter_, *this, options.debugger.has_value()) {
     if (options.timeout) {
       deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                      std::chrono::duration<double>(*options.timeout));
@@ -90,37 +76,28 @@ class Supervisor {
   }
 
   void trace() {
-    if (!options_.debugger && is_gvisor()) suspects_.emplace();
-    tracing_ =
-        procfs::why_unusable().empty() &&
-        ::ptrace(PTRACE_SEIZE, job_.pid(), 0, kFollow | (suspects_ ? PTRACE_O_TRACEEXIT : 0)) == 0;
+    tracing_ = procfs::why_unusable().empty() && tracer_.seize(job_.pid());
     if (!tracing_)
       output_.say("the command runs, but no crash will be reported: " +
                   why_children_cannot_be_traced());
     job_.start();
     while (tracing_ && !end_) step();
-    if (tracing_) report_waiting_crashes();
+    if (tracing_) tracer_.finish();
   }
 
-  // A tracer that asked for WCONTINUED would take that event away from a process's real parent.
-  int wait_options() const {
-    return WEXITED | WSTOPPED | WNOHANG | __WALL | (tracing_ ? 0 : WCONTINUED);
-  }
-
-  // Without WNOWAIT, a signal that the job has stopped at would be lost if pyext died now.
-  std::optional<siginfo_t> peek_event(idtype_t kind, int id) const {
-    const auto event = wait_for_event(kind, id, wait_options() | WNOWAIT);
-    return event && event->si_pid != 0 ? event : std::nullopt;
-  }
-
-  // Other processes may have crashed while the first one was ending.
-  void report_waiting_crashes() {
-    if (!peek_event(P_ALL, 0)) return;
-    for (const int pid : traced_processes()) {
-      for (const int tid : procfs::thread_ids(pid)) {
-        if (const auto event = peek_event(P_PID, tid)) on_event(*event);
-      }
+  // Returns false if no event was waiting.
+  bool handle_untraced_event() {
+    const auto event = wait_for_event(P_ALL, 0, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | __WALL);
+    if (!event || event->si_pid == 0) return false;
+    if (event->si_pid != job_.pid()) return true;
+    if (event->si_code == CLD_STOPPED) {
+      control_.on_job_stopped(event->si_status, false);
+    } else if (event->si_code == CLD_CONTINUED) {
+      control_.on_job_continued();
+    } else if (event->si_code != CLD_TRAPPED) {
+      end_ = event;
     }
+    return true;
   }
 
   void step() {
@@ -128,9 +105,7 @@ class Supervisor {
     const auto is_over = [&] { return end_ || tracing_ != was_tracing; };
     int events = 0;
     for (; events < kMostPerTurn && !is_over(); ++events) {
-      const auto event = peek_event(P_ALL, 0);
-      if (!event) break;
-      on_event(*event);
+      if (!(tracing_ ? tracer_.handle_event() : handle_untraced_event())) break;
     }
     for (int signals = 0; signals < kMostPerTurn && !is_over(); ++signals) {
       const auto signal = take_any_signal(events + signals == 0 ? next_due() : Clock::now());
@@ -142,16 +117,15 @@ class Supervisor {
 
   Clock::time_point next_due() const {
     Clock::time_point first = Clock::now() + std::chrono::hours(1);
-    for (const auto& due : {deadline_, control_.next_due(), reporter_.counts_due()})
+    for (const auto& due : {deadline_, control_.next_due(), tracer_.next_due()})
       first = std::min(first, due.value_or(first));
     return first;
   }
 
   void run_due() {
     control_.run_due(tracing_);
-    const auto has_passed = [](const auto& due) { return due && Clock::now() >= *due; };
-    if (has_passed(reporter_.counts_due())) reporter_.print_counts();
-    if (has_passed(deadline_)) {
+    tracer_.run_due();
+    if (deadline_ && Clock::now() >= *deadline_) {
       deadline_.reset();
       report_now(fmt::format("the command has run for {} seconds. It runs on.",
                              options_.timeout.value_or(0)));
@@ -192,76 +166,32 @@ class Supervisor {
           fmt::format("it no longer holds the job. Use `pyext dump --children {}`.", job_.pid()));
       return;
     }
-    std::vector<int> pids = traced_processes();
-    // One that has crashed is in the report already.
-    std::erase_if(pids, [&](int pid) { return reported_.contains(pid); });
-    reporter_.snapshot(pids, why);
+    tracer_.snapshot(why);
   }
 
-  void on_event(siginfo_t event) {
-    const int tid = event.si_pid;
-    // A ptrace stop ends when the thread is resumed. Any other event must be taken, and a later one
-    // may have replaced it by now.
-    if (event.si_code != CLD_TRAPPED)
-      event = wait_for_event(P_PID, tid, wait_options()).value_or(siginfo_t{});
-    if (event.si_pid != tid) return;
-    const bool of_untraced_job = tid == job_.pid() && !tracing_;
-    if (event.si_code == CLD_TRAPPED) {
-      on_trap(tid, event.si_status & 0xff, event.si_status >> 8);
-    } else if (event.si_code == CLD_STOPPED) {
-      if (of_untraced_job) control_.on_job_stopped(event.si_status, false);
-    } else if (event.si_code == CLD_CONTINUED) {
-      if (of_untraced_job) control_.on_job_continued();
-    } else {
-      reported_.erase(tid);
-      if (suspects_) suspects_->forget(tid);
-      if (tid == job_.pid()) end_ = event;
-    }
+  bool is_of_job(int tid) const { return procfs::process_of(tid) == job_.pid(); }
+
+  void on_group_stop(int tid, int signal) override {
+    if (!control_.job_is_stopped() && is_of_job(tid)) control_.on_job_stopped(signal, true);
   }
 
-  void on_trap(int tid, int signal, int kind) {
-    const auto is_of_job = [&] { return procfs::process_of(tid) == job_.pid(); };
-    if (kind == PTRACE_EVENT_STOP && signal != SIGTRAP) {
-      ::ptrace(PTRACE_LISTEN, tid, 0, 0);  // It stays stopped until SIGCONT.
-      if (!control_.job_is_stopped() && is_of_job()) control_.on_job_stopped(signal, true);
-      return;
-    }
-    if (control_.job_is_stopped() && is_of_job()) control_.on_job_continued();
-    if (kind != 0) control_.on_tracee_event();
-    if (const auto crash =
-            suspects_ && kind == PTRACE_EVENT_EXIT ? suspects_->on_exit(tid) : std::nullopt)
-      report_once(procfs::process_of(tid), *crash);
-    const bool deliver = kind == 0 && on_signal(tid, signal);
-    if (handed_) return;
-    // The kernel does not force a fault on a traced process that is pid 1 in its container, so that
-    // would repeat for ever.
-    const bool must_let_go = deliver && std::exchange(is_dying_init_, false);
-    ::ptrace(must_let_go ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{deliver ? signal : 0});
+  void on_stop(int tid, int event) override {
+    if (control_.job_is_stopped() && is_of_job(tid)) control_.on_job_continued();
+    if (event != 0 && event != PTRACE_EVENT_EXIT) control_.on_tracee_event();
   }
 
-  // Returns whether the thread is to get the signal.
-  bool on_signal(int tid, int signal) {
-    siginfo_t info{};
-    if (::ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0) return true;
-    if (!control_.on_tracee_signal(tid, info)) return false;
-    auto crash = crash_from_signal(tid, signal, info.si_code, std::bit_cast<Address>(info.si_addr));
-    if (signal == SIGTRAP) crash = Crash{tid, signal};
-    if (crash && suspects_) suspects_->on_signal(*crash);
-    if (!crash || suspects_ || !takes_default_action(tid, signal)) return true;
-    const int pid = procfs::process_of(tid);
-    if (procfs::innermost_id(pid, pid) == 1) {
-      // Such a process ignores a signal that is only sent. abort() goes on to fault.
-      if (info.si_code <= 0 && (signal != SIGABRT || info.si_code != SI_TKILL)) return true;
-      is_dying_init_ = true;
-    }
-    if (report_once(pid, *crash) && options_.debugger && !end_) hand_over(pid, *crash);
+  bool on_signal(int tid, const siginfo_t& info) override {
+    return control_.on_tracee_signal(tid, info);
+  }
+
+  bool on_crash(int pid, const Crash& crash) override {
+    if (!options_.debugger || end_) return false;
+    hand_over(pid, crash);
     return true;
   }
 
-  bool report_once(int pid, const Crash& crash) {
-    if (pid == 0 || !reported_.insert(pid).second) return false;
-    reporter_.crash(pid, crash);
-    return true;
+  void on_end(const siginfo_t& end) override {
+    if (end.si_pid == job_.pid()) end_ = end;
   }
 
   void hand_over(int pid, const Crash& crash) {
@@ -296,11 +226,9 @@ class Supervisor {
   ErrorOutput output_;
   log::Redirect log_{[this](const std::string& lines) { output_.write(lines); }};
   Reporter reporter_;
+  Tracer tracer_;
   bool tracing_ = false;
   std::optional<Clock::time_point> deadline_;
-  std::set<int> reported_;            // the processes that are dying of a crash
-  std::optional<Suspects> suspects_;  // only if a signal does not show whether it will be fatal
-  bool is_dying_init_ = false;        // whether the signal at hand ends a container's first process
   std::optional<siginfo_t> end_;
   std::optional<Handed> handed_;
 };

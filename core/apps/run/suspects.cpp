@@ -1,6 +1,6 @@
 #include "apps/run/suspects.h"
 
-#include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include "platform/linux/procfs.h"
 #include "platform/linux/tracee.h"
@@ -18,11 +18,8 @@ void Suspects::on_signal(Crash crash) {
   latest = crash;
 }
 
-std::optional<Crash> Suspects::on_exit(int tid) {
-  unsigned long message = 0;
-  ::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
-  const auto status = static_cast<int>(message);
-  const auto found = WIFSIGNALED(status) ? latest_.find(procfs::process_of(tid)) : latest_.end();
+std::optional<Crash> Suspects::on_exit(int pid, int status) {
+  const auto found = WIFSIGNALED(status) ? latest_.find(pid) : latest_.end();
   if (found == latest_.end() || found->second.signal != WTERMSIG(status)) return std::nullopt;
   return found->second;
 }

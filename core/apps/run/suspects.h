@@ -14,7 +14,7 @@ class Suspects {
  public:
   // Both are for a thread that has stopped for its tracer: at a signal, and at PTRACE_EVENT_EXIT.
   void on_signal(Crash crash);
-  std::optional<Crash> on_exit(int tid);
+  std::optional<Crash> on_exit(int pid, int status);
 
   void forget(int pid) { latest_.erase(pid); }
 

@@ -27,6 +27,23 @@ constexpr std::array<FatalSignal, 9> kFatalSignals{{{SIGSEGV, "SIGSEGV", true},
                                                     {SIGXCPU, "SIGXCPU", false},
                                                     {SIGXFSZ, "SIGXFSZ", false}}};
 
+// The others that end a process by default. Real-time signals have only numbers.
+using NamedSignal = std::pair<int, std::string_view>;
+constexpr auto kOtherSignals = std::to_array<NamedSignal>({{SIGHUP, "SIGHUP"},
+                                                           {SIGINT, "SIGINT"},
+                                                           {SIGTRAP, "SIGTRAP"},
+                                                           {SIGKILL, "SIGKILL"},
+                                                           {SIGUSR1, "SIGUSR1"},
+                                                           {SIGUSR2, "SIGUSR2"},
+                                                           {SIGPIPE, "SIGPIPE"},
+                                                           {SIGALRM, "SIGALRM"},
+                                                           {SIGTERM, "SIGTERM"},
+                                                           {SIGSTKFLT, "SIGSTKFLT"},
+                                                           {SIGVTALRM, "SIGVTALRM"},
+                                                           {SIGPROF, "SIGPROF"},
+                                                           {SIGIO, "SIGIO"},
+                                                           {SIGPWR, "SIGPWR"}});
+
 const FatalSignal* find_fatal(int signal) {
   const auto* found = std::ranges::find(kFatalSignals, signal, &FatalSignal::number);
   return found == kFatalSignals.end() ? nullptr : found;
@@ -62,14 +79,17 @@ std::optional<std::pair<Crash, Address>> decode_crash(std::string_view text) {
 }
 
 int signal_number(std::string_view name) {
-  const auto* found = std::ranges::find(kFatalSignals, name, &FatalSignal::name);
-  return found == kFatalSignals.end() ? SIGTRAP : found->number;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (signal_name(signal) == name) return signal;
+  }
+  return SIGTRAP;
 }
 
 std::string signal_name(int signal) {
-  if (signal == SIGTRAP) return "SIGTRAP";
-  const FatalSignal* fatal = find_fatal(signal);
-  return fatal ? std::string(fatal->name) : fmt::format("signal {}", signal);
+  if (const FatalSignal* fatal = find_fatal(signal)) return std::string(fatal->name);
+  const auto* other = std::ranges::find(kOtherSignals, signal, &NamedSignal::first);
+  return other != kOtherSignals.end() ? std::string(other->second)
+                                      : fmt::format("signal {}", signal);
 }
 
 }  // namespace pyext

@@ -32,7 +32,7 @@ std::optional<std::pair<Crash, Address>> decode_crash(std::string_view text);
 
 // "SIGSEGV".
 std::string signal_name(int signal);
-// Of a name that a Crash's signal has.
+// Of a name that signal_name() gives.
 int signal_number(std::string_view name);
 
 }  // namespace pyext

@@ -13,6 +13,7 @@
 #include <bit>
 
 #include "platform/linux/mapping.h"
+#include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 
 namespace pyext {
@@ -92,6 +93,29 @@ std::optional<Registers> registers_of_tracee(int tid) {
   if (!registers.thread_pointer() && transfer_registers(PTRACE_GETREGSET, tid, NT_ARM_TLS, pointer))
     registers.set_thread_pointer(pointer);
   return registers;
+}
+
+int exit_status_of_tracee(int tid) {
+  unsigned long message = 0;
+  ::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
+  return static_cast<int>(message);
+}
+
+bool ends_its_process(int tid) {
+  return read_file(procfs::thread_file(tid, tid, "syscall"))
+      .value_or("")
+      .starts_with(fmt::format("{} ", SYS_exit_group));
+}
+
+std::optional<int> exiting_thread(int pid) {
+  std::optional<int> found;
+  // The other threads can come to their stops before it.
+  with_tracee_paused(pid, [&](const PausedThreads& threads) {
+    for (const auto& [tid, registers] : threads) {
+      if (!found && ends_its_process(tid)) found = tid;
+    }
+  });
+  return found;
 }
 
 bool obtain_consent_to_attach(int tid) {

@@ -18,6 +18,13 @@ std::optional<siginfo_t> wait_for_event(idtype_t kind, int id, int options);
 // Nothing if the thread has been killed meanwhile.
 std::optional<Registers> registers_of_tracee(int tid);
 
+// For a thread at PTRACE_EVENT_EXIT: the status that wait() will give.
+int exit_status_of_tracee(int tid);
+// Whether a stopped thread is in exit_group(), which ends all threads of its process.
+bool ends_its_process(int tid);
+// The thread that has called exit_group(), if it has not gone yet.
+std::optional<int> exiting_thread(int pid);
+
 // Makes the thread's process name this one with PR_SET_PTRACER, so that Yama lets this process and
 // its children attach later. The thread runs that one system call, and then stands as before, but
 // without the signal that it had stopped at. Returns false if that could not be done.

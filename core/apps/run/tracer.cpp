@@ -1,0 +1,154 @@
+#include "apps/run/tracer.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <bit>
+
+#include "platform/linux/procfs.h"
+#include "platform/linux/ptrace_rights.h"
+#include "platform/linux/tracee.h"
+
+namespace pyext::run {
+namespace {
+
+constexpr long kFollow =
+    PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
+// A tracer that asked for WCONTINUED would take that event away from a process's real parent.
+constexpr int kTracerWait = WEXITED | WSTOPPED | WNOHANG | __WALL;
+
+bool takes_default_action(int tid, int signal) {
+  return !procfs::has_signal(tid, "SigCgt", signal) && !procfs::has_signal(tid, "SigIgn", signal);
+}
+
+// Without WNOWAIT, a signal that a thread has stopped at would be lost if pyext died now.
+std::optional<siginfo_t> peek_event(idtype_t kind, int id) {
+  const auto event = wait_for_event(kind, id, kTracerWait | WNOWAIT);
+  return event && event->si_pid != 0 ? event : std::nullopt;
+}
+
+void resume(int tid, int signal) {
+  ::ptrace(PTRACE_CONT, tid, 0, long{signal});
+}
+
+}  // namespace
+
+Tracer::Tracer(Reporter& reporter, Listener& listener, bool needs_fault_stops)
+    : reporter_(reporter), listener_(listener) {
+  if (!needs_fault_stops && is_gvisor()) suspects_.emplace();
+}
+
+bool Tracer::seize(int tid) {
+  return ::ptrace(PTRACE_SEIZE, tid, 0, kFollow) == 0;
+}
+
+bool Tracer::handle_event() {
+  const auto event = peek_event(P_ALL, 0);
+  if (event) on_event(*event);
+  return event.has_value();
+}
+
+std::optional<Clock::time_point> Tracer::next_due() const {
+  return reporter_.counts_due();
+}
+
+void Tracer::run_due() {
+  if (const auto due = reporter_.counts_due(); due && Clock::now() >= *due)
+    reporter_.print_counts();
+}
+
+std::vector<int> Tracer::processes() const {
+  std::vector<int> pids = procfs::process_ids();
+  std::erase_if(
+      pids, [](int pid) { return procfs::number(pid, pid, "TracerPid") != ::syscall(SYS_gettid); });
+  return pids;
+}
+
+void Tracer::snapshot(std::string_view why) {
+  std::vector<int> pids = processes();
+  std::erase_if(pids, [&](int pid) { return ending_.contains(pid); });
+  reporter_.snapshot(pids, why);
+}
+
+void Tracer::finish() {
+  if (!peek_event(P_ALL, 0)) return;
+  for (const int pid : processes()) {
+    for (const int tid : procfs::thread_ids(pid)) {
+      if (const auto event = peek_event(P_PID, tid)) on_event(*event);
+    }
+  }
+}
+
+void Tracer::on_event(siginfo_t event) {
+  const int tid = event.si_pid;
+  // A ptrace stop ends when the thread is resumed. Any other event must be taken, and a later one
+  // may have replaced it by now.
+  if (event.si_code != CLD_TRAPPED)
+    event = wait_for_event(P_PID, tid, kTracerWait).value_or(siginfo_t{});
+  if (event.si_pid != tid || event.si_code == CLD_STOPPED || event.si_code == CLD_CONTINUED) return;
+  if (event.si_code == CLD_TRAPPED) {
+    on_trap(tid, event.si_status & 0xff, event.si_status >> 8);
+    return;
+  }
+  ending_.erase(tid);
+  if (suspects_) suspects_->forget(tid);
+  listener_.on_end(event);
+}
+
+void Tracer::on_trap(int tid, int signal, int event) {
+  if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
+    ::ptrace(PTRACE_LISTEN, tid, 0, 0);
+    listener_.on_group_stop(tid, signal);
+    return;
+  }
+  listener_.on_stop(tid, event);
+  if (event == 0) {
+    on_signal(tid, signal);
+    return;
+  }
+  if (event == PTRACE_EVENT_EXIT) on_exit(tid);
+  resume(tid, 0);
+}
+
+void Tracer::on_signal(int tid, int signal) {
+  siginfo_t info{};
+  if (::ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0) return resume(tid, signal);
+  if (!listener_.on_signal(tid, info)) return resume(tid, 0);
+  auto crash = crash_from_signal(tid, signal, info.si_code, std::bit_cast<Address>(info.si_addr));
+  if (signal == SIGTRAP) crash = Crash{tid, signal};
+  if (crash && suspects_) suspects_->on_signal(*crash);
+  if (!crash || suspects_ || !takes_default_action(tid, signal)) return resume(tid, signal);
+  const int pid = procfs::process_of(tid);
+  const bool is_init = procfs::innermost_id(pid, pid) == 1;
+  // Such a process ignores a signal that is only sent. abort() goes on to fault.
+  if (is_init && info.si_code <= 0 && (signal != SIGABRT || info.si_code != SI_TKILL))
+    return resume(tid, signal);
+  if (report_once(pid, *crash) && listener_.on_crash(pid, *crash)) return;
+  // The kernel does not force a fault on a traced process that is pid 1 in its container, so that
+  // would repeat for ever.
+  ::ptrace(is_init ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{signal});
+}
+
+void Tracer::on_exit(int tid) {
+  const int status = exit_status_of_tracee(tid);
+  if (status == 0) return;
+  const int pid = procfs::process_of(tid);
+  if (const auto crash = suspects_ ? suspects_->on_exit(pid, status) : std::nullopt)
+    report_once(pid, *crash);
+  if (pid == 0 || !ending_.insert(pid).second) return;
+  if (WIFSIGNALED(status)) {
+    reporter_.death(pid, {.tid = pid, .signal = WTERMSIG(status)});
+  } else {
+    reporter_.death(pid, {.tid = exiting_thread(pid).value_or(tid), .status = WEXITSTATUS(status)});
+  }
+}
+
+bool Tracer::report_once(int pid, const Crash& crash) {
+  if (pid == 0 || !ending_.insert(pid).second) return false;
+  reporter_.crash(pid, crash);
+  return true;
+}
+
+}  // namespace pyext::run
