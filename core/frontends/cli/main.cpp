@@ -53,7 +53,17 @@ void catch_signals() {
   }
 }
 
+// `pyext after-input COMMAND ...` waits for one byte first. Meanwhile the parent can name this
+// process to Yama as its tracer.
+void wait_if_asked(int argc, char** argv) {
+  if (argc < 3 || argv[1] != std::string_view("after-input")) return;
+  if (std::getchar() == EOF) throw Error("the input ended too early.");
+  argv[1] = argv[0];
+  replace_process({argv + 1, argv + argc});
+}
+
 int run(int argc, char** argv) {
+  wait_if_asked(argc, argv);
   CLI::App app("Debug Python programs that run native code, on the release builds that you have.",
                "pyext");
   app.set_version_flag("--version", version_line());
@@ -65,6 +75,7 @@ int run(int argc, char** argv) {
                             ? std::find(argv, end, std::string_view("--"))
                             : end;
   add_run_command(app, {std::min(dashes + 1, end), end});
+  add_watch_command(app);
   add_merge_command(app);
   add_inspect_commands(app, status);
   for (const DebuggerProgram& debugger : usual_debuggers()) {
