@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.e2e.harness.compile import compile_library
 from tests.e2e.harness.lab import Lab
 
-from . import attach, autograd, dump, jobs, launcher, pause, stepping, tensors
+from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, tensors
 
 BENCHMARKS = {
     "dump": dump.run,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "autograd": autograd.run,
     "launcher": launcher.run,
     "jobs": jobs.run,
+    "enable": enable.run,
     "stepping": stepping.run,
 }
 

@@ -54,6 +54,17 @@ def main_job(home, debugger, *, as_nobody):
     assert "Py  work at crash.py:2" in result.stdout, (debugger, result.stdout, result.stderr)
 
 
+def assert_package_works(home):
+    source = f"""import importlib.metadata, pyext_debug
+print(*(each.value for each in importlib.metadata.entry_points(group="pytest11")), flush=True)
+pyext_debug.enable()
+{CRASH}"""
+    command = [home / "env/bin/python", "-c", source]
+    result = subprocess.run(command, cwd=home, env={}, capture_output=True, text=True, check=False)
+    assert result.stdout == "pyext_debug.pytest_plugin\n"
+    assert "Py  work at" in result.stderr
+
+
 def pip_install(home, what, **options):
     command = [home / "env/bin/python", "-m", "pip", "install", what]
     return subprocess.run(command, cwd=home, capture_output=True, text=True, check=False, **options)
@@ -71,6 +82,8 @@ def test_wheel(home):
     for package in ("elfutils", "libarchive", "libutf8proc", "libcapstone"):
         assert any(f"licenses/{package}/licenses/" in name for name in names)
     assert pip_install(home, wheel).returncode == 0
+    assert "pyext_debug/py.typed" in names
+    assert_package_works(home)
     packed = gzip.compress(b'{"format":1,"processes":[{"pid":1,"threads":[]}]}')
     merged = subprocess.check_output([home / "env/bin/pyext", "merge"], input=packed, env={})
     assert merged.startswith(b"1 process")
@@ -109,6 +122,7 @@ def test_pip_from_git(home):
     env["CMAKE_CXX_COMPILER_LAUNCHER"] = shutil.which("ccache") or ""
     result = pip_install(home, f"git+file://{ROOT}", env=env)
     assert result.returncode == 0, result.stderr
+    assert_package_works(home)
     for debugger in ("gdb", "lldb"):
         main_job(home, debugger, as_nobody=True)
 

@@ -12,6 +12,7 @@ from .system import clang_tool
 
 TYPED = (
     "tools",
+    "python/pyext_debug",
     "gdb/pyext_gdb",
     "lldb/pyext_lldb",
     "core/frontends/bindings",
