@@ -134,7 +134,9 @@ class Watcher final : Tracer::Listener {
   void on_stop(int tid, int event) override {
     const auto name = event == PTRACE_EVENT_EXIT ? activities_.end(tid) : std::nullopt;
     if (!name) return;
-    const int status = exit_status_of_tracee(tid);
+    unsigned long message = 0;
+    if (::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message) != 0) return;
+    const int status = static_cast<int>(message);
     const std::string how = WIFSIGNALED(status)
                                 ? "died of " + signal_name(WTERMSIG(status))
                                 : fmt::format("exited with status {}", WEXITSTATUS(status));
