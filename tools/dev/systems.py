@@ -114,6 +114,7 @@ OLD_DEBUGGERS: list[Installable] = [
 ]
 
 LIBCXX = Environment("libcxx", "", ("libcxx-devel=21",))
+RUST = Environment("rust", "rustc", ("rust",), wide=True)
 GVISOR = DebianTree("gvisor", "trixie", "runsc", program="runsc")
 
 # This guest runs the programs of the host, under a kernel that has Yama.
@@ -160,6 +161,7 @@ ALL: list[Installable] = [
     *OTHER_DEBUGGERS,
     *OLD_DEBUGGERS,
     LIBCXX,
+    RUST,
     GVISOR,
     X86_64_GUEST,
     AARCH64_GUEST,

@@ -1,12 +1,14 @@
 // The OpenMP runtimes of GCC, LLVM and Intel.
 
 #include "packs/pack.h"
+#include "packs/openmp/duplicates.h"
 
 namespace pyext::openmp {
 
 Pack make_pack() {
   Pack pack;
   pack.glue = {{"OpenMP", {}, {"libgomp", "libomp", "libiomp5"}}};
+  pack.diagnose = diagnose_duplicates;
   return pack;
 }
 

@@ -1,0 +1,71 @@
+// Extensions written in Rust.
+
+#include "packs/pack.h"
+
+#include <csignal>
+
+#include "inspect/diagnose/ending.h"
+#include "packs/rust/panic.h"
+#include "support/text.h"
+
+namespace pyext::rust {
+namespace {
+
+// Stripping leaves the name of the variable that the standard library's panic hook reads.
+bool has_standard_library(Library* library) {
+  const Binary* binary = library ? library->binary() : nullptr;
+  const Elf64_Shdr* constants = binary ? binary->elf().section(".rodata") : nullptr;
+  return constants && contains(text_of(binary->elf().content(*constants)), "RUST_BACKTRACE");
+}
+
+Finding describe(const Panic& panic, int tid) {
+  Finding finding{.kind = "rust_panic", .cause = "A Rust panic", .tids = {tid}};
+  if (panic.place) {
+    const auto& [file, line, column] = *panic.place;
+    finding.cause += fmt::format(" at {}:{}:{}", file, line, column);
+    finding.facts = {{"file", file}, {"line", int64_t{line}}};
+  }
+  if (panic.message.empty()) {
+    finding.cause += ", with no message that pyext can read.";
+  } else {
+    finding.cause += ": " + panic.message;
+    finding.facts["what"] = panic.message;
+  }
+  if (!panic.unwinds) {
+    finding.evidence = {"It aborted without unwinding, as in a build with panic = \"abort\"."};
+    finding.remedy = "Return an error instead, or let the panic unwind and catch it, as PyO3 does.";
+    return finding;
+  }
+  finding.evidence = {panic.second_message.empty()
+                          ? "It unwinds, and nothing catches it."
+                          : fmt::format("Its unwinding ended in a {}.", panic.second_message)};
+  finding.remedy =
+      "Return an error instead, or use std::panic::catch_unwind in the extern \"C\" function.";
+  return finding;
+}
+
+void diagnose_panic(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  const auto frames = diagnose::ending_frames(stacks);
+  if (!stacks.crash || frames.empty()) return;
+  // Older releases end a nested panic with a trap instruction.
+  const int signal = stacks.crash->signal;
+  if (signal != SIGABRT && signal != SIGILL && signal != SIGTRAP) return;
+  Process& process = stop.process();
+  if (!has_standard_library(process.libraries().at(frames.front().pc))) return;
+  // With panic = "abort", older releases leave out the unwind information.
+  const Address end = frames.back().site->module == frames.front().site->module
+                          ? Address(UINT64_MAX / 2)
+                          : frames.back().sp;
+  if (const auto panic = read_panic(process, {frames.front().sp, end}))
+    diagnosis.findings.insert(diagnosis.findings.begin(), describe(*panic, stacks.crash->tid));
+}
+
+}  // namespace
+
+Pack make_pack() {
+  Pack pack;
+  pack.diagnose = diagnose_panic;
+  return pack;
+}
+
+}  // namespace pyext::rust

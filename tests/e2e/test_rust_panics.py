@@ -1,0 +1,94 @@
+"""A Rust panic that aborts the process is reported with its message and its place."""
+
+import functools
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tools.dev import systems
+
+from .harness.matrix import PROGRAMS, installed, wide
+from .harness.reports import line_of
+from .test_diagnosis import messages
+
+MESSAGES = {
+    "literal": "the table is empty",
+    "formatted": "row 7 is missing",
+    "index": "index out of bounds: the len is 3 but the index is 7",
+}
+
+
+@pytest.fixture(scope="module", params=["debian", wide("newest")])
+def build(request, tmp_path_factory):
+    """Makes the library for a way of panicking. It is optimized and has no symbols."""
+    newest = request.param == "newest"
+    compiler = installed(systems.RUST).path if newest else "/usr/bin/rustc"
+    if not os.path.exists(compiler):
+        pytest.skip("the system has no rustc")
+
+    @functools.lru_cache(maxsize=None)
+    def library(strategy, level=2):
+        output = tmp_path_factory.mktemp("rust") / "libpanics.so"
+        flags = [f"-Cpanic={strategy}", f"-Copt-level={level}", "-Cstrip=symbols", "-Clinker=gcc"]
+        command = [compiler, "--edition=2021", "--crate-type=cdylib", *flags, "-o", output]
+        subprocess.run([*command, "panics.rs"], cwd=PROGRAMS, check=True)
+        return output
+
+    return library
+
+
+def calling(lab, library, function, before=""):
+    return lab.write("debian", f"{before}ctypes.CDLL({str(library)!r}).{function}(7)")
+
+
+def panic_of(lab, *call):
+    _, (process,) = lab.supervise(calling(lab, *call), status=-signal.SIGABRT)
+    return messages(process).get("rust_panic")
+
+
+def place(function):
+    return f"A Rust panic at panics.rs:{line_of(function, 'panics.rs')}:5"
+
+
+@pytest.mark.parametrize("level", [2, wide(0)])
+@pytest.mark.parametrize("function", MESSAGES)
+def test_panic_that_aborts(lab, build, function, level):
+    said = panic_of(lab, build("abort", level), function)
+    assert said.startswith(f"{place(function)}: {MESSAGES[function]}")
+    assert 'panic = "abort"' in said
+
+
+@pytest.mark.parametrize("level", [2, wide(0)])
+@pytest.mark.parametrize("function", MESSAGES)
+def test_panic_across_extern_c(lab, build, function, level):
+    said = panic_of(lab, build("unwind", level), function)
+    assert f": {MESSAGES[function]}" in said.splitlines()[0]
+    # Once the frames have been unwound, the place is no longer known.
+    assert said.startswith((place(function), "A Rust panic: "))
+    assert "catch_unwind" in said
+
+
+@pytest.mark.parametrize("strategy", ["abort", "unwind"])
+def test_panic_in_a_core_under_faulthandler(lab, build, strategy):
+    argv = calling(lab, build(strategy), "formatted", "__import__('faulthandler').enable()\n")
+    output = lab.pyext("core", lab.kernel_core(argv, signal.SIGABRT), "--json").stdout
+    assert MESSAGES["formatted"] in json.loads(output)["processes"][0]["findings"][0]["message"]
+
+
+def test_payload_that_is_no_text(lab, build):
+    assert panic_of(lab, build("abort"), "number").startswith(f"{place('number')}, with no message")
+
+
+def test_panic_that_was_caught_is_not_blamed(lab, build):
+    assert MESSAGES["formatted"] in panic_of(lab, build("unwind"), "after_caught")
+    assert panic_of(lab, build("unwind"), "plain_abort") is None
+
+
+def test_panic_in_another_thread(lab, build):
+    source = f"target = ctypes.CDLL({str(build('unwind'))!r}).formatted\n"
+    source += "__import__('threading').Thread(target=target, args=[7]).start()"
+    _, (process,) = lab.supervise(lab.write("debian", source), status=-signal.SIGABRT)
+    assert MESSAGES["formatted"] in messages(process)["rust_panic"]

@@ -1,0 +1,98 @@
+"""A sanitizer's report gets the mixed stack, with no option set."""
+
+import functools
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from .harness.compile import compile_library
+from .harness.reports import in_order, line_of, shown
+from .test_diagnosis import messages
+
+RUNTIMES = {
+    "g++": {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"},
+    "clang++-22": {
+        "address": "libclang_rt.asan-x86_64.so",
+        "undefined": "libclang_rt.ubsan_standalone-x86_64.so",
+        "thread": "libclang_rt.tsan-x86_64.so",
+    },
+}
+
+
+@pytest.fixture(scope="module", params=RUNTIMES)
+def build(request, tmp_path_factory):
+    """Makes the library for a sanitizer, and finds the runtime that must be loaded first."""
+    compiler = request.param
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
+
+    @functools.lru_cache(maxsize=None)
+    def library(sanitizer):
+        output = tmp_path_factory.mktemp(sanitizer) / "sanitized.so"
+        flags = ["-g", "-O0", "-w", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
+        compile_library("sanitized.cpp", output, *flags, compiler=compiler)
+        name = RUNTIMES[compiler][sanitizer]
+        return output, subprocess.getoutput(f"{compiler} -print-file-name={name}")
+
+    return library
+
+
+def supervise(lab, built, call, status=1, options=""):
+    """The processes of the report. The sanitizer's own symbolizer only costs time here."""
+    library, runtime = built
+    argv = lab.write("debian", f"def work():\n    ctypes.CDLL({str(library)!r}).{call}\nwork()")
+    variables = [f"{tool}SAN_OPTIONS=symbolize=0:{options}" for tool in ("A", "UB", "T")]
+    return lab.supervise(["env", f"LD_PRELOAD={runtime}", *variables, *argv], status=status)[1]
+
+
+def assert_reported(process, tool, error, function):
+    place = f"{function} at sanitized.cpp:{line_of(function, 'sanitized.cpp')}"
+    assert process["findings"][0]["kind"] == "sanitizer"
+    assert messages(process)["sanitizer"].startswith(f"{tool} reported {error} in {place}.")
+    assert in_order([function, "work", "<module>"], shown(process["threads"][0]))
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("overflow(10)", "heap-buffer-overflow"),
+        ("free_twice(0)", "double-free"),
+        ("write_to(8)", "SEGV"),
+    ],
+)
+def test_address_sanitizer(lab, build, call, error):
+    (process,) = supervise(lab, build("address"), call)
+    assert_reported(process, "AddressSanitizer", error, call.partition("(")[0])
+
+
+def test_report_in_color_that_ends_in_abort(lab, build):
+    options = "abort_on_error=1:color=always"
+    (process,) = supervise(lab, build("address"), "overflow(10)", -signal.SIGABRT, options)
+    assert_reported(process, "AddressSanitizer", "heap-buffer-overflow", "overflow")
+    assert "\n  WRITE of size 4 at 0x" in messages(process)["sanitizer"]
+    assert " 40-byte region " in messages(process)["sanitizer"]
+
+
+def test_undefined_behavior(lab, build):
+    (process,) = supervise(lab, build("undefined"), "add(1)")
+    assert_reported(process, "UndefinedBehaviorSanitizer", "add-overflow", "add")
+
+
+@pytest.mark.wide
+def test_data_race(lab, build):
+    (process,) = supervise(lab, build("thread"), "race(0)", 66, "halt_on_error=1")
+    # Only a function's name tells the kind, and Debian strips Clang's runtime.
+    error = "an error" if "clang" in build("thread")[1] else "data race"
+    assert_reported(process, "ThreadSanitizer", error, "race")
+
+
+def test_own_exit_is_not_a_report(lab, build):
+    processes = supervise(lab, build("address"), "leave(1)")
+    assert not any("sanitizer" in messages(process) for process in processes)
+
+
+def test_leak_check_that_cannot_run_is_explained(lab, build):
+    (process,) = supervise(lab, build("address"), "add(0)")
+    assert messages(process)["sanitizer"].startswith("LeakSanitizer could not check for leaks")
