@@ -119,9 +119,13 @@ def _leave(watcher: Tracer) -> bool:
         will_let_go = True
     # It first completes its report. One that has not answered may be ending as well.
     deadline = time.monotonic() + (_RELEASE_SECONDS if will_let_go else 0.1)
-    while tracer_thread() == watcher.tid and time.monotonic() < deadline:
+    while _holds_any_thread(watcher) and time.monotonic() < deadline:
         time.sleep(0.001)
-    return tracer_thread() != watcher.tid
+    return not _holds_any_thread(watcher)
+
+
+def _holds_any_thread(watcher: Tracer) -> bool:
+    return any(tracer_thread(int(tid)) == watcher.tid for tid in os.listdir("/proc/self/task"))
 
 
 def _start(options: list[str], stream: int) -> str:

@@ -231,6 +231,24 @@ assert watcher() == shared
     assert [each["pid"] for each in saved(lab, "own.json")] == [separate]
 
 
+def test_a_child_that_is_starting_programs_can_leave(lab):
+    source = """
+def start_programs():
+    while True: subprocess.call(["true"]), started.set()
+pyext_debug.enable()
+for _ in range(15):
+    if os.fork() == 0:
+        started = threading.Event()
+        busy = threading.Thread(target=start_programs)
+        busy.start()
+        started.wait()
+        pyext_debug.disable()
+        os._exit(bool(tracer() or tracer(busy.native_id)))
+    assert os.wait()[1] == 0
+"""
+    run(lab, source)
+
+
 def test_a_daemon_that_has_called_enable_stays_watched(lab):
     source = """
 pyext_debug.enable("r.json")

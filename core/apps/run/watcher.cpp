@@ -14,7 +14,6 @@
 #include "apps/run/watcher_activities.h"
 #include "apps/run/watcher_socket.h"
 #include "platform/linux/crash.h"
-#include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "platform/linux/tracee.h"
@@ -56,16 +55,6 @@ std::vector<int> tracees_from(int pid) {
   std::erase_if(pids,
                 [](int each) { return !is_own_tracee(each) || procfs::has_exited(each, each); });
   return pids;
-}
-
-void let_go_of(int pid) {
-  with_tracee_paused(pid, [](const PausedThreads& threads) {
-    for (const auto& [tid, registers] : threads) {
-      const int status = wait_for_event(P_PID, tid, kPeek).value_or(siginfo_t{}).si_status;
-      const bool is_signal = (status >> 8) == 0;
-      ::ptrace(PTRACE_DETACH, tid, 0, long{is_signal ? status : 0});
-    }
-  });
 }
 
 class Watcher final : Tracer::Listener {
@@ -127,11 +116,17 @@ class Watcher final : Tracer::Listener {
 
   void on_end(const siginfo_t& end) override {
     owners_.erase(end.si_pid);
+    leaving_.erase(end.si_pid);
     activities_.end(end.si_pid);
   }
 
-  // At its exit stop a process still has its pipes open, so their reader is still there.
+  bool on_signal(int tid, const siginfo_t& info) override {
+    return !release_if_leaving(tid, info.si_signo);
+  }
+
   void on_stop(int tid, int event) override {
+    if (event == 0 || release_if_leaving(tid, 0)) return;
+    // At its exit stop a process still has its pipes open, so their reader is still there.
     const auto name = event == PTRACE_EVENT_EXIT ? activities_.end(tid) : std::nullopt;
     if (!name) return;
     unsigned long message = 0;
@@ -204,7 +199,19 @@ class Watcher final : Tracer::Listener {
     activities_.end(pid);
     owners_.erase(pid);
     if (pid == options_.pid) owners_.clear();
-    if (!owners_.empty()) let_go_of(pid);
+    if (owners_.empty()) return;
+    leaving_.insert(pid);
+    for (const int tid : procfs::thread_ids(pid)) ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+  }
+
+  // Each thread goes at its next stop. They cannot all be stopped first, since one that is in
+  // vfork() waits for a child that waits for the watcher.
+  bool release_if_leaving(int tid, int signal) {
+    const int pid = leaving_.empty() ? 0 : procfs::process_of(tid);
+    if (!leaving_.contains(pid)) return false;
+    ::ptrace(PTRACE_DETACH, tid, 0, long{signal});
+    if (std::ranges::none_of(procfs::thread_ids(pid), is_own_tracee)) leaving_.erase(pid);
+    return true;
   }
 
   std::optional<std::string> dump(int asker, const std::vector<std::string>& words) const {
@@ -222,6 +229,7 @@ class Watcher final : Tracer::Listener {
   Tracer tracer_{reporter_, *this};
   WatcherSocket socket_{[this](int pid, const auto& words) { return on_request(pid, words); }};
   std::set<int> owners_{options_.pid};  // the processes for whose sake it goes on
+  std::set<int> leaving_;  // those that have asked to be let go, and still have a traced thread
   Activities activities_;
   Activities program_;  // for the timeout of the whole program
   std::optional<Clock::time_point> last_moment_;
