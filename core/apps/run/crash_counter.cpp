@@ -11,8 +11,15 @@ namespace {
 constexpr size_t kPidsNamed = 3;
 
 // These say nothing but the place, which the stack has too, and numbers that differ by chance.
-bool message_has_addresses(const Finding& finding) {
-  return finding.kind == "wild_pointer" || finding.kind == "stack_overflow";
+bool message_differs_by_chance(const Finding& finding) {
+  return finding.kind == "wild_pointer" || finding.kind == "stack_overflow" ||
+         finding.kind == "out_of_memory" || finding.kind == "killed";
+}
+
+// "SIGSEGV", or "exit".
+std::string kind_of_end(const ProcessStacks& process) {
+  const int signal = process.crash ? process.crash->signal : process.death.value_or(Death{}).signal;
+  return signal == 0 ? "exit" : signal_name(signal);
 }
 
 std::string signature(const Frame& frame) {
@@ -25,11 +32,12 @@ std::string signature(const Frame& frame) {
   return text;
 }
 
-std::string signature(const ProcessStacks& process, const Crash& crash) {
-  std::string text = signal_name(crash.signal) + "\n";
+std::string signature(const ProcessStacks& process) {
+  const int tid = process.crash ? process.crash->tid : process.death.value_or(Death{}).tid;
+  std::string text = kind_of_end(process) + "\n";
   for (const Finding& finding : process.findings)
-    text += (message_has_addresses(finding) ? finding.kind : finding.message()) + "\n";
-  const auto thread = std::ranges::find(process.threads, crash.tid, &ThreadStack::tid);
+    text += (message_differs_by_chance(finding) ? finding.kind : finding.message()) + "\n";
+  const auto thread = std::ranges::find(process.threads, tid, &ThreadStack::tid);
   // Without a stack, nothing shows that two crashes are the same.
   if (thread == process.threads.end() || thread->frames.empty())
     return text + std::to_string(process.pid);
@@ -48,9 +56,8 @@ std::string signature(const ProcessStacks& process, const Crash& crash) {
 }  // namespace
 
 bool CrashCounter::add(const ProcessStacks& process) {
-  const Crash crash = process.crash.value_or(Crash{});
-  const auto [entry, is_new] = positions_.try_emplace(signature(process, crash), counts_.size());
-  if (is_new) counts_.push_back({process.pid, signal_name(crash.signal)});
+  const auto [entry, is_new] = positions_.try_emplace(signature(process), counts_.size());
+  if (is_new) counts_.push_back({process.pid, kind_of_end(process)});
   Count& count = counts_[entry->second];
   ++count.total;
   if (process.role.rank) count.ranks.insert(*process.role.rank);
@@ -70,7 +77,7 @@ std::vector<std::string> CrashCounter::take_counts() {
         count.ranks.size() > 1 ? ", in ranks " + ranges_text(count.ranks) : "";
     lines.push_back(
         fmt::format("{} more {} died of the same {} as process {}: {}. That makes {} times{}.",
-                    with_commas(more), more == 1 ? "process" : "processes", count.signal,
+                    with_commas(more), more == 1 ? "process" : "processes", count.end,
                     count.first_pid, list_of(pids), with_commas(count.total), ranks));
   }
   return lines;

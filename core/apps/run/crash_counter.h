@@ -9,9 +9,9 @@
 
 namespace pyext::run {
 
-// Counts identical crashes, so that each is printed once. Two crashes are identical if the signal,
-// the findings, and the stack and variables of the thread that crashed are. Ids and addresses may
-// differ.
+// Counts identical crashes and deaths, so that each is printed once. Two crashes are identical if
+// the signal, the findings, and the stack and variables of the thread that crashed are. Ids and
+// addresses may differ.
 class CrashCounter {
  public:
   // Returns whether no identical crash came before.
@@ -23,7 +23,7 @@ class CrashCounter {
  private:
   struct Count {
     int first_pid = 0;
-    std::string signal;
+    std::string end;  // "SIGSEGV"
     size_t total = 0;
     size_t unreported = 0;
     std::vector<std::string> some_unreported_pids;

@@ -12,7 +12,8 @@
 
 namespace pyext::run {
 
-// The file of `pyext run --report`: all crashes, and then the processes of the latest snapshot.
+// The file of `pyext run --report`: all crashes and deaths, and then the processes of the latest
+// snapshot.
 //
 // The file is a whole report at every moment, and yet a crash costs only its own size to write.
 // For that a second copy stands beside the file. An update appends to that copy, and swaps the two.

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
+#include "apps/run/death_reader.h"
+#include "apps/run/uncaught_exception.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
-#include "inspect/values/program.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/procfs.h"
 #include "support/descriptors.h"
@@ -21,6 +22,24 @@ namespace {
 
 constexpr auto kLongestCountsDelay = std::chrono::hours(1);
 
+std::string how_it_ends(const ProcessStacks& stacks) {
+  if (stacks.crash) return "dying of " + signal_name(stacks.crash->signal);
+  const Death death = stacks.death.value_or(Death{});
+  return death.status ? fmt::format("exiting with status {}", *death.status)
+                      : "dying of " + signal_name(death.signal);
+}
+
+// Whether another's death may be all the explanation that this one needs.
+bool may_be_consequence(const ProcessStacks& stacks) {
+  if (!stacks.death || stacks.findings.empty()) return false;
+  const Finding& first = stacks.findings[0];
+  const bool is_plain =
+      first.kind == "killed" || first.kind == "terminated" || first.kind == "exit";
+  // The stack of the job's first process shows how far the job had come.
+  return is_plain && !first.facts.contains("lost_task") &&
+         procfs::number(stacks.pid, stacks.pid, "PPid") != ::getpid();
+}
+
 }  // namespace
 
 Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
@@ -29,19 +48,12 @@ Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
       file_(file),
       style_(Style::for_output(::isatty(STDERR_FILENO) != 0)) {}
 
-ProcessStacks Reporter::examine(int pid, const std::optional<Crash>& crash,
-                                const std::optional<Death>& death) {
+ProcessStacks Reporter::examine(int pid, const std::optional<Crash>& crash) {
   if (descriptors_are_scarce()) binaries_ = {};
   LiveProcess process(pid, LiveProcess::Traced{crash});
   ProcessStacks stacks;
-  const Detail detail = detail_for(options_.full || file_);
-  process.while_stopped([&] {
-    Program program(process, binaries_);
-    Stop& stop = program.stop();
-    stacks = stop.read_stacks({std::nullopt, detail}, options_.locals_length);
-    stacks.death = death;
-    diagnose::complete(stop, stacks);
-  });
+  process.while_stopped(
+      [&] { stacks = diagnose::examine(process, binaries_, detail(), options_.locals_length); });
   binaries_.drop_deleted();
   return stacks;
 }
@@ -60,38 +72,69 @@ ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {
 
 void Reporter::crash(int pid, const Crash& crash) {
   const ProcessStacks stacks = examine_crash(pid, crash);
+  report(stacks);
+  if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
+}
+
+bool Reporter::death(const Ending& ending) {
+  // After a failure, a launcher may kill the rest of its job.
+  if (ending.may_be_routine && first_.has_just_failed()) return false;
+  if (descriptors_are_scarce()) binaries_ = {};
+  auto [runs_python, stacks] = read_death(ending, binaries_, detail(), options_.locals_length);
+  binaries_.drop_deleted();
+  const bool exits_with_error = ending.death.status.value_or(0) != 0;
+  if (auto exception = exceptions_.extract(ending.pid); exception && exits_with_error) {
+    std::vector<Finding>& findings = exception.mapped().findings;
+    if (stacks) findings.insert(findings.begin(), stacks->findings.begin(), stacks->findings.end());
+    stacks = std::move(exception.mapped());
+    stacks->death = ending.death;
+  }
+  if (stacks) {
+    report(std::move(*stacks));
+    return true;
+  }
+  if (runs_python && exits_with_error) first_.add_unreported();
+  keep_output_open();
+  return false;
+}
+
+bool Reporter::keep_exception(int tid, const siginfo_t& info) {
+  if (!options_.locals_length || !may_announce_exception(info)) return false;
+  try {
+    auto stacks = read_uncaught_exception(tid, binaries_, *options_.locals_length);
+    if (!stacks) return false;
+    exceptions_[stacks->pid] = *stacks;
+    return true;
+  } catch (const std::exception& error) {
+    log::debug("cannot read the exception of thread {}: {}", tid, error.what());
+    return false;
+  }
+}
+
+void Reporter::report(ProcessStacks stacks) {
   const bool is_new = counter_.add(stacks);
-  if (is_new) {
+  const std::optional<std::string> follows = first_.add(stacks);
+  const bool is_brief = follows && may_be_consequence(stacks);
+  if (follows && is_new) stacks.notes.insert(stacks.notes.begin(), *follows);
+  if (is_new && is_brief) {
+    output_.say(fmt::format("{} is {}. {} {}", process_label(stacks), how_it_ends(stacks),
+                            stacks.findings[0].cause, follows.value_or("")));
+  } else if (is_new) {
     output_.write(
-        fmt::format("\npyext: process {} is dying of {}.\n{}\n", pid,
-                    signal_name(stacks.crash.value_or(crash).signal),
+        fmt::format("\npyext: process {} is {}.\n{}\n", stacks.pid, how_it_ends(stacks),
                     stacks_as_text(stacks, {style_, options_.full, !stacks.threads.empty()})));
   } else if (!counts_due_) {
     counts_due_ = Clock::now() + counts_delay_;
     counts_delay_ = std::min<Clock::duration>(2 * counts_delay_, kLongestCountsDelay);
-    output_.keep_open(true);
   }
-  if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
+  keep_output_open();
   if (!file_) return;
   file_->add_crash(stacks);
-  save(is_new);
+  save(is_new && !is_brief);
 }
 
-void Reporter::death(int pid, const Death& death) {
-  ProcessStacks stacks;
-  try {
-    stacks = examine(pid, std::nullopt, death);
-  } catch (const std::exception& error) {
-    log::debug("cannot read process {} as it ends: {}", pid, error.what());
-  }
-  if (stacks.findings.empty()) return;
-  output_.write(fmt::format("\npyext: process {} is {}.\n{}\n", pid,
-                            death.status ? fmt::format("exiting with status {}", *death.status)
-                                         : "dying of " + signal_name(death.signal),
-                            stacks_as_text(stacks, {style_, options_.full, true})));
-  if (!file_) return;
-  file_->add_crash(stacks);
-  save(true);
+void Reporter::keep_output_open() {
+  output_.keep_open(counts_due_ || first_.reminder());
 }
 
 void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
@@ -122,11 +165,13 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
 void Reporter::print_counts() {
   if (!std::exchange(counts_due_, std::nullopt)) return;
   for (const std::string& line : counter_.take_counts()) output_.say(line);
-  output_.keep_open(false);
+  keep_output_open();
 }
 
 void Reporter::finish() {
   print_counts();
+  if (const auto reminder = std::exchange(first_, {}).reminder()) output_.say(*reminder);
+  keep_output_open();
   if (!file_) return;
   if (!save_failure_.empty()) save(false);
   file_->finish();

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "apps/run/crash_counter.h"
+#include "apps/run/endings.h"
 #include "apps/run/error_output.h"
+#include "apps/run/first_failure.h"
 #include "apps/run/report_file.h"
 #include "apps/run/signals.h"
 #include "inspect/report/style.h"
@@ -29,8 +32,12 @@ class Reporter {
   Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file);
 
   void crash(int pid, const Crash& crash);
-  // For a process whose threads stand at their exit. Prints nothing unless there is a finding.
-  void death(int pid, const Death& death);
+  // For a process whose threads stand at their exit. Returns false if there was nothing to report.
+  bool death(const Ending& ending);
+  // If this signal of a thread announces an uncaught exception, reads that for the process's death,
+  // and returns true.
+  bool keep_exception(int tid, const siginfo_t& info);
+  void forget(int pid) { exceptions_.erase(pid); }
   void snapshot(const std::vector<int>& pids, std::string_view why);
 
   // When print_counts() is next to be called, if a crash has repeated.
@@ -40,9 +47,11 @@ class Reporter {
   void finish();
 
  private:
-  ProcessStacks examine(int pid, const std::optional<Crash>& crash,
-                        const std::optional<Death>& death = {});
+  Detail detail() const { return detail_for(options_.full || file_); }
+  ProcessStacks examine(int pid, const std::optional<Crash>& crash);
   ProcessStacks examine_crash(int pid, const Crash& crash);
+  void report(ProcessStacks stacks);
+  void keep_output_open();
   void save(bool announce);
   void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
 
@@ -52,6 +61,8 @@ class Reporter {
   Style style_;
   BinaryCache binaries_;
   CrashCounter counter_;
+  FirstFailure first_;
+  std::map<int, ProcessStacks> exceptions_;  // by pid
   std::optional<Clock::time_point> counts_due_;
   Clock::duration counts_delay_ = std::chrono::seconds(30);  // doubles with each use
   std::string save_failure_;                                 // empty if the last save worked

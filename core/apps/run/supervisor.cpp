@@ -12,6 +12,7 @@
 #include "apps/run/job_control.h"
 #include "apps/run/launcher.h"
 #include "apps/run/tracer.h"
+#include "apps/run/uncaught_exception.h"
 #include "apps/setup/launch.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/pause.h"
@@ -138,6 +139,7 @@ class Supervisor final : Tracer::Listener {
     const bool is_request = !options_.pass_signals && (signal == SIGUSR1 || signal == SIGUSR2);
     // The job's handler may end it as soon as the signal is passed on, so look for that first.
     const std::optional<int> handler = is_request ? process_with_handler(signal) : std::nullopt;
+    tracer_.on_own_signal(info);
     control_.on_own_signal(info, is_request);
     if (!is_request) return;
     if (signal == SIGUSR1) {
@@ -239,6 +241,7 @@ void supervise(const Options& options) {
   reserve_standard_streams();
   if (options.debugger) debugger_command(*options.debugger, {});  // which throws if there is none
   if (options.report.cuda_core) cuda::ask_for_cuda_cores();
+  if (options.report.locals_length) ask_for_uncaught_exceptions();
   std::optional<ReportFile> file;
   if (!options.report.path.empty()) file.emplace(options.report.path);
   Job job(options.command);

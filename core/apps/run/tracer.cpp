@@ -41,7 +41,9 @@ Tracer::Tracer(Reporter& reporter, Listener& listener, bool needs_fault_stops)
 }
 
 bool Tracer::seize(int tid) {
-  return ::ptrace(PTRACE_SEIZE, tid, 0, kFollow) == 0;
+  if (::ptrace(PTRACE_SEIZE, tid, 0, kFollow) != 0) return false;
+  family_.add_root(procfs::process_of(tid));
+  return true;
 }
 
 bool Tracer::handle_event() {
@@ -51,10 +53,16 @@ bool Tracer::handle_event() {
 }
 
 std::optional<Clock::time_point> Tracer::next_due() const {
-  return reporter_.counts_due();
+  const auto counts = reporter_.counts_due();
+  const auto sample = family_.next_due();
+  if (counts && sample) return std::min(*counts, *sample);
+  return counts ? counts : sample;
 }
 
 void Tracer::run_due() {
+  // A sample must not replace the one that a waiting death is to be compared with.
+  if (const auto due = family_.next_due(); due && Clock::now() >= *due && !peek_event(P_ALL, 0))
+    family_.run_due();
   if (const auto due = reporter_.counts_due(); due && Clock::now() >= *due)
     reporter_.print_counts();
 }
@@ -93,6 +101,10 @@ void Tracer::on_event(siginfo_t event) {
     return;
   }
   ending_.erase(tid);
+  vforked_.erase(tid);
+  family_.remove(tid);
+  endings_.forget(tid);
+  reporter_.forget(tid);
   if (suspects_) suspects_->forget(tid);
   listener_.on_end(event);
 }
@@ -108,6 +120,7 @@ void Tracer::on_trap(int tid, int signal, int event) {
     on_signal(tid, signal);
     return;
   }
+  if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) on_fork(tid, event);
   if (event == PTRACE_EVENT_EXIT) on_exit(tid);
   resume(tid, 0);
 }
@@ -115,7 +128,8 @@ void Tracer::on_trap(int tid, int signal, int event) {
 void Tracer::on_signal(int tid, int signal) {
   siginfo_t info{};
   if (::ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0) return resume(tid, signal);
-  if (!listener_.on_signal(tid, info)) return resume(tid, 0);
+  if (reporter_.keep_exception(tid, info) || !listener_.on_signal(tid, info)) return resume(tid, 0);
+  endings_.on_signal(tid, info);
   auto crash = crash_from_signal(tid, signal, info.si_code, std::bit_cast<Address>(info.si_addr));
   if (signal == SIGTRAP) crash = Crash{tid, signal};
   if (crash && suspects_) suspects_->on_signal(*crash);
@@ -131,18 +145,37 @@ void Tracer::on_signal(int tid, int signal) {
   ::ptrace(is_init ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{signal});
 }
 
+void Tracer::on_fork(int tid, int event) {
+  const int child = event_message(tid);
+  family_.add_child(procfs::process_of(tid), child);
+  if (event == PTRACE_EVENT_VFORK && family_.parent_of(child) != 0) vforked_.insert(child);
+}
+
+// The other threads of the process are on the way to their exits, and are not resumed meanwhile. So
+// the process keeps its memory and its descriptors, and its peers cannot notice its end yet.
 void Tracer::on_exit(int tid) {
-  const int status = exit_status_of_tracee(tid);
-  if (status == 0) return;
+  const int status = event_message(tid);
+  if (status == 0 && !ends_its_process(tid)) return;
   const int pid = procfs::process_of(tid);
   if (const auto crash = suspects_ ? suspects_->on_exit(pid, status) : std::nullopt)
     report_once(pid, *crash);
-  if (pid == 0 || !ending_.insert(pid).second) return;
-  if (WIFSIGNALED(status)) {
-    reporter_.death(pid, {.tid = pid, .signal = WTERMSIG(status)});
-  } else {
-    reporter_.death(pid, {.tid = exiting_thread(pid).value_or(tid), .status = WEXITSTATUS(status)});
-  }
+  if (pid == 0 || ending_.contains(pid)) return;
+  const auto death = death_at_exit(pid, tid, status);
+  if (!death) return;
+  ending_.insert(pid);
+  // Until its exec, the child of a vfork() has only its parent's memory to show.
+  if (vforked_.contains(pid) && procfs::is_forked(pid)) return;
+  const auto ending = endings_.assess(pid, *death);
+  if (ending && reporter_.death(*ending)) listener_.on_death(pid);
+}
+
+// Nothing if only the thread ends.
+std::optional<Death> Tracer::death_at_exit(int pid, int tid, int status) const {
+  if (WIFSIGNALED(status)) return Death{.tid = pid, .signal = WTERMSIG(status)};
+  // gVisor does not show a thread's system call.
+  const auto thread = suspects_ || ends_its_process(tid) ? tid : exiting_thread(pid);
+  if (!thread) return std::nullopt;
+  return Death{.tid = *thread, .status = WEXITSTATUS(status)};
 }
 
 bool Tracer::report_once(int pid, const Crash& crash) {

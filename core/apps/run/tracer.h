@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "apps/run/endings.h"
 #include "apps/run/reporter.h"
 #include "apps/run/suspects.h"
 
@@ -42,6 +43,8 @@ class Tracer {
     virtual bool on_signal(int /*tid*/, const siginfo_t& /*info*/) { return true; }
     // The crash has been reported. Returns true if the listener has detached the thread.
     virtual bool on_crash(int /*pid*/, const Crash& /*crash*/) { return false; }
+    // A death that is no crash has been reported.
+    virtual void on_death(int /*pid*/) {}
     // A traced thread or a child of this process has ended, and has been waited for.
     virtual void on_end(const siginfo_t& /*end*/) {}
   };
@@ -55,6 +58,9 @@ class Tracer {
 
   // Handles one event. Returns false if none was waiting.
   bool handle_event();
+
+  // This process has got a signal that it may pass on. A report then names the first sender.
+  void on_own_signal(const siginfo_t& info) { endings_.on_own_signal(info); }
 
   // When run_due() is next to be called.
   std::optional<Clock::time_point> next_due() const;
@@ -72,11 +78,16 @@ class Tracer {
   void on_event(siginfo_t event);
   void on_trap(int tid, int signal, int event);
   void on_signal(int tid, int signal);
+  void on_fork(int tid, int event);
   void on_exit(int tid);
+  std::optional<Death> death_at_exit(int pid, int tid, int status) const;
   bool report_once(int pid, const Crash& crash);
 
   Reporter& reporter_;
   Listener& listener_;
+  Family family_;
+  Endings endings_{family_};
+  std::set<int> vforked_;
   std::set<int> ending_;              // the processes whose crash or death has been dealt with
   std::optional<Suspects> suspects_;  // only if a signal does not show whether it will be fatal
 };

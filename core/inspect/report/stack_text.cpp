@@ -57,6 +57,11 @@ std::string describe(const Crash& crash) {
   return crash.address ? fmt::format("{} at address {}", name, hex(*crash.address)) : name;
 }
 
+std::string describe(const Death& death) {
+  if (death.status) return fmt::format("exit status {}", *death.status);
+  return signal_name(death.signal) + (death.out_of_memory ? " from the OOM killer" : "");
+}
+
 std::string describe(const Row& row) {
   const std::vector<std::string> names(row.names.begin(), row.names.end());
   if (row.kind == Row::Kind::kFold) {
@@ -187,10 +192,18 @@ class Writer {
                                              "`break-on-launch --log` records launches."));
   }
 
+  // That thread is the first of all.
+  std::vector<Group> with_dying_thread_alone(std::vector<Group> groups) const {
+    if (!process_.death || groups.empty() || groups[0].size() == 1) return groups;
+    groups.insert(groups.begin(), {groups[0].front()});
+    groups[1].erase(groups[1].begin());
+    return groups;
+  }
+
   std::vector<Group> groups() const {
     const auto on_device = [](const ThreadStack& thread) { return thread.device.has_value(); };
     if (!options_.full && std::ranges::none_of(process_.threads, on_device))
-      return group_threads(process_);
+      return with_dying_thread_alone(group_threads(process_));
     std::vector<Group> singles;
     singles.reserve(process_.threads.size());
     for (const ThreadStack& thread : process_.threads) singles.push_back({&thread});
@@ -237,6 +250,8 @@ class Writer {
     if (process_.crash && process_.crash->tid == thread.tid) {
       facts.push_back(style_.alarm(describe(*process_.crash)));
     }
+    if (process_.death && process_.death->tid == thread.tid)
+      facts.push_back(style_.alarm(describe(*process_.death)));
     if (thread.gil == GilUse::kHolds) facts.emplace_back(one ? "holds the GIL" : "hold a GIL");
     if (thread.gil == GilUse::kWaits)
       facts.emplace_back(one ? "waits for the GIL" : "wait for the GIL");

@@ -1,15 +1,18 @@
 #include "packs/torch/diagnoses.h"
 
 #include "inspect/cpython/objects.h"
+#include "inspect/diagnose/death.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/collectives.h"
 #include "support/best_effort.h"
+#include "support/text.h"
 
 namespace pyext::torch {
 namespace {
 
+using diagnose::own_python_frame;
 using diagnose::python_frame;
 using diagnose::text_of_object;
 using diagnose::variable;
@@ -44,19 +47,46 @@ std::string what_is_loaded(Stop& stop, const ThreadStack& thread, const Frame& f
   return are_known ? fmt::format(", loading {} {}", are_batch ? "the batch" : "sample", batch) : "";
 }
 
-void add_data_loader(Stop& stop, const ThreadStack& thread, std::vector<Finding>& findings) {
-  const Frame* worker = python_frame(thread, "_worker_loop", "torch/utils/data/_utils/worker.py");
-  const Frame* fetch = python_frame(thread, "fetch", kFetcher);
-  if (!worker && !fetch) return;
-  Finding finding{"dataloader", "It was in a DataLoader", {thread.tid}};
+// Nothing unless the thread is in a worker's loop, or is fetching. `verb` is "was" or "is".
+std::optional<Finding> data_loader(Stop& stop, const ThreadStack& thread, std::string_view verb) {
+  const Frame* worker =
+      own_python_frame(thread, "_worker_loop", "torch/utils/data/_utils/worker.py");
+  const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
+  if (!worker && !fetch) return std::nullopt;
+  Finding finding{"dataloader", fmt::format("It {} in a DataLoader", verb), {thread.tid}};
   const cpython::Object id = worker ? variable(stop, *worker, "worker_id") : cpython::Object();
   if (const auto number =
           id ? cpython::read_unsigned(stop.values().types().python(), id) : std::nullopt) {
-    finding.cause = fmt::format("It was DataLoader worker {}", *number);
+    finding.cause = fmt::format("It {} DataLoader worker {}", verb, *number);
     finding.facts["worker"] = static_cast<int64_t>(*number);
   }
   finding.cause += (fetch ? what_is_loaded(stop, thread, *fetch) : "") + ".";
-  findings.push_back(std::move(finding));
+  return finding;
+}
+
+// The thread that a crash or a death is about. Null for an ordinary end.
+const ThreadStack* failed_thread(Stop& stop, const ProcessStacks& stacks) {
+  if (stacks.crash) return diagnose::crashed_thread(stacks);
+  const bool is_abrupt =
+      stacks.death && (!stacks.death->status || diagnose::abrupt_exit(stop, stacks));
+  return is_abrupt ? diagnose::dying_thread(stacks) : nullptr;
+}
+
+void add_data_loader(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  if (stacks.crash || stacks.death) {
+    const ThreadStack* thread = failed_thread(stop, stacks);
+    if (auto finding = thread ? data_loader(stop, *thread, "was") : std::nullopt)
+      diagnosis.findings.push_back(std::move(*finding));
+    return;
+  }
+  // A healthy loader is fetching most of the time, so this is only a note.
+  for (const ThreadStack& thread : stacks.threads) {
+    if (!own_python_frame(thread, "fetch", kFetcher)) continue;
+    const auto loading = data_loader(stop, thread, "is");
+    // Without a worker, the stack shows all but the sample.
+    if (loading && (loading->facts.contains("worker") || contains(loading->cause, ", loading")))
+      diagnosis.notes.push_back(loading->cause);
+  }
 }
 
 void add_autograd_node(const Crash& crash, const ThreadStack& thread,
@@ -78,11 +108,10 @@ void add_autograd_node(const Crash& crash, const ThreadStack& thread,
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   best_effort("tell which collective it waits in", diagnosis.notes,
               [&] { read_collective(stop, stacks, diagnosis.role); });
-  const ThreadStack* thread = diagnose::crashed_thread(stacks);
-  if (!stacks.crash || !thread) return;
   best_effort("tell whether it was in a DataLoader", diagnosis.notes,
-              [&] { add_data_loader(stop, *thread, diagnosis.findings); });
-  add_autograd_node(*stacks.crash, *thread, diagnosis.findings);
+              [&] { add_data_loader(stop, stacks, diagnosis); });
+  const ThreadStack* thread = diagnose::crashed_thread(stacks);
+  if (stacks.crash && thread) add_autograd_node(*stacks.crash, *thread, diagnosis.findings);
 }
 
 }  // namespace pyext::torch

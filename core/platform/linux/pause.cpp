@@ -69,7 +69,9 @@ class Pause {
   bool has_settled(int tid) {
     // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if pyext is killed.
     const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
-    if (event && event->si_pid == 0) return false;
+    // The end of a main thread is no event until all the other threads have ended.
+    if (event && event->si_pid == 0 && (tid != pid_ || !procfs::has_exited(pid_, tid)))
+      return false;
     if (!event || event->si_code != CLD_TRAPPED) {
       exited_.push_back(tid);
       return true;

@@ -15,6 +15,7 @@
 #include "platform/linux/mapping.h"
 #include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
+#include "support/text.h"
 
 namespace pyext {
 namespace {
@@ -95,16 +96,26 @@ std::optional<Registers> registers_of_tracee(int tid) {
   return registers;
 }
 
-int exit_status_of_tracee(int tid) {
+int event_message(int tid) {
   unsigned long message = 0;
   ::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
   return static_cast<int>(message);
 }
 
+std::optional<SystemCall> system_call_of_tracee(int tid) {
+  const std::string text = read_file(procfs::thread_file(tid, tid, "syscall")).value_or("");
+  std::string_view rest = text;
+  const auto number = parse_signed(take_word(rest));
+  if (!number || *number < 0) return std::nullopt;
+  SystemCall call{*number};
+  for (uint64_t& argument : call.arguments)
+    argument = parse_unsigned(take_word(rest), 16).value_or(0);
+  return call;
+}
+
 bool ends_its_process(int tid) {
-  return read_file(procfs::thread_file(tid, tid, "syscall"))
-      .value_or("")
-      .starts_with(fmt::format("{} ", SYS_exit_group));
+  const auto call = system_call_of_tracee(tid);
+  return call && call->number == SYS_exit_group;
 }
 
 std::optional<int> exiting_thread(int pid) {

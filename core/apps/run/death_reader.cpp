@@ -1,0 +1,175 @@
+#include "apps/run/death_reader.h"
+
+#include <algorithm>
+
+#include "inspect/cpython/interpreters.h"
+#include "inspect/diagnose/diagnose.h"
+#include "inspect/diagnose/job_role.h"
+#include "inspect/report/paths.h"
+#include "inspect/target/live_process.h"
+#include "inspect/values/program.h"
+#include "platform/linux/procfs.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext::run {
+namespace {
+
+// Even a program that embeds Python maps its library, or some of its extension modules.
+bool maps_python(int tid) {
+  return contains(read_file(procfs::thread_file(tid, tid, "maps")).value_or(""), "python");
+}
+
+// This reads no native stack and no symbols.
+bool is_within_python_code(const cpython::Python& python) {
+  const cpython::Runtime runtime = cpython::read_runtime(python);
+  if (runtime.phase != cpython::Phase::kRunning) return false;
+  cpython::FrameReader reader(python);
+  bool has_frames = false;
+  for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+    for (const cpython::ThreadInfo& thread : interpreter.threads) {
+      const std::vector<cpython::Frame> frames = reader.read(thread.address).frames;
+      if (frames.empty()) continue;
+      if (diagnose::is_fork_launcher(frames[0].code->function, frames[0].code->file)) return false;
+      has_frames = true;
+    }
+  }
+  return has_frames;
+}
+
+// Tools such as type checkers end so, to save the time of a shutdown.
+bool is_shortcut_of_library(const diagnose::ExitCall& call, const ThreadStack& thread) {
+  if (!is_python(*call.caller)) return false;
+  const auto is_compiled = [](const Frame& frame) { return frame.site->glue.empty(); };
+  const std::span<const Frame> inner(thread.frames.data(), call.caller);
+  return library_path(call.caller->site->file) || std::ranges::any_of(inner, is_compiled);
+}
+
+class DeathReader {
+ public:
+  DeathReader(const Ending& ending, BinaryCache& binaries, Detail detail,
+              std::optional<size_t> locals_length)
+      : ending_(ending),
+        death_(ending.death),
+        binaries_(binaries),
+        detail_(detail),
+        locals_length_(locals_length) {}
+
+  DeathReading read() {
+    if (death_.status == 0 && !maps_python(death_.tid)) return {};
+    std::string problem;
+    try {
+      read_process();
+    } catch (const std::exception& error) {
+      problem = error.what();
+      log::debug("cannot read process {} as it ends: {}", ending_.pid, problem);
+    }
+    if (!death_.out_of_memory) return std::move(reading_);
+    if (is_reaped(death_.tid)) problem = "the kernel had already taken its memory.";
+    if (!problem.empty()) reading_.report = without_stacks(problem);
+    return std::move(reading_);
+  }
+
+ private:
+  void read_process() {
+    LiveProcess process(ending_.pid, LiveProcess::Traced{});
+    Program program(process, binaries_);
+    Stop& stop = program.stop();
+    const cpython::Installation& installation = stop.installation();
+    reading_.runs_python = installation.library != nullptr;
+    if (!reading_.runs_python && !death_.out_of_memory) return;
+    if (death_.status == 0 && !(installation.python && is_within_python_code(*installation.python)))
+      return;
+    process.while_stopped([&] {
+      // Others wait for a victim's memory, so it is read once, and without DWARF.
+      if (death_.out_of_memory) {
+        reading_.report = explained(stop, Detail::kNames, locals_length_);
+      } else if (deserves_report(stop)) {
+        reading_.report = explained(stop, detail_, locals_length_);
+      }
+    });
+  }
+
+  ProcessStacks stacks_of(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
+    ProcessStacks stacks =
+        stop.read_stacks({.detail = detail, .selected_thread = death_.tid}, locals_length);
+    stacks.death = death_;
+    std::ranges::stable_partition(stacks.threads,
+                                  [&](const ThreadStack& each) { return each.tid == death_.tid; });
+    return stacks;
+  }
+
+  bool deserves_report(Stop& stop) {
+    if (!death_.status && !ending_.may_be_routine && !ending_.hits_whole_job) return true;
+    ProcessStacks stacks = stacks_of(stop, Detail::kNames, std::nullopt);
+    const diagnose::Worker worker = diagnose::worker_kind(stop, stacks);
+    // The process that owns a worker says enough.
+    if (ending_.hits_whole_job) return worker == diagnose::Worker::kNone;
+    const auto call = diagnose::abrupt_exit(stop, stacks);
+    if (call &&
+        (worker != diagnose::Worker::kNone || !is_shortcut_of_library(*call, stacks.threads[0])))
+      return true;
+    if (death_.status == 0) return false;
+    diagnose::complete(stop, stacks);
+    if (death_.status) {
+      return std::ranges::any_of(stacks.findings, [&](const Finding& each) {
+        return each.tids.empty() || std::ranges::count(each.tids, death_.tid) > 0;
+      });
+    }
+    // The owners of these processes end them with SIGTERM.
+    const auto names_worker = [](const Finding& each) { return each.facts.contains("worker"); };
+    return worker == diagnose::Worker::kInPoolTask ||
+           std::ranges::any_of(stacks.findings, names_worker) || is_rank(stacks.role);
+  }
+
+  // The children of a rank inherit its variables.
+  bool is_rank(const JobRole& role) {
+    if (!role.rank) return false;
+    LiveProcess parent(ending_.parent);
+    Program program(parent, binaries_);
+    std::vector<std::string> notes;
+    const JobRole inherited = diagnose::read_role(program.stop(), notes);
+    return inherited.rank != role.rank || inherited.rank_variable != role.rank_variable;
+  }
+
+  ProcessStacks explained(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
+    ProcessStacks stacks = stacks_of(stop, detail, locals_length);
+    diagnose::complete(stop, stacks);
+    std::vector<Finding>& findings = stacks.findings;
+    if (!death_.status) {
+      findings.insert(findings.begin(), diagnose::explain_signal(&stop, stacks, ending_.origin));
+    } else if (const auto call = diagnose::abrupt_exit(stop, stacks)) {
+      // A deeper cause comes first. A finding of one sentence only says what the process was doing.
+      const auto context = std::ranges::find_if(findings, [](const Finding& each) {
+        return each.evidence.empty() && each.remedy.empty();
+      });
+      findings.insert(context, diagnose::explain_exit(stop, stacks, *call));
+    }
+    return stacks;
+  }
+
+  ProcessStacks without_stacks(const std::string& problem) const {
+    ProcessStacks stacks{.pid = ending_.pid,
+                         .host = host_name(),
+                         .notes = {"Its stacks could not be read: " + problem},
+                         .death = death_};
+    stacks.findings = {diagnose::explain_signal(nullptr, stacks, ending_.origin)};
+    return stacks;
+  }
+
+  const Ending& ending_;
+  const Death& death_;
+  BinaryCache& binaries_;
+  Detail detail_;
+  std::optional<size_t> locals_length_;
+  DeathReading reading_;
+};
+
+}  // namespace
+
+DeathReading read_death(const Ending& ending, BinaryCache& binaries, Detail detail,
+                        std::optional<size_t> locals_length) {
+  return DeathReader(ending, binaries, detail, locals_length).read();
+}
+
+}  // namespace pyext::run

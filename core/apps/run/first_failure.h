@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "apps/run/signals.h"
+#include "inspect/stack/stack.h"
+
+namespace pyext::run {
+
+// When one process of a job dies, its peers soon fail too, and their errors bury the cause. This
+// remembers which process was first.
+class FirstFailure {
+ public:
+  // For a process that is reported. If it follows another, returns a sentence that says so.
+  std::optional<std::string> add(const ProcessStacks& process);
+  // A Python process has ended with an error of its own.
+  void add_unreported();
+  // Whether a process has failed in the last seconds, reported or not.
+  bool has_just_failed() const;
+
+  // A line for the end of the job, if other failures have followed the latest first death.
+  std::optional<std::string> reminder() const;
+
+ private:
+  std::optional<Clock::time_point> at_;
+  std::optional<Clock::time_point> latest_;
+  int sender_ = 0;
+  std::string name_;
+  std::string cause_;  // empty for a crash
+  bool has_followers_ = false;
+};
+
+// "process 4182 (rank 1)".
+std::string process_label(const ProcessStacks& process);
+
+}  // namespace pyext::run
