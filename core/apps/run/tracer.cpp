@@ -53,13 +53,15 @@ bool Tracer::handle_event() {
 }
 
 std::optional<Clock::time_point> Tracer::next_due() const {
-  const auto counts = reporter_.counts_due();
-  const auto sample = family_.next_due();
-  if (counts && sample) return std::min(*counts, *sample);
-  return counts ? counts : sample;
+  std::optional<Clock::time_point> first;
+  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due()}) {
+    if (due && (!first || *due < *first)) first = due;
+  }
+  return first;
 }
 
 void Tracer::run_due() {
+  reserve_.run_due();
   // A sample must not replace the one that a waiting death is to be compared with.
   if (const auto due = family_.next_due(); due && Clock::now() >= *due && !peek_event(P_ALL, 0))
     family_.run_due();
@@ -155,6 +157,7 @@ void Tracer::on_fork(int tid, int event) {
 // the process keeps its memory and its descriptors, and its peers cannot notice its end yet.
 void Tracer::on_exit(int tid) {
   const int status = event_message(tid);
+  if (status == SIGKILL) reserve_.release();
   if (status == 0 && !ends_its_process(tid)) return;
   const int pid = procfs::process_of(tid);
   if (const auto crash = suspects_ ? suspects_->on_exit(pid, status) : std::nullopt)

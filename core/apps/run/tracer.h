@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "apps/run/endings.h"
+#include "apps/run/memory_reserve.h"
 #include "apps/run/reporter.h"
 #include "apps/run/suspects.h"
 
@@ -85,6 +86,7 @@ class Tracer {
 
   Reporter& reporter_;
   Listener& listener_;
+  MemoryReserve reserve_;
   Family family_;
   Endings endings_{family_};
   std::set<int> vforked_;

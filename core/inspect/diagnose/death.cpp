@@ -15,13 +15,13 @@ std::optional<uint64_t> number_in_frame(Stop& stop, const Frame& frame, std::str
   return parse_unsigned(text_of_object(stop, variable(stop, frame, name, attribute)));
 }
 
-// A child that a worker has forked by other means has the worker's frames too.
+// A child that a worker has forked by other means has the worker's frames too. But it is one
+// generation further from the process that asked for the worker.
 bool is_copy_of_worker(Stop& stop, int pid, const ThreadStack& thread, const Frame& bootstrap) {
-  if (python_frame(thread, "main", "multiprocessing/forkserver.py")) return false;
-  const int parent = procfs::number(pid, pid, "PPid");
-  const int grandparent = procfs::number(parent, parent, "PPid");
-  return grandparent != 0 && number_in_frame(stop, bootstrap, "self", "_parent_pid") ==
-                                 procfs::innermost_id(grandparent, grandparent);
+  const bool has_server = python_frame(thread, "main", "multiprocessing/forkserver.py") != nullptr;
+  for (int generations = has_server ? 3 : 2; generations > 0; --generations)
+    pid = procfs::number(pid, pid, "PPid");
+  return pid != 0 && number_in_frame(stop, bootstrap, "self", "_parent_pid") == procfs::innermost_id(pid, pid);
 }
 
 std::string memory_text(uint64_t bytes) {
