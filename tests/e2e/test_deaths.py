@@ -54,7 +54,7 @@ def reporting(lab, source):
 
 @pytest.fixture(scope="module")
 def solver(tmp_path_factory):
-    return compile_library("exits.cpp", tmp_path_factory.mktemp("exits") / "solver.so", "-g")
+    return compile_library("exits.cpp", tmp_path_factory.mktemp("exits") / "solver.so", "-g", "-O0")
 
 
 @pytest.mark.parametrize("python", VERSIONS)
@@ -264,7 +264,7 @@ if __name__ == "__main__":
     python("import os; print(); os.killpg(0, 9)", start_new_session=True).wait()
     python("print(); 1 / 0", stderr=subprocess.DEVNULL).wait()
     with contextlib.suppress(OSError): subprocess.run(["/missing"])
-    os.system("false; grep -q x /dev/null; yes | head -0; /missing 2>&-; exit 9")
+    os.system("false; grep -q x /dev/null; yes 2>&- | head -0; /missing 2>&-; exit 9")
     for status in (0, 1):
         if os.fork() == 0: os._exit(status)
         os.wait()

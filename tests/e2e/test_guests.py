@@ -1,4 +1,4 @@
-"""Runs tests/guest under a kernel that has Yama, and on aarch64."""
+"""Runs tests/guest under a kernel that has Yama, with little memory, and on aarch64."""
 
 import json
 import subprocess
@@ -21,14 +21,23 @@ from .harness.reports import assert_matches_truth, assert_whole, named, python_f
 pytestmark = pytest.mark.wide
 
 
-def test_yama(tmp_path, native_library):
+def run_on_x86_64(folder, native_library, tests, **options):
     (kernel,) = installed(systems.X86_64_GUEST).prefix.glob("boot/vmlinuz-*")
     env = {
         "PYEXT_PREFIX": seen_from_guest(PREFIX),
         "PYEXT_PREBUILT": seen_from_guest(native_library.parent),
     }
-    tests = ["tests/guest/test_yama.py"]
-    run_in_guest(tmp_path, "x86_64", kernel, root="/", python=TOOLS.path, tests=tests, env=env)
+    run_in_guest(
+        folder, "x86_64", kernel, root="/", python=TOOLS.path, tests=tests, env=env, **options
+    )
+
+
+def test_yama(tmp_path, native_library):
+    run_on_x86_64(tmp_path, native_library, ["tests/guest/test_yama.py"])
+
+
+def test_out_of_memory(tmp_path, native_library):
+    run_on_x86_64(tmp_path, native_library, ["tests/guest/test_out_of_memory.py"], memory="1G")
 
 
 @pytest.fixture(scope="module")

@@ -127,7 +127,7 @@ def test_pass_signals(lab, number, send):
         assert_arrives_once(run, number)
         assert status_of(pid, "TracerPid") != "0"
         os.kill(pid, signal.SIGKILL)
-        assert run.stderr.read() == ""
+        assert run.stderr.read().startswith(f"\npyext: process {pid} is dying of SIGKILL.")
 
 
 def test_dump_does_not_advise_a_signal_that_is_passed_on(lab):

@@ -62,7 +62,7 @@ def _initramfs(tree, release, folder):
     return folder / "initrd"
 
 
-def run_in_guest(folder, machine, kernel, *, root, python, tests, env=None):
+def run_in_guest(folder, machine, kernel, *, root, python, tests, env=None, memory="4G"):
     """Fails unless all the tests pass. Returns the folder that the guest knows as /run/out."""
     with privileges.granted():
         install_with_apt("qemu-system-x86 qemu-system-arm cpio")
@@ -79,7 +79,7 @@ def run_in_guest(folder, machine, kernel, *, root, python, tests, env=None):
         f"{shlex.join(map(str, command))}\n"
     )
     release = kernel.name.partition("-")[2]
-    qemu = [f"qemu-system-{machine}", *MACHINES[machine], "-smp", str(min(JOBS, 4)), "-m", "4G"]
+    qemu = [f"qemu-system-{machine}", *MACHINES[machine], "-smp", str(min(JOBS, 4)), "-m", memory]
     qemu += ["-nic", "none", "-nographic", "-no-reboot", "-kernel", kernel]
     qemu += ["-initrd", _initramfs(kernel.parents[1], release, folder)]
     qemu += ["-append", f"console={'ttyS0' if machine == 'x86_64' else 'ttyAMA0'} quiet panic=-1"]
