@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 import _thread
 import os
+import sys
 import time
 
 from ._program import Error, find_program, permit_tracer, program_environment
@@ -56,6 +57,8 @@ def enable(
     options += [] if timeout is None else [f"--timeout={float(timeout)}"]
     stream = 2 if file is None else file if isinstance(file, int) else file.fileno()
     with _lock:
+        if locals:
+            _load_exception_hook()
         tracer = find_tracer()
         if tracer and tracer.is_pyext("run"):
             if any(each != "--locals" or each not in tracer.arguments for each in options):
@@ -100,6 +103,18 @@ def say(stream: int, message: str) -> None:
         os.write(stream, os.fsencode(f"pyext: {message}\n"))
     except OSError:
         pass  # A closed standard error is no reason to stop the program.
+
+
+def _load_exception_hook() -> None:
+    """Loads the module with which `pyext run --locals` sees the frames of an uncaught exception."""
+    name = f"{__package__}._exception_hook"
+    folder = os.path.normpath(f"{os.path.realpath(find_program())}/../../share/pyext/startup")
+    if name in sys.modules or folder in os.environ.get("PYTHONPATH", "").split(":"):
+        return
+    module = sys.modules[name] = type(sys)(name)
+    path = module.__file__ = f"{folder}/sitecustomize.py"
+    with open(path, "rb") as source:
+        exec(compile(source.read(), path, "exec"), vars(module))
 
 
 def _is_ours(watcher: Tracer) -> bool:

@@ -1,15 +1,15 @@
 """pyext_debug.enable() and disable(): the watcher, and how little the program notices of it."""
 
 import os
+import select
 import signal
-from pathlib import Path
 
 import pytest
 
 from tools.dev import environments
 
 from .harness.debuggers import TIMEOUT
-from .harness.lab import FORBID_PTRACE, eventually, wait_until_settled
+from .harness.lab import FORBID_PTRACE, eventually
 from .harness.matrix import PYEXT, mostly_wide, program
 from .harness.supervised import has_ended, read_until, status_of
 from .harness.watched import finished, run, saved, started, write
@@ -90,6 +90,32 @@ print(forked, spawned.pid)
     forked, spawned = map(int, run(lab, source)[0].split())
     crashes = [(each["pid"], each["crash"]["signal"]) for each in saved(lab)]
     assert crashes == [(forked, "SIGSEGV"), (spawned, "SIGABRT")]
+
+
+def test_a_native_exit_is_reported(lab):
+    source = "pyext_debug.enable('r.json')\ndef work(): ctypes.CDLL(None).exit(7)\nwork()"
+    assert "Py  work at" in run(lab, source, 7)[1]
+    (process,) = saved(lab)
+    assert (process["crash"], process["death"]["status"]) == (None, 7)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_is_reported(lab, how):
+    with started(lab, write(lab, WAITS)) as child:
+        child.stdout.readline()
+        os.killpg(child.pid, how)
+        assert child.wait(TIMEOUT) == -how
+        assert "Py  <module> at" in child.stderr.read()
+    death = saved(lab)[0]["death"]
+    assert death["signal"] == how.name
+    assert death["sender"] == (os.getpid() if how == signal.SIGTERM else None)
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_an_uncaught_exception_is_repeated_only_for_its_variables(lab, asked):
+    source = f"def work(answer=42): 1 / 0\npyext_debug.enable(locals={asked})\nwork()"
+    errors = run(lab, source, 1)[1].partition("ZeroDivisionError: division by zero\n")[2]
+    assert "answer = 42" in errors if asked else errors == ""
 
 
 def test_the_program_sees_no_child_no_signal_and_no_descriptor(lab):
@@ -317,33 +343,25 @@ def test_a_timeout_reports_to_a_file_of_choice_and_the_program_runs_on(lab):
 
 
 def test_a_steady_loop_causes_no_ptrace_stop(lab):
-    """Each stop would wake the watcher. The loop makes system calls, maps memory and switches threads."""
-    source = """
-def loop():
-    input()
-    for _ in range(2000):
-        os.stat("/"), bytearray(1 << 20), sum(range(100))
-other = threading.Thread(target=lambda: (loop(), print(flush=True), input()))
-pyext_debug.enable()
-other.start()
-print(watcher(), flush=True)
-other.join()
+    """The watcher stands still meanwhile, so one stop would last for ever."""
+    source = f"""{WAITS}
+for _ in range(2000):
+    os.stat("/"), bytearray(1 << 20), sum(range(100))
+print("done", flush=True)
+input()
 """
-
-    def wakings(pid):
-        wait_until_settled(child.pid)
-        wait_until_settled(pid)
-        tids = [task.name for task in Path(f"/proc/{pid}/task").iterdir()]
-        return sum(int(status_of(tid, "voluntary_ctxt_switches")) for tid in tids)
-
     with started(lab, write(lab, source)) as child:
         watcher = int(child.stdout.readline())
-        before = wakings(watcher)
-        print(file=child.stdin, flush=True)
-        child.stdout.readline()
-        assert wakings(watcher) == before
-        child.send_signal(signal.SIGWINCH)  # The measure does show a stop.
-        eventually(lambda: wakings(watcher) > before)
+        os.kill(watcher, signal.SIGSTOP)
+        try:
+            eventually(lambda: status_of(status_of(child.pid, "TracerPid"), "State") == "T")
+            print(file=child.stdin, flush=True)
+            assert select.select([child.stdout], [], [], TIMEOUT)[0]
+            assert child.stdout.readline() == "done\n"
+            child.send_signal(signal.SIGWINCH)  # A signal does cause a stop, and it does last.
+            eventually(lambda: status_of(child.pid, "State") == "t")
+        finally:
+            os.kill(watcher, signal.SIGCONT)
 
 
 def test_the_watcher_ignores_a_process_that_it_does_not_trace(lab):

@@ -22,6 +22,8 @@ def test_crashes(case): ctypes.string_at(8, 100)
 
 def test_child_crashes(): os.waitpid(os.fork() or ctypes.string_at(8, 100), 0)
 
+def test_child_dies(): os.waitpid(os.fork() or os.kill(os.getpid(), 9), 0)
+
 def test_exits(): ctypes.CDLL(None).exit(7)
 
 def test_hangs_with_the_gil(): ctypes.PyDLL(None).open(b"fifo", os.O_RDONLY)
@@ -62,10 +64,16 @@ def test_a_crash_is_reported_with_its_test(lab):
     assert "case = 'a'" in errors
 
 
-def test_a_childs_crash_and_an_exit_are_reported_with_their_tests(lab):
-    errors = run_pytest(lab, "child or exits", "--pyext", status=7)[1]
+def test_a_childs_crash_and_death_are_reported_with_their_tests(lab):
+    errors = run_pytest(lab, "child", "--pyext", status=0)[1]
     assert "crashed during the test test_it.py::test_child_crashes." in errors
+    assert "died during the test test_it.py::test_child_dies." in errors
+
+
+def test_an_exit_is_reported_with_its_test(lab):
+    errors = run_pytest(lab, "exits", "--pyext", status=7)[1]
     assert "exited with status 7 during the test test_it.py::test_exits." in errors
+    assert "Py  test_exits at" in errors
 
 
 @pytest.mark.parametrize("name", ["conftest.py", "test_first.py"])
@@ -74,6 +82,10 @@ def test_a_crash_at_import_is_reported(lab, name):
     errors = run_pytest(lab, "passes", "--pyext", name, status=-signal.SIGSEGV)[1]
     assert f"{name}:2" in errors.partition("is dying of SIGSEGV")[2]
     assert ("during the collection of test_first.py." in errors) == (name == "test_first.py")
+
+
+def test_a_failing_test_gets_no_report(lab):
+    assert run_pytest(lab, "not_watched", "--pyext-locals", "-n1", status=1)[1] == ""
 
 
 def test_under_xdist_each_failure_has_its_report(lab):
@@ -141,3 +153,12 @@ def test_a_dead_kernels_report_is_shown_once_after_the_restart(lab):
     assert "Py  work at" in log.partition("is dying of SIGSEGV")[2]
     assert "that this kernel started has died" in "".join(each["text"] for each in forked)
     assert not list(lab.folder.rglob("*.cells"))
+
+
+def test_a_killed_kernel_is_explained(lab):
+    kill = "import os\ndef work(): os.system(f'kill -9 {os.getpid()}; sleep 1')\nwork()"
+    (_, fatal, second), _ = run_notebook(lab, [LOAD, kill, LOAD])
+    text = "".join(each["text"] for each in second)
+    assert fatal == "died"
+    assert "SIGKILL" in text
+    assert "Py  work at" in text

@@ -92,6 +92,13 @@ def test_open_core(lab, package):
     assert unknown_keys(report) == set()
 
 
+def test_a_saved_death(lab, package):
+    run(lab, "pyext_debug.enable('r.json')\nctypes.CDLL(None).exit(7)", 7)
+    report = package.Report.from_json((lab.folder / "r.json").read_text())
+    assert (report.processes[0].death.status, report.processes[0].death.signal) == (7, None)
+    assert unknown_keys(report) == set()
+
+
 def test_reports_of_other_releases(package):
     process = {"pid": 5, "later": 1, "findings": [{"kind": "x", "guess": True}], "threads": [{}]}
     job = {"kind": "deadlock", "message": "A cycle.", "pids": [5, 6], "ranks": [0]}

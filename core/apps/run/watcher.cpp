@@ -100,7 +100,7 @@ class Watcher final : Tracer::Listener {
     if (owners_.empty()) return;
     run_due();
     const auto signal = take_any_signal(events == kEventsBetweenRequests ? Clock::now() : due());
-    if (signal) on_own_signal(signal->si_signo);
+    if (signal) on_own_signal(*signal);
   }
 
   // A parent learns of its child's end once the tracer has waited for that child. The report file
@@ -129,9 +129,7 @@ class Watcher final : Tracer::Listener {
     // At its exit stop a process still has its pipes open, so their reader is still there.
     const auto name = event == PTRACE_EVENT_EXIT ? activities_.end(tid) : std::nullopt;
     if (!name) return;
-    unsigned long message = 0;
-    if (::ptrace(PTRACE_GETEVENTMSG, tid, 0, &message) != 0) return;
-    const int status = static_cast<int>(message);
+    const int status = event_message(tid);
     const std::string how = WIFSIGNALED(status)
                                 ? "died of " + signal_name(WTERMSIG(status))
                                 : fmt::format("exited with status {}", WEXITSTATUS(status));
@@ -139,13 +137,21 @@ class Watcher final : Tracer::Listener {
   }
 
   bool on_crash(int pid, const Crash& /*crash*/) override {
-    if (const auto name = activities_.name_for(pid))
-      output_.say(fmt::format("process {} crashed during {}.", pid, *name));
-    activities_.end(pid);
+    name_activity(pid, "crashed");
     return false;
   }
 
-  void on_own_signal(int signal) {
+  void on_death(int pid) override { name_activity(pid, "died"); }
+
+  void name_activity(int pid, std::string_view verb) {
+    if (const auto name = activities_.name_for(pid))
+      output_.say(fmt::format("process {} {} during {}.", pid, verb, *name));
+    activities_.end(pid);
+  }
+
+  void on_own_signal(const siginfo_t& info) {
+    const int signal = info.si_signo;
+    if (signal != SIGIO) tracer_.on_own_signal(info);
     if (signal == SIGUSR1) tracer_.snapshot("the stacks, as SIGUSR1 asked.");
     if (signal == SIGTERM && !last_moment_) last_moment_ = Clock::now() + kStayAfterTerm;
     if (signal != SIGUSR2) return;
