@@ -23,7 +23,7 @@ std::vector<Address> find_text(Process& process, AddressRange range, std::string
       from = static_cast<size_t>(static_cast<const char*>(match) - block.data());
       if (from < kBlock) found.push_back(at + from);
     }
-    at = got >= kBlock ? at + kBlock : Address(((at.value() + got) / kPage + 1) * kPage);
+    at = got >= kBlock ? at + kBlock : Address((((at.value() + got) / kPage) + 1) * kPage);
   }
   return found;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 #include "inspect/symbols/dependencies.h"
 #include "platform/runtime/names.h"
@@ -39,7 +40,7 @@ std::string_view last_identifier(std::string_view name) {
     return std::isalnum(static_cast<unsigned char>(c)) || c == '_';
   };
   name = name.substr(0, std::min(name.find("::operator"), name.rfind('<')));
-  const auto end = std::find_if(name.rbegin(), name.rend(), is_part);
+  const auto end = std::ranges::find_if(name | std::views::reverse, is_part);
   return {std::find_if_not(end, name.rend(), is_part).base(), end.base()};
 }
 

@@ -33,7 +33,8 @@ class PanicReader {
     if (!last) return std::nullopt;
     const auto thrown = message_in_flight();
     // The standard library ends an unwinding that cannot go on with a panic of its own.
-    if (last->message.starts_with("panic in a ") && last->place->file.ends_with("/panicking.rs"))
+    if (last->message.starts_with("panic in a ") && last->place &&
+        last->place->file.ends_with("/panicking.rs"))
       return Panic{
           .message = thrown.value_or(""), .unwinds = true, .second_message = last->message};
     // With nothing to catch it, the unwinding never starts, and the panic's frames are still there.
