@@ -13,6 +13,7 @@ from .harness.lab import FORBID_PTRACE, eventually
 from .harness.matrix import PYEXT, mostly_wide, program
 from .harness.supervised import has_ended, read_until, status_of
 from .harness.watched import finished, run, saved, started, write
+from .test_out_of_memory import GROWING, assert_names_the_limit, cgroup, entering  # noqa: F401
 
 SEGV = -signal.SIGSEGV
 WAITS = "pyext_debug.enable('r.json')\nprint(watcher(), flush=True)\ninput()\n"
@@ -109,6 +110,15 @@ def test_a_signal_to_the_whole_group_is_reported(lab, how):
     death = saved(lab)[0]["death"]
     assert death["signal"] == how.name
     assert death["sender"] == (os.getpid() if how == signal.SIGTERM else None)
+
+
+@pytest.mark.wide
+def test_an_oom_kill_is_reported(lab, cgroup):  # noqa: F811
+    argv = [*entering(cgroup), *write(lab, "pyext_debug.enable('r.json')" + GROWING)]
+    with started(lab, argv) as child:
+        child.communicate("\n", TIMEOUT)
+    (process,) = saved(lab)
+    assert_names_the_limit(process, process["findings"][0], cgroup)
 
 
 @pytest.mark.parametrize("asked", [False, True])
