@@ -6,6 +6,7 @@
 #include "inspect/diagnose/ending.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/symbols/dependencies.h"
+#include "inspect/symbols/loader.h"
 #include "inspect/symbols/memory_search.h"
 #include "packs/dynamic_linking/last_output.h"
 #include "support/text.h"
@@ -83,6 +84,17 @@ std::vector<LoadFailure> messages_in(Process& process, std::span<const AddressRa
   return failures;
 }
 
+// From 2.34, glibc has a variable that is null unless the thread's last call of the loader failed.
+bool may_have_pending_error(Process& process, const ThreadStack& thread) {
+  Library* libc = process.libraries().named("libc.so");
+  const auto variable = libc && libc->binary()
+                            ? libc->binary()->find_exported("__libc_dlerror_result")
+                            : std::nullopt;
+  if (!variable) return true;
+  const Address block = ThreadLocals(process, *libc).block(thread.registers).start;
+  return !block || process.memory().try_read<Address>(block + variable->value) != Address();
+}
+
 std::optional<LoadFailure> failure_of_exception(Stop& stop, const ProcessStacks& stacks,
                                                 const ThreadStack& thread) {
   // After an exception main() returns, or a forked worker calls _exit(). sys.exit() calls exit().
@@ -91,11 +103,13 @@ std::optional<LoadFailure> failure_of_exception(Stop& stop, const ProcessStacks&
     return std::nullopt;
   Process& process = stop.process();
   const LastOutput output(stop, stacks);
+  const bool was_printed = output.may_have(kUndefined) || output.may_have(kNotFound);
+  if (!was_printed && !may_have_pending_error(process, thread)) return std::nullopt;
   // dlerror() keeps its message until the next call of the loader. After that, only Python's
   // copies are left, which are too dear to look for at every exit.
   const std::vector<LoadFailure> pending = messages_in(process, output.malloc_heap());
   std::vector<LoadFailure> failures = pending;
-  if (output.may_have(kUndefined) || output.may_have(kNotFound))
+  if (was_printed)
     std::ranges::move(messages_in(process, output.other_heaps()), std::back_inserter(failures));
   for (const LoadFailure& failure : failures) {
     // A package may raise an exception of its own instead, which names only the library.
