@@ -20,21 +20,6 @@ constexpr auto kThrowers = std::to_array<std::string_view>(
     {"__cxa_throw", "__cxa_rethrow", "__cxa_call_terminate", "__cxa_call_unexpected",
      "__clang_call_terminate", "std::rethrow_exception", kPersonality});
 
-// The callers of abort() or raise(), up to the signal that they were handling, if any. A handler of
-// SIGABRT may call those again, so the outermost call counts.
-Frames callers_of_abort(Frames frames) {
-  for (const std::string_view function : {"abort", "raise", "gsignal", "kill"}) {
-    const auto call = std::ranges::find_if(frames | std::views::reverse, [&](const Frame& frame) {
-      return frame.site->glue == kRuntimeGlue && frame.site->function.ends_with(function);
-    });
-    if (call == frames.rend()) continue;
-    return {call.base(), std::find_if(call.base(), frames.end(), [](const Frame& frame) {
-              return frame.site->signal_trampoline;
-            })};
-  }
-  return {};
-}
-
 class AbortExplainer {
  public:
   AbortExplainer(Process& process, const ThreadStack& thread)
@@ -143,6 +128,20 @@ class AbortExplainer {
 };
 
 }  // namespace
+
+// A handler of SIGABRT may call those again, so the outermost call counts.
+Frames callers_of_abort(Frames frames) {
+  for (const std::string_view function : {"abort", "raise", "gsignal", "kill"}) {
+    const auto call = std::ranges::find_if(frames | std::views::reverse, [&](const Frame& frame) {
+      return frame.site->glue == kRuntimeGlue && frame.site->function.ends_with(function);
+    });
+    if (call == frames.rend()) continue;
+    return {call.base(), std::find_if(call.base(), frames.end(), [](const Frame& frame) {
+              return frame.site->signal_trampoline;
+            })};
+  }
+  return {};
+}
 
 std::optional<Finding> explain_abort(Process& process, const ThreadStack& thread) {
   return AbortExplainer(process, thread).explain();

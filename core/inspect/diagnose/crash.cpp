@@ -5,9 +5,17 @@
 #include <csignal>
 
 #include "inspect/diagnose/abort.h"
+#include "inspect/diagnose/crashes/buffer_fault.h"
+#include "inspect/diagnose/crashes/fatal_error.h"
+#include "inspect/diagnose/crashes/freed_object.h"
+#include "inspect/diagnose/crashes/heap_damage.h"
+#include "inspect/diagnose/crashes/incident.h"
+#include "inspect/diagnose/crashes/missing_gil.h"
+#include "inspect/diagnose/crashes/shutdown.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
 #include "support/best_effort.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -16,15 +24,6 @@ namespace {
 using Frames = std::span<const Frame>;
 
 constexpr std::string_view kModuleLoaderSource = "importlib._bootstrap_external>";
-
-// With kill(), as some handlers use it, another thread than the one that aborted may get the
-// signal.
-std::optional<Finding> abort_cause(Process& process, const ProcessStacks& stacks) {
-  for (const ThreadStack& thread : stacks.threads) {
-    if (auto finding = explain_abort(process, thread)) return finding;
-  }
-  return std::nullopt;
-}
 
 // The library whose static initializer the loader is running; empty if there is none.
 std::string library_being_initialized(Frames frames) {
@@ -72,23 +71,54 @@ std::string loading(Stop& stop, Frames frames) {
   return message;
 }
 
+// What the signal itself says, and the C or C++ runtime if that has aborted.
+void add_symptoms(const Incident& incident, std::vector<Finding>& findings) {
+  Process& process = incident.stop.process();
+  const std::optional<Crash>& crash = incident.fault ? incident.fault : incident.stacks.crash;
+  if (auto fault = crash ? explain_fault(process, *crash, incident.thread) : std::nullopt) {
+    if (!incident.stacks.crash || incident.stacks.crash->signal != crash->signal) {
+      fault->evidence.push_back(fmt::format(
+          "A signal handler caught that {}, and ended the process.", signal_name(crash->signal)));
+    }
+    findings.push_back(std::move(*fault));
+  }
+  if (!incident.stacks.crash || incident.stacks.crash->signal != SIGABRT) return;
+  if (auto abort = explain_abort(process, incident.thread)) findings.push_back(std::move(*abort));
+}
+
+// Each rule gets the findings so far, and returns whether it has put the cause before them. The
+// first to do so ends the search, as the later ones would describe what followed from that cause.
+constexpr auto kCauseRules = std::to_array<bool (*)(const Incident&, std::vector<Finding>&)>(
+    {explain_forced_exit, explain_use_after_finalization, explain_missing_gil,
+     explain_immortal_object, explain_buffer_fault, explain_overwritten_block, explain_freed_object,
+     explain_heap_damage, explain_thread_at_shutdown});
+
 }  // namespace
 
 std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
                                    std::vector<std::string>& notes) {
-  const ThreadStack* thread = crashed_thread(stacks);
-  if (!stacks.crash || !thread) return {};
-  const Crash& crash = *stacks.crash;
+  std::optional<Incident> incident;
+  best_effort("find where it crashed", notes, [&] {
+    if (auto found = find_incident(stop, stacks)) incident.emplace(std::move(*found));
+  });
+  if (!incident) return {};
 
   std::vector<Finding> findings;
-  best_effort("find the cause of the crash", notes, [&] {
-    auto cause = crash.signal == SIGABRT ? abort_cause(stop.process(), stacks)
-                                         : explain_fault(stop.process(), crash, *thread);
-    if (cause) findings.push_back(std::move(*cause));
-  });
+  best_effort("find the cause of the crash", notes, [&] { add_symptoms(*incident, findings); });
+  best_effort("read Python's fatal error", notes, [&] { add_fatal_error(*incident, findings); });
+  // Damaged memory is normal here, and a rule that meets it has merely found nothing.
+  for (const auto rule : kCauseRules) {
+    try {
+      if (incident->is_bug() && rule(*incident, findings)) break;
+    } catch (const ReadError& error) {
+      log::failure("check one cause of a crash", error);
+    }
+  }
+  if (!stacks.crash) return findings;
   best_effort("tell whether it was importing", notes, [&] {
-    std::string message = loading(stop, frames_from_fault(crash, *thread));
-    if (!message.empty()) findings.push_back({"import", std::move(message), {crash.tid}});
+    std::string message = loading(stop, frames_from_fault(*stacks.crash, incident->thread));
+    if (!message.empty())
+      findings.push_back({"import", std::move(message), {incident->thread.tid}});
   });
   return findings;
 }

@@ -107,8 +107,7 @@ class Merger {
     for (size_t i = 0; i < natives.size(); ++i) {
       const Site& site = *sites_.named(natives[i]);
       hints.push_back(loop_hint(site));
-      fold_inputs.push_back(
-          {site.glue, i == 0 ? crashed : natives[i].interrupted, site.function == "abort"});
+      fold_inputs.push_back({site.glue, site.function, i == 0 ? crashed : natives[i].interrupted});
     }
     const Pairing pairing = pair_frames(thread, hints);
     const bool python_shown = !pairing.frames.empty() &&
@@ -267,7 +266,7 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
   if (std::string limits = process.c_runtime().limits(); !limits.empty())
     result.notes.push_back(std::move(limits));
 
-  if (result.crash) result.crash = first_fault(process.memory(), captured, *result.crash);
+  if (result.crash) result.crash = first_fault(process, captured, *result.crash);
   const auto crashed = [&](int tid) { return result.crash && result.crash->tid == tid; };
   Sites sites(process, installation.library, conventions, captured);
   Merger merger(sites, installation, request.detail);

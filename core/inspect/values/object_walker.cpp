@@ -26,13 +26,15 @@ bool is_dead_end(const cpython::Type& type) {
 template <class MakePath>
 void ObjectWalker::add(Object object, size_t depth, MakePath path) {
   check_interrupt();
+  bool is_leaf = true;
   try {
-    if (is_dead_end(types_.of(object)) || seen_.contains(object)) return;
+    is_leaf = is_dead_end(types_.of(object));
   } catch (const ReadError& error) {
     log::failure("read the type of an object to search", error);
     complete_ = false;
-    return;
   }
+  if (is_leaf && visit_leaf_) visit_leaf_(object, path);
+  if (is_leaf || seen_.contains(object)) return;
   if (depth > limits_.depth || seen_.size() >= limits_.objects) {
     complete_ = false;
     return;

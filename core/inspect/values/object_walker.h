@@ -22,9 +22,14 @@ class ObjectWalker {
   // Gets an object and its path, and returns whether to look inside it.
   using Visit = std::function<bool(cpython::Object, const std::string&)>;
 
+  // Gets an object that has nothing to look at inside, such as a number, or that cannot be read.
+  // Making its path may cost a repr.
+  using VisitLeaf = std::function<void(cpython::Object, const std::function<std::string()>& path)>;
+
   ObjectWalker(Values& values, Limits limits, Visit visit)
       : values_(values), types_(values.types()), limits_(limits), visit_(std::move(visit)) {}
 
+  void on_leaf(VisitLeaf visit) { visit_leaf_ = std::move(visit); }
   void add_locals(const cpython::Frame& frame);
   void add_globals(const cpython::Frame& frame);
   void walk();
@@ -47,6 +52,7 @@ class ObjectWalker {
   cpython::Types& types_;
   Limits limits_;
   Visit visit_;
+  VisitLeaf visit_leaf_;
   std::deque<Waiting> waiting_;
   std::unordered_set<Address> seen_;
   bool complete_ = true;

@@ -38,6 +38,10 @@ class ValueReader {
   // The array that a Python object is. That gives it a summary, slices and print-tensor.
   virtual std::optional<tensor::View> view_of(cpython::Object, const cpython::Type&) { return {}; }
   virtual std::optional<tensor::View> read_array(ArrayHandle) { return {}; }
+  // The memory that an object lends to native code, if the object is no array.
+  virtual std::optional<AddressRange> buffer_of(cpython::Object, const cpython::Type&) {
+    return {};
+  }
   // The whole text of a Python object that is no array, in place of its class and attributes.
   virtual std::optional<std::string> text_of(cpython::Object, const cpython::Type&) { return {}; }
   virtual Members* members_of(cpython::Object) { return nullptr; }

@@ -109,6 +109,16 @@ std::optional<tensor::View> Values::view_of(cpython::Object object) {
   return std::nullopt;
 }
 
+std::optional<AddressRange> Values::pack_buffer_of(cpython::Object object) {
+  const cpython::Type& type = types().of(object);
+  for (const PackReader& each : readers_) {
+    if (auto range =
+            ask_pack(*each.pack, object, [&] { return each.reader->buffer_of(object, type); }))
+      return range;
+  }
+  return std::nullopt;
+}
+
 tensor::View Values::read_array(ArrayHandle array) {
   for (const PackReader& each : readers_) {
     if (auto view = each.reader->read_array(array)) return std::move(*view);

@@ -42,6 +42,8 @@ class Values : public std::enable_shared_from_this<Values> {
   std::string repr(cpython::Object object, size_t length);
   // Nothing if the object is no tensor or array. Throws ReadError if it is damaged.
   std::optional<tensor::View> view_of(cpython::Object object);
+  // What a pack knows of an object's memory: see buffers.h. Throws ReadError.
+  std::optional<AddressRange> pack_buffer_of(cpython::Object object);
   // Throws ReadError if no such array is there.
   tensor::View read_array(ArrayHandle array);
   // Null unless a pack knows of members that are not among the object's attributes.

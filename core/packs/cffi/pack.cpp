@@ -2,11 +2,69 @@
 
 #include "packs/pack.h"
 
+#include "inspect/cpython/objects.h"
+#include "packs/ctypes/callbacks.h"
+
 namespace pyext::cffi {
+namespace {
+
+using cpython::Object;
+
+constexpr std::string_view kModuleFile = "_cffi_backend.";
+
+// What follows the object header in a CDataObject and a CTypeDescrObject, since cffi 1.0.
+struct CData {
+  Object type;
+  Address data;
+  Object weak_references;
+  uint64_t length;  // only of an array whose type has none
+};
+struct CType {
+  int64_t name_size;
+  Object item;
+  std::array<Address, 4> others;
+  int64_t size;  // -1 if it is not known
+  int64_t length;
+  uint32_t flags;
+};
+constexpr uint32_t kArrayFlag = 0x20;
+
+class Reader final : public ValueReader {
+ public:
+  explicit Reader(Values& values) : values_(values) {}
+
+  std::optional<AddressRange> buffer_of(Object object, const cpython::Type& type) override {
+    if (!type.derives_from("_cffi_backend._CDataBase") && !type.derives_from("_cffi_backend.CData"))
+      return std::nullopt;
+    const cpython::Python& python = values_.types().python();
+    const auto data = cpython::read_body<CData>(python, object);
+    const auto c_type = cpython::read_body<CType>(python, data.type);
+    if ((c_type.flags & kArrayFlag) == 0) return std::nullopt;
+    if (c_type.size >= 0)
+      return AddressRange{data.data, data.data + static_cast<uint64_t>(c_type.size)};
+    const auto item_size =
+        static_cast<uint64_t>(cpython::read_body<CType>(python, c_type.item).size);
+    return AddressRange{data.data, data.data + (data.length * item_size)};
+  }
+
+ private:
+  Values& values_;
+};
+
+void explain_misuse(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  if (!stop.process().libraries().named(kModuleFile)) return;
+  const auto incident = diagnose::find_incident(stop, stacks);
+  if (incident && incident->is_bug())
+    ctypes::explain_freed_callback(*incident, {"cffi", kModuleFile}, diagnosis.findings);
+}
+
+}  // namespace
 
 Pack make_pack() {
   Pack pack;
-  pack.glue = {{"cffi", {}, {"_cffi_backend."}}};
+  pack.glue = {{"cffi", {}, {kModuleFile}}};
+  pack.make_reader = new_reader<Reader>;
+  pack.diagnose = explain_misuse;
   return pack;
 }
 

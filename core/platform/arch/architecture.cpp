@@ -6,6 +6,11 @@
 
 namespace pyext {
 
+Registers Architecture::registers_at_call(Memory& /*memory*/, Address /*return_address*/,
+                                          Address /*sp*/) const {
+  return Registers(*this);
+}
+
 std::optional<Registers> Architecture::saved_registers(Memory& /*memory*/,
                                                        Address /*context*/) const {
   return std::nullopt;

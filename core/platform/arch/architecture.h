@@ -21,6 +21,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "platform/elf/cursor.h"
 #include "platform/memory/memory.h"
@@ -82,6 +83,12 @@ struct Fault {
   std::optional<Address> address;
 };
 
+// An operand of an instruction that lies in memory.
+struct MemoryAccess {
+  Address address;
+  Address base;  // the pointer to which the instruction adds an index or an offset
+};
+
 class Architecture {
  public:
   Architecture(std::string_view name, uint16_t elf_machine, RegisterTable registers, Abi abi)
@@ -110,6 +117,21 @@ class Architecture {
   virtual std::string_view extension_at(Memory& /*memory*/, Address /*pc*/) const { return {}; }
   // The divisor of the integer division at which a thread stands.
   virtual std::optional<uint64_t> divisor(Memory& /*memory*/, const Registers& /*thread*/) const {
+    return std::nullopt;
+  }
+
+  // The memory that the instruction at which a thread stands reads or writes.
+  virtual std::vector<MemoryAccess> accesses(Memory& /*memory*/,
+                                             const Registers& /*thread*/) const {
+    return {};
+  }
+  // The registers at a call, as far as the code just before it sets them to constants or to
+  // addresses on the stack. `sp` is the caller's.
+  virtual Registers registers_at_call(Memory& memory, Address return_address, Address sp) const;
+
+  // The function that the call before `return_address` goes to, past any stub of the linker.
+  // Nothing if that depends on a register.
+  virtual std::optional<Address> call_target(Memory& /*memory*/, Address /*return_address*/) const {
     return std::nullopt;
   }
 

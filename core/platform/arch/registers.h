@@ -41,6 +41,8 @@ class Registers {
   std::optional<Address> frame_pointer() const { return get(table().frame_pointer); }
   std::optional<Address> thread_pointer() const { return get(table().thread_pointer); }
 
+  void forget(int number) { known_ &= ~(uint64_t{1} << number); }
+
   void set_pc(Address pc) { set(table().program_counter, pc); }
   void set_sp(Address sp) { set(table().stack_pointer, sp); }
   void set_frame_pointer(Address pointer) { set(table().frame_pointer, pointer); }

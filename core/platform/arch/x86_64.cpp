@@ -61,16 +61,21 @@ uint64_t low_bytes(uint64_t value, size_t count) {
   return count >= kWord ? value : value & ((uint64_t{1} << (8 * count)) - 1);
 }
 
-// Of a general register or a part of one. The result is not cut to the size of the part.
-std::optional<uint64_t> value_of(std::string_view name, const Registers& registers) {
-  for (size_t number = 0; number < kParts.size(); ++number) {
-    const auto& parts = kParts.at(number);
-    if (name != kNames.at(number) && std::ranges::count(parts, name) == 0) continue;
-    const auto whole = registers.get(static_cast<int>(number));
-    if (!whole) break;
-    return whole->value() >> (name == parts.back() ? 8 : 0);
+// Of a general register or a part of one.
+std::optional<int> number_of(std::string_view name) {
+  for (size_t number = 0; number < kParts.size() && !name.empty(); ++number) {
+    if (name == kNames.at(number) || std::ranges::count(kParts.at(number), name) > 0)
+      return static_cast<int>(number);
   }
   return std::nullopt;
+}
+
+// The result is not cut to the size of the part.
+std::optional<uint64_t> value_of(std::string_view name, const Registers& registers) {
+  const auto number = number_of(name);
+  const auto whole = number ? registers.get(*number) : std::nullopt;
+  if (!number || !whole) return std::nullopt;
+  return whole->value() >> (name == kParts.at(static_cast<size_t>(*number)).back() ? 8 : 0);
 }
 
 // Nothing if it needs a register that is unknown, or has a 32-bit address.
@@ -87,6 +92,35 @@ std::optional<Address> address_of(const Operand& operand, const Instruction& ins
   if (!base || !index || !segment || operand.segment == "gs") return std::nullopt;
   return *segment + *base + (*index * static_cast<uint64_t>(operand.scale)) +
          static_cast<uint64_t>(operand.value);
+}
+
+// No disassembler can read backwards. But decoding soon falls into step wherever it starts, so the
+// longest run of instructions that ends at `end` has the right ones at its end.
+std::vector<Instruction> instructions_before(Memory& memory, Address end) {
+  constexpr uint64_t kLongestRun = 64;
+  std::vector<Instruction> run;
+  for (uint64_t length = kLongestRun; length > 0; --length) {
+    run.clear();
+    for (Address at = end - length; at < end; at = run.back().end) {
+      auto instruction = decode(memory, at);
+      if (!instruction) break;
+      run.push_back(std::move(*instruction));
+    }
+    if (!run.empty() && run.back().end == end) return run;
+  }
+  return {};
+}
+
+// What the instruction puts into its first operand, if that follows from `known`.
+std::optional<Address> value_loaded(const Instruction& instruction, const Registers& known) {
+  if (instruction.operands.size() != 2 || instruction.operands[0].size < sizeof(uint32_t))
+    return std::nullopt;
+  const Operand& source = instruction.operands[1];
+  if (instruction.mnemonic == "lea") return address_of(source, instruction, known);
+  if (instruction.mnemonic != "mov" || source.kind == Operand::Kind::kMemory) return std::nullopt;
+  const auto value = source.kind == Operand::Kind::kImmediate ? static_cast<uint64_t>(source.value)
+                                                              : value_of(source.base, known);
+  return value ? std::optional(Address(*value)) : std::nullopt;
 }
 
 bool sets_up_frame(const Instruction& instruction) {
@@ -178,6 +212,64 @@ std::optional<uint64_t> X86::divisor(Memory& memory, const Registers& thread) co
   if (!address || !memory.try_read(*address, bytes.first(std::min(operand.size, bytes.size()))))
     return std::nullopt;
   return value;
+}
+
+std::vector<MemoryAccess> X86::accesses(Memory& memory, const Registers& thread) const {
+  const auto instruction = decode(memory, thread.pc());
+  if (!instruction) return {};
+  const std::string& mnemonic = instruction->mnemonic;
+  if (mnemonic == "lea" || mnemonic == "nop" || mnemonic.starts_with("prefetch")) return {};
+  std::vector<MemoryAccess> found;
+  for (const Operand& operand : instruction->operands) {
+    if (operand.kind != Operand::Kind::kMemory) continue;
+    if (const auto address = address_of(operand, *instruction, thread))
+      found.push_back({*address, Address(value_of(operand.base, thread).value_or(0))});
+  }
+  if (mnemonic == "push" || mnemonic == "call") found.push_back({thread.sp() - kWord, thread.sp()});
+  return found;
+}
+
+Registers X86::registers_at_call(Memory& memory, Address return_address, Address sp) const {
+  Registers known(*this);
+  for (const Instruction& instruction : instructions_before(memory, return_address)) {
+    const std::string& mnemonic = instruction.mnemonic;
+    if (instruction.end == return_address) break;
+    known.set_sp(sp);
+    if (mnemonic == "jmp" || mnemonic == "ret") known = Registers(*this);
+    if (mnemonic == "call") known = known.callee_saved();
+    if (instruction.operands.empty() || instruction.operands[0].kind != Operand::Kind::kRegister)
+      continue;
+    const auto number = number_of(instruction.operands[0].base);
+    if (!number || mnemonic == "push" || mnemonic == "test" || mnemonic == "cmp") continue;
+    if (const auto value = value_loaded(instruction, known)) {
+      known.set(*number, *value);
+    } else {
+      known.forget(*number);
+    }
+  }
+  return known;
+}
+
+std::optional<Address> X86::call_target(Memory& memory, Address return_address) const {
+  const auto target_of = [&](const Instruction& branch) -> std::optional<Address> {
+    if (branch.operands.size() != 1) return std::nullopt;
+    const Operand& operand = branch.operands[0];
+    if (operand.kind == Operand::Kind::kImmediate)
+      return Address(static_cast<uint64_t>(operand.value));
+    const auto slot = operand.kind == Operand::Kind::kMemory
+                          ? address_of(operand, branch, Registers(*this))
+                          : std::nullopt;
+    return slot ? memory.try_read<Address>(*slot) : std::nullopt;
+  };
+  const std::vector<Instruction> before = instructions_before(memory, return_address);
+  if (before.empty() || before.back().mnemonic != "call") return std::nullopt;
+  const auto target = target_of(before.back());
+  if (!target || before.back().operands[0].kind != Operand::Kind::kImmediate) return target;
+  auto first = decode(memory, *target);
+  if (first && first->mnemonic == "endbr64") first = decode(memory, first->end);
+  const bool is_stub = first && first->mnemonic == "jmp" && !first->operands.empty() &&
+                       first->operands[0].kind == Operand::Kind::kMemory;
+  return is_stub ? target_of(*first) : target;
 }
 
 std::optional<uint64_t> X86::getter_result(Memory& memory, Address function, Address object) const {

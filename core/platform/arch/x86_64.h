@@ -39,6 +39,9 @@ class X86 final : public Architecture {
   InstructionKind kind_of_instruction(Memory& memory, Address pc) const override;
   std::string_view extension_at(Memory& memory, Address pc) const override;
   std::optional<uint64_t> divisor(Memory& memory, const Registers& thread) const override;
+  std::vector<MemoryAccess> accesses(Memory& memory, const Registers& thread) const override;
+  Registers registers_at_call(Memory& memory, Address return_address, Address sp) const override;
+  std::optional<Address> call_target(Memory& memory, Address return_address) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,
                                         Address object) const override;
   bool is_only_prologue(Memory& memory, Address entry, Address pc) const override;
