@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from .harness.lab import eventually, pyext
 from .harness.matrix import PYEXT, program
 from .harness.reports import python_frames
 from .harness.supervised import WAITING, has_ended, read_until, status_of, supervised
+from .test_containers import under_gvisor
 
 IMPORTS = "import multiprocessing as mp, signal, subprocess, threading, time\n"
 VERSIONS = [
@@ -277,6 +279,17 @@ if __name__ == "__main__":
 def test_routine_ends_are_silent(lab, python):
     lab.env["PYTHONWARNINGS"] = "ignore"
     assert run(lab, ROUTINE, status=7, python=python) == ("", [])
+
+
+@pytest.mark.wide
+@pytest.mark.privileged
+def test_gvisor(lab, solver):
+    def under_pyext(source):
+        job = shlex.join(lab.write("3.13", IMPORTS + source))
+        return under_gvisor(lab, f"PYTHONWARNINGS=ignore {PYEXT} run -- {job}; echo $?")
+
+    assert under_pyext(ROUTINE) == "7\n"
+    assert "called exit(3)." in under_pyext(f"ctypes.CDLL('{solver}').solve(3)")
 
 
 def test_ctrl_c_is_silent(lab):

@@ -35,9 +35,7 @@ bool may_be_consequence(const ProcessStacks& stacks) {
   const Finding& first = stacks.findings[0];
   const bool is_plain =
       first.kind == "killed" || first.kind == "terminated" || first.kind == "exit";
-  // The stack of the job's first process shows how far the job had come.
-  return is_plain && !first.facts.contains("lost_task") &&
-         procfs::number(stacks.pid, stacks.pid, "PPid") != ::getpid();
+  return is_plain && !first.facts.contains("lost_task");
 }
 
 }  // namespace
@@ -72,7 +70,7 @@ ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {
 
 void Reporter::crash(int pid, const Crash& crash) {
   const ProcessStacks stacks = examine_crash(pid, crash);
-  report(stacks);
+  report(stacks, true);
   if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
 }
 
@@ -90,7 +88,8 @@ bool Reporter::death(const Ending& ending) {
     stacks->death = ending.death;
   }
   if (stacks) {
-    report(std::move(*stacks));
+    // The stack of the job's first process shows how far the job had come.
+    report(std::move(*stacks), ending.parent == 0);
     return true;
   }
   if (runs_python && exits_with_error) first_.add_unreported();
@@ -111,10 +110,10 @@ bool Reporter::keep_exception(int tid, const siginfo_t& info) {
   }
 }
 
-void Reporter::report(ProcessStacks stacks) {
+void Reporter::report(ProcessStacks stacks, bool never_brief) {
   const bool is_new = counter_.add(stacks);
   const std::optional<std::string> follows = first_.add(stacks);
-  const bool is_brief = follows && may_be_consequence(stacks);
+  const bool is_brief = follows && !never_brief && may_be_consequence(stacks);
   if (follows && is_new) stacks.notes.insert(stacks.notes.begin(), *follows);
   if (is_new && is_brief) {
     output_.say(fmt::format("{} is {}. {} {}", process_label(stacks), how_it_ends(stacks),

@@ -50,7 +50,7 @@ class Reporter {
   Detail detail() const { return detail_for(options_.full || file_); }
   ProcessStacks examine(int pid, const std::optional<Crash>& crash);
   ProcessStacks examine_crash(int pid, const Crash& crash);
-  void report(ProcessStacks stacks);
+  void report(ProcessStacks stacks, bool never_brief);
   void keep_output_open();
   void save(bool announce);
   void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
