@@ -57,6 +57,8 @@ class DeathReader {
 
   DeathReading read() {
     if (death_.status == 0 && !maps_python(death_.tid)) return {};
+    std::optional<Reaping> reaping;
+    if (death_.signal == SIGKILL) reaping.emplace(death_.tid);
     std::string problem;
     try {
       read_process();
@@ -64,9 +66,12 @@ class DeathReader {
       problem = error.what();
       log::debug("cannot read process {} as it ends: {}", ending_.pid, problem);
     }
-    if (!death_.out_of_memory) return std::move(reading_);
-    if (is_reaped(death_.tid)) problem = "the kernel had already taken its memory.";
-    if (!problem.empty()) reading_.report = without_stacks(problem);
+    const bool is_due = reading_.report || death_.out_of_memory;
+    if (is_due && reaping && reaping->has_begun()) {
+      reading_.report = without_stacks("the kernel had already taken its memory.", true);
+    } else if (is_due && !reading_.report) {
+      reading_.report = without_stacks(problem, false);
+    }
     return std::move(reading_);
   }
 
@@ -148,12 +153,16 @@ class DeathReader {
     return stacks;
   }
 
-  ProcessStacks without_stacks(const std::string& problem) const {
+  ProcessStacks without_stacks(const std::string& problem, bool is_reaped) const {
+    diagnose::SignalOrigin origin = ending_.origin;
+    // That proves the kill, but the size may have been read after it had begun.
+    if (is_reaped && origin.shortage && std::exchange(origin.shortage->is_guess, false))
+      origin.shortage->size = 0;
     ProcessStacks stacks{.pid = ending_.pid,
                          .host = host_name(),
                          .notes = {"Its stacks could not be read: " + problem},
                          .death = death_};
-    stacks.findings = {diagnose::explain_signal(nullptr, stacks, ending_.origin)};
+    stacks.findings = {diagnose::explain_signal(nullptr, stacks, origin)};
     return stacks;
   }
 

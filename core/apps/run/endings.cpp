@@ -9,6 +9,7 @@
 #include <array>
 
 #include "platform/linux/procfs.h"
+#include "platform/linux/ptrace_rights.h"
 #include "platform/linux/tracee.h"
 #include "support/text.h"
 
@@ -132,6 +133,8 @@ std::optional<Ending> Endings::assess(int pid, const Death& death) {
 // Returns false if the kill is routine.
 bool Endings::assess_kill(Ending& ending) {
   const int pid = ending.pid;
+  // It shows none of the evidence below.
+  if (is_gvisor()) return false;
   for (const int tid : procfs::thread_ids(pid)) {
     const auto target = target_of_kill(tid);
     // To kill its own group is a way to clean up.

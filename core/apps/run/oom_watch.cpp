@@ -5,6 +5,8 @@
 
 #include <bit>
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "platform/linux/memory_limits.h"
 #include "platform/linux/procfs.h"
@@ -42,6 +44,15 @@ diagnose::MemoryShortage past_shortage(const std::vector<MemoryCgroup>& groups) 
   return {};
 }
 
+bool begins_soon(const Reaping& reaping) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2500);
+  while (!reaping.has_begun()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return true;
+}
+
 }  // namespace
 
 OomWatch::OomWatch() : machine_kills_(machine_oom_kills().value_or(0)) {
@@ -51,6 +62,7 @@ OomWatch::OomWatch() : machine_kills_(machine_oom_kills().value_or(0)) {
 }
 
 std::optional<diagnose::MemoryShortage> OomWatch::claim(int pid) {
+  const Reaping reaping(pid);
   const uint64_t size = resident_size(pid);
   const auto on_machine = machine_oom_kills();
   if (on_machine && *on_machine <= machine_kills_) return std::nullopt;
@@ -62,9 +74,12 @@ std::optional<diagnose::MemoryShortage> OomWatch::claim(int pid) {
   if (in_cgroup ? counted->oom_kills() <= cgroup_kills_[counted->name()] : !on_machine)
     return std::nullopt;
   const auto present = present_shortage(groups);
-  const bool reaped = is_reaped(pid);
   // Without a cgroup's count, the kill may have been that of any process on the machine.
-  if (!in_cgroup && !present && !reaped) return std::nullopt;
+  if (!in_cgroup && !present && !begins_soon(reaping)) {
+    machine_kills_ = on_machine.value_or(0);
+    return std::nullopt;
+  }
+  const bool reaped = reaping.has_begun();
   ++machine_kills_;
   if (in_cgroup) ++cgroup_kills_[counted->name()];
   diagnose::MemoryShortage shortage = present ? *present : past_shortage(groups);
@@ -73,16 +88,17 @@ std::optional<diagnose::MemoryShortage> OomWatch::claim(int pid) {
   return shortage;
 }
 
-bool is_reaped(int tid) {
-  const auto registers = registers_of_tracee(tid);
-  if (!registers) return false;
+int Reaping::private_size() const {
+  return procfs::number(tid_, tid_, "RssAnon") + procfs::number(tid_, tid_, "VmSwap");
+}
+
+bool Reaping::has_begun() const {
+  if (private_size() < size_) return true;
+  const auto registers = registers_of_tracee(tid_);
   char byte = 0;
   const iovec local{&byte, 1};
-  const iovec remote{std::bit_cast<void*>(registers->sp()), 1};
-  if (::process_vm_readv(tid, &local, 1, &remote, 1, 0) < 0 && errno == EFAULT) return true;
-  // The reaper comes to the main thread's stack last, so it may be on its way.
-  const auto size = [&](const char* key) { return procfs::number(tid, tid, key); };
-  return size("RssAnon") + size("VmSwap") == 0;
+  const iovec remote{std::bit_cast<void*>(registers.value_or(Registers()).sp()), 1};
+  return registers && ::process_vm_readv(tid_, &local, 1, &remote, 1, 0) < 0 && errno == EFAULT;
 }
 
 }  // namespace pyext::run

@@ -25,8 +25,20 @@ class OomWatch {
   std::map<std::string, uint64_t> cgroup_kills_;  // the same, by the cgroup's name
 };
 
-// Whether the kernel has taken the memory of a victim that stands at its exit. It does so after two
-// seconds, and before Linux 5.18 at once.
-bool is_reaped(int tid);
+// The kernel takes the memory of a victim that has not exited after two seconds, and before Linux
+// 5.18 at once. What is read from then on is missing or wrong.
+class Reaping {
+ public:
+  // For a thread that stands at its exit.
+  explicit Reaping(int tid) : tid_(tid), size_(private_size()) {}
+
+  bool has_begun() const;
+
+ private:
+  int private_size() const;
+
+  int tid_;
+  int size_;  // at the start, in KiB
+};
 
 }  // namespace pyext::run

@@ -5,6 +5,7 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "platform/linux/procfs.h"
+#include "platform/linux/ptrace_rights.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -21,7 +22,8 @@ bool is_copy_of_worker(Stop& stop, int pid, const ThreadStack& thread, const Fra
   const bool has_server = python_frame(thread, "main", "multiprocessing/forkserver.py") != nullptr;
   for (int generations = has_server ? 3 : 2; generations > 0; --generations)
     pid = procfs::number(pid, pid, "PPid");
-  return pid != 0 && number_in_frame(stop, bootstrap, "self", "_parent_pid") == procfs::innermost_id(pid, pid);
+  return pid != 0 &&
+         number_in_frame(stop, bootstrap, "self", "_parent_pid") == procfs::innermost_id(pid, pid);
 }
 
 std::string memory_text(uint64_t bytes) {
@@ -56,8 +58,11 @@ Finding out_of_memory(const MemoryShortage& shortage) {
   if (shortage.limit != 0) finding.facts["limit"] = static_cast<int64_t>(shortage.limit);
   if (!shortage.cgroup.empty()) {
     finding.facts["cgroup"] = shortage.cgroup;
-    finding.evidence = {fmt::format("The cgroup {} had reached its limit of {}.", shortage.cgroup,
-                                    memory_text(shortage.limit))};
+    // The true root has no limit, so this name is that of a container's own cgroup.
+    const std::string owner =
+        shortage.cgroup == "/" ? "Its container" : "The cgroup " + shortage.cgroup;
+    finding.evidence = {
+        fmt::format("{} had reached its limit of {}.", owner, memory_text(shortage.limit))};
     finding.remedy =
         "Use less memory or fewer workers, or raise the limit of the container or job.";
   } else {
@@ -232,8 +237,9 @@ std::optional<ExitCall> abrupt_exit(Stop& stop, const ProcessStacks& stacks) {
   }
   if (function != caller) return ExitCall{function->site->function, &*caller};
   const Worker worker = worker_kind(stop, stacks);
-  // _exit() is how a forked child ends.
-  if (worker == Worker::kNone && procfs::is_forked(stacks.pid)) return std::nullopt;
+  // _exit() is how a forked child ends. gVisor does not show which processes are such children.
+  if (worker == Worker::kNone && (procfs::is_forked(stacks.pid) || is_gvisor()))
+    return std::nullopt;
   if (!by_interpreter) return ExitCall{"_exit", &*caller};
   if (stacks.death->status == 0 && worker != Worker::kInPoolTask) return std::nullopt;
   return ExitCall{"os._exit", &*python};
