@@ -156,8 +156,8 @@ class DeathReader {
   ProcessStacks without_stacks(const std::string& problem, bool is_reaped) const {
     diagnose::SignalOrigin origin = ending_.origin;
     // That proves the kill, but the size may have been read after it had begun.
-    if (is_reaped && origin.shortage && std::exchange(origin.shortage->is_guess, false))
-      origin.shortage->size = 0;
+    if (auto& shortage = origin.shortage; is_reaped && shortage && shortage->is_guess)
+      shortage = diagnose::MemoryShortage{shortage->cgroup, shortage->limit};
     ProcessStacks stacks{.pid = ending_.pid,
                          .host = host_name(),
                          .notes = {"Its stacks could not be read: " + problem},

@@ -29,6 +29,10 @@ std::optional<siginfo_t> peek_event(idtype_t kind, int id) {
   return event && event->si_pid != 0 ? event : std::nullopt;
 }
 
+bool is_init(int pid) {
+  return procfs::innermost_id(pid, pid) == 1;
+}
+
 void resume(int tid, int signal) {
   ::ptrace(PTRACE_CONT, tid, 0, long{signal});
 }
@@ -69,7 +73,7 @@ void Tracer::run_due() {
     reporter_.print_counts();
 }
 
-std::vector<int> Tracer::processes() const {
+std::vector<int> Tracer::processes() {
   std::vector<int> pids = procfs::process_ids();
   std::erase_if(
       pids, [](int pid) { return procfs::number(pid, pid, "TracerPid") != ::syscall(SYS_gettid); });
@@ -127,24 +131,36 @@ void Tracer::on_trap(int tid, int signal, int event) {
   resume(tid, 0);
 }
 
-void Tracer::on_signal(int tid, int signal) {
-  siginfo_t info{};
-  if (::ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0) return resume(tid, signal);
-  if (reporter_.keep_exception(tid, info) || !listener_.on_signal(tid, info)) return resume(tid, 0);
-  endings_.on_signal(tid, info);
+// Nothing unless the signal is known to be a fatal fault or abort.
+std::optional<Crash> Tracer::crash_at_signal(int tid, const siginfo_t& info) {
+  const int signal = info.si_signo;
   auto crash = crash_from_signal(tid, signal, info.si_code, std::bit_cast<Address>(info.si_addr));
   if (signal == SIGTRAP) crash = Crash{tid, signal};
   if (crash && suspects_) suspects_->on_signal(*crash);
-  if (!crash || suspects_ || !takes_default_action(tid, signal)) return resume(tid, signal);
+  if (!crash || suspects_ || !takes_default_action(tid, signal)) return std::nullopt;
+  // A container's first process ignores a signal that is only sent. abort() goes on to fault.
+  const bool is_only_sent = info.si_code <= 0 && (signal != SIGABRT || info.si_code != SI_TKILL);
+  return is_only_sent && is_init(procfs::process_of(tid)) ? std::nullopt : crash;
+}
+
+void Tracer::on_signal(int tid, int signal) {
+  siginfo_t info{};
+  const bool is_known = ::ptrace(PTRACE_GETSIGINFO, tid, 0, &info) == 0;
+  if (is_known && (reporter_.keep_exception(tid, info) || !listener_.on_signal(tid, info))) {
+    resume(tid, 0);
+    return;
+  }
+  if (is_known) endings_.on_signal(tid, info);
+  const auto crash = is_known ? crash_at_signal(tid, info) : std::nullopt;
+  if (!crash) {
+    resume(tid, signal);
+    return;
+  }
   const int pid = procfs::process_of(tid);
-  const bool is_init = procfs::innermost_id(pid, pid) == 1;
-  // Such a process ignores a signal that is only sent. abort() goes on to fault.
-  if (is_init && info.si_code <= 0 && (signal != SIGABRT || info.si_code != SI_TKILL))
-    return resume(tid, signal);
   if (report_once(pid, *crash) && listener_.on_crash(pid, *crash)) return;
   // The kernel does not force a fault on a traced process that is pid 1 in its container, so that
   // would repeat for ever.
-  ::ptrace(is_init ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{signal});
+  ::ptrace(is_init(pid) ? PTRACE_DETACH : PTRACE_CONT, tid, 0, long{signal});
 }
 
 void Tracer::on_fork(int tid, int event) {

@@ -68,7 +68,7 @@ class Tracer {
   void run_due();
 
   // The pids of all that are traced. It reads all of /proc.
-  std::vector<int> processes() const;
+  static std::vector<int> processes();
   // Reports the stacks of all of them, under the heading `why`.
   void snapshot(std::string_view why);
 
@@ -79,6 +79,7 @@ class Tracer {
   void on_event(siginfo_t event);
   void on_trap(int tid, int signal, int event);
   void on_signal(int tid, int signal);
+  std::optional<Crash> crash_at_signal(int tid, const siginfo_t& info);
   void on_fork(int tid, int event);
   void on_exit(int tid);
   std::optional<Death> death_at_exit(int pid, int tid, int status) const;
