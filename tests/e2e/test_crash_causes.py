@@ -374,6 +374,40 @@ def test_the_first_fault_outlasts_its_handlers(crash, handler, chain):
 
 
 def test_the_first_fault_outlasts_a_handler_on_its_own_stack(crash):
-    source = FAULTHANDLER + "lib.handle_faults(6)\nlib.count_rows(ctypes.c_void_p(0x1234000))"
+    source = FAULTHANDLER + "lib.handle_faults(7)\nlib.count_rows(ctypes.c_void_p(0x1234000))"
     for process in crash("3.13", source, SEGV):
         assert process["crash"]["address"] == "0x1234010"
+
+
+def test_the_first_fault_outlasts_a_handler_that_exits(lab, foreign):
+    source = f"lib = ctypes.CDLL('{foreign}')\nlib.handle_faults(6)\nlib.count_rows(None)"
+    text, _ = lab.supervise(lab.write("3.13", source), status=3)
+    assert "A null pointer: count_rows" in text
+    assert "A signal handler caught that SIGSEGV" in text
+
+
+def test_cffi_buffer(crash):
+    source = f"""
+import cffi
+ffi = cffi.FFI()
+ffi.cdef("void fill(void*, long, long);")
+weights = ffi.new("double[]", 12_500)
+ffi.dlopen(lib._name).fill(weights, 100_040, 1)
+{ALLOCATE}
+"""
+    processes = crash("binders", source, ABRT)
+    assert_cause(processes, "heap_damage", "100,000 bytes", guess=True, variable="weights")
+
+
+def test_freed_cffi_callback(crash):
+    # cffi links a freed closure by its first word. An illegal instruction there fixes the signal.
+    source = """
+import cffi
+ffi = cffi.FFI()
+address = int(ffi.cast("long", ffi.callback("void(int)", print)))
+gc.collect()
+ctypes.memmove(address, b"\\x0f\\x0b", 2)
+lib.set_listener(ctypes.c_void_p(address))
+lib.emit(3)
+"""
+    assert_cause(crash("binders", source, signal.SIGILL), "freed_callback", "a cffi callback")

@@ -78,6 +78,7 @@ void handle_faults(int way) {
       },
       [](int) { count_rows(no_table); },
       [](int number) { signal(number, SIG_DFL); },
+      [](int) { _exit(3); },
   };
   struct sigaction action = {};
   action.sa_handler = kHandlers[way % std::size(kHandlers)];

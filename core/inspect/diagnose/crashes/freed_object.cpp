@@ -88,7 +88,8 @@ class FreedObjectExplainer {
       : incident_(incident),
         python_(*incident.python()),
         types_(incident.stop.values().types()),
-        words_(incident.words(incident.native_depth() + 1)) {}
+        words_(incident.words(incident.native_depth() + 1)),
+        word_set_(words_.begin(), words_.end()) {}
 
   std::optional<Finding> explain() {
     const auto first = std::ranges::find_if_not(incident_.frames, is_runtime_frame);
@@ -106,7 +107,7 @@ class FreedObjectExplainer {
  private:
   bool is_involved(Object object) const {
     constexpr uint64_t kHeaders = 64;
-    return std::ranges::count(words_, object) > 0 ||
+    return word_set_.contains(object) ||
            (incident_.address &&
             AddressRange{object - kHeaders, object + kHeaders}.contains(*incident_.address));
   }
@@ -187,7 +188,7 @@ class FreedObjectExplainer {
         std::string(kFindTheRelease) + " With -X dev, Python often notices it sooner.");
     if (dangling) describe(*dangling, found);
     found.evidence.emplace_back(kEarlier);
-    found.is_guess = !dangling && !incident_.thread.collecting;
+    found.is_guess = !dangling && incident_.frames.front().site->function.empty();
     return found;
   }
 
@@ -226,6 +227,7 @@ class FreedObjectExplainer {
   const cpython::Python& python_;
   cpython::Types& types_;
   std::vector<Address> words_;
+  std::unordered_set<Address> word_set_;
 };
 
 }  // namespace

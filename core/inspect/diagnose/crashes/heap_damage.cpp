@@ -106,7 +106,9 @@ bool explain_overwritten_neighbour(const Incident& incident, std::vector<Finding
   return blame(incident, suspect,
                fmt::format("The wild pointer that Python used, {}, lies {} past that end.",
                            hex(incident.base),
-                           count_of(static_cast<uint64_t>(at - suspect.range.end), "byte")),
+                           at == suspect.range.end
+                               ? "just"
+                               : count_of(static_cast<uint64_t>(at - suspect.range.end), "byte")),
                findings);
 }
 

@@ -30,9 +30,10 @@ bool is_finalizing_frame(const Frame& frame) {
   return is_interpreter_frame(frame) && contains(frame.site->function, "Py_Finalize");
 }
 
-// Shutdown deletes the states of all other threads.
+// Shutdown deletes the states of all other threads. A native one may have made a new state since.
 bool is_left_behind(const Incident& incident) {
-  return incident.thread.tid != incident.stacks.pid && incident.thread.has_python_state != true &&
+  return incident.thread.tid != incident.stacks.pid && incident.thread.gil != GilUse::kHolds &&
+         !innermost_python(incident.thread) &&
          std::ranges::none_of(incident.thread.frames, is_finalizing_frame);
 }
 
@@ -73,9 +74,9 @@ Finding thread_in_shutdown(const Incident& incident, std::string_view what_happe
   const Frame* code = extension_frame(incident.frames);
   Finding found =
       incident.finding("daemon_thread",
-                       fmt::format("A {} thread was still running at shutdown{}.",
+                       fmt::format("A {} thread was still running{} at shutdown.",
                                    was_started_by_python(incident.thread) ? "daemon" : "native",
-                                   code ? ", in " + name_of_code(*code) : ""),
+                                   code ? " " + name_of_code(*code) : ""),
                        std::string(kStopTheThread));
   found.evidence.emplace_back(what_happened);
   if (code) add_code_facts(*code, found);

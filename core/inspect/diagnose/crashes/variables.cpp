@@ -39,8 +39,11 @@ void VariableName::add_facts(Finding& finding) const {
 void for_each_variable(const Incident& incident, const VisitVariable& visit) {
   constexpr ObjectWalker::Limits kLimits{.objects = 20'000, .items = 2'000, .depth = 8};
   if (!incident.python()) return;
+  constexpr size_t kMostVisits = 200'000;
+  size_t visits = 0;
   const Frame* frame = nullptr;
   const auto visit_one = [&](cpython::Object object, const std::function<std::string()>& path) {
+    ++visits;
     try {
       visit(object, [&] { return VariableName{path(), frame}; });
     } catch (const ReadError& error) {
@@ -50,7 +53,7 @@ void for_each_variable(const Incident& incident, const VisitVariable& visit) {
   ObjectWalker walker(incident.stop.values(), kLimits,
                       [&](cpython::Object object, const std::string& path) {
                         visit_one(object, [&] { return path; });
-                        return true;
+                        return visits < kMostVisits;
                       });
   walker.on_leaf(visit_one);
   const std::vector<const Frame*> frames = frames_to_search(incident);
