@@ -36,6 +36,6 @@ def test_memory_of_the_machine(lab):
     assert (finding["kind"], finding["guess"]) == ("out_of_memory", False)
     assert "cgroup" not in finding["facts"]
     assert_stack_is_right_or_missing(text, process)
-    if "limit" in finding["facts"] and process["threads"]:
+    if {"limit", "size"} <= finding["facts"].keys():
         total = int(Path("/proc/meminfo").read_text().split()[1]) * 1024
         assert 0.7 * total < finding["facts"]["size"] < finding["facts"]["limit"] == total

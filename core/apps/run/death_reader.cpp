@@ -108,8 +108,10 @@ class DeathReader {
     if (!death_.status && !ending_.may_be_routine && !ending_.hits_whole_job) return true;
     ProcessStacks stacks = stacks_of(stop, Detail::kNames, std::nullopt);
     const diagnose::Worker worker = diagnose::worker_kind(stop, stacks);
-    // The process that owns a worker says enough.
-    if (ending_.hits_whole_job) return worker == diagnose::Worker::kNone;
+    // The process that owns a worker says enough. One that was just forked has no worker's frames.
+    if (ending_.hits_whole_job)
+      return worker == diagnose::Worker::kNone &&
+             (ending_.parent == 0 || !procfs::is_forked(ending_.pid));
     const auto call = diagnose::abrupt_exit(stop, stacks);
     if (call &&
         (worker != diagnose::Worker::kNone || !is_shortcut_of_library(*call, stacks.threads[0])))
