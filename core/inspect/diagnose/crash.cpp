@@ -99,7 +99,7 @@ std::vector<Finding> explain_crash(Stop& stop, const ProcessStacks& stacks,
                                    std::vector<std::string>& notes) {
   std::optional<Incident> incident;
   best_effort("find where it crashed", notes, [&] {
-    if (auto found = find_incident(stop, stacks)) incident.emplace(std::move(*found));
+    if (const auto found = find_incident(stop, stacks)) incident.emplace(*found);
   });
   if (!incident) return {};
 

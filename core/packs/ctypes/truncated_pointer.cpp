@@ -104,7 +104,8 @@ bool explain_truncated_pointer(const Incident& incident, std::vector<Finding>& f
   const bool is_round = fault.value() % 4096 <= 64;
   const bool is_certain =
       (in_call && variables.whole) || (twin && (variables.cut || (in_call && is_extended)));
-  if (!is_certain && !(in_call && (is_extended || (twin && !is_round)))) return false;
+  const bool is_likely = in_call && (is_extended || (twin && !is_round));
+  if (!is_certain && !is_likely) return false;
 
   const Frame* code = diagnose::responsible_frame(incident.frames);
   Finding found = incident.finding(

@@ -95,6 +95,33 @@ std::string_view Aarch64::extension_at(Memory& memory, Address pc) const {
   return code.is(0x80000000, 0x9e000000) ? "SME" : "";
 }
 
+// It follows `adrp`, `add` and `mov`. Any other instruction may change the register in its first
+// field.
+Registers Aarch64::registers_at_call(Memory& memory, Address return_address, Address sp) const {
+  constexpr uint64_t kInstructions = 16;
+  const Address call = return_address - kInstructionSize;
+  Registers known(*this);
+  for (Address pc = call - (kInstructions * kInstructionSize); pc < call; pc = pc + kInstructionSize) {
+    const Code code(memory, pc);
+    known.set_sp(sp);
+    std::optional<Address> value;
+    if (code.is(0x90000000, 0x9f000000)) value = page_loaded(code, pc);
+    if (const auto base = known.get(code.base()); base && code.is(0x91000000, 0xffc00000))
+      value = *base + code.field(10, 12);
+    if (code.is(0xaa0003e0, 0xffe0ffe0) && code.index() != kSp) value = known.get(code.index());
+    if (value) {
+      known.set(code.destination(), *value);
+    } else if (code.is(0x94000000, 0xfc000000) || code.is(0xd63f0000, 0xfffffc1f)) {  // bl, blr
+      known = known.callee_saved();
+    } else if (code.is(0x14000000, 0xfc000000) || code.is(kRet)) {
+      known = Registers(*this);
+    } else {
+      known.forget(code.destination());
+    }
+  }
+  return known;
+}
+
 std::optional<uint64_t> Aarch64::getter_result(Memory& memory, Address function,
                                                Address object) const {
   if (is_hint(Code(memory, function))) function = function + kInstructionSize;

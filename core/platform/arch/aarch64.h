@@ -41,6 +41,7 @@ class Aarch64 final : public Architecture {
   bool is_signal_trampoline(Memory& memory, Address pc) const override;
   InstructionKind kind_of_instruction(Memory& memory, Address pc) const override;
   std::string_view extension_at(Memory& memory, Address pc) const override;
+  Registers registers_at_call(Memory& memory, Address return_address, Address sp) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,
                                         Address object) const override;
   std::optional<Registers> saved_registers(Memory& memory, Address context) const override;

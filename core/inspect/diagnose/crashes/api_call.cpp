@@ -43,7 +43,7 @@ std::string function_called(Process& process, const Frame& entry, std::span<cons
                           ? std::nullopt
                           : process.architecture().call_target(process.memory(), outer.front().pc);
   Library* library = target ? process.libraries().at(*target) : nullptr;
-  if (library && library->binary()) {
+  if (target && library && library->binary()) {
     const std::array address{library->link_address(*target)};
     const std::string_view name = library->binary()->functions_at(address).front().name;
     if (starts_with_any(name, kApiPrefixes)) return std::string(name);

@@ -79,7 +79,7 @@ class BufferExplainer {
     if (range.contains(incident_.base) && is_readable(incident_.base)) return Tie::kIndexed;
     const bool in_use = words_.contains(range.start) || words_.contains(buffer.object);
     // Of the small objects at the end of a heap, any may be the last.
-    const bool is_large = static_cast<uint64_t>(range.end - range.start) >= kPageBytes;
+    const bool is_large = range.end >= range.start + kPageBytes;
     if (distance_to(buffer) < 2 * kPageBytes && (in_use || is_large) && is_readable(edge))
       return in_use ? Tie::kInUseAndAdjacent : Tie::kAdjacent;
     if (!in_use) return Tie::kNone;

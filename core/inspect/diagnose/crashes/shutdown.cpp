@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/crashes/api_call.h"
@@ -39,7 +40,7 @@ bool is_left_behind(const Incident& incident) {
 
 bool was_started_by_python(const ThreadStack& thread) {
   const auto outermost =
-      std::find_if_not(thread.frames.rbegin(), thread.frames.rend(), is_runtime_frame);
+      std::ranges::find_if_not(thread.frames | std::views::reverse, is_runtime_frame);
   return outermost != thread.frames.rend() && is_interpreter_frame(*outermost);
 }
 
