@@ -50,6 +50,7 @@ bool dump(const DumpRequest& request, InspectOptions options) {
   const run::Task task = run::own_task();
   if (request.all && !task.first_on_host) return true;
   options.as_job = request.children || request.all;
+  options.with_helpers = request.children;
   Inspector inspector(options, output_for(task, options, request.all));
   return dump_processes(request, inspector, report_failure);
 }
@@ -74,7 +75,7 @@ void add_inspect_commands(CLI::App& app, int& status) {
   auto* named = command->add_option("PID", request.pids, "A process to read")->type_name("");
   command
       ->add_flag("--children", request.children,
-                 "Add all Python processes below them, and group those alike")
+                 "Add the processes below them, group those alike, and follow waits between them")
       ->needs(named);
   command
       ->add_flag("--all", request.all,
@@ -89,7 +90,7 @@ void add_inspect_commands(CLI::App& app, int& status) {
                    "First watch it for S seconds, with no pause, and say whether it is stuck")
       ->type_name("S")
       ->check(CLI::Range(0.05, 1e6).description(""))
-      ->excludes("--children", "--all", "--execute");
+      ->excludes("--all", "--execute");
   command->footer("Example: pyext dump 4182 -x 'print-tensor loss'");
   command->callback([&] {
     request.pauses = !no_pause;

@@ -58,7 +58,9 @@ std::string warning_for(const UnreadableProcess& process, bool is_python) {
 bool dump_processes(const DumpRequest& request, Inspector& inspector,
                     const std::function<void(std::string_view)>& warn) {
   bool complete = true;
-  for (const int pid : candidates(request)) {
+  const std::vector<int> pids = candidates(request);
+  inspector.prepare(pids);
+  for (const int pid : pids) {
     check_interrupt_now();
     const bool named = std::ranges::count(request.pids, pid) > 0;
     if (!named && (pid == ::getpid() || !is_alive(pid))) continue;

@@ -11,7 +11,7 @@ namespace pyext {
 // Which processes `pyext dump` reads.
 struct DumpRequest {
   std::vector<int> pids;
-  bool children = false;  // also the Python processes below those
+  bool children = false;  // also the processes below those
   bool all = false;       // all Python processes of this user
   bool pauses = true;
 };

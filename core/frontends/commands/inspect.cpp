@@ -5,7 +5,6 @@
 #include "frontends/commands/table.h"
 #include "inspect/cpython/presence.h"
 #include "inspect/diagnose/diagnose.h"
-#include "inspect/diagnose/job_role.h"
 #include "inspect/diagnose/progress.h"
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
@@ -16,39 +15,56 @@
 
 namespace pyext {
 
+void Inspector::prepare(const std::vector<int>& pids) {
+  if (options_.watch_seconds > 0) {
+    std::vector<int> processes(pids.size());
+    std::ranges::transform(pids, processes.begin(), procfs::process_of);
+    progress_ = diagnose::watch_progress(processes, options_.watch_seconds, binaries_);
+  }
+  if (options_.as_job && options_.commands.empty())
+    kernel_waits_ = diagnose::read_kernel_waits(pids);
+}
+
 void Inspector::inspect_live(int pid, bool pauses) {
   if (descriptors_are_scarce()) binaries_ = {};
   // The process's memory and folders, and a library that is being looked for. With fewer, files
   // would seem to be missing.
   constexpr int kDescriptorsForOneProcess = 6;
   require_descriptors(kDescriptorsForOneProcess);
-  std::vector<Finding> progress;
-  if (options_.watch_seconds > 0)
-    progress =
-        diagnose::watch_progress(LiveProcess(pid).info().pid, options_.watch_seconds, binaries_);
-  // It is opened after the watch, during which it may have started another program.
   LiveProcess process(pid);
   if (!pauses || options_.watch_seconds > 0) process.never_pause();
-  inspect(process, std::move(progress));
+  if (!options_.as_job || runs_python(process)) {
+    inspect(process);
+  } else if (options_.with_helpers &&
+             std::ranges::count(held_, procfs::number(pid, pid, "PPid"), &ProcessStacks::pid) > 0) {
+    // A pause ends some system calls with EINTR. Python retries those, but not every program does.
+    process.never_pause();
+    add_stacks(process);
+  }
 }
 
-void Inspector::inspect(Target& target, std::vector<Finding> progress) {
-  if (options_.as_job) {
-    Process process(target, binaries_);
-    if (!cpython::has_python(process)) return;
-  }
+bool Inspector::runs_python(Target& target) {
+  Process process(target, binaries_);
+  return cpython::has_python(process);
+}
+
+void Inspector::inspect(Target& target) {
   ++found_;
   if (!options_.commands.empty()) {
     if (options_.as_job && !contains(options_.commands[0], "--json")) {
       output_.write(output_.style.heading(fmt::format("== process {}", target.info().pid)) + "\n");
     }
     run_commands(target);
-    return;
+  } else {
+    add_stacks(target);
   }
+}
+
+void Inspector::add_stacks(Target& target) {
   ProcessStacks stacks =
       diagnose::examine(target, binaries_, detail_for(options_.full || options_.json),
                         options_.locals ? std::optional(options_.length) : std::nullopt);
-  std::ranges::move(progress, std::back_inserter(stacks.findings));
+  std::ranges::move(progress_[stacks.pid], std::back_inserter(stacks.findings));
   if (options_.json || options_.as_job) {
     held_.push_back(std::move(stacks));
     return;
@@ -85,7 +101,7 @@ void Inspector::finish() {
     throw Error(unreadable_.empty() ? "none of these processes runs Python."
                                     : "none of the processes that could be read runs Python.");
   }
-  if (options_.as_job) diagnose::settle_ranks(held_);
+  if (options_.as_job) diagnose::complete_job(held_, kernel_waits_);
   if (options_.json) {
     if (!held_.empty() || options_.as_job) output_.write(stacks_as_json(held_, unreadable_));
   } else if (!held_.empty()) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/diagnose/hangs/kernel_waits.h"
 #include "inspect/report/unreadable.h"
 #include "packs/context.h"
 
@@ -12,7 +13,8 @@ struct InspectOptions {
   bool full = false;
   bool json = false;
   bool locals = false;
-  bool as_job = false;  // only those with Python, and grouped
+  bool as_job = false;        // only those with Python, and grouped
+  bool with_helpers = false;  // for a job: also the other programs that Python has started
   double watch_seconds = 0;
   size_t length = kListedLength;
   std::vector<std::string> commands;  // lines to run in place of printing the stacks
@@ -24,8 +26,9 @@ class Inspector {
   Inspector(InspectOptions options, Output output)
       : options_(std::move(options)), output_(std::move(output)) {}
 
-  // `progress` is what watching the target has found.
-  void inspect(Target& target, std::vector<Finding> progress = {});
+  void inspect(Target& target);
+  // Reads what must be read of all live processes together, before any is inspected.
+  void prepare(const std::vector<int>& pids);
   void inspect_live(int pid, bool pauses);
   // The JSON report will list it.
   void add_unreadable(UnreadableProcess process) { unreadable_.push_back(std::move(process)); }
@@ -37,11 +40,15 @@ class Inspector {
   bool has_something_to_report() const { return found_ > 0 || (options_.as_job && options_.json); }
 
  private:
+  bool runs_python(Target& target);
+  void add_stacks(Target& target);
   void run_commands(Target& target);
 
   InspectOptions options_;
   Output output_;
   BinaryCache binaries_;
+  diagnose::KernelWaits kernel_waits_;
+  std::map<int, std::vector<Finding>> progress_;  // what the watch has found of each process
   std::vector<ProcessStacks> held_;
   std::vector<UnreadableProcess> unreadable_;
   bool printed_ = false;

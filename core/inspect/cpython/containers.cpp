@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/objects.h"
 #include "support/interrupt.h"
 
 namespace pyext::cpython {
 namespace {
 
-// No installed header has the next three structures.
+// No installed header has the next structures.
 struct DequeBody {
   uint64_t size;
   Address first_block;
@@ -23,6 +24,22 @@ struct DequeBlock {
   Address previous;
   std::array<Object, kBlockLength> items;
   Address next;
+};
+
+// A queue.SimpleQueue up to 3.12, and from 3.13.
+struct ListQueueBody {
+  Address lock;
+  int locked;
+  Object list;
+  uint64_t first;
+};
+struct RingQueueBody {
+  bool has_waiters;
+  uint64_t next_free;
+  uint64_t first;
+  Address items;
+  uint64_t capacity;
+  uint64_t count;
 };
 
 // An OrderedDict is a dict, followed by a pointer to the first of these.
@@ -70,6 +87,19 @@ Object deque_item(const Python& python, Object deque, uint64_t position) {
     block = python.memory.read<DequeBlock>(forwards ? block.next : block.previous);
   }
   return block.items.at(index % kBlockLength);
+}
+
+std::vector<Object> simple_queue_items(const Python& python, Object queue, size_t limit) {
+  if (python.layout.minor <= 12) {
+    const auto body = read_body<ListQueueBody>(python, queue);
+    return sequence_items(python, body.list, limit, body.first);
+  }
+  const auto ring = read_body<RingQueueBody>(python, queue);
+  if (ring.count > ring.capacity) throw ReadError(queue, "a damaged SimpleQueue");
+  std::vector<Object> items(std::min<uint64_t>(ring.count, limit));
+  for (size_t i = 0; i < items.size(); ++i)
+    items[i] = python.memory.read<Object>(ring.items + ((ring.first + i) % ring.capacity * kWord));
+  return items;
 }
 
 Items set_items(const Python& python, Object set, size_t limit) {

@@ -23,15 +23,6 @@ Address bytecode_of(const Python& python, Remote<FrameData> frame, Object code) 
                                      (copy * sizeof(Address)));
 }
 
-// In bytes; negative before the first instruction.
-int64_t instruction_offset(const Python& python, Remote<FrameData> frame, Object code) {
-  const Layout& layout = python.layout;
-  if (layout.frame.last_index) {
-    return int64_t{python.read(frame, layout.frame.last_index)} * (layout.minor == 10 ? 2 : 1);
-  }
-  return python.read(frame, layout.frame.instruction) - bytecode_of(python, frame, code);
-}
-
 // This also hides the shim that 3.13 puts below __init__, whose code never counts as begun.
 bool has_begun(const Python& python, Remote<FrameData> frame, Object code, int64_t offset) {
   const Layout& layout = python.layout;
@@ -58,6 +49,14 @@ void mark_by_cframes(const Python& python, Remote<ThreadState> thread, std::vect
 }
 
 }  // namespace
+
+int64_t instruction_offset(const Python& python, Remote<FrameData> frame, Object code) {
+  const Layout& layout = python.layout;
+  if (layout.frame.last_index) {
+    return int64_t{python.read(frame, layout.frame.last_index)} * (layout.minor == 10 ? 2 : 1);
+  }
+  return python.read(frame, layout.frame.instruction) - bytecode_of(python, frame, code);
+}
 
 FrameChain FrameReader::read(Remote<ThreadState> thread, const NativeState& native) {
   FrameLinks list = follow_links(python_, thread);

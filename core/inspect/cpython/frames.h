@@ -44,6 +44,9 @@ struct FrameChain {
   std::string why_cut;        // empty if the chain was read to its end
 };
 
+// Where a frame stands in its `code`, in bytes; negative before the first instruction.
+int64_t instruction_offset(const Python& python, Remote<FrameData> frame, Object code);
+
 // Keep one for all threads of a stop: it reads each code object once.
 class FrameReader {
  public:

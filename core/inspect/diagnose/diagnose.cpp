@@ -1,35 +1,17 @@
 #include "inspect/diagnose/diagnose.h"
 
+#include <set>
+
 #include "inspect/diagnose/crash.h"
-#include "inspect/diagnose/deadlock.h"
+#include "inspect/diagnose/hangs/deadlock.h"
+#include "inspect/diagnose/hangs/job_deadlock.h"
+#include "inspect/diagnose/hangs/lost_threads.h"
 #include "inspect/diagnose/job_role.h"
 #include "inspect/values/program.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
 
 namespace pyext::diagnose {
-namespace {
-
-// A live process has run since its stacks were read, and locks may have changed hands. The pause
-// stays short for all that have no deadlock if only a suspicion is checked within one.
-std::vector<Finding> confirmed_deadlocks(Stop& stop, const ProcessStacks& stacks,
-                                         std::vector<std::string>& notes) {
-  Target& target = stop.process().target();
-  std::vector<Finding> suspected = find_deadlocks(stop, stacks, notes);
-  if (suspected.empty() || target.stands_still()) return suspected;
-  std::vector<Finding> deadlocks;
-  target.while_stopped([&] {
-    deadlocks = find_deadlocks(stop, stop.read_stacks({std::nullopt, Detail::kNames}), notes);
-  });
-  std::erase_if(deadlocks, [&](const Finding& each) {
-    return std::ranges::none_of(suspected, [&](const Finding& other) {
-      return std::ranges::is_permutation(each.tids, other.tids);
-    });
-  });
-  return deadlocks;
-}
-
-}  // namespace
 
 void complete(Stop& stop, ProcessStacks& stacks) {
   const OmittedReads omitted;
@@ -42,18 +24,32 @@ void complete(Stop& stop, ProcessStacks& stacks) {
   }
   stacks.role = std::move(diagnosis.role);
   stacks.findings = std::move(diagnosis.findings);
-  best_effort("look for a deadlock", notes, [&] {
-    std::ranges::move(confirmed_deadlocks(stop, stacks, notes),
-                      std::back_inserter(stacks.findings));
-  });
+  best_effort("look for a deadlock", notes, [&] { add_deadlocks(stop, stacks, notes); });
   if (!stacks.findings.empty() && !omitted.note().empty()) notes.push_back(omitted.note());
   std::ranges::move(notes, std::back_inserter(stacks.notes));
 }
 
-void complete_job(std::vector<ProcessStacks>& processes) {
-  const auto lacks_python = [](const ProcessStacks& each) { return each.python_version.empty(); };
-  if (!std::ranges::all_of(processes, lacks_python)) std::erase_if(processes, lacks_python);
+void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kernel) {
+  std::map<int, int> parents;
+  std::set<int> pythons;
+  for (const ProcessStacks& process : processes) {
+    parents[process.pid] = procfs::number(process.pid, process.pid, "PPid");
+    if (!process.python_version.empty()) pythons.insert(process.pid);
+  }
+  std::erase_if(processes, [&](const ProcessStacks& process) {
+    int pid = process.pid;
+    for (size_t steps = 0;
+         steps < parents.size() && parents.contains(pid) && !pythons.contains(pid); ++steps)
+      pid = parents[pid];
+    return !pythons.empty() && !pythons.contains(pid);
+  });
   settle_ranks(processes);
+  for (ProcessStacks& child : processes) {
+    const auto parent = std::ranges::find(processes, parents[child.pid], &ProcessStacks::pid);
+    if (parent != processes.end() && procfs::is_forked(child.pid))
+      explain_lost_threads(*parent, child);
+  }
+  add_job_deadlocks(processes, kernel);
 }
 
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "inspect/diagnose/hangs/kernel_waits.h"
 #include "inspect/values/stop.h"
 
 namespace pyext::diagnose {
@@ -14,6 +15,7 @@ ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
 
 // For live processes of one host, each completed so. Settles their ranks, and adds the findings
 // about the whole job. If some run Python, it drops the others that Python did not start.
-void complete_job(std::vector<ProcessStacks>& processes);
+// `kernel` was read before any of them was paused.
+void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kernel = {});
 
 }  // namespace pyext::diagnose

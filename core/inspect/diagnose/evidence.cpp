@@ -77,18 +77,20 @@ std::optional<FutexWait> futex_wait(Process& process, const ThreadStack& thread,
   const Library* library = process.libraries().at(thread.registers.pc());
   const auto word = argument(0);
   const auto operation = argument(1);
-  if (!library || !library->is_c_runtime() || !word || !operation ||
+  if (!library || !word || !operation ||
       !process.architecture().is_at_system_call(process.memory(), thread.registers.pc())) {
     return std::nullopt;
   }
   const auto command = static_cast<int>(operation->value()) & FUTEX_CMD_MASK;
   const uint64_t expected = argument(2).value_or(Address()).value() & UINT32_MAX;
+  const bool is_private = (operation->value() & FUTEX_PRIVATE_FLAG) != 0;
+  // Other libraries make the call themselves too. An operation of 0 could there be any argument.
   if ((command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) ||
-      (for_ever && argument(3) != Address()) ||
+      (!is_private && !library->is_c_runtime()) || (for_ever && argument(3) != Address()) ||
       process.memory().try_read<uint32_t>(*word) != expected) {
     return std::nullopt;
   }
-  return FutexWait{*word, expected, (operation->value() & FUTEX_PRIVATE_FLAG) != 0};
+  return FutexWait{*word, expected, is_private, command == FUTEX_WAIT};
 }
 
 }  // namespace pyext::diagnose

@@ -36,6 +36,7 @@ struct FutexWait {
   Address word;
   uint64_t expected = 0;
   bool is_private = false;  // to this process
+  bool is_plain = false;    // FUTEX_WAIT, which glibc uses for locks but not for conditions
 };
 
 // Nothing unless the thread sleeps on a futex; with `for_ever`, with no time limit.

@@ -11,6 +11,7 @@
 #include "inspect/values/program.h"
 #include "platform/linux/procfs.h"
 #include "support/interrupt.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -35,23 +36,38 @@ struct Track {
 class Watcher {
  public:
   Watcher(int pid, BinaryCache& binaries)
-      : pid_(pid), binaries_(binaries), debugger_(procfs::tracer_of(pid)) {}
+      : pid_(pid),
+        binaries_(binaries),
+        debugger_(procfs::tracer_of(pid)),
+        own_before_(procfs::cpu_seconds(pid)),
+        wakings_(-wakings()),
+        debugger_before_(debugger_seconds()) {}
 
-  std::vector<Finding> run(double seconds) {
-    const Clock::time_point start = Clock::now();
-    const double own_before = procfs::cpu_seconds(pid_);
-    const int wakings_before = wakings();
-    debugger_before_ = debugger_seconds();
-    const auto elapsed = [&] {
-      return std::chrono::duration<double>(Clock::now() - start).count();
-    };
-    for (sample(); elapsed() < seconds; sample()) {
-      check_interrupt_now();
-      std::this_thread::sleep_for(kInterval);
+  void sample() {
+    LiveProcess process(pid_);
+    process.never_pause();
+    if (program_) program_->advance(process);
+    Stop& stop = (program_ ? *program_ : program_.emplace(process, binaries_)).stop();
+    note_new_debugger();
+    note_new_libraries(stop.process());
+    for (const ThreadStack& thread : stop.read_stacks({std::nullopt, Detail::kNames}).threads) {
+      const Frame* innermost = innermost_python(thread);
+      if (!innermost) continue;
+      std::string lines;
+      for (const Frame& frame : thread.frames) {
+        if (frame.python) lines += fmt::format("{}:{} ", frame.site->function, frame.site->line);
+      }
+      Track& track = tracks_[thread.tid];
+      track.name = thread.name;
+      track.stacks.insert(std::hash<std::string>()(lines));
+      track.place = fmt::format("{}:{}", base_name(innermost->site->file), innermost->site->line);
     }
-    wakings_ = wakings() - wakings_before;
-    own_ = (procfs::cpu_seconds(pid_) - own_before) / elapsed();
-    debuggers_ = (debugger_seconds() - debugger_before_) / elapsed();
+  }
+
+  std::vector<Finding> finish(double seconds, double elapsed) {
+    wakings_ += wakings();
+    own_ = (procfs::cpu_seconds(pid_) - own_before_) / elapsed;
+    debuggers_ = (debugger_seconds() - debugger_before_) / elapsed;
     std::vector<Finding> findings{conclusion(seconds)};
     python(findings);
     findings.push_back(processor());
@@ -64,10 +80,10 @@ class Watcher {
 
   // With its helpers, as cuda-gdb has one.
   double debugger_seconds() const {
+    if (debugger_ == 0) return 0;
     const std::vector<int> job = procfs::with_descendants({pid_});
     double sum = 0;
-    for (const int pid :
-         debugger_ != 0 ? procfs::with_descendants({debugger_}) : std::vector<int>()) {
+    for (const int pid : procfs::with_descendants({debugger_})) {
       if (std::ranges::count(job, pid) == 0) sum += procfs::cpu_seconds(pid);
     }
     return sum;
@@ -95,27 +111,6 @@ class Watcher {
       present.insert(identity);
     }
     present_ = std::move(present);
-  }
-
-  void sample() {
-    LiveProcess process(pid_);
-    process.never_pause();
-    if (program_) program_->advance(process);
-    Stop& stop = (program_ ? *program_ : program_.emplace(process, binaries_)).stop();
-    note_new_debugger();
-    note_new_libraries(stop.process());
-    for (const ThreadStack& thread : stop.read_stacks({std::nullopt, Detail::kNames}).threads) {
-      const Frame* innermost = innermost_python(thread);
-      if (!innermost) continue;
-      std::string lines;
-      for (const Frame& frame : thread.frames) {
-        if (frame.python) lines += fmt::format("{}:{} ", frame.site->function, frame.site->line);
-      }
-      Track& track = tracks_[thread.tid];
-      track.name = thread.name;
-      track.stacks.insert(std::hash<std::string>()(lines));
-      track.place = fmt::format("{}:{}", base_name(innermost->site->file), innermost->site->line);
-    }
   }
 
   Finding conclusion(double seconds) const {
@@ -194,16 +189,38 @@ class Watcher {
   std::map<int, Track> tracks_;
   std::optional<std::set<LoadedLibrary>> present_;  // at the last sample
   std::vector<std::string> loaded_;
-  int wakings_ = 0;             // of the main thread
-  double debugger_before_ = 0;  // its processor time as the watch first saw it
+  double own_before_;
+  int wakings_;             // of the main thread
+  double debugger_before_;  // its processor time as the watch first saw it
   double own_ = 0;
   double debuggers_ = 0;
 };
 
 }  // namespace
 
-std::vector<Finding> watch_progress(int pid, double seconds, BinaryCache& binaries) {
-  return Watcher(pid, binaries).run(seconds);
+std::map<int, std::vector<Finding>> watch_progress(const std::vector<int>& pids, double seconds,
+                                                   BinaryCache& binaries) {
+  const Clock::time_point start = Clock::now();
+  const auto elapsed = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  std::map<int, Watcher> watchers;
+  for (const int pid : pids) watchers.try_emplace(pid, pid, binaries);
+  for (;;) {
+    for (auto watcher = watchers.begin(); watcher != watchers.end();) {
+      try {
+        watcher->second.sample();
+        ++watcher;
+      } catch (const Error& error) {
+        log::failure("watch a process", error);
+        watcher = watchers.erase(watcher);
+      }
+    }
+    if (watchers.empty() || elapsed() >= seconds) break;
+    check_interrupt_now();
+    std::this_thread::sleep_for(kInterval);
+  }
+  std::map<int, std::vector<Finding>> findings;
+  for (auto& [pid, watcher] : watchers) findings[pid] = watcher.finish(seconds, elapsed());
+  return findings;
 }
 
 }  // namespace pyext::diagnose

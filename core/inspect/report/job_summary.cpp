@@ -1,5 +1,7 @@
 #include "inspect/report/job_summary.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "inspect/report/paths.h"
@@ -20,6 +22,12 @@ std::string signature(const std::vector<Frame>& frames) {
   return text;
 }
 
+std::string command_text(const ProcessStacks& process) {
+  constexpr size_t kLongestCommand = 60;
+  return fmt::format("`{}`",
+                     shortened(fmt::to_string(fmt::join(process.command, " ")), kLongestCommand));
+}
+
 // Threads without Python, and the C library's frames, differ by chance.
 std::string signature(const ProcessStacks& process) {
   std::set<std::string> threads;
@@ -34,26 +42,22 @@ std::string signature(const ProcessStacks& process) {
   std::string key =
       fmt::format("{} {} {} {}", role.rank.has_value(), role.child_of_rank.has_value(),
                   collective_text(role), process.crash ? process.crash->signal : 0);
+  if (process.python_version.empty() && !process.command.empty()) key += process.command[0];
+  if (process.death)
+    key += fmt::format(" died {} {}", process.death->signal, process.death->status.value_or(0));
   for (const Finding& finding : process.findings) key += " " + finding.kind;
   for (const std::string& thread : threads) key += "\n" + thread;
   return key;
 }
 
-// The user's own innermost line, or else any.
 std::string place_of(const ProcessStacks& process) {
-  const Site* found = nullptr;
-  for (const Frame& frame :
-       process.threads.empty() ? std::span<const Frame>() : process.threads.front().frames) {
-    if (!is_python(frame)) continue;
-    // Beyond this are the frames that the parent had as it forked.
-    if (found && frame.site->file.ends_with("multiprocessing/process.py")) break;
-    const bool own = !library_path(frame.site->file) && !frame.site->file.starts_with('<');
-    if (own || !found) found = frame.site.get();
-    if (own) break;
-  }
-  if (!found) return "in native code";
-  return fmt::format("in {} at {}:{}", found->function,
-                     library_path(found->file).value_or(base_name(found->file)), found->line);
+  const Frame* frame =
+      process.threads.empty() ? nullptr : innermost_own_frame(process.threads.front().frames);
+  if (!frame)
+    return process.command.empty() ? "in native code" : "running " + command_text(process);
+  const Site& site = *frame->site;
+  return fmt::format("in {} at {}:{}", site.function,
+                     library_path(site.file).value_or(base_name(site.file)), site.line);
 }
 
 bool is_deadlocked(const ProcessStacks& process) {
@@ -63,6 +67,11 @@ bool is_deadlocked(const ProcessStacks& process) {
 std::string activity(const ProcessStacks& process) {
   if (process.crash)
     return fmt::format("crashed with {} {}", signal_name(process.crash->signal), place_of(process));
+  if (const std::optional<Death>& death = process.death) {
+    return death->status
+               ? fmt::format("exited with status {} {}", *death->status, place_of(process))
+               : fmt::format("died of {} {}", signal_name(death->signal), place_of(process));
+  }
   if (is_deadlocked(process)) return "deadlocked " + place_of(process);
   return process.role.collective.empty() ? place_of(process)
                                          : "in " + collective_text(process.role);
@@ -159,22 +168,33 @@ std::string JobSummary::text(const TextOptions& options) const {
   for (const auto& [key, group] : groups_) order.push_back(&group);
   std::ranges::sort(order, {}, [](const Group* group) {
     const ProcessStacks& first = group->first;
-    return std::tuple(!first.crash && !is_deadlocked(first), !group->has_first_report,
-                      !first.role.rank, group->members.size(), first.role.rank, first.pid);
+    return std::tuple(!first.crash && !first.death && !is_deadlocked(first),
+                      !group->has_first_report, !first.role.rank, group->members.size(),
+                      first.role.rank, first.pid);
   });
   const Style& style = options.style;
-  std::string out = style.heading(fmt::format("{} {} with {}", with_commas(count_),
-                                              count_ == 1 ? "process" : "processes",
-                                              count_of(order.size(), "distinct stack"))) +
-                    "\n";
+  std::string out;
+  for (const Group* group : order) {
+    for (const Finding& finding : group->first.findings) {
+      if (finding.kind != "deadlock") continue;
+      if (finding.pids.empty()) out += style.heading(fmt::format("In {}:", members(*group))) + "\n";
+      out += findings_as_text({finding}, style) + "\n";
+    }
+  }
+  out += style.heading(fmt::format("{} {} with {}", with_commas(count_),
+                                   count_ == 1 ? "process" : "processes",
+                                   count_of(order.size(), "distinct stack"))) +
+         "\n";
   for (const Group* group : order)
     out += Style::plain(fmt::format("  {} {}", members(*group), activity(group->first))) + "\n";
   out += remarks(style);
   for (const Group* group : order) {
     const std::string shown =
         group->ranks.empty() ? "" : fmt::format(" ({})", process_text(group->first));
+    ProcessStacks rest = group->first;
+    std::erase_if(rest.findings, [](const Finding& each) { return each.kind == "deadlock"; });
     out += "\n" + style.heading(fmt::format("== {}{}", members(*group), shown)) + "\n" +
-           stacks_as_text(group->first, options);
+           stacks_as_text(rest, options);
   }
   return out;
 }

@@ -19,7 +19,8 @@ class JobSummary {
   void add_unreadable(UnreadableProcess process) { unreadable_.push_back(std::move(process)); }
   bool empty() const { return groups_.empty(); }
 
-  // A line for each group, and then their stacks. What has crashed or is odd comes first.
+  // Any deadlocks, a line for each group, and then their stacks. What has crashed or is odd comes
+  // first.
   std::string text(const TextOptions& options) const;
 
  private:

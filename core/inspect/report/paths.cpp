@@ -6,19 +6,6 @@
 
 namespace pyext {
 
-std::optional<std::string_view> library_path(std::string_view path) {
-  if (path.starts_with("<frozen ")) return path;
-  for (const std::string_view folder : {"/site-packages/", "/dist-packages/"}) {
-    const size_t at = path.rfind(folder);
-    if (at != std::string_view::npos) return path.substr(at + folder.size());
-  }
-  for (const std::string_view folder : {"/lib/python3.", "/lib64/python3."}) {
-    const size_t at = path.rfind(folder);
-    if (at != std::string_view::npos) return path.substr(path.find('/', at + folder.size()) + 1);
-  }
-  return std::nullopt;
-}
-
 ShortPaths::ShortPaths(const ProcessStacks& process) {
   const Site* previous = nullptr;
   for (const ThreadStack& thread : process.threads) {

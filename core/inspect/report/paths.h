@@ -4,13 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "inspect/stack/library_path.h"
 #include "inspect/stack/stack.h"
 
 namespace pyext {
-
-// For a file of an installed package or the standard library, its path from there on:
-// "requests/api.py". Nothing for the user's own files.
-std::optional<std::string_view> library_path(std::string_view path);
 
 // Shortens the paths of one report. The user's Python files lose the folder that they all share.
 class ShortPaths {

@@ -130,7 +130,8 @@ ProcessInfo LiveProcess::info() {
           notes_,
           procfs::start_time(live_tid_),
           procfs::is_forked(pid_),
-          procfs::arguments(live_tid_)};
+          procfs::arguments(live_tid_),
+          procfs::catches_requests(live_tid_)};
 }
 
 size_t LiveProcess::read(Address address, std::span<std::byte> out) {
@@ -200,6 +201,10 @@ int LiveProcess::own_thread_id(int tid) {
   return procfs::innermost_id(pid_, tid);
 }
 
+uint64_t LiveProcess::wakings(int tid) {
+  return procfs::wakings(pid_, tid);
+}
+
 Registers LiveProcess::registers(int tid) {
   if (paused_) {
     const auto thread = paused_->find(tid);
@@ -210,21 +215,21 @@ Registers LiveProcess::registers(int tid) {
   return registers_of_blocked_thread(tid);
 }
 
-// The file holds "NUMBER ARGUMENT*6 SP PC" in a system call, "-1 SP PC" at any other stop, and
-// otherwise "running".
 Registers LiveProcess::registers_of_blocked_thread(int tid) const {
-  const std::string text = read_file(procfs::thread_file(pid_, tid, "syscall")).value_or("");
-  if (text.empty())
-    throw Error("the thread was not stopped, and the kernel does not show where it is");
-  const auto words = split(trim(text), ' ');
-  if (words.size() < 3) throw Error("the thread is running, and was not stopped");
-  const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
+  const auto call = procfs::system_call(pid_, tid);
+  if (!call) {
+    const bool is_shown =
+        !read_file(procfs::thread_file(pid_, tid, "syscall")).value_or("").empty();
+    throw Error("{}", is_shown
+                          ? "the thread is running, and was not stopped"
+                          : "the thread was not stopped, and the kernel does not show where it is");
+  }
   Registers registers(host_architecture());
-  registers.set_sp(word(words.size() - 2));
-  registers.set_pc(word(words.size() - 1));
+  registers.set_sp(call->sp);
+  registers.set_pc(call->pc);
   const std::span<const int> arguments = host_architecture().abi().system_call_arguments;
-  for (size_t i = 0; i < arguments.size() && i + 3 < words.size(); ++i)
-    registers.set(arguments[i], word(i + 1));
+  for (size_t i = 0; call->number >= 0 && i < arguments.size(); ++i)
+    registers.set(arguments[i], call->arguments.at(i));
   return registers;
 }
 

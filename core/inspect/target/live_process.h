@@ -36,6 +36,7 @@ class LiveProcess final : public Target {
   bool stands_still() override { return paused_.has_value(); }
   std::vector<Thread> threads() override;
   int own_thread_id(int tid) override;
+  uint64_t wakings(int tid) override;
   Registers registers(int tid) override;
 
  private:

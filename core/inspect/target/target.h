@@ -25,6 +25,8 @@ struct ProcessInfo {
   int64_t loaded_by_ns = 0;
   bool is_forked = false;            // it came from fork(), and has run no other program since
   std::vector<std::string> command;  // empty if it is not known
+  // Whether it has a handler for a signal that asks for something, such as SIGTERM.
+  std::optional<bool> catches_signals;
 };
 
 struct Thread {
@@ -81,6 +83,9 @@ class Target : public MemorySource {
   virtual std::vector<Thread> threads() = 0;
   // The id by which the target itself knows a thread. It differs in a container.
   virtual int own_thread_id(int tid) { return tid; }
+  // A count that grows whenever a thread has run. It is needed only if the target cannot stand
+  // still.
+  virtual uint64_t wakings(int /*tid*/) { return 0; }
 
   // The pc and sp are always known. Throws an Error that says why a thread has none to give.
   virtual Registers registers(int tid) = 0;

@@ -82,7 +82,7 @@ struct Knowledge {
   // Runs for every crash, dump and `diagnose`, with the stacks of all threads.
   void (*diagnose)(Stop&, const ProcessStacks&, Diagnosis&) = nullptr;
   // May say more of a thread that waits in the library with no time limit, such as whom for.
-  void (*explain_wait)(const ProcessStacks&, const ThreadStack&, Wait&) = nullptr;
+  void (*explain_wait)(Stop&, const ProcessStacks&, const ThreadStack&, Wait&) = nullptr;
 
   // C++ exceptions that the library throws in its ordinary work, by the start of their names.
   // break-on-throw passes them unless it is asked for them by name.

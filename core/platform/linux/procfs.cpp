@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <ctime>
 #include <filesystem>
 #include <map>
@@ -73,6 +74,10 @@ std::vector<int> own_descriptors() {
   return open;
 }
 
+std::vector<int> descriptors(int pid) {
+  return numbers_in(thread_file(pid, pid, "fd"));
+}
+
 std::vector<int> with_descendants(const std::vector<int>& pids) {
   std::multimap<int, int> children;
   for (const int pid : process_ids()) children.emplace(number(pid, pid, "PPid"), pid);
@@ -93,6 +98,14 @@ int number(int pid, int tid, std::string_view key) {
 bool has_signal(int tid, std::string_view key, int signal) {
   return ((parse_unsigned(status(tid, tid, key).value_or(""), 16).value_or(0) >> (signal - 1)) &
           1) != 0;
+}
+
+bool catches_requests(int tid) {
+  const auto caught = parse_unsigned(status(tid, tid, "SigCgt").value_or(""), 16);
+  uint64_t requests = ~uint64_t{0} << (SIGRTMIN - 1);
+  for (const int signal : {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGIO})
+    requests |= uint64_t{1} << (signal - 1);
+  return !caught || (*caught & requests) != 0;
 }
 
 bool has_capability(int tid, int capability) {
@@ -140,6 +153,27 @@ double cpu_seconds(int pid) {
   timespec used{};
   if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &used) != 0) return 0;
   return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
+}
+
+uint64_t wakings(int pid, int tid) {
+  const auto count = [&](std::string_view key) {
+    return parse_unsigned(status(pid, tid, key).value_or("")).value_or(0);
+  };
+  return count("voluntary_ctxt_switches") + count("nonvoluntary_ctxt_switches");
+}
+
+// The file holds "NUMBER ARGUMENT*6 SP PC" in a system call, "-1 SP PC" at any other stop, and
+// otherwise "running".
+std::optional<SystemCall> system_call(int pid, int tid) {
+  const std::string text = read_file(thread_file(pid, tid, "syscall")).value_or("");
+  const auto words = split(trim(text), ' ');
+  if (words.size() < 3) return std::nullopt;
+  const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
+  SystemCall call{
+      parse_signed(words[0]).value_or(-1), {}, word(words.size() - 2), word(words.size() - 1)};
+  for (size_t i = 0; i < call.arguments.size() && i + 3 < words.size(); ++i)
+    call.arguments.at(i) = word(i + 1);
+  return call;
 }
 
 int tracer_of(int pid) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "platform/memory/address.h"
 
 namespace pyext::procfs {
 
@@ -25,6 +28,9 @@ std::optional<std::string> status(int pid, int tid, std::string_view key);
 int number(int pid, int tid, std::string_view key);
 // Whether a set of signals there, such as "SigIgn", has this one.
 bool has_signal(int tid, std::string_view key, int signal);
+// Whether it has a handler for a signal that asks a program for something, such as SIGTERM. SIGINT
+// does not count, as every Python has a handler for that.
+bool catches_requests(int tid);
 bool has_capability(int tid, int capability);
 // The id that a thread has in its own pid namespace.
 int innermost_id(int pid, int tid);
@@ -36,6 +42,7 @@ std::vector<int> process_ids();
 // The numbers of pyext's own open descriptors, in rising order. One of them, which was used to
 // list them, is closed again.
 std::vector<int> own_descriptors();
+std::vector<int> descriptors(int pid);
 // These processes, and then their children and all below.
 std::vector<int> with_descendants(const std::vector<int>& pids);
 
@@ -44,6 +51,18 @@ int64_t start_time(int pid);
 
 // The processor time that all its threads have used, in seconds.
 double cpu_seconds(int pid);
+
+// How often a thread has left a processor. While it stays asleep, this does not change.
+uint64_t wakings(int pid, int tid);
+
+struct SystemCall {
+  int64_t number = -1;  // -1 for a thread that has stopped outside any call
+  std::array<Address, 6> arguments{};
+  Address sp;
+  Address pc;
+};
+// Nothing if the thread is running, or the kernel does not say.
+std::optional<SystemCall> system_call(int pid, int tid);
 
 // The process that traces any of its threads; 0 if none does.
 int tracer_of(int pid);

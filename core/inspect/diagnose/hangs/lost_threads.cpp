@@ -1,0 +1,60 @@
+#include "inspect/diagnose/hangs/lost_threads.h"
+
+#include <algorithm>
+
+#include "inspect/diagnose/evidence.h"
+#include "inspect/diagnose/hangs/threads.h"
+#include "inspect/diagnose/hangs/wait_text.h"
+#include "support/text.h"
+
+namespace pyext::diagnose {
+namespace {
+
+size_t count_threads_of(const ProcessStacks& process, std::string_view library) {
+  return static_cast<size_t>(std::ranges::count_if(process.threads, [&](const ThreadStack& thread) {
+    return is_started_by_native_code(thread) && has_frame_in(thread, library);
+  }));
+}
+
+}  // namespace
+
+void explain_lost_threads(const ProcessStacks& parent, ProcessStacks& child) {
+  for (const ThreadStack& thread : child.threads) {
+    const Frame* caller =
+        c_library_frames(thread.frames).empty() && !thread.wait ? nullptr : library_frame(thread);
+    if (!caller || is_started_by_native_code(thread) || thread.gil == GilUse::kWaits) continue;
+    const std::string& library = caller->site->module;
+    const size_t lost = count_threads_of(parent, library);
+    const bool may_have_own = std::ranges::any_of(child.threads, [&](const ThreadStack& other) {
+      return &other != &thread && may_work_for(other, library);
+    });
+    if (lost == 0 || may_have_own) continue;
+    const std::string fact =
+        fmt::format("Its parent, process {}, has {} of {}, and this forked process has none.",
+                    parent.pid, count_of(lost, "thread"), base_name(library));
+    const auto deadlock = std::ranges::find(child.findings, kDeadlock, &Finding::kind);
+    if (deadlock != child.findings.end()) {
+      deadlock->evidence.push_back(fact);
+    } else if (thread.wait && thread.wait->releaser == Wait::Releaser::kAnyThread) {
+      WaitSentences sentences;
+      sentences.add(thread_text(thread), thread, awaited_text(child, thread));
+      child.findings.push_back(
+          {.kind = std::string(kDeadlock),
+           .cause = fmt::format(
+               "A deadlock: this forked process waits for threads of {} that only its parent has.",
+               base_name(library)),
+           .tids = {thread.tid},
+           .facts = {{"pattern", "lost_owner"}},
+           .evidence = {sentences.lines()[0], fact},
+           .remedy = std::string(kForkRemedy),
+           .is_guess = true});
+    } else {
+      child.notes.push_back(
+          fmt::format("Thread {} is in {}. {} If it hangs there, the fork is the likely cause.",
+                      thread_label(thread.tid, thread.name), base_name(library), fact));
+    }
+    return;
+  }
+}
+
+}  // namespace pyext::diagnose
