@@ -58,12 +58,12 @@ class NativeWaitReader {
         inner_(inner_native_frames(thread)) {}
 
   std::optional<Wait> read() {
+    if (const Frame* function = guarded_function(thread_)) return static_variable(*function);
     if (!futex_.is_private && !calls("pthread_mutex_lock")) {
       const ThreadStack* joined = threads_.joined_through(futex_.word);
       return joined ? std::optional(Wait::for_owner("", joined->tid)) : std::nullopt;
     }
     if (calls("pthread_mutex_lock")) return mutex();
-    if (const Frame* function = guarded_function(thread_)) return static_variable(*function);
     if (auto wait = once()) return wait;
     return c_library_lock();
   }
