@@ -18,6 +18,7 @@ CIRCUMSTANCES = {
     "terminate",
     "uncaught_exception",
     "fatal_error",
+    "exit",
     "import",
     "dataloader",
 }

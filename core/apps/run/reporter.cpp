@@ -138,6 +138,7 @@ void Reporter::keep_output_open() {
 
 void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   print_counts();
+  const diagnose::KernelWaits waits = diagnose::read_kernel_waits(pids);
   std::vector<ProcessStacks> processes;
   std::vector<UnreadableProcess> unreadable;
   for (const int pid : pids) {
@@ -149,7 +150,7 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
       unreadable.push_back({pid, host_name(), procfs::name(pid, pid), error.what()});
     }
   }
-  diagnose::complete_job(processes);
+  diagnose::complete_job(processes, waits);
   JobSummary summary;
   for (const ProcessStacks& process : processes) summary.add(process);
   const TextOptions options{style_, options_.full, true};

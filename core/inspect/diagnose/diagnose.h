@@ -16,6 +16,6 @@ ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
 // For live processes of one host, each completed so. Settles their ranks, and adds the findings
 // about the whole job. If some run Python, it drops the others that Python did not start.
 // `kernel` was read before any of them was paused.
-void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kernel = {});
+void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kernel);
 
 }  // namespace pyext::diagnose

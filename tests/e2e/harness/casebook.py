@@ -43,7 +43,9 @@ class Incident:
 
     def is_named_by(self, finding, lab):
         """The remedy is general advice, and the test's folder has the incident's name."""
-        text = finding["message"].replace(finding["remedy"] or "", "").replace(str(lab.folder), "")
+        text = (
+            finding["message"].replace(finding.get("remedy") or "", "").replace(str(lab.folder), "")
+        )
         patterns = [each.strip() for each in self.header["Says"].split(";")]
         return finding["kind"] in self.kinds and all(
             re.search(pattern, text, re.IGNORECASE) for pattern in patterns

@@ -42,15 +42,13 @@ std::vector<Knot> find_knots(const ProcessStacks& stacks) {
   return knots;
 }
 
-// A program may be meant to sleep until a signal's handler wakes it. It does not sleep like that in
-// a lock, or while others need its GIL, or in a library whose threads a fork has left behind.
-bool may_await_a_signal(const Knot& knot, const ProcessInfo& info) {
-  return waits_for_any_thread(knot) && std::ranges::all_of(knot, [&](const ThreadStack* thread) {
-           const Wait& wait = *thread->wait;
-           const bool may_be_lost =
-               info.is_forked && !wait.library.empty() && thread->has_python_state == true;
-           return (wait.is_for_event && !may_be_lost) || wait.thing.empty();
-         });
+// A program may be meant to sleep until a signal's handler wakes it. No handler of Python can run
+// while the GIL is stuck.
+bool may_await_a_signal(const Knot& knot) {
+  return std::ranges::any_of(
+             knot, [](const ThreadStack* each) { return each->wait->may_end_by_signal; }) &&
+         std::ranges::none_of(knot,
+                              [](const ThreadStack* each) { return each->wait->thing == kTheGil; });
 }
 
 // The holder of the GIL waits in a library, and so do all other threads of that library, one of
@@ -102,7 +100,7 @@ Verdict judge(Stop& stop, ProcessStacks& stacks) {
     return verdict;
   const ProcessInfo info = stop.process().target().info();
   for (const Knot& knot : find_knots(stacks)) {
-    const bool is_in_doubt = may_await_a_signal(knot, info);
+    const bool is_in_doubt = may_await_a_signal(knot);
     if (is_in_doubt && (stacks.death || stacks.crash)) continue;
     if (is_in_doubt && info.catches_signals == true) {
       verdict.notes.emplace_back(

@@ -158,7 +158,7 @@ class JobJudge {
         std::ranges::any_of(knot, has_own_deadlock))
       return false;
     ProcessStacks& carrier = *processes_.at(finding.pids[0]);
-    if (may_await_a_signal(knot) && std::ranges::any_of(finding.pids, procfs::catches_requests)) {
+    if (may_await_a_signal(knot)) {
       carrier.notes.push_back(
           fmt::format("Every thread of {} waits with no time limit. Only a signal, for which there "
                       "is a handler, can wake one.",
@@ -181,11 +181,17 @@ class JobJudge {
     return true;
   }
 
+  // A full pipe or a file lock is no place to sleep on purpose, unless another thread does.
   static bool may_await_a_signal(const std::vector<Waiter>& knot) {
-    return std::ranges::none_of(knot, [](const Waiter& each) {
-      return !each.kernel || each.is(KernelWait::Kind::kWrite) ||
-             each.is(KernelWait::Kind::kFileLock);
+    const bool is_blocked = std::ranges::any_of(knot, [](const Waiter& each) {
+      return each.is(KernelWait::Kind::kWrite) || each.is(KernelWait::Kind::kFileLock);
     });
+    return std::ranges::all_of(knot, [](const Waiter& each) { return each.kernel != nullptr; }) &&
+           std::ranges::any_of(knot, [&](const Waiter& each) {
+             const bool sleeps =
+                 each.stack && each.stack->wait && each.stack->wait->may_end_by_signal;
+             return (sleeps || !is_blocked) && procfs::catches_requests(each.pid);
+           });
   }
 
   static void conclude(const std::vector<Waiter>& knot, Finding& finding) {
@@ -225,6 +231,17 @@ class JobJudge {
       say("lost_task", "a multiprocessing.Pool waits for a result that no worker can deliver",
           "A Pool loses the task of a worker that dies, and waits for ever. `pyext run` reports "
           "such a death, and ProcessPoolExecutor raises an error.");
+      // Of the idle workers, one reads the queue, and holds its lock meanwhile.
+      if (any([](const Waiter& each) {
+            return each.is(KernelWait::Kind::kFutex) && !each.is_within_process();
+          }) &&
+          !any([](const Waiter& each) {
+            return each.is(KernelWait::Kind::kRead) &&
+                   each.runs_code_of("/multiprocessing/queues.py");
+          }))
+        finding.evidence.emplace_back(
+            "No worker is using the queue whose lock they wait for, so the worker that held it has "
+            "died.");
     } else if (any([](const Waiter& each) { return each.is(KernelWait::Kind::kRead); })) {
       say("empty_pipe", no_thread + ", and nothing will arrive in a pipe",
           "A reader sees the end of a pipe only when every process has closed its writing end. "

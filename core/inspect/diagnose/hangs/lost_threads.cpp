@@ -16,13 +16,24 @@ size_t count_threads_of(const ProcessStacks& process, std::string_view library) 
   }));
 }
 
+// An event loop wakes from time to time, even if nothing will ever happen. So a time limit counts
+// too.
+bool waits_for_event(const ThreadStack& thread) {
+  if (thread.wait) return thread.wait->releaser != Wait::Releaser::kOwners;
+  return thread.gil != GilUse::kWaits &&
+         std::ranges::any_of(c_library_frames(thread.frames), [](const Frame& frame) {
+           const std::string& name = frame.site->function;
+           return contains(name, "epoll_") || name.ends_with("timedwait") ||
+                  name.ends_with("clockwait");
+         });
+}
+
 }  // namespace
 
 void explain_lost_threads(const ProcessStacks& parent, ProcessStacks& child) {
   for (const ThreadStack& thread : child.threads) {
-    const Frame* caller =
-        c_library_frames(thread.frames).empty() && !thread.wait ? nullptr : library_frame(thread);
-    if (!caller || is_started_by_native_code(thread) || thread.gil == GilUse::kWaits) continue;
+    const Frame* caller = waits_for_event(thread) ? library_frame(thread) : nullptr;
+    if (!caller || is_started_by_native_code(thread)) continue;
     const std::string& library = caller->site->module;
     const size_t lost = count_threads_of(parent, library);
     const bool may_have_own = std::ranges::any_of(child.threads, [&](const ThreadStack& other) {
@@ -35,9 +46,11 @@ void explain_lost_threads(const ProcessStacks& parent, ProcessStacks& child) {
     const auto deadlock = std::ranges::find(child.findings, kDeadlock, &Finding::kind);
     if (deadlock != child.findings.end()) {
       deadlock->evidence.push_back(fact);
-    } else if (thread.wait && thread.wait->releaser == Wait::Releaser::kAnyThread) {
+    } else {
       WaitSentences sentences;
-      sentences.add(thread_text(thread), thread, awaited_text(child, thread));
+      sentences.add(thread_text(thread), thread,
+                    thread.wait ? awaited_text(child, thread)
+                                : fmt::format("an event in {}", base_name(library)));
       child.findings.push_back(
           {.kind = std::string(kDeadlock),
            .cause = fmt::format(
@@ -48,10 +61,6 @@ void explain_lost_threads(const ProcessStacks& parent, ProcessStacks& child) {
            .evidence = {sentences.lines()[0], fact},
            .remedy = std::string(kForkRemedy),
            .is_guess = true});
-    } else {
-      child.notes.push_back(
-          fmt::format("Thread {} is in {}. {} If it hangs there, the fork is the likely cause.",
-                      thread_label(thread.tid, thread.name), base_name(library), fact));
     }
     return;
   }

@@ -121,10 +121,23 @@ Wait PythonLocks::plain_lock(Object lock, const ThreadStack& thread) {
     }
   }
   std::string thing = describe("Lock", lock, thread);
-  if (holders_->count(lock) != 1) return {std::move(thing)};
+  if (holders_->count(lock) != 1 || may_be_handed_over(lock, holders_->find(lock)->second))
+    return {std::move(thing)};
   Wait wait = Wait::for_owner(std::move(thing), holders_->find(lock)->second);
   wait.is_inferred = true;
   return wait;
+}
+
+// Any thread may release a Lock, and some programs pass one on like that.
+bool PythonLocks::may_be_handed_over(Object lock, int holder) {
+  return std::ranges::any_of(threads_.all(), [&](const ThreadStack& other) {
+    return other.tid != holder && std::ranges::any_of(other.frames, [&](const Frame& frame) {
+             return frame.python && !is_lock_machinery(frame) &&
+                    cpython::uses_name(types().python(), *frame.python, "release") &&
+                    !cpython::uses_name(types().python(), *frame.python, "acquire") &&
+                    !search_name(lock, frame).empty();
+           });
+  });
 }
 
 std::vector<Object> PythonLocks::locks_in_with_blocks(const ThreadStack& thread) {

@@ -39,6 +39,7 @@ class PythonLocks {
   std::optional<Found> find_object(const ThreadStack& thread, Address lock);
   bool has_field_at(cpython::Object object, Address field);
   Wait plain_lock(cpython::Object lock, const ThreadStack& thread);
+  bool may_be_handed_over(cpython::Object lock, int holder);
   std::vector<cpython::Object> locks_in_with_blocks(const ThreadStack& thread);
   std::string search_name(cpython::Object object, const Frame& frame);
 

@@ -24,6 +24,15 @@ bool joins_at_exit(const ThreadStack& thread) {
   return frame && runs(*frame, "_shutdown", kThreadingSource);
 }
 
+bool is_standard_helper(const ThreadStack& thread) {
+  const Frame* frame = PythonLocks::calling_frame(thread);
+  return joins_at_exit(thread) ||
+         (frame && (runs(*frame, "_worker", "/concurrent/futures/thread.py") ||
+                    runs(*frame, "_feed", "/multiprocessing/queues.py") ||
+                    frame->site->file.ends_with("/multiprocessing/pool.py") ||
+                    runs(*frame, "get", "/multiprocessing/queues.py")));
+}
+
 std::optional<Wait> PythonWaits::wait_of(const ThreadStack& thread, Address word) {
   const Frame& frame = *innermost_python(thread);
   if (runs(frame, "wait", kThreadingSource) &&

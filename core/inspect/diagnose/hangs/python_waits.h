@@ -33,4 +33,8 @@ class PythonWaits {
 // no daemons.
 bool joins_at_exit(const ThreadStack& thread);
 
+// Whether it waits in the standard library's own pools, queues or exit, which no handler of a
+// signal is meant to wake.
+bool is_standard_helper(const ThreadStack& thread);
+
 }  // namespace pyext::diagnose

@@ -29,6 +29,8 @@ struct Wait {
   std::string_view relation = "holds";  // completes "which thread 7"
   // Whether it waits for something to happen, as an idle thread does, and not for a lock.
   bool is_for_event = false;
+  // Whether the program's own handler of a signal could end it, as by setting an Event.
+  bool may_end_by_signal = false;
   bool is_for_queued_task = false;  // and `owners` are the threads of its pool
   bool is_inferred = false;         // the owner is not recorded, and follows from the stacks
   std::string library;              // the path of the native library whose code waits, if any

@@ -53,9 +53,9 @@ void WaitSentences::add(std::string who, const std::string& place, const std::st
     return each.place == place && each.awaited == awaited;
   });
   if (same == sentences_.end()) {
-    sentences_.push_back({std::move(who), place, awaited});
+    sentences_.push_back({{std::move(who)}, place, awaited});
   } else {
-    ++same->count;
+    same->who.push_back(std::move(who));
   }
 }
 
@@ -67,18 +67,20 @@ void WaitSentences::add(std::string who, const ThreadStack& thread, const std::s
 
 std::vector<std::string> WaitSentences::lines() const {
   constexpr size_t kMostLines = 8;
+  constexpr size_t kMostNamed = 3;
   std::vector<std::string> lines;
   size_t left_out = 0;
-  for (const auto& [who, place, awaited, count] : sentences_) {
+  for (auto [who, place, awaited] : sentences_) {
+    const size_t count = who.size();
     if (lines.size() == kMostLines) {
       left_out += count;
       continue;
     }
-    std::string& line = lines.emplace_back(
-        fmt::format("{}{}{} {} for {}.", who,
-                    count == 1 ? "" : fmt::format(" and {} more", with_commas(count - 1)),
-                    place.empty() ? "" : fmt::format(", in {},", place),
-                    count == 1 ? "waits" : "wait", awaited));
+    who.resize(std::min(count, kMostNamed));
+    if (count > kMostNamed) who.back() = with_commas(count - kMostNamed + 1) + " more";
+    std::string& line = lines.emplace_back(fmt::format(
+        "{}{} {} for {}.", list_of(who), place.empty() ? "" : fmt::format(", in {},", place),
+        count == 1 ? "waits" : "wait", awaited));
     line[0] = static_cast<char>(std::toupper(line[0]));
   }
   if (left_out > 0)

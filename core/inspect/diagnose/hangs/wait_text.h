@@ -34,10 +34,9 @@ class WaitSentences {
 
  private:
   struct Sentence {
-    std::string who;
+    std::vector<std::string> who;
     std::string place;
     std::string awaited;
-    size_t count = 1;
   };
   std::vector<Sentence> sentences_;
 };

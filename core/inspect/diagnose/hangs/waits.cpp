@@ -29,6 +29,7 @@ class WaitReader {
     const bool in_interpreter = threads_.is_in_interpreter(thread);
     if (!wait && in_interpreter) {
       wait = python_.wait_of(thread, futex->word);
+      if (wait) wait->may_end_by_signal = wait->is_for_event && !is_standard_helper(thread);
       // Only multiprocessing's semaphores are known to be shared with nobody but the job.
       return wait && (futex->is_private || wait->releaser == Wait::Releaser::kAnyProcess)
                  ? wait
@@ -40,6 +41,9 @@ class WaitReader {
       wait = Wait::for_event("another thread" +
                              (caller ? ", in " + place_in_library(*caller->site) : ""));
     if (caller) wait->library = caller->site->module;
+    // After a fork, a library's threads are more likely to be missing.
+    wait->may_end_by_signal =
+        wait->is_for_event && thread.tid == stacks_.pid && !process_.target().info().is_forked;
     for (const Knowledge* pack : pack_knowledge()) {
       if (pack->explain_wait) pack->explain_wait(stop_, stacks_, thread, *wait);
     }
