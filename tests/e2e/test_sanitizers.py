@@ -93,6 +93,22 @@ def test_own_exit_is_not_a_report(lab, build):
     assert not any("sanitizer" in messages(process) for process in processes)
 
 
+@pytest.mark.parametrize(
+    "start", ["", "if os.fork(): os._exit(os.wait()[1] >> 8)\n"], ids=["first", "forked"]
+)
+@pytest.mark.parametrize(("suppressed", "status"), [("leak:*", 0), ("", 1)], ids=["clean", "leaks"])
+def test_leak_check_runs_as_without_pyext(lab, build, start, suppressed, status):
+    (lab.folder / "suppressed").write_text(suppressed)
+    source = start + "__import__('_thread').start_new_thread(native.pause, ())\n"
+    source += "for _ in range(9): ctypes.CDLL(None).malloc(1234)"
+    options = "LSAN_OPTIONS=suppressions=suppressed:symbolize=0"
+    argv = ["env", f"LD_PRELOAD={build('address')[1]}", options, *lab.write("debian", source)]
+    text, _ = lab.supervise(argv, status=status)
+    assert ("detected memory leaks" in text) == bool(status)
+    assert "ptrace" not in text
+
+
 def test_leak_check_that_cannot_run_is_explained(lab, build):
-    (process,) = supervise(lab, build("address"), "add(0)")
+    call = "add(0); __import__('_thread').start_new_thread(ctypes.CDLL(None).exit, (0,)); native.pause()"
+    (process,) = supervise(lab, build("address"), call)
     assert messages(process)["sanitizer"].startswith("LeakSanitizer could not check for leaks")

@@ -14,8 +14,8 @@
 namespace pyext::run {
 namespace {
 
-constexpr long kFollow =
-    PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXIT;
+constexpr long kFollow = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                         PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
 // A tracer that asked for WCONTINUED would take that event away from a process's real parent.
 constexpr int kTracerWait = WEXITED | WSTOPPED | WNOHANG | __WALL;
 
@@ -33,10 +33,6 @@ bool is_init(int pid) {
   return procfs::innermost_id(pid, pid) == 1;
 }
 
-void resume(int tid, int signal) {
-  ::ptrace(PTRACE_CONT, tid, 0, long{signal});
-}
-
 }  // namespace
 
 Tracer::Tracer(Reporter& reporter, Listener& listener, bool needs_fault_stops)
@@ -46,7 +42,10 @@ Tracer::Tracer(Reporter& reporter, Listener& listener, bool needs_fault_stops)
 
 bool Tracer::seize(int tid) {
   if (::ptrace(PTRACE_SEIZE, tid, 0, kFollow) != 0) return false;
-  family_.add_root(procfs::process_of(tid));
+  const int pid = procfs::process_of(tid);
+  family_.add_root(pid);
+  if (tid == pid && !suspects_ && leak_checks_.on_program(pid))
+    ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
   return true;
 }
 
@@ -106,13 +105,18 @@ void Tracer::on_event(siginfo_t event) {
     on_trap(tid, event.si_status & 0xff, event.si_status >> 8);
     return;
   }
+  forget(tid);
+  listener_.on_end(event);
+}
+
+void Tracer::forget(int tid) {
+  leak_checks_.forget(tid);
   ending_.erase(tid);
   vforked_.erase(tid);
   family_.remove(tid);
   endings_.forget(tid);
   reporter_.forget(tid);
   if (suspects_) suspects_->forget(tid);
-  listener_.on_end(event);
 }
 
 void Tracer::on_trap(int tid, int signal, int event) {
@@ -121,12 +125,19 @@ void Tracer::on_trap(int tid, int signal, int event) {
     listener_.on_group_stop(tid, signal);
     return;
   }
+  if (signal == kSystemCallStop) {
+    // It takes the place of a stop that the listener may have asked for.
+    listener_.on_stop(tid, PTRACE_EVENT_STOP);
+    if (leak_checks_.on_system_call(tid)) forget(tid);
+    return;
+  }
   listener_.on_stop(tid, event);
   if (event == 0) {
     on_signal(tid, signal);
     return;
   }
   if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) on_fork(tid, event);
+  if (event == PTRACE_EVENT_EXEC && !suspects_) leak_checks_.on_program(tid);
   if (event == PTRACE_EVENT_EXIT) on_exit(tid);
   resume(tid, 0);
 }
@@ -166,6 +177,7 @@ void Tracer::on_signal(int tid, int signal) {
 void Tracer::on_fork(int tid, int event) {
   const int child = event_message(tid);
   family_.add_child(procfs::process_of(tid), child);
+  if (event == PTRACE_EVENT_FORK) leak_checks_.on_fork(tid, child);
   if (event == PTRACE_EVENT_VFORK && family_.parent_of(child) != 0) vforked_.insert(child);
 }
 

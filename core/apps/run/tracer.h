@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "apps/run/endings.h"
+#include "apps/run/leak_checks.h"
 #include "apps/run/memory_reserve.h"
 #include "apps/run/reporter.h"
 #include "apps/run/suspects.h"
@@ -77,6 +78,8 @@ class Tracer {
 
  private:
   void on_event(siginfo_t event);
+  void forget(int tid);
+  void resume(int tid, int signal) const { leak_checks_.resume(tid, signal); }
   void on_trap(int tid, int signal, int event);
   void on_signal(int tid, int signal);
   std::optional<Crash> crash_at_signal(int tid, const siginfo_t& info);
@@ -88,6 +91,7 @@ class Tracer {
   Reporter& reporter_;
   Listener& listener_;
   MemoryReserve reserve_;
+  LeakChecks leak_checks_;
   Family family_;
   Endings endings_{family_};
   std::set<int> vforked_;

@@ -33,6 +33,7 @@ bool transfer_registers(decltype(PTRACE_GETREGSET) request, int tid, long kind, 
 constexpr int kStopAsSignal = 0x7f;
 
 void mend_stop(siginfo_t& event) {
+  if (event.si_code == CLD_TRAPPED && event.si_status == kSystemCallStop) return;
   const bool is_disguised = event.si_code == CLD_KILLED && event.si_status == kStopAsSignal;
   if (!is_disguised && (event.si_code != CLD_TRAPPED || event.si_status > UINT8_MAX)) return;
   siginfo_t stop{};

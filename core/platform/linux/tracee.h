@@ -11,6 +11,9 @@
 // What a tracer can ask of its children and of a thread that has stopped for it.
 namespace pyext {
 
+// The signal of a stop at a system call, under PTRACE_O_TRACESYSGOOD.
+inline constexpr int kSystemCallStop = SIGTRAP | 0x80;
+
 // waitid(), with the result that Linux would give even under gVisor. A ptrace stop has the code
 // CLD_TRAPPED, and as its status the signal, with any PTRACE_EVENT_* in the next byte. si_pid is 0
 // if there is no event. Returns nothing if there is no such child.
