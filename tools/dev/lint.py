@@ -17,6 +17,7 @@ TYPED = (
     "lldb/pyext_lldb",
     "core/frontends/bindings",
     "core/control/agent",
+    "core/control/startup",
 )
 
 
