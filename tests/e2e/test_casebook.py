@@ -18,7 +18,6 @@ CIRCUMSTANCES = {
     "terminate",
     "uncaught_exception",
     "fatal_error",
-    "exit",
     "import",
     "dataloader",
 }

@@ -238,6 +238,48 @@ def test_a_small_wild_pointer_was_not_cut(crash):
         assert kinds(process) == ["wild_pointer"]
 
 
+def test_a_large_index_is_no_cut_pointer(crash):
+    source = """
+import cffi
+space, index = mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE | 0x4000), 16_000_000  # MAP_NORESERVE
+cffi.FFI().cast("char *", 1)[index]
+"""
+    for process in crash("incidents", source, SEGV):
+        assert kinds(process) == ["wild_pointer"]
+
+
+def test_a_call_through_cffi_is_no_callback_of_ctypes(crash):
+    source = "import cffi\nffi = cffi.FFI()\nffi.cdef('int strlen(char *);')\nffi.dlopen(None).strlen(ffi.NULL)"
+    for process in crash("incidents", source, SEGV):
+        assert kinds(process) == ["null_pointer"]
+
+
+@pytest.mark.parametrize("library", ["numpy", wide("torch")])
+def test_the_elements_before_a_slice_are_no_header(crash, library):
+    source = f"import {library}\npart = {library}.arange(1000)[50:53]\nlib.count_rows(None)"
+    for process in crash("torch-2.14", source, SEGV):
+        assert kinds(process) == ["null_pointer"]
+
+
+@pytest.mark.parametrize("kind", ["ctypes.c_void_p", "ctypes.POINTER(ctypes.c_int)"])
+def test_a_pointer_outlives_its_buffer(crash, kind):
+    source = f"rows = ctypes.cast(ctypes.addressof(ctypes.create_string_buffer(50_000_000)), {kind})\nlib.count_rows(rows)"
+    assert_cause(crash("3.13", source, SEGV), "unmapped_buffer", "It was freed", variable="rows")
+
+
+@pytest.mark.parametrize("python", ["debian", "3.13", wide("3.8"), wide("3.15")])
+def test_daemon_thread_inside_a_standard_stream(crash, python):
+    source = """
+import select
+reader, writer = os.pipe()
+os.dup2(reader, 0)
+os.write(writer, b"y")
+threading.Thread(target=sys.stdin.buffer.read, daemon=True).start()
+while select.select([0], [], [], 0.01)[0]: pass
+"""
+    assert_cause(crash(python, source, ABRT), "daemon_thread", "still using sys.stdin")
+
+
 # Two pages at `start`, with none mapped on either side.
 FENCED = """
 libc = ctypes.CDLL(None)

@@ -206,6 +206,19 @@ def test_limits_that_the_kernel_enforces(lab):
     assert "it had used up its 1 second of processor time" in text
 
 
+@pytest.mark.parametrize("descriptor", [1, 9], ids=["standard output", "another pipe"])
+def test_sigpipe_is_routine_only_on_a_standard_stream(lab, descriptor):
+    source = f"""
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+reader, writer = os.pipe()
+os.close(reader)
+os.write(os.dup2(writer, {descriptor}), b"x")
+"""
+    text, processes = run(lab, source, status=-signal.SIGPIPE)
+    assert [kinds(each) for each in processes] == [["terminated"]] * (descriptor == 9)
+    assert ("whose other end was closed" in text) == (descriptor == 9)
+
+
 def test_repeats_are_counted(lab):
     source = """
 for _ in range(5):

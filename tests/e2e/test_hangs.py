@@ -29,6 +29,9 @@ OF_PYTHON = {
         "an item in the Queue `results`",
         "an item in the SimpleQueue `tasks`",
     ),
+    "native_handler_only": ("no_thread_can_run", "can run.\n", "the Queue `results`"),
+    "lock_around_logging": ("cycle", 'the Lock `guard`, which thread "MainThread" holds'),
+    "blocked_event_loop": ("no_thread_can_run", "blocks its asyncio event loop", "Use await"),
     "missing_task_done": ("no_thread_can_run", "task_done() for each item of the Queue `tasks`"),
     "own_pool": ("own_pool", "still in that pool's queue", "one of 2 threads"),
     "future_needs_lock": ("cycle", "the Future `future`, which thread", "is running"),
@@ -55,7 +58,12 @@ OF_NATIVE_CODE = {
 BETWEEN_PROCESSES = {
     "full_stderr": ("full_pipe", "(head) cannot write to the pipe of its standard", "communicate"),
     "unclosed_stdin": ("empty_pipe", "(cat) waits for data in the pipe of its standard input"),
-    "join_before_get": ("full_pipe", "the pipe of a multiprocessing queue", "before joining"),
+    "join_before_get": (
+        "full_pipe",
+        "the pipe of a multiprocessing queue",
+        "before joining",
+        "in_child at hangs.py",
+    ),
     "both_receive": ("empty_pipe", "2 processes wait for each other", "a multiprocessing pipe"),
     "file_lock": ("file_lock", "data.lock, which is held by process", "waits for its child"),
     "own_flock": ("file_lock", "data.lock, which is held by its own process"),
@@ -66,6 +74,10 @@ BETWEEN_PROCESSES = {
 # The words of the note that each gets, if any.
 NOT_STUCK = {
     "signal_driven": "Only a signal",
+    "woken_by_its_own_ctrl_c_handler": "waits for the Event `stop`",
+    "waits_for_ctrl_c": "Only a signal",
+    "handler_releases_lock": "Only a signal",
+    "shared_lock_beside_an_outsiders": None,
     "sleeps_for_ever": None,
     "lock_given_up_inside_its_block": None,
     "block_that_has_ended": None,
@@ -174,7 +186,17 @@ def test_a_core_and_a_debugger_give_the_same_finding(lab, library, case):
     _, saved = only_finding(json.loads(pyext("core", core, "--json").stdout))
     assert diagnosis.startswith(live["message"] + "\n")
     assert (saved["facts"], saved["tids"]) == (live["facts"], live["tids"])
+    assert case not in OF_PYTHON or not saved["guess"]
     assert set(live["evidence"]) <= set(saved["evidence"])
+
+
+def test_a_core_shows_that_a_signal_can_wake_it(lab, library):
+    core = lab.folder / "idle.core"
+    with hanging(lab, library, "3.12", "signal_driven") as child:
+        lab.debug("gdb", [f"gcore {core}"], pid=child.pid)
+    (process,) = json.loads(pyext("core", core, "--json").stdout)["processes"]
+    assert process["findings"] == []
+    assert "Only a signal" in process["notes"][-1]
 
 
 def test_diagnosis_in_lldb(lab, library):

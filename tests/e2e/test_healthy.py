@@ -23,7 +23,8 @@ HEALTHY = {
     "3.14": "idle_forkserver_pool opposite_orders_with_a_time_limit lock_shared_with_children",
     "3.14t": "subtasks_of_another_pool nested_locks",
     "3.15": "busy_forkserver_pool child_waits_for_the_parents_file_lock",
-    "incidents": "flask_server uvicorn_server grpc_server idle_joblib_workers",
+    "incidents": "flask_server uvicorn_server grpc_server idle_joblib_workers"
+    " uvloop_in_a_forked_worker",
     "torch-2.14": "persistent_loader loader_with_slow_samples",
     "torch-2.5": "loader_with_slow_consumer",
 }

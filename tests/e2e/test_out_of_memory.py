@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -130,6 +131,17 @@ def test_oom_kill_of_another_process_is_not_blamed(lab, cgroup):
     with growing(lab) as (job, pid):
         other = [*entering(cgroup), *lab.write("debian", GROWING, "other.py")]
         assert subprocess.run(other, input=b"\n", env=lab.env, check=False).returncode == -9
+        os.kill(pid, signal.SIGKILL)
+        _, process, finding = outcome(lab, job)
+    assert (finding["kind"], process["death"]["out_of_memory"]) == ("killed", False)
+
+
+@pytest.mark.wide
+def test_an_earlier_oom_kill_in_the_same_cgroup_is_forgotten(lab, cgroup):
+    with growing(lab, outside=entering(cgroup)) as (job, pid):
+        other = [*entering(cgroup), *lab.write("debian", GROWING, "other.py")]
+        assert subprocess.run(other, input=b"\n", env=lab.env, check=False).returncode == -9
+        time.sleep(22)  # pyext forgets a kill after at most 20 seconds.
         os.kill(pid, signal.SIGKILL)
         _, process, finding = outcome(lab, job)
     assert (finding["kind"], process["death"]["out_of_memory"]) == ("killed", False)

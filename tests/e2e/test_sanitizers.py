@@ -7,8 +7,11 @@ import subprocess
 
 import pytest
 
+from .harness import watched
 from .harness.compile import compile_library
+from .harness.lab import eventually
 from .harness.reports import in_order, line_of, shown
+from .harness.supervised import has_ended
 from .test_diagnosis import messages
 
 RUNTIMES = {
@@ -106,6 +109,14 @@ def test_leak_check_runs_as_without_pyext(lab, build, start, suppressed, status)
     text, _ = lab.supervise(argv, status=status)
     assert ("detected memory leaks" in text) == bool(status)
     assert "ptrace" not in text
+
+
+def test_watcher_ends_after_it_has_let_a_leak_check_run(lab, build):
+    argv = watched.write(lab, "pyext_debug.enable()\nprint(watcher())", "debian")
+    options = [f"LD_PRELOAD={build('address')[1]}", "LSAN_OPTIONS=exitcode=0:symbolize=0"]
+    output, errors = watched.finished(lab, ["env", *options, *argv])
+    assert "ptrace" not in errors
+    eventually(lambda: has_ended(int(output)))
 
 
 def test_leak_check_that_cannot_run_is_explained(lab, build):

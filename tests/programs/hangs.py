@@ -1,10 +1,13 @@
 """Hangs in the way that the first argument names. The second is the library of hangs.cpp."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import ctypes
+import faulthandler
 import fcntl
 import gc
+import logging
 import multiprocessing
 import os
 import queue
@@ -125,6 +128,41 @@ def ended_owner():
     start(guard.acquire, "A").join()
     ready()
     guard.acquire()
+
+
+def native_handler_only():
+    """A handler that is not Python's cannot end a wait of Python's."""
+    faulthandler.register(signal.SIGUSR1)
+    results = queue.Queue()
+    ready()
+    results.get()
+
+
+def lock_around_logging():
+    """logging calls release(), but cannot reach this lock."""
+    guard = threading.Lock()
+    inside = threading.Event()
+
+    class Record:
+        def __str__(self):
+            inside.set()
+            with guard:
+                return ""
+
+    heartbeat()
+    with guard:
+        start(lambda: logging.warning("%s", Record()), "A")
+        inside.wait()
+        ready()
+        logging.warning("")
+
+
+def blocked_event_loop():
+    async def main():
+        ready()
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), asyncio.get_running_loop()).result()
+
+    asyncio.run(main())
 
 
 def dead_producer():
@@ -335,6 +373,44 @@ def signal_driven():
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     ready()
     stop.wait()
+
+
+def woken_by_its_own_ctrl_c_handler():
+    stop = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    ready()
+    stop.wait()
+
+
+def waits_for_ctrl_c():
+    stop = threading.Event()
+    worker = start(lambda: stop.wait() and None, "A")
+    ready()
+    try:
+        worker.join()
+    except KeyboardInterrupt:
+        stop.set()
+
+
+def handler_releases_lock():
+    gate = threading.Lock()
+    gate.acquire()
+    signal.signal(signal.SIGTERM, lambda *_: gate.release())
+    ready()
+    gate.acquire()
+
+
+def shared_lock_beside_an_outsiders():
+    """The other holder of the file's lock is no part of the job, and can run."""
+    with open("data.lock", "w+") as file:
+        command = "import fcntl, time; f = open('data.lock', 'r+'); fcntl.lockf(f, 2, 1, 5); print(flush=True); time.sleep(9999)"
+        with subprocess.Popen(
+            ["sh", "-c", '"$0" -c "$1" &', sys.executable, command], stdout=-1
+        ) as shell:
+            shell.stdout.readline()
+        fcntl.lockf(file, fcntl.LOCK_EX, 1, 0)
+        ready()
+        fcntl.lockf(file, fcntl.LOCK_EX, 1, 5)
 
 
 def sleeps_for_ever():

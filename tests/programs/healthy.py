@@ -115,6 +115,29 @@ def asyncio_server():
     asyncio.run(serve())
 
 
+def uvloop_in_a_forked_worker():
+    """The parent's lookup starts the threads of libuv, which an idle worker does not need."""
+    import asyncio
+
+    import uvloop
+
+    def work():
+        loop = uvloop.new_event_loop()
+        loop.add_reader(theirs.fileno(), loop.stop)
+        loop.call_soon(theirs.send, None)
+        loop.run_forever()
+
+    async def look_up():
+        await asyncio.get_running_loop().getaddrinfo("localhost", 80)
+
+    uvloop.run(look_up())
+    ours, theirs = FORK.Pipe()
+    with background(work, kind=FORK.Process):
+        ours.recv()
+        idle()
+        ours.send(None)
+
+
 def uvicorn_server():
     import uvicorn
 

@@ -91,7 +91,18 @@ BINDERS = Environment(
 INCIDENTS = Environment(
     "incidents",
     "python3",
-    pip=("numpy", "grpcio", "joblib", "filelock", "loguru", "cffi", "pybind11", "uvicorn", "flask"),
+    pip=(
+        "numpy",
+        "grpcio",
+        "joblib",
+        "filelock",
+        "loguru",
+        "cffi",
+        "pybind11",
+        "uvicorn",
+        "uvloop",
+        "flask",
+    ),
     base=_python("3.12"),
 )
 

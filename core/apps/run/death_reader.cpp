@@ -4,8 +4,10 @@
 
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
+#include "inspect/diagnose/ending.h"
 #include "inspect/diagnose/job_role.h"
 #include "inspect/report/paths.h"
+#include "inspect/stack/library_path.h"
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "platform/linux/procfs.h"
@@ -30,7 +32,7 @@ bool is_within_python_code(const cpython::Python& python) {
     for (const cpython::ThreadInfo& thread : interpreter.threads) {
       const std::vector<cpython::Frame> frames = reader.read(thread.address).frames;
       if (frames.empty()) continue;
-      if (diagnose::is_fork_launcher(frames[0].code->function, frames[0].code->file)) return false;
+      if (is_fork_launcher(frames[0].code->function, frames[0].code->file)) return false;
       has_frames = true;
     }
   }
@@ -150,7 +152,10 @@ class DeathReader {
       const auto context = std::ranges::find_if(findings, [](const Finding& each) {
         return each.evidence.empty() && each.remedy.empty();
       });
-      findings.insert(context, diagnose::explain_exit(stop, stacks, *call));
+      Finding exit = diagnose::explain_exit(stop, stacks, *call);
+      // A tool that has reported an error ends the process as a matter of course.
+      if (!diagnose::has_cause({findings.begin(), context}) || exit.facts.contains("lost_task"))
+        findings.insert(context, std::move(exit));
     }
     return stacks;
   }

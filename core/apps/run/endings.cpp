@@ -40,13 +40,21 @@ std::string name_of_sender(int pid) {
 
 // The pid that a stopped thread is sending SIGKILL to, or a process group as kill() takes it.
 std::optional<int> target_of_kill(int tid) {
-  const auto call = system_call_of_tracee(tid);
+  const auto call = procfs::system_call(tid, tid);
   if (!call) return std::nullopt;
-  const auto argument = [&](size_t i) { return static_cast<int>(call->arguments.at(i)); };
+  const auto argument = [&](size_t i) { return static_cast<int>(call->arguments.at(i).value()); };
   const bool kills =
       ((call->number == SYS_kill || call->number == SYS_tkill) && argument(1) == SIGKILL) ||
       (call->number == SYS_tgkill && argument(2) == SIGKILL);
   return kills ? std::optional(argument(0)) : std::nullopt;
+}
+
+// A filter such as `head` closes a standard stream on purpose. Python ignores SIGPIPE, so this
+// matters only in a program that has restored its default.
+bool has_lost_other_channel(int tid, int signal) {
+  if (signal != SIGPIPE || procfs::has_signal(tid, "SigIgn", SIGPIPE)) return false;
+  const auto call = procfs::system_call(tid, tid);
+  return call && call->arguments[0].value() > STDERR_FILENO;
 }
 
 // In seconds; 0 if the process has not reached it.
@@ -54,7 +62,9 @@ uint64_t exceeded_cpu_limit(int pid) {
   rlimit limit{};
   if (::prlimit(pid, RLIMIT_CPU, nullptr, &limit) != 0) return 0;
   // The kernel checks the limit against a coarser clock.
-  return procfs::cpu_seconds(pid) >= 0.9 * static_cast<double>(limit.rlim_max) ? limit.rlim_max : 0;
+  return procfs::cpu_seconds(pid) + 0.1 >= 0.99 * static_cast<double>(limit.rlim_max)
+             ? limit.rlim_max
+             : 0;
 }
 
 }  // namespace
@@ -86,13 +96,14 @@ void Endings::on_own_signal(const siginfo_t& info) {
 
 void Endings::on_signal(int tid, const siginfo_t& info) {
   const int signal = info.si_signo;
-  if (!is_worth_remembering(signal)) return;
+  if (!is_worth_remembering(signal) && !has_lost_other_channel(tid, signal)) return;
   const int pid = procfs::process_of(tid);
   Sent sent = identify(pid, info);
   if (sent.death.sender == ::getpid() && own_.contains(signal)) sent = own_[signal];
   // A handler often cleans up, and then raises the signal again.
   if (sent.death.sender == pid && latest(pid, signal)) return;
-  sent.death.tid = sent.death.sender == pid && info.si_code == SI_TKILL ? tid : pid;
+  const bool is_for_thread = info.si_code == SI_TKILL || signal == SIGPIPE;
+  sent.death.tid = sent.death.sender == pid && is_for_thread ? tid : pid;
   got_[pid][signal] = std::move(sent);
 }
 

@@ -33,6 +33,8 @@ class Endings {
   // pyext has got this signal, and may pass it on. Its sender then counts as the sender.
   void on_own_signal(const siginfo_t& info);
   void forget(int pid);
+  OomWatch& oom_watch() { return oom_; }
+  const OomWatch& oom_watch() const { return oom_; }
 
   // For a process whose threads stand at their exit. Nothing if its end is routine.
   std::optional<Ending> assess(int pid, const Death& death);

@@ -13,8 +13,8 @@ namespace pyext::run {
 namespace {
 
 bool starts_untraced_task(int tid) {
-  const auto call = system_call_of_tracee(tid);
-  return call && call->number == SYS_clone && (call->arguments[0] & CLONE_UNTRACED) != 0;
+  const auto call = procfs::system_call(tid, tid);
+  return call && call->number == SYS_clone && (call->arguments[0].value() & CLONE_UNTRACED) != 0;
 }
 
 void detach_all(int pid) {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr uint64_t kLargestReserve = uint64_t{16} << 20;
 constexpr uint64_t kShareOfLimit = 32;
+constexpr uint64_t kRoomInReserves = 4;
 // To fill it takes some milliseconds, which a short job need not wait for.
 constexpr auto kFirstFillDelay = std::chrono::milliseconds(50);
 constexpr auto kRefillDelay = std::chrono::seconds(5);
@@ -31,8 +32,18 @@ void MemoryReserve::run_due() {
   if (!due_ || Clock::now() < *due_) return;
   due_.reset();
   uint64_t size = kLargestReserve;
-  for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid()))
-    size = std::min(size, group.limit().value_or(UINT64_MAX) / kShareOfLimit);
+  uint64_t room = machine_memory().available;
+  for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid())) {
+    const auto limit = group.limit();
+    if (!limit) continue;
+    size = std::min(size, *limit / kShareOfLimit);
+    room = std::min(room, *limit - std::min(*limit, group.usage()));
+  }
+  // The reserve must not be what pushes the job over its limit.
+  if (room < kRoomInReserves * size) {
+    due_ = Clock::now() + kRefillDelay;
+    return;
+  }
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (start == MAP_FAILED) return;

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "platform/linux/memory_limits.h"
 #include "platform/linux/procfs.h"
@@ -15,6 +16,9 @@
 
 namespace pyext::run {
 namespace {
+
+// A victim comes to its exit within this time.
+constexpr auto kTimeToClaim = std::chrono::seconds(10);
 
 bool is_nearly_all(uint64_t used, uint64_t limit) {
   return used >= limit - (limit / 10);
@@ -55,33 +59,46 @@ bool begins_soon(const Reaping& reaping) {
 
 }  // namespace
 
-OomWatch::OomWatch() : machine_kills_(machine_oom_kills().value_or(0)) {
-  if (machine_kills_ == 0) return;
+OomWatch::Kills OomWatch::Kills::now() {
+  Kills kills{machine_oom_kills().value_or(0)};
+  if (kills.on_machine == 0) return kills;
   for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid()))
-    cgroup_kills_[group.name()] = group.oom_kills().value_or(0);
+    kills.by_cgroup[group.name()] = group.oom_kills().value_or(0);
+  return kills;
+}
+
+OomWatch::OomWatch() : known_(Kills::now()), sampled_(known_), due_(Clock::now() + kTimeToClaim) {}
+
+void OomWatch::run_due() {
+  if (Clock::now() < due_) return;
+  due_ = Clock::now() + kTimeToClaim;
+  const Kills old = std::exchange(sampled_, Kills::now());
+  known_.on_machine = std::max(known_.on_machine, old.on_machine);
+  for (const auto& [name, kills] : old.by_cgroup)
+    known_.by_cgroup[name] = std::max(known_.by_cgroup[name], kills);
 }
 
 std::optional<diagnose::MemoryShortage> OomWatch::claim(int pid) {
   const Reaping reaping(pid);
   const uint64_t size = resident_size(pid);
   const auto on_machine = machine_oom_kills();
-  if (on_machine && *on_machine <= machine_kills_) return std::nullopt;
+  if (on_machine && *on_machine <= known_.on_machine) return std::nullopt;
   const std::vector<MemoryCgroup> groups = MemoryCgroup::of_process(pid);
   // Under version 2, a cgroup without the controller is counted in the next one above.
   const auto counted =
       std::ranges::find_if(groups, [](const auto& each) { return each.oom_kills().has_value(); });
   const bool in_cgroup = counted != groups.end();
-  if (in_cgroup ? counted->oom_kills() <= cgroup_kills_[counted->name()] : !on_machine)
+  if (in_cgroup ? counted->oom_kills() <= known_.by_cgroup[counted->name()] : !on_machine)
     return std::nullopt;
   const auto present = present_shortage(groups);
   // Without a cgroup's count, the kill may have been that of any process on the machine.
   if (!in_cgroup && !present && !begins_soon(reaping)) {
-    machine_kills_ = on_machine.value_or(0);
+    known_.on_machine = on_machine.value_or(0);
     return std::nullopt;
   }
   const bool reaped = reaping.has_begun();
-  ++machine_kills_;
-  if (in_cgroup) ++cgroup_kills_[counted->name()];
+  ++known_.on_machine;
+  if (in_cgroup) ++known_.by_cgroup[counted->name()];
   diagnose::MemoryShortage shortage = present ? *present : past_shortage(groups);
   shortage.size = reaped ? 0 : size;
   shortage.is_guess = !present && !reaped;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "apps/run/signals.h"
 #include "inspect/diagnose/death.h"
 
 namespace pyext::run {
@@ -17,12 +18,24 @@ class OomWatch {
  public:
   OomWatch();
 
+  // Kills that no process has claimed for some seconds were those of other jobs.
+  Clock::time_point next_due() const { return due_; }
+  void run_due();
+
   // For a process that stands at its exit.
   std::optional<diagnose::MemoryShortage> claim(int pid);
 
  private:
-  uint64_t machine_kills_;                        // that are accounted for
-  std::map<std::string, uint64_t> cgroup_kills_;  // the same, by the cgroup's name
+  struct Kills {
+    uint64_t on_machine = 0;
+    std::map<std::string, uint64_t> by_cgroup;
+
+    static Kills now();
+  };
+
+  Kills known_;    // that are accounted for
+  Kills sampled_;  // at the last run_due()
+  Clock::time_point due_;
 };
 
 // The kernel takes the memory of a victim that has not exited after two seconds, and before Linux

@@ -117,8 +117,8 @@ class Supervisor final : Tracer::Listener {
   }
 
   Clock::time_point next_due() const {
-    Clock::time_point first = Clock::now() + std::chrono::hours(1);
-    for (const auto& due : {deadline_, control_.next_due(), tracer_.next_due()})
+    Clock::time_point first = tracer_.next_due();
+    for (const auto& due : {deadline_, control_.next_due()})
       first = std::min(first, due.value_or(first));
     return first;
   }

@@ -1,7 +1,6 @@
 #include "apps/run/tracer.h"
 
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -55,27 +54,27 @@ bool Tracer::handle_event() {
   return event.has_value();
 }
 
-std::optional<Clock::time_point> Tracer::next_due() const {
-  std::optional<Clock::time_point> first;
-  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due()}) {
-    if (due && (!first || *due < *first)) first = due;
-  }
+Clock::time_point Tracer::next_due() const {
+  Clock::time_point first = endings_.oom_watch().next_due();
+  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due()})
+    first = std::min(first, due.value_or(first));
   return first;
 }
 
 void Tracer::run_due() {
   reserve_.run_due();
   // A sample must not replace the one that a waiting death is to be compared with.
-  if (const auto due = family_.next_due(); due && Clock::now() >= *due && !peek_event(P_ALL, 0))
+  if (!peek_event(P_ALL, 0)) {
     family_.run_due();
+    endings_.oom_watch().run_due();
+  }
   if (const auto due = reporter_.counts_due(); due && Clock::now() >= *due)
     reporter_.print_counts();
 }
 
 std::vector<int> Tracer::processes() {
   std::vector<int> pids = procfs::process_ids();
-  std::erase_if(
-      pids, [](int pid) { return procfs::number(pid, pid, "TracerPid") != ::syscall(SYS_gettid); });
+  std::erase_if(pids, [](int pid) { return !is_own_tracee(pid); });
   return pids;
 }
 
@@ -128,7 +127,9 @@ void Tracer::on_trap(int tid, int signal, int event) {
   if (signal == kSystemCallStop) {
     // It takes the place of a stop that the listener may have asked for.
     listener_.on_stop(tid, PTRACE_EVENT_STOP);
-    if (leak_checks_.on_system_call(tid)) forget(tid);
+    if (!leak_checks_.on_system_call(tid)) return;
+    forget(tid);
+    listener_.on_release(tid);
     return;
   }
   listener_.on_stop(tid, event);

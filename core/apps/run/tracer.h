@@ -21,7 +21,7 @@ namespace pyext::run {
 //     for (const int tid : threads) tracer.seize(tid);
 //     while (!done) {
 //       while (tracer.handle_event()) {}
-//       take_any_signal(tracer.next_due().value_or(later));  // SIGCHLD tells of the next event
+//       take_any_signal(tracer.next_due());  // SIGCHLD tells of the next event
 //       tracer.run_due();
 //     }
 //     tracer.finish();
@@ -47,6 +47,8 @@ class Tracer {
     virtual bool on_crash(int /*pid*/, const Crash& /*crash*/) { return false; }
     // A death that is no crash has been reported.
     virtual void on_death(int /*pid*/) {}
+    // The process runs on, and is no longer traced.
+    virtual void on_release(int /*pid*/) {}
     // A traced thread or a child of this process has ended, and has been waited for.
     virtual void on_end(const siginfo_t& /*end*/) {}
   };
@@ -65,7 +67,7 @@ class Tracer {
   void on_own_signal(const siginfo_t& info) { endings_.on_own_signal(info); }
 
   // When run_due() is next to be called.
-  std::optional<Clock::time_point> next_due() const;
+  Clock::time_point next_due() const;
   void run_due();
 
   // The pids of all that are traced. It reads all of /proc.

@@ -114,10 +114,12 @@ class Watcher final : Tracer::Listener {
     return false;
   }
 
-  void on_end(const siginfo_t& end) override {
-    owners_.erase(end.si_pid);
-    leaving_.erase(end.si_pid);
-    activities_.end(end.si_pid);
+  void on_end(const siginfo_t& end) override { on_release(end.si_pid); }
+
+  void on_release(int pid) override {
+    owners_.erase(pid);
+    leaving_.erase(pid);
+    activities_.end(pid);
   }
 
   bool on_signal(int tid, const siginfo_t& info) override {
@@ -162,9 +164,8 @@ class Watcher final : Tracer::Listener {
 
   Clock::time_point due() const {
     if (owners_.empty()) return Clock::now();
-    Clock::time_point first = Clock::now() + std::chrono::hours(1);
-    for (const auto& each :
-         {tracer_.next_due(), activities_.next_due(), program_.next_due(), last_moment_})
+    Clock::time_point first = tracer_.next_due();
+    for (const auto& each : {activities_.next_due(), program_.next_due(), last_moment_})
       first = std::min(first, each.value_or(first));
     return first;
   }

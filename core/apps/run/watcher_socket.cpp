@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <cstddef>
 
 #include "platform/linux/procfs.h"
+#include "platform/linux/tracee.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -33,10 +33,6 @@ void signal_when_ready(int fd) {
 }
 
 }  // namespace
-
-bool is_own_tracee(int pid) {
-  return procfs::number(pid, pid, "TracerPid") == ::syscall(SYS_gettid);
-}
 
 WatcherSocket::WatcherSocket(Handler handler)
     : handler_(std::move(handler)), listener_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {

@@ -9,9 +9,6 @@
 
 namespace pyext::run {
 
-// Whether the calling thread is the tracer of this process.
-bool is_own_tracee(int pid);
-
 // Takes requests from the processes that the calling thread traces, and from no others.
 //
 // The socket's abstract name is made from that thread's id, which a tracee finds as TracerPid in

@@ -15,8 +15,10 @@ constexpr int64_t kSmallestInterpreter = int64_t{1} << 20;
 constexpr int64_t kLargestSearch = int64_t{256} << 20;
 constexpr size_t kStep = size_t{1} << 16;
 
-template <class IsRuntime>
-std::optional<Address> search_variables(Library& library, const IsRuntime& is_runtime) {
+}  // namespace
+
+std::optional<Address> search_variables(Library& library,
+                                        const std::function<bool(Address)>& is_wanted) {
   constexpr uint64_t kLargestSegment = uint64_t{64} << 20;
   uint64_t left = kLargestSegment;
   for (const Elf64_Phdr& segment : library.binary()->elf().segments()) {
@@ -26,13 +28,11 @@ std::optional<Address> search_variables(Library& library, const IsRuntime& is_ru
     left -= size;
     for (Address at = start; at < start + size; at = at + kWord) {
       check_interrupt();
-      if (is_runtime(at)) return at;
+      if (is_wanted(at)) return at;
     }
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 bool may_hold_interpreter(Target& target, AddressRange image) {
   const int64_t size = image.end - image.start;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "inspect/cpython/layout.h"
@@ -9,6 +10,10 @@
 // Finds the runtime in an interpreter's variables, if the interpreter's file is missing. A core has
 // those variables but no symbols, and a program that embeds Python need not export any.
 namespace pyext::cpython {
+
+// The first word among a library's variables that passes the test. The library must have a binary.
+std::optional<Address> search_variables(Library& library,
+                                        const std::function<bool(Address)>& is_wanted);
 
 // From 3.13 the runtime starts with this text.
 inline constexpr std::string_view kDebugCookie = "xdebugpy";

@@ -14,6 +14,7 @@
 #include "inspect/diagnose/crashes/shutdown.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
+#include "platform/runtime/glibc_heap.h"
 #include "support/best_effort.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -30,20 +31,17 @@ std::string library_being_initialized(Frames frames) {
   // The loader also calls destructors, and an allocator that a library has put in glibc's place.
   constexpr auto kOtherWork =
       std::to_array<std::string_view>({"exit", "dlclose", "__tls_get_addr"});
-  constexpr auto kAllocator =
-      std::to_array<std::string_view>({"malloc", "calloc", "realloc", "free"});
-  const auto is_in = [](const Frame& frame, std::span<const std::string_view> functions) {
-    return !frame.python && std::ranges::count(functions, frame.site->function) > 0;
+  const auto is_other_work = [&](const Frame& frame) {
+    return !frame.python && std::ranges::count(kOtherWork, frame.site->function) > 0;
   };
-  if (std::ranges::any_of(frames, [&](const Frame& frame) { return is_in(frame, kOtherWork); }))
-    return "";
+  if (std::ranges::any_of(frames, is_other_work)) return "";
   const Frame* inner = nullptr;
   for (const Frame& frame : frames) {
     if (frame.python) break;
     if (frame.site->glue != kRuntimeGlue) {
       inner = frame.site->signal_trampoline ? nullptr : &frame;
     } else if (inner && base_name(frame.site->module).starts_with("ld-")) {
-      return is_in(*inner, kAllocator) ? "" : inner->site->module;
+      return glibc::is_allocator_function(inner->site->function) ? "" : inner->site->module;
     }
   }
   return "";
@@ -89,7 +87,7 @@ void add_symptoms(const Incident& incident, std::vector<Finding>& findings) {
 // Each rule gets the findings so far, and returns whether it has put the cause before them. The
 // first to do so ends the search, as the later ones would describe what followed from that cause.
 constexpr auto kCauseRules = std::to_array<bool (*)(const Incident&, std::vector<Finding>&)>(
-    {explain_forced_exit, explain_use_after_finalization, explain_missing_gil,
+    {explain_busy_stream, explain_forced_exit, explain_use_after_finalization, explain_missing_gil,
      explain_immortal_object, explain_buffer_fault, explain_overwritten_block, explain_freed_object,
      explain_heap_damage, explain_thread_at_shutdown});
 

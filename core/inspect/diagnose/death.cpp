@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "inspect/diagnose/evidence.h"
+#include "inspect/stack/library_path.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "support/text.h"
@@ -11,19 +12,14 @@
 namespace pyext::diagnose {
 namespace {
 
-std::optional<uint64_t> number_in_frame(Stop& stop, const Frame& frame, std::string_view name,
-                                        std::string_view attribute = {}) {
-  return parse_unsigned(text_of_object(stop, variable(stop, frame, name, attribute)));
-}
-
 // A child that a worker has forked by other means has the worker's frames too. But it is one
 // generation further from the process that asked for the worker.
 bool is_copy_of_worker(Stop& stop, int pid, const ThreadStack& thread, const Frame& bootstrap) {
   const bool has_server = python_frame(thread, "main", "multiprocessing/forkserver.py") != nullptr;
   for (int generations = has_server ? 3 : 2; generations > 0; --generations)
     pid = procfs::number(pid, pid, "PPid");
-  return pid != 0 &&
-         number_in_frame(stop, bootstrap, "self", "_parent_pid") == procfs::innermost_id(pid, pid);
+  return pid != 0 && number_of(stop, variable(stop, bootstrap, "self", "_parent_pid")) ==
+                         procfs::innermost_id(pid, pid);
 }
 
 std::string memory_text(uint64_t bytes) {
@@ -107,6 +103,15 @@ Finding cause_of_signal(const ProcessStacks& stacks, const Death& death,
   if (origin.shortage) return out_of_memory(*origin.shortage);
   const std::string kind = death.signal == SIGKILL ? "killed" : "terminated";
   const std::string name = signal_name(death.signal);
+  if (death.signal == SIGPIPE && death.sender == stacks.pid) {
+    return {.kind = kind,
+            .cause = fmt::format(
+                "It got SIGPIPE as it wrote to a pipe or socket whose other end was closed{}.",
+                python_place(stacks)),
+            .remedy =
+                "Python ignores that signal and raises BrokenPipeError. Look for the code that has "
+                "set it to SIG_DFL."};
+  }
   if (death.sender == stacks.pid)
     return {kind, fmt::format("It sent itself {}{}.", name, python_place(stacks))};
   if (death.signal == SIGKILL) return killed_from_outside(origin);
@@ -152,12 +157,6 @@ const Frame* entry_to_library(std::span<const Frame> frames) {
   return entry;
 }
 
-std::string native_place(const Site& site) {
-  return site.function.empty() || site.module.empty()
-             ? place_of(site)
-             : fmt::format("{} ({})", place_of(site), base_name(site.module));
-}
-
 Finding native_exit(const ThreadStack& thread, const Frame& caller, const std::string& called) {
   const Site& site = *caller.site;
   const Frame* entry = entry_to_library({&caller, thread.frames.data() + thread.frames.size()});
@@ -166,7 +165,7 @@ Finding native_exit(const ThreadStack& thread, const Frame& caller, const std::s
     return {"exit", fmt::format("{} called the C library's {}.", place_of(*python->site), called)};
   Finding finding{.kind = "exit",
                   .cause = fmt::format("Native code ended the process: {} called {}.",
-                                       native_place(site), called),
+                                       place_and_library(site), called),
                   .facts = {{"library", site.module}},
                   .remedy =
                       "Python cannot catch this. Look for the library's own message, and check the "
@@ -175,33 +174,16 @@ Finding native_exit(const ThreadStack& thread, const Frame& caller, const std::s
   if (python) {
     finding.evidence = {fmt::format("{} was in a call{}, which never returned.",
                                     place_of(*python->site),
-                                    entry ? " of " + native_place(*entry->site) : "")};
+                                    entry ? " of " + place_and_library(*entry->site) : "")};
   }
   return finding;
 }
 
 }  // namespace
 
-const ThreadStack* dying_thread(const ProcessStacks& stacks) {
-  if (!stacks.death) return nullptr;
-  const auto found = std::ranges::find(stacks.threads, stacks.death->tid, &ThreadStack::tid);
-  return found == stacks.threads.end() ? nullptr : &*found;
-}
-
-bool is_fork_launcher(std::string_view function, std::string_view file) {
-  return (function.ends_with("_launch") && file.ends_with("multiprocessing/popen_fork.py")) ||
-         (function == "main" && file.ends_with("multiprocessing/forkserver.py"));
-}
-
-std::span<const Frame> own_frames(const ThreadStack& thread) {
-  return {thread.frames.begin(), std::ranges::find_if(thread.frames, [](const Frame& frame) {
-            return is_python(frame) && is_fork_launcher(frame.site->function, frame.site->file);
-          })};
-}
-
 const Frame* own_python_frame(const ThreadStack& thread, std::string_view function,
                               std::string_view file) {
-  const auto frames = own_frames(thread);
+  const auto frames = frames_since_fork(thread.frames);
   const auto found =
       std::ranges::find_if(frames, [&](const Frame& each) { return runs(each, function, file); });
   return found == frames.end() ? nullptr : &*found;
@@ -213,7 +195,8 @@ Worker worker_kind(Stop& stop, const ProcessStacks& stacks) {
     if (!bootstrap || is_copy_of_worker(stop, stacks.pid, thread, *bootstrap)) continue;
     const Frame* loop = own_python_frame(thread, "worker", "multiprocessing/pool.py");
     // The task's number is None between tasks.
-    return loop && number_in_frame(stop, *loop, "job") ? Worker::kInPoolTask : Worker::kPlain;
+    return loop && number_of(stop, variable(stop, *loop, "job")) ? Worker::kInPoolTask
+                                                                 : Worker::kPlain;
   }
   return Worker::kNone;
 }
@@ -221,7 +204,7 @@ Worker worker_kind(Stop& stop, const ProcessStacks& stacks) {
 std::optional<ExitCall> abrupt_exit(Stop& stop, const ProcessStacks& stacks) {
   const ThreadStack* thread = dying_thread(stacks);
   if (!thread || !stacks.death || !stacks.death->status) return std::nullopt;
-  const auto frames = own_frames(*thread);
+  const auto frames = frames_since_fork(thread->frames);
   const auto caller = std::ranges::find_if(
       frames, [](const Frame& frame) { return frame.site->glue != kRuntimeGlue; });
   if (caller == frames.end()) return std::nullopt;

@@ -28,16 +28,9 @@ struct SignalOrigin {
   double seconds_since_warning = 0;
 };
 
-// The thread that exited or sent the signal, or else the main one. Null if it was not read.
-const ThreadStack* dying_thread(const ProcessStacks& stacks);
-
-// Without the frames that a worker has inherited from the process that forked it.
-std::span<const Frame> own_frames(const ThreadStack& thread);
-// Like python_frame(), among those.
+// Like python_frame(), without the frames that a worker has inherited at its fork.
 const Frame* own_python_frame(const ThreadStack& thread, std::string_view function,
                               std::string_view file);
-// Whether this is the function with which multiprocessing starts a forked worker and ends it.
-bool is_fork_launcher(std::string_view function, std::string_view file);
 
 enum class Worker : uint8_t { kNone, kPlain, kInPoolTask };
 // Whether multiprocessing has started this very process.

@@ -9,9 +9,7 @@
 namespace pyext::diagnose {
 
 const ThreadStack* ending_thread(const ProcessStacks& stacks) {
-  if (!stacks.death || stacks.death->signal != 0) return crashed_thread(stacks);
-  const auto found = std::ranges::find(stacks.threads, stacks.death->tid, &ThreadStack::tid);
-  return found == stacks.threads.end() ? nullptr : &*found;
+  return stacks.death && stacks.death->signal != 0 ? nullptr : dying_thread(stacks);
 }
 
 std::span<const Frame> ending_frames(const ProcessStacks& stacks) {
@@ -28,10 +26,10 @@ std::span<const Frame> ending_frames(const ProcessStacks& stacks) {
           frames.end()};
 }
 
-bool has_cause(const Diagnosis& diagnosis) {
+bool has_cause(std::span<const Finding> findings) {
   constexpr auto kSymptoms =
       std::to_array<std::string_view>({"null_pointer", "wild_pointer", "abort", "import"});
-  return std::ranges::any_of(diagnosis.findings, [&](const Finding& each) {
+  return std::ranges::any_of(findings, [&](const Finding& each) {
     return !each.is_guess && std::ranges::count(kSymptoms, each.kind) == 0;
   });
 }

@@ -16,6 +16,6 @@ const ThreadStack* ending_thread(const ProcessStacks& stacks);
 std::span<const Frame> ending_frames(const ProcessStacks& stacks);
 
 // Whether the findings so far name a cause, and do not only describe a fault.
-bool has_cause(const Diagnosis& diagnosis);
+bool has_cause(std::span<const Finding> findings);
 
 }  // namespace pyext::diagnose

@@ -22,6 +22,12 @@ const ThreadStack* crashed_thread(const ProcessStacks& stacks) {
   return found == stacks.threads.end() ? nullptr : &*found;
 }
 
+const ThreadStack* dying_thread(const ProcessStacks& stacks) {
+  if (!stacks.death) return crashed_thread(stacks);
+  const auto found = std::ranges::find(stacks.threads, stacks.death->tid, &ThreadStack::tid);
+  return found == stacks.threads.end() ? nullptr : &*found;
+}
+
 const Frame* native_frame(const ThreadStack& thread, std::string_view function) {
   const auto found = std::ranges::find_if(
       thread.frames, [&](const Frame& f) { return !f.python && f.site->function == function; });
@@ -38,14 +44,6 @@ const Frame* python_frame(const ThreadStack& thread, std::string_view function,
 const Frame* innermost_python(const ThreadStack& thread) {
   const auto found = std::ranges::find_if(thread.frames, is_python);
   return found == thread.frames.end() ? nullptr : &*found;
-}
-
-std::string place_of(const Site& site) {
-  if (site.function.empty())
-    return site.module.empty() ? "the code" : fmt::format("code in {}", base_name(site.module));
-  return site.file.empty()
-             ? site.function
-             : fmt::format("{} at {}:{}", site.function, base_name(site.file), site.line);
 }
 
 cpython::Object variable(Stop& stop, const Frame& frame, std::string_view name,
@@ -65,6 +63,12 @@ std::optional<bool> bool_of(Stop& stop, cpython::Object object) {
   cpython::Types& types = stop.values().types();
   if (!object || !types.of(object).derives_from("bool")) return std::nullopt;
   return cpython::read_unsigned(types.python(), object) != 0;
+}
+
+std::optional<uint64_t> number_of(Stop& stop, cpython::Object object) {
+  cpython::Types& types = stop.values().types();
+  if (!object || !types.of(object).derives_from("int")) return std::nullopt;
+  return cpython::read_unsigned(types.python(), object);
 }
 
 std::string text_of_object(Stop& stop, cpython::Object object) {

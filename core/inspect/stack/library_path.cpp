@@ -1,5 +1,7 @@
 #include "inspect/stack/library_path.h"
 
+#include <algorithm>
+
 namespace pyext {
 
 std::optional<std::string_view> library_path(std::string_view path) {
@@ -15,12 +17,21 @@ std::optional<std::string_view> library_path(std::string_view path) {
   return std::nullopt;
 }
 
+bool is_fork_launcher(std::string_view function, std::string_view file) {
+  return (function.ends_with("_launch") && file.ends_with("multiprocessing/popen_fork.py")) ||
+         (function == "main" && file.ends_with("multiprocessing/forkserver.py"));
+}
+
+std::span<const Frame> frames_since_fork(std::span<const Frame> frames) {
+  return {frames.begin(), std::ranges::find_if(frames, [](const Frame& frame) {
+            return is_python(frame) && is_fork_launcher(frame.site->function, frame.site->file);
+          })};
+}
+
 const Frame* innermost_own_frame(std::span<const Frame> frames) {
   const Frame* innermost = nullptr;
-  for (const Frame& frame : frames) {
+  for (const Frame& frame : frames_since_fork(frames)) {
     if (!is_python(frame)) continue;
-    // Beyond this are the frames that the parent had as it forked.
-    if (innermost && frame.site->file.ends_with("multiprocessing/process.py")) break;
     if (!library_path(frame.site->file) && !frame.site->file.starts_with('<')) return &frame;
     if (!innermost) innermost = &frame;
   }

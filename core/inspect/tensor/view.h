@@ -30,8 +30,9 @@ struct View {
   // Why the elements cannot be shown, to follow "no values, as". The rest is valid if this is
   // empty.
   std::string why_no_values;
-  Address data;                  // of the element at index 0 in every dimension
-  std::vector<int64_t> strides;  // in bytes
+  Address data;                        // of the element at index 0 in every dimension
+  std::vector<int64_t> strides;        // in bytes
+  bool starts_within_storage = false;  // as a slice does, and not at the start of an allocation
   bool big_endian = false;
   bool conjugate = false;  // still to be applied to what is in memory
   bool negative = false;   // likewise

@@ -70,7 +70,8 @@ std::optional<Buffer> buffer_of(Values& values, cpython::Object object) {
                 fmt::format("{}, {} bytes", name, size),
                 view.has_value(),
                 type.derives_from("bytes"),
-                view && view->on_gpu ? view->device : ""};
+                view && view->on_gpu ? view->device : "",
+                view && view->starts_within_storage};
 }
 
 }  // namespace pyext

@@ -14,7 +14,8 @@ struct Buffer {
   std::string description;  // "bytearray, 4,096 bytes"
   bool is_array = false;    // or tensor, whose library has an allocator of its own
   bool is_immutable = false;
-  std::string device;  // empty if the memory is the host's
+  std::string device;     // empty if the memory is the host's
+  bool is_slice = false;  // so what lies around it is other elements
 };
 
 // Of an array, a tensor, bytes, an mmap and the like. Nothing for other objects, or if the buffer

@@ -32,8 +32,11 @@ std::optional<size_t> depth_of_closure(std::span<const Frame> frames, std::strin
   const auto end = std::find_if_not(first, frames.end(), is_binding);
   if (first == end) return std::nullopt;
   const std::span<const Frame> run(first, end);
+  // Other bindings make their calls through libffi too, and then the fault is in the callee.
   const bool is_called_natively =
-      end != frames.end() && !is_python(*end) && !diagnose::is_interpreter_frame(*end);
+      end != frames.end() && !is_python(*end) && !diagnose::is_interpreter_frame(*end) &&
+      (first == frames.begin() ||
+       std::ranges::any_of(run, [&](const Frame& f) { return is_in_file(f, module); }));
   // After a tail call, the closure's frames follow those of the call into the library.
   const bool has_closure =
       std::ranges::any_of(

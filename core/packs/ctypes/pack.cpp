@@ -4,6 +4,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "packs/ctypes/callbacks.h"
+#include "packs/ctypes/dangling_pointer.h"
 #include "packs/ctypes/truncated_pointer.h"
 #include "support/log.h"
 
@@ -76,7 +77,8 @@ void explain_misuse(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosi
   const CallbackLibrary library{"ctypes", kModuleFile, [&](Address word) {
                                   return thunk_state(stop.values().types(), word);
                                 }};
-  if (!explain_truncated_pointer(*incident, diagnosis.findings))
+  if (!explain_truncated_pointer(*incident, diagnosis.findings) &&
+      !explain_dangling_pointer(*incident, diagnosis.findings))
     explain_freed_callback(*incident, library, diagnosis.findings);
 }
 

@@ -98,13 +98,18 @@ bool explain_truncated_pointer(const Incident& incident, std::vector<Finding>& f
     return false;
   const bool in_call = is_in_call(incident);
   const IntVariables variables = find_int_variables(incident, fault);
-  const auto twin = mapped_twin(incident, fault);
+  // In a process with gigabytes of memory, any address has a twin.
+  constexpr uint64_t kUnrelated = 1 << 30;
+  const auto twin = mapped_twin(incident, Address(fault.value() ^ kUnrelated))
+                        ? std::nullopt
+                        : mapped_twin(incident, fault);
   const bool is_extended = fault.value() >> kHalf != 0;
   // Chance gives a twin to about one address in some hundreds. A round one is more likely made up.
   const bool is_round = fault.value() % 4096 <= 64;
-  const bool is_certain =
-      (in_call && variables.whole) || (twin && (variables.cut || (in_call && is_extended)));
-  const bool is_likely = in_call && (is_extended || (twin && !is_round));
+  const bool is_certain = in_call && (variables.whole || (twin && (variables.cut || is_extended)));
+  // Outside ctypes, a small number in a variable may well be an index.
+  const bool is_likely =
+      in_call ? is_extended || (twin && !is_round) : is_extended && twin && variables.cut;
   if (!is_certain && !is_likely) return false;
 
   const Frame* code = diagnose::responsible_frame(incident.frames);

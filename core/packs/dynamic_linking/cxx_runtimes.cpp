@@ -4,6 +4,7 @@
 #include <array>
 
 #include "inspect/diagnose/ending.h"
+#include "inspect/diagnose/frames.h"
 #include "inspect/symbols/dependencies.h"
 #include "support/text.h"
 
@@ -30,15 +31,13 @@ bool is_runtime_file(const Library& library) {
 }
 
 // The innermost frames, as far as they belong to libraries that hold a runtime.
-std::span<const Frame> frames_in_runtimes(Process& process, std::span<const Frame> frames) {
+std::span<const Frame> frames_in_runtimes(std::span<const Frame> frames) {
   constexpr size_t kDeepest = 12;
   frames = frames.first(std::min(frames.size(), kDeepest));
-  return {
-      frames.begin(), std::ranges::find_if(frames, [&](const Frame& frame) {
-        Library* library = process.libraries().at(frame.pc);
-        return !frame.site->null_call && !frame.site->function.starts_with("std::") &&
-               !(library && (is_runtime_file(*library) || library->name().starts_with("libgcc_s")));
-      })};
+  return {frames.begin(), std::ranges::find_if(frames, [](const Frame& frame) {
+            return !frame.site->null_call && !diagnose::is_standard_template(*frame.site) &&
+                   !diagnose::is_runtime_frame(frame);
+          })};
 }
 
 // libstdc++ and libc++ export the same names for exceptions and types, with other layouts, and the
@@ -84,13 +83,14 @@ Finding describe_clash(const std::vector<Library*>& runtimes, std::string_view w
 
 std::optional<Finding> clash_of_cxx_runtimes(Process& process, const ProcessStacks& stacks,
                                              const Diagnosis& diagnosis) {
-  const auto frames = frames_in_runtimes(process, diagnose::ending_frames(stacks));
+  const auto frames = frames_in_runtimes(diagnose::ending_frames(stacks));
   if (frames.empty()) return std::nullopt;
   const int tid = diagnose::ending_thread(stacks)->tid;
   const auto threw_bad_cast = [](const Frame& frame) {
-    return frame.site->function == "std::__throw_bad_cast";
+    return frame.site->function == "std::__throw_bad_cast" ||
+           frame.site->function == "__cxa_bad_cast";
   };
-  if (diagnose::has_cause(diagnosis) && std::ranges::none_of(frames, threw_bad_cast))
+  if (diagnose::has_cause(diagnosis.findings) && std::ranges::none_of(frames, threw_bad_cast))
     return std::nullopt;
 
   if (std::ranges::any_of(frames, uses_facets)) {

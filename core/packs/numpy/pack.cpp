@@ -45,6 +45,9 @@ View read_ndarray(const Python& python, Object object, const cpython::Type& type
   View view{std::string(last_part(type.name)), by_code.value_or(DType::named(last_part(scalar))),
             ""};
   view.data = array.data;
+  view.starts_within_storage =
+      array.base &&
+      python.memory.try_read<Address>(array.base + python.layout.object.header_size) != array.data;
   view.big_endian = descriptor.byte_order == '>';
   read_dimensions(python.memory, view, array.rank, array.shape, array.strides);
   return view;

@@ -49,7 +49,7 @@ void diagnose_duplicates(Stop& stop, const ProcessStacks& stacks, Diagnosis& dia
   const bool aborted = stacks.crash->signal == SIGABRT;
   const bool refused = aborted && has_rival && refused_to_start(process, thread);
   // A runtime that aborts for another reason has printed that reason.
-  if (!refused && (aborted || diagnose::has_cause(diagnosis))) return;
+  if (!refused && (aborted || diagnose::has_cause(diagnosis.findings))) return;
 
   const std::string loaded = count_of(others.size() + 1, "OpenMP runtime");
   Finding finding{

@@ -2,6 +2,7 @@
 
 #include "packs/pack.h"
 #include "packs/openmp/duplicates.h"
+#include "packs/openmp/exceptions.h"
 #include "packs/openmp/waits.h"
 
 namespace pyext::openmp {
@@ -9,7 +10,10 @@ namespace pyext::openmp {
 Pack make_pack() {
   Pack pack;
   pack.glue = {{"OpenMP", {}, {"libgomp", "libomp", "libiomp5"}}};
-  pack.diagnose = diagnose_duplicates;
+  pack.diagnose = [](Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+    diagnose_duplicates(stop, stacks, diagnosis);
+    explain_exception(stacks, diagnosis);
+  };
   pack.explain_wait = explain_wait;
   return pack;
 }

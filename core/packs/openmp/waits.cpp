@@ -23,6 +23,7 @@ void explain_wait(Stop& stop, const ProcessStacks& stacks, const ThreadStack& th
   if (wants_lock || may_have_team || !stop.process().target().info().is_forked) return;
   wait.thing = fmt::format("the OpenMP threads of {}", runtime);
   wait.releaser = Wait::Releaser::kNobody;
+  wait.signal = Wait::Signal::kCannotEndIt;
 }
 
 }  // namespace pyext::openmp

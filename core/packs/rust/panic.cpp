@@ -6,6 +6,7 @@
 
 #include "inspect/symbols/loader.h"
 #include "inspect/symbols/memory_search.h"
+#include "platform/runtime/glibc_heap.h"
 #include "support/text.h"
 
 namespace pyext::rust {
@@ -66,7 +67,6 @@ class PanicReader {
   // Where glibc's malloc may have put a block for this thread: in the main heap, or in an arena
   // that the thread's recent frames point into.
   std::vector<AddressRange> heaps() {
-    constexpr uint64_t kArena = 64 << 20;
     constexpr uint64_t kMostOfMainHeap = 512 << 20;
     constexpr uint64_t kRecentStack = 8 << 10;
     std::vector<AddressRange> found;
@@ -80,13 +80,9 @@ class PanicReader {
     }
     for (const Address word :
          memory_.words({stack_ - kRecentStack, stack_ + kRecentStack / 4}, SIZE_MAX)) {
-      // A heap_info points to its arena, the previous heap, and then has its size.
-      const Address start(word.value() / kArena * kArena);
-      const auto header = memory_.try_read<std::array<uint64_t, 3>>(start);
-      if (header && (*header)[0] % kArena < 4096 && (*header)[2] <= kArena &&
-          word < start + (*header)[2] &&
-          std::ranges::count(found, start, &AddressRange::start) == 0)
-        found.push_back({start, start + (*header)[2]});
+      const auto heap = glibc::arena_heap_around(memory_, word);
+      if (heap && std::ranges::count(found, heap->start, &AddressRange::start) == 0)
+        found.push_back(*heap);
     }
     return found;
   }

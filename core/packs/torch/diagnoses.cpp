@@ -55,8 +55,7 @@ std::optional<Finding> data_loader(Stop& stop, const ThreadStack& thread, std::s
   if (!worker && !fetch) return std::nullopt;
   Finding finding{"dataloader", fmt::format("It {} in a DataLoader", verb), {thread.tid}};
   const cpython::Object id = worker ? variable(stop, *worker, "worker_id") : cpython::Object();
-  if (const auto number =
-          id ? cpython::read_unsigned(stop.values().types().python(), id) : std::nullopt) {
+  if (const auto number = diagnose::number_of(stop, id)) {
     finding.cause = fmt::format("It {} DataLoader worker {}", verb, *number);
     finding.facts["worker"] = static_cast<int64_t>(*number);
   }
@@ -66,9 +65,8 @@ std::optional<Finding> data_loader(Stop& stop, const ThreadStack& thread, std::s
 
 // The thread that a crash or a death is about. Null for an ordinary end.
 const ThreadStack* failed_thread(Stop& stop, const ProcessStacks& stacks) {
-  if (stacks.crash) return diagnose::crashed_thread(stacks);
   const bool is_abrupt =
-      stacks.death && (!stacks.death->status || diagnose::abrupt_exit(stop, stacks));
+      !stacks.death || !stacks.death->status || diagnose::abrupt_exit(stop, stacks);
   return is_abrupt ? diagnose::dying_thread(stacks) : nullptr;
 }
 
@@ -81,10 +79,12 @@ void add_data_loader(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnos
   }
   // A healthy loader is fetching most of the time, so this is only a note.
   for (const ThreadStack& thread : stacks.threads) {
-    if (!own_python_frame(thread, "fetch", kFetcher)) continue;
+    const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
+    if (!fetch) continue;
     const auto loading = data_loader(stop, thread, "is");
     // Without a worker, the stack shows all but the sample.
-    if (loading && (loading->facts.contains("worker") || contains(loading->cause, ", loading")))
+    if (loading &&
+        (loading->facts.contains("worker") || !what_is_loaded(stop, thread, *fetch).empty()))
       diagnosis.notes.push_back(loading->cause);
   }
 }

@@ -144,6 +144,7 @@ void Tensors::read_storage(Remote<TensorImpl> impl, tensor::View& view) {
     view.why_no_values = "its storage is smaller than its shape needs";
   }
   view.data = data + (static_cast<uint64_t>(offset) * view.dtype.size);
+  view.starts_within_storage = offset != 0;
 }
 
 void Tensors::read_autograd(Remote<TensorImpl> impl, tensor::View& view) {

@@ -101,7 +101,8 @@ Registers Aarch64::registers_at_call(Memory& memory, Address return_address, Add
   constexpr uint64_t kInstructions = 16;
   const Address call = return_address - kInstructionSize;
   Registers known(*this);
-  for (Address pc = call - (kInstructions * kInstructionSize); pc < call; pc = pc + kInstructionSize) {
+  for (Address pc = call - (kInstructions * kInstructionSize); pc < call;
+       pc = pc + kInstructionSize) {
     const Code code(memory, pc);
     known.set_sp(sp);
     std::optional<Address> value;

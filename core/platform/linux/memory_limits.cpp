@@ -79,7 +79,11 @@ std::optional<uint64_t> MemoryCgroup::limit() const {
 }
 
 uint64_t MemoryCgroup::usage() const {
-  return number(is_unified_ ? "current" : "usage_in_bytes").value_or(0);
+  const uint64_t all = number(is_unified_ ? "current" : "usage_in_bytes").value_or(0);
+  const uint64_t cache =
+      number("stat", is_unified_ ? "active_file" : "total_active_file").value_or(0) +
+      number("stat", is_unified_ ? "inactive_file" : "total_inactive_file").value_or(0);
+  return all - std::min(all, cache);
 }
 
 bool MemoryCgroup::has_reached_limit() const {

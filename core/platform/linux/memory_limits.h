@@ -18,6 +18,7 @@ class MemoryCgroup {
   const std::string& name() const { return name_; }
   // Nothing if it has none of its own.
   std::optional<uint64_t> limit() const;
+  // Without the page cache, which the kernel drops before it kills.
   uint64_t usage() const;
   bool has_reached_limit() const;
   // How many of its processes any OOM killer has killed. Nothing before Linux 4.13.

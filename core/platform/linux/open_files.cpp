@@ -55,6 +55,35 @@ uint32_t unix_socket_peer(uint32_t inode) {
   return is_pair ? reply.peer : 0;
 }
 
+// /proc/locks has a line such as "1: POSIX ADVISORY WRITE 359 00:13:11691 0 EOF" for each lock. The
+// requests that it blocks follow, with "->" after the number.
+std::set<std::string> locks_that_block(int pid) {
+  const std::string table = read_file("/proc/locks").value_or("");
+  std::set<std::string> blocking;
+  std::string_view held;
+  for (std::string_view line : split(table, '\n')) {
+    take_word(line);
+    if (!trim(line).starts_with("->")) {
+      held = trim(line);
+      continue;
+    }
+    constexpr int kWordsBeforePid = 4;
+    for (int i = 0; i < kWordsBeforePid; ++i) take_word(line);
+    // The lock of an open file description has no process.
+    if (const auto waiter = parse_signed(take_word(line)); waiter == pid || waiter == -1)
+      blocking.emplace(held);
+  }
+  return blocking;
+}
+
+// A descriptor's fdinfo has the same lines for its own locks.
+bool holds_any(int pid, int descriptor, const std::set<std::string>& locks) {
+  const std::string info =
+      read_file(procfs::thread_file(pid, pid, fmt::format("fdinfo/{}", descriptor))).value_or("");
+  return std::ranges::any_of(locks,
+                             [&](const std::string& lock) { return contains(info, lock + '\n'); });
+}
+
 }  // namespace
 
 std::optional<FileUse> other_end_of(int pid, int descriptor, bool is_reading) {
@@ -70,9 +99,8 @@ std::optional<FileUse> other_end_of(int pid, int descriptor, bool is_reading) {
 }
 
 std::optional<FileUse> lock_on(int pid, int descriptor) {
-  std::string name = name_of_file(pid, descriptor);
-  return name.empty() ? std::nullopt
-                      : std::optional(FileUse{FileUse::Way::kLocks, std::move(name)});
+  FileUse use{FileUse::Way::kLocks, name_of_file(pid, descriptor), locks_that_block(pid)};
+  return use.name.empty() || use.locks.empty() ? std::nullopt : std::optional(std::move(use));
 }
 
 std::optional<FileUse> OpenFiles::mapped_at(int pid, Address address) {
@@ -89,11 +117,7 @@ bool OpenFiles::has(int pid, const FileUse& use) {
     });
   const auto [first, end] = descriptors(pid).equal_range(use.name);
   return std::any_of(first, end, [&](const auto& each) {
-    if (use.way == FileUse::Way::kLocks)
-      return contains(
-          read_file(procfs::thread_file(pid, pid, fmt::format("fdinfo/{}", each.second)))
-              .value_or(""),
-          "\nlock:");
+    if (use.way == FileUse::Way::kLocks) return holds_any(pid, each.second, use.locks);
     // The link's own permissions tell how the file was opened.
     struct stat link{};
     return ::lstat(descriptor_link(pid, each.second).c_str(), &link) == 0 &&

@@ -3,6 +3,7 @@
 #include <compare>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct FileUse {
   Way way = Way::kReads;
   std::string
       name;  // as /proc gives it: a path, or "pipe:[4711]". For kMaps, the device and inode.
+  // For kLocks: any one of these locks, each as /proc describes it.
+  std::set<std::string> locks;
 
   std::strong_ordering operator<=>(const FileUse&) const = default;
 };
@@ -24,6 +27,8 @@ struct FileUse {
 // The use that would end a blocked read or write. Nothing unless the descriptor is an end of a
 // pipe with no name, or of a connected pair of Unix sockets.
 std::optional<FileUse> other_end_of(int pid, int descriptor, bool is_reading);
+// The locks on this file for which the process waits. Nothing if the kernel lists none, as when
+// another host holds the lock.
 std::optional<FileUse> lock_on(int pid, int descriptor);
 
 // The files that live processes have open. Each process's list is read once. No file is opened.

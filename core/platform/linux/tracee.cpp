@@ -86,6 +86,10 @@ std::optional<siginfo_t> wait_for_event(idtype_t kind, int id, int options) {
   return event;
 }
 
+bool is_own_tracee(int pid) {
+  return procfs::number(pid, pid, "TracerPid") == ::syscall(SYS_gettid);
+}
+
 std::optional<Registers> registers_of_tracee(int tid) {
   RegisterWords words{};
   if (!transfer_registers(PTRACE_GETREGSET, tid, NT_PRSTATUS, words)) return std::nullopt;
@@ -103,19 +107,8 @@ int event_message(int tid) {
   return static_cast<int>(message);
 }
 
-std::optional<SystemCall> system_call_of_tracee(int tid) {
-  const std::string text = read_file(procfs::thread_file(tid, tid, "syscall")).value_or("");
-  std::string_view rest = text;
-  const auto number = parse_signed(take_word(rest));
-  if (!number || *number < 0) return std::nullopt;
-  SystemCall call{*number};
-  for (uint64_t& argument : call.arguments)
-    argument = parse_unsigned(take_word(rest), 16).value_or(0);
-  return call;
-}
-
 bool ends_its_process(int tid) {
-  const auto call = system_call_of_tracee(tid);
+  const auto call = procfs::system_call(tid, tid);
   return call && call->number == SYS_exit_group;
 }
 

@@ -2,7 +2,6 @@
 
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 #include <optional>
 
@@ -19,19 +18,16 @@ inline constexpr int kSystemCallStop = SIGTRAP | 0x80;
 // if there is no event. Returns nothing if there is no such child.
 std::optional<siginfo_t> wait_for_event(idtype_t kind, int id, int options);
 
+// Whether the calling thread is the tracer of this process.
+bool is_own_tracee(int pid);
+
 // Nothing if the thread has been killed meanwhile.
 std::optional<Registers> registers_of_tracee(int tid);
 
 // At PTRACE_EVENT_EXIT, the status that wait() will give. At a fork, the child's pid.
 int event_message(int tid);
 
-struct SystemCall {
-  int64_t number = 0;
-  std::array<uint64_t, 6> arguments{};
-};
-// The one that a stopped thread is in, or is returning from.
-std::optional<SystemCall> system_call_of_tracee(int tid);
-// Whether that is exit_group(), which ends all threads of its process.
+// Whether a stopped thread is in exit_group(), which ends all threads of its process.
 bool ends_its_process(int tid);
 // The thread that has called exit_group(), if it has not gone yet.
 std::optional<int> exiting_thread(int pid);

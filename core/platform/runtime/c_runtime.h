@@ -33,6 +33,8 @@ class CRuntime {
   virtual std::optional<int> thread_id(Address /*pthread*/) { return std::nullopt; }
   // Whether a thread that sleeps on the futex `word` may be joining the thread `pthread`.
   virtual bool is_join_futex(Address /*word*/, Address /*pthread*/) { return false; }
+  // Whether the thread has called pthread_exit(), or has been cancelled.
+  virtual bool is_exiting(Address /*pthread*/) { return false; }
   // The thread_id() of the thread that holds the pthread_mutex_t whose futex is `word`.
   virtual std::optional<int> mutex_owner(Address /*word*/) { return std::nullopt; }
   // The pthread_t of the thread that holds the lock of a FILE, if `word` is the futex of one.

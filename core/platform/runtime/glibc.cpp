@@ -55,6 +55,12 @@ class Glibc final : public CRuntime {
     return AddressRange{pthread, pthread + kJoinFutexReach}.contains(word);
   }
 
+  bool is_exiting(Address pthread) override {
+    constexpr uint32_t kExiting = 0x10;
+    const auto flags = read_field<uint32_t>(pthread, "_thread_db_pthread_cancelhandling");
+    return (flags.value_or(0) & kExiting) != 0;
+  }
+
   std::optional<int> mutex_owner(Address word) override { return memory_.read<Mutex>(word).owner; }
 
   Address stream_lock_owner(Address word) override {

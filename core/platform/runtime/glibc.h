@@ -17,6 +17,13 @@ struct Mutex {
   int kind = 0;
 };
 
+// The value on which a thread sleeps that waits for one of glibc's internal locks.
+inline constexpr uint64_t kContendedLock = 2;
+// Whether a pthread_once_t with this value has an initializer running. The higher bits count forks.
+inline bool is_once_running(uint64_t value) {
+  return (value & 3) == 1;
+}
+
 // Whether a file of this name is one of glibc's libraries.
 bool is_own_file(std::string_view name);
 

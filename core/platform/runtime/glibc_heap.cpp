@@ -35,6 +35,19 @@ bool has_sound_header(Memory& memory, Address block) {
          memory.try_read<char>(block + length - kBlockAlignment - 1).has_value();
 }
 
+// Such a heap is aligned to its largest size. It starts with a pointer to its arena, one to the
+// previous heap, and its size.
+std::optional<AddressRange> arena_heap_around(Memory& memory, Address address) {
+  constexpr uint64_t kLargestHeap = 64 << 20;
+  const Address start(address.value() / kLargestHeap * kLargestHeap);
+  const auto header = memory.try_read<std::array<uint64_t, 3>>(start);
+  if (!header) return std::nullopt;
+  const auto [arena, previous, size] = *header;
+  if (arena % kLargestHeap >= 4096 || size > kLargestHeap || address >= start + size)
+    return std::nullopt;
+  return AddressRange{start, start + size};
+}
+
 HeapComplaint heap_complaint(std::string_view abort_message) {
   const auto has_any = [&](std::initializer_list<std::string_view> parts) {
     return std::ranges::any_of(parts, [&](auto part) { return contains(abort_message, part); });

@@ -16,6 +16,15 @@ std::optional<Address> next_block(Memory& memory, Address block, uint64_t size);
 // Whether the word before `block` can be the header of a block that follows one which is in use.
 bool has_sound_header(Memory& memory, Address block);
 
+// Whether a block starts where malloc() puts one that is large enough for a mapping of its own.
+// free() unmaps such a block.
+inline bool may_have_own_mapping(Address block) {
+  return block.value() % 4096 == 2 * kWord;
+}
+
+// The heap of a thread's arena that has this address. Nothing if it lies in no such heap.
+std::optional<AddressRange> arena_heap_around(Memory& memory, Address address);
+
 enum class HeapComplaint : uint8_t {
   kNone,
   kDoubleFree,

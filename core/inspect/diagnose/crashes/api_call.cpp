@@ -13,9 +13,7 @@ namespace {
 constexpr auto kApiPrefixes = std::to_array<std::string_view>({"Py", "_Py"});
 
 bool is_library_template(const Site& site) {
-  constexpr auto kTemplates = std::to_array<std::string_view>({"std::", "__gnu_cxx::"});
-
-  return starts_with_any(site.function, kTemplates) ||
+  return is_standard_template(site) ||
          (starts_with_any(site.function, kApiPrefixes) && site.file.ends_with(".h"));
 }
 
@@ -57,23 +55,6 @@ ApiCall call_from(Process& process, const Frame& entry, std::span<const Frame> o
 
 }  // namespace
 
-bool is_interpreter_frame(const Frame& frame) {
-  return !is_python(frame) && frame.site->glue == kInterpreterGlue;
-}
-
-bool is_runtime_frame(const Frame& frame) {
-  constexpr auto kFiles =
-      std::to_array<std::string_view>({"libstdc++", "libgcc_s", "libc++", "libunwind"});
-  // For a library that has linked the C++ runtime statically.
-  constexpr auto kFunctions = std::to_array<std::string_view>(
-      {"__cxa_", "__cxxabiv1::", "__gxx_personality", "_Unwind_", "std::terminate",
-       "__gnu_cxx::__verbose_terminate", "__clang_call_terminate"});
-  const Site& site = *frame.site;
-  return site.glue == kRuntimeGlue ||
-         (!is_python(frame) && (starts_with_any(base_name(site.module), kFiles) ||
-                                starts_with_any(site.function, kFunctions)));
-}
-
 const Frame* responsible_frame(std::span<const Frame> frames) {
   const auto outside = outside_python(frames);
   const auto own = std::ranges::find_if(outside, is_own_code);
@@ -91,10 +72,8 @@ const Frame* responsible_frame(std::span<const Frame> frames) {
 
 std::string name_of_code(const Frame& frame) {
   const Site& site = *frame.site;
-  if (is_plain_glue(site)) return fmt::format("a call through {}", site.glue);
-  return site.function.empty() || site.module.empty()
-             ? place_of(site)
-             : fmt::format("{} ({})", place_of(site), base_name(site.module));
+  return is_plain_glue(site) ? fmt::format("a call through {}", site.glue)
+                             : place_and_library(site);
 }
 
 void add_code_facts(const Frame& frame, Finding& finding) {

@@ -5,14 +5,10 @@
 #include <string>
 
 #include "inspect/diagnose/crashes/incident.h"
+#include "inspect/diagnose/frames.h"
 
 // Finds the place in a stack where native code called Python's C API, and who that code is.
 namespace pyext::diagnose {
-
-// A native frame of the interpreter, or of an extension module of the standard library.
-bool is_interpreter_frame(const Frame& frame);
-// A native frame of the C or C++ runtime.
-bool is_runtime_frame(const Frame& frame);
 
 // The code that the first of `frames` belong to, for a user: binding libraries, the C++ library and
 // Python's inline functions are passed over. Null if there is only Python code or the runtime.

@@ -132,7 +132,7 @@ class BufferExplainer {
     if (is_readable(buffer.range.start) && !starts_in_library &&
         leads_to_fault(buffer.range.start)) {
       Finding found = finding("buffer_overrun", "A buffer is larger than its memory", buffer,
-                              position + ", where that memory has ended",
+                              position + ", which is past the end of that memory",
                               "Check the shape, strides or length that the object was made with.");
       found.is_guess = true;
       return found;

@@ -23,7 +23,8 @@ std::optional<Address> overwritten_block_after(Memory& memory, const Buffer& buf
   const auto [start, end] = buffer.range;
   const bool is_in_object = buffer.object < start && start - buffer.object <= kLargestObjectHeader;
   const Address block = is_in_object ? Address(buffer.object) : start;
-  if (!buffer.is_array && end - block <= kLargestSmallBlock) return std::nullopt;
+  if (buffer.is_slice || (!buffer.is_array && end - block <= kLargestSmallBlock))
+    return std::nullopt;
   const auto next = glibc::next_block(memory, block, static_cast<uint64_t>(end - block));
   if (!buffer.device.empty() || !next || !memory.try_read<Address>(*next - kWord) ||
       glibc::has_sound_header(memory, *next))
@@ -34,7 +35,8 @@ std::optional<Address> overwritten_block_after(Memory& memory, const Buffer& buf
 // Where the wild pointer that the thread used lies just past the end of a small buffer.
 std::optional<Address> wild_pointer_after(const Incident& incident, const Buffer& buffer) {
   const auto [start, end] = buffer.range;
-  if (buffer.is_immutable || end - start > kLargestSmallBlock) return std::nullopt;
+  if (buffer.is_immutable || buffer.is_slice || end - start > kLargestSmallBlock)
+    return std::nullopt;
   const Address first((end.value() + kWord - 1) & ~(kWord - 1));
   for (Address at = first; at - first < kLargestSmallBlock; at = at + kWord) {
     const auto word = incident.memory().try_read<Address>(at);

@@ -12,12 +12,6 @@
 namespace pyext::diagnose {
 namespace {
 
-const ThreadStack* thread_that_ended(const ProcessStacks& stacks) {
-  if (!stacks.death) return crashed_thread(stacks);
-  const auto found = std::ranges::find(stacks.threads, stacks.death->tid, &ThreadStack::tid);
-  return found == stacks.threads.end() ? nullptr : &*found;
-}
-
 // A handler may end the process with another signal, or with exit().
 std::optional<Crash> first_fault_of(Process& process, const ProcessStacks& stacks,
                                     const ThreadStack& thread) {
@@ -110,7 +104,7 @@ Finding Incident::finding(std::string kind, std::string cause, std::string remed
 }
 
 std::optional<Incident> find_incident(Stop& stop, const ProcessStacks& stacks) {
-  const ThreadStack* thread = thread_that_ended(stacks);
+  const ThreadStack* thread = dying_thread(stacks);
   if (!thread) return std::nullopt;
   if (const auto fault = first_fault_of(stop.process(), stacks, *thread))
     return at_fault(stop, stacks, *thread, *fault);

@@ -5,9 +5,11 @@
 #include <ranges>
 
 #include "inspect/cpython/interpreters.h"
+#include "inspect/cpython/objects.h"
 #include "inspect/diagnose/crashes/api_call.h"
+#include "inspect/diagnose/crashes/fatal_error.h"
 #include "inspect/diagnose/evidence.h"
-#include "inspect/stack/fold.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -21,10 +23,6 @@ std::optional<cpython::Runtime> runtime_in_shutdown(const Incident& incident) {
   cpython::Runtime runtime = cpython::read_runtime(*incident.python());
   if (runtime.phase != cpython::Phase::kShuttingDown) return std::nullopt;
   return runtime;
-}
-
-bool is_exit_frame(const Frame& frame) {
-  return is_runtime_frame(frame) && runs_exit_handlers(frame.site->function);
 }
 
 bool is_finalizing_frame(const Frame& frame) {
@@ -47,20 +45,10 @@ bool was_started_by_python(const ThreadStack& thread) {
 // glibc marks a thread as soon as it calls pthread_exit(). That mark outlasts the call's frames,
 // which are gone once a destructor runs.
 bool is_exiting(Process& process, const ThreadStack& thread) {
-  constexpr uint32_t kExiting = 0x10;
-  constexpr uint64_t kOffsetInDescription = 8;
   constexpr auto kUnwinders = std::to_array<std::string_view>(
       {"pthread_exit", "__pthread_exit", "PyThread_exit_thread", "_Unwind_ForcedUnwind"});
-  if (std::ranges::any_of(kUnwinders, [&](auto name) { return native_frame(thread, name); }))
-    return true;
-  for (Library& library : process.libraries().all()) {
-    const auto field =
-        library.is_c_runtime() ? library.find("_thread_db_pthread_cancelhandling") : std::nullopt;
-    if (!field) continue;
-    const auto offset = process.memory().read<uint32_t>(*field + kOffsetInDescription);
-    return (process.memory().read<uint32_t>(thread.pthread + offset) & kExiting) != 0;
-  }
-  return false;
+  return std::ranges::any_of(kUnwinders, [&](auto name) { return native_frame(thread, name); }) ||
+         process.c_runtime().is_exiting(thread.pthread);
 }
 
 // The innermost native code that is not Python's or the runtime's.
@@ -84,7 +72,40 @@ Finding thread_in_shutdown(const Incident& incident, std::string_view what_happe
   return found;
 }
 
+// The descriptor of the buffered file that the thread was working with. Its first field is the raw
+// file, whose first field is the descriptor.
+std::optional<int> descriptor_of_buffered_file(const Incident& incident) {
+  cpython::Types& types = incident.stop.values().types();
+  for (const Address word : incident.words(incident.native_depth())) {
+    try {
+      const cpython::Object file(word);
+      if (!types.of(file).derives_from("_io._BufferedIOBase")) continue;
+      const auto raw = cpython::read_body<cpython::Object>(types.python(), file);
+      if (types.of(raw).derives_from("_io.FileIO"))
+        return cpython::read_body<int>(types.python(), raw);
+    } catch (const ReadError& error) {
+      log::trace("a word is no buffered file: {}", error.what());
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+bool explain_busy_stream(const Incident& incident, std::vector<Finding>& findings) {
+  constexpr auto kStreams =
+      std::to_array<std::string_view>({"sys.stdin", "sys.stdout", "sys.stderr"});
+  if (!contains(interpreters_complaint(findings), "possibly due to daemon threads")) return false;
+  const auto descriptor = static_cast<size_t>(descriptor_of_buffered_file(incident).value_or(-1));
+  Finding found = incident.finding(
+      "daemon_thread",
+      fmt::format("A daemon thread was still using {} at shutdown.",
+                  descriptor < kStreams.size() ? kStreams.at(descriptor) : "a buffered file"),
+      fmt::format("{} Or let it use os.read() or os.write(), which take no lock.", kStopTheThread));
+  found.evidence.emplace_back(
+      "It holds the file's lock, which Python needs to flush or close the file.");
+  return put_first(std::move(found), findings);
+}
 
 bool explain_forced_exit(const Incident& incident, std::vector<Finding>& findings) {
   if (!runtime_in_shutdown(incident) || !is_left_behind(incident) ||

@@ -13,4 +13,7 @@ bool explain_use_after_finalization(const Incident& incident, std::vector<Findin
 // A thread that nobody waited for was still in native code as the process was torn down. A guess.
 bool explain_thread_at_shutdown(const Incident& incident, std::vector<Finding>& findings);
 
+// Python has aborted, as a daemon thread holds the lock of a buffered file.
+bool explain_busy_stream(const Incident& incident, std::vector<Finding>& findings);
+
 }  // namespace pyext::diagnose

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/stack/library_path.h"
 #include "inspect/values/object_walker.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -21,7 +22,7 @@ std::vector<const Frame*> frames_to_search(const Incident& incident) {
   if (frames.empty()) std::ranges::for_each(incident.stacks.threads, add);
   // A library's `a` is the caller's `table`, and only the latter means something to the user.
   std::ranges::stable_partition(
-      frames, [](const Frame* frame) { return !contains(frame->site->file, "/lib/python3"); });
+      frames, [](const Frame* frame) { return !library_path(frame->site->file); });
   return frames;
 }
 

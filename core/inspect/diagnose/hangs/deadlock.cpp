@@ -44,11 +44,13 @@ std::vector<Knot> find_knots(const ProcessStacks& stacks) {
 
 // A program may be meant to sleep until a signal's handler wakes it. No handler of Python can run
 // while the GIL is stuck.
-bool may_await_a_signal(const Knot& knot) {
-  return std::ranges::any_of(
-             knot, [](const ThreadStack* each) { return each->wait->may_end_by_signal; }) &&
-         std::ranges::none_of(knot,
-                              [](const ThreadStack* each) { return each->wait->thing == kTheGil; });
+Wait::Signal waking_by_signal(const Knot& knot) {
+  Wait::Signal most = Wait::Signal::kCannotEndIt;
+  for (const ThreadStack* thread : knot) {
+    if (thread->wait->is(Wait::Kind::kGil)) return Wait::Signal::kCannotEndIt;
+    most = std::max(most, thread->wait->signal);
+  }
+  return most;
 }
 
 // The holder of the GIL waits in a library, and so do all other threads of that library, one of
@@ -82,8 +84,8 @@ void add_suspicions(const ProcessStacks& stacks, const ProcessInfo& info, Verdic
         thread_text(*holder), awaited_text(stacks, *holder), count_of(waiters, "other thread")));
   }
   for (const ThreadStack& thread : stacks.threads) {
-    const bool wants_lock = thread.wait && !thread.wait->is_for_event &&
-                            thread.gil != GilUse::kWaits && !thread.wait->thing.empty();
+    const bool wants_lock = thread.wait && !thread.wait->is(Wait::Kind::kEvent) &&
+                            thread.gil != GilUse::kWaits && !thread.wait->is(Wait::Kind::kJoin);
     if (const std::string within = wants_lock ? interruption(thread) : ""; !within.empty()) {
       verdict.notes.push_back(fmt::format(
           "Inside {}, {} waits for {}. If it took that lock earlier, it will wait for ever.",
@@ -100,20 +102,21 @@ Verdict judge(Stop& stop, ProcessStacks& stacks) {
     return verdict;
   const ProcessInfo info = stop.process().target().info();
   for (const Knot& knot : find_knots(stacks)) {
-    const bool is_in_doubt = may_await_a_signal(knot);
-    if (is_in_doubt && (stacks.death || stacks.crash)) continue;
-    if (is_in_doubt && info.catches_signals == true) {
-      verdict.notes.emplace_back(
-          "Every thread waits with no time limit. Only a signal, for which the process has a "
-          "handler, can wake one.");
+    const Wait::Signal signal = waking_by_signal(knot);
+    if (signal != Wait::Signal::kCannotEndIt && (stacks.death || stacks.crash)) continue;
+    Finding finding = describe_knot(stacks, knot, info.is_forked);
+    if (signal == Wait::Signal::kCanEndIt) {
+      verdict.notes.push_back(
+          "Every thread waits with no time limit. Only a signal, which the program handles, can "
+          "wake one. If it is not meant to be idle, this is a deadlock. " +
+          finding.evidence.front());
       continue;
     }
-    Finding& finding = verdict.findings.emplace_back(describe_knot(stacks, knot, info.is_forked));
-    if (is_in_doubt && !info.catches_signals) {
+    if (signal == Wait::Signal::kMightEndIt) {
       finding.is_guess = true;
-      finding.evidence.emplace_back(
-          "A signal handler could still wake one. A core does not say whether there is any.");
+      finding.evidence.emplace_back("A signal handler might still wake one.");
     }
+    verdict.findings.push_back(std::move(finding));
   }
   if (verdict.findings.empty()) add_suspicions(stacks, info, verdict);
   return verdict;
@@ -123,7 +126,8 @@ Verdict judge(Stop& stop, ProcessStacks& stacks) {
 uint64_t count_wakings(Target& target, const ProcessStacks& stacks, const std::vector<int>& tids) {
   uint64_t sum = 0;
   for (const ThreadStack& thread : stacks.threads) {
-    if (thread.wait && thread.wait->thing != kTheGil && std::ranges::count(tids, thread.tid) > 0)
+    if (thread.wait && !thread.wait->is(Wait::Kind::kGil) &&
+        std::ranges::count(tids, thread.tid) > 0)
       sum += target.wakings(thread.tid);
   }
   return sum;

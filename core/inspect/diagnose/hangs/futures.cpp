@@ -48,11 +48,8 @@ Wait wait_for_future(Stop& stop, const Threads& threads, cpython::Object future,
     if (!worker) continue;
     const cpython::Object task = variable(stop, *worker, "work_item");
     if (task && python_frame(thread, "run", kPoolSource) &&
-        stop.values().types().own_attribute(task, "future") == future) {
-      Wait wait = Wait::for_owner(std::move(thing), thread.tid);
-      wait.relation = "is running";
-      return wait;
-    }
+        stop.values().types().own_attribute(task, "future") == future)
+      return Wait::for_owner(std::move(thing), thread.tid, Wait::Kind::kRunningTask);
     Pool& pool = pools[variable(stop, *worker, "work_queue")];
     pool.worker = worker;
     pool.tids.push_back(thread.tid);
@@ -61,10 +58,9 @@ Wait wait_for_future(Stop& stop, const Threads& threads, cpython::Object future,
     if (is_queued(stop.values().types(), queue, future) &&
         is_pool_full(stop, *pool.worker, pool.tids.size())) {
       return {.thing = thing + ", a task still in the queue of a thread pool",
+              .kind = Wait::Kind::kQueuedTask,
               .releaser = Wait::Releaser::kOwners,
               .owners = std::move(pool.tids),
-              .relation = "must run",
-              .is_for_queued_task = true,
               .remedy = kPoolRemedy};
     }
   }

@@ -117,7 +117,7 @@ class JobJudge {
           known && waiter.kernel && stack->registers.sp() == waiter.kernel->call.sp &&
           stack->registers.system_call_argument(0) == waiter.kernel->call.arguments[0] &&
           (known->releaser == Wait::Releaser::kAnyProcess) != waiter.is_within_process();
-      if (known && known->thing == kTheGil && gil_holder_sleeps(*known)) {
+      if (known && known->is(Wait::Kind::kGil) && gil_holder_sleeps(*known)) {
         waiter.kernel = nullptr;
       } else if (!is_same_wait) {
         return;
@@ -188,9 +188,9 @@ class JobJudge {
     });
     return std::ranges::all_of(knot, [](const Waiter& each) { return each.kernel != nullptr; }) &&
            std::ranges::any_of(knot, [&](const Waiter& each) {
-             const bool sleeps =
-                 each.stack && each.stack->wait && each.stack->wait->may_end_by_signal;
-             return (sleeps || !is_blocked) && procfs::catches_requests(each.pid);
+             const Wait* wait = each.stack ? each.stack->wait.get() : nullptr;
+             return (wait && wait->signal == Wait::Signal::kCanEndIt) ||
+                    (!is_blocked && procfs::catches_requests(each.pid));
            });
   }
 
@@ -217,7 +217,9 @@ class JobJudge {
           fmt::format("{} cannot write to {}, which is full and which nobody reads",
                       process_name(first.pid), channel_text(first)),
           first.runs_code_of("/multiprocessing/connection.py")
-              ? "Take everything that a process has sent before joining it."
+              ? "Take everything that a process has sent before joining it. To drop what is left "
+                "in "
+                "a Queue at exit, call its cancel_join_thread()."
               : "Read the pipe while waiting, as Popen.communicate() does, or send that output to "
                 "a file or to DEVNULL.");
     } else if (first.is(KernelWait::Kind::kFileLock)) {

@@ -21,7 +21,7 @@ class KnotWriter {
     // The threads that say most come first.
     std::ranges::stable_sort(knot_, {}, [&](const ThreadStack* thread) {
       return std::tuple(thread->gil != GilUse::kHolds, interruption(*thread).empty(),
-                        thread->wait->is_for_event || thread->wait->thing.empty(),
+                        thread->wait->is(Wait::Kind::kEvent) || thread->wait->is(Wait::Kind::kJoin),
                         !innermost_python(*thread), thread->tid != stacks.pid);
     });
   }
@@ -49,7 +49,7 @@ class KnotWriter {
     finding_.cause = fmt::format("A deadlock: {}.", cause);
     std::string_view remedy;
     for (const ThreadStack* thread : knot_) {
-      if (remedy.empty() && thread->wait->thing != kTheGil) remedy = thread->wait->remedy;
+      if (remedy.empty() && !thread->wait->is(Wait::Kind::kGil)) remedy = thread->wait->remedy;
     }
     for (const ThreadStack* thread : knot_) {
       if (remedy.empty()) remedy = thread->wait->remedy;
@@ -58,7 +58,7 @@ class KnotWriter {
   }
 
   void lost_owner(const ThreadStack& thread) {
-    const bool is_lock = !thread.wait->is_for_event;
+    const bool is_lock = !thread.wait->is(Wait::Kind::kEvent);
     conclude(
         "lost_owner",
         fmt::format("{} waits for {}", is_forked_ ? "this forked process" : thread_text(thread),
@@ -78,8 +78,8 @@ class KnotWriter {
 
   void whole_process(const ThreadStack& first) {
     const auto needing_gil = static_cast<size_t>(std::ranges::count_if(
-        knot_, [](const ThreadStack* each) { return each->wait->thing == kTheGil; }));
-    const std::string within = first.wait->is_for_event ? "" : interruption(first);
+        knot_, [](const ThreadStack* each) { return each->wait->is(Wait::Kind::kGil); }));
+    const std::string within = first.wait->is(Wait::Kind::kEvent) ? "" : interruption(first);
     if (needing_gil > 0) {
       conclude("gil",
                fmt::format(
@@ -92,25 +92,27 @@ class KnotWriter {
                fmt::format("{} is wanted inside {}, and no thread can release it",
                            first.wait->thing, within),
                kInterruptionRemedy);
-    } else if (is_forked_) {
-      conclude("no_thread_can_run", "no thread of this forked process can run", kForkRemedy);
-      finding_.evidence.emplace_back(
-          "A fork copies only the thread that calls it. A thread that would end this wait may "
-          "exist only in the parent.");
     } else {
       conclude(
-          "no_thread_can_run", "no thread of this process can run",
-          first.wait->is_for_event
+          "no_thread_can_run",
+          fmt::format("no thread of this {}process can run", is_forked_ ? "forked " : ""),
+          first.wait->is(Wait::Kind::kEvent)
               ? "Look for a thread that should have ended such a wait, and that died of an "
                 "exception or never started."
               : "Look for code that took the lock and did not release it, as after an exception.");
+      if (!is_forked_) return;
+      finding_.evidence.emplace_back(
+          "A fork copies only the thread that calls it. A thread that would end this wait may "
+          "exist only in the parent.");
+      finding_.remedy = fmt::format("{} If that does not help: {}", kForkRemedy, finding_.remedy);
     }
   }
 
   void cycle(const ThreadStack& first) {
     constexpr size_t kMostThingsNamed = 3;
-    if (std::ranges::any_of(
-            knot_, [](const ThreadStack* each) { return each->wait->is_for_queued_task; })) {
+    if (std::ranges::any_of(knot_, [](const ThreadStack* each) {
+          return each->wait->is(Wait::Kind::kQueuedTask);
+        })) {
       conclude("own_pool",
                "every thread of a pool waits, and the task that would end the wait is still in "
                "that pool's queue",
@@ -120,9 +122,9 @@ class KnotWriter {
     const std::string within = interruption(first);
     if (knot_.size() == 1) {
       const std::string awaited =
-          first.wait->thing.empty()
+          first.wait->is(Wait::Kind::kJoin)
               ? "its own end"
-              : fmt::format("{}, which it {} itself", first.wait->thing, first.wait->relation);
+              : fmt::format("{}, which it {} itself", first.wait->thing, owners_verb(*first.wait));
       conclude("cycle",
                within.empty() ? "a thread waits for " + awaited
                               : fmt::format("inside {}, a thread waits for {}", within, awaited),
@@ -133,12 +135,12 @@ class KnotWriter {
     }
     std::vector<std::string> things;
     for (const ThreadStack* thread : knot_) {
-      const std::string thing = thread->wait->thing.empty() ? "a join" : thread->wait->thing;
+      const std::string& thing = thread->wait->thing;
       if (things.size() < kMostThingsNamed && std::ranges::count(things, thing) == 0)
         things.push_back(thing);
     }
     const bool joins = std::ranges::any_of(knot_, [](const ThreadStack* each) {
-      return each->wait->thing.empty() || each->wait->relation != "holds";
+      return !each->wait->is(Wait::Kind::kLock) && !each->wait->is(Wait::Kind::kGil);
     });
     conclude("cycle",
              fmt::format("{} wait for each other, through {}", count_of(knot_.size(), "thread"),

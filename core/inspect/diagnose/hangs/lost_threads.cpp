@@ -10,21 +10,31 @@
 namespace pyext::diagnose {
 namespace {
 
-size_t count_threads_of(const ProcessStacks& process, std::string_view library) {
-  return static_cast<size_t>(std::ranges::count_if(process.threads, [&](const ThreadStack& thread) {
-    return is_started_by_native_code(thread) && has_frame_in(thread, library);
-  }));
+bool is_thread_of(const ThreadStack& thread, std::string_view library) {
+  return is_started_by_native_code(thread) && has_frame_in(thread, library);
 }
 
-// An event loop wakes from time to time, even if nothing will ever happen. So a time limit counts
-// too.
+bool is_in_call(const ThreadStack& thread, std::string_view part_of_name) {
+  return std::ranges::any_of(c_library_frames(thread.frames), [&](const Frame& frame) {
+    return contains(frame.site->function, part_of_name);
+  });
+}
+
+// A library wakes from time to time, even if nothing will ever happen. So a time limit counts too.
 bool waits_for_event(const ThreadStack& thread) {
   if (thread.wait) return thread.wait->releaser != Wait::Releaser::kOwners;
   return thread.gil != GilUse::kWaits &&
-         std::ranges::any_of(c_library_frames(thread.frames), [](const Frame& frame) {
-           const std::string& name = frame.site->function;
-           return contains(name, "epoll_") || name.ends_with("timedwait") ||
-                  name.ends_with("clockwait");
+         (is_in_call(thread, "epoll_") || is_in_call(thread, "timedwait") ||
+          is_in_call(thread, "clockwait"));
+}
+
+// An idle event loop polls too. It needs no other thread, unless the library leaves some of its
+// polling to threads of its own.
+bool polls_by_itself(const ThreadStack& thread, const ProcessStacks& parent,
+                     std::string_view library) {
+  return is_in_call(thread, "epoll_") &&
+         std::ranges::none_of(parent.threads, [&](const ThreadStack& other) {
+           return is_thread_of(other, library) && is_in_call(other, "epoll_");
          });
 }
 
@@ -35,11 +45,12 @@ void explain_lost_threads(const ProcessStacks& parent, ProcessStacks& child) {
     const Frame* caller = waits_for_event(thread) ? library_frame(thread) : nullptr;
     if (!caller || is_started_by_native_code(thread)) continue;
     const std::string& library = caller->site->module;
-    const size_t lost = count_threads_of(parent, library);
+    const auto lost = static_cast<size_t>(std::ranges::count_if(
+        parent.threads, [&](const ThreadStack& other) { return is_thread_of(other, library); }));
     const bool may_have_own = std::ranges::any_of(child.threads, [&](const ThreadStack& other) {
       return &other != &thread && may_work_for(other, library);
     });
-    if (lost == 0 || may_have_own) continue;
+    if (lost == 0 || may_have_own || polls_by_itself(thread, parent, library)) continue;
     const std::string fact =
         fmt::format("Its parent, process {}, has {} of {}, and this forked process has none.",
                     parent.pid, count_of(lost, "thread"), base_name(library));

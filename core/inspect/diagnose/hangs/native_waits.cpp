@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <ranges>
 
+#include "platform/runtime/glibc.h"
+#include "platform/runtime/glibc_heap.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
@@ -13,7 +15,6 @@ namespace {
 using Frames = std::span<const Frame>;
 
 constexpr std::string_view kGuardFunction = "__cxa_guard_acquire";
-constexpr uint64_t kContendedLock = 2;  // the value of a lock of glibc that has waiters
 constexpr std::string_view kInitializationRemedy =
     "Do not wait for an initialization while holding what it needs. If that is the GIL, release it "
     "first, and take it again inside the initializer.";
@@ -30,11 +31,6 @@ bool is_once_function(const Frame& frame) {
   const std::string& name = frame.site->function;
   return !frame.python && !contains(name, "FnOnce") &&
          (contains(name, "_once") || contains(name, "Once"));
-}
-
-bool is_allocator(std::string_view function) {
-  constexpr auto kNames = std::to_array<std::string_view>({"alloc", "free", "memalign"});
-  return std::ranges::any_of(kNames, [&](auto name) { return function.ends_with(name); });
 }
 
 // The function of the C library that was called, without the marks of an internal name.
@@ -61,7 +57,7 @@ class NativeWaitReader {
     if (const Frame* function = guarded_function(thread_)) return static_variable(*function);
     if (!futex_.is_private && !calls("pthread_mutex_lock")) {
       const ThreadStack* joined = threads_.joined_through(futex_.word);
-      return joined ? std::optional(Wait::for_owner("", joined->tid)) : std::nullopt;
+      return joined ? std::optional(Wait::for_join(joined->tid)) : std::nullopt;
     }
     if (calls("pthread_mutex_lock")) return mutex();
     if (auto wait = once()) return wait;
@@ -86,8 +82,8 @@ class NativeWaitReader {
     if (!owner || (!futex_.is_private && wait.owners.empty())) return std::nullopt;
     if (is_loaders)
       wait.remedy =
-          "The loader holds its lock while a library's static initializers run, so they must not "
-          "wait for other threads.";
+          "The loader holds its lock while it runs static initializers and the callbacks of "
+          "dl_iterate_phdr, so those must not wait for other threads or for the GIL.";
     return wait;
   }
 
@@ -102,8 +98,9 @@ class NativeWaitReader {
   // Neither a guard nor a once flag records who has begun the initialization.
   template <class IsInitializing>
   Wait initialization(std::string thing, IsInitializing is_initializing) const {
-    Wait wait{
-        .thing = std::move(thing), .relation = "is initializing", .remedy = kInitializationRemedy};
+    Wait wait{.thing = std::move(thing),
+              .kind = Wait::Kind::kInitialization,
+              .remedy = kInitializationRemedy};
     for (const ThreadStack& other : threads_.all()) {
       if (is_initializing(other)) wait.owners.push_back(other.tid);
     }
@@ -144,12 +141,11 @@ class NativeWaitReader {
   }
 
   std::optional<Wait> once() const {
-    constexpr uint64_t kOnceStateBits = 3;
     constexpr size_t kWaitHelpers = 3;  // frames between such a function and the C library
     const bool is_named = std::ranges::any_of(
         inner_ | std::views::take(c_library_frames(inner_).size() + kWaitHelpers),
         is_once_function);
-    const bool may_be = called_function(inner_).empty() && (futex_.expected & kOnceStateBits) == 1;
+    const bool may_be = called_function(inner_).empty() && glibc::is_once_running(futex_.expected);
     if (!is_named && !(may_be && futex_.is_plain)) return std::nullopt;
     const Frame* caller = library_frame(thread_);
     Wait wait = initialization("the call_once" + (caller ? " in " + place_of(*caller->site) : ""),
@@ -159,7 +155,7 @@ class NativeWaitReader {
 
   std::optional<Wait> c_library_lock() const {
     const std::string function = called_function(inner_);
-    if (!futex_.is_plain || futex_.expected != kContendedLock ||
+    if (!futex_.is_plain || futex_.expected != glibc::kContendedLock ||
         c_library_frames(inner_).size() < 2)
       return std::nullopt;
     const std::string where = function.empty() ? "" : " in " + function;
@@ -175,7 +171,8 @@ class NativeWaitReader {
     const std::string interrupted =
         handler == frames.end() ? "" : called_function({handler + 1, frames.end()});
     if (interrupted.empty() ||
-        (interrupted != function && !(is_allocator(function) && is_allocator(interrupted))))
+        (interrupted != function &&
+         !(glibc::is_allocator_function(function) && glibc::is_allocator_function(interrupted))))
       return wait;
     wait = Wait::for_owner(std::move(wait.thing), thread_.tid);
     wait.is_inferred = true;

@@ -95,8 +95,8 @@ std::optional<Wait> PythonLocks::wait_of(const ThreadStack& thread, Address word
     return Wait::for_event("an item in " + describe("SimpleQueue", found->object, thread));
   if (type.derives_from("_multiprocessing.SemLock"))
     return Wait{.thing = "a lock or semaphore of multiprocessing",
-                .releaser = Wait::Releaser::kAnyProcess,
-                .is_for_event = true};
+                .kind = Wait::Kind::kEvent,
+                .releaser = Wait::Releaser::kAnyProcess};
   // In an RLock and in a buffered file, the owner follows the lock.
   const auto owner = memory().read<Address>(found->field + kWord);
   if (!type.derives_from("_thread.RLock"))
@@ -143,19 +143,25 @@ bool PythonLocks::may_be_handed_over(Object lock, int holder) {
 std::vector<Object> PythonLocks::locks_in_with_blocks(const ThreadStack& thread) {
   std::vector<Object> locks;
   std::vector<Object> given_up;
+  std::vector<const Frame*> releasers;
   for (const Frame& frame : thread.frames) {
     if (!frame.python) continue;
     // A condition gives up its lock while it waits. Other code that calls release() may have given
-    // up any lock of a block around it.
+    // up any lock of a block around it that it has a variable for.
     if (runs(frame, "wait", "/threading.py") || runs(frame, "_acquire_restore", "/threading.py")) {
       given_up.push_back(variable(stop_, frame, "self", "_lock"));
     } else if (cpython::uses_name(types().python(), *frame.python, "release")) {
-      break;
+      releasers.push_back(&frame);
     }
-    for (Object manager : cpython::entered_managers(types(), *frame.python)) {
-      if (types().of(manager).name == "Condition")
-        manager = types().own_attribute(manager, "_lock");
-      if (manager && std::ranges::count(given_up, manager) == 0) locks.push_back(manager);
+    for (const Object manager : cpython::entered_managers(types(), *frame.python)) {
+      const bool is_condition = types().of(manager).name == "Condition";
+      const Object lock = is_condition ? types().own_attribute(manager, "_lock") : manager;
+      const auto may_release = [&](const Frame* each) {
+        return !search_name(manager, *each).empty() || !search_name(lock, *each).empty();
+      };
+      if (lock && std::ranges::count(given_up, lock) == 0 &&
+          std::ranges::none_of(releasers, may_release))
+        locks.push_back(lock);
     }
   }
   return locks;

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "inspect/cpython/objects.h"
+#include "inspect/cpython/signal_handlers.h"
 #include "inspect/cpython/with_blocks.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/hangs/futures.h"
+#include "inspect/diagnose/hangs/wait_text.h"
+#include "inspect/stack/library_path.h"
 
 namespace pyext::diagnose {
 namespace {
@@ -13,17 +16,7 @@ namespace {
 constexpr std::string_view kImportSource = "importlib._bootstrap>";
 constexpr std::string_view kThreadingSource = "/threading.py";
 
-std::optional<Wait> held_by(const ThreadStack* owner, std::string thing) {
-  return owner ? std::optional(Wait::for_owner(std::move(thing), owner->tid)) : std::nullopt;
-}
-
-}  // namespace
-
-bool joins_at_exit(const ThreadStack& thread) {
-  const Frame* frame = innermost_python(thread);
-  return frame && runs(*frame, "_shutdown", kThreadingSource);
-}
-
+// Whether it waits in the standard library's own pools, queues or exit.
 bool is_standard_helper(const ThreadStack& thread) {
   const Frame* frame = PythonLocks::calling_frame(thread);
   return joins_at_exit(thread) ||
@@ -31,6 +24,13 @@ bool is_standard_helper(const ThreadStack& thread) {
                     runs(*frame, "_feed", "/multiprocessing/queues.py") ||
                     frame->site->file.ends_with("/multiprocessing/pool.py") ||
                     runs(*frame, "get", "/multiprocessing/queues.py")));
+}
+
+}  // namespace
+
+bool joins_at_exit(const ThreadStack& thread) {
+  const Frame* frame = innermost_python(thread);
+  return frame && runs(*frame, "_shutdown", kThreadingSource);
 }
 
 std::optional<Wait> PythonWaits::wait_of(const ThreadStack& thread, Address word) {
@@ -48,29 +48,51 @@ std::optional<Wait> PythonWaits::wait_of(const ThreadStack& thread, Address word
   return locks_.wait_of(thread, word).value_or(Wait::for_event("a lock"));
 }
 
-const ThreadStack* PythonWaits::thread_named(cpython::Object ident) {
-  const cpython::Python& python = types().python();
-  if (!ident || !cpython::has_type_flag(python, ident, python.layout.type_flag.is_int))
-    return nullptr;
-  return threads_.with_pthread(Address(cpython::read_unsigned(python, ident).value_or(0)));
+bool PythonWaits::may_be_asleep(const ThreadStack& thread, const Wait& wait) {
+  if (wait.is(Wait::Kind::kEvent)) return !is_standard_helper(thread);
+  // A `with` block is no way to sleep, but a second acquire() of a Lock is.
+  const Frame* caller = PythonLocks::calling_frame(thread);
+  return wait.is(Wait::Kind::kLock) && wait.releaser == Wait::Releaser::kAnyThread &&
+         threads_.is_main(thread) && interruption(thread).empty() && caller &&
+         cpython::uses_name(types().python(), *caller->python, "acquire");
+}
+
+// Launchers such as pytest catch it too, around all that they run.
+bool PythonWaits::catches_interrupt(const ThreadStack& thread) {
+  const Frame* caller = PythonLocks::calling_frame(thread);
+  return std::ranges::any_of(frames_since_fork(thread.frames), [&](const Frame& frame) {
+    return frame.python && (&frame == caller || !library_path(frame.site->file)) &&
+           cpython::uses_name(types().python(), *frame.python, "KeyboardInterrupt");
+  });
+}
+
+Wait::Signal PythonWaits::waking_by_signal() {
+  if (waking_) return *waking_;
+  const auto handled = cpython::handled_signals(types(), *stop_.installation().library);
+  const bool is_caught = std::ranges::any_of(threads_.all(), [&](const ThreadStack& thread) {
+    return threads_.is_main(thread) && catches_interrupt(thread);
+  });
+  waking_ = handled ? Wait::Signal::kCannotEndIt : Wait::Signal::kMightEndIt;
+  if (is_caught || (handled && !handled->empty())) waking_ = Wait::Signal::kCanEndIt;
+  return *waking_;
 }
 
 std::optional<Wait> PythonWaits::for_thread(const Frame& frame) {
   if (!runs(frame, "join", kThreadingSource) &&
       !runs(frame, "_wait_for_tstate_lock", kThreadingSource))
     return std::nullopt;
-  return held_by(thread_named(variable(stop_, frame, "self", "_ident")), "");
+  const auto ident = number_of(stop_, variable(stop_, frame, "self", "_ident"));
+  const ThreadStack* joined = threads_.with_pthread(Address(ident.value_or(0)));
+  return joined ? std::optional(Wait::for_join(joined->tid)) : std::nullopt;
 }
 
 std::optional<Wait> PythonWaits::for_import(const ThreadStack& thread, const Frame& frame) {
   if (runs(frame, "acquire", kImportSource)) {
-    const cpython::Object owner = variable(stop_, frame, "self", "owner");
-    const cpython::Python& python = types().python();
-    if (!owner || !cpython::has_type_flag(python, owner, python.layout.type_flag.is_int))
-      return std::nullopt;
+    const auto owner = number_of(stop_, variable(stop_, frame, "self", "owner"));
+    if (!owner) return std::nullopt;
     Wait wait = threads_.wait_for_pthread(
         "the import lock of " + text_of_object(stop_, variable(stop_, frame, "self", "name")),
-        Address(cpython::read_unsigned(python, owner).value_or(0)));
+        Address(*owner));
     wait.remedy =
         "A module must not wait for other threads while it is being imported. Move that work into "
         "a function.";
@@ -85,7 +107,7 @@ std::optional<Wait> PythonWaits::for_import(const ThreadStack& thread, const Fra
         &other == &thread ? nullptr : python_frame(other, "_find_spec", kImportSource);
     const auto finds = [](const Frame& inner) { return runs(inner, "find_spec", ""); };
     if (search && std::any_of(other.frames.data(), search, finds))
-      return held_by(&other, "the import lock");
+      return Wait::for_owner("the import lock", other.tid);
   }
   return std::nullopt;
 }

@@ -16,10 +16,16 @@ class PythonWaits {
   // `word` is the futex. Nothing if the thread sleeps for ever on purpose.
   std::optional<Wait> wait_of(const ThreadStack& thread, Address word);
 
+  // Whether a program could use such a wait to sleep until it is told to stop.
+  bool may_be_asleep(const ThreadStack& thread, const Wait& wait);
+  // Whether the program's Python code reacts to a signal: by a handler, or by catching
+  // KeyboardInterrupt.
+  Wait::Signal waking_by_signal();
+
  private:
   cpython::Types& types() { return stop_.values().types(); }
 
-  const ThreadStack* thread_named(cpython::Object ident);
+  bool catches_interrupt(const ThreadStack& thread);
   std::optional<Wait> for_thread(const Frame& frame);
   std::optional<Wait> for_import(const ThreadStack& thread, const Frame& frame);
   std::optional<Wait> for_condition(const ThreadStack& thread, const Frame& frame);
@@ -27,14 +33,11 @@ class PythonWaits {
   Stop& stop_;
   const Threads& threads_;
   PythonLocks locks_;
+  std::optional<Wait::Signal> waking_;
 };
 
 // Whether the thread is the main one at the end of the program, where it joins all others that are
 // no daemons.
 bool joins_at_exit(const ThreadStack& thread);
-
-// Whether it waits in the standard library's own pools, queues or exit, which no handler of a
-// signal is meant to wake.
-bool is_standard_helper(const ThreadStack& thread);
 
 }  // namespace pyext::diagnose

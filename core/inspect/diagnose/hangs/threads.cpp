@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "inspect/diagnose/frames.h"
 #include "inspect/stack/capture.h"
-#include "support/text.h"
 
 namespace pyext::diagnose {
 
@@ -31,7 +31,7 @@ Wait Threads::wait_for_pthread(std::string thing, Address owner) const {
   if (const ThreadStack* thread = with_pthread(owner))
     return Wait::for_owner(std::move(thing), thread->tid);
   const bool all_known = by_pthread_.size() == all().size() && all().size() < kMaxThreads;
-  return {std::move(thing),
+  return {std::move(thing), Wait::Kind::kLock,
           owner && all_known ? Wait::Releaser::kNobody : Wait::Releaser::kAnyThread};
 }
 
@@ -43,7 +43,8 @@ Wait Threads::wait_for_id(std::string thing, int owner) const {
     if (owner > 0 && id == owner) return Wait::for_owner(std::move(thing), thread.tid);
   }
   const bool is_gone = owner > 0 && all().size() < kMaxThreads;
-  return {std::move(thing), is_gone ? Wait::Releaser::kNobody : Wait::Releaser::kAnyThread};
+  return {std::move(thing), Wait::Kind::kLock,
+          is_gone ? Wait::Releaser::kNobody : Wait::Releaser::kAnyThread};
 }
 
 bool Threads::is_in_interpreter(const ThreadStack& thread) const {
@@ -69,13 +70,9 @@ std::span<const Frame> c_library_frames(std::span<const Frame> frames) {
 
 const Frame* library_frame(const ThreadStack& thread) {
   for (const Frame& frame : inner_native_frames(thread)) {
-    const Site& site = *frame.site;
-    const std::string_view file = base_name(site.module);
-    const bool is_standard = site.glue == kRuntimeGlue || site.glue == kInterpreterGlue ||
-                             file.starts_with("libstdc++") || file.starts_with("libc++") ||
-                             site.function.starts_with("std::") ||
-                             site.function.starts_with("__gthread");
-    if (!is_standard && !file.empty()) return &frame;
+    const bool is_standard =
+        is_runtime_frame(frame) || is_interpreter_frame(frame) || is_standard_template(*frame.site);
+    if (!is_standard && !frame.site->module.empty()) return &frame;
   }
   return nullptr;
 }

@@ -14,6 +14,7 @@ class Threads {
   Threads(Stop& stop, const ProcessStacks& stacks);
 
   const std::vector<ThreadStack>& all() const { return stacks_.threads; }
+  bool is_main(const ThreadStack& thread) const { return thread.tid == stacks_.pid; }
 
   // Null if there is none.
   const ThreadStack* with_pthread(Address pthread) const;

@@ -34,17 +34,30 @@ std::string interruption(const ThreadStack& thread) {
   return thread.collecting ? "code that the garbage collector ran" : "";
 }
 
+std::string_view owners_verb(const Wait& wait) {
+  switch (wait.kind) {
+    case Wait::Kind::kInitialization:
+      return "is initializing";
+    case Wait::Kind::kRunningTask:
+      return "is running";
+    case Wait::Kind::kQueuedTask:
+      return "must run";
+    default:
+      return "holds";
+  }
+}
+
 std::string awaited_text(const ProcessStacks& stacks, const ThreadStack& thread) {
   const Wait& wait = *thread.wait;
   if (wait.releaser == Wait::Releaser::kNobody)
-    return wait.thing +
-           (wait.is_for_event ? ", which this process does not have" : ", whose owner is gone");
+    return wait.thing + (wait.is(Wait::Kind::kEvent) ? ", which this process does not have"
+                                                     : ", whose owner is gone");
   if (wait.releaser != Wait::Releaser::kOwners) return wait.thing;
   const auto first = std::ranges::find(stacks.threads, wait.owners[0], &ThreadStack::tid);
   std::string owner = &*first == &thread ? "it" : thread_text(*first);
   if (wait.owners.size() > 1) owner = "one of " + count_of(wait.owners.size(), "thread");
-  if (wait.thing.empty()) return owner + " to end";
-  return fmt::format("{}, which {} {}{}", wait.thing, owner, wait.relation,
+  if (wait.is(Wait::Kind::kJoin)) return owner + " to end";
+  return fmt::format("{}, which {} {}{}", wait.thing, owner, owners_verb(wait),
                      wait.is_inferred ? " (inferred)" : "");
 }
 

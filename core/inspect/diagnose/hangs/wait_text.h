@@ -19,6 +19,8 @@ std::string own_place(const ThreadStack& thread);
 // collector ran". Empty if nothing has.
 std::string interruption(const ThreadStack& thread);
 
+// What the owner does with the thing, to follow "which thread 7".
+std::string_view owners_verb(const Wait& wait);
 // "the GIL, which thread 8 holds", for a thread that has a wait.
 std::string awaited_text(const ProcessStacks& stacks, const ThreadStack& thread);
 

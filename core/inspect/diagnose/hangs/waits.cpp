@@ -26,26 +26,13 @@ class WaitReader {
     const auto futex = futex_wait(process_, thread, true);
     if (!futex) return will_need_gil(thread) ? for_gil() : std::nullopt;
     std::optional<Wait> wait = native_wait(process_, threads_, thread, *futex);
-    const bool in_interpreter = threads_.is_in_interpreter(thread);
-    if (!wait && in_interpreter) {
-      wait = python_.wait_of(thread, futex->word);
-      if (wait) wait->may_end_by_signal = wait->is_for_event && !is_standard_helper(thread);
-      // Only multiprocessing's semaphores are known to be shared with nobody but the job.
-      return wait && (futex->is_private || wait->releaser == Wait::Releaser::kAnyProcess)
-                 ? wait
-                 : std::nullopt;
+    if (!wait && threads_.is_in_interpreter(thread)) {
+      wait = wait_in_python(thread, *futex);
+    } else if (wait || futex->is_private) {
+      wait = wait_in_native_code(thread, std::move(wait));
     }
-    if (!wait && !futex->is_private) return std::nullopt;
-    const Frame* caller = in_interpreter ? nullptr : library_frame(thread);
-    if (!wait)
-      wait = Wait::for_event("another thread" +
-                             (caller ? ", in " + place_in_library(*caller->site) : ""));
-    if (caller) wait->library = caller->site->module;
-    // After a fork, a library's threads are more likely to be missing.
-    wait->may_end_by_signal =
-        wait->is_for_event && thread.tid == stacks_.pid && !process_.target().info().is_forked;
     for (const Knowledge* pack : pack_knowledge()) {
-      if (pack->explain_wait) pack->explain_wait(stop_, stacks_, thread, *wait);
+      if (wait && pack->explain_wait) pack->explain_wait(stop_, stacks_, thread, *wait);
     }
     return wait;
   }
@@ -57,7 +44,7 @@ class WaitReader {
     const auto needs_its_lock = [&](int tid) {
       for (size_t steps = 0; steps < waits.size() && waits[tid] && waits[tid]->owners.size() == 1;
            ++steps) {
-        if (waits[tid]->owners[0] == exiting.tid) return !waits[tid]->thing.empty();
+        if (waits[tid]->owners[0] == exiting.tid) return !waits[tid]->is(Wait::Kind::kJoin);
         tid = waits[tid]->owners[0];
       }
       return false;
@@ -66,20 +53,40 @@ class WaitReader {
       const Frame* start = python_frame(thread, "_bootstrap_inner", "/threading.py");
       if (start && needs_its_lock(thread.tid) &&
           bool_of(stop_, variable(stop_, *start, "self", "_daemonic")) == false)
-        return Wait::for_owner("", thread.tid);
+        return Wait::for_join(thread.tid);
     }
     return std::nullopt;
   }
 
  private:
-  static std::string place_in_library(const Site& site) {
-    return site.function.empty() ? std::string(base_name(site.module))
-                                 : fmt::format("{} ({})", place_of(site), base_name(site.module));
+  std::optional<Wait> wait_in_python(const ThreadStack& thread, const FutexWait& futex) {
+    std::optional<Wait> wait = python_.wait_of(thread, futex.word);
+    // Only multiprocessing's semaphores are known to be shared with nobody but the job.
+    if (!wait || (!futex.is_private && wait->releaser != Wait::Releaser::kAnyProcess))
+      return std::nullopt;
+    if (python_.may_be_asleep(thread, *wait)) wait->signal = python_.waking_by_signal();
+    return wait;
+  }
+
+  Wait wait_in_native_code(const ThreadStack& thread, std::optional<Wait> known) {
+    const Frame* caller = threads_.is_in_interpreter(thread) ? nullptr : library_frame(thread);
+    Wait wait = std::move(known).value_or(Wait::for_event(
+        "another thread" + (caller ? ", in " + place_and_library(*caller->site) : "")));
+    if (caller) wait.library = caller->site->module;
+    if (!wait.is(Wait::Kind::kEvent) || thread.tid != stacks_.pid) return wait;
+    const ProcessInfo info = process_.target().info();
+    // A core does not show native handlers. After a fork, a library's threads are more likely to be
+    // missing than a handler is to end the wait.
+    if (info.catches_signals != false) {
+      wait.signal = info.catches_signals && !info.is_forked ? Wait::Signal::kCanEndIt
+                                                            : Wait::Signal::kMightEndIt;
+    }
+    return wait;
   }
 
   std::optional<Wait> for_gil() const {
     if (!holder_) return std::nullopt;
-    Wait wait = Wait::for_owner(std::string(kTheGil), holder_->tid);
+    Wait wait = Wait::for_owner("the GIL", holder_->tid, Wait::Kind::kGil);
     wait.remedy = kGilRemedy;
     return wait;
   }
