@@ -52,18 +52,31 @@ def _show(heading: str, processes: list[Process], path: Path) -> None:
     print(f"pyext: {heading}\n{text_of(processes)}pyext: the report is in {path}.", file=sys.stderr)
 
 
+def _was_restarted(kernel: Process) -> bool:
+    """A server kills an idle kernel to restart it. A running cell is worth a look anyway."""
+    death = kernel.death
+    if not death or death.out_of_memory or death.signal not in ("SIGKILL", "SIGTERM"):
+        return False
+    functions = [frame.function or "" for thread in kernel.threads for frame in thread.frames]
+    return bool(functions) and not any(each.rpartition(".")[2] == "run_code" for each in functions)
+
+
 def _show_dead_kernels(folder: Path, key: str) -> None:
     for path in sorted(folder.glob(f"{key}-*.json"), key=os.path.getmtime):
         match = re.fullmatch(r"\w+-(\d+)-\d+", path.stem)
         if not match:
             continue
         processes = saved_processes(path)
-        if any(each.pid == int(match[1]) and (each.crash or each.death) for each in processes):
+        ended = [
+            each for each in processes if each.pid == int(match[1]) and (each.crash or each.death)
+        ]
+        if ended:
             when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(path.stat().st_mtime))
             add_cell_lines(processes, path)
             cells_file(path).unlink(missing_ok=True)
             shown = path.rename(path.with_suffix(".shown.json"))
-            _show(f"an earlier kernel died at {when}.", processes, shown)
+            if not _was_restarted(ended[0]):
+                _show(f"an earlier kernel died at {when}.", ended, shown)
     for path in sorted(folder.iterdir(), key=os.path.getmtime)[:-_KEPT_FILES]:
         path.unlink()
 

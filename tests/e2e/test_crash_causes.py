@@ -196,6 +196,11 @@ def test_daemon_thread(crash, function, number, words):
     assert_cause(processes, "daemon_thread", words, guess=number == SEGV, function=culprit)
 
 
+def test_a_failed_check_of_the_cxx_library(crash):
+    processes = crash("debian", "misuse.index_past_the_end(0)", ABRT, "-g", "-D_GLIBCXX_ASSERTIONS")
+    assert_cause(processes, "failed_assert", "was misused, in index_past_the_end at misuse.cpp")
+
+
 def test_an_unjoined_thread_at_exit_is_no_daemon_thread(crash):
     assert_cause(crash("debian", call("forget_to_join"), ABRT), "terminate", "not joined")
 
@@ -305,6 +310,11 @@ def test_buffer_overrun(crash, statement, words, offset):
     assert_cause(
         crash("3.13", source, SEGV), "buffer_overrun", words, variable="pixels", offset=offset
     )
+
+
+def test_a_loop_that_runs_over_other_objects_is_an_overrun(crash):
+    source = "import cffi\nffi = cffi.FFI()\nrows = ffi.new('char[]', 8_000_000)\nlib.fill(ctypes.c_void_p(int(ffi.cast('size_t', rows))), ctypes.c_long(1 << 40), 1)"
+    assert_cause(crash("incidents", source, SEGV), "buffer_overrun", guess=True, function="fill")
 
 
 def test_a_wild_pointer_far_from_any_buffer(crash):

@@ -219,6 +219,20 @@ os.write(os.dup2(writer, {descriptor}), b"x")
     assert ("whose other end was closed" in text) == (descriptor == 9)
 
 
+def test_closing_the_terminal_of_a_child_is_routine(lab):
+    source = """
+import pty
+child, terminal = pty.fork()
+if child == 0:
+    print(flush=True)
+    signal.pause()
+os.read(terminal, 1)
+os.close(terminal)
+assert os.waitpid(child, 0)[1] == signal.SIGHUP
+"""
+    assert run(lab, source, status=0) == ("", [])
+
+
 def test_repeats_are_counted(lab):
     source = """
 for _ in range(5):

@@ -34,6 +34,7 @@ OF_PYTHON = {
     "blocked_event_loop": ("no_thread_can_run", "blocks its asyncio event loop", "Use await"),
     "missing_task_done": ("no_thread_can_run", "task_done() for each item of the Queue `tasks`"),
     "own_pool": ("own_pool", "still in that pool's queue", "one of 2 threads"),
+    "own_pool_through_wait": ("own_pool", "a future, a task still in the queue"),
     "future_needs_lock": ("cycle", "the Future `future`, which thread", "is running"),
     "fork_rlock": ("lost_owner", "this forked process waits for the RLock", '"spawn"'),
     "fork_lock": ("no_thread_can_run", "this forked process", "the Lock `guard`"),
@@ -66,9 +67,12 @@ BETWEEN_PROCESSES = {
     ),
     "both_receive": ("empty_pipe", "2 processes wait for each other", "a multiprocessing pipe"),
     "file_lock": ("file_lock", "data.lock, which is held by process", "waits for its child"),
-    "own_flock": ("file_lock", "data.lock, which is held by its own process"),
+    "own_flock": ("file_lock", "data.lock, which it holds through another descriptor"),
     "shared_lock": ("no_thread_can_run", "a lock or semaphore of multiprocessing"),
     "lost_task": ("lost_task", "a result of a multiprocessing.Pool", "a worker that dies"),
+    "input_of_pool_waits": ("no_thread_can_run", "Idle workers and helper threads"),
+    "shared_task_done": ("no_thread_can_run", "task_done() for each item of a JoinableQueue"),
+    "filter_with_handlers": ("empty_pipe", "(sort) waits for data", "closed the writing end"),
     "gil_and_pipe": ("gil", "holds the GIL", "which is full"),
 }
 # The words of the note that each gets, if any.
@@ -203,6 +207,52 @@ def test_diagnosis_in_lldb(lab, library):
     with hanging(lab, library, "3.12", "static_variable") as child:
         diagnosis, _ = lab.debug("lldb", ["pyext diagnose", "detach"], pid=child.pid)
     assert diagnosis.startswith(f"A deadlock: 2 threads wait for each other, through {STATIC}")
+
+
+def test_a_task_that_waits_is_not_lost(lab, library):
+    with hanging(lab, library, "3.12", "task_waits_in_pool") as child:
+        _, finding = only_finding(dump_job(child))
+    assert_says(finding, "empty_pipe", "in take_from_queue at hangs.py")
+
+
+def test_a_pool_has_lost_the_thread_that_takes_results(lab, library):
+    with hanging(lab, library, "3.12", "pool_without_its_thread") as child:
+        _, finding = only_finding(json.loads(pyext("dump", child.pid, "--json").stdout))
+    assert_says(finding, "lost_owner", "takes its results", "cannot be unpickled")
+
+
+def test_the_summary_gives_the_line_of_the_deadlock(lab, library):
+    with hanging(lab, library, "3.12", "locks") as child:
+        assert (
+            "deadlocked in crosswise.<locals>.take at"
+            in pyext("dump", "--children", child.pid).stdout
+        )
+
+
+@pytest.mark.parametrize("prefix", [[], [PYEXT, "run", "--"]], ids=["dump", "run"])
+def test_a_pause_does_not_cut_a_write_short(lab, prefix):
+    argv = lab.write("3.12", 'print("stopped", flush=True)\nos.write(2, bytes(1_000_000))')
+    if prefix:
+        argv = ["sh", "-c", 'exec "$@" 2>&3', "sh", *argv]
+    reader, writer = os.pipe()
+    argv = [
+        "sh",
+        "-c",
+        f'exec "$@" 3>/dev/fd/{writer} {"" if prefix else "2>&3"}',
+        "sh",
+        *prefix,
+        *argv,
+    ]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "pass_fds": [writer]}
+    with subprocess.Popen(argv, env=lab.env, text=True, **pipes) as job, open(reader, "rb") as pipe:
+        os.close(writer)
+        assert job.stdout.readline() == "stopped\n"
+        wait_until_settled(job.pid)
+        if prefix:
+            job.send_signal(signal.SIGUSR1)
+        text = read_until(job.stderr, "os.write") if prefix else pyext("dump", job.pid).stdout
+        assert "os.write(2" in text
+        assert len(pipe.read()) == 1_000_000
 
 
 def test_only_the_cycle_is_named(lab, library):

@@ -68,6 +68,8 @@ def test_a_childs_crash_and_death_are_reported_with_their_tests(lab):
     errors = run_pytest(lab, "child", "--pyext", status=0)[1]
     assert "crashed during the test test_it.py::test_child_crashes." in errors
     assert "died during the test test_it.py::test_child_dies." in errors
+    assert "pyext: the child process " in errors
+    assert "It follows" not in errors
 
 
 def test_an_exit_is_reported_with_its_test(lab):
@@ -153,6 +155,11 @@ def test_a_dead_kernels_report_is_shown_once_after_the_restart(lab):
     assert "Py  work at" in log.partition("is dying of SIGSEGV")[2]
     assert "that this kernel started has died" in "".join(each["text"] for each in forked)
     assert not list(lab.folder.rglob("*.cells"))
+
+
+def test_an_idle_kernel_that_is_killed_was_restarted(lab):
+    outputs, _ = run_notebook(lab, [LOAD, "restart now", LOAD])
+    assert outputs[-1] == []
 
 
 def test_a_killed_kernel_is_explained(lab):

@@ -1,9 +1,9 @@
 // A library that knows nothing of Python, for ctypes and cffi to misuse.
 
-#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <iterator>
 
@@ -29,7 +29,7 @@ int emit(int level) {
 // `low` is the low half of the address, which decides whether a C int extends it with ones.
 long* open_table(unsigned low) {
   const unsigned long high = (reinterpret_cast<unsigned long>(&listener) >> 32) - 2;
-  void* wanted = reinterpret_cast<void*>((high << 32) | low);
+  void* wanted = reinterpret_cast<void*>((high << 32) | low);  // NOLINT(performance-no-int-to-ptr)
   auto* table = static_cast<long*>(mmap(wanted, 4096, PROT_READ | PROT_WRITE,
                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
   table[2] = 7;

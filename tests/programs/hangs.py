@@ -321,6 +321,59 @@ def join_before_get():
     in_child(lambda: results.put(bytes(1 << 20)))
 
 
+def take_from_queue(_):
+    return forking.SimpleQueue().get()
+
+
+def task_waits_in_pool():
+    with forking.Pool(2) as pool:
+        ready()
+        pool.map(take_from_queue, [0])
+
+
+def input_of_pool_waits():
+    with forking.Pool(2) as pool:
+        ready()
+        list(pool.imap(abs, iter(queue.Queue().get, None)))
+
+
+def shared_task_done():
+    tasks = forking.JoinableQueue()
+    forking.Process(target=lambda: [tasks.get(), tasks.get()], daemon=True).start()
+    tasks.put(1)
+    ready()
+    tasks.join()
+
+
+def filter_with_handlers():
+    with subprocess.Popen(["sort"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sort:
+        ready()
+        sort.stdout.read()
+
+
+class UnpicklableError(Exception):
+    def __init__(self, first, _second):
+        super().__init__(first)
+
+
+def fail(_):
+    raise UnpicklableError(1, 2)
+
+
+def pool_without_its_thread():
+    threading.excepthook = lambda _: ready()
+    with forking.Pool(1) as pool:
+        pool.map(fail, [0])
+
+
+def own_pool_through_wait():
+    heartbeat()
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    future = pool.submit(lambda: concurrent.futures.wait([pool.submit(int)]))
+    ready()
+    future.result()
+
+
 def both_receive():
     here, there = forking.Pipe()
     forking.Process(target=there.recv).start()

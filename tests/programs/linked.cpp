@@ -41,7 +41,9 @@ int corners();
 extern "C" int PyShape_Check();
 
 extern "C" void* PyInit_user() {
+#ifdef CALL
   CALL;
+#endif
   return nullptr;
 }
 

@@ -6,9 +6,12 @@
 #include <atomic>
 #include <cstdlib>
 #include <thread>
+#include <vector>
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define FUNCTION(name) \
   extern "C" [[gnu::noinline]] PyObject* name(PyObject*, [[maybe_unused]] PyObject* argument)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace {
 
@@ -131,6 +134,7 @@ FUNCTION(give_up) {
 }
 
 FUNCTION(give_up_with) {
+  // NOLINTNEXTLINE(readability-redundant-parentheses): they avoid the macro of that name
   (Py_FatalError)(PyBytes_AsString(argument));
 }
 
@@ -228,6 +232,11 @@ FUNCTION(forget_to_join) {
   Py_RETURN_NONE;
 }
 
+FUNCTION(index_past_the_end) {
+  const std::vector<long> rows(2);
+  return PyLong_FromLong(rows[PyLong_AsLong(argument) + 2]);
+}
+
 #define METHOD(name) {#name, name, METH_O, nullptr}
 
 PyMODINIT_FUNC PyInit_misuse() {
@@ -258,6 +267,7 @@ PyMODINIT_FUNC PyInit_misuse() {
                                   METHOD(drop_while_unwinding),
                                   METHOD(use_destroyed_static),
                                   METHOD(forget_to_join),
+                                  METHOD(index_past_the_end),
                                   {}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "misuse", nullptr, -1, methods};
   PyObject* module = PyModule_Create(&definition);

@@ -1,7 +1,8 @@
 """Runs cells in a real kernel, and restarts it when it dies, as a notebook server does.
 
-The argument is a JSON list of cells; the cell "restart" asks for a restart. cells.json gets each
-cell's output messages, or "died". The kernel inherits standard error, which is the server's log.
+The argument is a JSON list of cells; the cell "restart" asks for a restart, and "restart now" for
+one by SIGKILL. cells.json gets each cell's output messages, or "died". The kernel inherits standard
+error, which is the server's log.
 """
 
 import json
@@ -44,10 +45,10 @@ def main():
     try:
         client = connect(manager)
         for cell in json.loads(sys.argv[1]):
-            results.append(None if cell == "restart" else execute(manager, client, cell))
+            results.append(None if cell.startswith("restart") else execute(manager, client, cell))
             if results[-1] in (None, "died"):
                 client.stop_channels()
-                manager.restart_kernel(now=results[-1] == "died")
+                manager.restart_kernel(now=cell != "restart")
                 client = connect(manager)
         client.stop_channels()
     finally:

@@ -1,8 +1,22 @@
 // Errors that a sanitizer reports.
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <unistd.h>
+
+#include <cstdlib>
+
+namespace {
+
+volatile int shared;
+int is_written;
+
+void* write_shared(void*) {
+  shared = 1;
+  __atomic_store_n(&is_written, 1, __ATOMIC_RELAXED);
+  return nullptr;
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -18,20 +32,12 @@ void free_twice(int) {
 }
 
 void write_to(long address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   *reinterpret_cast<volatile int*>(address) = 1;  // line: write_to
 }
 
 int add(int number) {
   return number + __INT_MAX__;  // line: add
-}
-
-static volatile int shared;
-static int is_written;
-
-static void* write_shared(void*) {
-  shared = 1;
-  __atomic_store_n(&is_written, 1, __ATOMIC_RELAXED);
-  return nullptr;
 }
 
 void race(int) {

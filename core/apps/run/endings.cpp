@@ -133,6 +133,11 @@ std::optional<Ending> Endings::assess(int pid, const Death& death) {
     return was_asked_to_end(pid) || latest(pid, SIGTERM) ? std::nullopt : std::optional(ending);
   const Sent* sent = latest(pid, death.signal);
   if (!sent || sent->from_job || death.signal == SIGINT) return std::nullopt;
+  // A job that has given a child a terminal of its own closes that to end the child.
+  const auto is_elsewhere = [&](int ancestor) { return ::getsid(ancestor) != ::getsid(pid); };
+  if (death.signal == SIGHUP && sent->from_kernel &&
+      std::ranges::any_of(family_.ancestors(pid), is_elsewhere))
+    return std::nullopt;
   ending.death = sent->death;
   ending.origin.from_kernel = sent->from_kernel;
   const auto own = own_.find(death.signal);

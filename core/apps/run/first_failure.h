@@ -14,6 +14,8 @@ class FirstFailure {
  public:
   // For a process that is reported. If it follows another, returns a sentence that says so.
   std::optional<std::string> add(const ProcessStacks& process);
+  // What fails from now on has nothing to do with what has, as in the next test of a suite.
+  void start_afresh() { at_.reset(); }
   // A Python process has ended with an error of its own.
   void add_unreported();
   // Whether a process has failed in the last seconds, reported or not.

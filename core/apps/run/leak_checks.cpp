@@ -18,7 +18,7 @@ bool starts_untraced_task(int tid) {
 }
 
 void detach_all(int pid) {
-  with_tracee_paused(pid, [](const PausedThreads& threads) {
+  with_ending_tracee_paused(pid, [](const PausedThreads& threads) {
     for (const auto& [tid, registers] : threads) {
       const auto stop = wait_for_event(P_PID, tid, WSTOPPED | WNOHANG | WNOWAIT | __WALL);
       // A larger status is that of an event or a system call.

@@ -37,6 +37,7 @@ class Reporter {
   // If this signal of a thread announces an uncaught exception, reads that for the process's death,
   // and returns true.
   bool keep_exception(int tid, const siginfo_t& info);
+  void start_afresh() { first_.start_afresh(); }
   void forget(int pid) { exceptions_.erase(pid); }
   void snapshot(const std::vector<int>& pids, std::string_view why);
 

@@ -199,7 +199,7 @@ class Supervisor final : Tracer::Listener {
   void hand_over(int pid, const Crash& crash) {
     const int tid = crash.tid;
     Address pc;
-    with_tracee_paused(pid, [&](const PausedThreads& threads) {
+    with_ending_tracee_paused(pid, [&](const PausedThreads& threads) {
       if (threads.contains(tid)) pc = threads.at(tid).value_or(Registers()).pc();
       // Other threads may be at the same fault, which they will meet again when they go on.
       for (const auto& [other, registers] : threads) {

@@ -146,9 +146,11 @@ class Watcher final : Tracer::Listener {
   void on_death(int pid) override { name_activity(pid, "died"); }
 
   void name_activity(int pid, std::string_view verb) {
-    if (const auto name = activities_.name_for(pid))
-      output_.say(fmt::format("process {} {} during {}.", pid, verb, *name));
-    activities_.end(pid);
+    const auto name = activities_.name_for(pid);
+    const bool is_own = activities_.end(pid).has_value();
+    if (name)
+      output_.say(
+          fmt::format("{}process {} {} during {}.", is_own ? "" : "the child ", pid, verb, *name));
   }
 
   void on_own_signal(const siginfo_t& info) {
@@ -193,6 +195,7 @@ class Watcher final : Tracer::Listener {
       std::optional<double> seconds;
       if (const auto limit = words.size() > 2 ? parse_unsigned(words[2]) : std::nullopt)
         seconds = static_cast<double>(std::min(*limit, kLongestMilliseconds)) / 1000;
+      reporter_.start_afresh();
       activities_.begin(pid, shortened(words[1], kLongestActivityName), seconds);
     } else if (verb == "end") {
       activities_.end(pid);

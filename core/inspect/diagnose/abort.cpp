@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "inspect/diagnose/crashes/api_call.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/exceptions.h"
 #include "support/text.h"
@@ -49,10 +50,26 @@ class AbortExplainer {
       // The unwinder failed while it looked for a handler, which may well exist.
       if (function.starts_with("_Unwind_")) break;
       if (function == "__cxa_pure_virtual") return pure_virtual();
+      if (function == "std::__glibcxx_assert_fail") return failed_check(callers_.subspan(i + 1));
       if (function == "std::terminate") return terminate(frame, callers_.subspan(i + 1));
       if (starts_with_any(function, kThrowers)) return uncaught(frame, function);
     }
     return std::nullopt;
+  }
+
+  // ", in f at file.cpp:3", for the innermost of the program's own native frames. Or nothing.
+  static std::string in_own_code(Frames frames) {
+    const Frame* own = responsible_frame(frames);
+    return own ? ", in " + name_of_code(*own) : "";
+  }
+
+  // libstdc++ makes these checks under _GLIBCXX_ASSERTIONS, and keeps no copy of its message.
+  Finding failed_check(Frames outer) const {
+    const std::string function = outer.empty() || !is_standard_template(*outer[0].site)
+                                     ? "the C++ library"
+                                     : outer[0].site->function;
+    return finding("failed_assert",
+                   fmt::format("A failed assert: {} was misused{}.", function, in_own_code(outer)));
   }
 
   Finding pure_virtual() const {
@@ -119,7 +136,10 @@ class AbortExplainer {
     if (text.empty()) return std::nullopt;
     if (contains(text, "Assertion `") || contains(text, "Assertion '"))
       return finding("failed_assert", "A failed assert: " + text);
-    return finding("abort", "The C library gave up: " + text);
+    Finding found = finding("abort", "The C library gave up: " + text);
+    if (const std::string place = in_own_code(callers_); !place.empty())
+      found.evidence.push_back(fmt::format("It noticed that{}.", place.substr(1)));
+    return found;
   }
 
   Process& process_;

@@ -89,7 +89,7 @@ void add_symptoms(const Incident& incident, std::vector<Finding>& findings) {
 constexpr auto kCauseRules = std::to_array<bool (*)(const Incident&, std::vector<Finding>&)>(
     {explain_busy_stream, explain_forced_exit, explain_use_after_finalization, explain_missing_gil,
      explain_immortal_object, explain_buffer_fault, explain_overwritten_block, explain_freed_object,
-     explain_heap_damage, explain_thread_at_shutdown});
+     explain_heap_damage, explain_thread_at_shutdown, explain_runaway_loop});
 
 }  // namespace
 

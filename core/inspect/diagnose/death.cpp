@@ -93,7 +93,8 @@ Finding killed_from_outside(const SignalOrigin& origin) {
     finding.remedy = "End sooner after SIGTERM, or ask that sender for more time.";
   } else {
     finding.remedy =
-        "Look in the logs of the scheduler, and of memory monitors such as systemd-oomd.";
+        "Unless the job itself kills its processes, look in the logs of the scheduler, and of "
+        "memory monitors such as systemd-oomd.";
   }
   return finding;
 }

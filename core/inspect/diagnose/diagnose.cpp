@@ -26,6 +26,9 @@ void complete(Stop& stop, ProcessStacks& stacks) {
   stacks.findings = std::move(diagnosis.findings);
   best_effort("look for a deadlock", notes, [&] { add_deadlocks(stop, stacks, notes); });
   if (!stacks.findings.empty() && !omitted.note().empty()) notes.push_back(omitted.note());
+  if (!notes.empty() && !stop.process().target().stands_still() &&
+      procfs::process_of(stacks.pid) == 0)
+    notes = {"The process ended just after its stacks were read."};
   std::ranges::move(notes, std::back_inserter(stacks.notes));
 }
 

@@ -75,10 +75,12 @@ class FaultExplainer {
   // For the subject of a sentence.
   std::string subject() const { return place() + (own_caller() ? "," : ""); }
 
-  // The code that called the C library, if the fault is in there.
+  // The code that called the C library or an inline helper, if the fault is in there.
   const Site* own_caller() const {
-    const auto own =
-        std::ranges::find_if(frames_, [](const Frame& f) { return f.site->glue != kRuntimeGlue; });
+    const auto own = std::ranges::find_if(frames_, [](const Frame& f) {
+      return f.site->glue != kRuntimeGlue &&
+             (is_interpreter_frame(f) || !is_inline_helper(*f.site));
+    });
     const bool worth_naming =
         own != frames_.begin() && own != frames_.end() && !own->folded && !own->python;
     return worth_naming ? own->site.get() : nullptr;
@@ -151,7 +153,8 @@ class FaultExplainer {
                           frames_[1].sp == top().sp + cpu_.pushed_by_call();
       return finding("null_pointer",
                      called
-                         ? "A null pointer: a function was called through one."
+                         ? fmt::format("A null pointer: a function was called through one, by {}.",
+                                       place_of(*frames_[1].site))
                          : fmt::format("A null pointer: the thread jumped or returned to {}. Its "
                                        "stack may have been overwritten.",
                                        hex(address)));
@@ -164,11 +167,15 @@ class FaultExplainer {
     // Other memory, or none, may lie between the parts of one file.
     const bool mapped = crash_.code == SEGV_ACCERR || is_readable(address);
     const Library* file = mapped ? process_.libraries().at(address) : nullptr;
+    // An overrun meets whichever library lies next.
+    if (file && address - file->range().start < 2 * int64_t{kWord}) file = nullptr;
     return finding(
         "wild_pointer",
         fmt::format("A wild pointer: {} {}, {}.",
                     jumped ? "the thread jumped to" : subject() + " used address", hex(address),
-                    file ? fmt::format("in a part of {} that does not allow that", file->name())
+                    file ? fmt::format("in a part of {} that does not allow that, as with a string "
+                                       "literal or a constant",
+                                       file->name())
                          : "which is not mapped or is protected, as after a free or an overrun"));
   }
 
@@ -193,12 +200,16 @@ class FaultExplainer {
       ++count;
       if (frame.site->signal_trampoline && is_on_another_stack(count)) break;
     }
+    // So little is no whole stack, and its other frames could not be found.
+    const bool is_whole = bottom - sp >= int64_t{kPage};
     Finding overflow =
         finding("stack_overflow",
-                fmt::format("A stack overflow: {} use {} KB.", count_of(count, "frame"),
-                            with_commas(static_cast<uint64_t>(bottom - sp) >> 10)),
+                is_whole ? fmt::format("A stack overflow: {} use {} KB.", count_of(count, "frame"),
+                                       with_commas(static_cast<uint64_t>(bottom - sp) >> 10))
+                         : "A stack overflow.",
                 "Look for endless recursion or a large local array; `ulimit -s` and "
                 "threading.stack_size() give more.");
+    if (!is_whole) return overflow;
     overflow.facts["frames"] = static_cast<int64_t>(count);
     overflow.facts["bytes"] = bottom - sp;
     return overflow;

@@ -34,6 +34,11 @@ bool is_standard_template(const Site& site) {
   return starts_with_any(site.function, kPrefixes);
 }
 
+bool is_inline_helper(const Site& site) {
+  const bool is_pythons = site.function.starts_with("Py") || site.function.starts_with("_Py");
+  return is_standard_template(site) || (is_pythons && site.file.ends_with(".h"));
+}
+
 std::string place_of(const Site& site) {
   if (site.function.empty())
     return site.module.empty() ? "the code" : fmt::format("code in {}", base_name(site.module));

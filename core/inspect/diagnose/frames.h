@@ -15,6 +15,8 @@ bool is_runtime_frame(const Frame& frame);
 bool is_exit_frame(const Frame& frame);
 // A function from a header of the C++ library.
 bool is_standard_template(const Site& site);
+// That, or one from a header of Python, such as Py_DECREF.
+bool is_inline_helper(const Site& site);
 
 // "f at file.cpp:12", or as much of that as is known.
 std::string place_of(const Site& site);

@@ -29,8 +29,14 @@ using LoadedLibrary = std::tuple<std::string, Address, std::string>;
 
 struct Track {
   std::string name;
-  std::set<size_t> stacks;
+  std::map<size_t, int> stacks;  // how often each was seen, by its hash
+  size_t first = 0;
+  size_t last = 0;
+  int samples = 0;
   std::string place;  // the latest
+
+  // A loop that polls is now and then seen outside its sleep.
+  bool keeps_returning() const { return first == last && 10 * stacks.at(last) >= 9 * samples; }
 };
 
 class Watcher {
@@ -59,7 +65,9 @@ class Watcher {
       }
       Track& track = tracks_[thread.tid];
       track.name = thread.name;
-      track.stacks.insert(std::hash<std::string>()(lines));
+      track.last = std::hash<std::string>()(lines);
+      if (track.samples++ == 0) track.first = track.last;
+      ++track.stacks[track.last];
       track.place = fmt::format("{}:{}", base_name(innermost->site->file), innermost->site->line);
     }
   }
@@ -117,10 +125,12 @@ class Watcher {
     const auto say = [&](const char* kind, std::string_view words) {
       return Finding{kind, fmt::format("In {} s: {}", seconds, words), {}};
     };
+    const auto moves = [&](const auto& each) {
+      return each.second.stacks.size() > 1 && (own_ >= kBusy || !each.second.keeps_returning());
+    };
     const auto main = tracks_.find(pid_);
-    const bool any_moves = std::ranges::any_of(
-        tracks_, [](const auto& each) { return each.second.stacks.size() > 1; });
-    if (main != tracks_.end() && main->second.stacks.size() > 1)
+    const bool any_moves = std::ranges::any_of(tracks_, moves);
+    if (main != tracks_.end() && moves(*main))
       return say("moving", "it is not stuck, as Python moves on.");
     if (!loaded_.empty()) return say("loading", "it is slow, and still loads libraries.");
     if (debuggers_ >= kBusy)

@@ -50,9 +50,17 @@ std::string signature(const ProcessStacks& process) {
   return key;
 }
 
+// Of the first thread, or in a deadlock of the first that is a part of it.
 std::string place_of(const ProcessStacks& process) {
+  auto thread = process.threads.begin();
+  const auto deadlock = std::ranges::find(process.findings, "deadlock", &Finding::kind);
+  if (!process.crash && !process.death && deadlock != process.findings.end()) {
+    thread = std::ranges::find_if(process.threads, [&](const ThreadStack& each) {
+      return std::ranges::count(deadlock->tids, each.tid) > 0;
+    });
+  }
   const Frame* frame =
-      process.threads.empty() ? nullptr : innermost_own_frame(process.threads.front().frames);
+      thread == process.threads.end() ? nullptr : innermost_own_frame(thread->frames);
   if (!frame)
     return process.command.empty() ? "in native code" : "running " + command_text(process);
   const Site& site = *frame->site;

@@ -25,14 +25,16 @@ bool is_in_callback_of_loop(const ThreadStack& thread) {
 
 void explain_wait(Stop& /*stop*/, const ProcessStacks& /*stacks*/, const ThreadStack& thread,
                   Wait& wait) {
-  if (!wait.is(Wait::Kind::kEvent) || !wait.library.empty() || !is_in_callback_of_loop(thread))
-    return;
+  const bool has_no_owner = wait.releaser == Wait::Releaser::kAnyThread;
+  if (!has_no_owner || !wait.library.empty() || !is_in_callback_of_loop(thread)) return;
   wait.thing += ", and so blocks its asyncio event loop";
   // Nobody sleeps there on purpose, and the loop's own handlers of signals cannot run.
   wait.signal = Wait::Signal::kCannotEndIt;
   wait.remedy =
-      "A loop runs nothing else while its thread waits. Use await there, or move the wait to "
-      "another thread with asyncio.to_thread().";
+      wait.is(Wait::Kind::kLock)
+          ? "A coroutine that is suspended may hold it. Across an await, use an asyncio.Lock."
+          : "A loop runs nothing else while its thread waits. Use await there, or move the wait to "
+            "another thread with asyncio.to_thread().";
 }
 
 }  // namespace

@@ -125,6 +125,9 @@ bool explain_truncated_pointer(const Incident& incident, std::vector<Finding>& f
                     variables.whole->text(), hex(Address(variables.pointer))));
     variables.whole->add_facts(found);
     found.facts["pointer"] = Address(variables.pointer);
+    found.remedy =
+        "ctypes passes an integer as a C int. Set argtypes on the function, or wrap the value in "
+        "ctypes.c_void_p.";
   } else if (twin) {
     found.evidence.push_back(
         fmt::format("With its upper half it is {}, which is mapped.", hex(*twin)));

@@ -1,8 +1,12 @@
 #include "platform/linux/pause.h"
 
 #include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -22,6 +26,19 @@ using Clock = std::chrono::steady_clock;
 // A thread in uninterruptible sleep does not stop until it wakes.
 constexpr auto kStopTimeout = std::chrono::seconds(1);
 
+// The kernel restarts a call only if it has moved no bytes. Not every caller goes on with the rest:
+// Python's unbuffered files do not.
+bool is_blocked_in_transfer(int pid, int tid) {
+  constexpr auto kSends =
+      std::to_array<int64_t>({SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg, SYS_sendfile});
+  const auto call = procfs::system_call(pid, tid);
+  if (!call) return false;
+  const bool wants_all =
+      call->number == SYS_recvfrom && (call->arguments[3].value() & MSG_WAITALL) != 0;
+  return (wants_all || std::ranges::count(kSends, call->number) > 0) &&
+         procfs::status(pid, tid, "State") == "S";
+}
+
 class Pause {
  public:
   Pause(int pid, bool seized) : pid_(pid), seized_(seized) {}
@@ -31,6 +48,13 @@ class Pause {
   ~Pause() {
     if (seized_) return;
     for (const auto& [tid, signal] : stopped_) ::ptrace(PTRACE_DETACH, tid, 0, long{signal});
+  }
+
+  // This comes first, so that it does not lengthen the pause.
+  void spare_transfers() {
+    for (const int tid : procfs::thread_ids(pid_)) {
+      if (is_blocked_in_transfer(pid_, tid)) threads_[tid] = std::nullopt;
+    }
   }
 
   bool stop_all() {
@@ -111,9 +135,16 @@ class NoSuspend {
 bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
   const log::Delay delay;
   Pause pause(pid, true);
+  pause.spare_transfers();
   pause.stop_all();
   inspect(pause.threads());
   return true;
+}
+
+void with_ending_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
+  Pause pause(pid, true);
+  pause.stop_all();
+  inspect(pause.threads());
 }
 
 bool with_process_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
@@ -123,6 +154,7 @@ bool with_process_paused(int pid, const std::function<void(const PausedThreads&)
   return std::async(std::launch::async,
                     [&] {
                       Pause pause(pid, false);
+                      pause.spare_transfers();
                       if (!pause.stop_all()) return false;
                       inspect(pause.threads());
                       return true;

@@ -115,7 +115,7 @@ bool ends_its_process(int tid) {
 std::optional<int> exiting_thread(int pid) {
   std::optional<int> found;
   // The other threads can come to their stops before it.
-  with_tracee_paused(pid, [&](const PausedThreads& threads) {
+  with_ending_tracee_paused(pid, [&](const PausedThreads& threads) {
     for (const auto& [tid, registers] : threads) {
       if (!found && ends_its_process(tid)) found = tid;
     }

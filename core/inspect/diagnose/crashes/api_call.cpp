@@ -12,14 +12,9 @@ namespace {
 
 constexpr auto kApiPrefixes = std::to_array<std::string_view>({"Py", "_Py"});
 
-bool is_library_template(const Site& site) {
-  return is_standard_template(site) ||
-         (starts_with_any(site.function, kApiPrefixes) && site.file.ends_with(".h"));
-}
-
 bool is_own_code(const Frame& frame) {
-  return frame.site->glue.empty() && !is_runtime_frame(frame) &&
-         !is_library_template(*frame.site) && !frame.site->signal_trampoline;
+  return frame.site->glue.empty() && !is_runtime_frame(frame) && !is_inline_helper(*frame.site) &&
+         !frame.site->signal_trampoline;
 }
 
 // Those up to the next one of the interpreter. A C library's function may be among them.
@@ -59,7 +54,9 @@ const Frame* responsible_frame(std::span<const Frame> frames) {
   const auto outside = outside_python(frames);
   const auto own = std::ranges::find_if(outside, is_own_code);
   if (own == outside.end()) {
-    const auto glue = std::ranges::find_if_not(outside, is_runtime_frame);
+    const auto glue = std::ranges::find_if(outside, [](const Frame& frame) {
+      return !is_runtime_frame(frame) && !(frame.site->inlined && is_inline_helper(*frame.site));
+    });
     return glue == outside.end() ? nullptr : &*glue;
   }
   // What was inlined is mostly a helper or a guard.

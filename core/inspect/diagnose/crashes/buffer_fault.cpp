@@ -12,12 +12,15 @@ namespace pyext::diagnose {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
+constexpr std::string_view kCheckTheLength =
+    "Check the length, index, element type and strides that the native code works with.";
 
 // How well the evidence ties a buffer to a fault outside it. Later ones are stronger.
 enum class Tie : uint8_t {
   kNone,
-  kInUse,     // the native code has a pointer to it, and could have run from there to the fault
-  kAdjacent,  // the fault is in the next page
+  kReachable,  // a loop could have run from there to the fault
+  kInUse,      // the native code has a pointer to it, and could have run from there to the fault
+  kAdjacent,   // the fault is in the next page
   kInUseAndAdjacent,
   kIndexed  // the instruction adds an offset to a pointer into it
 };
@@ -25,7 +28,10 @@ enum class Tie : uint8_t {
 class BufferExplainer {
  public:
   BufferExplainer(const Incident& incident, Address address)
-      : incident_(incident), memory_(incident.memory()), address_(address) {
+      : incident_(incident),
+        memory_(incident.memory()),
+        address_(address),
+        ran_off_(incident.ran_off_memory()) {
     const std::vector<Address> words = incident.words(incident.native_depth());
     words_.insert(words.begin(), words.end());
   }
@@ -48,6 +54,12 @@ class BufferExplainer {
       return std::pair(-static_cast<int>(tie_of(buffer)), distance_to(buffer));
     });
     if (bus_error && tie_of(*best) < Tie::kAdjacent) return false;
+    // The loop has crossed all of them, and may have begun in any.
+    const auto ends_elsewhere = [&](const Buffer& other) {
+      return other.range.end != best->range.end;
+    };
+    if (tie_of(*best) == Tie::kReachable && std::ranges::any_of(buffers, ends_elsewhere))
+      return false;
     return put_first(outside(*best), findings);
   }
 
@@ -82,7 +94,8 @@ class BufferExplainer {
     const bool is_large = range.end >= range.start + kPageBytes;
     if (distance_to(buffer) < 2 * kPageBytes && (in_use || is_large) && is_readable(edge))
       return in_use ? Tie::kInUseAndAdjacent : Tie::kAdjacent;
-    if (!in_use) return Tie::kNone;
+    if (!in_use)
+      return is_past && is_large && ran_off_ && leads_to_fault(edge) ? Tie::kReachable : Tie::kNone;
     // A loop faults as it enters the first page that it may not use.
     constexpr uint64_t kLongestStep = 512;
     const uint64_t in_page = address_.value() % kPageBytes;
@@ -150,7 +163,7 @@ class BufferExplainer {
         fmt::format("memory {} {} of {}", distance == 0 ? "just" : count_of(distance, "byte"),
                     address_ < buffer.range.start ? "before the start" : "past the end",
                     buffer.text()),
-        "Check the length, index, element type and strides that the native code works with.");
+        std::string(kCheckTheLength));
     found.is_guess = tie_of(buffer) < Tie::kInUseAndAdjacent;
     return found;
   }
@@ -158,6 +171,7 @@ class BufferExplainer {
   const Incident& incident_;
   Memory& memory_;
   Address address_;
+  bool ran_off_;
   std::unordered_set<Address> words_;
 };
 
@@ -168,6 +182,19 @@ bool explain_buffer_fault(const Incident& incident, std::vector<Finding>& findin
       find_kind(findings, "stack_overflow"))
     return false;
   return BufferExplainer(incident, *incident.address).explain(findings);
+}
+
+bool explain_runaway_loop(const Incident& incident, std::vector<Finding>& findings) {
+  const Frame* code = responsible_frame(incident.frames);
+  if (!code || !incident.ran_off_memory() || !find_kind(findings, "wild_pointer")) return false;
+  Finding found = incident.finding(
+      "buffer_overrun",
+      fmt::format("A buffer overrun: {} ran off the end of mapped memory.", name_of_code(*code)),
+      std::string(kCheckTheLength));
+  found.evidence.emplace_back("pyext cannot tell in which buffer it began.");
+  found.is_guess = true;
+  add_code_facts(*code, found);
+  return put_first(std::move(found), findings);
 }
 
 }  // namespace pyext::diagnose

@@ -257,7 +257,9 @@ bool explain_freed_object(const Incident& incident, std::vector<Finding>& findin
   const bool met_bad_memory = incident.address || incident.is_segfault() ||
                               is_in_allocator(incident) ||
                               !interpreters_complaint(findings).empty();
-  if (!incident.python() || !met_bad_memory || find_kind(findings, "stack_overflow")) return false;
+  if (!incident.python() || !met_bad_memory || incident.ran_off_memory() ||
+      find_kind(findings, "stack_overflow"))
+    return false;
   auto found = FreedObjectExplainer(incident).explain();
   return found && put_first(std::move(*found), findings);
 }

@@ -63,6 +63,18 @@ bool Incident::used_null() const {
   return is_segfault() && address && address->value() < kLargestStructure;
 }
 
+bool Incident::ran_off_memory() const {
+  constexpr uint64_t kSmallestPage = 4096;
+  if (!is_segfault() || !address || used_null() || *address == registers.pc() || frames.empty())
+    return false;
+  // The data of a freed block of malloc() starts two words into its page.
+  const uint64_t in_page = address->value() % kSmallestPage;
+  const auto code = std::ranges::find_if_not(frames, is_runtime_frame);
+  return in_page < 2 * kWord && code != frames.end() && !is_python(*code) &&
+         !is_interpreter_frame(*code) &&
+         memory().try_read<char>(*address - in_page - 1).has_value();
+}
+
 const cpython::Python* Incident::python() const {
   const auto& found = stop.installation().python;
   return found ? &*found : nullptr;

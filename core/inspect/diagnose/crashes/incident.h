@@ -28,6 +28,9 @@ struct Incident {
   bool is_segfault() const;
   // Whether it used a null pointer, with an offset that lies within the largest C structures.
   bool used_null() const;
+  // Whether native code faulted at the first bytes after readable memory, as a loop does that runs
+  // past its buffer. It may have overwritten anything on its way.
+  bool ran_off_memory() const;
   Memory& memory() const { return stop.process().memory(); }
   const cpython::Python* python() const;
 

@@ -67,4 +67,26 @@ Wait wait_for_future(Stop& stop, const Threads& threads, cpython::Object future,
   return Wait::for_event(std::move(thing));
 }
 
+// It may be content with any one of them, so only a pool that has them all in its queue counts.
+std::optional<Wait> wait_for_futures(Stop& stop, const Threads& threads,
+                                     const ThreadStack& thread) {
+  constexpr size_t kMostFutures = 100;
+  const Frame* all = python_frame(thread, "wait", kFutureSource);
+  const Frame* frame = all ? all : python_frame(thread, "as_completed", kFutureSource);
+  if (!frame) return std::nullopt;
+  const Wait for_any = Wait::for_event("futures to finish");
+  const cpython::Object pending = variable(stop, *frame, all ? "not_done" : "pending");
+  if (!pending || !python_frame(thread, "_worker", kPoolSource)) return for_any;
+  const auto futures =
+      cpython::set_items(stop.values().types().python(), pending, kMostFutures).found;
+  std::optional<Wait> common;
+  for (const cpython::Item& each : futures) {
+    Wait wait = wait_for_future(stop, threads, each.key, "a future");
+    if (!wait.is(Wait::Kind::kQueuedTask) || (common && common->owners != wait.owners))
+      return for_any;
+    common = std::move(wait);
+  }
+  return futures.size() < kMostFutures ? common.value_or(for_any) : for_any;
+}
+
 }  // namespace pyext::diagnose

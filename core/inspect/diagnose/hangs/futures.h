@@ -10,4 +10,7 @@ inline constexpr std::string_view kFutureSource = "/concurrent/futures/_base.py"
 // the wait, or else any thread of the ThreadPoolExecutor in whose queue it is.
 Wait wait_for_future(Stop& stop, const Threads& threads, cpython::Object future, std::string thing);
 
+// For a thread in wait() or as_completed(). Nothing for any other.
+std::optional<Wait> wait_for_futures(Stop& stop, const Threads& threads, const ThreadStack& thread);
+
 }  // namespace pyext::diagnose

@@ -1,78 +1,17 @@
 #include "inspect/diagnose/hangs/job_deadlock.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
-#include "inspect/diagnose/evidence.h"
+#include "inspect/diagnose/hangs/job_text.h"
 #include "inspect/diagnose/hangs/wait_graph.h"
 #include "inspect/diagnose/hangs/wait_text.h"
 #include "support/text.h"
 
 namespace pyext::diagnose {
 namespace {
-
-// One thread that waits. A process that was not dumped has no stacks.
-struct Waiter {
-  int pid = 0;
-  const KernelWait* kernel = nullptr;  // null if it needs the GIL
-  const ProcessStacks* process = nullptr;
-  const ThreadStack* stack = nullptr;
-
-  bool is(KernelWait::Kind kind) const { return kernel && kernel->kind == kind; }
-  bool is_within_process() const { return !kernel || kernel->releasers.empty(); }
-  bool runs_code_of(std::string_view file) const {
-    return stack && std::ranges::any_of(stack->frames, [&](const Frame& frame) {
-             return frame.site->file.ends_with(file);
-           });
-  }
-};
-
-std::string process_name(int pid) {
-  return fmt::format("process {} ({})", pid, procfs::name(pid, pid));
-}
-
-std::string processes_text(const std::vector<int>& pids, int own) {
-  constexpr size_t kMostNamed = 3;
-  if (pids.size() > kMostNamed) return fmt::format("these {} processes", pids.size());
-  std::vector<std::string> names;
-  names.reserve(pids.size());
-  for (const int pid : pids) names.push_back(pid == own ? "its own process" : process_name(pid));
-  return list_of(names);
-}
-
-std::string channel_text(const Waiter& waiter) {
-  constexpr auto kStreams = std::to_array<std::string_view>({"input", "output", "error"});
-  const KernelWait& wait = *waiter.kernel;
-  const std::string_view kind = wait.file.starts_with("pipe") ? "pipe" : "socket";
-  if (wait.descriptor < 0) return "any of several pipes";
-  if (std::cmp_less(wait.descriptor, kStreams.size()))
-    return fmt::format("the {} of its standard {}", kind,
-                       kStreams.at(static_cast<size_t>(wait.descriptor)));
-  if (waiter.runs_code_of("/multiprocessing/queues.py"))
-    return "the pipe of a multiprocessing queue";
-  if (waiter.runs_code_of("/multiprocessing/connection.py")) return "a multiprocessing pipe";
-  return fmt::format("a {} (descriptor {})", kind, wait.descriptor);
-}
-
-std::string awaited_in_job(const Waiter& waiter) {
-  if (waiter.is_within_process()) return awaited_text(*waiter.process, *waiter.stack);
-  const KernelWait& wait = *waiter.kernel;
-  const std::string others = processes_text(wait.releasers, waiter.pid);
-  switch (wait.kind) {
-    case KernelWait::Kind::kChild:
-      return wait.releasers.size() == 1 ? fmt::format("its child, {}, to end", others)
-                                        : "one of its children to end";
-    case KernelWait::Kind::kRead:
-      return fmt::format("data in {}, which only {} can write to", channel_text(waiter), others);
-    case KernelWait::Kind::kWrite:
-      return fmt::format("room in {}, which is full and which only {} can read",
-                         channel_text(waiter), others);
-    case KernelWait::Kind::kFileLock:
-      return fmt::format("the lock on {}, which is held by {}", wait.file, others);
-    default:
-      return fmt::format("{}, which only {} can release", waiter.stack->wait->thing, others);
-  }
-}
 
 class JobJudge {
  public:
@@ -108,7 +47,8 @@ class JobJudge {
 
  private:
   void add_thread(int pid, int tid, const ThreadStack* stack) {
-    Waiter waiter{pid, nullptr, stack ? processes_.at(pid) : nullptr, stack};
+    Waiter waiter{pid, nullptr, stack ? processes_.at(pid) : nullptr, stack,
+                  kernel_.threads.at(pid).size() == 1};
     const Wait* known = stack ? stack->wait.get() : nullptr;
     const auto found = kernel_.waits.find(tid);
     if (found != kernel_.waits.end() && found->second.slept_through) waiter.kernel = &found->second;
@@ -142,7 +82,7 @@ class JobJudge {
     std::ranges::stable_sort(knot, {}, [](const Waiter& each) {
       const bool is_main = each.stack && each.stack->tid == each.pid;
       return std::tuple(!each.is(KernelWait::Kind::kWrite), !each.is(KernelWait::Kind::kFileLock),
-                        !is_main, each.is_within_process());
+                        is_idle_helper(each), !is_main, each.is_within_process());
     });
     Finding finding{std::string(kDeadlock)};
     for (const Waiter& each : knot) {
@@ -165,20 +105,18 @@ class JobJudge {
                       processes_text(finding.pids, 0)));
       return false;
     }
-    WaitSentences sentences;
     for (const Waiter& each : knot) {
-      const bool is_alone = kernel_.threads.at(each.pid).size() == 1;
       if (each.stack && each.pid == carrier.pid) finding.tids.push_back(each.stack->tid);
-      const std::string who =
-          is_alone || !each.stack
-              ? process_name(each.pid)
-              : fmt::format("{} of process {}", thread_text(*each.stack), each.pid);
-      sentences.add(who, each.stack ? own_place(*each.stack) : "", awaited_in_job(each));
     }
-    finding.evidence = sentences.lines();
-    conclude(knot, finding);
+    describe_job_knot(knot, finding);
     carrier.findings.push_back(std::move(finding));
     return true;
+  }
+
+  // A program such as `sort` has handlers only to clean up.
+  static bool is_filter(const Waiter& each) {
+    return each.is(KernelWait::Kind::kRead) && each.kernel->descriptor == STDIN_FILENO &&
+           (!each.process || each.process->python_version.empty());
   }
 
   // A full pipe or a file lock is no place to sleep on purpose, unless another thread does.
@@ -190,69 +128,8 @@ class JobJudge {
            std::ranges::any_of(knot, [&](const Waiter& each) {
              const Wait* wait = each.stack ? each.stack->wait.get() : nullptr;
              return (wait && wait->signal == Wait::Signal::kCanEndIt) ||
-                    (!is_blocked && procfs::catches_requests(each.pid));
+                    (!is_blocked && !is_filter(each) && procfs::catches_requests(each.pid));
            });
-  }
-
-  static void conclude(const std::vector<Waiter>& knot, Finding& finding) {
-    const auto say = [&](std::string_view pattern, std::string_view cause,
-                         std::string_view remedy) {
-      finding.facts["pattern"] = std::string(pattern);
-      finding.cause = fmt::format("A deadlock: {}.", cause);
-      finding.remedy = remedy;
-    };
-    const auto any = [&](auto test) { return std::ranges::any_of(knot, test); };
-    const Waiter& first = knot.front();
-    const std::string no_thread =
-        finding.pids.size() == 1
-            ? fmt::format("no thread of {} can run", process_name(first.pid))
-            : fmt::format("{} processes wait for each other", finding.pids.size());
-    if (any([](const Waiter& each) { return !each.kernel; })) {
-      say("gil",
-          "a thread holds the GIL while it waits in a system call, and the threads that could end "
-          "that wait need the GIL",
-          kGilRemedy);
-    } else if (first.is(KernelWait::Kind::kWrite)) {
-      say("full_pipe",
-          fmt::format("{} cannot write to {}, which is full and which nobody reads",
-                      process_name(first.pid), channel_text(first)),
-          first.runs_code_of("/multiprocessing/connection.py")
-              ? "Take everything that a process has sent before joining it. To drop what is left "
-                "in "
-                "a Queue at exit, call its cancel_join_thread()."
-              : "Read the pipe while waiting, as Popen.communicate() does, or send that output to "
-                "a file or to DEVNULL.");
-    } else if (first.is(KernelWait::Kind::kFileLock)) {
-      say("file_lock", fmt::format("{}, through the lock on {}", no_thread, first.kernel->file),
-          "Take file locks in one order, and release them before waiting for a process that needs "
-          "them. A child inherits an flock with the descriptor.");
-    } else if (any([](const Waiter& each) {
-                 return each.stack && each.stack->tid == each.pid && each.is_within_process() &&
-                        each.runs_code_of("/multiprocessing/pool.py");
-               })) {
-      say("lost_task", "a multiprocessing.Pool waits for a result that no worker can deliver",
-          "A Pool loses the task of a worker that dies, and waits for ever. `pyext run` reports "
-          "such a death, and ProcessPoolExecutor raises an error.");
-      // Of the idle workers, one reads the queue, and holds its lock meanwhile.
-      if (any([](const Waiter& each) {
-            return each.is(KernelWait::Kind::kFutex) && !each.is_within_process();
-          }) &&
-          !any([](const Waiter& each) {
-            return each.is(KernelWait::Kind::kRead) &&
-                   each.runs_code_of("/multiprocessing/queues.py");
-          }))
-        finding.evidence.emplace_back(
-            "No worker is using the queue whose lock they wait for, so the worker that held it has "
-            "died.");
-    } else if (any([](const Waiter& each) { return each.is(KernelWait::Kind::kRead); })) {
-      say("empty_pipe", no_thread + ", and nothing will arrive in a pipe",
-          "A reader sees the end of a pipe only when every process has closed its writing end. "
-          "Close unused ends, or look for a sender that has died.");
-    } else {
-      say("no_thread_can_run", no_thread,
-          "Look for a process that died or left while it held a lock, or before it had set an "
-          "event.");
-    }
   }
 
   const KernelWaits& kernel_;

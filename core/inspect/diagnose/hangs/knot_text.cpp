@@ -65,7 +65,7 @@ class KnotWriter {
                     awaited_text(stacks_, thread)),
         "Release the lock on every path, as a `with` block or a std::lock_guard does.");
     if (!is_forked_) {
-      finding_.evidence.emplace_back("The owner ended without releasing it.");
+      if (is_lock) finding_.evidence.emplace_back("The owner ended without releasing it.");
       return;
     }
     finding_.evidence.push_back(
@@ -93,19 +93,32 @@ class KnotWriter {
                            first.wait->thing, within),
                kInterruptionRemedy);
     } else {
-      conclude(
-          "no_thread_can_run",
-          fmt::format("no thread of this {}process can run", is_forked_ ? "forked " : ""),
-          first.wait->is(Wait::Kind::kEvent)
-              ? "Look for a thread that should have ended such a wait, and that died of an "
-                "exception or never started."
-              : "Look for code that took the lock and did not release it, as after an exception.");
-      if (!is_forked_) return;
-      finding_.evidence.emplace_back(
-          "A fork copies only the thread that calls it. A thread that would end this wait may "
-          "exist only in the parent.");
-      finding_.remedy = fmt::format("{} If that does not help: {}", kForkRemedy, finding_.remedy);
+      conclude("no_thread_can_run",
+               fmt::format("no thread of this {}process can run", is_forked_ ? "forked " : ""),
+               remedy_for_process(*first.wait));
+      if (is_forked_ && first.wait->releaser == Wait::Releaser::kAnyThread) {
+        finding_.evidence.emplace_back(
+            "A fork copies only the thread that calls it. A thread that would end this wait may "
+            "exist only in the parent.");
+      }
     }
+  }
+
+  std::string remedy_for_process(const Wait& wait) const {
+    if (wait.is(Wait::Kind::kLock) && wait.releaser == Wait::Releaser::kOwners)
+      return "The holder of the lock is waiting too. Release the lock before that wait.";
+    const bool is_lock = wait.is(Wait::Kind::kLock);
+    if (is_forked_ && !is_lock && wait.library.empty())
+      return "The objects of `threading` and `queue` work only within one process. Use those of "
+             "multiprocessing, or check this process's own threads.";
+    if (is_forked_)
+      return fmt::format(
+          "{}{}", kForkRemedy,
+          is_lock ? " Also check that this process has not kept the lock itself." : "");
+    return is_lock ? "Look for code that took the lock and did not release it, as after an "
+                     "exception, or in a generator that is suspended."
+                   : "Look for a thread that should have ended such a wait, and that died of an "
+                     "exception or never started.";
   }
 
   void cycle(const ThreadStack& first) {
@@ -139,15 +152,18 @@ class KnotWriter {
       if (things.size() < kMostThingsNamed && std::ranges::count(things, thing) == 0)
         things.push_back(thing);
     }
+    // Each thread may have the same name for another lock.
+    if (things.size() == 1 && first.wait->is(Wait::Kind::kLock))
+      things = {count_of(knot_.size(), "lock")};
     const bool joins = std::ranges::any_of(knot_, [](const ThreadStack* each) {
       return !each->wait->is(Wait::Kind::kLock) && !each->wait->is(Wait::Kind::kGil);
     });
+    const std::string_view remedy = joins ? "Do not wait for a thread while holding what it needs."
+                                          : "Take these locks in the same order in every thread.";
     conclude("cycle",
              fmt::format("{} wait for each other, through {}", count_of(knot_.size(), "thread"),
                          list_of(things)),
-             !within.empty() ? kInterruptionRemedy
-             : joins         ? "Do not wait for a thread while holding what it needs."
-                             : "Take these locks in the same order in every thread.");
+             within.empty() ? remedy : kInterruptionRemedy);
   }
 
   const ProcessStacks& stacks_;

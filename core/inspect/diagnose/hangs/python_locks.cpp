@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "inspect/cpython/dicts.h"
 #include "inspect/cpython/objects.h"
@@ -110,20 +111,19 @@ std::optional<Wait> PythonLocks::wait_of(const ThreadStack& thread, Address word
 
 // A Lock records no owner.
 Wait PythonLocks::plain_lock(Object lock, const ThreadStack& thread) {
-  if (!holders_) {
-    holders_.emplace();
+  if (!std::exchange(knows_holders_, true)) {
     for (const ThreadStack& each : threads_.all()) {
       try {
-        for (const Object held : locks_in_with_blocks(each)) holders_->emplace(held, each.tid);
+        for (const Object held : locks_in_with_blocks(each)) holders_.emplace(held, each.tid);
       } catch (const Error& error) {
         log::failure("read a thread's `with` blocks", error);
       }
     }
   }
   std::string thing = describe("Lock", lock, thread);
-  if (holders_->count(lock) != 1 || may_be_handed_over(lock, holders_->find(lock)->second))
+  if (holders_.count(lock) != 1 || may_be_handed_over(lock, holders_.find(lock)->second))
     return {std::move(thing)};
-  Wait wait = Wait::for_owner(std::move(thing), holders_->find(lock)->second);
+  Wait wait = Wait::for_owner(std::move(thing), holders_.find(lock)->second);
   wait.is_inferred = true;
   return wait;
 }

@@ -45,7 +45,8 @@ class PythonLocks {
 
   Stop& stop_;
   const Threads& threads_;
-  std::optional<std::multimap<Address, int>> holders_;  // of Locks, by the `with` blocks
+  bool knows_holders_ = false;
+  std::multimap<Address, int> holders_;  // of Locks, by the `with` blocks
   std::map<Address, std::string> names_;
 };
 

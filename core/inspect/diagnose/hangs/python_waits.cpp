@@ -112,6 +112,21 @@ std::optional<Wait> PythonWaits::for_import(const ThreadStack& thread, const Fra
   return std::nullopt;
 }
 
+Wait PythonWaits::for_pool_result() const {
+  const bool has_taker = std::ranges::any_of(threads_.all(), [](const ThreadStack& thread) {
+    // A thread that cannot be read may be that one.
+    return python_frame(thread, "_handle_results", "/multiprocessing/pool.py") ||
+           !thread.notes.empty();
+  });
+  if (has_taker) return Wait::for_event("a result of a multiprocessing.Pool");
+  return {.thing = "the thread of a multiprocessing.Pool that takes its results",
+          .kind = Wait::Kind::kEvent,
+          .releaser = Wait::Releaser::kNobody,
+          .remedy =
+              "That thread dies if a result or an exception cannot be unpickled. Look for its "
+              "traceback on standard error."};
+}
+
 // `frame` is that of Condition.wait. Its caller tells what the condition stands for.
 std::optional<Wait> PythonWaits::for_condition(const ThreadStack& thread, const Frame& frame) {
   const Frame* end = thread.frames.data() + thread.frames.size();
@@ -129,11 +144,9 @@ std::optional<Wait> PythonWaits::for_condition(const ThreadStack& thread, const 
   const Frame* user = PythonLocks::calling_frame(thread);
   const bool may_be_new = !user || cpython::uses_name(types().python(), *user->python, "Event");
   if (type == "Event" && may_be_new && locks_.name_of(object, thread).empty()) return std::nullopt;
-  if (python_frame(thread, "wait", kFutureSource) ||
-      python_frame(thread, "as_completed", kFutureSource))
-    return Wait::for_event("futures to finish");
+  if (auto wait = wait_for_futures(stop_, threads_, thread)) return wait;
   if (user && user->site->file.ends_with("/multiprocessing/pool.py") && type != "Queue")
-    return Wait::for_event("a result of a multiprocessing.Pool");
+    return for_pool_result();
   const std::string thing = locks_.describe(type, object, thread);
   if (!is_standard) return Wait::for_event(thing);
   if (caller->site->file.ends_with(kFutureSource))

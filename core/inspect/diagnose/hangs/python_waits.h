@@ -25,6 +25,7 @@ class PythonWaits {
  private:
   cpython::Types& types() { return stop_.values().types(); }
 
+  Wait for_pool_result() const;
   bool catches_interrupt(const ThreadStack& thread);
   std::optional<Wait> for_thread(const Frame& frame);
   std::optional<Wait> for_import(const ThreadStack& thread, const Frame& frame);

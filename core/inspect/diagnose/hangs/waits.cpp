@@ -111,8 +111,11 @@ class WaitReader {
 
 void read_waits(Stop& stop, ProcessStacks& stacks, std::vector<std::string>& notes) {
   WaitReader reader(stop, stacks);
+  // A process that runs on has freed some of the objects that its stacks refer to.
+  const bool stands_still = stop.process().target().stands_still();
+  std::vector<std::string> ignored;
   const auto set = [&](ThreadStack& thread, auto read) {
-    best_effort("tell what a thread waits for", notes, [&] {
+    best_effort("tell what a thread waits for", stands_still ? notes : ignored, [&] {
       if (auto wait = (reader.*read)(thread))
         thread.wait = std::make_shared<const Wait>(std::move(*wait));
     });
