@@ -200,7 +200,7 @@ class NativeEntries::EntryClassifier {
     const std::string& name = site_.function;
     std::optional<Address> inner;
     if (name.starts_with(kCffi)) inner = library_.find(name.substr(kCffi.size()));
-    if (name.starts_with(kCython) && has_cython_body()) {
+    if (site_.symbol.starts_with(kCython) && has_cython_body()) {
       binding_ = {.seeks_by_name = true};
       return begin(Kind::kBinder, "Cython");
     }
@@ -216,10 +216,11 @@ class NativeEntries::EntryClassifier {
       std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
       return name.substr(std::min(name.size(), std::string_view("__pyx_pw_").size()));
     };
-    return std::ranges::any_of(
-        library_.binary()->fullest_table().containing("__pyx_pf_"), [&](const Symbol& each) {
-          return without_digits(short_name(demangle(each.name))) == without_digits(site_.function);
-        });
+    return std::ranges::any_of(library_.binary()->fullest_table().containing("__pyx_pf_"),
+                               [&](const Symbol& each) {
+                                 return without_digits(short_name(demangle(each.name))) ==
+                                        without_digits(short_name(site_.symbol));
+                               });
   }
 
   bool is_virtual_target() {

@@ -1,14 +1,12 @@
 #include "control/patterns.h"
 
-#include <fnmatch.h>
-
 #include "support/error.h"
 #include "support/text.h"
 
 namespace pyext::control {
 
 bool Patterns::Entry::matches(const std::string& text) const {
-  return contains(text, pattern) || ::fnmatch(("*" + pattern + "*").c_str(), text.c_str(), 0) == 0;
+  return has_pattern(text, pattern);
 }
 
 int Patterns::add(std::string pattern) {

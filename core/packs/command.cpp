@@ -73,9 +73,14 @@ Arguments parse_arguments(const Command& command, std::string_view line) {
     std::ranges::replace(words, "-" + name, "--" + name);
     const auto store = [&, name](const std::string& value) {
       arguments.options[name] = unquoted(value).value_or(value);
+      arguments.repeated[name].push_back(arguments.options[name]);
     };
-    if (option.value.empty()) parser.add_flag_callback("--" + name, [store] { store(""); });
-    if (!option.value.empty()) parser.add_option_function<std::string>("--" + name, store);
+    if (option.value.empty()) {
+      parser.add_flag_callback("--" + name, [store] { store(""); });
+    } else {
+      parser.add_option_function<std::string>("--" + name, store)
+          ->trigger_on_parse(option.is_repeatable);
+    }
   }
   parser.add_option("operands", arguments.operands);
   const auto refuse = [&](std::string_view why) {

@@ -14,13 +14,20 @@ struct Option {
   char letter = 0;         // lldb needs a short form of every option
   std::string_view value;  // what help calls its value; empty for a flag
   std::string_view help;
+  bool is_repeatable = false;
 };
 
 struct Arguments {
   std::map<std::string, std::string, std::less<>> options;  // those that were given
+  std::map<std::string, std::vector<std::string>, std::less<>>
+      repeated;  // each value of a repeatable one
   std::vector<std::string> operands;
 
   bool has(std::string_view option) const { return options.contains(option); }
+  std::vector<std::string> values(std::string_view option) const {
+    const auto found = repeated.find(option);
+    return found == repeated.end() ? std::vector<std::string>() : found->second;
+  }
   // The operands as one text.
   std::string expression() const;
   // The operands without their quotes.

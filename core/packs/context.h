@@ -32,6 +32,8 @@ class Context {
   // These throw an Error if there is no process.
   Stop& stop() { return host_ ? host_->stop() : program_->stop(); }
   int selected_thread();
+  // In the pyext program: by its id or its name. Throws an Error unless exactly one thread fits.
+  void select_thread(const std::string& wanted);
 
   // Null in the pyext program.
   Debugger* debugger() { return host_ ? &host_->debugger() : nullptr; }
@@ -53,6 +55,7 @@ class Context {
   control::Controller* controller_ = nullptr;
   Program* program_ = nullptr;
   Selection own_selection_;
+  std::optional<int> own_thread_;
   Output output_;
   control::Resume resume_ = control::Resume::kNo;
 };

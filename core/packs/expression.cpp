@@ -84,7 +84,7 @@ ValueContent in_either_language(Context& context, const std::string& expression)
     return native_with_steps(context, expression);
   }
   const Path steps = path ? *path : parse_path(expression);
-  const SelectedFrame selected(context);
+  const auto selected = SelectedFrame::or_callers(context);
   if (auto value = argument(context, selected, steps)) return std::move(*value);
   const auto in_python = [&] {
     return selected.find() ? evaluate_python(context, selected, expression) : std::nullopt;
@@ -161,7 +161,7 @@ ValueContent evaluate_far(Context& context, const std::string& expression,
     failure = std::current_exception();
   }
   const auto path = as_path(expression);
-  const SelectedFrame selected(context);
+  const auto selected = SelectedFrame::or_callers(context);
   Values& values = context.stop().values();
   for (const Frame& frame : std::span(selected.frames()).subspan(selected.find().value_or(0))) {
     const auto variable = path && frame.python

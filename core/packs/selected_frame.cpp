@@ -13,6 +13,18 @@ SelectedFrame::SelectedFrame(Context& context, bool numbered)
   if (Debugger* debugger = context.debugger()) debugger_frame_ = debugger->selected_frame();
 }
 
+SelectedFrame SelectedFrame::or_callers(Context& context, bool numbered) {
+  SelectedFrame own(context, numbered);
+  if (std::ranges::any_of(own.frames(), is_python)) return own;
+  SelectedFrame worker = numbered ? std::move(own) : SelectedFrame(context, true);
+  ThreadStack& thread = worker.stacks_.threads.front();
+  for (Frame frame : thread.caller.value_or(Caller{}).frames) {
+    frame.sp = Address();  // It lies in another thread's stack.
+    thread.frames.push_back(std::move(frame));
+  }
+  return worker;
+}
+
 std::optional<size_t> SelectedFrame::find() const {
   const std::vector<Frame>& all = frames();
   const Selection& chosen = context_.selection();
@@ -36,8 +48,11 @@ std::optional<size_t> SelectedFrame::find() const {
 size_t SelectedFrame::position() const {
   if (const auto found = find()) return *found;
   const bool any = std::ranges::any_of(frames(), is_python);
-  throw Error(any ? "no Python frame is outside the selected frame. Use py-down."
-                  : "this thread has no Python frames. `py-bt all` shows those that have.");
+  throw Error(
+      any ? "no Python frame is outside the selected frame. Use py-down."
+          : "this thread has no Python frames. `py-bt all` shows those that have, and " +
+                std::string(context_.debugger() ? "the debugger's `thread` command" : "--thread") +
+                " chooses one.");
 }
 
 bool SelectedFrame::is_debuggers_frame() const {

@@ -13,6 +13,9 @@ class SelectedFrame {
  public:
   // The frames have the numbers that py-native-bt gives them only if `numbered`, which costs more.
   explicit SelectedFrame(Context& context, bool numbered = false);
+  // For reading variables. A worker with no Python frames gets those of the thread that it works
+  // for.
+  static SelectedFrame or_callers(Context& context, bool numbered = false);
 
   const ProcessStacks& stacks() const { return stacks_; }
   const std::vector<Frame>& frames() const { return stacks_.threads.front().frames; }

@@ -1,6 +1,7 @@
 #include "support/text.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -124,6 +125,19 @@ std::string list_of(const std::vector<std::string>& items) {
     out += items[i];
   }
   return out;
+}
+
+std::string list_some(std::vector<std::string> items, size_t most) {
+  if (items.size() > most) {
+    const size_t others = items.size() - (most - 1);
+    items.resize(most - 1);
+    items.push_back(with_commas(others) + " more");
+  }
+  return list_of(items);
+}
+
+bool has_pattern(const std::string& text, const std::string& pattern) {
+  return contains(text, pattern) || ::fnmatch(("*" + pattern + "*").c_str(), text.c_str(), 0) == 0;
 }
 
 }  // namespace pyext

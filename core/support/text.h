@@ -27,6 +27,8 @@ std::optional<uint64_t> parse_unsigned(std::string_view text, int base = 10);
 std::optional<int64_t> parse_signed(std::string_view text);
 
 bool contains(std::string_view text, std::string_view part);
+// Whether `pattern`, in which * and ? are wild, is a part of the text.
+bool has_pattern(const std::string& text, const std::string& pattern);
 bool starts_with_any(std::string_view text, std::span<const std::string_view> prefixes);
 
 // The length of the brackets or quotes that open `text`, with all inside them; 0 if they never
@@ -42,5 +44,7 @@ std::string with_commas(uint64_t number);
 std::string count_of(uint64_t number, std::string_view noun);
 // "a", "a and b", "a, b and c".
 std::string list_of(const std::vector<std::string>& items);
+// The same with at most `most` parts, as in "a, b and 7 more".
+std::string list_some(std::vector<std::string> items, size_t most);
 
 }  // namespace pyext

@@ -6,7 +6,6 @@ named after the notebook, where the next kernel finds it.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import hashlib
 import os
@@ -16,7 +15,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ._cells import CellRecorder, add_cell_lines, cells_file
 from ._inspect import saved_processes, text_of
 from ._program import Error
 from ._tracer import find_watcher
@@ -72,8 +70,6 @@ def _show_dead_kernels(folder: Path, key: str) -> None:
         ]
         if ended:
             when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(path.stat().st_mtime))
-            add_cell_lines(processes, path)
-            cells_file(path).unlink(missing_ok=True)
             shown = path.rename(path.with_suffix(".shown.json"))
             if not _was_restarted(ended[0]):
                 _show(f"an earlier kernel died at {when}.", ended, shown)
@@ -98,7 +94,6 @@ class _ChildReports:
         new = [each for each in ended if each.pid not in self._shown]
         self._shown.update(each.pid for each in new)
         if new:
-            add_cell_lines(new, self._path)
             _show("a process that this kernel started has died.", new, self._path)
 
 
@@ -120,8 +115,6 @@ def load_ipython_extension(shell: Any) -> None:
     enable(path, file=_server_log())
     if find_watcher():
         shell.events.register("post_run_cell", _ChildReports(path))
-        shell.ast_transformers.append(CellRecorder(path))
-        atexit.register(shell.ast_transformers[-1].discard)
     elif is_enabled():
         print("pyext: `pyext run` watches this kernel, and gets its reports.", file=sys.stderr)
     else:
@@ -132,7 +125,4 @@ def unload_ipython_extension(shell: Any) -> None:
     for callback in list(shell.events.callbacks["post_run_cell"]):
         if isinstance(callback, _ChildReports):
             shell.events.unregister("post_run_cell", callback)
-    for recorder in [each for each in shell.ast_transformers if isinstance(each, CellRecorder)]:
-        shell.ast_transformers.remove(recorder)
-        recorder.discard()
     disable()

@@ -154,7 +154,8 @@ def test_a_dead_kernels_report_is_shown_once_after_the_restart(lab):
         assert json.load(file)["processes"][0]["crash"]["signal"] == "SIGSEGV"
     assert "Py  work at" in log.partition("is dying of SIGSEGV")[2]
     assert "that this kernel started has died" in "".join(each["text"] for each in forked)
-    assert not list(lab.folder.rglob("*.cells"))
+    assert "[cell 2]" in text
+    assert "frames of IPython" in text
 
 
 def test_an_idle_kernel_that_is_killed_was_restarted(lab):

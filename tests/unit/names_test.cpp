@@ -15,6 +15,26 @@ TEST(Demangle, DropsTheOptimisersSuffixes) {
   EXPECT_EQ(demangle("i"), "i");
 }
 
+TEST(Demangle, ReadsBothOfRustsManglings) {
+  EXPECT_EQ(demangle("_RNvMs3_NtCs1a_4pool5latchNtB5_5Latch4wait.llvm.77"),
+            "<pool::latch::Latch>::wait");
+  EXPECT_EQ(
+      demangle("_ZN41_$LT$a..Row$u20$as$u20$core..ops..Add$GT$3add17h0123456789abcdefE.llvm.77"),
+      "<a::Row as core::ops::Add>::add");
+  EXPECT_EQ(demangle("_RESET"), "_RESET");
+}
+
+TEST(Demangle, KeepsTheDotsOfGo) {
+  EXPECT_EQ(short_name(demangle("example.com/db.(*Store).Get")), "example.com/db.(*Store).Get");
+  EXPECT_EQ(demangle("runtime.futex.abi0"), "runtime.futex");
+}
+
+TEST(ShortName, DropsRustsArgumentsAndTheTraitsPath) {
+  EXPECT_EQ(short_name("<a::List<fn() -> u8> as b::c::Read>::read::<d::Plain>::{closure#0}"),
+            "<a::List<…> as Read>::read<…>::{closure#0}");
+  EXPECT_EQ(short_name("core::slice::<impl [T]>::sort"), "core::slice::<impl [T]>::sort");
+}
+
 TEST(Demangle, ReadsALongName) {
   const std::string long_name = "_ZN3c104impl4wrapI3000" + std::string(3000, 'a') + "E4callEv";
   EXPECT_EQ(short_name(demangle(long_name)), "c10::impl::wrap<…>::call");

@@ -23,6 +23,10 @@ AGENT_TOOLS = re.compile(r"_?ctypes")
 CUDA_GDB_FILE = "gdb/pyext_gdb/device.py"
 # Stepping still holds its own knowledge of the binding libraries.
 MAY_NAME_FRAMEWORKS = {"control/native_entries.h", "control/native_entries.cpp"}
+# A mangling belongs to a language's ABI, and DWARF's names need it too.
+MAY_NAME_FRAMEWORKS |= {
+    f"platform/runtime/{name}.{end}" for name in ("names", "rust_names") for end in ("h", "cpp")
+}
 
 
 def _registry(core: Path) -> dict[str, list[str]]:

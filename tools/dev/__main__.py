@@ -19,6 +19,7 @@ from .environments import (
     BUNDLER,
     CUOBJDUMP,
     DEBUGGERS,
+    GO,
     HEADERS,
     HOSTS,
     INCIDENTS,
@@ -27,6 +28,7 @@ from .environments import (
     TOOLS,
     TORCHES,
     TVM,
+    WHEELS,
 )
 from .gpu_kit import build_gpu_kit
 from .installable import Installable
@@ -63,7 +65,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, WHEELS, GO, *systems.ALL, cross.BUILT], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -106,6 +106,10 @@ INCIDENTS = Environment(
     base=_python("3.12"),
 )
 
+# Wheels that are written in Rust and in Cython, and a compiler for Go.
+WHEELS = Environment("wheels", "python3", pip=("--no-compile", "polars", "uvloop"), wide=True)
+GO = Environment("go", "go", ("go-nocgo",), wide=True)
+
 # The programs that load pyext_debug as a plugin.
 HOSTS = Environment(
     "hosts", "python3", pip=("ipykernel", "jupyter_client", "pytest", "pytest-xdist")

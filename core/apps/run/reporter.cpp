@@ -119,9 +119,9 @@ void Reporter::report(ProcessStacks stacks, bool never_brief) {
     output_.say(fmt::format("{} is {}. {} {}", process_label(stacks), how_it_ends(stacks),
                             stacks.findings[0].cause, follows.value_or("")));
   } else if (is_new) {
-    output_.write(
-        fmt::format("\npyext: process {} is {}.\n{}\n", stacks.pid, how_it_ends(stacks),
-                    stacks_as_text(stacks, {style_, options_.full, !stacks.threads.empty()})));
+    output_.write(fmt::format("\npyext: process {} is {}.\n{}\n", stacks.pid, how_it_ends(stacks),
+                              stacks_as_text(stacks, {style_, options_.full,
+                                                      !stacks.threads.empty(), options_.folding})));
   } else if (!counts_due_) {
     counts_due_ = Clock::now() + counts_delay_;
     counts_delay_ = std::min<Clock::duration>(2 * counts_delay_, kLongestCountsDelay);
@@ -153,7 +153,7 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   diagnose::complete_job(processes, waits);
   JobSummary summary;
   for (const ProcessStacks& process : processes) summary.add(process);
-  const TextOptions options{style_, options_.full, true};
+  const TextOptions options{style_, options_.full, true, options_.folding};
   output_.write(fmt::format(
       "\npyext: {}\n{}\n", why,
       processes.size() == 1 ? stacks_as_text(processes[0], options) : summary.text(options)));

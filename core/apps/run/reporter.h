@@ -12,7 +12,7 @@
 #include "apps/run/report_file.h"
 #include "apps/run/signals.h"
 #include "inspect/report/style.h"
-#include "inspect/stack/stack.h"
+#include "inspect/stack/outline.h"
 #include "inspect/symbols/binary.h"
 
 namespace pyext::run {
@@ -22,6 +22,7 @@ struct ReportOptions {
   std::optional<size_t> locals_length;
   bool full = false;
   bool cuda_core = false;
+  FoldChoices folding;
 };
 
 // Reports on processes that the calling thread traces, to standard error and to the report file.

@@ -19,14 +19,19 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
       ->type_name("N")
       ->check(CLI::Range(1, 10'000'000).description(""));
   command.add_flag("--full", options.full, "Show every frame, with addresses");
+  add_fold_options(command, options.folding);
   command.add_flag("--json", options.json, "Print the report as JSON");
   command
       .add_option("-x,--execute", options.commands,
                   "Run a debugger command instead, such as 'py-print x'")
       ->type_name("COMMAND")
       ->allow_extra_args(false);
+  command.add_option("--thread", options.thread, "Run the -x commands on this thread")
+      ->type_name("TID|NAME")
+      ->needs("--execute");
   command.parse_complete_callback([&] {
-    if (!options.commands.empty() && (options.locals || options.full || options.json)) {
+    const bool folds = !options.folding.fold.empty() || !options.folding.keep.empty();
+    if (!options.commands.empty() && (options.locals || options.full || options.json || folds)) {
       throw CLI::ValidationError("With -x, options go inside the command, as in -x 'py-bt --full'");
     }
   });
@@ -67,6 +72,17 @@ void core(const std::string& path, const FileSearch& search, const InspectOption
 }
 
 }  // namespace
+
+void add_fold_options(CLI::App& command, FoldChoices& choices) {
+  command
+      .add_option("--fold", choices.fold,
+                  "Fold the frames whose function, file or library has this")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+  command.add_option("--keep", choices.keep, "Never fold such frames, and show their variables")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+}
 
 void add_inspect_commands(CLI::App& app, int& status) {
   static InspectOptions options;

@@ -24,6 +24,7 @@ void add_merge_command(CLI::App& app) {
                    "Reports or a log, packed or not; by default the standard input")
       ->type_name("");
   command->add_flag("--full", options.full, "Show every frame, with addresses");
+  add_fold_options(*command, options.folding);
   command->add_flag("--json", options.json, "Print one report with all processes");
   command->footer("Example: srun pyext dump --all --json | pyext merge");
   command->callback([] { merge(options); });

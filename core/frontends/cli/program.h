@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <string_view>
 
+#include "inspect/stack/outline.h"
 #include "packs/context.h"
 
 // The parts of the pyext program.
@@ -14,6 +15,7 @@ inline constexpr int kBadUsage = 2;
 // Each adds subcommands, which run as they are parsed and may set the exit status.
 void add_inspect_commands(CLI::App& app, int& status);
 void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes);
+void add_fold_options(CLI::App& command, FoldChoices& choices);
 void add_watch_command(CLI::App& app);  // hidden, for the Python package
 void add_merge_command(CLI::App& app);
 void add_build_commands(CLI::App& app);

@@ -20,6 +20,7 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       ->type_name("N")
       ->check(CLI::Range(1, 10'000'000).description(""));
   command->add_flag("--full", options.report.full, "Show every frame, with addresses");
+  add_fold_options(*command, options.report.folding);
   command
       ->add_option("--report", options.report.path, "Also write the report to this file, as JSON")
       ->type_name("F.json");

@@ -79,12 +79,13 @@ std::pair<int64_t, int64_t> lines_to_list(const std::string& range, int64_t curr
 }
 
 void list_source(Context& context, const Arguments& arguments) {
-  const SelectedFrame selected(context);
+  const auto selected = SelectedFrame::or_callers(context);
   const Site& site = *selected.frame().site;
   const auto [first, last] = lines_to_list(arguments.expression(), site.line);
   Target& target = context.stop().process().target();
   cpython::Sources sources(target);
-  const std::vector<std::string>& lines = sources.lines(site.file);
+  std::vector<std::string> lines = sources.lines(site.file);
+  if (lines.empty()) lines = context.stop().values().kept_source(*selected.frame().python->code);
   const auto count = static_cast<int64_t>(lines.size());
   if (const std::string why = target.files().why_refused(site.file); count == 0 && !why.empty())
     throw Error("the source of {} was not read, as {}.", site.file, why);

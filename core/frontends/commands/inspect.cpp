@@ -70,7 +70,7 @@ void Inspector::add_stacks(Target& target) {
     return;
   }
   if (std::exchange(printed_, true)) output_.write("\n");
-  output_.write(stacks_as_text(stacks, {output_.style, options_.full, true}));
+  output_.write(stacks_as_text(stacks, {output_.style, options_.full, true, options_.folding}));
 }
 
 // All commands see one stop. Their output waits until the process runs again, since a pager that
@@ -83,6 +83,7 @@ void Inspector::run_commands(Target& target) {
   Context context(program, held);
   try {
     target.while_stopped([&] {
+      if (!options_.thread.empty()) context.select_thread(options_.thread);
       for (std::string_view line : options_.commands) {
         std::string_view name = take_word(line);
         if (name == "pyext") name = take_word(line);
@@ -107,7 +108,7 @@ void Inspector::finish() {
   } else if (!held_.empty()) {
     JobSummary summary;
     for (ProcessStacks& process : held_) summary.add(std::move(process));
-    output_.write(summary.text({output_.style, options_.full, true}));
+    output_.write(summary.text({output_.style, options_.full, true, options_.folding}));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "inspect/diagnose/hangs/kernel_waits.h"
 #include "inspect/report/unreadable.h"
+#include "inspect/stack/outline.h"
 #include "packs/context.h"
 
 namespace pyext {
@@ -18,6 +19,8 @@ struct InspectOptions {
   double watch_seconds = 0;
   size_t length = kListedLength;
   std::vector<std::string> commands;  // lines to run in place of printing the stacks
+  std::string thread;                 // that they run on; empty for the usual one
+  FoldChoices folding;
 };
 
 // `pyext dump` and `pyext core`: one report on one or more targets.

@@ -94,7 +94,7 @@ class Merger {
           fmt::format("{} more processes were left out, beyond the first {}. Merge them apart.",
                       with_commas(left_out_), with_commas(kMostProcesses)));
     if (!options_.json) {
-      output_.write(summary_.text({output_.style, options_.full, true}));
+      output_.write(summary_.text({output_.style, options_.full, true, options_.folding}));
       return;
     }
     output_.write(fmt::format("{}],\"unreadable\":[{}],\"findings\":{}}}\n",

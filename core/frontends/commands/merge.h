@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "inspect/report/style.h"
+#include "inspect/stack/outline.h"
 
 namespace pyext {
 
@@ -13,6 +14,7 @@ struct MergeOptions {
   std::vector<std::string> files;  // "-" is the standard input
   bool json = false;
   bool full = false;
+  FoldChoices folding;
 };
 
 struct MergeOutput {

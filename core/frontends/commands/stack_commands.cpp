@@ -25,7 +25,10 @@ ProcessStacks read_requested(Context& context, const Arguments& arguments, Detai
 }
 
 TextOptions text_options(const Context& context, const Arguments& arguments) {
-  return {context.style(), arguments.has("full"), wants_all_threads(arguments)};
+  return {context.style(),
+          arguments.has("full"),
+          wants_all_threads(arguments),
+          {arguments.values("fold"), arguments.values("keep")}};
 }
 
 void merged_backtrace(Context& context, const Arguments& arguments) {
@@ -73,6 +76,10 @@ std::vector<Command> stack_commands() {
        .options = {kLocalsOption,
                    kLengthOption,
                    {"full", 'f', "", "Fold, count and group nothing, and show addresses."},
+                   {"fold", 'o', "PATTERN",
+                    "Fold the frames whose function, file or library has this.", true},
+                   {"keep", 'k', "PATTERN", "Never fold such frames, and show their variables.",
+                    true},
                    {"json", 'j', "", "Print the report as JSON."}},
        .keywords = {"all"},
        .run = merged_backtrace},

@@ -23,7 +23,7 @@ tensor::Statistics measure(Context& context, const tensor::View& view) {
 }
 
 void find_nan(Context& context) {
-  const SelectedFrame selected(context, true);
+  const auto selected = SelectedFrame::or_callers(context, true);
   std::vector<const cpython::Frame*> frames;
   std::vector<std::string> places;
   for (const Frame& frame : selected.frames()) {

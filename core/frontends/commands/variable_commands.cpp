@@ -7,7 +7,7 @@ namespace {
 
 void print_locals(Context& context, const Arguments& arguments) {
   const size_t length = length_option(arguments, kListedLength);
-  const SelectedFrame selected(context);
+  const auto selected = SelectedFrame::or_callers(context);
   std::string text;
   for (const auto& [name, value, array] :
        context.stop().values().locals(context.stop().python_frame(selected.frame()), length)) {
@@ -20,7 +20,7 @@ void print_variable(Context& context, const Arguments& arguments) {
   const size_t length = length_option(arguments, kSingleLength);
   const std::string expression = arguments.expression();
   if (expression.empty()) throw Error("give a name, as in `py-print self.weight`.");
-  const SelectedFrame selected(context);
+  const auto selected = SelectedFrame::or_callers(context);
   const auto result = evaluate_python(context, selected, expression);
   if (!result) {
     throw Error(

@@ -148,7 +148,7 @@ bool is_exit_function(const Frame& frame) {
 }
 
 // The function that Python called. The one that calls exit() often says less, as it may belong to
-// a language's runtime, such as Fortran's.
+// a language's runtime.
 const Frame* entry_to_library(std::span<const Frame> frames) {
   const Frame* entry = nullptr;
   for (const Frame& frame : frames) {

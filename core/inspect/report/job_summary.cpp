@@ -11,6 +11,8 @@
 namespace pyext {
 namespace {
 
+constexpr size_t kLongestSummaryCommand = 60;
+
 std::string signature(const std::vector<Frame>& frames) {
   std::string text;
   for (const Frame& frame : frames) {
@@ -20,12 +22,6 @@ std::string signature(const std::vector<Frame>& frames) {
                         site.annotations_key());
   }
   return text;
-}
-
-std::string command_text(const ProcessStacks& process) {
-  constexpr size_t kLongestCommand = 60;
-  return fmt::format("`{}`",
-                     shortened(fmt::to_string(fmt::join(process.command, " ")), kLongestCommand));
 }
 
 // Threads without Python, and the C library's frames, differ by chance.
@@ -62,7 +58,8 @@ std::string place_of(const ProcessStacks& process) {
   const Frame* frame =
       thread == process.threads.end() ? nullptr : innermost_own_frame(thread->frames);
   if (!frame)
-    return process.command.empty() ? "in native code" : "running " + command_text(process);
+    return process.command.empty() ? "in native code"
+                                   : "running " + command_text(process, kLongestSummaryCommand);
   const Site& site = *frame->site;
   return fmt::format("in {} at {}:{}", site.function,
                      library_path(site.file).value_or(base_name(site.file)), site.line);

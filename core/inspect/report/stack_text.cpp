@@ -18,6 +18,7 @@ namespace {
 constexpr size_t kThreadsNamed = 6;
 constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
+constexpr size_t kLongestCommand = 120;
 
 using Group = std::vector<const ThreadStack*>;
 using SuspendedGroup = std::vector<const SuspendedStack*>;
@@ -41,15 +42,6 @@ std::vector<SuspendedGroup> group_suspended(const std::vector<SuspendedStack>& s
     groups[position].push_back(&stack);
   }
   return groups;
-}
-
-std::string list_some(std::vector<std::string> items, size_t most) {
-  if (items.size() > most) {
-    const size_t others = items.size() - (most - 1);
-    items.resize(most - 1);
-    items.push_back(with_commas(others) + " more");
-  }
-  return list_of(items);
 }
 
 std::string describe(const Crash& crash) {
@@ -110,6 +102,11 @@ class Writer {
     for (const SuspendedGroup& group : group_suspended(process_.suspended, options_.full)) {
       line("");
       write_stack(suspended_heading(group), *group.front());
+    }
+    if (variables_left_out_) {
+      line("");
+      line(style_.faint(
+          "To see the variables of the libraries' frames too, add --full or --keep PATTERN."));
     }
     return std::move(out_);
   }
@@ -172,7 +169,8 @@ class Writer {
   }
 
   std::vector<Row> outline(std::span<const Frame> frames, size_t first_number) const {
-    return options_.full ? full_outline(frames, first_number) : short_outline(frames);
+    return options_.full ? full_outline(frames, first_number)
+                         : short_outline(frames, options_.folding);
   }
 
   void device_stack(const DeviceStack& device, bool has_host_frames) {
@@ -218,8 +216,10 @@ class Writer {
     std::string heading = fmt::format("Process {}: {}, {}", process_.pid, python,
                                       count_of(process_.threads.size(), "thread"));
     if (role.rank) heading += fmt::format(", rank {}", *role.rank);
-    return role.collective.empty() ? heading
-                                   : fmt::format("{}, in {}", heading, collective_text(role));
+    if (!role.collective.empty()) heading += ", in " + collective_text(role);
+    return process_.command.empty()
+               ? heading
+               : fmt::format("{}, {}", heading, command_text(process_, kLongestCommand));
   }
 
   std::string suspended_heading(const SuspendedGroup& group) const {
@@ -271,14 +271,17 @@ class Writer {
       }
       const Site& site = *row.frame->site;
       const bool python = site.kind == FrameKind::kPython;
-      line(fmt::format("{:<{}} {}", numbered ? fmt::format("#{}", row.number) : "",
-                       number_width_ + 1, python ? python_frame(site) : native_frame(*row.frame)));
+      line(fmt::format(
+          "{:<{}} {}",
+          numbered && (options_.full || !row.frame->folded) ? fmt::format("#{}", row.number) : "",
+          number_width_ + 1, python ? python_frame(site) : native_frame(*row.frame)));
       // Library code gets no source line, so that the user's own stands out.
       if (!site.source.empty() &&
           (options_.full || !std::exchange(source_shown_, true) || !library_path(site.file))) {
         line(indent + "  " + source_text(site));
       }
-      locals(*row.frame, indent + "    ");
+      if (row.shows_variables) locals(*row.frame, indent + "    ");
+      variables_left_out_ = variables_left_out_ || (!row.shows_variables && row.frame->locals);
     }
   }
 
@@ -339,12 +342,19 @@ class Writer {
   std::string out_;
   size_t number_width_ = 0;
   bool source_shown_ = false;
+  bool variables_left_out_ = false;
 };
 
 }  // namespace
 
 std::string collective_text(const JobRole& role) {
   return role.sequence ? fmt::format("{} #{}", role.collective, *role.sequence) : role.collective;
+}
+
+std::string command_text(const ProcessStacks& process, size_t limit) {
+  std::vector<std::string> words = process.command;
+  if (!words.empty() && !contains(words[0], " ")) words[0] = std::string(base_name(words[0]));
+  return fmt::format("`{}`", shortened(fmt::to_string(fmt::join(words, " ")), limit));
 }
 
 std::string findings_as_text(const std::vector<Finding>& findings, const Style& style) {
@@ -369,7 +379,8 @@ std::string frame_as_text(const ProcessStacks& process, size_t position, const S
   return Writer(process, options).one_frame(position);
 }
 
-std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options) {
+std::string tracebacks_as_text(const ProcessStacks& process, TextOptions options) {
+  options.folding.keeps_wrappers = true;
   return Writer(process, options).write(&Writer::traceback, &Writer::traceback_rows);
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "inspect/report/style.h"
-#include "inspect/stack/stack.h"
+#include "inspect/stack/outline.h"
 
 namespace pyext {
 
@@ -11,10 +11,14 @@ struct TextOptions {
   Style style;
   bool full = false;  // every frame of every thread, with addresses and whole paths
   bool process_heading = false;
+  FoldChoices folding;
 };
 
 // "all_reduce #4".
 std::string collective_text(const JobRole& role);
+
+// "`python train.py`": without the folder of the program, and cut after `limit` characters.
+std::string command_text(const ProcessStacks& process, size_t limit);
 
 std::string findings_as_text(const std::vector<Finding>& findings, const Style& style);
 
@@ -25,6 +29,6 @@ std::string stacks_as_text(const ProcessStacks& process, const TextOptions& opti
 std::string frame_as_text(const ProcessStacks& process, size_t position, const Style& style);
 
 // The Python frames alone, in the form of a traceback.
-std::string tracebacks_as_text(const ProcessStacks& process, const TextOptions& options);
+std::string tracebacks_as_text(const ProcessStacks& process, TextOptions options);
 
 }  // namespace pyext

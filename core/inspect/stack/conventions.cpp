@@ -36,9 +36,11 @@ std::string_view classify(const Site& site, const Library& library, const Librar
   // With a shared libpython, the program holds little more than main().
   if (cpython::is_named_python(library)) return kInterpreterGlue;
   if (&library == interpreter && is_interpreter_function(site.function)) return kInterpreterGlue;
+  // A method's name may start with its type in angle brackets.
+  std::string_view name = site.function;
+  name.remove_prefix(std::min(name.find_first_not_of("<&"), name.size()));
   for (const GlueRule& rule : conventions.glue) {
-    if (starts_with_any(site.function, rule.functions) ||
-        starts_with_any(library.name(), rule.libraries)) {
+    if (starts_with_any(name, rule.functions) || starts_with_any(library.name(), rule.libraries)) {
       return rule.glue;
     }
   }

@@ -10,6 +10,9 @@
 namespace pyext {
 
 struct Capture;
+namespace cpython {
+class Sources;
+}  // namespace cpython
 
 // Frames that only pass a call on. A frame matches if its short name or its library's file name
 // starts with one of the prefixes.
@@ -17,6 +20,14 @@ struct GlueRule {
   std::string_view glue;  // completes "… 6 frames of"
   std::vector<std::string_view> functions;
   std::vector<std::string_view> libraries;
+};
+
+// Python frames that only pass a call on. A frame matches if its file's path has one of the parts,
+// and its function, with or without its class, is one of those listed, if any are.
+struct WrapperRule {
+  std::string_view glue;
+  std::vector<std::string_view> files;
+  std::vector<std::string_view> functions;
 };
 
 struct FrameNotes {
@@ -39,6 +50,14 @@ struct Conventions {
   std::vector<GlueRule> glue;
   // Each may give a native site a better name, before the glue rules see it.
   std::vector<std::function<void(Site&, Library&)>> renamers;
+  // Each may rename a native site by its source file, or lead it to the file that was generated
+  // from.
+  std::vector<std::function<void(Site&, cpython::Sources&)>> relocators;
+  std::vector<WrapperRule> wrappers;
+  // The lines of Python code that is in no file; empty if the program does not keep them either.
+  std::function<std::vector<std::string>(const cpython::Code&)> kept_source;
+  // See Knowledge::team_runtimes.
+  std::vector<std::string_view> team_runtimes;
   // Gives the annotations and variables of each frame of a thread state, and adds to `notes` what
   // it could not read. It runs while the target stands still.
   std::function<std::vector<FrameNotes>(const std::vector<cpython::Frame>&,

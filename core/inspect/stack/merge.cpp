@@ -8,6 +8,7 @@
 #include "inspect/stack/fold.h"
 #include "inspect/stack/pairing.h"
 #include "inspect/stack/sites.h"
+#include "inspect/stack/workers.h"
 #include "inspect/target/target_files.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -156,6 +157,9 @@ class Merger {
   void add_native(const NativeFrame& native, bool keep, bool faulted, std::vector<Frame>& frames) {
     const SitePtr& named = sites_.named(native);
     const auto add = [&](const SitePtr& site, bool shown) {
+      if (site->wraps_namesake && !frames.empty() && !frames.back().folded &&
+          frames.back().site->function == site->function && !frames.back().site->wraps_namesake)
+        shown = false;
       frames.push_back({site, native.pc, native.sp, !shown, native.guessed});
     };
     if (!wants_dwarf(*named, keep, faulted)) {
@@ -197,16 +201,20 @@ void add_arguments(const Conventions& conventions, const Sites& sites, const Cap
 
 // With one thread, the thread that it works for too.
 Capture capture_requested(Process& process, const cpython::Installation& installation,
-                          const Conventions& conventions, const StackRequest& request) {
+                          Conventions conventions, const StackRequest& request) {
+  if (request.look_at_others) {
+    conventions.inspectors.emplace_back([&](Capture& captured) {
+      link_workers(process, installation.library, conventions.team_runtimes, captured);
+    });
+  }
   if (!request.only_thread)
     return capture(process, installation, conventions, std::nullopt, request.selected_thread);
   Capture captured;
   process.target().while_stopped([&] {
     captured = capture(process, installation, conventions, request.only_thread);
-    if (!request.look_at_others || captured.threads.empty() ||
-        !captured.threads.front().delegated_call) {
-      return;
-    }
+    if (!request.look_at_others || captured.threads.empty()) return;
+    const CapturedThread& thread = captured.threads.front();
+    if (!thread.delegated_call && !(installation.python && may_be_worker(thread))) return;
     captured = capture(process, installation, conventions, std::nullopt, request.only_thread);
     int caller = 0;
     for (const CapturedThread& each : captured.threads) {

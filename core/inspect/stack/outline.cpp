@@ -5,7 +5,10 @@
 #include <set>
 #include <tuple>
 
+#include "inspect/stack/library_path.h"
+#include "support/file.h"
 #include "support/interrupt.h"
+#include "support/text.h"
 
 namespace pyext {
 namespace {
@@ -23,18 +26,46 @@ void add_name(std::vector<std::string_view>& names, std::string_view name) {
   if (std::ranges::find(names, name) == names.end()) names.push_back(name);
 }
 
-std::vector<Row> fold(std::span<const Frame> frames) {
+// The first pattern that fits; null if none does.
+const std::string* find_pattern(const Site& site, const std::vector<std::string>& patterns) {
+  const auto found = std::ranges::find_if(patterns, [&](const std::string& pattern) {
+    return has_pattern(site.function, pattern) || has_pattern(site.file, pattern) ||
+           has_pattern(std::string(base_name(site.module)), pattern) || site.glue == pattern;
+  });
+  return found == patterns.end() ? nullptr : &*found;
+}
+
+void add_to_fold(std::vector<Row>& rows, std::string_view name) {
+  if (rows.empty() || rows.back().kind != Row::Kind::kFold) rows.push_back({Row::Kind::kFold});
+  ++rows.back().count;
+  add_name(rows.back().names, name);
+}
+
+std::vector<Row> fold(std::span<const Frame> frames, const FoldChoices& choices) {
+  const auto is_own = [](const Frame& frame) {
+    return is_python(frame) && !library_path(frame.site->file);
+  };
+  // A program that is an installed package itself has no frames to favour.
+  const bool favours_own = !choices.keeps_wrappers && std::ranges::any_of(frames, is_own);
+  const auto innermost = std::ranges::find_if(frames, is_python);
   std::vector<Row> rows;
   for (const Frame& frame : frames) {
     const Site& site = *frame.site;
-    if (!frame.folded) {
+    const bool is_inner = innermost != frames.end() && &frame == &*innermost;
+    const bool is_wrapper =
+        is_python(frame) && !site.glue.empty() && !is_inner && !choices.keeps_wrappers;
+    const std::string* pattern = find_pattern(site, choices.fold);
+    if (find_pattern(site, choices.keep)) {
       rows.push_back(frame_row(frame, frame.number));
-    } else if (!site.inlined && site.glue != kInterpreterGlue && site.glue != kRuntimeGlue) {
-      if (rows.empty() || rows.back().kind != Row::Kind::kFold) {
-        rows.push_back({Row::Kind::kFold, nullptr, 0, 0, 0, {}});
-      }
-      ++rows.back().count;
-      add_name(rows.back().names, site.glue);
+    } else if (frame.folded) {
+      if (!site.inlined && !site.glue.empty() && site.glue != kInterpreterGlue &&
+          site.glue != kRuntimeGlue)
+        add_to_fold(rows, site.glue);
+    } else if (pattern || is_wrapper) {
+      add_to_fold(rows, pattern ? *pattern : site.glue);
+    } else {
+      rows.push_back(frame_row(frame, frame.number));
+      rows.back().shows_variables = !is_python(frame) || is_inner || is_own(frame) || !favours_own;
     }
   }
   return rows;
@@ -141,8 +172,8 @@ std::vector<Row> full_outline(std::span<const Frame> frames, size_t first_number
   return rows;
 }
 
-std::vector<Row> short_outline(std::span<const Frame> frames) {
-  return collapse_irregular(collapse_cycles(fold(frames)));
+std::vector<Row> short_outline(std::span<const Frame> frames, const FoldChoices& choices) {
+  return collapse_irregular(collapse_cycles(fold(frames, choices)));
 }
 
 std::vector<std::vector<const ThreadStack*>> group_threads(const ProcessStacks& process) {

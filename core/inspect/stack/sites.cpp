@@ -1,5 +1,6 @@
 #include "inspect/stack/sites.h"
 
+#include "inspect/stack/wrappers.h"
 #include "platform/runtime/names.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -83,6 +84,7 @@ std::vector<std::string> Sites::notes() const {
 }
 
 void Sites::set_name(Site& site, std::string demangled, Library& library) const {
+  site.wraps_namesake = false;
   name_site(site, std::move(demangled), library, interpreter_, conventions_);
 }
 
@@ -103,6 +105,9 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
       site.line = location.line;
       site.inlined = !location.inlined_function.empty();
       if (site.inlined) set_name(site, std::move(location.inlined_function), *library);
+      for (const auto& relocate : conventions_.relocators) {
+        if (site.glue.empty()) relocate(site, sources_);
+      }
       native.located.push_back(share(std::move(site)));
     }
   }
@@ -120,6 +125,13 @@ const SitePtr& Sites::annotated(const SitePtr& native, const Annotations& annota
   return shared;
 }
 
+std::string Sites::kept_line(const cpython::Frame& frame) {
+  const auto [lines, is_new] = kept_sources_.try_emplace(frame.code.get());
+  if (is_new) lines->second = conventions_.kept_source(*frame.code);
+  const bool has_line = frame.line > 0 && frame.line <= std::ssize(lines->second);
+  return has_line ? std::string(trim(lines->second[static_cast<size_t>(frame.line) - 1])) : "";
+}
+
 const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
                              const Annotations& annotations) {
   SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, annotations}];
@@ -130,6 +142,9 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
     site.file = frame.code->file;
     site.line = frame.line;
     site.source = sources_.line(site.file, site.line, site.function);
+    if (conventions_.kept_source && sources_.lines(site.file).empty())
+      site.source = kept_line(frame);
+    site.glue = kind_of_wrapper(site, conventions_.wrappers);
     site.interpreter = interpreter;
     site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));

@@ -45,7 +45,7 @@ struct Site {
   int line = 0;
   Annotations annotations;
 
-  std::string source;       // Python: the text of the line
+  std::string source;       // the text of the line; for a native site only if a pack has found it
   int64_t interpreter = 0;  // Python: 0 for the main interpreter
 
   std::string symbol;   // native: the whole demangled name
@@ -54,7 +54,9 @@ struct Site {
   bool null_call = false;
   bool inlined = false;
   bool signal_trampoline = false;
-  // native: the kind of glue, from a GlueRule. Empty for a frame that says something.
+  // native: generated code around the function of the same name, and folded if that is shown
+  bool wraps_namesake = false;
+  // The kind of glue, from a GlueRule or a WrapperRule. Empty for a frame that says something.
   std::string_view glue;
 
   // The text of the annotation of that name; empty if there is none.
@@ -89,6 +91,7 @@ struct Frame {
   // For a Python frame, those of the native frame that runs it, if that is known.
   Address pc;
   Address sp;
+  // Native glue, which has no number. Python's wrappers keep theirs, so only outline.h folds those.
   bool folded = false;
   bool guessed = false;  // found without unwind information
   Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments

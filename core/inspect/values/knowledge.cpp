@@ -33,7 +33,10 @@ Conventions known_conventions() {
   for (const Knowledge* pack : pack_knowledge()) {
     std::ranges::copy(pack->glue, std::back_inserter(conventions.glue));
     if (pack->rename) conventions.renamers.emplace_back(pack->rename);
+    if (pack->relocate) conventions.relocators.emplace_back(pack->relocate);
   }
+  conventions.wrappers = from_all_packs(&Knowledge::wrappers);
+  conventions.team_runtimes = from_all_packs(&Knowledge::team_runtimes);
   conventions.glue.push_back(cxx_library_glue());
   return conventions;
 }

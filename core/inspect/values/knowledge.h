@@ -73,6 +73,12 @@ struct Knowledge {
   // Stacks.
   std::vector<GlueRule> glue;
   void (*rename)(Site&, Library&) = nullptr;  // a native site, before the glue rules see it
+  // A native site that has got its file and line, and is no glue.
+  void (*relocate)(Site&, cpython::Sources&) = nullptr;
+  std::vector<WrapperRule> wrappers;
+  // Libraries whose threads run the caller's code while the caller takes part, as one
+  // team. By the start of their names.
+  std::vector<std::string_view> team_runtimes;
 
   // Values.
   std::unique_ptr<ValueReader> (*make_reader)(Values&) = nullptr;

@@ -48,6 +48,9 @@ class ValueReader {
   // Whether the class defines __hash__ as id(self).
   virtual bool hashes_as_address(const cpython::Type&) { return false; }
 
+  // The text of generated code that has this file name and is in no file; empty if it is not known.
+  virtual std::string source_of(std::string_view /*file*/) { return ""; }
+
   // The rest are called only if the pack applies to the program.
 
   // An annotation for each Python frame of one stack, innermost first, or none at all. One with an

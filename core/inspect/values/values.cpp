@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/line_cache.h"
+#include "inspect/cpython/source.h"
 #include "inspect/stack/capture.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/memoryview.h"
@@ -176,6 +178,19 @@ std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t le
   return shown;
 }
 
+std::vector<std::string> Values::kept_source(const cpython::Code& code) try {
+  if (code.file.starts_with("<frozen ")) return {};
+  for (const PackReader& each : readers_) {
+    std::string text =
+        ask_pack(*each.pack, code.address, [&] { return each.reader->source_of(code.file); });
+    if (!text.empty()) return cpython::decode_source(std::move(text));
+  }
+  return cpython::cached_lines(types().python(), code);
+} catch (const Error& error) {
+  log::failure("read source lines from memory", error);
+  return {};
+}
+
 void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
   std::vector<const PackReader*> active;
   for (const PackReader& each : readers_) {
@@ -200,6 +215,7 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     }
     return notes;
   };
+  conventions.kept_source = [this](const cpython::Code& code) { return kept_source(code); };
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
   conventions.suspended_stacks = [active](std::vector<std::string>& failures) {
     std::vector<SuspendedFrames> stacks;

@@ -2,12 +2,17 @@
 
 #include "packs/pack.h"
 
+#include "packs/cython/lines.h"
+#include "packs/cython/names.h"
+
 namespace pyext::cython {
 
 Pack make_pack() {
   Pack pack;
-  // Its __pyx_pw_ wrappers stay, as the function itself is mostly inlined into them.
-  pack.glue = {{"Cython", {"__Pyx_"}, {}}};
+  // A name that still starts so after the renaming is one of Cython's own functions.
+  pack.glue = {{"Cython", {"__Pyx_", "__pyx_"}, {}}};
+  pack.rename = rename_function;
+  pack.relocate = find_original_line;
   return pack;
 }
 

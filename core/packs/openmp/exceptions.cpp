@@ -10,7 +10,10 @@ namespace pyext::openmp {
 void explain_exception(const ProcessStacks& stacks, Diagnosis& diagnosis) {
   Finding* uncaught = diagnose::find_kind(diagnosis.findings, "uncaught_exception");
   const auto is_openmp = [](const Frame& frame) { return frame.site->glue == "OpenMP"; };
-  if (!uncaught || std::ranges::none_of(diagnose::ending_frames(stacks), is_openmp)) return;
+  // Another pack may know that the code is generated, and what the user can do about it.
+  if (!uncaught || !diagnosis.findings.back().remedy.empty() ||
+      std::ranges::none_of(diagnose::ending_frames(stacks), is_openmp))
+    return;
   uncaught->evidence.emplace_back(
       "It was thrown in an OpenMP region. No exception may leave one, so no handler outside sees "
       "it.");

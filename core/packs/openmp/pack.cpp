@@ -9,7 +9,8 @@ namespace pyext::openmp {
 
 Pack make_pack() {
   Pack pack;
-  pack.glue = {{"OpenMP", {}, {"libgomp", "libomp", "libiomp5"}}};
+  pack.team_runtimes = {"libgomp", "libomp", "libiomp5"};
+  pack.glue = {{"OpenMP", {}, pack.team_runtimes}};
   pack.diagnose = [](Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
     diagnose_duplicates(stop, stacks, diagnosis);
     explain_exception(stacks, diagnosis);

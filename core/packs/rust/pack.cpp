@@ -60,10 +60,35 @@ void diagnose_panic(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosi
     diagnosis.findings.insert(diagnosis.findings.begin(), describe(*panic, stacks.crash->tid));
 }
 
+// PyO3's macros put "__pymethod_run__" around a method, and "__pyfunction_run" around a function.
+// The user's own code is often inlined into those.
+void rename_wrapper(Site& site, Library& /*library*/) {
+  for (const std::string_view prefix : {"::__pymethod_", "::__pyfunction_"}) {
+    const size_t at = site.function.rfind(prefix);
+    if (at == std::string::npos) continue;
+    site.function.erase(at + 2, prefix.size() - 2);
+    if (prefix == "::__pymethod_" && site.function.ends_with("__"))
+      site.function.resize(site.function.size() - 2);
+    site.wraps_namesake = true;
+  }
+}
+
 }  // namespace
 
 Pack make_pack() {
   Pack pack;
+  pack.glue = {
+      {"PyO3", {"pyo3::", "pyo3_ffi::"}, {}},
+      {"rayon", {"rayon::", "rayon_core::"}, {}},
+      {"Rust's library",
+       {"core::ops::function::", "core::panic::unwind_safe::", "std::panic::catch_unwind",
+        "std::panicking::try", "std::panicking::catch_unwind", "__rust_try",
+        "std::sys::backtrace::", "std::sys_common::backtrace::",
+        "std::thread::Builder::spawn_unchecked", "std::thread::Builder>::spawn_unchecked",
+        "std::thread::lifecycle::", "std::thread::local::", "std::sys::thread::",
+        "std::sys::pal::unix::thread::", "std::sys::unix::thread::", "alloc::boxed::Box<…> as Fn"},
+       {}}};
+  pack.rename = rename_wrapper;
   pack.diagnose = diagnose_panic;
   return pack;
 }

@@ -38,6 +38,19 @@ void rename_operator(Site& site, Library& library) {
   site.function = operator_name(name, strings ? text_of(elf.content(*strings)) : "");
 }
 
+std::vector<WrapperRule> wrapper_rules() {
+  return {
+      {"nn.Module",
+       {"/torch/nn/modules/module.py"},
+       {"_wrapped_call_impl", "_call_impl", "inner", "_slow_forward"}},
+      {"torch.compile",
+       {"/torch/_dynamo/eval_frame.py", "/torch/_dynamo/external_utils.py",
+        "/torch/_functorch/aot_autograd.py", "/torch/_functorch/_aot_autograd/",
+        "/torch/_inductor/output_code.py", "/torch/_inductor/utils.py"},
+       {}},
+  };
+}
+
 std::vector<GlueRule> glue_rules() {
   return {
 

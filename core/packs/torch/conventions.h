@@ -9,6 +9,7 @@ namespace pyext::torch {
 
 // Folds PyTorch's dispatcher, bindings and autograd engine.
 std::vector<GlueRule> glue_rules();
+std::vector<WrapperRule> wrapper_rules();
 
 // Names an operator's frame as users know the operator.
 void rename_operator(Site& site, Library& library);

@@ -6,6 +6,7 @@
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/collectives.h"
+#include "packs/torch/compiled_code.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 
@@ -103,6 +104,20 @@ void add_autograd_node(const Crash& crash, const ThreadStack& thread,
   }
 }
 
+void add_compiled_kernel(const ThreadStack& thread, std::vector<Finding>& findings) {
+  const auto& frames =
+      thread.caller && !diagnose::innermost_python(thread) ? thread.caller->frames : thread.frames;
+  const auto frame = std::ranges::find_if(frames, is_python);
+  const std::string_view lines =
+      frame == frames.end() ? "" : frame->site->annotation(kCompiledFromAnnotation);
+  if (lines.empty()) return;
+  findings.push_back({.kind = "compiled_kernel",
+                      .cause = fmt::format("It was in a kernel that torch.compile had {}.", lines),
+                      .tids = {thread.tid},
+                      .remedy = "With TORCHDYNAMO_DISABLE=1 that code runs uncompiled, and may "
+                                "raise an exception there."});
+}
+
 }  // namespace
 
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
@@ -111,7 +126,9 @@ void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis
   best_effort("tell whether it was in a DataLoader", diagnosis.notes,
               [&] { add_data_loader(stop, stacks, diagnosis); });
   const ThreadStack* thread = diagnose::crashed_thread(stacks);
-  if (stacks.crash && thread) add_autograd_node(*stacks.crash, *thread, diagnosis.findings);
+  if (!stacks.crash || !thread) return;
+  add_autograd_node(*stacks.crash, *thread, diagnosis.findings);
+  add_compiled_kernel(*thread, diagnosis.findings);
 }
 
 }  // namespace pyext::torch

@@ -59,6 +59,7 @@ Pack make_pack() {
   Pack pack;
   pack.applies_to = [](Process& process) { return find_c10(process) != nullptr; };
   pack.glue = glue_rules();
+  pack.wrappers = wrapper_rules();
   pack.rename = rename_operator;
   pack.make_reader = new_reader<Reader>;
   pack.printers = printers();

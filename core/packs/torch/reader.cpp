@@ -2,6 +2,7 @@
 
 #include "packs/torch/arguments.h"
 #include "packs/torch/autograd/threads.h"
+#include "packs/torch/compiled_code.h"
 #include "packs/torch/parameter_names.h"
 
 namespace pyext::torch {
@@ -33,7 +34,16 @@ std::vector<Annotation> Reader::frame_annotations(const std::vector<cpython::Fra
   std::vector<Annotation> annotations;
   for (std::string& path : modules_->paths(frames))
     annotations.push_back({"module_path", std::move(path)});
+  annotations.resize(frames.size());
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (std::string lines = compiled_from(values_.types(), frames, i); !lines.empty())
+      annotations[i] = {std::string(kCompiledFromAnnotation), std::move(lines)};
+  }
   return annotations;
+}
+
+std::string Reader::source_of(std::string_view file) {
+  return fx_source(values_.types(), file);
 }
 
 void Reader::annotate(Conventions& conventions) {

@@ -23,7 +23,8 @@ class Reader final : public ValueReader {
   std::optional<tensor::View> read_array(ArrayHandle array) override;
   Members* members_of(cpython::Object object) override;
   bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
-  // The path of each frame's nn.Module in the model.
+  std::string source_of(std::string_view file) override;
+  // The path of each frame's nn.Module in the model, or the lines that a kernel was compiled from.
   std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override;
   // Adds autograd's nodes, and the tensor arguments of native functions.
   void annotate(Conventions& conventions) override;

@@ -1,8 +1,10 @@
 #include "platform/runtime/names.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
+#include "platform/runtime/rust_names.h"
 #include "support/error.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -11,6 +13,8 @@
 extern "C" int cplus_demangle_v3_callback(const char* mangled, int options,
                                           void (*callback)(const char*, size_t, void*),
                                           void* opaque);
+extern "C" int rust_demangle_callback(const char* mangled, int options,
+                                      void (*callback)(const char*, size_t, void*), void* opaque);
 
 namespace pyext {
 namespace {
@@ -34,15 +38,38 @@ void append_part(const char* part, size_t size, void* output) {
   text.append(part, size);
 }
 
-std::optional<std::string> run_demangler(const std::string& mangled) try {
+std::optional<std::string> run_demangler(const std::string& mangled, bool is_rust) try {
   if (mangled.size() > kLongestMangledName) throw Error("it has {} bytes", mangled.size());
   std::string text;
-  if (cplus_demangle_v3_callback(mangled.c_str(), kDemanglerOptions, append_part, &text) == 0)
-    return std::nullopt;
+  // Rust's demangler keeps its limit on recursion, as a name can refer to itself.
+  const int found =
+      is_rust ? rust_demangle_callback(mangled.c_str(), 0, append_part, &text)
+              : cplus_demangle_v3_callback(mangled.c_str(), kDemanglerOptions, append_part, &text);
+  if (found == 0) return std::nullopt;
   return text;
 } catch (const Error& error) {
   log::failure("demangle a symbol", error);
   return std::nullopt;
+}
+
+// Go joins the parts of a name with dots, so only these end a name that is not mangled.
+std::string_view without_optimiser_suffix(std::string_view symbol) {
+  constexpr auto kSuffixes = std::to_array<std::string_view>(
+      {"cold", "warm", "hot", "org", "isra", "part", "constprop", "lto_priv", "llvm", "localalias",
+       "_omp_fn", "omp_outlined", "__uniq", "__part", "specialized", "clone", "resolver", "abi0"});
+  for (size_t dot = symbol.find('.', 1); dot != std::string_view::npos;
+       dot = symbol.find('.', dot + 1)) {
+    const std::string_view part = symbol.substr(dot + 1, symbol.find('.', dot + 1) - dot - 1);
+    if (parse_unsigned(part) || std::ranges::count(kSuffixes, part) > 0)
+      return symbol.substr(0, dot);
+  }
+  return symbol;
+}
+
+// "main.(*Store).Get". In C++ a dot comes only among the parameters or the template arguments.
+bool is_go_name(std::string_view name) {
+  const size_t mark = name.find_first_of(".(<: ");
+  return mark != std::string_view::npos && name[mark] == '.';
 }
 
 // The length of the bracketed group that starts `text`. Within parentheses, < and > are operators.
@@ -119,9 +146,12 @@ void shorten_next(std::string_view& rest, std::string& out) {
 }  // namespace
 
 std::string demangle(std::string_view symbol) {
-  symbol = symbol.substr(0, symbol.find('.', 1));
-  if (!symbol.starts_with("_Z")) return std::string(symbol);
-  return run_demangler(std::string(symbol)).value_or(std::string(symbol));
+  if (const std::string rust(mangled_rust_name(symbol)); !rust.empty()) {
+    if (auto name = run_demangler(rust, true)) return *name;
+  }
+  if (!symbol.starts_with("_Z")) return std::string(without_optimiser_suffix(symbol));
+  const std::string mangled(symbol.substr(0, symbol.find('.')));
+  return run_demangler(mangled, false).value_or(mangled);
 }
 
 std::vector<std::string_view> parameter_types(std::string_view demangled) {
@@ -145,7 +175,10 @@ std::vector<std::string_view> parameter_types(std::string_view demangled) {
 }
 
 std::string short_name(std::string_view demangled) {
-  if (demangled.starts_with("_Z")) return shortened(demangled, kLongestShownMangledName);
+  if (demangled.starts_with("_Z") || !mangled_rust_name(demangled).empty())
+    return shortened(demangled, kLongestShownMangledName);
+  if (is_go_name(demangled)) return std::string(demangled);
+  if (has_rust_syntax(demangled)) return short_rust_name(demangled);
   std::string out;
   for (std::string_view rest = demangled; !rest.empty();) shorten_next(rest, out);
 

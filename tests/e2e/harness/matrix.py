@@ -31,6 +31,8 @@ INSTALLED = {
         environments.BINDERS,
         environments.INCIDENTS,
         environments.HOSTS,
+        environments.WHEELS,
+        environments.GO,
         environments.CUOBJDUMP,
         *systems.ALL,
     ]

@@ -13,12 +13,13 @@ namespace {
 std::vector<const Frame*> frames_to_search(const Incident& incident) {
   constexpr size_t kMostFrames = 100;
   std::vector<const Frame*> frames;
-  const auto add = [&](const ThreadStack& thread) {
-    for (const Frame& frame : thread.frames) {
+  const auto add = [&](const auto& stack) {
+    for (const Frame& frame : stack.frames) {
       if (frame.python && frames.size() < kMostFrames) frames.push_back(&frame);
     }
   };
   add(incident.thread);
+  if (incident.thread.caller) add(*incident.thread.caller);
   if (frames.empty()) std::ranges::for_each(incident.stacks.threads, add);
   // A library's `a` is the caller's `table`, and only the latter means something to the user.
   std::ranges::stable_partition(

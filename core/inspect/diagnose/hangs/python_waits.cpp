@@ -57,7 +57,7 @@ bool PythonWaits::may_be_asleep(const ThreadStack& thread, const Wait& wait) {
          cpython::uses_name(types().python(), *caller->python, "acquire");
 }
 
-// Launchers such as pytest catch it too, around all that they run.
+// Test runners and other launchers catch it too, around all that they run.
 bool PythonWaits::catches_interrupt(const ThreadStack& thread) {
   const Frame* caller = PythonLocks::calling_frame(thread);
   return std::ranges::any_of(frames_since_fork(thread.frames), [&](const Frame& frame) {

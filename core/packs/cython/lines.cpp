@@ -1,0 +1,84 @@
+#include "packs/cython/lines.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "packs/cython/names.h"
+#include "support/text.h"
+
+// Before the code of each statement, Cython writes a comment such as this:
+//
+//     /* "pkg/store.pyx":12
+//      * def get(key):
+//      *     return table[key]             # <<<<<<<<<<<<<<
+namespace pyext::cython {
+namespace {
+
+using Lines = std::span<const std::string>;
+
+constexpr std::string_view kMarker = "/* \"";
+constexpr std::string_view kArrow = "# <<<<<<<<<<<<<<";
+
+bool is_marker(std::string_view line) {
+  return trim(line).starts_with(kMarker) && contains(line, "\":");
+}
+
+bool starts_function(std::string_view line) {
+  return line.starts_with("static ") && contains(line, "(") && !contains(line, ";") &&
+         !contains(line, "=");
+}
+
+// `comment` starts with a marker.
+std::string marked_source(Lines comment) {
+  constexpr size_t kLongestComment = 8;
+  for (std::string_view line : comment | std::views::take(kLongestComment)) {
+    if (!line.ends_with(kArrow)) continue;
+    line.remove_suffix(kArrow.size());
+    return std::string(trim(line.substr(line.find('*') + 1)));
+  }
+  return "";
+}
+
+// The body tells its name to Cython's reference checker.
+void name_generator(Site& site, Lines body) {
+  constexpr std::string_view kSetUp = "__Pyx_RefNannySetupContext(\"";
+  for (const std::string_view line : body) {
+    if (!trim(line).starts_with(kSetUp)) continue;
+    const std::string_view name = trim(line).substr(kSetUp.size());
+    site.function.resize(site.function.size() - kUnnamedGenerator.size());
+    site.function += name.substr(0, name.find('"'));
+    return;
+  }
+}
+
+}  // namespace
+
+void find_original_line(Site& site, cpython::Sources& sources) {
+  const bool is_generated =
+      site.file.ends_with(".c") || site.file.ends_with(".cpp") || site.file.ends_with(".cxx");
+  if (!site.symbol.starts_with("__pyx_") || !is_generated) return;
+  const Lines all = sources.lines(site.file);
+  if (site.line < 1 || site.line > std::ssize(all)) return;
+  const auto before = all.first(static_cast<size_t>(site.line)) | std::views::reverse;
+  const auto function = std::ranges::find_if(before, starts_function);
+  // If another function is there, the file was generated again after the build.
+  const std::string_view symbol = std::string_view(site.symbol).substr(0, site.symbol.find('('));
+  if (function == before.end() || !contains(*function, fmt::format("{}(", symbol))) return;
+  if (site.function.ends_with(kUnnamedGenerator))
+    name_generator(site, {function.base(), before.begin().base()});
+  // A wrapper has no statements, and the marker before it is that of its `def`.
+  const auto marker = std::ranges::find_if(before, is_marker);
+  if (marker == before.end() || (marker > function && !contains(symbol, "__pyx_pw_") &&
+                                 !contains(symbol, "__pyx_pf_") && !contains(symbol, "__pyx_f_")))
+    return;
+  const std::string_view place = trim(*marker).substr(kMarker.size());
+  const size_t colon = place.rfind("\":");
+  const auto line =
+      colon == std::string_view::npos ? std::nullopt : parse_unsigned(place.substr(colon + 2));
+  if (!line || *line > INT32_MAX) return;
+  site.file = place.substr(0, colon);
+  site.line = static_cast<int>(*line);
+  site.source = marked_source({std::prev(marker.base()), all.end()});
+}
+
+}  // namespace pyext::cython
