@@ -119,8 +119,17 @@ std::optional<PythonResult> evaluate_python(Context& context, const SelectedFram
     const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
     if (object) step.text = key_text(values, *object);
   }
-  const auto variable = cpython::find_variable(
-      values.types(), context.stop().python_frame(selected.frame()), path.name);
+  const auto find_in = [&](const Frame& frame) {
+    return cpython::find_variable(values.types(), context.stop().python_frame(frame), path.name);
+  };
+  auto variable = find_in(selected.frame());
+  // Generated code stands for the function that it was compiled from, which has the user's names.
+  if (!variable && !selected.frame().site->annotation(kCompiledFromAnnotation).empty()) {
+    const auto outer = std::span(selected.frames()).subspan(selected.position() + 1);
+    const auto own = std::ranges::find_if(
+        outer, [](const Frame& each) { return each.python && each.site->glue.empty(); });
+    if (own != outer.end()) variable = find_in(*own);
+  }
   if (!variable) return std::nullopt;
   return PythonResult{follow(values, variable->value, path), variable->scope};
 }

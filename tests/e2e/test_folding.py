@@ -40,9 +40,9 @@ def test_wrappers_are_folded_and_keep_their_numbers(lab, python):
         traceback = lab.pyext("dump", child.pid, "-x", "py-bt").stdout
     assert "… 1 frame of decorators" in text
     assert re.search(r"… \d+ frames of importlib", text)
-    assert "wrapper" not in text
+    assert "wrapper at" not in text
     assert "wrapper at" in wrapper
-    assert "wrapper" in traceback
+    assert "wrapper\n" in traceback
     numbered = [
         each
         for each in json.loads(report)["processes"][0]["threads"][0]["frames"]
@@ -68,7 +68,7 @@ def test_fold_and_keep(lab):
     texts.append(lab.supervise(argv, *options, status=-signal.SIGSEGV)[0])
     for text in texts:
         assert "JSONDecoder" not in text
-        assert "convert at" not in text
+        assert "convert" not in rows(text)
         assert "conv*t and json/" in text
         assert "logged.<locals>.wrapper" in rows(text)
         assert re.search(r"(?m)^ +C\+\+ ffi_call", text)

@@ -58,11 +58,14 @@ step([4, 2])
 @pytest.mark.parametrize("viewer", ["core", "gdb", wide("lldb")])
 def test_a_crashed_workers_variables_are_its_callers(lab, teams, viewer):
     view = lab.view(
-        viewer, lab.write("debian", CRASH % teams), ["py-print batch", "py-locals", "py-native-bt"]
+        viewer,
+        lab.write("debian", CRASH % teams),
+        ["py-print batch", "py-locals", "py-native-bt", "py-up"],
     )
     assert "[4, 2]" in view.outputs[0]
     assert "batch = [4, 2]" in view.outputs[1]
     assert "It works for a parallel region in thread" in view.outputs[2]
+    assert "<module> at" in view.outputs[3]
 
 
 def test_thread_chooses_where_commands_run(lab, teams):

@@ -31,7 +31,7 @@ void choose(Context& context, SelectedFrame& selected, size_t position) {
 
 void move(Context& context, const Arguments& arguments, bool outward) {
   size_t steps = number_operand(arguments).value_or(1);
-  SelectedFrame selected(context, true);
+  auto selected = SelectedFrame::or_callers(context, true);
   const std::vector<Frame>& frames = selected.frames();
   const size_t start = outward ? selected.position() : selected.find().value_or(frames.size());
   size_t position = start;

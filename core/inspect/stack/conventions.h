@@ -30,6 +30,9 @@ struct WrapperRule {
   std::vector<std::string_view> functions;
 };
 
+// Marks a frame of generated code, with the lines of the user that it was made from.
+inline constexpr std::string_view kCompiledFromAnnotation = "compiled_from";
+
 struct FrameNotes {
   Annotations annotations;
   Locals locals;

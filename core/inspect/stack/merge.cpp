@@ -157,8 +157,9 @@ class Merger {
   void add_native(const NativeFrame& native, bool keep, bool faulted, std::vector<Frame>& frames) {
     const SitePtr& named = sites_.named(native);
     const auto add = [&](const SitePtr& site, bool shown) {
-      if (site->wraps_namesake && !frames.empty() && !frames.back().folded &&
-          frames.back().site->function == site->function && !frames.back().site->wraps_namesake)
+      if (site->wraps_namesake && !frames.empty() &&
+          frames.back().site->function == site->function &&
+          (!frames.back().folded || frames.back().site->wraps_namesake))
         shown = false;
       frames.push_back({site, native.pc, native.sp, !shown, native.guessed});
     };

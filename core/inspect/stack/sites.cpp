@@ -132,6 +132,14 @@ std::string Sites::kept_line(const cpython::Frame& frame) {
   return has_line ? std::string(trim(lines->second[static_cast<size_t>(frame.line) - 1])) : "";
 }
 
+// Before Python 3.11 only a method has a qualified name.
+bool Sites::is_nested(const cpython::Code& code) {
+  if (contains(code.function, ".")) return contains(code.function, "<locals>.");
+  const std::vector<std::string>& lines = sources_.lines(code.file);
+  return code.first_line > 0 && code.first_line <= std::ssize(lines) &&
+         lines[static_cast<size_t>(code.first_line) - 1].find_first_of(" \t") == 0;
+}
+
 const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
                              const Annotations& annotations) {
   SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, annotations}];
@@ -144,7 +152,7 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
     site.source = sources_.line(site.file, site.line, site.function);
     if (conventions_.kept_source && sources_.lines(site.file).empty())
       site.source = kept_line(frame);
-    site.glue = kind_of_wrapper(site, conventions_.wrappers);
+    site.glue = kind_of_wrapper(site, is_nested(*frame.code), conventions_.wrappers);
     site.interpreter = interpreter;
     site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));

@@ -50,6 +50,7 @@ class Sites {
   SitePtr share(Site site);
   void name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames);
   void set_name(Site& site, std::string demangled, Library& library) const;
+  bool is_nested(const cpython::Code& code);
   std::string kept_line(const cpython::Frame& frame);
 
   Process& process_;

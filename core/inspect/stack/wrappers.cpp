@@ -49,15 +49,15 @@ bool passes_arguments_on(std::string_view line) {
 
 }  // namespace
 
-std::string_view kind_of_wrapper(const Site& site, std::span<const WrapperRule> rules) {
+std::string_view kind_of_wrapper(const Site& site, bool is_nested,
+                                 std::span<const WrapperRule> rules) {
   // The user's own project may have a threading.py too.
   const bool is_installed = library_path(site.file).has_value();
   for (const auto some : {rules, std::span(standard_wrappers())}) {
     if (const std::string_view glue = is_installed ? glue_by_rule(site, some) : ""; !glue.empty())
       return glue;
   }
-  const bool may_decorate = contains(site.function, "<locals>.") ||
-                            (is_installed && last_name(site.function) == "__call__");
+  const bool may_decorate = is_nested || (is_installed && last_name(site.function) == "__call__");
   return may_decorate && passes_arguments_on(site.source) ? "decorators" : "";
 }
 

@@ -9,8 +9,6 @@
 // The Python code that torch.fx and torch.compile generate. These throw ReadError.
 namespace pyext::torch {
 
-inline constexpr std::string_view kCompiledFromAnnotation = "compiled_from";
-
 // The text of an fx graph's `forward`, whose file is named "<eval_with_key>.3". Empty for others.
 std::string fx_source(cpython::Types& types, std::string_view file);
 

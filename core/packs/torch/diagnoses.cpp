@@ -6,7 +6,6 @@
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/collectives.h"
-#include "packs/torch/compiled_code.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 
