@@ -117,6 +117,15 @@ std::string count_of(uint64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
 }
 
+std::string list_some(std::vector<std::string> items, size_t most) {
+  if (items.size() > most) {
+    const size_t others = items.size() - (most - 1);
+    items.resize(most - 1);
+    items.push_back(with_commas(others) + " more");
+  }
+  return list_of(items);
+}
+
 std::string list_of(const std::vector<std::string>& items) {
   std::string out;
   for (size_t i = 0; i < items.size(); ++i) {

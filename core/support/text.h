@@ -42,5 +42,7 @@ std::string with_commas(uint64_t number);
 std::string count_of(uint64_t number, std::string_view noun);
 // "a", "a and b", "a, b and c".
 std::string list_of(const std::vector<std::string>& items);
+// The same with at most `most` parts, of which the last may be "7 more".
+std::string list_some(std::vector<std::string> items, size_t most);
 
 }  // namespace pyext

@@ -75,10 +75,25 @@ class Thread(Record):
 
 
 @dataclass(frozen=True)
+class AwaitedTask(Record):
+    id: Address
+    name: Optional[str]
+
+
+@dataclass(frozen=True)
+class Awaited(Record):
+    kind: str
+    text: str
+    tasks: List[AwaitedTask]
+
+
+@dataclass(frozen=True)
 class SuspendedStack(Record):
     kind: str
     name: Optional[str]
     tid: Optional[int]
+    id: Optional[Address]
+    waits_for: Optional[Awaited]
     notes: List[str]
     frames: List[Frame]
     caller: Optional[Caller]

@@ -7,13 +7,14 @@ from pathlib import Path
 from tests.e2e.harness.compile import compile_library
 from tests.e2e.harness.lab import Lab
 
-from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, tensors
+from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, tasks, tensors
 
 BENCHMARKS = {
     "dump": dump.run,
     "pause": dump.pauses,
     "locals": pause.locals_growth,
     "core": dump.cores,
+    "tasks": tasks.run,
     "attach": attach.run,
     "tensors": tensors.run,
     "autograd": autograd.run,

@@ -33,7 +33,7 @@ class Reader final : public ValueReader {
     return annotations;
   }
 
-  std::vector<SuspendedFrames> suspended_stacks() override {
+  std::vector<SuspendedFrames> suspended_stacks(Capture&) override {
     const std::optional<Address> place = parking_place(values_.process());
     if (!place) return {};
     const auto generator = values_.memory().read<cpython::Object>(*place);

@@ -19,6 +19,7 @@ from .environments import (
     BUNDLER,
     CUOBJDUMP,
     DEBUGGERS,
+    GREENLETS,
     HEADERS,
     HOSTS,
     INCIDENTS,
@@ -63,7 +64,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -106,6 +106,15 @@ INCIDENTS = Environment(
     base=_python("3.12"),
 )
 
+# A greenlet's saved state differs with the release of Python.
+GREENLETS = [
+    Environment("gevent", "python3", pip=("greenlet", "gevent"), base=_python("3.12")),
+    *(
+        Environment(f"greenlet-{v}", "python3", pip=("greenlet",), wide=True, base=_python(v))
+        for v in ("3.8", "3.9", "3.10", "3.11", "3.13", "3.14", "3.14t", "3.15")
+    ),
+]
+
 # The programs that load pyext_debug as a plugin.
 HOSTS = Environment(
     "hosts", "python3", pip=("ipykernel", "jupyter_client", "pytest", "pytest-xdist")

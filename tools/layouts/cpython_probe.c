@@ -26,6 +26,7 @@
 #include <internal/pycore_object.h>
 #else
 #include <frameobject.h>
+#include <opcode.h>
 #endif
 #if SINCE(13)
 #include <internal/pycore_ceval.h>
@@ -248,6 +249,53 @@ static void frames(void) {
 }
 #endif
 
+static void generators(void) {
+#if SINCE(11)
+  FIELD(holder.frame, PyFrameObject, f_frame);
+  FIELD(generator.state, PyGenObject, gi_frame_state);
+  VALUE(generator.created, FRAME_CREATED);
+  VALUE(generator.at_yield, FRAME_SUSPENDED);
+  VALUE(generator.executing, FRAME_EXECUTING);
+#if SINCE(14)
+  FIELD(frame.stack_end, _PyInterpreterFrame, stackpointer);
+#else
+  FIELD(frame.slots_used, _PyInterpreterFrame, stacktop);
+#endif
+#else
+  FIELD(generator.frame_object, PyGenObject, gi_frame);
+  FIELD(code.bytecode_object, PyCodeObject, co_code);
+  VALUE(code.yield_from, YIELD_FROM);
+  FIELD(frame.stack_base, PyFrameObject, f_valuestack);
+#if SINCE(10)
+  FIELD(frame.stack_depth, PyFrameObject, f_stackdepth);
+#else
+  FIELD(frame.stack_end, PyFrameObject, f_stacktop);
+#endif
+#endif
+  FIELD(holder.weak_reference, PyWeakReference, wr_object);
+  FIELD(thread.dict, PyThreadState, dict);
+#if PY_MINOR_VERSION == 13
+  // It comes directly after the PyThreadState, which has grown in a patch release.
+  _Static_assert(offsetof(_PyThreadStateImpl, asyncio_running_loop) == sizeof(PyThreadState), "");
+  DESCRIBED(thread.running_loop, _PyThreadStateImpl, asyncio_running_loop, thread_state.size);
+#endif
+}
+
+static void tracked_objects(void) {
+#if SINCE(8) && !FREE_THREADED
+#if SINCE(14)
+  // The three generations have different names in different releases of 3.14.
+  AT(gc.generations,
+     offsetof(struct _gc_runtime_state, permanent_generation) - 3 * sizeof(struct gc_generation));
+#else
+  FIELD(gc.generations, struct _gc_runtime_state, generations);
+#endif
+  FIELD(gc.frozen, struct _gc_runtime_state, permanent_generation);
+  VALUE(gc.generation_size, sizeof(struct gc_generation));
+  VALUE(gc.header_size, sizeof(PyGC_Head));
+#endif
+}
+
 static void code(void) {
   FIELD13(code.file, PyCodeObject, co_filename, code_object.filename);
   FIELD13(code.name, PyCodeObject, co_name, code_object.name);
@@ -423,6 +471,10 @@ int main(void) {
   threads();
   pending_calls();
   frames();
+#if SINCE(8)
+  generators();
+  tracked_objects();
+#endif
   code();
   types();
   scalars();

@@ -60,6 +60,11 @@ struct Layout {
   struct {
     Field<GcState, int> collecting;
     Field<GcState, Remote<FrameData>> frame;  // from 3.15
+    // From 3.8, with a GIL: the heads of the lists of tracked objects, youngest first.
+    Field<GcState, Address> generations;
+    Field<GcState, Address> frozen;
+    uint64_t generation_size = 0;
+    uint64_t header_size = 0;  // of the links that come before a tracked object
   } gc;
 
   struct {
@@ -80,6 +85,8 @@ struct Layout {
     Field<ThreadState, Remote<ExceptionState>> exception_state;
     Field<ThreadState, Remote<DataChunk>> data_chunk;  // from 3.11
     Field<ThreadState, Address> data_top;              // from 3.11
+    Field<ThreadState, Object> dict;
+    Field<ThreadState, Object> running_loop;  // 3.13
   } thread;
 
   // The queue of Py_AddPendingCall, and the "eval breaker" that makes the interpreter look at it.
@@ -135,6 +142,11 @@ struct Layout {
     Field<FrameData, int8_t> state;           // up to 3.10
     Field<FrameData, int> block_count;        // up to 3.10
     Field<FrameData, TryBlock> blocks;        // up to 3.10
+    // The stack of operands, while the frame is suspended.
+    Field<FrameData, Address> stack_base;     // up to 3.10
+    Field<FrameData, Address> stack_end;      // up to 3.9, and from 3.14
+    Field<FrameData, int> stack_depth;        // 3.10
+    Field<FrameData, int> slots_used;         // 3.11 to 3.13: with the variables
     int64_t executing = 0;                    // the state of a frame that is on a stack
     int64_t owned_by_generator = 0;
     int64_t first_entry_owner = INT64_MAX;  // from 3.12: this owner and higher ones run no code
@@ -168,6 +180,8 @@ struct Layout {
     ObjectField<int> frame_words;          // from 3.12
     ObjectField<Address> bytecode_copies;  // free-threaded, from 3.14
     uint64_t bytecode_copies_entries = 0;
+    ObjectField<Object> bytecode_object;  // up to 3.10
+    int yield_from = 0;                   // up to 3.10: the opcode
   } code;
 
   struct {
@@ -265,6 +279,8 @@ struct Layout {
     ObjectField<Object> cell;
     ObjectField<std::array<Object, 3>> slice;
     ObjectField<Object> exception_arguments;
+    ObjectField<Object> weak_reference;
+    ObjectField<Remote<FrameData>> frame;  // from 3.11: of a frame object
   } holder;
 
   struct {
@@ -339,6 +355,11 @@ struct Layout {
     ObjectField<Object> qualified_name;  // only up to 3.10, where code objects have none
     ObjectField<ExceptionState> exception_state;
     ObjectField<FrameData> frame;  // from 3.11
+    ObjectField<Remote<FrameData>> frame_object;  // up to 3.10
+    ObjectField<int8_t> state;                    // from 3.11, as are its values below
+    int created = 0;
+    int at_yield = 0;  // up to 3.12 also in an `await`
+    int executing = 0;  // higher ones have finished, and lower ones are suspended
   } generator;
 };
 

@@ -60,47 +60,49 @@ std::vector<Address> values_of_blocks(const Python& python, Remote<FrameData> fr
                                            std::min(depth, kDeepestValueStack));
 }
 
-bool is_exit_function(Types& types, Object function) {
+bool is_exit_function(Types& types, Object function, std::string_view exit) {
   const Python& python = types.python();
   const Type& type = types.of(function);
   if (type.derives_from("function"))
     return read_str(python, python.read(function, python.layout.function.qualified_name))
-        .ends_with("__exit__");
+        .ends_with(exit);
   return type.derives_from("method_descriptor") &&
-         str_equals(python, types.own_attribute(function, "__name__"), "__exit__");
+         str_equals(python, types.own_attribute(function, "__name__"), exit);
 }
 
 // From 3.14 the method is not bound, and its manager is the `next` value.
-Object manager_of(Types& types, Object value, Object next) {
+Object manager_of(Types& types, Object value, Object next, std::string_view exit) {
   const Python& python = types.python();
   const Layout& layout = python.layout;
   const Type& type = types.of(value);
   if (type.derives_from("builtin_function_or_method")) {
     const auto name = python.memory.read<Address>(python.read(value, layout.builtin.definition));
-    return python.memory.read_string(name, sizeof "__exit__") == "__exit__"
+    return python.memory.read_string(name, exit.size() + 1) == exit
                ? python.read(value, layout.builtin.self)
                : Object();
   }
   if (type.derives_from("method"))
-    return is_exit_function(types, python.read(value, layout.method.function))
+    return is_exit_function(types, python.read(value, layout.method.function), exit)
                ? python.read(value, layout.method.self)
                : Object();
-  return is_exit_function(types, value) ? next : Object();
+  return is_exit_function(types, value, exit) ? next : Object();
 }
 
 Remote<FrameData> generator_frame(Types& types, Object manager) {
-  const Object generator = types.of(manager).name == "_GeneratorContextManager"
-                               ? types.own_attribute(manager, "gen")
-                               : Object();
-  if (!generator || !types.of(generator).derives_from("generator")) return {};
+  const std::string& name = types.of(manager).name;
+  const bool is_async = name == "_AsyncGeneratorContextManager";
+  if (!is_async && name != "_GeneratorContextManager") return {};
+  const Object generator = types.own_attribute(manager, "gen");
+  if (!generator || !types.of(generator).derives_from(is_async ? "async_generator" : "generator"))
+    return {};
   const auto inside = types.python().layout.generator.frame;
   return inside ? inside.in(generator)
-                : Remote<FrameData>(types.own_attribute(generator, "gi_frame"));
+                : Remote<FrameData>(types.own_attribute(generator, is_async ? "ag_frame" : "gi_frame"));
 }
 
 }  // namespace
 
-std::vector<Object> entered_managers(Types& types, const Frame& frame) {
+std::vector<Object> entered_managers(Types& types, const Frame& frame, std::string_view exit) {
   std::vector<Object> managers;
   std::vector<Remote<FrameData>> frames{frame.address};
   for (size_t at = 0; at < frames.size() && at <= kMostGenerators; ++at) {
@@ -108,7 +110,7 @@ std::vector<Object> entered_managers(Types& types, const Frame& frame) {
     for (size_t i = 0; i < values.size(); ++i) {
       try {
         const Object next = i + 1 < values.size() ? untagged(values[i + 1]) : Object();
-        const Object manager = manager_of(types, untagged(values[i]), next);
+        const Object manager = manager_of(types, untagged(values[i]), next, exit);
         if (!manager) continue;
         managers.push_back(manager);
         if (const auto inner = generator_frame(types, manager)) frames.push_back(inner);

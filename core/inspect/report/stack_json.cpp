@@ -64,10 +64,20 @@ void write_caller(std::string& out, const std::optional<Caller>& caller) {
   out += '}';
 }
 
+Json awaited_json(const Awaited& awaited) {
+  if (awaited.kind.empty()) return nullptr;
+  Json others = Json::array();
+  for (const Awaited::Other& other : awaited.others)
+    others.push_back({{"id", hex(other.id)}, {"name", or_null(other.name)}});
+  return {{"kind", awaited.kind}, {"text", awaited.text}, {"tasks", std::move(others)}};
+}
+
 void write_suspended(std::string& out, const SuspendedStack& stack) {
   out += dump({{"kind", stack.kind},
                {"name", or_null(stack.name)},
                {"tid", or_null(stack.tid)},
+               {"id", stack.id ? Json(hex(stack.id)) : Json()},
+               {"waits_for", awaited_json(stack.awaited)},
                {"notes", stack.notes}});
   add_array(out, "frames", stack.frames, write_frame);
   write_caller(out, stack.caller);

@@ -131,6 +131,15 @@ void read_unplaced(const Json& object, ThreadStack& thread) {
   thread.notes.pop_back();
 }
 
+Awaited read_awaited(const Json& stack) {
+  const Json* object = find(stack, "waits_for");
+  if (!object) return {};
+  Awaited awaited{text_at(*object, "kind"), text_at(*object, "text"), {}};
+  for (const Json& each : array_at(*object, "tasks"))
+    awaited.others.push_back({address_at(each, "id"), text_at(each, "name")});
+  return awaited;
+}
+
 Death read_death(const Json& object) {
   const std::string signal = text_at(object, "signal");
   return {get<int>(object, "tid").value_or(0), signal.empty() ? 0 : signal_number(signal),
@@ -216,7 +225,9 @@ class ProcessReader {
         {.frames = read_frames(object), .notes = notes_of(object), .caller = read_caller(object)},
         text_at(object, "kind"),
         text_at(object, "name"),
-        get<int>(object, "tid").value_or(0)};
+        get<int>(object, "tid").value_or(0),
+        address_at(object, "id"),
+        read_awaited(object)};
     number_frames(stack.frames);
     return stack;
   }

@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <map>
 
 #include "inspect/report/paths.h"
+#include "inspect/report/suspended_text.h"
 #include "inspect/stack/outline.h"
 #include "support/file.h"
 #include "support/interrupt.h"
@@ -20,37 +20,6 @@ constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
 
 using Group = std::vector<const ThreadStack*>;
-using SuspendedGroup = std::vector<const SuspendedStack*>;
-
-// Stacks that would be shown alike go together, unless each is to stand `alone`.
-std::vector<SuspendedGroup> group_suspended(const std::vector<SuspendedStack>& stacks, bool alone) {
-  using Look = std::tuple<std::string, int, std::vector<const Site*>, std::vector<std::string>>;
-  std::map<Look, size_t> positions;
-  std::vector<SuspendedGroup> groups;
-  for (const SuspendedStack& stack : stacks) {
-    std::vector<const Site*> sites;
-    sites.reserve(stack.frames.size());
-    for (const Frame& frame : stack.frames) sites.push_back(frame.site.get());
-    const bool has_locals = std::ranges::any_of(
-        stack.frames, [](const Frame& frame) { return frame.locals != nullptr; });
-    const Look look{stack.kind, stack.tid, std::move(sites), stack.notes};
-    const size_t position = alone || has_locals || stack.caller
-                                ? groups.size()
-                                : positions.try_emplace(look, groups.size()).first->second;
-    if (position == groups.size()) groups.emplace_back();
-    groups[position].push_back(&stack);
-  }
-  return groups;
-}
-
-std::string list_some(std::vector<std::string> items, size_t most) {
-  if (items.size() > most) {
-    const size_t others = items.size() - (most - 1);
-    items.resize(most - 1);
-    items.push_back(with_commas(others) + " more");
-  }
-  return list_of(items);
-}
 
 std::string describe(const Crash& crash) {
   const std::string name = signal_name(crash.signal);
@@ -101,16 +70,21 @@ class Writer {
     if (options_.process_heading) line(style_.heading(process_heading()));
     out_ += findings_as_text(process_.findings, style_);
     for (const std::string& note : process_.notes) line(style_.warning(note));
+    SuspendedGroups suspended(process_.suspended, options_.full);
+    const auto write_suspended = [&](const std::vector<SuspendedGroup>& some) {
+      for (const SuspendedGroup& group : some) {
+        line("");
+        write_stack(suspended_heading(group, style_), *group.front());
+      }
+    };
     for (const Group& group : groups()) {
       if (!out_.empty()) line("");
       if (const std::optional<DeviceStack>& device = group.front()->device)
         device_stack(*device, !group.front()->frames.empty());
       write_stack(thread_heading(group), *group.front());
+      for (const ThreadStack* thread : group) write_suspended(suspended.take(thread->tid));
     }
-    for (const SuspendedGroup& group : group_suspended(process_.suspended, options_.full)) {
-      line("");
-      write_stack(suspended_heading(group), *group.front());
-    }
+    write_suspended(suspended.take_rest());
     return std::move(out_);
   }
 
@@ -220,20 +194,6 @@ class Writer {
     if (role.rank) heading += fmt::format(", rank {}", *role.rank);
     return role.collective.empty() ? heading
                                    : fmt::format("{}, in {}", heading, collective_text(role));
-  }
-
-  std::string suspended_heading(const SuspendedGroup& group) const {
-    const SuspendedStack& stack = *group.front();
-    std::vector<std::string> names;
-    for (const SuspendedStack* each : group) {
-      if (!each->name.empty()) names.push_back('"' + each->name + '"');
-    }
-    std::string heading = group.size() == 1 ? "Suspended " + stack.kind
-                                            : count_of(group.size(), "suspended " + stack.kind);
-    if (!names.empty())
-      heading += group.size() == 1 ? " " + names[0] : " (" + list_some(names, kThreadsNamed) + ")";
-    return style_.heading(stack.tid == 0 ? heading
-                                         : fmt::format("{} of thread {}", heading, stack.tid));
   }
 
   std::string thread_heading(const Group& group) const {

@@ -65,7 +65,7 @@ class Capturer {
 
   void add_suspended_stacks() {
     if (conventions_.suspended_stacks)
-      result_.suspended = conventions_.suspended_stacks(result_.notes);
+      result_.suspended = conventions_.suspended_stacks(result_);
     if (!conventions_.annotate_python) return;
     for (SuspendedFrames& each : result_.suspended)
       each.notes = conventions_.annotate_python(each.frames, result_.notes);
@@ -141,6 +141,7 @@ class Capturer {
     const bool main_interpreter = interpreter.id == 0;
     if (!tid && !complete_ && main_interpreter) return nullptr;
     PythonStack stack{interpreter.id, reader.read(state.address, native_state(tid))};
+    stack.state = state.address;
     const std::vector<cpython::Frame>& frames = stack.chain.frames;
 
     // Up to 3.11 any thread may run a subinterpreter in the state of the thread that created it.

@@ -19,6 +19,12 @@ struct PythonStack {
   int64_t interpreter = 0;
   cpython::FrameChain chain;
   std::vector<FrameNotes> notes;  // one for each frame, or none
+  Remote<cpython::ThreadState> state;
+
+  void annotate(size_t position, Annotation annotation) {
+    notes.resize(chain.frames.size());
+    notes.at(position).annotations.push_back(std::move(annotation));
+  }
 };
 
 // A call in another thread that a thread works for.

@@ -32,6 +32,8 @@ struct SuspendedFrames {
   std::vector<cpython::Frame> frames;  // innermost first
   std::string why_cut;                 // empty if all of its frames were read
   std::vector<FrameNotes> notes;       // the capture adds one for each frame, or none
+  Address id;
+  Awaited awaited;
 };
 
 // What the stack code needs to know about particular libraries. It comes from the packs.
@@ -46,7 +48,7 @@ struct Conventions {
       annotate_python;
   // Gives the stacks that belong to no thread. It runs while the target stands still, and only if
   // all threads are captured.
-  std::function<std::vector<SuspendedFrames>(std::vector<std::string>& notes)> suspended_stacks;
+  std::function<std::vector<SuspendedFrames>(Capture&)> suspended_stacks;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
   // Each may give arguments of a thread's innermost function, whose code starts at `entry`.

@@ -130,11 +130,27 @@ struct DeviceStack : Stack {
   uint64_t launch = 0;  // 0 if none was recorded, and the host's frames are the current ones
 };
 
+// What a suspended stack waits for.
+struct Awaited {
+  struct Other {
+    Address id;
+    std::string name;
+
+    bool operator==(const Other&) const = default;
+  };
+
+  std::string kind;           // docs/tasks.md lists them; empty if it is not known
+  std::string text;           // completes "waits for", and names none of the `others`
+  std::vector<Other> others;  // the stacks whose progress can end the wait, where that is known
+};
+
 // Frames that no thread runs at this moment, such as those of a task. They come from a pack.
 struct SuspendedStack : Stack {
   std::string kind;  // "task"
   std::string name;
   int tid = 0;  // of the thread that will resume it; 0 if that is not known
+  Address id;   // of its object in the target; null if it has none
+  Awaited awaited;
 };
 
 struct Wait;  // inspect/diagnose/hangs/wait.h

@@ -55,8 +55,9 @@ class ValueReader {
   virtual std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>&) {
     return {};
   }
-  // The stacks that no thread runs at this moment.
-  virtual std::vector<SuspendedFrames> suspended_stacks() { return {}; }
+  // The stacks that no thread runs at this moment. The capture has all threads, and the reader may
+  // annotate their frames and add notes.
+  virtual std::vector<SuspendedFrames> suspended_stacks(Capture&) { return {}; }
   // Adds the inspectors and argument readers that need this process.
   virtual void annotate(Conventions&) {}
 };

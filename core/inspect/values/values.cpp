@@ -201,11 +201,11 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     return notes;
   };
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
-  conventions.suspended_stacks = [active](std::vector<std::string>& failures) {
+  conventions.suspended_stacks = [active](Capture& capture) {
     std::vector<SuspendedFrames> stacks;
     for (const PackReader* each : active) {
-      each->pack->run_step(failures, [&] {
-        std::ranges::move(each->reader->suspended_stacks(), std::back_inserter(stacks));
+      each->pack->run_step(capture.notes, [&] {
+        std::ranges::move(each->reader->suspended_stacks(capture), std::back_inserter(stacks));
       });
     }
     return stacks;

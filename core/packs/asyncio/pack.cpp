@@ -7,6 +7,8 @@
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/hangs/wait.h"
 #include "inspect/stack/library_path.h"
+#include "packs/asyncio/command.h"
+#include "packs/asyncio/reader.h"
 #include "support/text.h"
 
 namespace pyext::asyncio {
@@ -35,11 +37,19 @@ void explain_wait(Stop& /*stop*/, const ProcessStacks& /*stacks*/, const ThreadS
       "another thread with asyncio.to_thread().";
 }
 
+void add_task_deadlocks(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  if (stacks.suspended.empty()) return;
+  std::ranges::copy(stop.values().reader<Reader>().deadlocks(), std::back_inserter(diagnosis.findings));
+}
+
 }  // namespace
 
 Pack make_pack() {
   Pack pack;
+  pack.make_reader = new_reader<Reader>;
+  pack.diagnose = add_task_deadlocks;
   pack.explain_wait = explain_wait;
+  pack.commands = {tasks_command()};
   return pack;
 }
 

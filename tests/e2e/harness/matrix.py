@@ -24,6 +24,7 @@ INSTALLED = {
         *environments.PYTHONS,
         *environments.TORCHES,
         *environments.DEBUGGERS,
+        *environments.GREENLETS,
         environments.HEADERS,
         environments.TVM,
         environments.BUNDLER,

@@ -59,6 +59,15 @@
   f.described(l.code.kinds, 120, 336);
   l.code.kinds_in_cells = 192;
   l.code.first_traceable = {200};
+  l.holder.frame = {40};
+  l.generator.state = {83};
+  l.generator.created = -3;
+  l.generator.at_yield = -2;
+  l.generator.executing = 0;
+  l.frame.slots_used = {64};
+  l.holder.weak_reference = {32};
+  l.thread.dict = {128};
+  f.described(l.thread.running_loop, 304, 152);
   f.described(l.code.file, 128, 280);
   f.described(l.code.name, 136, 288);
   f.described(l.code.first_line, 84, 312);

@@ -59,6 +59,18 @@
   f.described(l.code.kinds, 104, 376);
   l.code.kinds_in_cells = 192;
   l.code.first_traceable = {192};
+  l.holder.frame = {24};
+  l.generator.state = {67};
+  l.generator.created = -3;
+  l.generator.at_yield = -2;
+  l.generator.executing = 0;
+  l.frame.stack_end = {64};
+  l.holder.weak_reference = {16};
+  l.thread.dict = {128};
+  l.gc.generations = {24};
+  l.gc.frozen = {96};
+  l.gc.generation_size = 24;
+  l.gc.header_size = 16;
   f.described(l.code.file, 112, 320);
   f.described(l.code.name, 120, 328);
   f.described(l.code.first_line, 68, 352);

@@ -62,6 +62,14 @@
   f.described(l.code.kinds, 120, 376);
   l.code.kinds_in_cells = 192;
   l.code.first_traceable = {208};
+  l.holder.frame = {40};
+  l.generator.state = {83};
+  l.generator.created = -3;
+  l.generator.at_yield = -2;
+  l.generator.executing = 0;
+  l.frame.stack_end = {64};
+  l.holder.weak_reference = {32};
+  l.thread.dict = {128};
   f.described(l.code.file, 128, 320);
   f.described(l.code.name, 136, 328);
   f.described(l.code.first_line, 84, 352);

@@ -60,6 +60,18 @@
   f.described(l.code.kinds, 104, 440);
   l.code.kinds_in_cells = 192;
   l.code.first_traceable = {192};
+  l.holder.frame = {24};
+  l.generator.state = {67};
+  l.generator.created = 0;
+  l.generator.at_yield = 1;
+  l.generator.executing = 4;
+  l.frame.stack_end = {64};
+  l.holder.weak_reference = {16};
+  l.thread.dict = {152};
+  l.gc.generations = {8};
+  l.gc.frozen = {80};
+  l.gc.generation_size = 24;
+  l.gc.header_size = 16;
   f.described(l.code.file, 112, 384);
   f.described(l.code.name, 120, 392);
   f.described(l.code.first_line, 68, 416);

@@ -63,6 +63,14 @@
   f.described(l.code.kinds, 120, 440);
   l.code.kinds_in_cells = 192;
   l.code.first_traceable = {208};
+  l.holder.frame = {40};
+  l.generator.state = {83};
+  l.generator.created = 0;
+  l.generator.at_yield = 1;
+  l.generator.executing = 4;
+  l.frame.stack_end = {64};
+  l.holder.weak_reference = {32};
+  l.thread.dict = {152};
   f.described(l.code.file, 128, 384);
   f.described(l.code.name, 136, 392);
   f.described(l.code.first_line, 84, 416);

@@ -50,6 +50,17 @@
   l.generator.qualified_name = {56};
   l.frame.state = {116};
   l.frame.executing = 1;
+  l.generator.frame_object = {16};
+  l.code.bytecode_object = {48};
+  l.code.yield_from = 72;
+  l.frame.stack_base = {64};
+  l.frame.stack_end = {72};
+  l.holder.weak_reference = {16};
+  l.thread.dict = {152};
+  l.gc.generations = {24};
+  l.gc.frozen = {104};
+  l.gc.generation_size = 24;
+  l.gc.header_size = 16;
   l.code.file = {104};
   l.code.name = {112};
   l.code.first_line = {40};
