@@ -9,14 +9,14 @@ from .harness.lab import pyext, script
 from .harness.matrix import PYTHONS, mostly_wide, wide
 from .harness.reports import assert_frames_match, named, python_frames, shown
 
-WITH_TASKS = [
-    each for each in PYTHONS if not getattr(each, "values", [each])[0].startswith("3.7")
-]
+WITH_TASKS = [each for each in PYTHONS if not getattr(each, "values", [each])[0].startswith("3.7")]
 
 
 def annotations(report, name):
     frames = named(report, "MainThread")["frames"]
-    return [(each["function"], each["annotations"][name]) for each in frames if "annotations" in each]
+    return [
+        (each["function"], each["annotations"][name]) for each in frames if "annotations" in each
+    ]
 
 
 def assert_tasks_are_true(view):
@@ -76,11 +76,17 @@ def test_text_groups_tasks_below_their_threads_and_survives_merge(lab):
     [process] = json.loads(saved.read_text())["processes"]
     assert json.loads(pyext("merge", "--json", saved).stdout)["processes"] == [process]
     for each in (text, pyext("merge", saved).stdout):
-        assert re.search(r'20 suspended tasks \("sleep:0", .*: each waits for the end of a sleep', each)
-        assert re.search(r'"task:parent" of thread \d+: waits for another task \("event:child"\)', each)
+        assert re.search(
+            r'20 suspended tasks \("sleep:0", .*: each waits for the end of a sleep', each
+        )
+        assert re.search(
+            r'"task:parent" of thread \d+: waits for another task \("event:child"\)', each
+        )
         assert each.count('"main"') == 1
         thread = None
-        for heading, owner in re.findall(r"(?m)^Thread (\d+)|uspended task.* of thread (\d+)", each):
+        for heading, owner in re.findall(
+            r"(?m)^Thread (\d+)|uspended task.* of thread (\d+)", each
+        ):
             thread = heading or thread
             assert owner in ("", thread)
     assert re.search(r'"future:request".*\n.*for_ever.*\n.*\n +request = \'req-42\'', variables)

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import greenlet
+
 from support import describe, native, truth
 
 kept = []

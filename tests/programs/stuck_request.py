@@ -7,6 +7,7 @@ import socket
 import threading
 
 import uvicorn
+
 from support import native, truth
 
 results = asyncio.Queue()

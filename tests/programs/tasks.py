@@ -145,7 +145,11 @@ def eagerly():
 
 
 def new_loop():
-    return __import__("uvloop").new_event_loop() if sys.argv[1] == "uvloop" else asyncio.new_event_loop()
+    return (
+        __import__("uvloop").new_event_loop()
+        if sys.argv[1] == "uvloop"
+        else asyncio.new_event_loop()
+    )
 
 
 def serve(loop, ready):

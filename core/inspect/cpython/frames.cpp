@@ -32,7 +32,8 @@ bool has_begun(const Python& python, Remote<FrameData> frame, Object code, int64
 }
 
 // In 3.10 each frame has a CFrame of its own on the native stack. The two lists differ in length
-// for an instant during a call, and when a library switches stacks; they then say nothing about each other.
+// for an instant during a call, and when a library switches stacks; they then say nothing about
+// each other.
 void mark_by_cframes(const Python& python, Remote<ThreadState> thread, std::vector<Frame>& frames) {
   const Layout& layout = python.layout;
   const Address root = layout.thread.root_cframe.in(thread);  // its link is never initialised

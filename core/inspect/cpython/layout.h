@@ -143,11 +143,11 @@ struct Layout {
     Field<FrameData, int> block_count;        // up to 3.10
     Field<FrameData, TryBlock> blocks;        // up to 3.10
     // The stack of operands, while the frame is suspended.
-    Field<FrameData, Address> stack_base;     // up to 3.10
-    Field<FrameData, Address> stack_end;      // up to 3.9, and from 3.14
-    Field<FrameData, int> stack_depth;        // 3.10
-    Field<FrameData, int> slots_used;         // 3.11 to 3.13: with the variables
-    int64_t executing = 0;                    // the state of a frame that is on a stack
+    Field<FrameData, Address> stack_base;  // up to 3.10
+    Field<FrameData, Address> stack_end;   // up to 3.9, and from 3.14
+    Field<FrameData, int> stack_depth;     // 3.10
+    Field<FrameData, int> slots_used;      // 3.11 to 3.13: with the variables
+    int64_t executing = 0;                 // the state of a frame that is on a stack
     int64_t owned_by_generator = 0;
     int64_t first_entry_owner = INT64_MAX;  // from 3.12: this owner and higher ones run no code
   } frame;
@@ -354,11 +354,11 @@ struct Layout {
   struct {
     ObjectField<Object> qualified_name;  // only up to 3.10, where code objects have none
     ObjectField<ExceptionState> exception_state;
-    ObjectField<FrameData> frame;  // from 3.11
+    ObjectField<FrameData> frame;                 // from 3.11
     ObjectField<Remote<FrameData>> frame_object;  // up to 3.10
     ObjectField<int8_t> state;                    // from 3.11, as are its values below
     int created = 0;
-    int at_yield = 0;  // up to 3.12 also in an `await`
+    int at_yield = 0;   // up to 3.12 also in an `await`
     int executing = 0;  // higher ones have finished, and lower ones are suspended
   } generator;
 };

@@ -24,6 +24,17 @@ int64_t read_table_number(Cursor& table) {
   return value;
 }
 
+// In 3.12 a suspended frame stands at its yield, whose own handler in an `await` keeps all values.
+// The instruction after that has the handler of the enclosing block.
+bool stands_at_yield(const Python& python, Remote<FrameData> frame) {
+  const Layout& layout = python.layout;
+  if (layout.minor != 12 ||
+      python.read(frame, layout.frame.owner) != layout.frame.owned_by_generator)
+    return false;
+  const Object generator(frame - static_cast<uint64_t>(layout.generator.frame.offset));
+  return python.read(generator, layout.generator.state) == layout.generator.at_yield;
+}
+
 int64_t depth_of_handler(const Python& python, Remote<FrameData> frame, Object code) {
   constexpr size_t kLargestTable = size_t{1} << 20;
   constexpr int kMostBlocks = 20;
@@ -37,7 +48,8 @@ int64_t depth_of_handler(const Python& python, Remote<FrameData> frame, Object c
   }
   const std::string bytes =
       read_bytes(python, python.read(code, layout.code.exception_table), kLargestTable);
-  const int64_t instruction = instruction_offset(python, frame, code) / 2;
+  const int64_t instruction =
+      (instruction_offset(python, frame, code) / 2) + (stands_at_yield(python, frame) ? 1 : 0);
   for (Cursor table(bytes_of(bytes), "the exception table"); !table.at_end();) {
     const int64_t start = read_table_number(table);
     const int64_t length = read_table_number(table);
@@ -97,7 +109,8 @@ Remote<FrameData> generator_frame(Types& types, Object manager) {
     return {};
   const auto inside = types.python().layout.generator.frame;
   return inside ? inside.in(generator)
-                : Remote<FrameData>(types.own_attribute(generator, is_async ? "ag_frame" : "gi_frame"));
+                : Remote<FrameData>(
+                      types.own_attribute(generator, is_async ? "ag_frame" : "gi_frame"));
 }
 
 }  // namespace

@@ -50,7 +50,8 @@ class Watcher {
     Stop& stop = (program_ ? *program_ : program_.emplace(process, binaries_)).stop();
     note_new_debugger();
     note_new_libraries(stop.process());
-    for (const ThreadStack& thread : stop.read_stacks({std::nullopt, Detail::kNames}).threads) {
+    for (const ThreadStack& thread :
+         stop.read_stacks({std::nullopt, Detail::kNames, false}).threads) {
       const Frame* innermost = innermost_python(thread);
       if (!innermost) continue;
       std::string lines;

@@ -8,8 +8,8 @@ namespace pyext {
 
 ShortPaths::ShortPaths(const ProcessStacks& process) {
   const Site* previous = nullptr;
-  for (const ThreadStack& thread : process.threads) {
-    for (const Frame& frame : thread.frames) {
+  const auto add = [&](const Stack& stack) {
+    for (const Frame& frame : stack.frames) {
       const Site& site = *frame.site;
       if (site.kind != FrameKind::kPython || std::exchange(previous, &site) == &site) continue;
       if (!site.file.starts_with('/') || library_path(site.file)) continue;
@@ -18,7 +18,9 @@ ShortPaths::ShortPaths(const ProcessStacks& process) {
       shared.resize(shared.rfind('/') + 1);
       shared_folder_ = std::move(shared);
     }
-  }
+  };
+  std::ranges::for_each(process.threads, add);
+  std::ranges::for_each(process.suspended, add);
 }
 
 std::string_view ShortPaths::of(const Site& site) const {

@@ -64,8 +64,7 @@ class Capturer {
   }
 
   void add_suspended_stacks() {
-    if (conventions_.suspended_stacks)
-      result_.suspended = conventions_.suspended_stacks(result_);
+    if (conventions_.suspended_stacks) result_.suspended = conventions_.suspended_stacks(result_);
     if (!conventions_.annotate_python) return;
     for (SuspendedFrames& each : result_.suspended)
       each.notes = conventions_.annotate_python(each.frames, result_.notes);

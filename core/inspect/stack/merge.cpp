@@ -63,7 +63,8 @@ class Merger {
   }
 
   SuspendedStack merge(const SuspendedFrames& captured) {
-    SuspendedStack stack{{}, captured.kind, captured.name, captured.tid, captured.id, captured.awaited};
+    SuspendedStack stack{{},           captured.kind, captured.name,
+                         captured.tid, captured.id,   captured.awaited};
     for (size_t i = 0; i < captured.frames.size(); ++i) {
       const FrameNotes* notes = i < captured.notes.size() ? &captured.notes[i] : nullptr;
       stack.frames.push_back(python_frame({&captured.frames[i], notes}, {}));

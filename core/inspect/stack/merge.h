@@ -20,6 +20,7 @@ struct StackRequest {
   std::optional<int> only_thread;
   Detail detail = Detail::kShownFrames;
   // To find the crash, or the thread that this one works for, a debugger switches threads.
+  // If false, suspended stacks are left out too.
   bool look_at_others = true;
   // The user's thread, which the limit on threads must not leave out.
   std::optional<int> selected_thread;

@@ -15,7 +15,8 @@ bool starts_a_task(const Frame& frame) {
   return !frame.site->annotation("task").empty() || !frame.site->annotation("greenlet").empty();
 }
 
-// Leaves only the Python frames of what the threads run at this moment. They keep their numbers.
+// Leaves only the Python frames of what the threads run at this moment.
+// They keep their numbers, for py-frame.
 void keep_running_tasks(ProcessStacks& stacks) {
   std::set<int> with_suspended;
   for (const SuspendedStack& each : stacks.suspended) with_suspended.insert(each.tid);

@@ -63,7 +63,8 @@ class TimeLimits {
       const Object callback = futures_.attribute(timer, "_callback");
       if (!callback) continue;  // It has been cancelled.
       if (const Object arguments = futures_.attribute(timer, "_args")) {
-        for (const Object each : cpython::sequence_items(python_, arguments, 4)) timed_.insert(each);
+        for (const Object each : cpython::sequence_items(python_, arguments, 4))
+          timed_.insert(each);
       }
       if (const Object self = self_of(callback)) {
         timed_.insert(self);
@@ -102,17 +103,17 @@ Finding describe_cycle(std::vector<const Task*> cycle) {
   std::ranges::sort(cycle, {}, [](const Task* task) { return task->stack.name; });
   Finding finding{.kind = std::string(kDeadlock),
                   .facts = {{"pattern", "await_cycle"}, {"tasks", std::ssize(cycle)}}};
-  finding.cause = cycle.size() == 1
-                      ? "A deadlock: an asyncio task waits for itself."
-                      : fmt::format("A deadlock: {} wait for each other.",
-                                    count_of(cycle.size(), "asyncio task"));
+  finding.cause = cycle.size() == 1 ? "A deadlock: an asyncio task waits for itself."
+                                    : fmt::format("A deadlock: {} wait for each other.",
+                                                  count_of(cycle.size(), "asyncio task"));
   std::set<int> tids;
   for (const Task* task : cycle) {
     if (task->stack.tid != 0) tids.insert(task->stack.tid);
     if (finding.evidence.size() == kMostTasksDescribed) continue;
-    finding.evidence.push_back(fmt::format("Task \"{}\"{} waits for {}{}.", task->stack.name,
-                                           place_of(*task), awaited_with_names(task->stack.awaited),
-                                           task->is_inferred ? ", as inferred from `async with`" : ""));
+    finding.evidence.push_back(
+        fmt::format("Task \"{}\"{} waits for {}{}.", task->stack.name, place_of(*task),
+                    awaited_with_names(task->stack.awaited),
+                    task->is_inferred ? ", as inferred from `async with`" : ""));
   }
   if (cycle.size() > kMostTasksDescribed)
     finding.evidence.push_back(

@@ -39,7 +39,8 @@ void explain_wait(Stop& /*stop*/, const ProcessStacks& /*stacks*/, const ThreadS
 
 void add_task_deadlocks(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   if (stacks.suspended.empty()) return;
-  std::ranges::copy(stop.values().reader<Reader>().deadlocks(), std::back_inserter(diagnosis.findings));
+  std::ranges::copy(stop.values().reader<Reader>().deadlocks(),
+                    std::back_inserter(diagnosis.findings));
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ std::map<Address, User> find_users(const cpython::Python& python, const Capture&
       for (const PythonStack& stack : thread.python) {
         const auto interpreter = python.read(stack.state, python.layout.thread.interpreter);
         const auto [user, is_new] = users.try_emplace(interpreter);
-        if (is_new) user->second.module = cpython::find_module(python, interpreter, "asyncio.tasks");
+        if (is_new)
+          user->second.module = cpython::find_module(python, interpreter, "asyncio.tasks");
         user->second.threads.push_back({&thread, stack.state});
       }
     }

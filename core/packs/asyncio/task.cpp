@@ -47,7 +47,8 @@ void follow_awaits(cpython::Types& types, cpython::FrameReader& frames, Task& ta
     const cpython::Generator generator = cpython::read_generator(types.python(), object);
     if (!task.state) task.state = generator.state;
     if (!generator.frame) return;
-    if (auto frame = frames.read_frame(generator.frame)) task.stack.frames.push_back(std::move(*frame));
+    if (auto frame = frames.read_frame(generator.frame))
+      task.stack.frames.push_back(std::move(*frame));
     object = generator.delegate;
   }
 }

@@ -16,7 +16,7 @@ struct Task {
   std::optional<cpython::Generator::State> state;
   // Something other than the tasks in `stack.awaited.others` can end its wait.
   bool has_other_way_out = true;
-  bool is_inferred = false;   // those tasks follow from their `async with` blocks
+  bool is_inferred = false;    // those tasks follow from their `async with` blocks
   bool cancels_later = false;  // it is in a wait_for() that will cancel what it awaits
 };
 

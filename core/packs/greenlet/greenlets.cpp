@@ -58,8 +58,9 @@ std::string name_of(cpython::Types& types, const Greenlet& greenlet) {
   const cpython::Object name = types.own_attribute(greenlet.object, "name");
   if (name && cpython::has_type_flag(python, name, python.layout.type_flag.is_str))
     return cpython::read_str(python, name, kLongestName);
-  const std::string& type = types.of(greenlet.object).name;
-  return type == "greenlet.greenlet" ? "" : type.substr(type.rfind('.') + 1);
+  const std::string& full = types.of(greenlet.object).name;
+  const std::string type = full.substr(full.rfind('.') + 1);
+  return type == "greenlet" || type == "Greenlet" ? "" : type;
 }
 
 void read_frames(const cpython::Python& python, cpython::FrameReader& reader,

@@ -50,7 +50,7 @@ void cut_at_start_of_greenlet(Process& process, Capture& capture) {
 
 // Each thread's stack grows down from its outermost frame. Null if the place is in none.
 CapturedThread* thread_at(Capture& capture, Address place) {
-  constexpr int64_t kFarthest = int64_t{8} << 20;
+  constexpr int64_t kFarthest = int64_t{1} << 20;
   CapturedThread* nearest = nullptr;
   int64_t least = kFarthest;
   for (CapturedThread& thread : capture.threads) {
@@ -90,7 +90,8 @@ class GreenletReader final : public ValueReader {
       }
     }
     if (unreadable > 0)
-      capture.notes.push_back(fmt::format("pyext could not read {}.", count_of(unreadable, "greenlet")));
+      capture.notes.push_back(
+          fmt::format("pyext could not read {}.", count_of(unreadable, "greenlet")));
     return stacks;
   }
 
@@ -151,8 +152,11 @@ class GreenletReader final : public ValueReader {
       if (thread && !greenlet->is_main) name_if_running(*greenlet, name, *thread);
       return;
     }
-    SuspendedFrames& stack = stacks.emplace_back(SuspendedFrames{
-        .kind = "greenlet", .name = std::move(name), .tid = thread ? thread->thread.tid : 0, .id = object});
+    SuspendedFrames& stack =
+        stacks.emplace_back(SuspendedFrames{.kind = "greenlet",
+                                            .name = std::move(name),
+                                            .tid = thread ? thread->thread.tid : 0,
+                                            .id = object});
     try {
       read_frames(python, reader, *greenlet, stack.frames);
     } catch (const Error& error) {
@@ -165,9 +169,9 @@ class GreenletReader final : public ValueReader {
   void name_if_running(const Greenlet& greenlet, const std::string& name, CapturedThread& thread) {
     constexpr int64_t kLargestStartFrames = 1024;
     const Library* library = greenlet_library(values_.process());
-    const auto first_own = std::ranges::find_if(thread.native.frames, [&](const NativeFrame& frame) {
-      return library && library->range().contains(frame.pc);
-    });
+    const auto first_own = std::ranges::find_if(
+        thread.native.frames,
+        [&](const NativeFrame& frame) { return library && library->range().contains(frame.pc); });
     PythonStack& stack = thread.python.back();
     if (greenlet.copy || stack.chain.frames.empty() || first_own == thread.native.frames.end() ||
         std::abs(greenlet.in_stack - first_own->end) > kLargestStartFrames)
