@@ -67,6 +67,29 @@ def test_other_loops_and_viewers(lab, python, loop, viewer):
     assert_tasks_are_true(lab.view(viewer, script(python, "tasks.py", loop), ["py-tasks --json"]))
 
 
+UNINSPECTED = """
+import asyncio
+async def items():
+    yield await asyncio.sleep(9999)
+async def consume():
+    async for _ in items():
+        pass
+async def main():
+    task = asyncio.ensure_future(consume())
+    await asyncio.sleep(0)
+    native.stop_here(truth())
+asyncio.run(main())
+"""
+
+
+def test_chain_that_the_program_has_not_inspected(lab):
+    """Python 3.8 sets up the types of some awaitables only when their attributes are read."""
+    [task] = lab.view("dump", lab.write("3.8", UNINSPECTED), ["py-tasks --json"]).report[
+        "suspended"
+    ]
+    assert [each["function"] for each in task["frames"]] == ["sleep", "items", "consume"]
+
+
 def test_text_groups_tasks_below_their_threads_and_survives_merge(lab):
     saved = lab.folder / "report.json"
     with lab.running(script("3.13", "tasks.py", "c")) as child:

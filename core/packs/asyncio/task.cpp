@@ -16,12 +16,24 @@ bool has_python_frame(const cpython::Type& type) {
          (type.name == "coroutine" || type.name == "generator" || type.name == "async_generator");
 }
 
-// What an awaitable with no frame passes its sends on to. Null if the chain ends with it.
-Object wrapped_by(cpython::Types& types, Object object, const cpython::Type& type) {
-  // No installed header has these structures. Each starts with the object that it wraps.
+// No installed header has these structures. Each starts with the object that it wraps.
+bool is_native_wrapper(std::string_view type) {
   constexpr auto kWrappers = std::to_array<std::string_view>(
       {"async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable"});
-  if (type.is_native() && std::ranges::count(kWrappers, type.name) > 0)
+  return std::ranges::count(kWrappers, type) > 0;
+}
+
+// Older releases set up a wrapper's type only when something looks at its attributes. Until then it
+// has no base, and Types takes it for damaged.
+bool is_wrapper_of_unready_type(const cpython::Python& python, Object object) {
+  const Object type = cpython::type_of(python, object);
+  return !python.read(type, python.layout.type.base) &&
+         is_native_wrapper(cpython::name_of_type(python, type));
+}
+
+// What an awaitable with no frame passes its sends on to. Null if the chain ends with it.
+Object wrapped_by(cpython::Types& types, Object object, const cpython::Type& type) {
+  if (type.is_native() && is_native_wrapper(type.name))
     return cpython::read_body<Object>(types.python(), object);
   if (type.name == "CoroWrapper") return types.own_attribute(object, "gen");
   if (type.name == "_GeneratorWrapper")
@@ -39,6 +51,10 @@ void follow_awaits(cpython::Types& types, cpython::FrameReader& frames, Task& ta
   for (Object object = task.future.coroutine; object;) {
     if (++steps > kLongestChain)
       throw Error("pyext follows at most {} awaits", with_commas(kLongestChain));
+    if (is_wrapper_of_unready_type(types.python(), object)) {
+      object = cpython::read_body<Object>(types.python(), object);
+      continue;
+    }
     const cpython::Type& type = types.of(object);
     if (!has_python_frame(type)) {
       object = wrapped_by(types, object, type);
