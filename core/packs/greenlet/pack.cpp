@@ -24,20 +24,24 @@ Library* greenlet_library(Process& process) {
   return process.libraries().named("_greenlet.");
 }
 
+// The frame that called the running greenlet's function. The end of `frames` for a main greenlet.
+std::vector<NativeFrame>::iterator start_of_greenlet(Process& process,
+                                                     std::vector<NativeFrame>& frames) {
+  Library* library = greenlet_library(process);
+  Binary* binary = library ? library->binary() : nullptr;
+  return std::ranges::find_if(frames, [&](const NativeFrame& frame) {
+    if (!binary || !library->range().contains(frame.pc) || frame.interrupted) return false;
+    const uint64_t address = library->link_address(frame.instruction());
+    return contains(binary->functions_at({&address, 1}).front().name, "inner_bootstrap");
+  });
+}
+
 // A greenlet runs on its thread's stack, on top of the place where it was first switched to. What
 // lies beyond that place belongs to other greenlets, or is left over from them.
 void cut_at_start_of_greenlet(Process& process, Capture& capture) {
-  Library* library = greenlet_library(process);
-  Binary* binary = library ? library->binary() : nullptr;
-  if (!binary) return;
-  const auto starts_greenlet = [&](const NativeFrame& frame) {
-    if (!library->range().contains(frame.pc) || frame.interrupted) return false;
-    const uint64_t address = library->link_address(frame.instruction());
-    return contains(binary->functions_at({&address, 1}).front().name, "inner_bootstrap");
-  };
   for (CapturedThread& thread : capture.threads) {
     std::vector<NativeFrame>& frames = thread.native.frames;
-    const auto start = std::ranges::find_if(frames, starts_greenlet);
+    const auto start = start_of_greenlet(process, frames);
     // Just before and after its function runs, the thread may have another greenlet's frames.
     const auto lies_beyond = [&](const PythonStack& stack) {
       return !stack.chain.frames.empty() && stack.chain.frames.back().marker > start->sp;
@@ -168,13 +172,10 @@ class GreenletReader final : public ValueReader {
   // or lies further out than the running one.
   void name_if_running(const Greenlet& greenlet, const std::string& name, CapturedThread& thread) {
     constexpr int64_t kLargestStartFrames = 1024;
-    const Library* library = greenlet_library(values_.process());
-    const auto first_own = std::ranges::find_if(
-        thread.native.frames,
-        [&](const NativeFrame& frame) { return library && library->range().contains(frame.pc); });
+    const auto start = start_of_greenlet(values_.process(), thread.native.frames);
     PythonStack& stack = thread.python.back();
-    if (greenlet.copy || stack.chain.frames.empty() || first_own == thread.native.frames.end() ||
-        std::abs(greenlet.in_stack - first_own->end) > kLargestStartFrames)
+    if (greenlet.copy || stack.chain.frames.empty() || start == thread.native.frames.end() ||
+        std::abs(greenlet.in_stack - start->end) > kLargestStartFrames)
       return;
     stack.annotate(stack.chain.frames.size() - 1,
                    {"greenlet", name.empty() ? "greenlet" : fmt::format("greenlet \"{}\"", name)});
