@@ -1,5 +1,7 @@
 #include "inspect/cpython/generators.h"
 
+#include <utility>
+
 #include "inspect/cpython/frames.h"
 #include "inspect/cpython/objects.h"
 
@@ -42,7 +44,7 @@ Generator read_with_frame_object(const Python& python, Object generator) {
   if (offset < 0) return {Generator::State::kNew, frame, {}};
   const Address next = layout.bytes.data.in(python.read(code, layout.code.bytecode_object)) +
                        static_cast<uint64_t>(offset + kInstructionSize);
-  const bool delegates = python.memory.read<uint8_t>(next) == layout.code.yield_from;
+  const bool delegates = std::cmp_equal(python.memory.read<uint8_t>(next), layout.code.yield_from);
   return {Generator::State::kSuspended, frame, delegates ? delegate_of(python, frame) : Object()};
 }
 

@@ -89,6 +89,7 @@ std::vector<SuspendedGroup> SuspendedGroups::take_rest() {
 
 std::string awaited_with_names(const Awaited& awaited) {
   std::vector<std::string> names;
+  names.reserve(awaited.others.size());
   for (const Awaited::Other& other : awaited.others) names.push_back('"' + other.name + '"');
   if (names.empty()) return awaited.text;
   return fmt::format("{} ({})", awaited.text, list_some(std::move(names), kStacksNamed));

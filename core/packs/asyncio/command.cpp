@@ -22,7 +22,7 @@ void keep_running_tasks(ProcessStacks& stacks) {
   for (const SuspendedStack& each : stacks.suspended) with_suspended.insert(each.tid);
   for (ThreadStack& thread : stacks.threads) {
     std::vector<Frame>& frames = thread.frames;
-    frames.erase(std::find_if(frames.rbegin(), frames.rend(), starts_a_task).base(), frames.end());
+    while (!frames.empty() && !starts_a_task(frames.back())) frames.pop_back();
     std::erase_if(frames, [](const Frame& frame) { return !is_python(frame); });
     thread.unplaced = 0;
     thread.notes.clear();

@@ -8,6 +8,7 @@
 #include "inspect/cpython/variables.h"
 #include "inspect/cpython/with_blocks.h"
 #include "support/log.h"
+#include "support/text.h"
 
 namespace pyext::asyncio {
 
@@ -39,7 +40,7 @@ const Waits::KnownCall* Waits::known_call(const cpython::Code& code) {
       {"subprocess", "Process.wait", "process", "a process to end"},
       {"threads", "to_thread", "thread", "a function in another thread"},
   });
-  const auto found = std::ranges::find_if(kCalls, [&](const KnownCall& call) {
+  const auto* const found = std::ranges::find_if(kCalls, [&](const KnownCall& call) {
     return code.function == call.function &&
            code.file.ends_with(fmt::format("asyncio/{}.py", call.file));
   });
@@ -123,6 +124,39 @@ void Waits::add_lock_holder(Object lock, Task& task) {
   task.is_inferred = true;
 }
 
+// The outermost call that is known says the most: Queue.join() waits for an Event. Null if the
+// chain does not end in one.
+const cpython::Frame* Waits::telling_frame(const Task& task) {
+  const cpython::Frame* found = nullptr;
+  for (const cpython::Frame& frame : task.stack.frames) {
+    if (!contains(frame.code->file, "asyncio/")) break;
+    const KnownCall* call = call_of(frame);
+    // With no timeout, and from 3.12 always, wait_for() awaits its argument directly.
+    const bool only_passes_on = call && call->kind == "wait_for" &&
+                                (python_.layout.minor >= 12 || &frame != task.stack.frames.data());
+    if (call && !only_passes_on) found = &frame;
+  }
+  return found;
+}
+
+void Waits::explain_call(const cpython::Frame& frame, Task& task) {
+  const KnownCall& call = *call_of(frame);
+  Awaited& awaited = task.stack.awaited;
+  awaited = {std::string(call.kind), std::string(call.text), {}};
+  if (call.kind == "lock") {
+    add_lock_holder(local(frame, "self"), task);
+  } else if (call.kind == "task_group") {
+    add_pending(items_of(futures_.attribute(local(frame, "self"), "_tasks")), task);
+  } else if (call.kind == "wait") {
+    add_pending(items_of(local(frame, "fs")), task);
+    if (local(frame, "timeout")) task.has_other_way_out = true;
+  } else if (call.kind == "wait_for") {
+    add_pending({local(frame, "fut")}, task);
+    awaited.kind = "task";
+    if (awaited.others.empty()) awaited = {"future", "a future", {}};
+  }
+}
+
 void Waits::explain(Task& task) {
   Awaited& awaited = task.stack.awaited;
   const Object waiter = task.future.waiter;
@@ -132,43 +166,20 @@ void Waits::explain(Task& task) {
     if (waiter || task.state) awaited = {"ready", "its turn to run", {}};
     return;
   }
-
-  // The outermost call that is known says the most: Queue.join() waits for an Event.
-  const KnownCall* call = nullptr;
-  const cpython::Frame* caller = nullptr;
-  bool is_within_asyncio = true;
-  for (const cpython::Frame& frame : task.stack.frames) {
-    is_within_asyncio = is_within_asyncio && frame.code->file.find("asyncio/") != std::string::npos;
-    const KnownCall* known = call_of(frame);
-    const bool limits = known && known->kind == "wait_for";
-    if (limits && local(frame, "timeout")) task.cancels_later = true;
-    // From 3.12 wait_for() awaits its argument directly.
-    if (!known || !is_within_asyncio || (limits && (call || python_.layout.minor >= 12))) continue;
-    call = known;
-    caller = &frame;
-  }
-
+  task.cancels_later = std::ranges::any_of(task.stack.frames, [&](const cpython::Frame& frame) {
+    const KnownCall* call = call_of(frame);
+    return call && call->kind == "wait_for" && local(frame, "timeout");
+  });
   if (future && future->coroutine) {
     awaited = {"task", "another task", {}};
     add_pending({waiter}, task);
   } else if (types_.of(waiter).name == "_GatheringFuture") {
     awaited = {"gather", "the tasks of gather()", {}};
     add_pending(items_of(futures_.attribute(waiter, "_children")), task);
-  } else if (!call) {
-    awaited = {"future", "a future", {}};
-  } else if (call->kind == "wait_for") {
-    add_pending({local(*caller, "fut")}, task);
-    awaited.kind = awaited.others.empty() ? "future" : "task";
-    awaited.text = awaited.others.empty() ? "a future" : call->text;
+  } else if (const cpython::Frame* frame = telling_frame(task)) {
+    explain_call(*frame, task);
   } else {
-    awaited = {std::string(call->kind), std::string(call->text), {}};
-    if (call->kind == "lock") add_lock_holder(local(*caller, "self"), task);
-    if (call->kind == "task_group")
-      add_pending(items_of(futures_.attribute(local(*caller, "self"), "_tasks")), task);
-    if (call->kind == "wait") {
-      add_pending(items_of(local(*caller, "fs")), task);
-      if (local(*caller, "timeout")) task.has_other_way_out = true;
-    }
+    awaited = {"future", "a future", {}};
   }
 }
 

@@ -21,6 +21,8 @@ class Waits {
   struct KnownCall;
   static const KnownCall* known_call(const cpython::Code& code);
   const KnownCall* call_of(const cpython::Frame& frame);
+  const cpython::Frame* telling_frame(const Task& task);
+  void explain_call(const cpython::Frame& frame, Task& task);
 
   Object local(const cpython::Frame& frame, std::string_view name);
   std::vector<Object> items_of(Object collection);
