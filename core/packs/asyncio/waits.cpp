@@ -132,8 +132,8 @@ const cpython::Frame* Waits::telling_frame(const Task& task) {
     if (!contains(frame.code->file, "asyncio/")) break;
     const KnownCall* call = call_of(frame);
     // With no timeout, and from 3.12 always, wait_for() awaits its argument directly.
-    const bool only_passes_on = call && call->kind == "wait_for" &&
-                                (python_.layout.minor >= 12 || &frame != task.stack.frames.data());
+    const bool only_passes_on =
+        call && call->kind == "wait_for" && (python_.layout.minor >= 12 || found != nullptr);
     if (call && !only_passes_on) found = &frame;
   }
   return found;
