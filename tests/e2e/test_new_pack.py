@@ -126,6 +126,7 @@ def test_a_pack_adds_stacks_annotations_and_facts(lab, tmp_path):
         "facts": {"count": 1},
         "evidence": ["Nothing has resumed it."],
         "remedy": "Resume it.",
+        "guess": False,
     }
     assert ask(core, "-x", "parked") == "ticks: list = [10, 20, 30, 40]\n  [1] = 20\n  [2] = 30\n"
 
