@@ -20,6 +20,7 @@ from .environments import (
     CUOBJDUMP,
     DEBUGGERS,
     GO,
+    GREENLETS,
     HEADERS,
     HOSTS,
     INCIDENTS,
@@ -65,7 +66,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, WHEELS, GO, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, WHEELS, GO, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

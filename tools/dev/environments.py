@@ -110,6 +110,15 @@ INCIDENTS = Environment(
 WHEELS = Environment("wheels", "python3", pip=("--no-compile", "polars", "uvloop"), wide=True)
 GO = Environment("go", "go", ("go-nocgo",), wide=True)
 
+# A greenlet's saved state differs with the release of Python.
+GREENLETS = [
+    Environment("gevent", "python3", pip=("greenlet", "gevent"), base=_python("3.12")),
+    *(
+        Environment(f"greenlet-{v}", "python3", pip=("greenlet",), wide=True, base=_python(v))
+        for v in ("3.8", "3.9", "3.10", "3.11", "3.13", "3.14", "3.14t", "3.15")
+    ),
+]
+
 # The programs that load pyext_debug as a plugin.
 HOSTS = Environment(
     "hosts", "python3", pip=("ipykernel", "jupyter_client", "pytest", "pytest-xdist")

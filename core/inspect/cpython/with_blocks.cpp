@@ -24,6 +24,17 @@ int64_t read_table_number(Cursor& table) {
   return value;
 }
 
+// In 3.12 a suspended frame stands at its yield, whose own handler in an `await` keeps all values.
+// The instruction after that has the handler of the enclosing block.
+bool stands_at_yield(const Python& python, Remote<FrameData> frame) {
+  const Layout& layout = python.layout;
+  if (layout.minor != 12 ||
+      python.read(frame, layout.frame.owner) != layout.frame.owned_by_generator)
+    return false;
+  const Object generator(frame - static_cast<uint64_t>(layout.generator.frame.offset));
+  return python.read(generator, layout.generator.state) == layout.generator.at_yield;
+}
+
 int64_t depth_of_handler(const Python& python, Remote<FrameData> frame, Object code) {
   constexpr size_t kLargestTable = size_t{1} << 20;
   constexpr int kMostBlocks = 20;
@@ -37,7 +48,8 @@ int64_t depth_of_handler(const Python& python, Remote<FrameData> frame, Object c
   }
   const std::string bytes =
       read_bytes(python, python.read(code, layout.code.exception_table), kLargestTable);
-  const int64_t instruction = instruction_offset(python, frame, code) / 2;
+  const int64_t instruction =
+      (instruction_offset(python, frame, code) / 2) + (stands_at_yield(python, frame) ? 1 : 0);
   for (Cursor table(bytes_of(bytes), "the exception table"); !table.at_end();) {
     const int64_t start = read_table_number(table);
     const int64_t length = read_table_number(table);
@@ -60,47 +72,50 @@ std::vector<Address> values_of_blocks(const Python& python, Remote<FrameData> fr
                                            std::min(depth, kDeepestValueStack));
 }
 
-bool is_exit_function(Types& types, Object function) {
+bool is_exit_function(Types& types, Object function, std::string_view exit) {
   const Python& python = types.python();
   const Type& type = types.of(function);
   if (type.derives_from("function"))
     return read_str(python, python.read(function, python.layout.function.qualified_name))
-        .ends_with("__exit__");
+        .ends_with(exit);
   return type.derives_from("method_descriptor") &&
-         str_equals(python, types.own_attribute(function, "__name__"), "__exit__");
+         str_equals(python, types.own_attribute(function, "__name__"), exit);
 }
 
 // From 3.14 the method is not bound, and its manager is the `next` value.
-Object manager_of(Types& types, Object value, Object next) {
+Object manager_of(Types& types, Object value, Object next, std::string_view exit) {
   const Python& python = types.python();
   const Layout& layout = python.layout;
   const Type& type = types.of(value);
   if (type.derives_from("builtin_function_or_method")) {
     const auto name = python.memory.read<Address>(python.read(value, layout.builtin.definition));
-    return python.memory.read_string(name, sizeof "__exit__") == "__exit__"
+    return python.memory.read_string(name, exit.size() + 1) == exit
                ? python.read(value, layout.builtin.self)
                : Object();
   }
   if (type.derives_from("method"))
-    return is_exit_function(types, python.read(value, layout.method.function))
+    return is_exit_function(types, python.read(value, layout.method.function), exit)
                ? python.read(value, layout.method.self)
                : Object();
-  return is_exit_function(types, value) ? next : Object();
+  return is_exit_function(types, value, exit) ? next : Object();
 }
 
 Remote<FrameData> generator_frame(Types& types, Object manager) {
-  const Object generator = types.of(manager).name == "_GeneratorContextManager"
-                               ? types.own_attribute(manager, "gen")
-                               : Object();
-  if (!generator || !types.of(generator).derives_from("generator")) return {};
+  const std::string& name = types.of(manager).name;
+  const bool is_async = name == "_AsyncGeneratorContextManager";
+  if (!is_async && name != "_GeneratorContextManager") return {};
+  const Object generator = types.own_attribute(manager, "gen");
+  if (!generator || !types.of(generator).derives_from(is_async ? "async_generator" : "generator"))
+    return {};
   const auto inside = types.python().layout.generator.frame;
   return inside ? inside.in(generator)
-                : Remote<FrameData>(types.own_attribute(generator, "gi_frame"));
+                : Remote<FrameData>(
+                      types.own_attribute(generator, is_async ? "ag_frame" : "gi_frame"));
 }
 
 }  // namespace
 
-std::vector<Object> entered_managers(Types& types, const Frame& frame) {
+std::vector<Object> entered_managers(Types& types, const Frame& frame, std::string_view exit) {
   std::vector<Object> managers;
   std::vector<Remote<FrameData>> frames{frame.address};
   for (size_t at = 0; at < frames.size() && at <= kMostGenerators; ++at) {
@@ -108,7 +123,7 @@ std::vector<Object> entered_managers(Types& types, const Frame& frame) {
     for (size_t i = 0; i < values.size(); ++i) {
       try {
         const Object next = i + 1 < values.size() ? untagged(values[i + 1]) : Object();
-        const Object manager = manager_of(types, untagged(values[i]), next);
+        const Object manager = manager_of(types, untagged(values[i]), next, exit);
         if (!manager) continue;
         managers.push_back(manager);
         if (const auto inner = generator_frame(types, manager)) frames.push_back(inner);
