@@ -60,7 +60,7 @@ class GuardProcess {
     for (;;) {
       // Checking before the poll ensures that the debugger's last messages are still read.
       const bool gone = !is_still_traced() || procfs::process_of(pid_) == 0;
-      if (::poll(&link, 1, gone ? 0 : kPollInterval.count()) <= 0) {
+      if (::poll(&link, 1, gone ? 0 : static_cast<int>(kPollInterval.count())) <= 0) {
         if (gone) return;
         continue;
       }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "inspect/stack/capture.h"
+#include "inspect/symbols/jit_objects.h"
 #include "inspect/symbols/location.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -125,15 +126,25 @@ size_t LazySymbols::for_new_breakpoints(Host& host) {
 
 size_t LazySymbols::for_stacks(Host& host, bool all_threads) {
   std::vector<Library*> needed = unread(host);
-  if (needed.empty()) return 0;
+  if (read_.empty() && needed.empty()) return 0;
   Process& process = host.stop().process();
+  JitObjects jit_objects(process);
+  std::map<Address, std::string_view> generated;
   std::set<const Library*> on_stack;
   for (const CapturedThread& thread :
        capture(process, {}, {}, all_threads ? std::nullopt : std::optional(host.selected_thread()))
            .threads) {
-    for (const NativeFrame& frame : thread.native.frames)
-      on_stack.insert(process.libraries().at(frame.instruction()));
+    for (const NativeFrame& frame : thread.native.frames) {
+      const Address pc = frame.instruction();
+      const Library* library = process.libraries().at(pc);
+      on_stack.insert(library);
+      if (library || !process.memory().try_read<char>(pc)) continue;
+      if (const JitObjects::Object* object = jit_objects.at(pc))
+        generated.emplace(pc, text_of(object->binary->elf().bytes()));
+    }
   }
+  gave_generated_ = gave_generated_ || !generated.empty();
+  if (gave_generated_) host.debugger().read_generated_symbols(generated, !all_threads);
   std::erase_if(needed, [&](Library* library) { return !on_stack.contains(library); });
   return read(needed, host);
 }

@@ -30,6 +30,7 @@ class LazySymbols {
   std::vector<Library*> unread(Host& host) const;
 
   std::set<std::pair<Address, std::string>> read_;
+  bool gave_generated_ = false;
   int last_breakpoint_ = 0;  // up to which all libraries have been looked at
 };
 

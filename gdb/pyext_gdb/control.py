@@ -14,6 +14,7 @@ from pyext_binding import is_traced_from_here, loader_file_names
 from pyext_records import Breakpoint
 
 from . import ctrl_c
+from .jit import GeneratedSymbols
 from .console import (
     connection_type,
     define_hook,
@@ -111,6 +112,7 @@ class GdbControl:
         self._spent: list[Trap] = []
         self._watching = False
         self._lazy = False
+        self._generated = GeneratedSymbols()
         self._language_chosen = False
         self._known_pid = 0
         self._load_notifier = 0  # as the process itself gives it, once the core has read that
@@ -220,6 +222,12 @@ class GdbControl:
         if patterns:
             with ctrl_c.left_to_gdb():
                 output_of("sharedlibrary " + r"\|".join(patterns))
+
+    def read_generated_symbols(self, objects: dict[int, bytes], replace: bool) -> None:
+        if replace:
+            self._generated.keep_only(list(objects.values()))
+        for pc, image in objects.items():
+            self._generated.add(pc, image)
 
     def before_stop(self) -> None:
         inferior = gdb.selected_inferior()

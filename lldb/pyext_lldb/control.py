@@ -200,6 +200,9 @@ class LldbControl:
     def read_symbols(self, addresses: list[int]) -> None:
         """lldb reads them when it needs them."""
 
+    def read_generated_symbols(self, objects: dict[int, bytes], replace: bool) -> None:
+        """lldb follows a JIT itself."""
+
     def replant_breakpoints(self) -> None:
         """lldb loses those in a library that is loaded again at the same address."""
         # A hit that still waits for its turn would lose its condition and commands.

@@ -40,6 +40,8 @@ class Frame(Record):
     offset: Optional[Address]
     inlined: bool
     guessed: bool
+    recovered: bool
+    after_gap: bool
     null_call: bool
     glue: Optional[str]
     node: Optional[str]

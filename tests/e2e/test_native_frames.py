@@ -187,11 +187,19 @@ def test_frame_pointer_is_followed_and_marked_as_a_guess(lab, python):
     assert "(libnative.so) [a guess]" in text
 
 
-@pytest.mark.parametrize("python", GENERATIONS)
-def test_stacks_that_cannot_be_paired_are_both_shown(lab, python):
+@pytest.mark.parametrize("python", GENERATIONS[1:])
+def test_python_frames_are_placed_beyond_a_gap(lab, python):
     view, thread, text = crash(lab, "core", THROUGH_JIT % False, python)
     assert_matches_truth(view.report, view.truth)
-    assert thread["unplaced"] == (3 if python == "3.8" else 2)
+    assert thread["unplaced"] == 0
+    assert shown(thread) == ["stop_here", "inner", None, "outer", "<module>"]
+    assert "is in no library (generated code, or a damaged stack)" in text
+
+
+def test_stacks_that_cannot_be_paired_are_both_shown(lab):
+    view, thread, text = crash(lab, "core", THROUGH_JIT % False, "3.8")
+    assert_matches_truth(view.report, view.truth)
+    assert thread["unplaced"] == 3
     native, python_part = text.split("Python frames that cannot be placed among those above, as ")
     assert "stop_here" in native
     assert python_part.startswith("the native stack ends early:")

@@ -128,7 +128,7 @@ def job_report(lab):
 @pytest.fixture
 def reports(lab):
     """Between them, they give each key a value."""
-    lab.supervise(lab.write("debian", CRASH), "--locals", status=-signal.SIGSEGV)
+    lab.supervise(lab.write("3.8", CRASH), "--locals", status=-signal.SIGSEGV)
     crash = (lab.folder / "report.json").read_text()
 
     dump = lab.folder / "gpu.dump"

@@ -65,6 +65,7 @@ class FakeDebugger final : public Debugger {
   bool defer_symbols() override { return false; }
   void stop_deferring_symbols() override {}
   void read_symbols(const std::vector<Address>&) override {}
+  void read_generated_symbols(const std::map<Address, std::string_view>&, bool) override {}
 
  private:
   FakeProgram& program_;

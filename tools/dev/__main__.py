@@ -22,10 +22,12 @@ from .environments import (
     HEADERS,
     HOSTS,
     INCIDENTS,
+    KERNELS,
     PEERS,
     PYTHONS,
     TOOLS,
     TORCHES,
+    TRANSFORMERS,
     TVM,
 )
 from .gpu_kit import build_gpu_kit
@@ -64,6 +66,7 @@ def test_everything(*, wide: bool) -> None:
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
     install_all([INCIDENTS, HOSTS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([KERNELS, TRANSFORMERS], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -111,6 +111,23 @@ HOSTS = Environment(
     "hosts", "python3", pip=("ipykernel", "jupyter_client", "pytest", "pytest-xdist")
 )
 
+# Libraries whose hot code is generated at run time or written in assembly.
+KERNELS = Environment(
+    "kernels",
+    "python3",
+    pip=("--no-compile", "numba", "onnxruntime", "onnx", "jax", "polars"),
+    wide=True,
+    base=_python("3.12"),
+)
+# For the torch of TORCHES[0], which has the same version of Python.
+TRANSFORMERS = Environment(
+    "transformers",
+    "python3",
+    pip=("--no-compile", "transformers"),
+    wide=True,
+    base=_python("3.13"),
+)
+
 BUNDLER = Environment("bundler", "python3", ("python=3.12", "pyinstaller"), wide=True)
 
 CUOBJDUMP = Environment("cuobjdump", "cuobjdump", ("cuda-cuobjdump=13", "cuda-nvdisasm=13"))

@@ -87,6 +87,8 @@ if TYPE_CHECKING:
 
         def read_symbols(self, addresses: list[int]) -> None: ...
 
+        def read_generated_symbols(self, objects: dict[int, bytes], replace: bool) -> None: ...
+
         def interrupted(self) -> bool:
             """Whether Ctrl-C was pressed. Raising KeyboardInterrupt says so too."""
 

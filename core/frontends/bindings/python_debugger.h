@@ -18,7 +18,20 @@ struct RawText {
   std::string bytes;
 };
 
+// What becomes a bytes object of the debugger's Python.
+struct RawBytes {
+  std::string_view bytes;
+};
+
 }  // namespace pyext
+
+template <>
+struct pybind11::detail::type_caster<pyext::RawBytes> {
+  PYBIND11_TYPE_CASTER(pyext::RawBytes, const_name("bytes"));
+  static handle cast(pyext::RawBytes source, return_value_policy /*policy*/, handle /*parent*/) {
+    return pybind11::bytes(source.bytes.data(), source.bytes.size()).release();
+  }
+};
 
 template <>
 struct pybind11::detail::type_caster<pyext::RawText> {
@@ -193,6 +206,12 @@ class PythonDebugger final : public Debugger {
   void stop_deferring_symbols() override { call<void>("stop_deferring_symbols"); }
   void read_symbols(const std::vector<Address>& addresses) override {
     call<void>("read_symbols", numbers(addresses));
+  }
+  void read_generated_symbols(const std::map<Address, std::string_view>& objects,
+                              bool replace) override {
+    std::map<uint64_t, RawBytes> images;
+    for (const auto& [pc, image] : objects) images[pc.value()] = {image};
+    call<void>("read_generated_symbols", images, replace);
   }
 
  private:

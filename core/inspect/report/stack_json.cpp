@@ -36,6 +36,8 @@ void write_frame(std::string& out, const Frame& frame) {
             {"source", or_null(site.source)},
             {"interpreter", python ? Json(site.interpreter) : Json()},
             {"guessed", frame.guessed},
+            {"recovered", frame.recovery == Recovery::kByCode},
+            {"after_gap", frame.recovery == Recovery::kAfterGap},
             {"glue", or_null(site.glue)},
             {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))},
             {"null_call", site.null_call}});

@@ -236,6 +236,8 @@ class ProcessReader {
       if (!object.is_object()) reject(owner, "frames");
       Frame frame{site_of(object), address_at(object, "pc"), address_at(object, "sp"),
                   flag_at(object, "folded"), flag_at(object, "guessed")};
+      if (flag_at(object, "recovered")) frame.recovery = Recovery::kByCode;
+      if (flag_at(object, "after_gap")) frame.recovery = Recovery::kAfterGap;
       if (const Json* locals = find(object, "locals")) {
         std::vector<ShownVariable> variables;
         for (const auto& [name, value] : locals->items()) {

@@ -64,6 +64,7 @@ std::string describe(const Death& death) {
 
 std::string describe(const Row& row) {
   const std::vector<std::string> names(row.names.begin(), row.names.end());
+  if (row.kind == Row::Kind::kGap) return "… a gap: native frames may be missing here";
   if (row.kind == Row::Kind::kFold) {
     return fmt::format("… {} of {}", count_of(row.count, "frame"), list_of(names));
   }
@@ -138,7 +139,7 @@ class Writer {
   std::string one_frame(size_t position) {
     const auto frames = std::span(process_.threads.front().frames);
     number_width_ = 2;
-    merged_rows(full_outline(frames.subspan(position, 1), frames[position].number));
+    merged_rows({full_outline(frames.subspan(position, 1), frames[position].number).back()});
     return std::move(out_);
   }
 
@@ -329,6 +330,8 @@ class Writer {
     text += style_.faint(fmt::format(" ({})", site.inlined ? "inlined" : place));
     text += annotations(site);
     if (frame.guessed) text += style_.warning(" [a guess]");
+    if (options_.full && !frame.guessed && frame.recovery == Recovery::kByCode)
+      text += style_.faint(" [recovered]");
     return text;
   }
 

@@ -154,10 +154,22 @@ class Capturer {
       thread = &strays_.emplace_back();
       thread->native.why_cut = "no thread of the process matches this Python thread state";
     }
+    if (thread->native.lost_at) resume_after_gap(thread->native, frames);
     if (conventions_.annotate_python)
       stack.notes = conventions_.annotate_python(frames, result_.notes);
     thread->python.push_back(std::move(stack));
     return thread;
+  }
+
+  void resume_after_gap(NativeStack& native, const std::vector<cpython::Frame>& frames) {
+    Library* library = installation_.library;
+    const Binary* binary = library ? library->binary() : nullptr;
+    const auto loop = binary ? binary->find_exported("_PyEval_EvalFrameDefault") : std::nullopt;
+    if (!loop) return;
+    std::vector<Address> markers;
+    std::ranges::transform(frames, std::back_inserter(markers), &cpython::Frame::marker);
+    const Address start = library->load_address(loop->value);
+    unwinder_.resume(native, markers, {start, start + loop->size});
   }
 
   cpython::NativeState native_state(std::optional<int> tid) {

@@ -55,6 +55,8 @@ class Merger {
     if (!thread.native.why_cut.empty()) {
       stack.notes.push_back(fmt::format("The native stack ends early: {}.", thread.native.why_cut));
     }
+    if (!thread.native.why_gap.empty())
+      stack.notes.push_back(fmt::format("The native stack has a gap: {}.", thread.native.why_gap));
     for (const PythonStack& python : thread.python) {
       if (python.chain.why_cut.empty()) continue;
       stack.notes.push_back(fmt::format("The Python stack ends early: {}.", python.chain.why_cut));
@@ -118,6 +120,7 @@ class Merger {
     for (size_t i = 0; i < natives.size(); ++i) {
       check_interrupt();
       const NativeFrame& native = natives[i];
+      const size_t first = stack.frames.size();
       const auto add_python = [&] {
         for (; python != pairing.frames.end() && python->native == i; ++python) {
           stack.frames.push_back(python_frame(*python, native));
@@ -129,6 +132,9 @@ class Merger {
       if (const auto found = thread.annotations.find(i); found != thread.annotations.end())
         stack.frames.back().site = sites_.annotated(stack.frames.back().site, found->second);
       add_python();
+      // A gap comes before the Python frames that this frame runs.
+      (native.recovery == Recovery::kAfterGap ? stack.frames[first] : stack.frames.back())
+          .recovery = native.recovery;
     }
     stack.unplaced = static_cast<size_t>(pairing.frames.end() - python);
     stack.why_unplaced = pairing.why_unplaced;

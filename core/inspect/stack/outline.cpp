@@ -27,6 +27,7 @@ std::vector<Row> fold(std::span<const Frame> frames) {
   std::vector<Row> rows;
   for (const Frame& frame : frames) {
     const Site& site = *frame.site;
+    if (frame.recovery == Recovery::kAfterGap) rows.push_back({.kind = Row::Kind::kGap});
     if (!frame.folded) {
       rows.push_back(frame_row(frame, frame.number));
     } else if (!site.inlined && site.glue != kInterpreterGlue && site.glue != kRuntimeGlue) {
@@ -137,7 +138,10 @@ std::vector<Row> collapse_irregular(std::span<const Row> rows) {
 std::vector<Row> full_outline(std::span<const Frame> frames, size_t first_number) {
   std::vector<Row> rows;
   rows.reserve(frames.size());
-  for (const Frame& frame : frames) rows.push_back(frame_row(frame, first_number++));
+  for (const Frame& frame : frames) {
+    if (frame.recovery == Recovery::kAfterGap) rows.push_back({.kind = Row::Kind::kGap});
+    rows.push_back(frame_row(frame, first_number++));
+  }
   return rows;
 }
 

@@ -16,6 +16,7 @@ struct Row {
     kFold,       // `count` frames of the glue in `names`
     kRepeat,     // the `period` frames above come `count` more times
     kRecursion,  // `count` more frames, all in the functions in `names`, which were shown above
+    kGap,        // frames may be missing here
   };
 
   Kind kind = Kind::kFrame;

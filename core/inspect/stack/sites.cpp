@@ -1,5 +1,6 @@
 #include "inspect/stack/sites.h"
 
+#include "inspect/stack/generated_sites.h"
 #include "platform/runtime/names.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -13,6 +14,7 @@ Sites::Sites(Process& process, const Library* interpreter, const Conventions& co
       conventions_(conventions),
       sources_(process.target()) {
   std::map<Library*, std::map<uint64_t, const NativeFrame*>> by_library;
+  std::vector<Address> generated;
   for (const CapturedThread& thread : capture.threads) {
     for (const NativeFrame& frame : thread.native.frames) {
       const auto [entry, is_new] = native_.try_emplace(frame.instruction());
@@ -22,6 +24,7 @@ Sites::Sites(Process& process, const Library* interpreter, const Conventions& co
         by_library[library][library->link_address(frame.instruction())] = &frame;
         continue;
       }
+      if (!library) generated.push_back(frame.instruction());
       Site site;
       if (library) site.module = library->path();
       site.offset = frame.pc.value() - (library ? library->range().start.value() : 0);
@@ -30,6 +33,11 @@ Sites::Sites(Process& process, const Library* interpreter, const Conventions& co
     }
   }
   for (const auto& [library, frames] : by_library) name_all(*library, frames);
+  for (auto& [instruction, sites] : name_generated_code(process, std::move(generated))) {
+    Native& native = native_.at(instruction);
+    for (Site& site : sites) native.located.push_back(share(std::move(site)));
+    native.named = native.located.back();
+  }
 }
 
 SitePtr Sites::share(Site site) {

@@ -13,6 +13,7 @@
 #include "inspect/stack/array_handle.h"
 #include "inspect/stack/death.h"
 #include "inspect/stack/finding.h"
+#include "inspect/unwind/recovery.h"
 #include "platform/arch/registers.h"
 #include "platform/linux/crash.h"
 #include "platform/memory/address.h"
@@ -90,11 +91,12 @@ struct Frame {
   Address pc;
   Address sp;
   bool folded = false;
-  bool guessed = false;  // found without unwind information
+  bool guessed = false;  // found without unwind information, and not proved
   Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments
   std::shared_ptr<const cpython::Frame> python;  // see Stop::python_frame
   size_t number = 0;  // as the short form shows it: how many frames before it are not folded
   uint64_t stop = 0;  // the number of the Stop that read it; 0 in a saved report
+  Recovery recovery = Recovery::kNone;
 };
 
 inline bool is_python(const Frame& frame) {

@@ -13,6 +13,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "inspect/target/target.h"
@@ -124,6 +125,10 @@ class Debugger {
   virtual void stop_deferring_symbols() = 0;
   // For the libraries that hold these addresses.
   virtual void read_symbols(const std::vector<Address>& addresses) = 0;
+  // For generated code: the ELF object that describes each pc. With `replace`, the debugger drops
+  // the others that it was given before.
+  virtual void read_generated_symbols(const std::map<Address, std::string_view>& objects,
+                                      bool replace) = 0;
 };
 
 }  // namespace pyext

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <utility>
 
 namespace pyext {
 namespace {
@@ -15,11 +16,15 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address,
   const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> owner(frame, &std::free);
 
   FrameRule rule;
-  rule.return_register = dwarf_frame_info(frame, nullptr, nullptr, &rule.signal_trampoline);
+  Dwarf_Addr start = 0;
+  rule.return_register = dwarf_frame_info(frame, &start, nullptr, &rule.signal_trampoline);
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
   if (dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) return std::nullopt;
   rule.cfa.assign(operations, operations + count);
+  if (count == 1 && operations->atom == DW_OP_bregx && operations->number2 == kWord &&
+      std::cmp_equal(operations->number, registers.stack_pointer))
+    rule.untouched_for = address - start;
 
   for (int number = 0; number < registers.thread_pointer; ++number) {
     std::array<Dwarf_Op, 3> storage{};
@@ -38,6 +43,43 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address,
 }
 
 }  // namespace
+
+std::optional<FrameRule> rule_in_object(Binary& object, Address pc) {
+  const Architecture* architecture = find_architecture(object.elf().header().e_machine);
+  if (!architecture) return std::nullopt;
+  const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> table(
+      dwarf_getcfi_elf(object.elf().handle()), &dwarf_cfi_end);
+  return read_rule(table.get(), pc.value(), architecture->registers());
+}
+
+// libdw does not tell where a function starts. The sorted table in .eh_frame_hdr does.
+std::optional<AddressRange> function_around(Address pc, Library& library) {
+  // The version, and the encodings that linkers use.
+  constexpr std::string_view kHeader = "\x01\x1b\x03\x3b";
+  constexpr size_t kTableOffset = 12;
+  constexpr size_t kEntrySize = 8;
+  const Elf64_Shdr* section =
+      library.binary() ? library.binary()->elf().section(".eh_frame_hdr") : nullptr;
+  const Bytes content = section ? library.binary()->elf().content(*section) : Bytes();
+  if (content.size() < kTableOffset || !text_of(content).starts_with(kHeader)) return std::nullopt;
+  const auto start_of = [&](size_t index) {
+    Cursor entry(content.subspan(kTableOffset + (index * kEntrySize)), ".eh_frame_hdr");
+    return library.load_address(section->sh_addr +
+                                static_cast<uint64_t>(int64_t{entry.read<int32_t>()}));
+  };
+  const size_t count = (content.size() - kTableOffset) / kEntrySize;
+  size_t next = 0;
+  for (size_t high = count; next < high;) {
+    const size_t middle = next + ((high - next) / 2);
+    if (start_of(middle) <= pc) {
+      next = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  if (next == 0) return std::nullopt;
+  return AddressRange{start_of(next - 1), next < count ? start_of(next) : library.range().end};
+}
 
 const FrameRule* FrameRules::at(Address pc, Libraries& libraries) {
   auto entry = rules_.find(pc);

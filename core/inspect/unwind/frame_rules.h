@@ -24,7 +24,15 @@ struct FrameRule {
   int return_register = 0;
   bool outermost = false;
   bool signal_trampoline = false;
+  // If it says that the function has not touched the stack: for how many bytes before this pc.
+  std::optional<uint64_t> untouched_for;
 };
+
+// The rule of an object whose link-time addresses are the target's own.
+std::optional<FrameRule> rule_in_object(Binary& object, Address pc);
+
+// From the start of the function with unwind information at `pc` to the start of the next one.
+std::optional<AddressRange> function_around(Address pc, Library& library);
 
 // Call frame information through libdw, decoded once for each pc. Get it from Process::lasting.
 class FrameRules {

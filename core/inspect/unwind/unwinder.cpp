@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <csignal>
+#include <utility>
 
 #include "inspect/unwind/expression.h"
 #include "inspect/unwind/frame_rules.h"
@@ -34,7 +36,7 @@ Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& mem
 
 }  // namespace
 
-Unwinder::Unwinder(Process& process) : process_(process), rules_(process.lasting<FrameRules>()) {}
+Unwinder::Unwinder(Process& process) : process_(process), rules_(process.lasting<FrameRules>()), search_(process), jit_objects_(process) {}
 
 NativeStack Unwinder::unwind(const Registers& innermost) {
   return unwind(innermost, log::Level::kDebug);
@@ -46,41 +48,69 @@ NativeStack Unwinder::unwind_sample(const Registers& innermost) {
 
 NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
   log_level_ = level;
-  empty_frames_ = 0;
   // No code lies above the stack and the libraries, so any higher bits are a signature.
   const Address highest = std::max(innermost.sp(), process_.libraries().end());
   const bool is_signed = innermost.architecture().abi().signs_return_addresses;
   address_mask_ = UINT64_MAX >> (is_signed ? std::countl_zero(highest.value() | 1) : 0);
-  NativeStack stack;
+  search_.begin_thread();
+  NativeStack stack = run(innermost, {.next = {.interrupted = true}});
+  if (stack.why_cut.empty()) return stack;
+  return without_wrong_rule(innermost, std::move(stack));
+}
+
+NativeStack Unwinder::run(const Registers& innermost, Pass pass) {
+  empty_frames_ = 0;
+  NativeStack& stack = pass.stack;
   std::optional<Registers> registers = innermost;
-  bool interrupted = true;
-  bool guessed = false;
   try {
     while (registers) {
       check_interrupt();
       if (stack.frames.size() == kMaxFrames) {
         throw Error("pyext reads at most {} frames of a thread", with_commas(kMaxFrames));
       }
-      NativeFrame& frame = stack.frames.emplace_back(NativeFrame{
-          registers->pc(), registers->sp(), registers->sp(), interrupted, false, guessed});
-      registers = step(frame, *registers, guessed);
-      interrupted = frame.signal_trampoline;
+      NativeFrame& frame = stack.frames.emplace_back(std::exchange(pass.next, {}));
+      frame.pc = registers->pc();
+      frame.sp = frame.end = registers->sp();
+      registers = step(pass, *registers);
+      pass.next.interrupted = frame.signal_trampoline;
     }
+    stack.lost_at.reset();
   } catch (const Error& error) {
     stack.why_cut = error.what();
     log::at(log_level_, "the stack at {} ends after {}: {}", hex(innermost.sp()),
             count_of(stack.frames.size(), "frame"), stack.why_cut);
+    // What the code says is proved only by the rest of the stack.
+    for (NativeFrame& frame : stack.frames) frame.guessed |= frame.recovery == Recovery::kByCode;
   }
-  return stack;
+  return std::move(stack);
 }
 
-std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& registers,
-                                        bool& guessed) {
+// Assembly code may have a rule that leaves out what it does to the stack. The frames after it are
+// then no frames, and sooner or later one of them follows no call.
+NativeStack Unwinder::without_wrong_rule(const Registers& innermost, NativeStack cut) {
+  constexpr size_t kDeepest = 10'000;
+  constexpr size_t kMostSuspects = 4;
+  if (!search_.is_supported() || cut.frames.size() > kDeepest) return cut;
+  const auto bad = std::ranges::find_if(cut.frames, [&](const NativeFrame& frame) {
+    return !frame.interrupted && !frame.signal_trampoline && !follows_call(frame.pc);
+  });
+  if (bad == cut.frames.end() && cut.lost_at) return cut;
+  const auto end = static_cast<size_t>(bad - cut.frames.begin());
+  for (size_t suspect = end - std::min(end, kMostSuspects); suspect < end; ++suspect) {
+    NativeStack again = run(innermost, {.next = {.interrupted = true}, .distrusted = suspect});
+    if (again.why_cut.empty()) return again;
+  }
+  cut.lost_at.reset();  // It is damaged, and the diagnosis needs to see that.
+  return cut;
+}
+
+std::optional<Registers> Unwinder::step(Pass& pass, const Registers& registers) {
+  NativeFrame& frame = pass.stack.frames.back();
+  const size_t position = pass.stack.frames.size() - 1;
   std::optional<Registers> caller;
   const FrameRule* rule = rules_.at(frame.instruction(), process_.libraries());
   if (is_bare_trampoline(frame.pc, rule)) {
     frame.signal_trampoline = true;
-    guessed = false;
     caller = registers.architecture().saved_registers(process_.memory(), frame.sp);
     if (!caller) throw Error("the stack cannot be read at {}", hex(frame.sp));
     return caller;
@@ -88,15 +118,18 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   if (rule) {
     if (rule->outermost) return std::nullopt;
     frame.signal_trampoline = rule->signal_trampoline;
-    caller = apply_rule(*rule, registers, process_.memory());
-    guessed = false;
     // A handler may run on a stack of its own, so the next frame can be anywhere.
-    if (frame.signal_trampoline) return caller;
+    if (frame.signal_trampoline) return apply_rule(*rule, registers, process_.memory());
+    const bool lacks_register = !evaluate(rule->cfa, registers, Address(), process_.memory());
+    if (lacks_register || pass.distrusted == position || is_doubtful(*rule, frame))
+      caller = caller_by_code(pass, registers, true);
+    if (!caller && lacks_register && !pass.stack.lost_at) pass.stack.lost_at = position;
+    if (!caller) caller = apply_rule(*rule, registers, process_.memory());
     caller->set_pc(without_signature(caller->pc()));
   } else {
     Library* library = process_.libraries().at(frame.instruction());
     if (library && library->is_entry_code(frame.instruction())) return std::nullopt;
-    caller = guess_caller(frame, registers, guessed);
+    caller = caller_without_rule(pass, registers);
   }
   if (!caller->pc()) {
     // Some C libraries end a thread's stack this way.
@@ -110,16 +143,89 @@ std::optional<Registers> Unwinder::step(NativeFrame& frame, const Registers& reg
   return caller;
 }
 
-Registers Unwinder::guess_caller(const NativeFrame& frame, const Registers& registers,
-                                 bool& guessed) {
-  log::at(log_level_, "will guess the caller of {}: {}", hex(frame.pc),
-          why_no_rule(frame.instruction()));
-  std::optional<Registers> caller = frame.interrupted ? step_from_entry(registers) : std::nullopt;
+// Whether the rule says that the function has no frame, though it seems to have made one.
+bool Unwinder::is_doubtful(const FrameRule& rule, const NativeFrame& frame) {
+  if (!rule.untouched_for || !search_.is_supported()) return false;
+  // Without a frame it could not have aligned the stack for a call.
+  if (!frame.interrupted) return !process_.libraries().at(frame.instruction())->is_c_runtime();
+  return process_.architecture().moves_stack_pointer(
+             process_.memory(), {frame.instruction() - *rule.untouched_for, frame.instruction()});
+}
+
+std::optional<Registers> Unwinder::caller_by_code(Pass& pass, const Registers& registers,
+                                                  bool has_rule) {
+  const NativeFrame& frame = pass.stack.frames.back();
+  if (!search_.is_supported() || (!frame.interrupted && !follows_call(frame.pc)))
+    return std::nullopt;
+  std::optional<Registers> caller = search_.by_return(registers, !frame.interrupted);
+  if (!caller) {
+    Library* library = has_rule ? process_.libraries().at(frame.instruction()) : nullptr;
+    auto function = library ? function_around(frame.instruction(), *library) : std::nullopt;
+    // The cold part of a function has a rule of its own, but no call leads there.
+    const FrameRule* first = function ? rules_.at(function->start, process_.libraries()) : nullptr;
+    if (!first || !first->untouched_for) function.reset();
+    caller = search_.by_entry(registers, function);
+  }
+  if (caller) pass.next.recovery = Recovery::kByCode;
+  log::at(log_level_, "the code at {} {} its caller", hex(frame.pc),
+          caller ? "leads to" : "does not tell");
+  return caller;
+}
+
+Registers Unwinder::caller_without_rule(Pass& pass, const Registers& registers) {
+  const NativeFrame& frame = pass.stack.frames.back();
+  const std::string why = why_no_rule(frame.instruction());
+  log::at(log_level_, "will look for the caller of {}: {}", hex(frame.pc), why);
   // A call to where there is no memory has run nothing yet, so its caller is certain.
-  guessed = !caller || process_.memory().try_read<char>(frame.pc).has_value();
+  const bool has_code = process_.memory().try_read<char>(frame.pc).has_value();
+  if (frame.interrupted && (!has_code || could_not_be_fetched(pass.stack))) {
+    pass.next.guessed = has_code;
+    if (const auto caller = step_from_entry(registers)) return *caller;
+  }
+  pass.next.guessed = false;
+  if (const auto caller = caller_by_code(pass, registers, false)) return *caller;
+
+  // This comes second, as it opens every library, and a live process is waiting.
+  const bool is_generated = has_code && !process_.libraries().at(frame.instruction());
+  if (const auto* object = is_generated ? jit_objects_.at(frame.instruction()) : nullptr) {
+    const auto rule = rule_in_object(*object->binary, frame.instruction());
+    if (rule && evaluate(rule->cfa, registers, Address(), process_.memory())) {
+      Registers caller = apply_rule(*rule, registers, process_.memory());
+      caller.set_pc(without_signature(caller.pc()));
+      return caller;
+    }
+  }
+
+  if (has_code && !pass.stack.lost_at) pass.stack.lost_at = pass.stack.frames.size() - 1;
+  if (!pass.may_guess) throw Error(why);
+  pass.next.guessed = true;
+  // A link register holds the latest return address. The top of a stack may hold any old one.
+  const bool has_link = registers.architecture().registers().link_register.has_value();
+  auto caller = frame.interrupted && has_link ? step_from_entry(registers) : std::nullopt;
   if (!caller) caller = step_by_frame_pointer(registers);
-  if (!caller) throw Error(why_no_rule(frame.instruction()));
+  if (!caller || !may_have_called(caller->pc(), frame.pc)) throw Error(why);
   return *caller;
+}
+
+// Whether the last frame has faulted at its pc itself, as after a call through a wild pointer.
+bool Unwinder::could_not_be_fetched(const NativeStack& stack) {
+  const Address pc = stack.frames.back().pc;
+  if (stack.frames.size() == 1) {
+    const std::optional<Crash> crash = process_.target().crash();
+    return crash && crash->signal == SIGSEGV && crash->address == pc;
+  }
+  const Address context = stack.frames[stack.frames.size() - 2].sp;
+  const auto fault = process_.architecture().saved_fault(process_.memory(), context, SIGSEGV);
+  return fault && fault->address == pc;
+}
+
+// False if the call goes to a library's function that cannot be the one at `pc`.
+bool Unwinder::may_have_called(Address return_address, Address pc) {
+  const auto target = process_.architecture().call_target(process_.memory(), return_address);
+  if (!target || !rules_.at(*target, process_.libraries())) return true;
+  log::at(log_level_, "rejected the frame pointer at {}: its call goes to {}", hex(pc),
+          hex(*target));
+  return false;
 }
 
 // Where a call pushes nothing, a frame can be empty: libffi keeps its record in its caller's.

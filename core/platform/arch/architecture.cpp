@@ -2,9 +2,14 @@
 
 #include <array>
 
+#include "platform/arch/code_walker.h"
 #include "platform/arch/registers.h"
 
 namespace pyext {
+
+std::unique_ptr<CodeWalker> Architecture::code_walker(Memory& /*memory*/) const {
+  return nullptr;
+}
 
 Registers Architecture::registers_at_call(Memory& /*memory*/, Address /*return_address*/,
                                           Address /*sp*/) const {

@@ -18,6 +18,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -28,6 +29,7 @@
 
 namespace pyext {
 
+class CodeWalker;
 class Registers;
 
 // Registers go by their DWARF numbers. The thread pointer has none, and comes last.
@@ -134,6 +136,11 @@ class Architecture {
   virtual std::optional<Address> call_target(Memory& /*memory*/, Address /*return_address*/) const {
     return std::nullopt;
   }
+
+  // Null if pyext cannot follow this architecture's code. See code_walker.h.
+  virtual std::unique_ptr<CodeWalker> code_walker(Memory& memory) const;
+  // Whether `code` starts with an instruction that makes room on the stack.
+  virtual bool moves_stack_pointer(Memory& /*memory*/, AddressRange /*code*/) const { return false; }
 
   // What a member function would return for `object`, if all that it does is to load one word of
   // the object, or the address of a constant. This needs no layout, and runs nothing.

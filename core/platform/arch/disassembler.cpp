@@ -10,7 +10,8 @@ std::optional<Instruction> disassemble(uint16_t elf_machine, Memory& memory, Add
   static auto* const kDisassemble =
       load_plugin<DisassembleFunction>("pyext_disassembler.so", "pyext_disassemble", "Capstone");
   // An instruction may be the last thing before memory that is not there.
-  std::vector<std::byte> code;
+  std::vector<std::byte> code(kLongestInstruction);
+  if (!memory.try_read(pc, code)) code.clear();
   while (code.size() < kLongestInstruction) {
     const auto next = memory.try_read<std::byte>(pc + code.size());
     if (!next) break;

@@ -61,15 +61,6 @@ uint64_t low_bytes(uint64_t value, size_t count) {
   return count >= kWord ? value : value & ((uint64_t{1} << (8 * count)) - 1);
 }
 
-// Of a general register or a part of one.
-std::optional<int> number_of(std::string_view name) {
-  for (size_t number = 0; number < kParts.size() && !name.empty(); ++number) {
-    if (name == kNames.at(number) || std::ranges::count(kParts.at(number), name) > 0)
-      return static_cast<int>(number);
-  }
-  return std::nullopt;
-}
-
 // The result is not cut to the size of the part.
 std::optional<uint64_t> value_of(std::string_view name, const Registers& registers) {
   const auto number = number_of(name);
@@ -132,6 +123,14 @@ bool sets_up_frame(const Instruction& instruction) {
 }
 
 }  // namespace
+
+std::optional<int> number_of(std::string_view name) {
+  for (size_t number = 0; number < kParts.size() && !name.empty(); ++number) {
+    if (name == kNames.at(number) || std::ranges::count(kParts.at(number), name) > 0)
+      return static_cast<int>(number);
+  }
+  return std::nullopt;
+}
 
 X86::X86()
     : Architecture("x86-64", EM_X86_64,

@@ -4,7 +4,8 @@
 #include "platform/arch/registers.h"
 
 // x86-64, by the System V ABI. x86_64.cpp has its registers and machine code, and
-// x86_64_signals.cpp the state that Linux saves for a signal handler.
+// x86_64_signals.cpp the state that Linux saves for a signal handler. x86_64_effects.cpp and
+// x86_64_walker.cpp follow code that has no unwind information.
 namespace pyext::x86_64 {
 
 // The DWARF numbers.
@@ -29,6 +30,9 @@ enum Register : uint8_t {
   kFsBase
 };
 
+// Of a general register or a part of one.
+std::optional<int> number_of(std::string_view name);
+
 class X86 final : public Architecture {
  public:
   X86();
@@ -42,6 +46,8 @@ class X86 final : public Architecture {
   std::vector<MemoryAccess> accesses(Memory& memory, const Registers& thread) const override;
   Registers registers_at_call(Memory& memory, Address return_address, Address sp) const override;
   std::optional<Address> call_target(Memory& memory, Address return_address) const override;
+  std::unique_ptr<CodeWalker> code_walker(Memory& memory) const override;
+  bool moves_stack_pointer(Memory& memory, AddressRange code) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,
                                         Address object) const override;
   bool is_only_prologue(Memory& memory, Address entry, Address pc) const override;

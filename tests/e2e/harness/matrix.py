@@ -31,6 +31,8 @@ INSTALLED = {
         environments.BINDERS,
         environments.INCIDENTS,
         environments.HOSTS,
+        environments.KERNELS,
+        environments.TRANSFORMERS,
         environments.CUOBJDUMP,
         *systems.ALL,
     ]

@@ -52,12 +52,12 @@ class Finder {
     EngineThread thread;
     const bool in_engine = std::ranges::any_of(
         frames, [&](const NativeFrame& frame) { return role(frame) != Role::kOther; });
-    if (!in_engine && captured.native.why_cut.empty()) return thread;
+    if (!in_engine && captured.native.is_whole()) return thread;
 
     const Current current = read_thread_locals(captured.registers);
     thread.queue = current.queue;
     if (current.graph_task) thread.current = reader_.graph_task(current.graph_task);
-    thread.whole = captured.native.why_cut.empty();
+    thread.whole = captured.native.is_whole();
     for (size_t i = frames.size(); i-- > 0;) {
       if (role(frames[i]) == Role::kExecute) add_call(frames[i], thread);
       if (i > 0 && role(frames[i]) == Role::kLoop && role(frames[i - 1]) == Role::kEvaluate) {

@@ -4,12 +4,20 @@
 #include <elf.h>
 
 #include <memory>
+#include <mutex>
 #include <type_traits>
 
 #include "platform/arch/disassembler.h"
 
 namespace pyext {
 namespace {
+
+csh open_x86() {
+  csh handle = 0;
+  if (cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK) return 0;
+  cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+  return handle;
+}
 
 std::string register_name(csh handle, unsigned number) {
   return number == X86_REG_INVALID ? "" : cs_reg_name(handle, number);
@@ -48,11 +56,11 @@ Instruction x86_instruction(csh handle, const cs_insn& decoded) {
 #endif
 extern "C" [[gnu::visibility("default")]] std::optional<pyext::Instruction> pyext_disassemble(
     uint16_t elf_machine, pyext::Bytes code, pyext::Address pc) {
-  csh handle = 0;
-  if (elf_machine != EM_X86_64 || cs_open(CS_ARCH_X86, CS_MODE_64, &handle) != CS_ERR_OK)
-    return std::nullopt;
-  const std::unique_ptr<csh, decltype(&cs_close)> close(&handle, cs_close);
-  cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+  // A handle builds large tables at its first use, so there is one for good.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  static const csh handle = pyext::open_x86();
+  if (elf_machine != EM_X86_64 || handle == 0) return std::nullopt;
   cs_insn* decoded = nullptr;
   if (cs_disasm(handle, reinterpret_cast<const uint8_t*>(code.data()), code.size(), pc.value(), 1,
                 &decoded) != 1)
