@@ -14,7 +14,6 @@ from pyext_binding import is_traced_from_here, loader_file_names
 from pyext_records import Breakpoint
 
 from . import ctrl_c
-from .jit import GeneratedSymbols
 from .console import (
     connection_type,
     define_hook,
@@ -24,6 +23,7 @@ from .console import (
     path_from,
     setting,
 )
+from .jit import GeneratedSymbols
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -95,7 +95,9 @@ def test_perf_trampolines(lab, viewer):
 def test_a_perf_map_of_an_earlier_process_is_ignored(lab):
     with lab.running(lab.write("3.13", TRAMPOLINES)) as child:
         path = Path(f"/tmp/perf-{child.pid}.map")
-        path.write_text("junk\n\n12 zz\n0 ffffffffffffffff all\x1b[2J\n0 ffffffffffffffff unfinished")
+        path.write_text(
+            "junk\n\n12 zz\n0 ffffffffffffffff all\x1b[2J\n0 ffffffffffffffff unfinished"
+        )
         text = pyext("dump", child.pid).stdout
         assert "C++ all" in text
         assert "\x1b" not in text

@@ -2,14 +2,16 @@
 
 import json
 import random
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from .harness.compile import compile_library
 from .harness.lab import pyext, script, wait_until_settled
 from .harness.matrix import prefix, wide
-from .harness.reports import assert_whole, functions, python_frames, shown
+from .harness.reports import assert_whole, functions, shown
 from .harness.returns import freeze, return_through
 
 GAP = "… a gap: native frames may be missing here\n"
@@ -87,10 +89,9 @@ def test_unpaused_thread_with_no_frame_pointer(lab, bare_code, function, callers
 
 def callers_that_will_return(thread):
     """Those up to the frame that runs the program's endless loop."""
-    frames = thread["frames"]
-    last = frames.index(python_frames(thread)[-1])
-    natives = [f for f in frames if f["kind"] == "native" and not f["inlined"]]
-    return [f for f in natives[1:] if f in frames[: last + 2]]
+    natives = [f for f in thread["frames"] if f["kind"] == "native" and not f["inlined"]]
+    ends = [n for n, frame in enumerate(natives) if frame["function"] == "PyEval_EvalCode"]
+    return natives[1 : ends[-1] if ends else None]
 
 
 @pytest.mark.wide
@@ -102,11 +103,16 @@ def callers_that_will_return(thread):
     ],
 )
 def test_hot_loops(lab, library, python):
-    if library == "transformers":
-        lab.env["PYTHONPATH"] = str(prefix("transformers") / "lib/python3.13/site-packages")
+    # Without the interpreter's DWARF, a dump takes a fraction of the time.
+    real, *arguments = script(python, "hot_loops.py", library)
+    real, stripped = Path(real).resolve(), lab.folder / "python3"
+    subprocess.run(["strip", "-g", "-o", stripped, real], check=True)
+    packages = prefix("transformers" if library == "transformers" else python)
+    lab.env["PYTHONPATH"] = str(next(packages.glob("lib/python3.??/site-packages")))
+    lab.env.update(PYTHONHOME=str(real.parents[1]), LD_LIBRARY_PATH=str(real.parents[1] / "lib"))
     lab.env.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", JAX_PLATFORMS="cpu")
     broken, recovered, proved = [], 0, 0
-    with lab.running(script(python, "hot_loops.py", library), finishes=False) as child:
+    with lab.running([stripped, *arguments], finishes=False) as child:
         for _ in range(100):
             time.sleep(random.uniform(0.002, 0.15 if library == "transformers" else 0.05))
             freeze(child.pid)
@@ -114,9 +120,9 @@ def test_hot_loops(lab, library, python):
             (thread,) = [each for each in report["threads"] if each["tid"] == child.pid]
             if thread["notes"] or thread["unplaced"] or marked(thread, "guessed"):
                 broken.append((thread["notes"], thread["frames"][0]))
+                assert len(broken) <= 1, broken
             recovered += bool(marked(thread, "recovered"))
             callers = callers_that_will_return(thread)
             return_through(child.pid, callers)
             proved += len(callers)
     print(f"{library}: {100 - len(broken)} whole, {recovered} recovered, {proved} frames proved")
-    assert len(broken) <= 1, broken

@@ -1,5 +1,7 @@
 """Keeps the main thread busy in one library's kernels. The argument names the library."""
 
+# ruff: noqa: PLC0415
+
 import os
 import sys
 

@@ -202,9 +202,10 @@ void start_thread(Callback callback) {
 #else
   // push rbp; mov rbp, rsp (or: xor rbp, rbp); call rdi; pop rbp; pop rcx; jmp rcx
   // It has no return instruction, so the code does not tell where its return address is.
-  const auto code = frame_pointer
-                        ? std::to_array<uint8_t>({0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0x59, 0xff, 0xe1})
-                        : std::to_array<uint8_t>({0x55, 0x48, 0x31, 0xed, 0xff, 0xd7, 0x5d, 0x59, 0xff, 0xe1});
+  const auto code =
+      frame_pointer
+          ? std::to_array<uint8_t>({0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0x59, 0xff, 0xe1})
+          : std::to_array<uint8_t>({0x55, 0x48, 0x31, 0xed, 0xff, 0xd7, 0x5d, 0x59, 0xff, 0xe1});
 #endif
   void* page = ::mmap(nullptr, code.size(), PROT_READ | PROT_WRITE | PROT_EXEC,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

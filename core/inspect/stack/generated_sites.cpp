@@ -51,7 +51,10 @@ std::map<Address, std::vector<Site>> name_generated_code(Process& process,
   for (size_t i = 0; i < instructions.size(); ++i) {
     const JitObjects::Object* object = objects.at(instructions[i]);
     auto sites = object ? sites_in_object(*object->binary, instructions[i]) : std::vector<Site>();
-    if (sites.empty() && !mapped[i].empty()) sites.push_back(generated_site(demangle(mapped[i])));
+    // Such a name may be any text, and end in a file's suffix.
+    const std::string& name = mapped[i];
+    if (sites.empty() && !name.empty())
+      sites.push_back(generated_site(name.starts_with('_') ? demangle(name) : name));
     if (!sites.empty()) named.emplace(instructions[i], std::move(sites));
   }
   return named;

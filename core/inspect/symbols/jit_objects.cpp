@@ -78,7 +78,8 @@ void JitObjects::read_list(Address descriptor) {
   const auto head = process_.memory().try_read<JitDescriptor>(descriptor);
   if (!head || head->version != 1) return;
   std::unordered_set<Address> seen;
-  for (Address at = head->first_entry; at && seen.size() < kMostObjects && seen.insert(at).second;) {
+  for (Address at = head->first_entry;
+       at && seen.size() < kMostObjects && seen.insert(at).second;) {
     const auto entry = process_.memory().try_read<JitEntry>(at);
     if (!entry) break;
     if (entry->size <= bytes_left_) add_object({entry->image, entry->image + entry->size});

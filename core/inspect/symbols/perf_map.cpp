@@ -55,7 +55,8 @@ std::vector<std::string> names_in_perf_map(Target& target,
     if (!start || !size) continue;
     for (auto at = std::ranges::lower_bound(sorted_addresses, Address(*start));
          at != sorted_addresses.end() && at->value() - *start < *size; ++at)
-      names[static_cast<size_t>(at - sorted_addresses.begin())] = trim(line).substr(0, kLongestName);
+      names[static_cast<size_t>(at - sorted_addresses.begin())] =
+          trim(line).substr(0, kLongestName);
   }
   return names;
 }

@@ -45,18 +45,18 @@ std::optional<Registers> CallerSearch::by_entry(const Registers& frame,
   if (!function) return std::nullopt;
   const AddressRange code = *function;
   std::vector<Registers> callers;
-    const Address probe(frame.sp().value() / 16 * 16 + kWord);
-    const auto probed = walker_->walk_from_entry(code, probe, frame);
-    if (!probed) return std::nullopt;
-    const Address expected = frame.sp() + static_cast<uint64_t>(probe - probed->sp);
-    const auto shifted = walker_->walk_from_entry(code, probe + 16, frame);
-    const bool is_fixed = shifted && shifted->sp == probed->sp + 16;
-    for (const Candidate& each : candidates) {
-      if (std::abs(each.slot - expected) > (is_fixed ? 0 : kLargestAlignment)) continue;
-      const auto arrival = walker_->walk_from_entry(code, each.slot, frame);
-      if (!arrival) return std::nullopt;  // The work has run out, so a rival may go unseen.
-      if (arrival->sp == frame.sp()) callers.push_back(arrival->caller);
-    }
+  const Address probe(frame.sp().value() / 16 * 16 + kWord);
+  const auto probed = walker_->walk_from_entry(code, probe, frame);
+  if (!probed) return std::nullopt;
+  const Address expected = frame.sp() + static_cast<uint64_t>(probe - probed->sp);
+  const auto shifted = walker_->walk_from_entry(code, probe + 16, frame);
+  const bool is_fixed = shifted && shifted->sp == probed->sp + 16;
+  for (const Candidate& each : candidates) {
+    if (std::abs(each.slot - expected) > (is_fixed ? 0 : kLargestAlignment)) continue;
+    const auto arrival = walker_->walk_from_entry(code, each.slot, frame);
+    if (!arrival) return std::nullopt;  // The work has run out, so a rival may go unseen.
+    if (arrival->sp == frame.sp()) callers.push_back(arrival->caller);
+  }
   return sole_caller(callers);
 }
 
@@ -76,7 +76,7 @@ std::vector<CallerSearch::Candidate> CallerSearch::candidates_above(Address sp) 
 }
 
 std::optional<AddressRange> CallerSearch::function_called(const std::vector<Candidate>& candidates,
-                                                         Address pc) {
+                                                          Address pc) {
   constexpr uint64_t kLargestFunction = 128 << 10;
   // Only the nearest entry before the pc can be its function's.
   Address nearest;

@@ -3,9 +3,9 @@
 // Finds a frame's caller from the machine code of its function.
 //
 // That a word on the stack follows a call proves nothing: each call that has returned has left one.
-// Nor is it enough that the stack unwinds from there to its end. If f() has called g() and now calls
-// h(), what is left of g() inside the frame of h() unwinds to the true frame of f(). So a word
-// counts only if the code puts the return address in just that place.
+// Nor is it enough that the stack unwinds from there to its end. If f() has called g() and now
+// calls h(), what is left of g() inside the frame of h() unwinds to the true frame of f(). So a
+// word counts only if the code puts the return address in just that place.
 
 #include <memory>
 #include <optional>

@@ -17,10 +17,12 @@ void Unwinder::resume(NativeStack& stack, std::span<const Address> markers, Addr
     last = marker;
     const auto rest = stack_from_loop(marker, stack.frames[kept - 1].sp, loop);
     if (!rest) continue;
+    // The reason for the cut may be that of a guess, which is dropped now.
+    stack.why_gap = kept == stack.frames.size() ? stack.why_cut
+                                                : why_no_rule(stack.frames[kept - 1].instruction());
     stack.frames.resize(kept);
     stack.frames.back().end = rest->frames.front().sp;
     stack.frames.insert(stack.frames.end(), rest->frames.begin(), rest->frames.end());
-    stack.why_gap = std::move(stack.why_cut);
     stack.why_cut.clear();
     stack.lost_at.reset();
     return;

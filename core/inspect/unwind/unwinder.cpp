@@ -36,7 +36,11 @@ Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& mem
 
 }  // namespace
 
-Unwinder::Unwinder(Process& process) : process_(process), rules_(process.lasting<FrameRules>()), search_(process), jit_objects_(process) {}
+Unwinder::Unwinder(Process& process)
+    : process_(process),
+      rules_(process.lasting<FrameRules>()),
+      search_(process),
+      jit_objects_(process) {}
 
 NativeStack Unwinder::unwind(const Registers& innermost) {
   return unwind(innermost, log::Level::kDebug);
@@ -149,7 +153,7 @@ bool Unwinder::is_doubtful(const FrameRule& rule, const NativeFrame& frame) {
   // Without a frame it could not have aligned the stack for a call.
   if (!frame.interrupted) return !process_.libraries().at(frame.instruction())->is_c_runtime();
   return process_.architecture().moves_stack_pointer(
-             process_.memory(), {frame.instruction() - *rule.untouched_for, frame.instruction()});
+      process_.memory(), {frame.instruction() - *rule.untouched_for, frame.instruction()});
 }
 
 std::optional<Registers> Unwinder::caller_by_code(Pass& pass, const Registers& registers,
@@ -178,7 +182,8 @@ Registers Unwinder::caller_without_rule(Pass& pass, const Registers& registers) 
   log::at(log_level_, "will look for the caller of {}: {}", hex(frame.pc), why);
   // A call to where there is no memory has run nothing yet, so its caller is certain.
   const bool has_code = process_.memory().try_read<char>(frame.pc).has_value();
-  if (frame.interrupted && (!has_code || could_not_be_fetched(pass.stack))) {
+  const bool in_library = process_.libraries().at(frame.instruction()) != nullptr;
+  if (frame.interrupted && ((!has_code && !in_library) || could_not_be_fetched(pass.stack))) {
     pass.next.guessed = has_code;
     if (const auto caller = step_from_entry(registers)) return *caller;
   }
@@ -186,7 +191,7 @@ Registers Unwinder::caller_without_rule(Pass& pass, const Registers& registers) 
   if (const auto caller = caller_by_code(pass, registers, false)) return *caller;
 
   // This comes second, as it opens every library, and a live process is waiting.
-  const bool is_generated = has_code && !process_.libraries().at(frame.instruction());
+  const bool is_generated = has_code && !in_library;
   if (const auto* object = is_generated ? jit_objects_.at(frame.instruction()) : nullptr) {
     const auto rule = rule_in_object(*object->binary, frame.instruction());
     if (rule && evaluate(rule->cfa, registers, Address(), process_.memory())) {

@@ -81,8 +81,8 @@ class Unwinder {
   Registers caller_without_rule(Pass& pass, const Registers& registers);
   bool could_not_be_fetched(const NativeStack& stack);
   bool may_have_called(Address return_address, Address pc);
-  // Completes the last frame, and returns its caller's registers or nothing if it has no caller. Throws
-  // an Error that says why the caller cannot be found.
+  // Completes the last frame, and returns its caller's registers or nothing if it has no caller.
+  // Throws an Error that says why the caller cannot be found.
   std::optional<Registers> step(Pass& pass, const Registers& registers);
   void require_progress(const NativeFrame& frame, const Registers& caller);
   std::optional<Registers> step_from_entry(const Registers& registers);

@@ -140,7 +140,9 @@ class Architecture {
   // Null if pyext cannot follow this architecture's code. See code_walker.h.
   virtual std::unique_ptr<CodeWalker> code_walker(Memory& memory) const;
   // Whether `code` starts with an instruction that makes room on the stack.
-  virtual bool moves_stack_pointer(Memory& /*memory*/, AddressRange /*code*/) const { return false; }
+  virtual bool moves_stack_pointer(Memory& /*memory*/, AddressRange /*code*/) const {
+    return false;
+  }
 
   // What a member function would return for `object`, if all that it does is to load one word of
   // the object, or the address of a constant. This needs no layout, and runs nothing.

@@ -78,12 +78,25 @@ Place place_of(const Operand& operand, const Instruction& instruction) {
 Effect::Kind kind_of(const Instruction& instruction) {
   using enum Effect::Kind;
   using Entry = std::pair<std::string_view, Effect::Kind>;
-  constexpr auto kKinds = std::to_array<Entry>(
-      {{"mov", kMove},     {"movabs", kMove}, {"lea", kLoadAddress}, {"add", kAdd},
-       {"sub", kSubtract}, {"and", kAnd},     {"push", kPush},       {"pushfq", kPush},
-       {"pop", kPop},      {"popfq", kPop},   {"leave", kLeave},     {"call", kCall},
-       {"jmp", kJump},     {"ret", kReturn},  {"int3", kStop},       {"hlt", kStop},
-       {"enter", kStop},   {"ljmp", kStop},   {"lcall", kStop}});
+  constexpr auto kKinds = std::to_array<Entry>({{"mov", kMove},
+                                                {"movabs", kMove},
+                                                {"lea", kLoadAddress},
+                                                {"add", kAdd},
+                                                {"sub", kSubtract},
+                                                {"and", kAnd},
+                                                {"push", kPush},
+                                                {"pushfq", kPush},
+                                                {"pop", kPop},
+                                                {"popfq", kPop},
+                                                {"leave", kLeave},
+                                                {"call", kCall},
+                                                {"jmp", kJump},
+                                                {"ret", kReturn},
+                                                {"int3", kStop},
+                                                {"hlt", kStop},
+                                                {"enter", kStop},
+                                                {"ljmp", kStop},
+                                                {"lcall", kStop}});
   constexpr auto kStops = std::to_array<std::string_view>({"ud", "retf", "iret"});
   const std::string& mnemonic = instruction.mnemonic;
   const auto found = std::ranges::find(kKinds, mnemonic, &Entry::first);

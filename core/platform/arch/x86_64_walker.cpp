@@ -114,7 +114,8 @@ class Walker final : public CodeWalker {
     const auto [earlier, is_new] =
         visits_.try_emplace(way.registers.pc(), Visit{way.registers.sp(), way.passed_call});
     // As in a loop that grows the stack. The way past a call that never returns proves nothing.
-    if (earlier->second.sp != way.registers.sp() && !earlier->second.passed_call && !way.passed_call)
+    if (earlier->second.sp != way.registers.sp() && !earlier->second.passed_call &&
+        !way.passed_call)
       heights_differ_ = true;
     return is_new;
   }

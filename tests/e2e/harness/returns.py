@@ -16,7 +16,7 @@ _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c
 CONT, GETREGS, SETREGS, DETACH, SEIZE = 7, 12, 13, 17, 0x4206
 RIP, RSP = 16, 19  # in user_regs_struct
 NOWHERE = 0x1234
-PATIENCE = 60
+PATIENCE = 20
 
 
 def _ptrace(request, pid, data=0):
