@@ -14,6 +14,10 @@
 namespace pyext {
 namespace {
 
+bool is_for_sample(log::Level level) {
+  return level == log::Level::kTrace;
+}
+
 Registers apply_rule(const FrameRule& rule, const Registers& callee, Memory& memory) {
   const auto cfa = evaluate(rule.cfa, callee, Address(), memory);
   if (!cfa) throw Error("the next frame needs a register that is not known");
@@ -58,7 +62,7 @@ NativeStack Unwinder::unwind(const Registers& innermost, log::Level level) {
   address_mask_ = UINT64_MAX >> (is_signed ? std::countl_zero(highest.value() | 1) : 0);
   search_.begin_thread();
   NativeStack stack = run(innermost, {.next = {.interrupted = true}});
-  if (stack.why_cut.empty()) return stack;
+  if (stack.why_cut.empty() || is_for_sample(level)) return stack;
   return without_wrong_rule(innermost, std::move(stack));
 }
 
@@ -125,7 +129,8 @@ std::optional<Registers> Unwinder::step(Pass& pass, const Registers& registers) 
     // A handler may run on a stack of its own, so the next frame can be anywhere.
     if (frame.signal_trampoline) return apply_rule(*rule, registers, process_.memory());
     const bool lacks_register = !evaluate(rule->cfa, registers, Address(), process_.memory());
-    if (lacks_register || pass.distrusted == position || is_doubtful(*rule, frame))
+    // A sample need not load the disassembler, as the pause will bring the register.
+    if ((lacks_register && !is_for_sample(log_level_)) || pass.distrusted == position || is_doubtful(*rule, frame))
       caller = caller_by_code(pass, registers, true);
     if (!caller && lacks_register && !pass.stack.lost_at) pass.stack.lost_at = position;
     if (!caller) caller = apply_rule(*rule, registers, process_.memory());

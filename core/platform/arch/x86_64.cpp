@@ -154,9 +154,10 @@ X86::X86()
 
 // No disassembler can read backwards, so this and the next method match opcodes.
 bool X86::follows_call(Memory& memory, Address address) const {
-  const auto before = memory.try_read<std::array<uint8_t, 8>>(address - 8);
-  if (!before) return false;
-  const auto byte = [&](size_t back) { return before->at(before->size() - back); };
+  // Generated code may have a call in the first bytes of its mapping.
+  const auto byte = [&](size_t back) {
+    return memory.try_read<uint8_t>(address - back).value_or(0);
+  };
   if (byte(5) == 0xe8) return true;
   // An indirect call is 0xff, a ModRM byte with 2 in its middle field, and up to 5 more bytes.
   constexpr std::array<size_t, 5> kLengths{2, 3, 4, 6, 7};
