@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "inspect/target/target_files.h"
-#include "platform/elf/placed_object.h"
+#include "platform/arch/placed_object.h"
 #include "platform/memory/ranges.h"
 #include "support/interrupt.h"
 #include "support/log.h"

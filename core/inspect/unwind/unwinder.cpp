@@ -130,7 +130,8 @@ std::optional<Registers> Unwinder::step(Pass& pass, const Registers& registers) 
     if (frame.signal_trampoline) return apply_rule(*rule, registers, process_.memory());
     const bool lacks_register = !evaluate(rule->cfa, registers, Address(), process_.memory());
     // A sample need not load the disassembler, as the pause will bring the register.
-    if ((lacks_register && !is_for_sample(log_level_)) || pass.distrusted == position || is_doubtful(*rule, frame))
+    if ((lacks_register && !is_for_sample(log_level_)) || pass.distrusted == position ||
+        is_doubtful(*rule, frame))
       caller = caller_by_code(pass, registers, true);
     if (!caller && lacks_register && !pass.stack.lost_at) pass.stack.lost_at = position;
     if (!caller) caller = apply_rule(*rule, registers, process_.memory());

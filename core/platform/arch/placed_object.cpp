@@ -1,4 +1,4 @@
-#include "platform/elf/placed_object.h"
+#include "platform/arch/placed_object.h"
 
 #include <elf.h>
 
