@@ -45,7 +45,7 @@ std::optional<Registers> CallerSearch::by_entry(const Registers& frame,
   if (!function) return std::nullopt;
   const AddressRange code = *function;
   std::vector<Registers> callers;
-  const Address probe(frame.sp().value() / 16 * 16 + kWord);
+  const Address probe((frame.sp().value() / 16 * 16) + kWord);
   const auto probed = walker_->walk_from_entry(code, probe, frame);
   if (!probed) return std::nullopt;
   const Address expected = frame.sp() + static_cast<uint64_t>(probe - probed->sp);
@@ -65,7 +65,7 @@ std::vector<CallerSearch::Candidate> CallerSearch::candidates_above(Address sp) 
   constexpr uint64_t kDepth = 64 << 10;
   constexpr size_t kMostCandidates = 128;
   std::vector<Candidate> candidates;
-  for (Address slot((sp.value() + 7) / 16 * 16 + kWord);
+  for (Address slot(((sp.value() + 7) / 16 * 16) + kWord);
        slot < sp + kDepth && candidates.size() < kMostCandidates; slot = slot + 16) {
     const auto word = process_.memory().try_read<Address>(slot);
     if (!word) break;

@@ -36,7 +36,7 @@ std::optional<NativeStack> Unwinder::stack_from_loop(Address marker, Address low
   constexpr uint64_t kLargestLoopFrame = 16 << 10;
   Memory& memory = process_.memory();
   std::optional<NativeStack> found;
-  for (Address slot(marker.value() / kWord * kWord - kWord);
+  for (Address slot((marker.value() / kWord * kWord) - kWord);
        slot >= lowest && slot + kLargestLoopFrame > marker; slot = slot - kWord) {
     const auto word = memory.try_read<Address>(slot);
     if (!word) break;

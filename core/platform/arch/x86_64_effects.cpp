@@ -27,6 +27,16 @@ bool leaves_vector_unit(int map, uint8_t opcode) {
   return std::ranges::count(kOfFirstMap, opcode) > 0;
 }
 
+// Of a ModRM byte, with the SIB byte and the displacement that may follow it.
+uint64_t operand_length(uint8_t modrm, uint8_t next) {
+  const int mode = modrm >> 6;
+  const bool has_sib = mode != 3 && (modrm & 7) == 4;
+  const int base = (has_sib ? next : modrm) & 7;
+  const uint64_t length = has_sib ? 2 : 1;
+  if (mode == 1) return length + 1;
+  return mode == 2 || (mode == 0 && base == 5) ? length + 4 : length;
+}
+
 // Hot kernels consist of vector instructions that are newer than Capstone, such as those of VNNI
 // and AMX. Their lengths follow from their encoding alone. Nothing for any other instruction.
 std::optional<Effect> vector_effect(Memory& memory, Address pc) {
@@ -40,12 +50,7 @@ std::optional<Effect> vector_effect(Memory& memory, Address pc) {
   const uint8_t opcode = byte(length++);
   if (map == 1 && opcode == 0x77) return Effect{Effect::Kind::kOther, pc + length};  // vzeroupper
 
-  const uint8_t modrm = byte(length++);
-  const int mode = modrm >> 6;
-  int base = modrm & 7;
-  if (mode != 3 && base == 4) base = byte(length++) & 7;
-  if (mode == 1) length += 1;
-  if (mode == 2 || (mode == 0 && base == 5)) length += 4;
+  length += operand_length(byte(length), byte(length + 1));
   constexpr auto kWithImmediate =
       std::to_array<uint8_t>({0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6});
   if (map == 3 || (map == 1 && std::ranges::count(kWithImmediate, opcode) > 0)) ++length;
@@ -99,7 +104,7 @@ Effect::Kind kind_of(const Instruction& instruction) {
                                                 {"lcall", kStop}});
   constexpr auto kStops = std::to_array<std::string_view>({"ud", "retf", "iret"});
   const std::string& mnemonic = instruction.mnemonic;
-  const auto found = std::ranges::find(kKinds, mnemonic, &Entry::first);
+  const auto* const found = std::ranges::find(kKinds, mnemonic, &Entry::first);
   if (found != kKinds.end()) return found->second;
   if (instruction.is_for_kernel || starts_with_any(mnemonic, kStops)) return kStop;
   return mnemonic.starts_with('j') || mnemonic.starts_with("loop") ? kBranch : kOther;
