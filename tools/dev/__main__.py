@@ -24,10 +24,12 @@ from .environments import (
     HEADERS,
     HOSTS,
     INCIDENTS,
+    KERNELS,
     PEERS,
     PYTHONS,
     TOOLS,
     TORCHES,
+    TRANSFORMERS,
     TVM,
     WHEELS,
 )
@@ -66,7 +68,8 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, WHEELS, GO, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([WHEELS, GO, KERNELS, TRANSFORMERS], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

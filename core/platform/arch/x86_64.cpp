@@ -61,15 +61,6 @@ uint64_t low_bytes(uint64_t value, size_t count) {
   return count >= kWord ? value : value & ((uint64_t{1} << (8 * count)) - 1);
 }
 
-// Of a general register or a part of one.
-std::optional<int> number_of(std::string_view name) {
-  for (size_t number = 0; number < kParts.size() && !name.empty(); ++number) {
-    if (name == kNames.at(number) || std::ranges::count(kParts.at(number), name) > 0)
-      return static_cast<int>(number);
-  }
-  return std::nullopt;
-}
-
 // The result is not cut to the size of the part.
 std::optional<uint64_t> value_of(std::string_view name, const Registers& registers) {
   const auto number = number_of(name);
@@ -133,6 +124,14 @@ bool sets_up_frame(const Instruction& instruction) {
 
 }  // namespace
 
+std::optional<int> number_of(std::string_view name) {
+  for (size_t number = 0; number < kParts.size() && !name.empty(); ++number) {
+    if (name == kNames.at(number) || std::ranges::count(kParts.at(number), name) > 0)
+      return static_cast<int>(number);
+  }
+  return std::nullopt;
+}
+
 X86::X86()
     : Architecture("x86-64", EM_X86_64,
                    {.names = kNames,
@@ -155,9 +154,10 @@ X86::X86()
 
 // No disassembler can read backwards, so this and the next method match opcodes.
 bool X86::follows_call(Memory& memory, Address address) const {
-  const auto before = memory.try_read<std::array<uint8_t, 8>>(address - 8);
-  if (!before) return false;
-  const auto byte = [&](size_t back) { return before->at(before->size() - back); };
+  // Generated code may have a call in the first bytes of its mapping.
+  const auto byte = [&](size_t back) {
+    return memory.try_read<uint8_t>(address - back).value_or(0);
+  };
   if (byte(5) == 0xe8) return true;
   // An indirect call is 0xff, a ModRM byte with 2 in its middle field, and up to 5 more bytes.
   constexpr std::array<size_t, 5> kLengths{2, 3, 4, 6, 7};

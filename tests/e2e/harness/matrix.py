@@ -34,6 +34,8 @@ INSTALLED = {
         environments.HOSTS,
         environments.WHEELS,
         environments.GO,
+        environments.KERNELS,
+        environments.TRANSFORMERS,
         environments.CUOBJDUMP,
         *systems.ALL,
     ]
