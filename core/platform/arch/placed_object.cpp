@@ -54,9 +54,10 @@ void place_symbols(Image symbols, Image sections) {
 
 void relocate(uint16_t machine, Image relocations, Image symbols, Image content, uint64_t address) {
   for (uint64_t i = 0; const auto entry = item_at<Elf64_Rela>(relocations, i); ++i) {
-    const auto* const kind = std::ranges::find_if(kRelocationKinds, [&](const RelocationKind& each) {
-      return each.machine == machine && each.type == ELF64_R_TYPE(entry->r_info);
-    });
+    const auto* const kind =
+        std::ranges::find_if(kRelocationKinds, [&](const RelocationKind& each) {
+          return each.machine == machine && each.type == ELF64_R_TYPE(entry->r_info);
+        });
     const auto symbol = item_at<Elf64_Sym>(symbols, ELF64_R_SYM(entry->r_info));
     if (kind == kRelocationKinds.end() || !symbol) continue;
     const uint64_t value = symbol->st_value + static_cast<uint64_t>(entry->r_addend) -
