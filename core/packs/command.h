@@ -54,6 +54,11 @@ struct Command {
 inline constexpr Option kListOption{"list", 'l', "", "List them."};
 inline constexpr Option kDeleteOption{"delete", 'd', "",
                                       "Delete those with these numbers, or all."};
+// For a command that prints stacks.
+inline constexpr Option kFoldOption{
+    "fold", 'o', "PATTERN", "Fold the frames whose function, file or library has this.", true};
+inline constexpr Option kKeepOption{"keep", 'k', "PATTERN",
+                                    "Never fold such frames, and show their variables.", true};
 // The operands. Throws an Error if one is no number.
 std::vector<int> numbers_in(const Arguments& arguments);
 

@@ -20,6 +20,7 @@ SelectedFrame SelectedFrame::or_callers(Context& context, bool numbered) {
   ThreadStack& thread = worker.stacks_.threads.front();
   for (Frame frame : thread.caller.value_or(Caller{}).frames) {
     frame.sp = Address();  // It lies in another thread's stack.
+    frame.folded = true;   // Its number is that thread's.
     thread.frames.push_back(std::move(frame));
   }
   return worker;

@@ -40,6 +40,7 @@ class Frame(Record):
     offset: Optional[Address]
     inlined: bool
     guessed: bool
+    wrapper: bool
     recovered: bool
     after_gap: bool
     null_call: bool
@@ -52,6 +53,7 @@ class Caller(Record):
     tid: int
     name: Optional[str]
     call: str
+    guess: bool
     frames: List[Frame]
 
 

@@ -51,11 +51,11 @@ def test_wrappers_are_folded_and_keep_their_numbers(lab, python):
     assert {name: numbered[number]["function"] for name, number in rows(text).items()} == {
         name: name for name in rows(text)
     }
-    assert text.partition("\n\n")[2] in lab.pyext("merge", input=report).stdout
+    assert text[text.index("Py  convert") :] in lab.pyext("merge", input=report).stdout
 
 
 def test_fold_and_keep(lab):
-    options = ["--fold", "json/", "--fold", "conv*t", "--keep", "decorators", "--keep", "ffi_call"]
+    options = ["--fold", "json/", "--fold", "pars?", "--keep", "decorators", "--keep", "ffi_call"]
     argv = lab.write("debian", WRAPPED)
     with lab.running(argv) as child:
         plain = lab.pyext("dump", child.pid).stdout
@@ -68,11 +68,11 @@ def test_fold_and_keep(lab):
     texts.append(lab.supervise(argv, *options, status=-signal.SIGSEGV)[0])
     for text in texts:
         assert "JSONDecoder" not in text
-        assert "convert" not in rows(text)
-        assert "conv*t and json/" in text
+        assert "parse" not in rows(text)
+        assert "json/ and pars?" in text
         assert "logged.<locals>.wrapper" in rows(text)
         assert re.search(r"(?m)^ +C\+\+ ffi_call", text)
-    assert rows(texts[0])["parse"] == rows(plain)["parse"]
+    assert rows(texts[0])["<module>"] == rows(plain)["<module>"]
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
@@ -101,6 +101,14 @@ def test_a_file_of_the_users_with_a_wrappers_name_is_shown(lab):
         lab.write("debian", source + "own.run(lambda: native.stop_here(truth()))")
     ) as child:
         assert "run" in rows(lab.pyext("dump", child.pid).stdout)
+
+
+def test_the_users_own_wrapper_is_shown_if_it_does_more(lab):
+    source = WRAPPED.replace(
+        "        return function(", "        attempt = 1\n        return function("
+    )
+    with lab.running(lab.write("debian", source)) as child:
+        assert "attempt = 1" in lab.pyext("dump", child.pid, "--locals").stdout
 
 
 def test_pytest_and_threading_are_folded(lab):

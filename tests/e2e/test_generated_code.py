@@ -28,6 +28,14 @@ def test_lines_from_linecache(lab, python, viewer):
     assert "def render(row):" in view.outputs[1]
 
 
+def test_other_text_under_the_same_name_is_not_shown(lab):
+    again = 'linecache.cache["<template>"] = (9, None, ["def other():", "  pass"], "<template>")\nexec("render'
+    view = lab.view(
+        "dump", lab.write("debian", CACHED.replace('exec("render', again)), ["py-native-bt --json"]
+    )
+    assert python_frames(view.report["threads"][0])[0]["source"] is None
+
+
 @pytest.mark.parametrize("python", ["3.14", wide("3.13"), wide("3.15")])
 def test_lines_from_the_prompt(lab, python):
     typed = "import ctypes\ndef read():\n    return ctypes.string_at(8)\n\nread()\n"

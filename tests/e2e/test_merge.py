@@ -263,11 +263,12 @@ ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()
     ("program", "signal", "shown"),
     [
         (lambda lab: lab.write("3.13", NULL_CALL), 11, "a call through a null pointer"),
-        (lambda lab: lab.write("3.13", GENERATED_CODE), 4, "cannot be placed among those above"),
+        (lambda lab: lab.write("3.8", GENERATED_CODE), 4, "cannot be placed among those above"),
+        (lambda lab: lab.write("3.13", GENERATED_CODE), 4, "a gap"),
         (lambda _: script("3.13", "many_threads.py"), 11, "no Python state"),
         (lambda _: script("torch-2.14", "bad_backward.py"), 11, "of the autograd engine"),
     ],
-    ids=["null call", "unplaced", "threads", "torch"],
+    ids=["null call", "unplaced", "gap", "threads", "torch"],
 )
 def test_merge_prints_what_core_prints(lab, program, signal, shown):
     core = lab.kernel_core(program(lab), signal)

@@ -25,7 +25,7 @@ from .harness.reports import (
 NESTED = """import threading
 threading.Thread(target=native.park, name="parked", daemon=True).start()
 native.wait_until_parked(1)
-def inner(rate): native.stop_here(truth())
+def inner(rate): native.stop_here((truth(), __import__("linecache").clearcache())[0])
 native.call_back(Callback(lambda: inner(0.25)))
 """
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")

@@ -11,7 +11,7 @@ import pytest
 from .harness.compile import python_config
 from .harness.lab import wait_until_settled
 from .harness.matrix import program, wide
-from .harness.reports import in_order, shown
+from .harness.reports import in_order, shown, unfolded
 
 MANGLED = re.compile(r"^_R|^_ZN|\$LT\$|::h[0-9a-f]{16}|^__pyx_(pw|pf|f|gb)_|__pymethod_")
 
@@ -28,7 +28,7 @@ def crashed_thread(lab, source, python="debian"):
 
 
 def places(thread):
-    frames = [each for each in thread["frames"] if not each["folded"]]
+    frames = unfolded(thread)
     return [
         (each["function"], (each["file"] or "").rpartition("/")[2], each["line"]) for each in frames
     ]
@@ -77,6 +77,8 @@ def test_cython_frames_have_their_own_names_and_lines(lab, options):
         ("rows", "store.pyx", 13),
         ("first_row", "store.pyx", 15),
     ]
+    # A wrapper keeps its number, which py-frame takes.
+    assert shown(thread)[:3] == ["Store.read", "Store.load_data", "Store.load_data"]
     assert thread["frames"][0]["source"] == "return table[at]"
 
     # A file that was generated again has other functions at those lines.
@@ -85,6 +87,23 @@ def test_cython_frames_have_their_own_names_and_lines(lab, options):
     assert places(crashed_thread(lab, "import store\nstore.first_row()"))[0][:2] == (
         "Store.read",
         "store.cpp",
+    )
+
+
+@pytest.mark.parametrize(
+    "symbol",
+    ["__pyx_f_99999999999999", "__pyx_pw_3", "__pyx_fuse_", "__pyx_pf_4load_", "_RNv9C", "___MOD_"],
+)
+def test_an_odd_symbol_is_shown(lab, symbol):
+    build(
+        lab,
+        "odd.c",
+        f"void {symbol}(int* p) {{ *p = 1; }}",
+        ["gcc", "-shared", "odd.c", "-o", "odd.so"],
+    )
+    assert (
+        crashed_thread(lab, f"ctypes.CDLL('./odd.so')['{symbol}'](None)")["frames"][0]["symbol"]
+        == symbol
     )
 
 

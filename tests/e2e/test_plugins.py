@@ -27,7 +27,7 @@ def test_loading_is_silent_and_can_be_repeated(lab, debugger):
         assert "pyext: there is no process. Run the program" in error
         assert len(error.splitlines()) == 1
     assert "Print one stack of Python and native frames." in manual
-    assert "Usage: py-native-bt [all] [--locals] [--length N] [--full] [--json]" in manual
+    assert "Usage: py-native-bt [all] [--locals] [--length N] [--full] [--fold PATTERN]" in manual
 
 
 @pytest.mark.parametrize("debugger", DEBUGGERS)

@@ -91,7 +91,7 @@ def test_a_failing_test_gets_no_report(lab):
 
 
 def test_under_xdist_each_failure_has_its_report(lab):
-    options = ["--pyext", "-n2", "--junitxml=junit.xml"]
+    options = ["--pyext", "-n2", "-rN", "--junitxml=junit.xml"]
     output, errors = run_pytest(lab, "passes or test_crashes", *options, status=1)
     assert "2 failed, 1 passed" in output
     assert output.count("Py  test_crashes at") == 2
@@ -110,7 +110,7 @@ def test_a_test_past_the_timeout_is_reported_and_runs_on(lab, workers):
             run.stderr, "the test test_it.py::test_hangs_with_the_gil has run for 1 seconds."
         )
         # On a slow machine the report may come before the test's own frame has begun.
-        assert "Py  pytest_runtest_protocol at" in read_until(run.stderr, "the report is in")
+        assert "frames of pytest" in read_until(run.stderr, "the report is in")
         (lab.folder / "fifo").write_text("")
         assert "1 passed" in run.communicate(timeout=TIMEOUT)[0]
 

@@ -7,7 +7,7 @@ import pytest
 
 from .harness.lab import pyext, script
 from .harness.matrix import PYTHONS, mostly_wide, wide
-from .harness.reports import assert_frames_match, named, python_frames, shown
+from .harness.reports import assert_frames_match, named, python_frames, unfolded
 
 WITH_TASKS = [each for each in PYTHONS if not getattr(each, "values", [each])[0].startswith("3.7")]
 
@@ -169,7 +169,11 @@ def test_greenlets(lab, python, library, viewer):
     assert annotations(report, "greenlet") == [("running", label)]
     [alone] = json.loads(view.outputs[1])["processes"][0]["threads"]
     for thread in (named(report, "MainThread"), alone):
-        assert (shown(thread)[-1], thread["unplaced"], thread["notes"]) == ("running", 0, [])
+        assert (unfolded(thread)[-1]["function"], thread["unplaced"], thread["notes"]) == (
+            "running",
+            0,
+            [],
+        )
 
 
 @pytest.mark.wide

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from .harness.lab import pyext, script
-from .harness.matrix import TORCHES
+from .harness.matrix import NEWER_TORCH, TORCHES
 from .harness.reports import assert_matches_truth, assert_whole, in_order, line_of, shown
 
 DEBUGGERS = ["gdb", "gdb-18", "lldb", "lldb-21", "cuda-gdb-13"]
@@ -21,7 +21,7 @@ def places(report):
     return [{**frame, "pc": None, "sp": None} for frame in report["threads"][0]["frames"]]
 
 
-@pytest.mark.parametrize("torch", TORCHES)
+@pytest.mark.parametrize("torch", NEWER_TORCH)
 def test_crash_in_a_custom_backward(lab, torch):
     argv = script(torch, "bad_backward.py")
     commands = ["py-native-bt --json", "py-native-bt"]

@@ -44,7 +44,12 @@ CRASHES = {
         "wild_pointer",
         "cannot exist",
     ),
-    "above a stack": ("odd.stray_on_small_stack(True)", SEGV, "wild_pointer", "write_upward"),
+    "above a stack": (
+        "odd.stray_on_small_stack(True)",
+        SEGV,
+        "buffer_overrun wild_pointer",
+        "write_upward",
+    ),
     "below a stack": ("odd.stray_on_small_stack(False)", SEGV, "wild_pointer", "write_upward"),
     "privileged": ("odd.halt()", SEGV, "illegal_instruction", "privileged instruction in halt"),
     "return to null": ("odd.return_to(word(0))", SEGV, "null_pointer", "or returned to"),
@@ -61,7 +66,7 @@ def odd(tmp_path_factory):
 
 
 def assert_finding(process, kind, words):
-    assert [finding["kind"] for finding in process["findings"]] == ([kind] if kind else [])
+    assert [finding["kind"] for finding in process["findings"]] == (kind or "").split()
     assert all(words in finding["message"] for finding in process["findings"])
 
 

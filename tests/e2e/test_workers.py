@@ -42,6 +42,18 @@ def test_each_worker_has_its_own_caller(lab, teams, function, names):
     assert found == {f"for {name}": name for name in names}
 
 
+def test_only_a_team_is_certain(lab, teams):
+    source = CRASH.replace("in_team", "in_own_thread").replace(
+        "None)", "ctypes.byref(ctypes.c_int()))"
+    )
+    source = source.replace(
+        "step([4, 2])", "threading.Thread(target=step, args=[1], daemon=True).start()"
+    )
+    source += f"while not ctypes.CDLL('{teams}').workers_at_work(): pass\nnative.stop_here(truth())"
+    with lab.running(lab.write("debian", source % teams), finishes=False) as child:
+        assert "[a guess]:" in pyext("dump", child.pid).stdout
+
+
 def test_a_background_thread_works_for_nobody(lab, teams):
     assert callers_of(lab, teams, "in_background", "A") == {}
 
@@ -60,12 +72,13 @@ def test_a_crashed_workers_variables_are_its_callers(lab, teams, viewer):
     view = lab.view(
         viewer,
         lab.write("debian", CRASH % teams),
-        ["py-print batch", "py-locals", "py-native-bt", "py-up"],
+        ["py-print batch", "py-locals", "py-native-bt", "py-up", "py-frame"],
     )
     assert "[4, 2]" in view.outputs[0]
     assert "batch = [4, 2]" in view.outputs[1]
     assert "It works for a parallel region in thread" in view.outputs[2]
     assert "<module> at" in view.outputs[3]
+    assert "Py  " in view.outputs[4]
 
 
 def test_thread_chooses_where_commands_run(lab, teams):

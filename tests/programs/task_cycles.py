@@ -47,6 +47,28 @@ async def locking(first, second):
             pass
 
 
+async def giving_up(first, second, taken):
+    async with first:
+        first.release()
+        await asyncio.sleep(0)
+        await taken.wait()
+        async with second:
+            pass
+
+
+async def taking(lock, taken):
+    await lock.acquire()
+    taken.set()
+    await asyncio.sleep(9999)
+
+
+async def after_it_is_taken(first, second, taken):
+    async with first:
+        await taken.wait()
+        async with second:
+            pass
+
+
 def pair(name, first):
     start(name + "-a", first(name + "-b"))
     start(name + "-b", direct(name + "-a"))
@@ -63,7 +85,17 @@ async def main():
     start("stuck-locks-a", locking(one, two))
     start("stuck-locks-b", locking(two, one))
     start("stuck-relock", locking(three, three))
+    condition, four = asyncio.Condition(), asyncio.Lock()
+    start("stuck-condition-a", locking(condition, four))
+    start("stuck-condition-b", locking(four, condition))
 
+    five, six, taken = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
+    start("released-a", giving_up(five, six, taken))
+    start("released-b", after_it_is_taken(six, five, taken))
+    start("released-c", taking(five, taken))
+    seven, eight = asyncio.Lock(), asyncio.Lock()
+    both = asyncio.gather(locking(seven, eight), locking(eight, seven))
+    start("limited-gather", asyncio.wait_for(both, 9999))
     pair("wait_for", limited)
     pair("wait", lambda name: waiting(name, timeout=9999))
     pair("first", lambda name: waiting(name, "sleeper", return_when=asyncio.FIRST_COMPLETED))

@@ -11,6 +11,7 @@ namespace pyext {
 namespace {
 
 constexpr int64_t kListedAround = 5;
+constexpr size_t kMostKeptLines = 50'000;
 
 std::optional<size_t> number_operand(const Arguments& arguments) {
   if (arguments.operands.empty()) return std::nullopt;
@@ -51,11 +52,12 @@ void move(Context& context, const Arguments& arguments, bool outward) {
 
 void select_by_number(Context& context, const Arguments& arguments) {
   const auto wanted = number_operand(arguments);
-  SelectedFrame selected(context, true);
   if (!wanted) {
-    show(context, selected, selected.position());
+    const auto current = SelectedFrame::or_callers(context, true);
+    show(context, current, current.position());
     return;
   }
+  SelectedFrame selected(context, true);
   const std::vector<Frame>& frames = selected.frames();
   for (size_t position = 0; position < frames.size(); ++position) {
     if (frames[position].folded || frames[position].number != *wanted) continue;
@@ -85,7 +87,8 @@ void list_source(Context& context, const Arguments& arguments) {
   Target& target = context.stop().process().target();
   cpython::Sources sources(target);
   std::vector<std::string> lines = sources.lines(site.file);
-  if (lines.empty()) lines = context.stop().values().kept_source(*selected.frame().python->code);
+  if (lines.empty())
+    lines = context.stop().values().kept_source(*selected.frame().python->code, 0, kMostKeptLines);
   const auto count = static_cast<int64_t>(lines.size());
   if (const std::string why = target.files().why_refused(site.file); count == 0 && !why.empty())
     throw Error("the source of {} was not read, as {}.", site.file, why);

@@ -3,22 +3,23 @@
 #include "inspect/cpython/dicts.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/cpython/objects.h"
+#include "support/text.h"
 
 namespace pyext::cpython {
 namespace {
 
-constexpr size_t kMostCachedLines = 200'000;
 constexpr size_t kMostInteractiveEntries = 100'000;
 // exec() gives this name to all that it compiles, and so does `python -c`.
 constexpr std::string_view kAnyString = "<string>";
 
 // An entry is (size, time, lines, name), or (function,) if the lines have not been asked for yet.
-std::vector<std::string> lines_of_entry(const Python& python, Object entry) {
+std::vector<std::string> lines_of_entry(const Python& python, Object entry, size_t first,
+                                        size_t count) {
   constexpr size_t kFields = 4;
   const auto fields = entry ? sequence_items(python, entry, kFields) : std::vector<Object>();
   std::vector<std::string> lines;
-  if (fields.size() != kFields) return lines;
-  for (const Object line : sequence_items(python, fields[2], kMostCachedLines)) {
+  if (fields.size() != kFields || first >= sequence_size(python, fields[2])) return lines;
+  for (const Object line : sequence_items(python, fields[2], count, first)) {
     std::string& text = lines.emplace_back(read_str(python, line));
     if (text.ends_with('\n')) text.pop_back();
   }
@@ -49,11 +50,21 @@ Object module_variable(const Python& python, std::string_view module, std::strin
   return found ? Dict::attributes_of(python, found).get(name) : Object();
 }
 
-std::vector<std::string> cached_lines(const Python& python, const Code& code) {
+std::vector<std::string> cached_lines(const Python& python, const Code& code, size_t first,
+                                      size_t count) {
   const Object cache = module_variable(python, "linecache", "cache");
   if (!cache) return {};
   const Object entry = code.file == kAnyString ? Object() : Dict::of(python, cache).get(code.file);
-  return lines_of_entry(python, entry ? entry : interactive_entry(python, code));
+  const Object found = entry ? entry : interactive_entry(python, code);
+  // Other text may have been registered under the same name since. A decorator precedes the `def`.
+  const std::string_view name =
+      std::string_view(code.function).substr(code.function.rfind('.') + 1);
+  const auto start =
+      lines_of_entry(python, found, static_cast<size_t>(std::max(code.first_line, 1)) - 1, 1);
+  const bool fits =
+      name.starts_with('<') ||
+      (!start.empty() && (contains(start[0], name) || trim(start[0]).starts_with('@')));
+  return fits ? lines_of_entry(python, found, first, count) : std::vector<std::string>();
 }
 
 }  // namespace pyext::cpython

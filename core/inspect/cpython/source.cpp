@@ -76,6 +76,13 @@ std::string declared_encoding(std::string_view content) {
   return "utf-8";
 }
 
+// A template engine gives its code the template's name, but not its line numbers.
+bool is_template(std::string_view path) {
+  constexpr auto kExtensions = std::to_array<std::string_view>(
+      {"html", "htm", "xml", "j2", "jinja", "jinja2", "sql", "yaml", "yml"});
+  return std::ranges::count(kExtensions, path.substr(path.rfind('.') + 1)) > 0;
+}
+
 // True for "<module>", "<lambda>" and the like, which cannot be looked for.
 bool defines(const std::vector<std::string>& lines, std::string_view name) {
   if (name.empty() || name.starts_with('<')) return true;
@@ -99,7 +106,7 @@ std::vector<std::string> decode_source(std::string content) {
 
 const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
-  if (!is_new || path.starts_with('<')) return entry->second;
+  if (!is_new || path.starts_with('<') || is_template(path)) return entry->second;
   auto file = target_.files().open(path);
   const bool has_moved = !file && (file = target_.files().open_moved(path));
   if (file) {

@@ -35,6 +35,7 @@ void write_frame(std::string& out, const Frame& frame) {
             {"symbol", or_null(site.symbol)},
             {"source", or_null(site.source)},
             {"interpreter", python ? Json(site.interpreter) : Json()},
+            {"wrapper", frame.is_wrapper},
             {"guessed", frame.guessed},
             {"recovered", frame.recovery == Recovery::kByCode},
             {"after_gap", frame.recovery == Recovery::kAfterGap},
@@ -59,9 +60,11 @@ Json gil_json(std::optional<GilUse> gil) {
 void write_caller(std::string& out, const std::optional<Caller>& caller) {
   out.pop_back();
   out += R"(,"caller":)";
-  out += dump(
-      caller ? Json{{"tid", caller->tid}, {"name", or_null(caller->name)}, {"call", caller->call}}
-             : Json());
+  out += dump(caller ? Json{{"tid", caller->tid},
+                            {"name", or_null(caller->name)},
+                            {"call", caller->call},
+                            {"guess", caller->is_guess}}
+                     : Json());
   if (caller) add_array(out, "frames", caller->frames, write_frame);
   out += '}';
 }

@@ -236,7 +236,7 @@ class ProcessReader {
     const Json* object = find(stack, "caller");
     if (!object) return std::nullopt;
     Caller caller{required<int>(*object, "tid"), text_at(*object, "name"),
-                  word(text_at(*object, "call")), read_frames(*object)};
+                  word(text_at(*object, "call")), read_frames(*object), flag_at(*object, "guess")};
     number_frames(caller.frames);
     return caller;
   }
@@ -248,6 +248,7 @@ class ProcessReader {
       Frame frame{site_of(object), address_at(object, "pc"), address_at(object, "sp"),
                   flag_at(object, "folded"), flag_at(object, "guessed")};
       if (flag_at(object, "recovered")) frame.recovery = Recovery::kByCode;
+      frame.is_wrapper = flag_at(object, "wrapper");
       if (flag_at(object, "after_gap")) frame.recovery = Recovery::kAfterGap;
       if (const Json* locals = find(object, "locals")) {
         std::vector<ShownVariable> variables;

@@ -64,8 +64,9 @@ class Writer {
       (this->*write_frames)(stack);
       for (const std::string& note : stack.notes) line(style_.warning(note));
       if (const std::optional<Caller>& caller = stack.caller) {
-        line(style_.heading(fmt::format("It works for {} in thread {}:", caller->call,
-                                        thread_label(caller->tid, caller->name))));
+        line(style_.heading(fmt::format("It works for {} in thread {}{}:", caller->call,
+                                        thread_label(caller->tid, caller->name),
+                                        caller->is_guess ? " [a guess]" : "")));
         (this->*write_caller)(caller->frames);
       }
     };

@@ -66,8 +66,25 @@ class Capturer {
   void add_suspended_stacks() {
     if (conventions_.suspended_stacks) result_.suspended = conventions_.suspended_stacks(result_);
     if (!conventions_.annotate_python) return;
-    for (SuspendedFrames& each : result_.suspended)
-      each.notes = conventions_.annotate_python(each.frames, result_.notes);
+    constexpr int kMostAlikeWithVariables = 3;
+    const bool is_limited = conventions_.reads_variables && !conventions_.reads_variables_of_alike;
+    std::map<std::vector<std::pair<const cpython::Code*, int>>, int> counts;
+    size_t left_out = 0;
+    for (SuspendedFrames& each : result_.suspended) {
+      std::vector<std::pair<const cpython::Code*, int>> lines;
+      for (size_t i = 0; is_limited && i < each.frames.size(); ++i)
+        lines.emplace_back(each.frames[i].code.get(), each.frames[i].line);
+      if (is_limited && ++counts[lines] > kMostAlikeWithVariables) {
+        ++left_out;
+      } else {
+        each.notes = conventions_.annotate_python(each.frames, result_.notes);
+      }
+    }
+    if (left_out == 0) return;
+    result_.notes.push_back(
+        fmt::format("Of the suspended stacks that stand at the same lines, only {} have their "
+                    "variables. `py-tasks --locals` has those of the other {}.",
+                    kMostAlikeWithVariables, with_commas(left_out)));
   }
 
   void add_native_stacks() {

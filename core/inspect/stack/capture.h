@@ -32,6 +32,7 @@ struct DelegatedCall {
   std::string_view call;
   int tid = 0;  // 0 if the call is in none of the threads that were captured
   Address sp;   // of the native frame that made it
+  bool is_guess = false;
 };
 
 // What must be copied from a thread while it stands still. Nothing in it has been named yet.

@@ -30,7 +30,7 @@ bool is_interpreter_function(std::string_view name) {
   return starts_with_any(name, kPrefixes) && !contains(name, "::") && !word;
 }
 
-std::string_view classify(const Site& site, const Library& library, const Library* interpreter,
+std::string_view classify(Site& site, const Library& library, const Library* interpreter,
                           const Conventions& conventions) {
   if (library.is_c_runtime() || site.function == "_start") return kRuntimeGlue;
   // With a shared libpython, the program holds little more than main().
@@ -41,6 +41,7 @@ std::string_view classify(const Site& site, const Library& library, const Librar
   name.remove_prefix(std::min(name.find_first_not_of("<&"), name.size()));
   for (const GlueRule& rule : conventions.glue) {
     if (starts_with_any(name, rule.functions) || starts_with_any(library.name(), rule.libraries)) {
+      site.keeps_number = rule.keeps_numbers;
       return rule.glue;
     }
   }
@@ -59,6 +60,7 @@ GlueRule cxx_library_glue() {
 
 void name_site(Site& site, std::string demangled, Library& library, const Library* interpreter,
                const Conventions& conventions) {
+  site.wraps_namesake = site.keeps_number = false;
   site.function = short_name(demangled);
   site.symbol = std::move(demangled);
   for (const auto& rename : conventions.renamers) rename(site, library);

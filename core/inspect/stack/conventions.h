@@ -20,6 +20,8 @@ struct GlueRule {
   std::string_view glue;  // completes "… 6 frames of"
   std::vector<std::string_view> functions;
   std::vector<std::string_view> libraries;
+  // Scripts pass frames' numbers to py-frame. So a rule that a release did not have must set this.
+  bool keeps_numbers = false;
 };
 
 // Python frames that only pass a call on. A frame matches if its file's path has one of the parts,
@@ -59,8 +61,8 @@ struct Conventions {
   // from.
   std::vector<std::function<void(Site&, cpython::Sources&)>> relocators;
   std::vector<WrapperRule> wrappers;
-  // The lines of Python code that is in no file; empty if the program does not keep them either.
-  std::function<std::vector<std::string>(const cpython::Code&)> kept_source;
+  // The line of a frame whose code is in no file; empty if the program does not keep it either.
+  std::function<std::string(const cpython::Frame&)> kept_line;
   // See Knowledge::team_runtimes.
   std::vector<std::string_view> team_runtimes;
   // Gives the annotations and variables of each frame of a thread state, and adds to `notes` what
@@ -71,6 +73,10 @@ struct Conventions {
   // Gives the stacks that belong to no thread. It runs while the target stands still, and only if
   // all threads are captured.
   std::function<std::vector<SuspendedFrames>(Capture&)> suspended_stacks;
+  // Whether annotate_python reads variables, and whether it is then asked about more than the first
+  // few suspended stacks that stand at the same lines.
+  bool reads_variables = false;
+  bool reads_variables_of_alike = false;
   // Each may add to a capture, while the target still stands.
   std::vector<std::function<void(Capture&)>> inspectors;
   // Each may give arguments of a thread's innermost function, whose code starts at `entry`.

@@ -147,11 +147,13 @@ class Merger {
 
   Frame python_frame(const PairedFrame& paired, const NativeFrame& runner) {
     const FrameNotes notes = paired.notes ? *paired.notes : FrameNotes{};
-    return {.site = sites_.python(*paired.frame, paired.interpreter, notes.annotations),
+    const SitePtr& site = sites_.python(*paired.frame, paired.interpreter, notes.annotations);
+    return {.site = site,
             .pc = runner.pc,
             .sp = runner.sp,
             .locals = notes.locals,
-            .python = std::make_shared<cpython::Frame>(*paired.frame)};
+            .python = std::make_shared<cpython::Frame>(*paired.frame),
+            .is_wrapper = !site->glue.empty()};
   }
 
   bool wants_dwarf(const Site& site, bool keep, bool faulted) const {
@@ -163,26 +165,31 @@ class Merger {
 
   void add_native(const NativeFrame& native, bool keep, bool faulted, std::vector<Frame>& frames) {
     const SitePtr& named = sites_.named(native);
-    const auto add = [&](const SitePtr& site, bool shown) {
-      if (site->wraps_namesake && !frames.empty() &&
-          frames.back().site->function == site->function &&
-          (!frames.back().folded || frames.back().site->wraps_namesake))
-        shown = false;
-      frames.push_back({site, native.pc, native.sp, !shown, native.guessed});
+    const auto has_number = [](const Site& site) { return site.glue.empty() || site.keeps_number; };
+    const auto add = [&](const SitePtr& site, bool numbered, bool must_show) {
+      const bool follows_namesake = site->wraps_namesake && !frames.empty() &&
+                                    !frames.back().folded &&
+                                    frames.back().site->function == site->function;
+      frames.push_back({site, native.pc, native.sp, !numbered, native.guessed});
+      frames.back().is_wrapper =
+          numbered && (follows_namesake || (site->keeps_number && !must_show));
     };
     if (!wants_dwarf(*named, keep, faulted)) {
-      add(named, keep || named->glue.empty());
+      add(named, keep || has_number(*named), keep);
       return;
     }
     const bool hidden_whole = named->glue == kInterpreterGlue || named->glue == kRuntimeGlue;
     const std::vector<SitePtr>& sites = sites_.located(native);
-    bool any_shown = false;
+    bool any_numbered = false;
+    bool any_own = false;
     for (const SitePtr& site : sites) {
-      const bool shown = (site->glue.empty() && !hidden_whole) ||
-                         (faulted && site == sites.front()) ||
-                         (keep && site == sites.back() && (hidden_whole || !any_shown));
-      any_shown = any_shown || shown;
-      add(site, shown);
+      const bool has_faulted = faulted && site == sites.front();
+      const bool is_kept = keep && site == sites.back();
+      const bool numbered = (has_number(*site) && !hidden_whole) || has_faulted ||
+                            (is_kept && (hidden_whole || !any_numbered));
+      add(site, numbered, has_faulted || (is_kept && !any_own));
+      any_numbered = any_numbered || numbered;
+      any_own = any_own || site->glue.empty();
     }
   }
 
@@ -210,6 +217,9 @@ void add_arguments(const Conventions& conventions, const Sites& sites, const Cap
 // With one thread, the thread that it works for too.
 Capture capture_requested(Process& process, const cpython::Installation& installation,
                           Conventions conventions, const StackRequest& request) {
+  if (request.only_thread || !request.look_at_others || request.suspended == Suspended::kNone)
+    conventions.suspended_stacks = nullptr;
+  conventions.reads_variables_of_alike = request.suspended == Suspended::kWithAllVariables;
   if (request.look_at_others) {
     conventions.inspectors.emplace_back([&](Capture& captured) {
       link_workers(process, installation.library, conventions.team_runtimes, captured);
@@ -243,7 +253,7 @@ void add_callers(const Capture& captured, std::vector<ThreadStack>& stacks) {
     if (!delegated_call || delegated_call->tid == 0) continue;
     const auto other = std::ranges::find(stacks, delegated_call->tid, &ThreadStack::tid);
     if (other == stacks.end()) continue;
-    Caller caller{other->tid, other->name, delegated_call->call, {}};
+    Caller caller{other->tid, other->name, delegated_call->call, {}, delegated_call->is_guess};
     std::ranges::copy_if(other->frames, std::back_inserter(caller.frames), [&](const Frame& frame) {
       return frame.python && (!frame.sp || frame.sp > delegated_call->sp);
     });

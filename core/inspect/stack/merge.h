@@ -16,6 +16,9 @@ inline Detail detail_for(bool all_frames_shown) {
   return all_frames_shown ? Detail::kAllFrames : Detail::kShownFrames;
 }
 
+// How much to read of the stacks that no thread runs. There can be many thousands.
+enum class Suspended : uint8_t { kNone, kUsual, kWithAllVariables };
+
 struct StackRequest {
   std::optional<int> only_thread;
   Detail detail = Detail::kShownFrames;
@@ -24,6 +27,7 @@ struct StackRequest {
   bool look_at_others = true;
   // The user's thread, which the limit on threads must not leave out.
   std::optional<int> selected_thread;
+  Suspended suspended = Suspended::kUsual;
 };
 
 // One stack of Python and native frames for each thread. What cannot be read becomes a note.

@@ -47,15 +47,22 @@ std::vector<Row> fold(std::span<const Frame> frames, const FoldChoices& choices)
   };
   // A program that is an installed package itself has no frames to favour.
   const bool favours_own = !choices.keeps_wrappers && std::ranges::any_of(frames, is_own);
+  const bool has_native = !std::ranges::all_of(frames, is_python);
   const auto innermost = std::ranges::find_if(frames, is_python);
   std::vector<Row> rows;
+  const Site* labelled = nullptr;  // the latest
   for (const Frame& frame : frames) {
     const Site& site = *frame.site;
-    if (frame.recovery == Recovery::kAfterGap) rows.push_back({.kind = Row::Kind::kGap});
+    if (frame.recovery == Recovery::kAfterGap && has_native)
+      rows.push_back({.kind = Row::Kind::kGap});
     const bool is_inner = innermost != frames.end() && &frame == &*innermost;
+    // A label, such as the name of a task, must not get lost.
+    const bool has_new_label =
+        !site.annotations.empty() && (!labelled || labelled->annotations != site.annotations);
+    if (!site.annotations.empty()) labelled = &site;
     const bool is_wrapper =
-        is_python(frame) && !site.glue.empty() && !is_inner && !choices.keeps_wrappers;
-    const std::string* pattern = find_pattern(site, choices.fold);
+        frame.is_wrapper && !is_inner && !has_new_label && !choices.keeps_wrappers;
+    const std::string* pattern = is_inner ? nullptr : find_pattern(site, choices.fold);
     if (find_pattern(site, choices.keep)) {
       rows.push_back(frame_row(frame, frame.number));
     } else if (frame.folded) {
@@ -63,7 +70,8 @@ std::vector<Row> fold(std::span<const Frame> frames, const FoldChoices& choices)
           site.glue != kRuntimeGlue)
         add_to_fold(rows, site.glue);
     } else if (pattern || is_wrapper) {
-      add_to_fold(rows, pattern ? *pattern : site.glue);
+      if (pattern || !(site.glue.empty() || site.inlined))
+        add_to_fold(rows, pattern ? *pattern : site.glue);
     } else {
       rows.push_back(frame_row(frame, frame.number));
       rows.back().shows_variables = !is_python(frame) || is_inner || is_own(frame) || !favours_own;

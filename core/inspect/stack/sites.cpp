@@ -92,7 +92,6 @@ std::vector<std::string> Sites::notes() const {
 }
 
 void Sites::set_name(Site& site, std::string demangled, Library& library) const {
-  site.wraps_namesake = false;
   name_site(site, std::move(demangled), library, interpreter_, conventions_);
 }
 
@@ -133,21 +132,6 @@ const SitePtr& Sites::annotated(const SitePtr& native, const Annotations& annota
   return shared;
 }
 
-std::string Sites::kept_line(const cpython::Frame& frame) {
-  const auto [lines, is_new] = kept_sources_.try_emplace(frame.code.get());
-  if (is_new) lines->second = conventions_.kept_source(*frame.code);
-  const bool has_line = frame.line > 0 && frame.line <= std::ssize(lines->second);
-  return has_line ? std::string(trim(lines->second[static_cast<size_t>(frame.line) - 1])) : "";
-}
-
-// Before Python 3.11 only a method has a qualified name.
-bool Sites::is_nested(const cpython::Code& code) {
-  if (contains(code.function, ".")) return contains(code.function, "<locals>.");
-  const std::vector<std::string>& lines = sources_.lines(code.file);
-  return code.first_line > 0 && code.first_line <= std::ssize(lines) &&
-         lines[static_cast<size_t>(code.first_line) - 1].find_first_of(" \t") == 0;
-}
-
 const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
                              const Annotations& annotations) {
   SitePtr& shared = python_[{frame.code.get(), frame.line, interpreter, annotations}];
@@ -158,9 +142,10 @@ const SitePtr& Sites::python(const cpython::Frame& frame, int64_t interpreter,
     site.file = frame.code->file;
     site.line = frame.line;
     site.source = sources_.line(site.file, site.line, site.function);
-    if (conventions_.kept_source && sources_.lines(site.file).empty())
-      site.source = kept_line(frame);
-    site.glue = kind_of_wrapper(site, is_nested(*frame.code), conventions_.wrappers);
+    if (conventions_.kept_line && sources_.lines(site.file).empty())
+      site.source = conventions_.kept_line(frame);
+    site.glue = kind_of_wrapper(site, frame.code->first_line, sources_.lines(site.file),
+                                conventions_.wrappers);
     site.interpreter = interpreter;
     site.annotations = annotations;
     shared = std::make_shared<const Site>(std::move(site));

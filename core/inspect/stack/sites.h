@@ -50,14 +50,11 @@ class Sites {
   SitePtr share(Site site);
   void name_all(Library& library, const std::map<uint64_t, const NativeFrame*>& frames);
   void set_name(Site& site, std::string demangled, Library& library) const;
-  bool is_nested(const cpython::Code& code);
-  std::string kept_line(const cpython::Frame& frame);
 
   Process& process_;
   const Library* interpreter_;
   const Conventions& conventions_;
   cpython::Sources sources_;
-  std::map<const cpython::Code*, std::vector<std::string>> kept_sources_;
   std::set<std::string>
       without_files_;              // the libraries that have frames, but only exported symbols
   std::set<std::string> missing_;  // those of a core that have not even that

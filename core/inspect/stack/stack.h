@@ -57,6 +57,7 @@ struct Site {
   bool signal_trampoline = false;
   // native: generated code around the function of the same name, and folded if that is shown
   bool wraps_namesake = false;
+  bool keeps_number = false;  // native: although it is glue
   // The kind of glue, from a GlueRule or a WrapperRule. Empty for a frame that says something.
   std::string_view glue;
 
@@ -92,13 +93,14 @@ struct Frame {
   // For a Python frame, those of the native frame that runs it, if that is known.
   Address pc;
   Address sp;
-  // Native glue, which has no number. Python's wrappers keep theirs, so only outline.h folds those.
+  // Glue that the short form leaves out, and that has no number.
   bool folded = false;
   bool guessed = false;  // found without unwind information, and not proved
   Locals locals;  // null unless they were asked for, or are a native frame's tensor arguments
   std::shared_ptr<const cpython::Frame> python;  // see Stop::python_frame
-  size_t number = 0;  // as the short form shows it: how many frames before it are not folded
-  uint64_t stop = 0;  // the number of the Stop that read it; 0 in a saved report
+  size_t number = 0;        // as the short form shows it: how many frames before it are not folded
+  uint64_t stop = 0;        // the number of the Stop that read it; 0 in a saved report
+  bool is_wrapper = false;  // the short form folds it too, but it has a number
   Recovery recovery = Recovery::kNone;
 };
 
@@ -114,6 +116,7 @@ struct Caller {
   std::string name;
   std::string_view call;  // "backward()"
   std::vector<Frame> frames;
+  bool is_guess = false;
 };
 
 // The frames of anything that runs code: a thread, a GPU's thread, or a suspended task.

@@ -1,5 +1,7 @@
 #include "inspect/stack/workers.h"
 
+#include <linux/futex.h>
+
 #include <algorithm>
 #include <set>
 
@@ -29,7 +31,7 @@ class WorkerLinker {
       if (may_be_worker(thread) && !thread.delegated_call) continue;
       NativeWork work = work_of(thread);
       some_caller_is_unknown_ =
-          some_caller_is_unknown_ || (!work.team_runtime && !thread.native.why_cut.empty());
+          some_caller_is_unknown_ || (!work.team_runtime && !thread.native.is_whole());
       if (!work.libraries.empty() || work.team_runtime)
         callers_.push_back({&thread, std::move(work)});
     }
@@ -44,7 +46,7 @@ class WorkerLinker {
           may_be_worker(*caller->thread)
               ? caller->thread->delegated_call
               : DelegatedCall{work.team_runtime ? "a parallel region" : "a call",
-                              caller->thread->thread.tid, Address()};
+                              caller->thread->thread.tid, Address(), !work.team_runtime};
     }
   }
 
@@ -81,14 +83,26 @@ class WorkerLinker {
     return crashed_ == thread.thread.tid;
   }
 
+  // A caller takes part in the work, or waits for it on a futex. The call's number is not known.
+  bool may_await_work(const CapturedThread& thread) const {
+    const Registers& registers = thread.registers;
+    if (!process_.architecture().is_at_system_call(process_.memory(), registers.pc())) return true;
+    const auto command = registers.system_call_argument(1).value_or(Address()).value() &
+                         static_cast<uint64_t>(FUTEX_CMD_MASK);
+    return (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+           process_.memory().try_read<uint32_t>(
+               registers.system_call_argument(0).value_or(Address()));
+  }
+
   const Candidate* caller_of(const CapturedThread& worker, const NativeWork& work) const {
     std::vector<const Candidate*> fitting;
     for (const Candidate& each : callers_) {
       const auto is_shared = [&](const Library* library) {
         return each.work.libraries.contains(library);
       };
-      if (work.team_runtime ? work.team_runtime == each.work.team_runtime
-                            : std::ranges::any_of(work.libraries, is_shared))
+      if (work.team_runtime
+              ? work.team_runtime == each.work.team_runtime
+              : std::ranges::any_of(work.libraries, is_shared) && may_await_work(*each.thread))
         fitting.push_back(&each);
     }
     if (fitting.empty()) return nullptr;

@@ -49,7 +49,8 @@ bool passes_arguments_on(std::string_view line) {
 
 }  // namespace
 
-std::string_view kind_of_wrapper(const Site& site, bool is_nested,
+std::string_view kind_of_wrapper(const Site& site, int first_line,
+                                 std::span<const std::string> lines,
                                  std::span<const WrapperRule> rules) {
   // The user's own project may have a threading.py too.
   const bool is_installed = library_path(site.file).has_value();
@@ -57,8 +58,21 @@ std::string_view kind_of_wrapper(const Site& site, bool is_nested,
     if (const std::string_view glue = is_installed ? glue_by_rule(site, some) : ""; !glue.empty())
       return glue;
   }
-  const bool may_decorate = is_nested || (is_installed && last_name(site.function) == "__call__");
-  return may_decorate && passes_arguments_on(site.source) ? "decorators" : "";
+  if (!passes_arguments_on(site.source)) return "";
+  const auto line = [&](int number) {
+    return number > 0 && number <= std::ssize(lines)
+               ? std::string_view(lines[static_cast<size_t>(number) - 1])
+               : "";
+  };
+  // Before Python 3.11 only a method has a qualified name.
+  const bool is_nested = contains(site.function, ".")
+                             ? contains(site.function, "<locals>.")
+                             : line(first_line).find_first_of(" 	") == 0;
+  const bool does_nothing_else =
+      contains(line(site.line - 1), "def ") && site.source.starts_with("return ");
+  const bool decorates = is_installed ? is_nested || last_name(site.function) == "__call__"
+                                      : is_nested && does_nothing_else;
+  return decorates ? "decorators" : "";
 }
 
 }  // namespace pyext

@@ -8,9 +8,10 @@
 namespace pyext {
 
 // The kind of wrapper that a Python site is: by one of the packs' rules, by a rule for the standard
-// library, or as a decorator. Empty if it is none. `is_nested` says that its function is defined in
-// another.
-std::string_view kind_of_wrapper(const Site& site, bool is_nested,
+// library, or as a decorator. Empty if it is none. `lines` are those of its file, and `first_line`
+// is where its function starts.
+std::string_view kind_of_wrapper(const Site& site, int first_line,
+                                 std::span<const std::string> lines,
                                  std::span<const WrapperRule> rules);
 
 }  // namespace pyext

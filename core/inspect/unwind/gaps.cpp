@@ -9,6 +9,7 @@ void Unwinder::resume(NativeStack& stack, std::span<const Address> markers, Addr
   // Where a call pushes nothing, the place of a return address does not tell the caller's frame.
   if (!stack.lost_at || process_.architecture().pushed_by_call() == 0) return;
   const size_t kept = *stack.lost_at + 1;
+  search_.begin_thread();
   int tries = 0;
   Address last = stack.frames[kept - 1].sp;
   for (const Address marker : markers) {
@@ -47,7 +48,6 @@ std::optional<NativeStack> Unwinder::stack_from_loop(Address marker, Address low
     // If the loop keeps a frame pointer, so do its callees, which save it first.
     if (const auto saved = memory.try_read<Address>(slot - kWord))
       registers.set_frame_pointer(*saved);
-    search_.begin_thread();
     NativeStack rest =
         run(registers, {.next = {.recovery = Recovery::kAfterGap}, .may_guess = false});
     if (!rest.why_cut.empty() || !rest.frames.front().owns(marker)) continue;

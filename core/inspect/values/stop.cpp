@@ -34,7 +34,6 @@ ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_
   const OmittedReads not_shown;
   Conventions conventions = known_conventions();
   values().annotate(conventions, locals_length);
-  if (!request.look_at_others) conventions.suspended_stacks = nullptr;
   ProcessStacks stacks = pyext::read_stacks(process_, installation(), conventions, request);
   const auto mark = [&](std::vector<Frame>& frames) {
     for (Frame& frame : frames) frame.stop = number_;

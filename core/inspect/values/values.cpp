@@ -1,6 +1,7 @@
 #include "inspect/values/values.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "inspect/cpython/line_cache.h"
 #include "inspect/cpython/source.h"
@@ -178,14 +179,18 @@ std::vector<ShownVariable> Values::locals(const cpython::Frame& frame, size_t le
   return shown;
 }
 
-std::vector<std::string> Values::kept_source(const cpython::Code& code) try {
+std::vector<std::string> Values::kept_source(const cpython::Code& code, size_t first,
+                                             size_t count) try {
   if (code.file.starts_with("<frozen ")) return {};
   for (const PackReader& each : readers_) {
     std::string text =
         ask_pack(*each.pack, code.address, [&] { return each.reader->source_of(code.file); });
-    if (!text.empty()) return cpython::decode_source(std::move(text));
+    if (text.empty()) continue;
+    const std::vector<std::string> lines = cpython::decode_source(std::move(text));
+    const auto wanted = lines | std::views::drop(first) | std::views::take(count);
+    return {wanted.begin(), wanted.end()};
   }
-  return cpython::cached_lines(types().python(), code);
+  return cpython::cached_lines(types().python(), code, first, count);
 } catch (const Error& error) {
   log::failure("read source lines from memory", error);
   return {};
@@ -215,7 +220,13 @@ void Values::annotate(Conventions& conventions, std::optional<size_t> length) {
     }
     return notes;
   };
-  conventions.kept_source = [this](const cpython::Code& code) { return kept_source(code); };
+  conventions.kept_line = [this](const cpython::Frame& frame) {
+    const auto lines = frame.line > 0
+                           ? kept_source(*frame.code, static_cast<size_t>(frame.line) - 1, 1)
+                           : std::vector<std::string>();
+    return lines.empty() ? std::string() : std::string(trim(lines[0]));
+  };
+  conventions.reads_variables = length.has_value();
   if (length) conventions.inspectors.emplace_back(note_frames_without_locals);
   conventions.suspended_stacks = [active](Capture& capture) {
     std::vector<SuspendedFrames> stacks;

@@ -55,8 +55,9 @@ class Values : public std::enable_shared_from_this<Values> {
   // A frame that cannot be read has one variable, which says so.
   std::vector<ShownVariable> locals(const cpython::Frame& frame, size_t length);
 
-  // The lines of code that is in no file, if the program keeps them. Otherwise empty.
-  std::vector<std::string> kept_source(const cpython::Code& code);
+  // Lines of code that is in no file, if the program keeps them: at most `count`, from the one at
+  // position `first`.
+  std::vector<std::string> kept_source(const cpython::Code& code, size_t first, size_t count);
 
   // Makes stacks show the packs' annotations and arguments, and with a `length` the variables of
   // Python frames. They use this object.

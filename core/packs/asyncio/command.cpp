@@ -38,16 +38,19 @@ void print_tasks(Context& context, const Arguments& arguments) {
   Stop& stop = context.stop();
   const std::optional<cpython::Python>& python = stop.installation().python;
   if (python && python->layout.minor < 8) throw Error("py-tasks needs Python 3.8 or later.");
-  ProcessStacks stacks =
-      stop.read_stacks({.selected_thread = context.selected_thread()},
-                       arguments.has("locals") ? std::optional(kListedLength) : std::nullopt);
+  ProcessStacks stacks = stop.read_stacks(
+      {.selected_thread = context.selected_thread(), .suspended = Suspended::kWithAllVariables},
+      arguments.has("locals") ? std::optional(kListedLength) : std::nullopt);
   keep_running_tasks(stacks);
   stacks.findings = stop.values().reader<Reader>().deadlocks();
   if (arguments.has("json")) {
     context.print(stacks_as_json({&stacks, 1}));
     return;
   }
-  context.print(stacks_as_text(stacks, {context.style()}));
+  context.print(stacks_as_text(stacks, {context.style(),
+                                        arguments.has("full"),
+                                        false,
+                                        {arguments.values("fold"), arguments.values("keep")}}));
   if (stacks.threads.empty() && stacks.suspended.empty())
     context.print("pyext finds no asyncio tasks and no greenlets.\n");
 }
@@ -61,6 +64,9 @@ Command tasks_command() {
               "Shows each thread's running task, and below it the suspended ones with their\n"
               "chains of awaits, innermost frame first. Tasks that are alike are grouped.",
           .options = {{"locals", 'l', "", "Show the variables of each frame."},
+                      {"full", 'f', "", "Fold and group nothing."},
+                      kFoldOption,
+                      kKeepOption,
                       {"json", 'j', "", "Print the report as JSON."}},
           .run = print_tasks};
 }

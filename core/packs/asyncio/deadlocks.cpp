@@ -196,7 +196,10 @@ std::vector<Finding> find_deadlocks(cpython::Types& types, Futures& futures,
     std::vector<const Task*> cycle;
     cycle.reserve(knot.size());
     for (const int at : knot) cycle.push_back(&tasks[static_cast<size_t>(at)]);
+    // Only asyncio's own loops show their timers.
+    const bool may_have_timer = !futures.attribute(cycle.front()->future.loop, "_scheduled");
     findings.push_back(describe_cycle(std::move(cycle)));
+    findings.back().is_guess = may_have_timer;
   }
   if (left_out > 0)
     findings.back().evidence.push_back(

@@ -49,6 +49,12 @@ void add_task_deadlocks(Stop& stop, const ProcessStacks& stacks, Diagnosis& diag
 
 Pack make_pack() {
   Pack pack;
+  pack.wrappers = {
+      {"ASGI",
+       {"/starlette/middleware/", "/starlette/applications.py", "/starlette/routing.py",
+        "/starlette/_exception_handler.py", "/fastapi/applications.py", "/fastapi/middleware/",
+        "/fastapi/routing.py", "/uvicorn/middleware/"},
+       {}}};
   pack.make_reader = new_reader<Reader>;
   pack.diagnose = add_task_deadlocks;
   pack.explain_wait = explain_wait;

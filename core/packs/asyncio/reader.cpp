@@ -103,7 +103,11 @@ class TaskList {
                .name = futures_.name_of(*future),
                .tid = registry.thread_of(future->loop),
                .id = object}};
+    constexpr size_t kMostFramesInAll = 2'000'000;
+    if (frames_read_ > kMostFramesInAll)
+      throw ReadError(object, "the tasks have too many frames in all");
     read_await_chain(types_, frames_, task);
+    frames_read_ += task.stack.frames.size() + (task.stack.why_cut.empty() ? 0 : kLongestChain);
     if (task.state == cpython::Generator::State::kRunning) {
       if (name_on_its_thread(task, capture_)) return;
       task.stack.why_cut = "it is in a call, but its thread has switched to another stack";
@@ -116,6 +120,7 @@ class TaskList {
   Capture& capture_;
   cpython::FrameReader frames_;
   std::vector<Task> tasks_;
+  size_t frames_read_ = 0;
   size_t unreadable_ = 0;
   std::string first_error_;
 };
@@ -137,6 +142,8 @@ std::vector<SuspendedFrames> Reader::suspended_stacks(Capture& capture) {
   std::vector<Task> tasks = std::move(list).finish();
   best_effort("look for a deadlock among asyncio tasks", capture.notes,
               [&] { deadlocks_ = find_deadlocks(types, futures, tasks); });
+  for (Finding& each : deadlocks_)
+    each.is_guess = each.is_guess || !values_.process().target().stands_still();
   std::vector<SuspendedFrames> stacks;
   stacks.reserve(tasks.size());
   for (Task& task : tasks) stacks.push_back(std::move(task.stack));

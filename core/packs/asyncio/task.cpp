@@ -9,8 +9,6 @@
 namespace pyext::asyncio {
 namespace {
 
-constexpr size_t kLongestChain = 10'000;
-
 bool has_python_frame(const cpython::Type& type) {
   return type.is_native() &&
          (type.name == "coroutine" || type.name == "generator" || type.name == "async_generator");

@@ -8,6 +8,8 @@
 
 namespace pyext::asyncio {
 
+inline constexpr size_t kLongestChain = 10'000;
+
 // A task that is not done.
 struct Task {
   Future future;

@@ -98,12 +98,21 @@ void Waits::find_lock_holders() {
     const KnownCall* call = call_of(frame);
     return call && call->kind == "condition";
   };
+  // Other code may release it too.
+  const auto may_release = [&](const cpython::Frame& frame) {
+    return !contains(frame.code->file, "asyncio/") && cpython::uses_name(python_, frame, "release");
+  };
   for (const Task& task : all_) {
-    if (std::ranges::any_of(task.stack.frames, waits_for_condition)) continue;
     try {
+      if (std::ranges::any_of(task.stack.frames, waits_for_condition) ||
+          std::ranges::any_of(task.stack.frames, may_release))
+        continue;
       for (const cpython::Frame& frame : task.stack.frames) {
         for (const Object manager : cpython::entered_managers(types_, frame, "__aexit__"))
-          holders.emplace(manager, &task);
+          holders.emplace(types_.of(manager).name == "Condition"
+                              ? futures_.attribute(manager, "_lock")
+                              : manager,
+                          &task);
       }
     } catch (const ReadError& error) {
       log::failure("read a task's `async with` blocks", error);
@@ -151,7 +160,10 @@ void Waits::explain_call(const cpython::Frame& frame, Task& task) {
     add_pending(items_of(local(frame, "fs")), task);
     if (local(frame, "timeout")) task.has_other_way_out = true;
   } else if (call.kind == "wait_for") {
-    add_pending({local(frame, "fut")}, task);
+    const Object future = local(frame, "fut");
+    const bool gathers = future && types_.of(future).name == "_GatheringFuture";
+    add_pending(gathers ? items_of(futures_.attribute(future, "_children")) : std::vector{future},
+                task);
     awaited.kind = "task";
     if (awaited.others.empty()) awaited = {"future", "a future", {}};
   }

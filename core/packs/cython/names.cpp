@@ -61,7 +61,8 @@ class SymbolParser {
   std::optional<std::string_view> take_scope() {
     const size_t digits = digits_at_start(rest_);
     const uint64_t length = parse_unsigned(rest_.substr(0, digits)).value_or(0);
-    if (length == 0 || length >= rest_.size() - digits - 1 || rest_[digits + length] != '_')
+    if (length == 0 || length >= rest_.size() || digits + length + 1 >= rest_.size() ||
+        rest_[digits + length] != '_')
       return std::nullopt;
     const std::string_view after = rest_.substr(digits + length + 1);
     if (is_counter(length, after)) return std::nullopt;
@@ -94,6 +95,10 @@ void rename_function(Site& site, Library& library) {
   if (!site.function.starts_with(kStart)) return;
   if (site.function.starts_with("__pyx_pymod_exec_")) {
     site.function = "<module>";
+    return;
+  }
+  if (site.function.starts_with("__pyx_lambda_funcdef_")) {
+    site.function = "<lambda>";
     return;
   }
   std::string_view symbol = without_variant(site.function);

@@ -10,7 +10,7 @@ namespace pyext::cython {
 Pack make_pack() {
   Pack pack;
   // A name that still starts so after the renaming is one of Cython's own functions.
-  pack.glue = {{"Cython", {"__Pyx_", "__pyx_"}, {}}};
+  pack.glue = {{"Cython", {"__Pyx_"}, {}}, {"Cython", {"__pyx_"}, {}, true}};
   pack.rename = rename_function;
   pack.relocate = find_original_line;
   return pack;

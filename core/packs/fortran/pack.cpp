@@ -54,7 +54,7 @@ void rename_external(Site& site, cpython::Sources& /*sources*/) {
 
 Pack make_pack() {
   Pack pack;
-  pack.glue = {{"f2py", {"f2py_rout_", "f2pywrap", "fortran_call"}, {}}};
+  pack.glue = {{"f2py", {"f2py_rout_", "f2pywrap", "fortran_call"}, {}, true}};
   pack.rename = rename_procedure;
   pack.relocate = rename_external;
   return pack;

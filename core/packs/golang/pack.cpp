@@ -9,7 +9,8 @@ Pack make_pack() {
   pack.glue = {{"cgo",
                 {"_cgoexp_", "_cgo_", "crosscall", "runtime.cgocall", "runtime.asmcgocall",
                  "runtime.systemstack", "runtime.goexit"},
-                {}}};
+                {},
+                true}};
   return pack;
 }
 

@@ -190,8 +190,8 @@ class GreenletReader final : public ValueReader {
 Pack make_pack() {
   Pack pack;
   pack.applies_to = [](Process& process) { return greenlet_library(process) != nullptr; };
-  pack.glue = {{.glue = "greenlet", .libraries = {"_greenlet."}},
-               {.glue = "gevent", .libraries = {"_gevent_c"}}};
+  pack.glue = {{.glue = "greenlet", .libraries = {"_greenlet."}, .keeps_numbers = true},
+               {.glue = "gevent", .libraries = {"_gevent_c"}, .keeps_numbers = true}};
   pack.make_reader = new_reader<GreenletReader>;
   return pack;
 }

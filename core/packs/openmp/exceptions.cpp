@@ -10,8 +10,8 @@ namespace pyext::openmp {
 void explain_exception(const ProcessStacks& stacks, Diagnosis& diagnosis) {
   Finding* uncaught = diagnose::find_kind(diagnosis.findings, "uncaught_exception");
   const auto is_openmp = [](const Frame& frame) { return frame.site->glue == "OpenMP"; };
-  // Another pack may know that the code is generated, and what the user can do about it.
-  if (!uncaught || !diagnosis.findings.back().remedy.empty() ||
+  // The user cannot change a kernel that was generated.
+  if (!uncaught || diagnose::find_kind(diagnosis.findings, "compiled_kernel") ||
       std::ranges::none_of(diagnose::ending_frames(stacks), is_openmp))
     return;
   uncaught->evidence.emplace_back(

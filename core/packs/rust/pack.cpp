@@ -78,8 +78,8 @@ void rename_wrapper(Site& site, Library& /*library*/) {
 Pack make_pack() {
   Pack pack;
   pack.glue = {
-      {"PyO3", {"pyo3::", "pyo3_ffi::"}, {}},
-      {"rayon", {"rayon::", "rayon_core::"}, {}},
+      {"PyO3", {"pyo3::", "pyo3_ffi::"}, {}, true},
+      {"rayon", {"rayon::", "rayon_core::"}, {}, true},
       {"Rust's library",
        {"core::ops::function::", "core::panic::unwind_safe::", "std::panic::catch_unwind",
         "std::panicking::try", "std::panicking::catch_unwind", "__rust_try",
@@ -87,7 +87,8 @@ Pack make_pack() {
         "std::thread::Builder::spawn_unchecked", "std::thread::Builder>::spawn_unchecked",
         "std::thread::lifecycle::", "std::thread::local::", "std::sys::thread::",
         "std::sys::pal::unix::thread::", "std::sys::unix::thread::", "alloc::boxed::Box<…> as Fn"},
-       {}}};
+       {},
+       true}};
   pack.rename = rename_wrapper;
   pack.diagnose = diagnose_panic;
   return pack;

@@ -149,6 +149,10 @@ std::string demangle(std::string_view symbol) {
   if (const std::string rust(mangled_rust_name(symbol)); !rust.empty()) {
     if (auto name = run_demangler(rust, true)) return *name;
   }
+  // A JIT may put a prefix of its own before a mangled name.
+  if (const size_t at = symbol.find("._ZN");
+      at != std::string_view::npos && !symbol.starts_with("_Z"))
+    symbol.remove_prefix(at + 1);
   if (!symbol.starts_with("_Z")) return std::string(without_optimiser_suffix(symbol));
   const std::string mangled(symbol.substr(0, symbol.find('.')));
   return run_demangler(mangled, false).value_or(mangled);

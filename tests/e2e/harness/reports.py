@@ -11,6 +11,11 @@ def shown(thread):
     return [frame["function"] for frame in thread["frames"] if not frame["folded"]]
 
 
+def unfolded(thread):
+    """The frames that the short text has a line for."""
+    return [frame for frame in thread["frames"] if not frame["folded"] and not frame["wrapper"]]
+
+
 def functions(thread):
     return [frame["function"] for frame in thread["frames"]]
 

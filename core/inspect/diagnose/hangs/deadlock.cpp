@@ -144,7 +144,7 @@ std::vector<Finding> confirm(Stop& stop, const ProcessStacks& first,
     wakings[each.tids] = count_wakings(target, first, each.tids);
   std::vector<Finding> found;
   target.while_stopped([&] {
-    ProcessStacks second = stop.read_stacks({});
+    ProcessStacks second = stop.read_stacks({.suspended = Suspended::kNone});
     found = judge(stop, second).findings;
     std::erase_if(found, [&](const Finding& each) {
       const auto before = wakings.find(each.tids);
