@@ -128,6 +128,21 @@ def test_only_cycles_with_no_way_out_are_deadlocks(lab, python):
     assert sorted(blamed) == sorted(lab.truth()["stuck"])
 
 
+def test_a_dump_has_the_variables_of_a_few_alike_tasks(lab):
+    source = """
+import asyncio
+async def serve(number): await asyncio.sleep(9999)
+async def main():
+    tasks = [asyncio.create_task(serve(n)) for n in range(500)]
+    await asyncio.sleep(0)
+    native.stop_here(truth())
+asyncio.run(main())
+"""
+    with lab.running(lab.write("debian", source)) as child:
+        text = pyext("dump", child.pid, "--locals").stdout
+    assert (text.count("number = "), "497 suspended tasks" in text) == (3, True)
+
+
 def test_stuck_request_among_idle_connections(lab):
     with lab.running(script("incidents", "stuck_request.py")) as child:
         text = pyext("dump", child.pid, "--locals").stdout
@@ -150,10 +165,10 @@ def test_stuck_request_among_idle_connections(lab):
     ],
 )
 def test_greenlets(lab, python, library, viewer):
-    commands = ["py-native-bt all --json --locals", "py-native-bt --json"]
+    commands = ["py-native-bt all --json", "py-native-bt --json", "py-tasks --json --locals"]
     view = lab.view(viewer, script(python, "greenlets.py", library), commands)
     report, truth = view.report, view.truth["greenlets"]
-    found = {each["id"]: each for each in report["suspended"]}
+    found = {each["id"]: each for each in json.loads(view.outputs[2])["processes"][0]["suspended"]}
     assert (report["notes"], len(found)) == ([], len(report["suspended"]))
     untouched = found.pop(view.truth["untouched"])
     assert [each["function"] for each in untouched["frames"]] == [*["nested"] * 3, "handler"]

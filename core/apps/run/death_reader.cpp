@@ -11,11 +11,20 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "platform/linux/procfs.h"
+#include "platform/linux/tracee.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::run {
 namespace {
+
+// That takes about 400 bytes of stack, and a single Python frame takes over 1,300.
+bool has_returned_from_main(int tid) {
+  constexpr uint64_t kShallowStack = 768;
+  const Address start = procfs::start_of_stack(tid);
+  const auto registers = registers_of_tracee(tid);
+  return start && registers && AddressRange{start - kShallowStack, start}.contains(registers->sp());
+}
 
 // Even a program that embeds Python maps its library, or some of its extension modules.
 bool maps_python(int tid) {
@@ -58,7 +67,8 @@ class DeathReader {
         locals_length_(locals_length) {}
 
   DeathReading read() {
-    if (death_.status == 0 && !maps_python(death_.tid)) return {};
+    if (death_.status == 0 && (has_returned_from_main(death_.tid) || !maps_python(death_.tid)))
+      return {};
     std::optional<Reaping> reaping;
     if (death_.signal == SIGKILL) reaping.emplace(death_.tid);
     std::string problem;

@@ -148,6 +148,11 @@ int64_t start_time(int pid) {
          kSecond;
 }
 
+Address start_of_stack(int pid) {
+  constexpr size_t kStackField = 25;
+  return Address(static_cast<uint64_t>(stat_field(pid, kStackField).value_or(0)));
+}
+
 double cpu_seconds(int pid) {
   clockid_t clock = 0;
   timespec used{};

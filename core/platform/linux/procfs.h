@@ -49,6 +49,9 @@ std::vector<int> with_descendants(const std::vector<int>& pids);
 // In nanoseconds since 1970, and up to a second late; 0 if it is not known.
 int64_t start_time(int pid);
 
+// The main thread's stack pointer as the program began; null if it is not known.
+Address start_of_stack(int pid);
+
 // The processor time that all its threads have used, in seconds.
 double cpu_seconds(int pid);
 
