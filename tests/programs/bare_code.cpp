@@ -98,6 +98,7 @@ extern "C" {
 [[gnu::visibility("hidden")]] void fixed(void (*)()), aligned(void (*)()), misdescribed(void (*)()),
     half_described(void (*)()), endless(void (*)()), opaque(void (*)());
 
+// NOLINTBEGIN(misc-use-anonymous-namespace): these are within extern "C"
 static volatile int depth;
 static volatile Kernel next_decoy;
 
@@ -106,6 +107,7 @@ static volatile Kernel next_decoy;
   if (depth < 100) next_decoy(nullptr);
   depth = depth - 1;
 }
+// NOLINTEND(misc-use-anonymous-namespace)
 
 // The decoy and the kernel are called by one instruction, so the decoy's frames fit it too.
 [[gnu::noinline]] void dispatch(Kernel kernel, void (*callback)()) {
@@ -130,6 +132,7 @@ void run_kernel(const char* name, void (*callback)()) {
 }
 
 // These two have rules that need the frame pointer, which the kernel does not show for a thread.
+// NOLINTBEGIN(clang-diagnostic-unknown-attributes)
 [[gnu::noinline, gnu::optimize("O0", "no-omit-frame-pointer")]] void wait_in_fixed_frame(
     void (* /*unused*/)()) {
   char buffer[512];
@@ -142,4 +145,5 @@ void run_kernel(const char* name, void (*callback)()) {
   void* buffer = depth == 0 ? alloca(512 + depth) : &byte;
   if (::write(1, "stopped\n", 8) < 0 || ::read(0, buffer, 1) < 0) std::abort();
 }
+// NOLINTEND(clang-diagnostic-unknown-attributes)
 }

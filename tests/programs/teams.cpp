@@ -1,10 +1,12 @@
 // Work that Python threads hand to native ones.
 
-#include <omp.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <thread>
+
+extern "C" int omp_get_thread_num();
 
 namespace {
 

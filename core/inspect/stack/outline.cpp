@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "inspect/stack/library_path.h"
 #include "support/file.h"
@@ -41,6 +42,18 @@ void add_to_fold(std::vector<Row>& rows, std::string_view name) {
   add_name(rows.back().names, name);
 }
 
+bool is_counted_in_fold(const Site& site) {
+  return !site.inlined && !site.glue.empty() && site.glue != kInterpreterGlue &&
+         site.glue != kRuntimeGlue;
+}
+
+// A label, such as the name of a task, must not get lost. `labelled` is the latest site with one.
+bool has_new_label(const Site& site, const Site*& labelled) {
+  if (site.annotations.empty()) return false;
+  const Site* before = std::exchange(labelled, &site);
+  return !before || before->annotations != site.annotations;
+}
+
 std::vector<Row> fold(std::span<const Frame> frames, const FoldChoices& choices) {
   const auto is_own = [](const Frame& frame) {
     return is_python(frame) && !library_path(frame.site->file);
@@ -50,28 +63,21 @@ std::vector<Row> fold(std::span<const Frame> frames, const FoldChoices& choices)
   const bool has_native = !std::ranges::all_of(frames, is_python);
   const auto innermost = std::ranges::find_if(frames, is_python);
   std::vector<Row> rows;
-  const Site* labelled = nullptr;  // the latest
+  const Site* labelled = nullptr;
   for (const Frame& frame : frames) {
     const Site& site = *frame.site;
     if (frame.recovery == Recovery::kAfterGap && has_native)
       rows.push_back({.kind = Row::Kind::kGap});
     const bool is_inner = innermost != frames.end() && &frame == &*innermost;
-    // A label, such as the name of a task, must not get lost.
-    const bool has_new_label =
-        !site.annotations.empty() && (!labelled || labelled->annotations != site.annotations);
-    if (!site.annotations.empty()) labelled = &site;
     const bool is_wrapper =
-        frame.is_wrapper && !is_inner && !has_new_label && !choices.keeps_wrappers;
+        !has_new_label(site, labelled) && frame.is_wrapper && !is_inner && !choices.keeps_wrappers;
     const std::string* pattern = is_inner ? nullptr : find_pattern(site, choices.fold);
     if (find_pattern(site, choices.keep)) {
       rows.push_back(frame_row(frame, frame.number));
-    } else if (frame.folded) {
-      if (!site.inlined && !site.glue.empty() && site.glue != kInterpreterGlue &&
-          site.glue != kRuntimeGlue)
-        add_to_fold(rows, site.glue);
-    } else if (pattern || is_wrapper) {
-      if (pattern || !(site.glue.empty() || site.inlined))
-        add_to_fold(rows, pattern ? *pattern : site.glue);
+    } else if (pattern && !frame.folded) {
+      add_to_fold(rows, *pattern);
+    } else if (frame.folded || is_wrapper) {
+      if (is_counted_in_fold(site)) add_to_fold(rows, site.glue);
     } else {
       rows.push_back(frame_row(frame, frame.number));
       rows.back().shows_variables = !is_python(frame) || is_inner || is_own(frame) || !favours_own;

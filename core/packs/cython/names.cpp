@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/text.h"
 
@@ -40,7 +41,7 @@ class SymbolParser {
     while (const auto scope = take_scope()) parts.emplace_back(*scope);
     // The frame shows its library, so the package and the module would say nothing new.
     const std::string_view module = library_.name().substr(0, library_.name().find('.'));
-    parts.erase(parts.begin(), std::find(parts.rbegin(), parts.rend(), module).base());
+    parts.erase(parts.begin(), std::ranges::find(parts | std::views::reverse, module).base());
     std::string_view own = without_variant(rest_.substr(digits_at_start(rest_)));
     if (!parts.empty() && own.starts_with("_" + parts.back() + "__"))
       own.remove_prefix(1 + parts.back().size());

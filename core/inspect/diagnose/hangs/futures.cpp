@@ -74,7 +74,7 @@ std::optional<Wait> wait_for_futures(Stop& stop, const Threads& threads,
   const Frame* all = python_frame(thread, "wait", kFutureSource);
   const Frame* frame = all ? all : python_frame(thread, "as_completed", kFutureSource);
   if (!frame) return std::nullopt;
-  const Wait for_any = Wait::for_event("futures to finish");
+  Wait for_any = Wait::for_event("futures to finish");
   const cpython::Object pending = variable(stop, *frame, all ? "not_done" : "pending");
   if (!pending || !python_frame(thread, "_worker", kPoolSource)) return for_any;
   const auto futures =
