@@ -19,7 +19,6 @@ struct Event {
     kLoaderAhead,  // the same, at a place where the debugger does not update its own list
     kTrap,         // a hidden breakpoint at `pc`; likewise
     kWatch,        // a hidden watchpoint; likewise
-    kArrived,      // a Resume::kStep or kRun has ended as it should, at `pc` and `sp`
     kStopped,      // the debugger has stopped, for whatever reason
     kAttached,     // the same, for the first look at a process or core
     kBreakpoints,  // the user has added one, or changed one in a .py file
@@ -31,19 +30,16 @@ struct Event {
 
   Kind kind = Kind::kStopped;
   Address pc;
-  Address sp;
 };
 
 // An exec ends a program, but not the run of its process.
 enum class Ending : uint8_t { kProcess, kExec };
 
-// What a plugin does after a command, or after kArrived.
+// What a plugin does after a command.
 enum class Resume : uint8_t {
   kNo,
   kContinue,  // as the user's own `continue` does
-  kStep,      // one instruction, without a word, and then kArrived or kStopped
-  kRun,       // until a trap stops it, and then the same
-  kShow,      // stay, and show the debugger's own frame
+  kStep,      // the same, but pyext alone shows the stop that ends the step
 };
 
 // The reasons for which pyext stops a program. `watch` is the number that the command gave.
@@ -84,7 +80,6 @@ struct Action {
   std::vector<StopReason> reasons;  // with none, the program runs on
   std::optional<StopPlace> place;
   std::string notices;  // lines for the user that are no reason to stop, ready to print
-  Resume resume = Resume::kNo;
 
   static Action notify(std::string lines) { return {.notices = std::move(lines)}; }
   bool stops() const { return !reasons.empty(); }

@@ -59,9 +59,6 @@ Action Controller::dispatch(const Event& event, Host& host) {
     case Event::Kind::kWatch:
       action = python_.on_hook_watchpoint(host);
       break;
-    case Event::Kind::kArrived:
-      action = python_.on_arrival(event, host);
-      break;
     case Event::Kind::kAttached:
       action = on_attached(host);
       break;
@@ -128,7 +125,11 @@ Action Controller::on_attached(Host& host) {
 
 Action Controller::on_stopped(Host& host) {
   python_.on_stopped(host);
-  if (lazy_) lazy_->for_stacks(host, false);
+  if (lazy_ && python_.made_last_stop(host)) {
+    lazy_->for_own_stop(host);
+  } else if (lazy_) {
+    lazy_->for_stacks(host, false);
+  }
   if (!watching_loads_ || arrivals_.has_followed() || !host.has_process() || host.is_core() ||
       !host.debugger().loader_traps().empty() || !has_shared_libraries(host.stop().process()))
     return {};

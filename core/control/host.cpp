@@ -6,14 +6,10 @@
 
 namespace pyext::control {
 
-Host::Turn::Turn(Host& host, Style style, bool only_memory_changed) : host_(host) {
+Host::Turn::Turn(Host& host, Style style) : host_(host) {
   host.in_turn_ = true;
   host.style_ = style;
-  if (!only_memory_changed) host.stop_ = nullptr;
-  if (!host.stop_) return;
-  host.pinned_ = true;
-  host.stop_->process().memory().forget();
-  host.stop_->process().libraries().expect_more();
+  host.stop_ = nullptr;
 }
 
 Stop& Host::stop() {

@@ -27,8 +27,7 @@ class Host {
   class Turn {
    public:
     // A turn gets a new Stop, so that it also sees a new sysroot or a layout that was just made.
-    // With `only_memory_changed`, it goes on with the last one.
-    Turn(Host& host, Style style, bool only_memory_changed = false);
+    Turn(Host& host, Style style);
     ~Turn() { host_.in_turn_ = host_.pinned_ = false; }
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;

@@ -149,6 +149,15 @@ size_t LazySymbols::for_stacks(Host& host, bool all_threads) {
   return read(needed, host);
 }
 
+size_t LazySymbols::for_own_stop(Host& host) {
+  Process& process = host.stop().process();
+  Library* library =
+      process.libraries().at(process.target().registers(host.selected_thread()).pc());
+  if (!library || read_.contains(key_of(*library))) return 0;
+  const Binary* binary = library->binary_with_debug_file();
+  return is_small(*library) || binary->dwarf_file() ? read({library}, host) : 0;
+}
+
 size_t LazySymbols::for_name(const std::string& name, Host& host) {
   const Location location =
       contains(name, ".") && !contains(name, ":") ? Location{name} : Location::parse(name);

@@ -18,6 +18,9 @@ class LazySymbols {
   size_t for_new_breakpoints(Host& host);
   // Those on the selected thread's stack, or on any.
   size_t for_stacks(Host& host, bool all_threads);
+  // The same for a stop that pyext shows itself, as at the end of a step. A large library can wait
+  // until a command needs it, unless the thread stands in it and it has variables to show.
+  size_t for_own_stop(Host& host);
   // Those that a name of a library, function, variable or file leads to.
   size_t for_name(const std::string& name, Host& host);
   size_t for_all(Host& host);

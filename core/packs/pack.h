@@ -21,6 +21,7 @@
 #include <string>
 #include <vector>
 
+#include "control/step_rules.h"
 #include "inspect/values/knowledge.h"
 #include "packs/command.h"
 #include "packs/context.h"
@@ -41,6 +42,7 @@ struct Pack : Knowledge {
   // They work in every debugger. Those that only look also work after -x of `pyext dump` and
   // `core`.
   std::vector<Command> commands;
+  control::StepRules stepping;
   // Adds to what py-native-bt is about to print.
   void (*extend_backtrace)(Context&, ProcessStacks&) = nullptr;
   // For `pyext doctor`. The Stop is null if there is no process.

@@ -58,7 +58,7 @@ class CoreCommand(gdb.Command):
             self.dont_repeat()
             self._fail(error)
         if how:
-            resume(self._control, how)
+            resume(self._control)
         else:
             self.dont_repeat()
 

@@ -106,7 +106,7 @@ class GdbControl:
     def __init__(self) -> None:
         self.callbacks = 0
         self.in_callback = False  # The threads stand still then, though gdb says that they run.
-        self.walking = False  # through thousands of stops that are no news
+        self.walking = False  # to a stop that is no news
         self._core: Core | None = None
         self._traps: dict[tuple[str, int], Trap] = {}
         self._spent: list[Trap] = []
@@ -238,11 +238,6 @@ class GdbControl:
             first = self._known_pid != inferior.pid and _was_found_running(inferior)
             self.notify("attached" if first else "stopped")
 
-    def end_walk(self) -> None:
-        self.walking = False
-        self._late_ctrl_c = ctrl_c.waits_in_program()
-        self._defer_sigterm(running=False)
-
     def before_detach(self) -> None:
         thread = gdb.selected_thread()
         if not self._watching or not thread or not thread.is_stopped():
@@ -255,20 +250,20 @@ class GdbControl:
                 self.walking = False
         self.notify("leaving")
 
-    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
+    def notify(self, kind: str, pc: int = 0) -> Reply:
         self.callbacks += 1
         outer, self.in_callback = (
             self.in_callback,
             kind in (*LOADER_TRAPS, "trap", "watch") or self.in_callback,
         )
         try:
-            return self.core.notify(kind, pc, sp, gdb.write, colour=has_colour())
+            return self.core.notify(kind, pc, gdb.write, colour=has_colour())
         finally:
             self.in_callback = outer
             self.callbacks += 1
 
     def _on_hit(self, kind: str, address: int) -> bool:
-        """Returns whether to stop. A walk looks for Ctrl-C itself."""
+        """Returns whether to stop."""
         if kind in LOADER_TRAPS:
             self._replant_loader_traps()
         stop = self.notify(kind, address).stop

@@ -7,9 +7,7 @@ signal and not an exception. Code that can stop early asks for it with the funct
 from __future__ import annotations
 
 import contextlib
-import os
 import signal
-import threading
 
 import gdb
 
@@ -21,9 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from pyext_binding import Core
 
-POLL_SECONDS = 0.1
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -49,51 +45,6 @@ def left_to_gdb() -> Iterator[None]:
 def is_wanted_out() -> bool:
     """Whether Ctrl-C, or a signal that ends gdb, is waiting."""
     return bool(signal.sigpending() & ENDING)
-
-
-@contextlib.contextmanager
-def halting_the_program(core: Core) -> Iterator[None]:
-    """While signals are held, one that waits still stops a program that runs for long."""
-    done = threading.Event()
-    pid = gdb.selected_inferior().pid if connection_type() == "native" else 0
-
-    def waits() -> bool:
-        return any(
-            has_signal(os.getpid(), pending, number)
-            for pending in ("SigPnd", "ShdPnd")
-            for number in ENDING
-        )
-
-    def watch() -> None:
-        while not done.wait(POLL_SECONDS):
-            # By the second look a short run has ended by itself, and needs no signal.
-            if not waits() or done.wait(POLL_SECONDS) or not waits():
-                continue
-            # gdb 13 crashes as it quits if a posted event has not run, so that is a last resort.
-            if pid:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGINT)
-            else:
-                gdb.post_event(core.hold_signals(lambda: output_or_nothing("interrupt")))
-            return
-
-    poller = threading.Thread(target=watch, daemon=True)
-    with _all_signals_blocked():  # gdb needs SIGCHLD to reach its own thread.
-        poller.start()
-    try:
-        yield
-    finally:
-        done.set()
-        poller.join()
-
-
-@contextlib.contextmanager
-def _all_signals_blocked() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, signal.SIGSYS + 1))
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def stops_attached_program() -> bool:

@@ -67,9 +67,9 @@ class Plugin:
             finally:
                 self.adapter.context = outer
 
-    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
+    def notify(self, kind: str, pc: int = 0) -> Reply:
         colour = os.isatty(1) and self._debugger.GetUseColor()
-        return self.core.notify(kind, pc, sp, self._write, colour=colour)
+        return self.core.notify(kind, pc, self._write, colour=colour)
 
     def _write(self, text: str) -> None:
         output = self._debugger.GetOutputFile()

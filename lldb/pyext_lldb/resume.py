@@ -9,9 +9,6 @@ from collections.abc import Iterator
 
 import lldb
 
-from pyext_binding import walk
-from pyext_records import Reply
-
 from .plugin import POLL_SECONDS, Plugin
 from .selection import is_at_users_breakpoint
 
@@ -19,46 +16,25 @@ from .selection import is_at_users_breakpoint
 def resume(
     plugin: Plugin, thread: lldb.SBThread, how: str, result: lldb.SBCommandReturnObject
 ) -> None:
-    debugger = thread.GetProcess().GetTarget().GetDebugger()
-    if how in ("step", "run"):
-        was_asynchronous = debugger.GetAsync()
-        debugger.SetAsync(False)
-        try:
-            how = _walk(plugin, thread, how, result)
-        finally:
-            debugger.SetAsync(was_asynchronous)
-    if how:
-        line = "frame select 0" if how == "show" else "process continue"
-        debugger.GetCommandInterpreter().HandleCommand(line, result)
-
-
-def _walk(
-    plugin: Plugin, thread: lldb.SBThread, how: str, result: lldb.SBCommandReturnObject
-) -> str:
     process = thread.GetProcess()
     debugger = process.GetTarget().GetDebugger()
-
-    def advance(how: str) -> tuple[int, int] | None:
-        if _interrupted(plugin):
-            raise KeyboardInterrupt
-        if how == "step":
-            thread.StepInstruction(False)
-        else:
+    if how != "step":
+        debugger.GetCommandInterpreter().HandleCommand("process continue", result)
+        return
+    # lldb shows no stop that a script waits for itself.
+    was_asynchronous = debugger.GetAsync()
+    debugger.SetAsync(False)
+    try:
+        with _halting_on_interrupt(plugin, process):
             process.Continue()
-        if process.GetState() != lldb.eStateStopped or _is_the_users(process.GetSelectedThread()):
-            debugger.GetCommandInterpreter().HandleCommand("process status", result)
-            return None
-        frame = thread.GetFrameAtIndex(0)
-        return frame.GetPC(), frame.GetSP()
-
-    def notify(kind: str, pc: int, sp: int) -> Reply:
-        if process.GetState() != lldb.eStateStopped:
-            return Reply(stop=True, text="", resume="")
-        with plugin.within(lldb.SBExecutionContext(thread)):
-            return plugin.notify(kind, pc, sp)
-
-    with _halting_on_interrupt(plugin, process):
-        return walk(how, advance, notify)
+    finally:
+        debugger.SetAsync(was_asynchronous)
+    is_stopped = process.GetState() == lldb.eStateStopped
+    if not is_stopped or _is_the_users(process.GetSelectedThread()):
+        debugger.GetCommandInterpreter().HandleCommand("process status", result)
+    if is_stopped:
+        with plugin.within(lldb.SBExecutionContext(process.GetSelectedThread())):
+            plugin.notify("stopped")
 
 
 def _interrupted(plugin: Plugin) -> bool:

@@ -124,11 +124,11 @@ TEST_F(ControllerTest, FollowsDebuggerBreakpointsInPythonFiles) {
       {.number = 2, .location = "ops.cpp:12"}};
   EXPECT_EQ(send(Event::Kind::kBreakpoints).notices,
             "Python breakpoint 1 at /my work/train.py:30.\n");
-  ASSERT_EQ(controller().python().breakpoints().size(), 1U);
-  EXPECT_EQ(controller().python().breakpoints()[0].condition, "step == 2");
+  ASSERT_EQ(controller().python().breakpoints().all().size(), 1U);
+  EXPECT_EQ(controller().python().breakpoints().all()[0].condition, "step == 2");
   debugger().breakpoints.clear();
   send(Event::Kind::kBreakpoints);
-  EXPECT_TRUE(controller().python().breakpoints().empty());
+  EXPECT_TRUE(controller().python().breakpoints().all().empty());
 }
 
 #ifdef __x86_64__

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "control/python_breakpoints.h"
+#include "control/breakpoint_table.h"
 #include "inspect/target/typed_location.h"
 #include "support/error.h"
 

@@ -21,10 +21,8 @@ ARCHITECTURES = "platform/arch"
 AGENT_TOOLS = re.compile(r"_?ctypes")
 # cuda-gdb's own commands and names.
 CUDA_GDB_FILE = "gdb/pyext_gdb/device.py"
-# Stepping still holds its own knowledge of the binding libraries.
-MAY_NAME_FRAMEWORKS = {"control/native_entries.h", "control/native_entries.cpp"}
 # A mangling belongs to a language's ABI, and DWARF's names need it too.
-MAY_NAME_FRAMEWORKS |= {
+MAY_NAME_FRAMEWORKS = {
     f"platform/runtime/{name}.{end}" for name in ("names", "rust_names") for end in ("h", "cpp")
 }
 

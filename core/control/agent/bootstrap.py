@@ -7,13 +7,13 @@
 import posix
 import sys
 
-try:
-    go = sys._pyext.check_in  # type: ignore[attr-defined]
-except AttributeError:
+protocol = "2"
+agent = vars(sys).get("_pyext")
+if agent and getattr(agent, "protocol", 0) == protocol:
+    agent.check_in()
+else:
     kind = "load"
-    mailbox = bytearray(1 << 16)
+    mailbox = bytearray(1 << 18)
     posix.ctermid()
     flag = 1 << (20 if sys.hexversion < 0x3080300 else 24)
     exec(compile(mailbox[: mailbox.index(0)], "<pyext>", "exec", flag))
-else:
-    go()

@@ -1,4 +1,4 @@
-"""Talks to the debugger, and notices when it has gone. control/mailbox.h has the other half."""
+"""Talks to the debugger, and notices when it has gone. control/agent_channel.h has the other half."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ from __future__ import annotations
 from posix import O_RDONLY, close, ctermid, read
 from posix import open as open_descriptor
 
+from .modules import monotonic, sleep
+from .signals import reraise_if_from_signal_handler
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .modules import monotonic, sleep
-    from .signals import reraise_if_from_signal_handler
 
+# The version of the messages and their answers. bootstrap.py and agent_channel.h have it too.
+PROTOCOL = "2"
+MAILBOX_SIZE = 1 << 18
 SECONDS_BETWEEN_LOOKS = 0.05
 SECONDS_BETWEEN_QUESTIONS = 2
-EVENTS_BETWEEN_LOOKS = 256
 MOST_TRIES = 100
 SECONDS_BETWEEN_TRIES = 0.01
 
@@ -37,9 +40,6 @@ class Debugger:
     def __init__(self) -> None:
         self.tracer = 0  # as last seen; it stays 0 for one that cannot be seen from here
         self.next_look = 0.0
-        # step-native goes through the hooks an instruction at a time, so they must do little then.
-        self.walks = False
-        self.events = 0
 
     def has_gone(self) -> bool:
         tracer = tracer_pid()
@@ -50,10 +50,11 @@ class Debugger:
         self, kind: str, numbers: str, text: str, mailbox: bytearray, is_wanted: Callable[[], bool]
     ) -> bool:
         """The debugger reads these variables and answers in `mailbox`. False if it has gone."""
+        protocol = PROTOCOL  # noqa: F841 - the debugger reads it too
         known = self.tracer
         for _ in range(MOST_TRIES):
             # A debugger that was killed may have left its breakpoint behind.
-            if not self.walks and self.has_gone():
+            if self.has_gone():
                 return False
             ctermid()
             # The user may have detached while the thread stood here.
@@ -66,10 +67,6 @@ class Debugger:
 
     def is_in_doubt(self) -> bool:
         """Whether to ask if it is still there. Hooks call this often, so it mostly does nothing."""
-        if self.walks:
-            self.events += 1
-            if self.events % EVENTS_BETWEEN_LOOKS:
-                return False
         now = monotonic()
         if now < self.next_look:
             return False

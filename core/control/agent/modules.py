@@ -30,6 +30,18 @@ def c_module(name: str) -> Any:
     return module
 
 
+def c_api(name: str, count: int) -> Any:
+    """A function of Python's C API that takes this many pointers, and returns one."""
+    ctypes = c_module("_ctypes")
+    pointer = type("Pointer", (ctypes._SimpleCData,), {"_type_": "P"})
+    signature = {
+        "_argtypes_": (pointer,) * count,
+        "_restype_": pointer,
+        "_flags_": ctypes.FUNCFLAG_CDECL | ctypes.FUNCFLAG_PYTHONAPI,
+    }
+    return type("Function", (ctypes.CFuncPtr,), signature)(ctypes.dlsym(ctypes.dlopen(None), name))
+
+
 # The program may replace these later, as a test's mocks do.
 monotonic, sleep = c_module("time").monotonic, c_module("time").sleep
 partial = c_module("_functools").partial

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 
+from .signals import OWN_FILE
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
     from .session import Session
-    from .signals import OWN_FILE
 
 
 class Monitoring:
@@ -27,7 +28,7 @@ class Monitoring:
             events.PY_THROW: self.on_throw,
             events.LINE: self.on_line,
             events.JUMP: self.on_jump,
-            events.INSTRUCTION: lambda *_: session.on_instruction(sys._getframe(1)),
+            events.INSTRUCTION: self.on_instruction,
             events.PY_YIELD: lambda *_: session.on_leave(sys._getframe(1), suspends=True),
             events.PY_RETURN: lambda *_: session.on_leave(sys._getframe(1), suspends=False),
             events.PY_UNWIND: lambda *_: session.on_leave(sys._getframe(1), suspends=False),
@@ -47,13 +48,12 @@ class Monitoring:
         for event, callback in self.callbacks.items():
             api.register_callback(self.tool, event, callback if active else None)
         before, self.watched = self.watched, {}
-        everywhere = events.PY_START | events.PY_RESUME | events.PY_THROW if session.places else 0
-        if session.mode:
-            everywhere |= (
-                self.lines | events.PY_START if session.mode == "step" else events.PY_UNWIND
-            )
+        step = session.step
+        everywhere = events.PY_UNWIND if step else 0
+        if session.places or (step and step.enters_calls):
+            everywhere |= events.PY_START | events.PY_RESUME | events.PY_THROW
         api.set_events(self.tool, everywhere)
-        for frame in session.running() + [session.frame] * (session.frame is not None):
+        for frame in [*session.running(), step and step.frame]:
             if frame:
                 self.watch(frame)
         for key, code in before.items():
@@ -70,9 +70,12 @@ class Monitoring:
     def watch(self, frame: FrameType) -> None:
         session, events, code = self.session, self.api.events, frame.f_code
         wanted = self.lines if session.plan(frame).wanted else 0
-        if session.frame and session.frame.f_code is code:
-            wanted |= self.lines | events.PY_RETURN | events.PY_YIELD
-            wanted |= events.INSTRUCTION if session.mode == "arrive" else 0
+        if session.step:
+            step = session.step
+            wanted |= self.lines if step.may_stop_in(frame) else 0
+            wanted |= events.INSTRUCTION if step.may_need_instructions(frame) else 0
+            if step.frame and step.frame.f_code is code:
+                wanted |= events.PY_RETURN | events.PY_YIELD
         if wanted and self.tool is not None:
             self.api.set_local_events(self.tool, code, wanted)
             self.watched[id(code)] = code
@@ -80,7 +83,7 @@ class Monitoring:
     def watch_anew(self, frame: FrameType) -> None:
         if frame.f_code.co_filename == OWN_FILE:
             return
-        if self.session.plan(frame).wanted or self.session.mode:
+        if self.session.plan(frame).wanted or self.session.step:
             self.session.change(lambda: self.watch(frame))
 
     def on_start(self, code: CodeType, _offset: int) -> Any:
@@ -90,11 +93,16 @@ class Monitoring:
         if id(code) not in self.watched:
             self.watch_anew(frame)
         # Without this event, CPython sends none for the line of a function that has only one.
-        return None if self.session.plan(frame).wanted or self.session.mode else self.api.DISABLE
+        return None if id(code) in self.watched else self.api.DISABLE
 
     def on_resume(self, _code: CodeType, _offset: int) -> Any:
         self.watch_anew(sys._getframe(1))
         return self.api.DISABLE
+
+    def on_instruction(self, _code: CodeType, _offset: int) -> Any:
+        session, version = self.session, self.session.version
+        matters = session.on_instruction(sys._getframe(1))
+        return None if matters or version != session.version else self.api.DISABLE
 
     def on_throw(self, *_: object) -> None:
         self.watch_anew(sys._getframe(1))
@@ -118,5 +126,5 @@ class Monitoring:
         session, version = self.session, self.session.version
         session.on_line(frame, line)
         plan = session.plan(frame)
-        idle = version == session.version and not session.mode and not plan.at_start
+        idle = version == session.version and not session.step and not plan.at_start
         return self.api.DISABLE if idle and line not in plan.at_line else None

@@ -1,7 +1,4 @@
-"""Finds the code that a Python breakpoint means.
-
-The files of this folder run inside the debugged program, on every supported Python, as one module.
-"""
+"""Finds the code that a Python breakpoint means."""
 
 from __future__ import annotations
 
@@ -10,13 +7,14 @@ import _warnings
 import sys
 from posix import getcwd, stat
 
+from .signals import reraise_if_from_signal_handler
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from types import CodeType
     from typing import Any
 
-    from .signals import reraise_if_from_signal_handler
 
 # A function that does nothing starts with this instruction, from Python 3.11 on.
 RESUME = (lambda: None).__code__.co_code[0] if sys.version_info >= (3, 11) else None

@@ -6,20 +6,20 @@ import _thread
 import sys
 from posix import getpid
 
+from .debugger import MAILBOX_SIZE, PROTOCOL, Debugger
+from .monitoring import Monitoring
+from .places import Place, lines_of
+from .signals import OWN_FILE, reraise_if_from_signal_handler
+from .steps import Step
+from .tracing import Tracing
+from .variables import visible_in
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
-    from .debugger import Debugger
-    from .monitoring import Monitoring
-    from .places import Place, lines_of
-    from .signals import OWN_FILE, reraise_if_from_signal_handler
-    from .tracing import Tracing
-    from .variables import visible_in
-
-COROUTINE = 0x80
 MOST_PLANS = 20_000
 
 
@@ -34,8 +34,10 @@ class Plan:
 
 
 class Session:
-    def __init__(self) -> None:
-        self.debugger = Debugger()
+    protocol = PROTOCOL
+
+    def __init__(self, debugger: Debugger) -> None:
+        self.debugger = debugger
         self.pid = getpid()
         self.lock = vars(_thread)["RLock"]()
         self.changes: list[Callable[[], None]] = []  # to the hooks, which wait for that lock
@@ -46,16 +48,14 @@ class Session:
         self.plans: dict[int, Plan] = {}
         self.fresh: set[int] = set()  # frames with a breakpoint at their first line
         self.said: set[tuple[int, str]] = set()
-        self.mode = ""  # "step", "next", "finish", or "arrive" once the frame has been left
-        self.thread = 0
+        self.step: Step | None = None
         self.asleep = False
-        self.frame: FrameType | None = None
         self.hooks = Monitoring(self) if sys.version_info >= (3, 12) else Tracing(self)
 
     def tell(self, kind: str, numbers: str = "", text: str = "") -> None:
         """Sends a message, and does as the answer says. With no answer, it removes all hooks."""
         known = self.attachment, self.version
-        mailbox = bytearray(1 << 16)
+        mailbox = bytearray(MAILBOX_SIZE)
         gone = False
         try:
             gone = not self.debugger.ask(kind, numbers, text, mailbox, self.is_active)
@@ -66,7 +66,7 @@ class Session:
                 self.change(lambda: self.configure(*eval(bytes(mailbox[: mailbox.index(0)]), {})))
 
     def is_active(self) -> bool:
-        return bool(self.places or self.mode)
+        return bool(self.places or self.step)
 
     def check_in(self) -> None:
         """The stub calls this, when the debugger has news or may have gone."""
@@ -94,7 +94,7 @@ class Session:
 
     def leave(self, known: tuple[int, int]) -> None:
         if known == (self.attachment, self.version):  # Else another thread has heard news since.
-            self.places, self.plans, self.mode, self.frame, self.asleep = [], {}, "", None, False
+            self.places, self.plans, self.step, self.asleep = [], {}, None, False
             self.update_hooks()
 
     def update_hooks(self) -> None:
@@ -107,35 +107,33 @@ class Session:
         if not self.is_active() and vars(sys).get("_pyext") is self:
             del vars(sys)["_pyext"]
 
-    def configure(self, attachment: int, version: int, *settings: Any) -> None:
+    def configure(self, attachment: int, version: int, settings: dict[str, Any]) -> None:
         if attachment == self.attachment and version <= self.version:
             return
         # This one may have left, and another have come, while a thread still had a message to send.
         current = vars(sys).setdefault("_pyext", self)
         if current is not self:
             self.leave((self.attachment, self.version))
-            current.change(lambda: current.configure(attachment, version, *settings))
+            current.change(lambda: current.configure(attachment, version, settings))
             return
         if attachment != self.attachment:
             self.said.clear()
-            self.places, self.plans = [], {}
+            self.places, self.plans, self.step = [], {}, None
         self.attachment, self.version = attachment, version
-        self.apply(*settings)
+        self.apply(settings)
 
-    def apply(self, places: list[Any], mode: str, thread: int, depth: int, asleep: int) -> None:
-        wanted = [
-            (n, bytes.fromhex(name).decode(), line, bytes.fromhex(test).decode())
-            for n, name, line, test in places
-        ]
+    def apply(self, settings: dict[str, Any]) -> None:
+        wanted = settings.get("places", [])
         if wanted != [(p.number, p.name, p.line, p.condition) for p in self.places]:
             self.places, self.plans = [Place(*each) for each in wanted], {}
-        stack = self.stack(sys._current_frames().get(thread))
-        self.debugger.walks = mode == "walk"
-        self.mode = "next" if mode == "walk" else mode
-        self.thread, self.asleep = thread, bool(asleep)
-        self.frame = stack[min(depth, len(stack) - 1)] if mode and stack else None
-        if mode and self.frame is None:
-            self.mode = "step"
+        step = settings.get("step")
+        if not step:
+            self.step = None
+        elif not self.step or self.step.serial != step["serial"]:
+            self.step = Step(step, self.stack(sys._current_frames().get(step["thread"])))
+        if self.step and self.step.calls:
+            self.step.calls.set_libraries(step["calls"]["libraries"])
+        self.asleep = settings.get("asleep", False)
         self.update_hooks()
 
     @staticmethod
@@ -194,11 +192,6 @@ class Session:
             if line in lines_of(code):
                 plan.at_line.setdefault(line, []).append(place)
 
-    def steps_in(self, frame: FrameType) -> bool:
-        if self.mode == "step":
-            return _thread.get_ident() == self.thread and frame.f_code.co_filename != OWN_FILE
-        return frame is self.frame
-
     def look_for_debugger(self) -> None:
         if self.debugger.is_in_doubt():
             self.tell("check")
@@ -225,32 +218,54 @@ class Session:
                 reraise_if_from_signal_handler(error)
                 problem = f"{type(error).__name__}: {error}"
             numbers.append(str(place.number))
-        if self.mode in ("step", "next", "arrive") and self.steps_in(frame):
-            numbers.append("step")
+        step = self.step
+        if step and step.stops_at_line(frame):
+            numbers.append(f"step{step.serial}")
         if numbers:
             self.tell("line", " ".join(numbers), problem)
+            self.report_calls(frame)  # A step may have begun at this very instruction.
 
-    def on_instruction(self, frame: FrameType) -> None:
-        if self.mode == "arrive" and frame is self.frame and frame.f_lineno:
-            self.tell("line", "step")
+    def on_instruction(self, frame: FrameType) -> bool:
+        """Returns whether the instruction could matter another time."""
+        step = self.step
+        if not step or (self.inside and _thread.get_ident() in self.inside):
+            return bool(step)
+        matters = step.may_arrive_in(frame)
+        if step.has_arrived(frame):
+            self.tell("line", f"step{step.serial}")
+        return self.report_calls(frame) or matters
+
+    def report_calls(self, frame: FrameType) -> bool:
+        """Names the native objects that the next instruction may call. False if it calls none."""
+        step = self.step
+        operation = step and step.calls and step.calls.operation_at(frame)
+        if not step or not step.calls or not operation:
+            return False
+        if not step.watches_calls_in(frame):
+            return True
+        if step.calls.is_out_of_date():
+            self.tell("call", f"step{step.serial}", "")
+            return self.report_calls(frame)
+        is_users = step.is_users(frame)
+        try:
+            found = step.calls.find(frame, operation, with_attributes=is_users)
+        except OSError as error:
+            reraise_if_from_signal_handler(error)
+            step.calls = None
+            self.tell("notice", text=f"This step cannot see calls of native code: {error}")
+            return False
+        if found:
+            self.tell("call", f"step{step.serial} {is_users:d} {found[0]}", found[1])
+        return True
 
     def on_leave(self, frame: FrameType, *, suspends: bool) -> None:
-        """A step stays with a coroutine that waits, and otherwise goes on in the caller."""
-        if (
-            frame is not self.frame
-            or self.mode == "step"
-            or (suspends and frame.f_code.co_flags & COROUTINE)
-        ):
-            return
-        self.frame = frame.f_back
-        self.mode = "arrive" if self.mode == "finish" else self.mode
-        if self.frame is None:
-            self.mode = "step"
-        self.change(self.update_hooks)
+        if self.step and self.step.leave(frame, suspends=suspends):
+            self.change(self.update_hooks)
 
 
 def install() -> None:
     present = vars(sys).get("_pyext")
-    if present and not hasattr(present, "check_in"):  # The first release has left it.
+    # An agent of another release gets no answers, and so takes its own hooks off.
+    if present and getattr(present, "protocol", "") != PROTOCOL:
         vars(sys).pop("_pyext", None)
-    vars(sys).setdefault("_pyext", Session()).check_in()
+    vars(sys).setdefault("_pyext", Session(Debugger())).check_in()

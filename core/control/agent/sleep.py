@@ -1,19 +1,20 @@
 """On Python 3.11, takes the hooks off while the debugger can watch for calls instead.
 
-core/control/hook_gates.h has the debugger's half.
+core/control/hook_watchpoints.h has the debugger's half.
 """
 
 from __future__ import annotations
 
 import sys
 
+from .modules import c_module
+from .places import codes_in
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-    from .modules import c_module
-    from .places import codes_in
     from .session import Session
 
 RESUMABLE = 0x20 | 0x80 | 0x200  # generators and coroutines, which go on without a call
@@ -30,7 +31,7 @@ class Sleep:
 
     def is_needed(self) -> bool:
         session = self.session
-        return bool(session.mode) or any(session.plan(frame).wanted for frame in session.running())
+        return bool(session.step) or any(session.plan(frame).wanted for frame in session.running())
 
     def wanted_codes(self) -> list[CodeType]:
         session = self.session

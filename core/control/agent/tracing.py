@@ -9,17 +9,18 @@ from __future__ import annotations
 import _weakref
 import sys
 
+from .modules import c_api, c_module, monotonic, partial
+from .places import RESUME
+from .sleep import Sleep
+from .variables import ALWAYS_WRITES_BACK, refresher_for
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
     from typing import Any
 
-    from .modules import c_module, monotonic, partial
-    from .places import RESUME
     from .session import Session
-    from .sleep import Sleep
-    from .variables import ALWAYS_WRITES_BACK, refresher_for
 
 # Up to Python 3.11, a function that does nothing ends with this instruction.
 RETURN_VALUE = (lambda: None).__code__.co_code[-2]
@@ -87,10 +88,10 @@ class ThreadHooks:
         session, running = self.session, frame.f_back if event == "return" else frame
         if event == "c_call" or not running:
             return
-        if session.debugger.walks or monotonic() > session.debugger.next_look:
+        if monotonic() > session.debugger.next_look:
             session.look_for_debugger()
         plan = session.plans.get(id(running.f_code)) or session.plan(running)
-        if plan.wanted or (session.mode and session.steps_in(running)):
+        if plan.wanted or (session.step and session.step.follows(running)):
             if event == "call" and is_starting(frame):
                 session.on_start(frame)
             self.tracing.hook(running)
@@ -123,18 +124,6 @@ def is_starting(frame: FrameType) -> bool:
 
 def in_this_thread(*calls: Any) -> list[Any]:
     return [function(*arguments) for function, *arguments in calls]
-
-
-def c_api(name: str, count: int) -> Any:
-    """A function of Python's C API that takes this many pointers, and returns one."""
-    ctypes = c_module("_ctypes")
-    pointer = type("Pointer", (ctypes._SimpleCData,), {"_type_": "P"})
-    signature = {
-        "_argtypes_": (pointer,) * count,
-        "_restype_": pointer,
-        "_flags_": ctypes.FUNCFLAG_CDECL | ctypes.FUNCFLAG_PYTHONAPI,
-    }
-    return type("Function", (ctypes.CFuncPtr,), signature)(ctypes.dlsym(ctypes.dlopen(None), name))
 
 
 def in_every_thread(change: Callable[[Any], None]) -> None:
@@ -181,7 +170,8 @@ class Tracing:
     def hook(self, frame: FrameType) -> None:
         if not isinstance(frame.f_trace, FrameHook):
             frame.f_trace = FrameHook(self, frame)
-        frame.f_trace_opcodes = self.session.mode == "arrive" and frame is self.session.frame
+        step = self.session.step
+        frame.f_trace_opcodes = bool(step and step.needs_instructions(frame))
 
     def start_thread(self, frame: FrameType, event: str, value: object) -> None:
         _refresher = ALWAYS_WRITES_BACK and refresher_for(frame, self.other_start)
@@ -208,7 +198,7 @@ class Tracing:
         active = self.active = session.is_active() and not session.asleep
         self.update_new_threads()
         for frame in session.running():
-            if active and (session.plan(frame).wanted or session.mode):
+            if active and (session.plan(frame).wanted or session.step):
                 self.hook(frame)
             else:
                 self.unhook([frame])

@@ -10,11 +10,12 @@ from __future__ import annotations
 import _weakref
 import sys
 
+from .modules import partial
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
-    from .modules import partial
 
 ALWAYS_WRITES_BACK = sys.version_info < (3, 11)
 IS_FUNCTION = 1

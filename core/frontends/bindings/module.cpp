@@ -24,7 +24,7 @@ namespace pyext {
 namespace {
 
 const char* name_of(control::Resume resume) {
-  return std::array{"", "continue", "step", "run", "show"}.at(static_cast<size_t>(resume));
+  return std::array{"", "continue", "step"}.at(static_cast<size_t>(resume));
 }
 
 class PythonSession {
@@ -39,20 +39,23 @@ class PythonSession {
         {[&](std::string_view text) { write(text); }, Style::for_output(colour), terminal}));
   }
 
-  py::object on_event(const std::string& kind, uint64_t pc, uint64_t sp, bool colour) {
+  py::object on_event(const std::string& kind, uint64_t pc, bool colour) {
     using Kind = control::Event::Kind;
-    static const std::map<std::string, Kind> kKinds{
-        {"loader", Kind::kLoader},     {"loader-ahead", Kind::kLoaderAhead},
-        {"trap", Kind::kTrap},         {"watch", Kind::kWatch},
-        {"arrived", Kind::kArrived},   {"stopped", Kind::kStopped},
-        {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
-        {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
-        {"exec", Kind::kExec},         {"gone", Kind::kGone}};
+    static const std::map<std::string, Kind> kKinds{{"loader", Kind::kLoader},
+                                                    {"loader-ahead", Kind::kLoaderAhead},
+                                                    {"trap", Kind::kTrap},
+                                                    {"watch", Kind::kWatch},
+                                                    {"stopped", Kind::kStopped},
+                                                    {"attached", Kind::kAttached},
+                                                    {"breakpoints", Kind::kBreakpoints},
+                                                    {"leaving", Kind::kLeaving},
+                                                    {"exited", Kind::kExited},
+                                                    {"exec", Kind::kExec},
+                                                    {"gone", Kind::kGone}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
-        session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
-    return make_record("Reply", "stop"_a = reply.stop, "text"_a = reply.text,
-                       "resume"_a = name_of(reply.resume));
+        session_.on_event({kKinds.at(kind), Address(pc)}, Style::for_output(colour));
+    return make_record("Reply", "stop"_a = reply.stop, "text"_a = reply.text);
   }
 
   py::object python_frames(bool with_variables) {

@@ -104,7 +104,7 @@ if TYPE_CHECKING:
         ) -> str:
             """Returns how to resume. core/control/action.h has the ways, and the kinds of event."""
 
-        def on_event(self, kind: str, pc: int, sp: int, colour: bool, /) -> Reply: ...
+        def on_event(self, kind: str, pc: int, colour: bool, /) -> Reply: ...
 
         def describe(self, value: NativeValue, with_children: bool, /) -> Description | None: ...
 
@@ -127,16 +127,14 @@ class Core:
         self.session: Session = self._module.Session(adapter)
         self.commands: list[Command] = self._module.commands()
 
-    def notify(
-        self, kind: str, pc: int, sp: int, write: Callable[[str], object], *, colour: bool
-    ) -> Reply:
+    def notify(self, kind: str, pc: int, write: Callable[[str], object], *, colour: bool) -> Reply:
         """Sends an event. A failure stops the debugger."""
         try:
-            reply = self.session.on_event(kind, pc, sp, colour)
+            reply = self.session.on_event(kind, pc, colour)
         except self.error as error:
-            reply = Reply(stop=True, text=f"pyext: {error}\n", resume="")
+            reply = Reply(stop=True, text=f"pyext: {error}\n")
         except KeyboardInterrupt:
-            reply = Reply(stop=True, text="Interrupted.\n", resume="")
+            reply = Reply(stop=True, text="Interrupted.\n")
         if reply.text:
             write(reply.text)
         return reply
@@ -174,27 +172,6 @@ class Core:
 
     def complete(self, command: Command, word: str) -> list[str]:
         return list(self._module.complete(command.name, word))
-
-
-def walk(
-    resume: str,
-    advance: Callable[[str], tuple[int, int] | None],
-    notify: Callable[[str, int, int], Reply],
-) -> str:
-    """Steps and runs for as long as the core asks, and returns what it asks for last.
-
-    `advance` gives the new pc and sp, or None if the process has stopped for another reason.
-    """
-    try:
-        while resume in ("step", "run"):
-            place = advance(resume)
-            resume = notify("arrived", *place).resume if place else ""
-    except KeyboardInterrupt:
-        resume = "show"
-    finally:
-        if resume != "continue":
-            notify("stopped", 0, 0)
-    return resume
 
 
 @functools.lru_cache(maxsize=None)

@@ -93,7 +93,6 @@ class TypedLocation:
 class Reply:
     stop: bool
     text: str
-    resume: str
 
 
 @record

@@ -19,10 +19,10 @@ control::Resume Session::run(std::string_view name, std::string_view line, Outpu
 
 Reply Session::on_event(const control::Event& event, Style style) {
   if (host_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
-  const control::Host::Turn turn(host_, style, controller_.python().is_part_of_walk(event));
+  const control::Host::Turn turn(host_, style);
   const control::Action action = controller_.on_event(event, host_);
   const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
-  return {action.stops(), control::action_as_text(action, style), action.resume};
+  return {action.stops(), control::action_as_text(action, style)};
 }
 
 Backtrace Session::python_frames(bool with_variables) {

@@ -29,7 +29,6 @@ struct Backtrace {
 struct Reply {
   bool stop = false;
   std::string text;
-  control::Resume resume = control::Resume::kNo;
 };
 
 // pyext within one debugger: all that a plugin can ask of the core.

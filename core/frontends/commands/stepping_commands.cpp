@@ -9,7 +9,7 @@ namespace pyext {
 namespace {
 
 using control::PythonBreakpoint;
-using control::StepMode;
+using control::StepKind;
 
 void require_live_python(Context& context) {
   control::Host& host = context.host();
@@ -24,7 +24,7 @@ void require_live_python(Context& context) {
 
 void list_breakpoints(Context& context) {
   std::string text;
-  for (const PythonBreakpoint& each : context.controller().python().breakpoints())
+  for (const PythonBreakpoint& each : context.controller().python().breakpoints().all())
     text += Style::plain(each.summary()) + "\n";
   context.print(text.empty()
                     ? "There are no Python breakpoints. Set one, as in `py-break train.py:30`.\n"
@@ -62,7 +62,7 @@ void python_break(Context& context, const Arguments& arguments) {
   context.host().debugger().watch_loads(true);  // This fails before any change, as with no program.
   if (arguments.has("delete") || arguments.has("enable") || arguments.has("disable") ||
       (arguments.has("ignore") && parse_unsigned(arguments.expression()))) {
-    change_breakpoints(python.breakpoints(), arguments, *ignore);
+    change_breakpoints(python.breakpoints().edit(), arguments, *ignore);
   } else {
     if (arguments.operands.empty()) throw Error("give a place, as in `py-break train.py:30`.");
     PythonBreakpoint added = PythonBreakpoint::parse(arguments.expression());
@@ -70,26 +70,39 @@ void python_break(Context& context, const Arguments& arguments) {
     added.ignore = *ignore;
     const std::string location = added.location();
     context.print(Style::plain(fmt::format("Python breakpoint {} at {}.",
-                                           python.add(std::move(added)), location)) +
+                                           python.breakpoints().add(std::move(added)), location)) +
                   "\n");
   }
   context.controller().change_and_arm([&] { context.print(python.changed(context.host())); },
                                       context.host());
 }
 
-template <StepMode kMode>
-void python_step(Context& context, const Arguments& /*arguments*/) {
+// The position of the frame that a step starts from.
+size_t first_frame(StepKind kind, const SelectedFrame& selected, Context& context) {
+  if (kind == StepKind::kStep) return 0;
+  if (!control::crosses_languages(kind) || selected.is_debuggers_frame())
+    return selected.position();
+  const Address sp = context.host().debugger().selected_frame();
+  const auto found = std::ranges::find_if(
+      selected.frames(), [&](const Frame& frame) { return !frame.sp || frame.sp >= sp; });
+  return found == selected.frames().end() ? 0
+                                          : static_cast<size_t>(found - selected.frames().begin());
+}
+
+template <StepKind kKind>
+void step(Context& context, const Arguments& /*arguments*/) {
   const control::Uninterrupted uninterrupted;
   require_live_python(context);
   const SelectedFrame selected(context);
+  const size_t position = first_frame(kKind, selected, context);
   control::Controller& controller = context.controller();
   controller.change_and_arm(
       [&] {
-        context.print(controller.python().step(kMode, selected.stacks().threads.front(),
-                                               selected.position(), context.host()));
+        context.print(controller.python().step(kKind, selected.stacks().threads.front(), position,
+                                               context.host()));
       },
-      context.host());
-  context.resume(kMode == StepMode::kNative ? control::Resume::kRun : control::Resume::kContinue);
+      context.host(), false);
+  context.resume(control::Resume::kStep);
 }
 
 }  // namespace
@@ -111,23 +124,37 @@ std::vector<Command> stepping_commands() {
                    kDeleteOption},
        .run = python_break,
        .changes_process = true},
+      {.name = "py-native-step",
+       .summary = "Run to your next line, in Python or native code, entering calls.",
+       .details = "It passes through the interpreter, the standard library and binding code.",
+       .run = step<StepKind::kStep>,
+       .changes_process = true},
+      {.name = "py-native-next",
+       .summary = "Run to the next line of the selected frame, in Python or native code.",
+       .details = "At the end of a function it goes on in your code that called it.",
+       .run = step<StepKind::kNext>,
+       .changes_process = true},
+      {.name = "py-native-finish",
+       .summary = "Run until the selected frame has returned to your code, in either language.",
+       .run = step<StepKind::kFinish>,
+       .changes_process = true},
       {.name = "py-step",
        .summary = "Run to the next Python line, in whatever function.",
-       .run = python_step<StepMode::kStep>,
+       .run = step<StepKind::kPythonStep>,
        .changes_process = true},
       {.name = "py-next",
        .summary = "Run to the next line of the selected Python frame, or of its caller.",
        .details = "It stays with a coroutine across an await.",
-       .run = python_step<StepMode::kNext>,
+       .run = step<StepKind::kPythonNext>,
        .changes_process = true},
       {.name = "py-finish",
        .summary = "Run until the selected frame, Python or native, is back in its Python caller.",
-       .run = python_step<StepMode::kFinish>,
+       .run = step<StepKind::kPythonFinish>,
        .changes_process = true},
       {.name = "step-native",
        .summary = "From a Python line, run into the native function that it calls, past the glue.",
        .details = "If the line calls none, it stops at the next line.",
-       .run = python_step<StepMode::kNative>,
+       .run = step<StepKind::kIntoNative>,
        .changes_process = true},
   };
 }

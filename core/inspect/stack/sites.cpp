@@ -8,6 +8,26 @@
 
 namespace pyext {
 
+std::vector<Site> locate_site(const Site& named, Address pc, Library& library,
+                              const Library* interpreter, const Conventions& conventions,
+                              cpython::Sources& sources) {
+  DebugInfo* dwarf = library.binary() ? library.binary()->debug_info() : nullptr;
+  if (!dwarf) return {};
+  std::vector<Site> sites;
+  for (SourceLocation& location : dwarf->locate(library.link_address(pc))) {
+    Site& site = sites.emplace_back(named);
+    site.file = std::move(location.file);
+    site.line = location.line;
+    site.inlined = !location.inlined_function.empty();
+    if (site.inlined)
+      name_site(site, std::move(location.inlined_function), library, interpreter, conventions);
+    for (const auto& relocate : conventions.relocators) {
+      if (site.glue.empty()) relocate(site, sources);
+    }
+  }
+  return sites;
+}
+
 Sites::Sites(Process& process, const Library* interpreter, const Conventions& conventions,
              const Capture& capture)
     : process_(process),
@@ -104,19 +124,10 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
   if (!native.located.empty()) return native.located;
   check_interrupt();
   Library* library = process_.libraries().at(frame.instruction());
-  Binary* binary = library && !frame.signal_trampoline ? library->binary() : nullptr;
-  if (DebugInfo* dwarf = binary ? binary->debug_info() : nullptr) {
-    for (SourceLocation& location : dwarf->locate(library->link_address(frame.instruction()))) {
-      Site site = *native.named;
-      site.file = std::move(location.file);
-      site.line = location.line;
-      site.inlined = !location.inlined_function.empty();
-      if (site.inlined) set_name(site, std::move(location.inlined_function), *library);
-      for (const auto& relocate : conventions_.relocators) {
-        if (site.glue.empty()) relocate(site, sources_);
-      }
+  if (library && !frame.signal_trampoline) {
+    for (Site& site : locate_site(*native.named, frame.instruction(), *library, interpreter_,
+                                  conventions_, sources_))
       native.located.push_back(share(std::move(site)));
-    }
   }
   if (native.located.empty()) native.located.push_back(native.named);
   return native.located;

@@ -16,6 +16,12 @@ namespace pyext {
 
 using SitePtr = std::shared_ptr<const Site>;
 
+// The native site `named` with its file and line, after the calls that are inlined at `pc`. Empty
+// if there is no DWARF for it.
+std::vector<Site> locate_site(const Site& named, Address pc, Library& library,
+                              const Library* interpreter, const Conventions& conventions,
+                              cpython::Sources& sources);
+
 // Turns captured frames into Sites, one for each place.
 class Sites {
  public:

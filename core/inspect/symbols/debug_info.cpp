@@ -189,6 +189,40 @@ class LibdwInfo final : public DebugInfo {
     return locations;
   }
 
+  std::vector<LineRow> rows(uint64_t start, uint64_t end) override {
+    const ActingAs acting(user_);
+    auto unit = unit_at(start);
+    Dwarf_Lines* lines = nullptr;
+    size_t count = 0;
+    if (!unit || dwarf_getsrclines(&*unit, &lines, &count) != 0) return {};
+    const auto address_at = [&](size_t index) {
+      Dwarf_Addr address = 0;
+      dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+      return address;
+    };
+    size_t index = 0;
+    for (size_t high = count; index < high;) {
+      const size_t middle = index + ((high - index) / 2);
+      if (address_at(middle) < start) {
+        index = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    std::vector<LineRow> found;
+    for (; index < count && address_at(index) < end; ++index) {
+      Dwarf_Line* line = dwarf_onesrcline(lines, index);
+      const char* file = dwarf_linesrc(line, nullptr, nullptr);
+      LineRow row{address_at(index), file ? file : ""};
+      bool ends_sequence = false;
+      dwarf_lineendsequence(line, &ends_sequence);
+      dwarf_lineno(line, &row.line);
+      dwarf_linebeginstatement(line, &row.is_statement);
+      if (!ends_sequence) found.push_back(row);
+    }
+    return found;
+  }
+
   uint64_t after_prologue(uint64_t entry) override {
     const ActingAs acting(user_);
     auto unit = unit_at(entry);

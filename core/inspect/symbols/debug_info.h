@@ -27,6 +27,14 @@ struct SourceFile {
   std::set<int> lines;     // that have code
 };
 
+// A row of the line table. Several can have one address, and the last of them describes its code.
+struct LineRow {
+  uint64_t address = 0;
+  std::string_view file;  // as the compiler wrote it
+  int line = 0;
+  bool is_statement = false;  // a statement begins here
+};
+
 // The DWARF of one file. A compilation unit is read when an address first falls into it.
 class DebugInfo {
  public:
@@ -39,6 +47,9 @@ class DebugInfo {
   // The inlined calls at a link-time address, innermost first, and then the function that holds
   // them. Empty if the DWARF does not cover the address.
   virtual std::vector<SourceLocation> locate(uint64_t address) = 0;
+
+  // Those from `start` up to `end`, which lie in one function, in the order of their addresses.
+  virtual std::vector<LineRow> rows(uint64_t start, uint64_t end) = 0;
 
   // Where the function that starts at `entry` has its arguments in place; `entry` if that is not
   // known.

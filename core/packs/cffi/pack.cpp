@@ -3,6 +3,8 @@
 #include "packs/pack.h"
 
 #include "inspect/cpython/objects.h"
+#include "packs/cffi/objects.h"
+#include "packs/cffi/steps.h"
 #include "packs/ctypes/callbacks.h"
 
 namespace pyext::cffi {
@@ -10,32 +12,12 @@ namespace {
 
 using cpython::Object;
 
-constexpr std::string_view kModuleFile = "_cffi_backend.";
-
-// What follows the object header in a CDataObject and a CTypeDescrObject, since cffi 1.0.
-struct CData {
-  Object type;
-  Address data;
-  Object weak_references;
-  uint64_t length;  // only of an array whose type has none
-};
-struct CType {
-  int64_t name_size;
-  Object item;
-  std::array<Address, 4> others;
-  int64_t size;  // -1 if it is not known
-  int64_t length;
-  uint32_t flags;
-};
-constexpr uint32_t kArrayFlag = 0x20;
-
 class Reader final : public ValueReader {
  public:
   explicit Reader(Values& values) : values_(values) {}
 
   std::optional<AddressRange> buffer_of(Object object, const cpython::Type& type) override {
-    if (!type.derives_from("_cffi_backend._CDataBase") && !type.derives_from("_cffi_backend.CData"))
-      return std::nullopt;
+    if (!is_c_data(type)) return std::nullopt;
     const cpython::Python& python = values_.types().python();
     const auto data = cpython::read_body<CData>(python, object);
     const auto c_type = cpython::read_body<CType>(python, data.type);
@@ -65,6 +47,7 @@ Pack make_pack() {
   pack.glue = {{"cffi", {}, {kModuleFile}}};
   pack.make_reader = new_reader<Reader>;
   pack.diagnose = explain_misuse;
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -5,6 +5,7 @@
 #include "inspect/cpython/objects.h"
 #include "packs/ctypes/callbacks.h"
 #include "packs/ctypes/dangling_pointer.h"
+#include "packs/ctypes/steps.h"
 #include "packs/ctypes/truncated_pointer.h"
 #include "support/log.h"
 
@@ -89,6 +90,7 @@ Pack make_pack() {
   pack.glue = {{"ctypes", {}, {kModuleFile, "libffi.", "libffi-"}}};
   pack.make_reader = new_reader<Reader>;
   pack.diagnose = explain_misuse;
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -4,6 +4,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/memoryview.h"
+#include "packs/numpy/steps.h"
 
 namespace pyext::numpy {
 namespace {
@@ -88,6 +89,7 @@ class Reader final : public ValueReader {
 Pack make_pack() {
   Pack pack;
   pack.make_reader = new_reader<Reader>;
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -3,6 +3,7 @@
 #include "packs/pack.h"
 
 #include "inspect/values/native_values.h"
+#include "packs/pybind11/steps.h"
 
 namespace pyext::pybind11 {
 
@@ -20,6 +21,7 @@ Pack make_pack() {
   pack.routine_exceptions = {"pybind11::stop_iteration", "pybind11::error_already_set",
                              "pybind11::cast_error", "pybind11::reference_cast_error",
                              "pybind11::attribute_error"};
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -91,6 +91,10 @@ Pack make_pack() {
        true}};
   pack.rename = rename_wrapper;
   pack.diagnose = diagnose_panic;
+  pack.stepping = {
+      .source_folders = {"/rustc/", "/rustc-", "/rustlib/", "/rust/deps/", "cargo/registry/"},
+      .generated_wrappers = {"pyo3::", "::trampoline", "::__pyfunction_", "::__pymethod_"},
+      .helpers = {"core::", "alloc::", "<core::", "<alloc::", "<std::"}};
   return pack;
 }
 

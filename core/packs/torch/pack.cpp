@@ -11,6 +11,7 @@
 #include "packs/torch/identify.h"
 #include "packs/torch/printers.h"
 #include "packs/torch/reader.h"
+#include "packs/torch/steps.h"
 #include "support/environment.h"
 
 namespace pyext::torch {
@@ -71,6 +72,7 @@ Pack make_pack() {
   pack.commands = gdb_script_commands();
   std::ranges::move(autograd::commands(), std::back_inserter(pack.commands));
   pack.check_set_up = check_layout;
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -4,6 +4,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "packs/dlpack/dlpack.h"
+#include "packs/tvm/steps.h"
 
 namespace pyext::tvm {
 namespace {
@@ -32,6 +33,7 @@ Pack make_pack() {
   pack.make_reader = new_reader<Reader>;
   pack.printers = {{"tvm::ffi::Tensor", dlpack::pointed_tensor<kTensorOffset>}};
   pack.routine_exceptions = {"tvm::ffi::EnvErrorAlreadySet"};
+  pack.stepping = step_rules();
   return pack;
 }
 

@@ -91,6 +91,16 @@ struct MemoryAccess {
   Address base;  // the pointer to which the instruction adds an index or an offset
 };
 
+// Where a thread can go from one instruction.
+struct Flow {
+  enum class Kind : uint8_t { kNext, kCall, kJump, kBranch, kReturn, kStop };
+
+  Kind kind = Kind::kStop;
+  Address next;    // the instruction after it; null if this one cannot be decoded
+  Address target;  // past any stub of the linker; null if it depends on a register that is unknown
+  Address loaded;  // a constant that it puts into a register, and that may be a function's address
+};
+
 class Architecture {
  public:
   Architecture(std::string_view name, uint16_t elf_machine, RegisterTable registers, Abi abi)
@@ -136,6 +146,9 @@ class Architecture {
   virtual std::optional<Address> call_target(Memory& /*memory*/, Address /*return_address*/) const {
     return std::nullopt;
   }
+
+  // For the instruction at the pc of `thread`, whose other registers may be unknown.
+  virtual Flow flow_at(Memory& /*memory*/, const Registers& /*thread*/) const { return {}; }
 
   // Null if pyext cannot follow this architecture's code. See code_walker.h.
   virtual std::unique_ptr<CodeWalker> code_walker(Memory& memory) const;

@@ -85,6 +85,32 @@ std::optional<Address> address_of(const Operand& operand, const Instruction& ins
          static_cast<uint64_t>(operand.value);
 }
 
+std::optional<Address> branch_target(Memory& memory, const Instruction& branch,
+                                     const Registers& known) {
+  if (branch.operands.size() != 1) return std::nullopt;
+  const Operand& operand = branch.operands[0];
+  if (operand.kind == Operand::Kind::kImmediate)
+    return Address(static_cast<uint64_t>(operand.value));
+  if (operand.kind == Operand::Kind::kRegister) {
+    const auto value = value_of(operand.base, known);
+    return value ? std::optional(Address(*value)) : std::nullopt;
+  }
+  const auto slot = address_of(operand, branch, known);
+  return slot ? memory.try_read<Address>(*slot) : std::nullopt;
+}
+
+// The linker's stub for an imported function only jumps on, through a table.
+std::optional<Address> final_target(Memory& memory, const Instruction& branch,
+                                    const Registers& known) {
+  const auto target = branch_target(memory, branch, known);
+  if (!target || branch.operands[0].kind != Operand::Kind::kImmediate) return target;
+  auto first = decode(memory, *target);
+  if (first && first->mnemonic == "endbr64") first = decode(memory, first->end);
+  const bool is_stub = first && first->mnemonic == "jmp" && !first->operands.empty() &&
+                       first->operands[0].base == "rip";
+  return is_stub ? branch_target(memory, *first, known) : target;
+}
+
 // No disassembler can read backwards. But decoding soon falls into step wherever it starts, so the
 // longest run of instructions that ends at `end` has the right ones at its end.
 std::vector<Instruction> instructions_before(Memory& memory, Address end) {
@@ -251,25 +277,29 @@ Registers X86::registers_at_call(Memory& memory, Address return_address, Address
 }
 
 std::optional<Address> X86::call_target(Memory& memory, Address return_address) const {
-  const auto target_of = [&](const Instruction& branch) -> std::optional<Address> {
-    if (branch.operands.size() != 1) return std::nullopt;
-    const Operand& operand = branch.operands[0];
-    if (operand.kind == Operand::Kind::kImmediate)
-      return Address(static_cast<uint64_t>(operand.value));
-    const auto slot = operand.kind == Operand::Kind::kMemory
-                          ? address_of(operand, branch, Registers(*this))
-                          : std::nullopt;
-    return slot ? memory.try_read<Address>(*slot) : std::nullopt;
-  };
   const std::vector<Instruction> before = instructions_before(memory, return_address);
   if (before.empty() || before.back().mnemonic != "call") return std::nullopt;
-  const auto target = target_of(before.back());
-  if (!target || before.back().operands[0].kind != Operand::Kind::kImmediate) return target;
-  auto first = decode(memory, *target);
-  if (first && first->mnemonic == "endbr64") first = decode(memory, first->end);
-  const bool is_stub = first && first->mnemonic == "jmp" && !first->operands.empty() &&
-                       first->operands[0].kind == Operand::Kind::kMemory;
-  return is_stub ? target_of(*first) : target;
+  return final_target(memory, before.back(), Registers(*this));
+}
+
+Flow X86::flow_at(Memory& memory, const Registers& thread) const {
+  const auto instruction = decode(memory, thread.pc());
+  if (!instruction) return {};
+  const std::string& name = instruction->mnemonic;
+  Flow flow{Flow::Kind::kNext, instruction->end};
+  if (name == "ret") flow.kind = Flow::Kind::kReturn;
+  if (name == "ud2" || name == "hlt" || name == "int3") flow.kind = Flow::Kind::kStop;
+  if (name == "call" || name.starts_with('j') || name.starts_with("loop")) {
+    flow.kind = name == "jmp" ? Flow::Kind::kJump : Flow::Kind::kBranch;
+    if (name == "call") flow.kind = Flow::Kind::kCall;
+    flow.target = final_target(memory, *instruction, thread).value_or(Address());
+  } else if ((name == "lea" || name == "mov") && instruction->operands.size() == 2 &&
+             instruction->operands[1].base == "rip") {
+    const Address place =
+        address_of(instruction->operands[1], *instruction, thread).value_or(Address());
+    flow.loaded = name == "lea" ? place : memory.try_read<Address>(place).value_or(Address());
+  }
+  return flow;
 }
 
 std::optional<uint64_t> X86::getter_result(Memory& memory, Address function, Address object) const {

@@ -46,6 +46,7 @@ class X86 final : public Architecture {
   std::vector<MemoryAccess> accesses(Memory& memory, const Registers& thread) const override;
   Registers registers_at_call(Memory& memory, Address return_address, Address sp) const override;
   std::optional<Address> call_target(Memory& memory, Address return_address) const override;
+  Flow flow_at(Memory& memory, const Registers& thread) const override;
   std::unique_ptr<CodeWalker> code_walker(Memory& memory) const override;
   bool moves_stack_pointer(Memory& memory, AddressRange code) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,

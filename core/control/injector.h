@@ -23,12 +23,17 @@ namespace pyext::control {
 //
 // Each way takes effect with a single write. From then on the target finishes by itself, so the
 // debugger may go at any moment. Running the stub once too often does no harm.
-class Injection {
+class Injector {
  public:
-  // Chooses the places for the hidden breakpoints, as far as Python has started.
+  enum class State : uint8_t {
+    kIdle,
+    kAimed,     // the hidden breakpoints wait for a thread
+    kUnderWay,  // a thread runs the stub
+  };
+
+  State state() const { return state_; }
+  // Chooses the places for the hidden breakpoints. It stays idle if no Python is loaded yet.
   void aim(Host& host);
-  // Only at the return of native code to this thread's Python frame, if that is a safe point.
-  void aim_at_return(const ThreadStack& thread, Host& host);
   // Queues the pending call, and returns false if it cannot. All threads must stand still.
   bool queue_call(Host& host);
   // The agent has been reached.
@@ -40,7 +45,7 @@ class Injection {
   void on_point(Host& host, Address pc);
   // Returns whether this trap is the stub's end.
   bool try_finish(Address pc);
-  bool is_under_way() const { return under_way_; }
+  bool is_under_way() const { return state_ == State::kUnderWay; }
 
   // Whether the stub was there and is gone, with the program that it was in.
   bool has_lost_stub(Host& host) const {
@@ -55,7 +60,13 @@ class Injection {
   std::set<Address> entries_;
   std::multimap<Address, Address> returns_;  // each with the stack pointer that it leaves
   std::optional<Stub> stub_;
-  bool under_way_ = false;
+  State state_ = State::kIdle;
 };
+
+// The frame of the interpreter to which a thread's native code returns, if that is a safe point.
+// `chains_handlers` says that this is a tail-calling build: each bytecode instruction runs in a
+// function that jumps to the next one's, and the frame of the loop itself is never returned to.
+const Frame* safe_return(const ThreadStack& thread, std::string_view interpreter,
+                         bool chains_handlers);
 
 }  // namespace pyext::control

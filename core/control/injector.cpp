@@ -1,8 +1,8 @@
-#include "control/injection.h"
+#include "control/injector.h"
 
 #include <algorithm>
 
-#include "control/mailbox.h"
+#include "control/agent_channel.h"
 #include "control/pending_call.h"
 #include "inspect/cpython/interpreters.h"
 #include "support/text.h"
@@ -15,30 +15,13 @@ bool has_started(Host& host) {
   return python && cpython::read_runtime(*python).phase == cpython::Phase::kRunning;
 }
 
-// The innermost Python frame of a thread, if the return of native code to that frame's interpreter
-// loop is a safe point. It is if the call was one that may run any code. A call within the
-// interpreter is not, as the loop may be half way through anything around it.
-const Frame* safe_return(const ThreadStack& thread, Host& host) {
-  const auto python = std::ranges::find_if(thread.frames, is_python);
-  if (python == thread.frames.end() || !python->sp || python->sp == thread.registers.sp())
-    return nullptr;
-  const auto is_in_extension = [&](const Frame& frame) {
-    return frame.site->glue != kRuntimeGlue &&
-           host.stop().process().libraries().at(frame.pc) != host.stop().installation().library;
-  };
-  if (std::any_of(thread.frames.begin(), python, is_in_extension)) return &*python;
-
-  // A call that has released the GIL and blocks, as time.sleep does, also lets any code run.
-  if (thread.gil == GilUse::kHolds || thread.frames[0].site->glue != kRuntimeGlue) return nullptr;
-  // The exception is the loop's own hand-over of the GIL: it restores its thread state only later.
-  const auto caller = std::find_if(thread.frames.begin(), python,
-                                   [](const Frame& f) { return f.site->glue != kRuntimeGlue; });
-  const bool waits_on_lock = std::any_of(thread.frames.begin(), caller, [](const Frame& f) {
-    return contains(f.site->function, "pthread_");
-  });
-  const bool called_by_loop =
-      std::all_of(caller, python, [&](const Frame& f) { return f.sp == caller->sp; });
-  return waits_on_lock && called_by_loop ? nullptr : &*python;
+// In a tail-calling build, the function of the interpreter loop only calls the first handler.
+bool is_tail_calling(const cpython::Installation& installation) {
+  constexpr int kFirstRelease = 14;
+  if (!installation.version || installation.version->minor < kFirstRelease) return false;
+  constexpr uint64_t kSmallestWholeLoop = 8 << 10;
+  const auto loop = installation.library->binary()->find_exported("_PyEval_EvalFrameDefault");
+  return loop && loop->size < kSmallestWholeLoop;
 }
 
 // The agent belongs in the main interpreter.
@@ -54,27 +37,57 @@ bool runs_subinterpreter(Host& host) {
 
 }  // namespace
 
-void Injection::aim_at_return(const ThreadStack& thread, Host& host) {
-  const Frame* loop = safe_return(thread, host);
-  if (!loop) return;
-  entries_.clear();
-  returns_ = {{loop->pc, loop->sp}};
+// A return is a safe point if the call was one that may run any code. A call within the interpreter
+// is not, as the loop may be half way through anything around it.
+const Frame* safe_return(const ThreadStack& thread, std::string_view interpreter,
+                         bool chains_handlers) {
+  const auto first = thread.frames.begin();
+  const auto python = std::ranges::find_if(thread.frames, is_python);
+  if (python == thread.frames.end() || !python->sp || python->sp == thread.registers.sp())
+    return nullptr;
+  // The frame that runs the instruction which made the call.
+  auto runner = python;
+  if (chains_handlers) {
+    while (runner != first && runner->sp == python->sp) --runner;
+    if (runner->site->module != interpreter || runner->sp == thread.registers.sp()) return nullptr;
+  }
+  const auto callees =
+      std::ranges::subrange(first, std::ranges::find(first, runner, runner->sp, &Frame::sp));
+  const auto is_not_runtime = [](const Frame& frame) { return frame.site->glue != kRuntimeGlue; };
+  if (std::ranges::any_of(callees, [&](const Frame& frame) {
+        return is_not_runtime(frame) && frame.site->module != interpreter;
+      }))
+    return &*runner;
+
+  // A call that has released the GIL and blocks, as time.sleep does, also lets any code run.
+  if (thread.gil == GilUse::kHolds || is_not_runtime(*first)) return nullptr;
+  // The exception is the loop's own hand-over of the GIL: it restores its thread state only later.
+  const auto caller = std::find_if(first, runner, is_not_runtime);
+  const bool waits_on_lock = std::any_of(
+      first, caller, [](const Frame& frame) { return contains(frame.site->function, "pthread_"); });
+  const bool called_by_loop = std::all_of(caller, std::max(caller, callees.end()),
+                                          [&](const Frame& f) { return f.sp == caller->sp; });
+  if (waits_on_lock && called_by_loop) return nullptr;
+  return &*runner;
 }
 
-void Injection::aim(Host& host) {
+void Injector::aim(Host& host) {
   withdraw();
   Library* interpreter = host.stop().installation().library;
   if (!interpreter) return;
+  state_ = State::kAimed;
   entries_.insert(interpreter_function(*interpreter, "PyEval_EvalCode"));
   if (!has_started(host)) return;
   entries_.insert(interpreter_function(*interpreter, "_PyEval_EvalFrameDefault"));
   for (const ThreadStack& thread :
        host.stop().read_stacks({std::nullopt, Detail::kNames, false}).threads) {
-    if (const Frame* frame = safe_return(thread, host)) returns_.emplace(frame->pc, frame->sp);
+    if (const Frame* frame =
+            safe_return(thread, interpreter->path(), is_tail_calling(host.stop().installation())))
+      returns_.emplace(frame->pc, frame->sp);
   }
 }
 
-bool Injection::queue_call(Host& host) {
+bool Injector::queue_call(Host& host) {
   if (!has_started(host)) return false;
   const Address function = stub(host).function();
   Transaction change = begin_change(host);
@@ -85,18 +98,20 @@ bool Injection::queue_call(Host& host) {
 
 // While one thread runs the stub, another one that returns must run it too, or it would pass its
 // next lines before the hooks are in.
-void Injection::withdraw() {
+void Injector::withdraw() {
   entries_.clear();
-  if (!under_way_) returns_.clear();
+  if (is_under_way()) return;
+  returns_.clear();
+  state_ = State::kIdle;
 }
 
-void Injection::add_traps(std::vector<Address>& out) const {
+void Injector::add_traps(std::vector<Address>& out) const {
   out.insert(out.end(), entries_.begin(), entries_.end());
   for (const auto& [pc, sp] : returns_) out.push_back(pc);
-  if (stub_ && under_way_) out.push_back(stub_->done());
+  if (stub_ && is_under_way()) out.push_back(stub_->done());
 }
 
-void Injection::on_point(Host& host, Address pc) {
+void Injector::on_point(Host& host, Address pc) {
   Process& process = host.stop().process();
   const Address sp = process.target().registers(host.selected_thread()).sp();
   const auto [first, last] = returns_.equal_range(pc);
@@ -113,19 +128,19 @@ void Injection::on_point(Host& host, Address pc) {
                    [&host, pc] { host.debugger().set_pc(pc); });
     change.commit();
   }
-  under_way_ = true;
+  state_ = State::kUnderWay;
   entries_.clear();
   if (own_return != last) returns_.erase(own_return);
 }
 
-bool Injection::try_finish(Address pc) {
+bool Injector::try_finish(Address pc) {
   if (!stub_ || pc != stub_->done()) return false;
-  under_way_ = false;
+  state_ = State::kIdle;
   withdraw();
   return true;
 }
 
-const Stub& Injection::stub(Host& host) {
+const Stub& Injector::stub(Host& host) {
   if (stub_ && !has_lost_stub(host)) return *stub_;
   Transaction change = begin_change(host);
   const Stub placed =

@@ -1,0 +1,161 @@
+#include "control/stepper.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace pyext::control {
+namespace {
+
+bool is_plumbing(const Frame& frame) {
+  return !is_python(frame) &&
+         (frame.site->glue == kInterpreterGlue || frame.site->glue == kRuntimeGlue);
+}
+
+// Its native callers are returned to at each `await`, but a step stays with it.
+bool is_coroutine(const Frame& frame, Stop& stop) {
+  constexpr int kCoroutineFlag = 0x80;
+  const cpython::Python& python = stop.values().types().python();
+  return (python.read(frame.python->code->address, python.layout.code.flags) & kCoroutineFlag) != 0;
+}
+
+// For the agent: which installed Python code is the user's.
+std::string python_rules() {
+  std::string rules;
+  const auto add = [&](const std::vector<WrapperRule>& some, std::string_view is_users) {
+    for (const WrapperRule& rule : some) {
+      std::string functions;
+      for (const std::string_view name : rule.functions) functions += fmt::format("'{}',", name);
+      for (const std::string_view file : rule.files)
+        rules += fmt::format("('{}',({}),{}),", file, functions, is_users);
+    }
+  };
+  add(from_step_rules(&StepRules::python_stops), "True");
+  add(from_step_rules(&StepRules::python_glue), "False");
+  add(from_all_packs(&Knowledge::wrappers), "False");
+  return fmt::format("'rules':[{}],", rules);
+}
+
+Reach reach_of(StepKind kind) {
+  if (kind == StepKind::kNext) return Reach::kOver;
+  return kind == StepKind::kFinish ? Reach::kOut : Reach::kInto;
+}
+
+}  // namespace
+
+void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, Host& host) {
+  if (kind == StepKind::kIntoNative && !thread.agent)
+    throw Error(
+        "step-native starts from a Python line. Get to one with py-finish, py-next or py-break.");
+  if (thread.frames.empty()) throw Error("this thread's stack cannot be read.");
+  end();
+  ++serial_;
+  kind_ = kind;
+  if (kind == StepKind::kIntoNative) position = 0;
+  const auto frames = std::span(thread.frames).subspan(position);
+  const auto python = std::ranges::find_if(frames, is_python);
+  const bool has_python = python != frames.end();
+  bool in_native = !has_python || !std::all_of(frames.begin(), python, is_plumbing);
+  // py-finish and its like get the Python frame, even if a native one is selected.
+  if (!crosses_languages(kind))
+    in_native = !thread.agent && std::none_of(thread.frames.data(), &*python, is_python) &&
+                python->sp > host.debugger().selected_frame();
+  state_ = in_native ? State::kFromNative : State::kFromPython;
+
+  const bool finishes = kind == StepKind::kFinish || kind == StepKind::kPythonFinish;
+  std::string_view until = finishes ? "return" : "line";
+  // Within a call such as time.sleep, only a finish stops as soon as that has returned.
+  const bool in_call =
+      !thread.agent && has_python && python != frames.begin() && frames[0].sp < python->sp;
+  if (finishes ? in_native || in_call : in_native && crosses_languages(kind)) until = "instruction";
+  const bool into = kind == StepKind::kStep || kind == StepKind::kPythonStep;
+  if (has_python || (into && thread.pthread)) {
+    python_half_ = fmt::format("'serial':{},'thread':{},'depth':{},'until':'{}','into':{},",
+                               serial_, thread.pthread.value(),
+                               has_python ? std::count_if(python + 1, frames.end(), is_python) : 0,
+                               until, into ? "True" : "False");
+  }
+  if (!crosses_languages(kind) && kind != StepKind::kIntoNative) return;
+  if (!python_half_.empty()) python_half_ += python_rules();
+  if (kind == StepKind::kIntoNative || (into && !in_native)) calls_ = call_settings(host.stop());
+  native_half_ = std::make_unique<NativeStep>(reach_of(kind), thread.tid, *history_);
+  if (kind != StepKind::kIntoNative)
+    begin_native_half(
+        thread, in_native ? position : static_cast<size_t>(&*python - thread.frames.data()), host);
+}
+
+// `thread` has no source lines, and so no frames for inlined calls.
+void Stepper::begin_native_half(const ThreadStack& thread, size_t position, Host& host) {
+  const Frame& chosen = thread.frames.at(position);
+  const ProcessStacks stacks = host.stop().read_stacks({thread.tid, Detail::kShownFrames, false});
+  const std::vector<Frame>& all = stacks.threads.at(0).frames;
+  const auto first = std::ranges::find_if(all, [&](const Frame& each) {
+    if (!chosen.python || !each.python)
+      return !chosen.python && !each.python && each.sp == chosen.sp;
+    return each.python->address == chosen.python->address;
+  });
+  if (first == all.end()) return;
+  CodeMap code(host);
+  if (!chosen.python) {
+    native_half_->begin_in_native({first, all.end()}, first->sp == thread.registers.sp(), host,
+                                  code);
+  } else if (!is_coroutine(chosen, host.stop())) {
+    native_half_->begin_in_python({first, all.end()}, code);
+  }
+}
+
+void Stepper::end() {
+  state_ = State::kIdle;
+  python_half_.clear();
+  calls_.clear();
+  saw_native_call_ = false;
+  native_half_.reset();
+}
+
+std::string Stepper::settings() const {
+  if (python_half_.empty()) return "";
+  return fmt::format("'step':{{{}{}}},", python_half_, calls_.empty() ? "" : "'calls':" + calls_);
+}
+
+bool Stepper::is_named(std::string_view word) const {
+  return state_ != State::kIdle && word == fmt::format("step{}", serial_);
+}
+
+std::string Stepper::why_not_landed() const {
+  if (kind_ != StepKind::kIntoNative) return "";
+  return saw_native_call_ ? "The line reached no native function that pyext can stop in.\n"
+                          : "The line called no native code but Python's own.\n";
+}
+
+void Stepper::add_traps(std::vector<Address>& out) const {
+  if (native_half_) native_half_->add_traps(out);
+}
+
+Action Stepper::on_trap(Address pc, Host& host) {
+  return native_half_ ? native_half_->on_trap(pc, host) : Action();
+}
+
+// The numbers are the step, whether the user's code calls, and the operands. Each line of the text
+// has the position of an operand and what is done with it. With no text, libraries may have loaded.
+void Stepper::on_call(const Message& message, const ThreadStack& thread, Host& host) {
+  std::string_view numbers = message.numbers;
+  if (!is_named(take_word(numbers)) || !native_half_) return;
+  if (message.text.empty()) {
+    calls_ = call_settings(host.stop());
+    return;
+  }
+  CallResolver::Caller caller{thread, {}, take_word(numbers) == "1"};
+  while (const auto address = parse_unsigned(take_word(numbers)))
+    caller.operands.emplace_back(Address(*address));
+  CodeMap code(host);
+  CallResolver resolver(host.stop(), code, caller);
+  for (std::string_view line : split(message.text, '\n')) {
+    const uint64_t position = parse_unsigned(take_word(line)).value_or(UINT64_MAX);
+    if (position >= caller.operands.size()) continue;
+    resolver.resolve(caller.operands[position], trim(line));
+    saw_native_call_ = saw_native_call_ || trim(line) == "call";
+  }
+  native_half_->add(resolver);
+}
+
+}  // namespace pyext::control

@@ -1,0 +1,73 @@
+#pragma once
+
+// A step has two halves, and ends where either of them stops first.
+//
+// The agent (agent/steps.py) watches the thread's Python frames. It reports the next line, or the
+// return to a frame. NativeStep has hidden breakpoints on the next native lines, and on the return
+// to a native caller. For a step into a line of Python, the agent also names each native object
+// that is about to be called, and CallResolver adds breakpoints on the functions behind it.
+//
+// No instruction is stepped, and nothing depends on where the interpreter's own loop goes on.
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "control/agent_channel.h"
+#include "control/native_step.h"
+
+namespace pyext::control {
+
+enum class StepKind : uint8_t {
+  kStep,          // py-native-step
+  kNext,          // py-native-next
+  kFinish,        // py-native-finish
+  kPythonStep,    // py-step
+  kPythonNext,    // py-next
+  kPythonFinish,  // py-finish
+  kIntoNative,    // step-native
+};
+
+inline bool crosses_languages(StepKind kind) {
+  return kind == StepKind::kStep || kind == StepKind::kNext || kind == StepKind::kFinish;
+}
+
+class Stepper {
+ public:
+  enum class State : uint8_t {
+    kIdle,
+    kFromPython,  // a step is under way that began in a Python frame
+    kFromNative,
+  };
+
+  State state() const { return state_; }
+  // From the frame at this position of the selected thread's stack.
+  void begin(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
+  void end();
+
+  // For the agent: a dict's items, in Python. Empty if it has no part in the step.
+  std::string settings() const;
+  // Whether a word of the agent's message means this step, and not an earlier one.
+  bool is_named(std::string_view word) const;
+  // For the user, if the step ends at a Python line.
+  std::string why_not_landed() const;
+
+  void add_traps(std::vector<Address>& out) const;
+  // It stops if the step is over.
+  Action on_trap(Address pc, Host& host);
+  void on_call(const Message& message, const ThreadStack& thread, Host& host);
+
+ private:
+  void begin_native_half(const ThreadStack& thread, size_t position, Host& host);
+
+  State state_ = State::kIdle;
+  StepKind kind_ = StepKind::kStep;
+  uint64_t serial_ = 0;
+  std::string python_half_;  // items of the agent's dict for the step
+  std::string calls_;        // one more, if it looks for native calls
+  bool saw_native_call_ = false;
+  std::unique_ptr<NativeStep> native_half_;
+  std::unique_ptr<StepHistory> history_ = std::make_unique<StepHistory>();
+};
+
+}  // namespace pyext::control
