@@ -46,6 +46,7 @@ bool is_pythons_own(const Library& library, const Library* interpreter) {
 
 void CallResolver::resolve(Object value, std::string_view operation) try {
   depth_ = 0;
+  log::debug("the next instruction may use {} for {}", hex(value), operation);
   needs_lines_ = operation.starts_with("get ") || operation.starts_with("set ");
   if (needs_lines_) {
     follow_attribute(value, operation.substr(0, 3), operation.substr(4));
@@ -162,7 +163,11 @@ bool CallResolver::stop_behind(Address wrapper) {
 
 bool CallResolver::stop_at(Address function) {
   const CodeMap::Function* found = code_.function_starting_at(function);
-  if (!found) return false;
+  if (!found || std::ranges::any_of(from_step_rules(&StepRules::glue_libraries), [&](auto part) {
+        return contains(found->library->path(), part);
+      }))
+    return false;
+  log::debug("a call may go to {} at {}", found->site.function, hex(function));
   if (stop_behind(function) || needs_lines_) return true;
   // With lines and none of the user's, as in a generated accessor, there is nothing to see.
   if (code_.has_lines(*found) && code_.is_all_library_source(*found)) return true;

@@ -48,7 +48,7 @@ class CallResolver {
   // The callee passes the call on to another Python object.
   void follow(cpython::Object callable, cpython::Object self = {}, std::string_view name = {});
   // Stops in this function, or in the user's code behind it if it is glue. Returns false, and does
-  // nothing, if no function starts there.
+  // nothing, if no function starts there, or one of a pack's glue_libraries does.
   bool stop_at(Address function);
   // The same for an address that the program itself is about to call, even one in no library.
   void stop_at_pointer(Address function);

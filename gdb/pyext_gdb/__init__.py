@@ -9,6 +9,7 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import keep_names_from_cpython, register_commands, register_prefixes
+from .own_steps import OwnSteps
 from .values import install_printers
 
 
@@ -19,6 +20,7 @@ def _start() -> tuple[Core, GdbAdapter]:
     register_prefixes()
     adapter.connect(core)
     keep_names_from_cpython(core, adapter)
+    OwnSteps(core, adapter)
     install_frame_filter(core)
     install_printers(core)
     return core, adapter

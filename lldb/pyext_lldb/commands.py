@@ -19,6 +19,12 @@ from .resume import resume
 if TYPE_CHECKING:
     from pyext_records import Command
 
+OWN_STEPS = {
+    **dict.fromkeys(["s", "step"], "py-native-step"),
+    **dict.fromkeys(["n", "next"], "py-native-next"),
+    "finish": "py-native-finish",
+}
+
 
 class RawCommand:
     """Hands the core the command line as it was typed."""
@@ -107,6 +113,46 @@ class ParsedCommand(RawCommand):
         super().__call__(debugger, shlex.join(self._words + operands), context, result)
 
 
+class OwnStep(RawCommand):
+    """One of lldb's short names for a step. At a Python line it is pyext's step."""
+
+    elsewhere: ClassVar[str]
+
+    def get_short_help(self) -> str:
+        return f"At a Python line, `{self.command.name}`. Elsewhere, `{self.elsewhere}`."
+
+    def __call__(
+        self,
+        debugger: lldb.SBDebugger,
+        line: Any,
+        context: lldb.SBExecutionContext,
+        result: lldb.SBCommandReturnObject,
+    ) -> None:
+        at_python_line = False
+        if context.GetFrame() and context.GetProcess().GetState() not in RUNNING:
+            with self._plugin.within(context) as core:
+                at_python_line = core.session.python_frames(False).at_python_line
+        if at_python_line:
+            super().__call__(debugger, line, context, result)
+        else:
+            debugger.GetCommandInterpreter().HandleCommand(f"{self.elsewhere} {line}", result)
+
+
+def _take_over_steps(debugger: lldb.SBDebugger, commands: list[Command]) -> None:
+    """Only those aliases that still mean what lldb has made them mean."""
+    for alias, name in OWN_STEPS.items():
+        meaning = lldb.SBCommandReturnObject()
+        debugger.GetCommandInterpreter().ResolveCommand(alias, meaning)
+        elsewhere = (meaning.GetOutput() or "").strip()
+        if not elsewhere.startswith(("thread step-", "_regexp-step")):
+            continue
+        command = next(each for each in commands if each.name == name)
+        fields = {"command": command, "elsewhere": elsewhere}
+        globals()[f"Own_{alias}"] = type(f"Own_{alias}", (OwnStep,), fields)
+        execute(debugger, f"command unalias {alias}")
+        execute(debugger, f"command script add --overwrite --class {__name__}.Own_{alias} {alias}")
+
+
 def register(debugger: lldb.SBDebugger) -> None:
     commands = Plugin.of(debugger).core.commands
     can_parse = importlib.util.find_spec("lldb.plugins.parsed_cmd") is not None  # from lldb 19
@@ -126,3 +172,4 @@ def register(debugger: lldb.SBDebugger) -> None:
         execute(debugger, f"{add} pyext {command.name}")
         if not command.only_after_pyext:
             execute(debugger, f"{add} {command.name}")
+    _take_over_steps(debugger, commands)

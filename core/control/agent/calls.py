@@ -88,7 +88,7 @@ class Calls:
         self.libraries: list[tuple[int, int]] = []  # the addresses of all but Python's own
         self.module_count = len(sys.modules)
         self.native_types: dict[int, bool] = {}
-        self.named: set[tuple[int, str]] = set()
+        self.named: set[tuple[int, str, int]] = set()
         if not operations:
             operations.append(Operations())
 
@@ -105,19 +105,22 @@ class Calls:
         return operations[0].at(frame.f_code, frame.f_lasti) if frame.f_lasti >= 0 else ""
 
     def find(
-        self, frame: FrameType, operation: str, *, with_attributes: bool
+        self, frame: FrameType, operation: str, *, is_users: bool
     ) -> tuple[str, str] | None:
         """The operands, and a line for each new target: its position and its operation."""
-        if operation.startswith((GET, SET)) and not with_attributes:
+        if operation.startswith((GET, SET)) and not is_users:
             return None
+        # A pack may go by the glue that makes a call.
+        caller = 0 if is_users else id(frame.f_code)
         memory = Memory()
         try:
             operands = self.operands(memory, frame)
-            lines = [
-                f"{position} {wanted}"
-                for position, value in enumerate(operands)
-                for wanted in self.new_operations(memory, value, operation, operands)
-            ]
+            lines = []
+            for position, value in enumerate(operands):
+                for target, wanted in self.targets(memory, value, operation, operands):
+                    if target and (target, wanted, caller) not in self.named:
+                        self.named.add((target, wanted, caller))
+                        lines.append(f"{position} {wanted}")
         finally:
             memory.close()
         return (" ".join(map(str, operands)), "\n".join(lines)) if lines else None
@@ -130,20 +133,14 @@ class Calls:
         slots = (each & ~3 for each in memory.words(start, code.co_stacksize) if each & 3 != 3)
         return list(dict.fromkeys(filter(None, slots)))
 
-    def new_operations(
+    def targets(
         self, memory: Memory, value: int, operation: str, operands: list[int]
-    ) -> Iterator[str]:
-        keys = []
+    ) -> Iterator[tuple[int, str]]:
         if operation == CALL:
-            keys.append((self.native_callee(memory, value), CALL))
+            yield self.native_callee(memory, value), CALL
             operation = " ".join(BUILTINS[each] for each in operands if each in BUILTINS)
-        if operation:
-            kind = memory.type_of(value)
-            keys.append((kind if self.is_native_type(memory, kind) else 0, operation))
-        for key in keys:
-            if key[0] and key not in self.named:
-                self.named.add(key)
-                yield key[1]
+        if operation and self.is_native_type(memory, memory.type_of(value)):
+            yield memory.type_of(value), operation
 
     def native_callee(self, memory: Memory, value: int) -> int:
         """An address that stands for the native code behind a callable. 0 if there is none."""

@@ -1,4 +1,4 @@
-"""Talks to the debugger, and notices when it has gone. control/agent_channel.h has the other half."""
+"""Talks to the debugger, and notices when it has gone. See control/agent_channel.h."""
 
 from __future__ import annotations
 

@@ -248,7 +248,7 @@ class Session:
             return self.report_calls(frame)
         is_users = step.is_users(frame)
         try:
-            found = step.calls.find(frame, operation, with_attributes=is_users)
+            found = step.calls.find(frame, operation, is_users=is_users)
         except OSError as error:
             reraise_if_from_signal_handler(error)
             step.calls = None

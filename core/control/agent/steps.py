@@ -129,7 +129,7 @@ class Step:
         return True
 
     def move_to(self, frame: FrameType | None) -> None:
-        """To the user's first frame from this one outward. With none, any line of theirs will do."""
+        """To the user's first frame from this one outward. With none, any of their lines stops."""
         while frame and not self.is_users(frame):
             frame = frame.f_back
         self.frame = frame

@@ -30,7 +30,6 @@ bool resolve(CallResolver& resolver, const control::PythonCall& call) {
       ctypes::stop_in_foreign_function(pointer.data, resolver);
     return true;
   }
-  if (call.library && call.library->name().starts_with(kModuleFile)) return true;
   if (!call.type.derives_from("builtin_function_or_method")) return false;
   const cpython::Object owner = python.read(call.callee, python.layout.builtin.self);
   if (!owner || cpython::type_name_of(python, owner) != "_cffi_backend.Lib") return false;
@@ -43,6 +42,7 @@ bool resolve(CallResolver& resolver, const control::PythonCall& call) {
 control::StepRules step_rules() {
   return {.resolve = resolve,
           .python_glue = {{"cffi", {"-packages/cffi/", "-packages/pycparser/"}, {}}},
+          .glue_libraries = {kModuleFile},
           .generated_wrappers = {"_cffi_"}};
 }
 

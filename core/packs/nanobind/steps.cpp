@@ -4,6 +4,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "packs/bound_functions.h"
+#include "support/text.h"
 
 namespace pyext::nanobind {
 namespace {
@@ -35,7 +36,7 @@ bool resolve(CallResolver& resolver, const PythonCall& call) {
   // An instance starts with the offset of its object, or of a pointer to that.
   std::vector<Address> objects;
   for (const auto& [instance, kind] : resolver.arguments(call.self)) {
-    if (!cpython::type_name_of(python, kind->address).starts_with("nanobind.nb_type")) continue;
+    if (!contains(cpython::type_name_of(python, kind->address), "nb_type")) continue;
     const int64_t offset = cpython::read_body<int32_t>(python, instance);
     objects.push_back(instance + static_cast<uint64_t>(offset));
     objects.push_back(resolver.word(objects.back()));

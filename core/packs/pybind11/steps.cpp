@@ -48,7 +48,7 @@ bool resolve(CallResolver& resolver, const PythonCall& call) {
   // An instance starts with a pointer to its object. With several bases, that is one step further.
   std::vector<Address> objects;
   for (const auto& [instance, kind] : resolver.arguments(call.self)) {
-    if (!kind->derives_from("pybind11_object")) continue;
+    if (!contains(cpython::type_name_of(python, kind->address), "pybind11_type")) continue;
     objects.push_back(cpython::read_body<Address>(python, instance));
     objects.push_back(resolver.word(objects.back()));
   }

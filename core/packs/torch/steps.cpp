@@ -8,6 +8,7 @@
 #include "inspect/cpython/objects.h"
 #include "inspect/cpython/variables.h"
 #include "packs/torch/dispatch_table.h"
+#include "support/log.h"
 #include "support/text.h"
 
 // A step goes to an operator's kernel in two moves. The machine code of a Python binding shows
@@ -90,6 +91,7 @@ void stop_in_custom_kernel(const Kernel& kernel, const Function& entry, CallReso
 
 void stop_in_operator(std::string_view name, CallResolver& resolver) {
   const std::vector<Kernel> kernels = kernels_of(resolver.stop().process(), name);
+  log::debug("{} has {} kernels", name, kernels.size());
   std::vector<Address> entries;
   entries.reserve(kernels.size());
   for (const Kernel& each : kernels) {

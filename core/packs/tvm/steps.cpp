@@ -2,7 +2,6 @@
 
 #include "control/call_resolver.h"
 #include "inspect/cpython/objects.h"
-#include "support/text.h"
 
 namespace pyext::tvm {
 namespace {
@@ -17,19 +16,12 @@ struct FunctionCell {
 };
 constexpr uint64_t kObjectHeader = 24;
 
-bool is_ffi_itself(const Library* library) {
-  return library && (library->name().starts_with("libtvm_ffi.so") ||
-                     contains(library->path(), "/tvm_ffi/core."));
-}
-
 bool resolve(CallResolver& resolver, const control::PythonCall& call) {
-  if (!call.type.derives_from("tvm_ffi.core.Function")) return is_ffi_itself(call.library);
+  if (!call.type.derives_from("tvm_ffi.core.Function")) return false;
   const auto handle = cpython::read_body<Address>(resolver.python(), call.callee);
   const auto cell = resolver.memory().read<FunctionCell>(handle + kObjectHeader);
   for (const Address function : {cell.captured, cell.cpp_call, cell.safe_call}) {
-    if (!is_ffi_itself(resolver.stop().process().libraries().at(function)) &&
-        resolver.stop_at(function))
-      break;
+    if (resolver.stop_at(function)) break;
   }
   return true;
 }
@@ -39,7 +31,9 @@ bool resolve(CallResolver& resolver, const control::PythonCall& call) {
 control::StepRules step_rules() {
   return {.resolve = resolve,
           .python_glue = {{"TVM", {"-packages/tvm_ffi/", "-packages/tvm/"}, {}}},
+          .glue_libraries = {"/libtvm_ffi.so", "/tvm_ffi/core."},
           .source_folders = {"/include/tvm/ffi/"},
+          .generated_wrappers = {"__tvm_ffi_"},
           .helpers = {"tvm::ffi::"}};
 }
 
