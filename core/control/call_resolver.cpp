@@ -163,10 +163,7 @@ bool CallResolver::stop_behind(Address wrapper) {
 
 bool CallResolver::stop_at(Address function) {
   const CodeMap::Function* found = code_.function_starting_at(function);
-  if (!found || std::ranges::any_of(from_step_rules(&StepRules::glue_libraries), [&](auto part) {
-        return contains(found->library->path(), part);
-      }))
-    return false;
+  if (!found || code_.is_glue_library(found->site.module)) return false;
   log::debug("a call may go to {} at {}", found->site.function, hex(function));
   if (stop_behind(function) || needs_lines_) return true;
   // With lines and none of the user's, as in a generated accessor, there is nothing to see.
@@ -179,7 +176,7 @@ bool CallResolver::stop_at(Address function) {
         inner = callee;
     }
   }
-  entries_.insert(CodeMap::after_prologue(*inner));
+  entries_.insert(code_.after_prologue(*inner));
   return true;
 }
 

@@ -30,6 +30,7 @@ CodeMap::CodeMap(Host& host)
       known_(stop_.process().lasting<Known>()),
       view_(host.debugger()),
       sources_(stop_.process().target()),
+      glue_libraries_(from_step_rules(&StepRules::glue_libraries)),
       source_folders_(from_step_rules(&StepRules::source_folders)),
       generated_wrappers_(from_step_rules(&StepRules::generated_wrappers)),
       helpers_(from_step_rules(&StepRules::helpers)),
@@ -79,7 +80,8 @@ Flow CodeMap::flow_at(Address pc, std::optional<Registers> thread) {
 }
 
 std::span<const LineRow> CodeMap::rows(const Function& function) {
-  if (function.site.glue == kInterpreterGlue || function.site.glue == kRuntimeGlue) return {};
+  if (function.site.glue == kInterpreterGlue || function.site.glue == kRuntimeGlue ||
+ is_glue_library(function.site.module)) return {};
   const auto [entry, is_new] = known_.rows.try_emplace(function.range.start);
   Library& library = *function.library;
   if (DebugInfo* dwarf = is_new ? library.binary()->debug_info() : nullptr) {
@@ -119,10 +121,26 @@ const Position& CodeMap::position(Address pc) {
 }
 
 Address CodeMap::after_prologue(const Function& function) {
+  const Address entry = function.range.start;
+  if (!has_lines(function)) return entry;
   Library& library = *function.library;
-  DebugInfo* dwarf = library.is_c_runtime() ? nullptr : library.binary()->debug_info();
-  if (!dwarf) return function.range.start;
-  return library.load_address(dwarf->after_prologue(library.link_address(function.range.start)));
+  const Address body = library.load_address(
+      library.binary()->debug_info()->after_prologue(library.link_address(entry)));
+  if (body != entry) return body;
+  // Optimised code has no such mark. Its opening line is passed as long as no way can branch off.
+  const int opening = rows(function).front().line;
+  for (Address pc = entry; function.range.contains(pc);) {
+    const Position& here = position(pc);
+    if (!here.empty() && here.front().line != opening) return pc;
+    const Flow flow = flow_at(pc);
+    if (flow.kind != Flow::Kind::kNext) break;
+    pc = flow.next;
+  }
+  return entry;
+}
+
+bool CodeMap::is_glue_library(std::string_view path) const {
+  return contains_any(path, glue_libraries_);
 }
 
 bool CodeMap::is_library_source(std::string_view file) const {
@@ -130,7 +148,7 @@ bool CodeMap::is_library_source(std::string_view file) const {
 }
 
 bool CodeMap::is_users(const Site& site) const {
-  if (!site.glue.empty() || site.wraps_namesake || contains_any(site.function, generated_wrappers_))
+  if (!site.glue.empty() || site.wraps_namesake || is_glue_library(site.module) || contains_any(site.function, generated_wrappers_))
     return false;
   return site.file.empty() ? !starts_with_any(site.function, helpers_)
                            : !is_library_source(site.file);

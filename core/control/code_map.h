@@ -56,11 +56,12 @@ class CodeMap {
   const Position& position(Address pc);
   // Whether it runs none of the user's lines, by the line table alone. That is quick.
   bool is_all_library_source(const Function& function);
-  // The address at which the function's arguments are in place.
-  static Address after_prologue(const Function& function);
+  // Where the function's first statement begins, as far as the compiler says.
+  Address after_prologue(const Function& function);
 
   // For a site with or without a line.
   bool is_users(const Site& site) const;
+  bool is_glue_library(std::string_view path) const;
   bool is_translated(const Site& site) const;
   // The text of a native line; empty if its file cannot be read.
   std::string source_of(const Site& site);
@@ -90,6 +91,7 @@ class CodeMap {
   Memory code_{view_};
   Conventions conventions_ = known_conventions();
   cpython::Sources sources_;
+  std::vector<std::string_view> glue_libraries_;
   std::vector<std::string_view> source_folders_;
   std::vector<std::string_view> generated_wrappers_;
   std::vector<std::string_view> helpers_;

@@ -153,7 +153,7 @@ void search_calls(CodeMap& code, std::span<const Address> functions, Goals& goal
         is_housekeeping(function->site.function, function->site.symbol))
       continue;
     if (starts_in_users_code(code, *function)) {
-      goals.entries.insert(CodeMap::after_prologue(*function));
+      goals.entries.insert(code.after_prologue(*function));
       continue;
     }
     const Walk& walk = walk_of_glue(code, *function);

@@ -5,6 +5,7 @@ namespace {
 
 std::vector<const StepRules*>& installed_rules() {
   static const StepRules kStandard{
+      .glue_libraries = {"/libstdc++.", "/libc++", "/libgcc_s"},
       .source_folders = {"/usr/include/", "/include/c++/", "/include/python", "/lib/gcc/",
                          "/lib/clang/", "/sysroot/"},
       .helpers = {"std::", "__gnu_", "__cxa", "_Unwind", "operator "}};

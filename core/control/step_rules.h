@@ -46,7 +46,7 @@ struct StepRules {
   // The exceptions to all of those.
   std::vector<WrapperRule> python_stops;
 
-  // Parts of the paths of libraries that a step never enters from Python.
+  // Parts of the paths of libraries that a step never stops in.
   std::vector<std::string_view> glue_libraries;
   // Parts of the paths of headers and other sources that are compiled into the user's library.
   std::vector<std::string_view> source_folders;

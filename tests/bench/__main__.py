@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.e2e.harness.compile import compile_library
 from tests.e2e.harness.lab import Lab
 
-from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, tasks, tensors
+from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, steps, tasks, tensors
 
 BENCHMARKS = {
     "dump": dump.run,
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "jobs": jobs.run,
     "enable": enable.run,
     "stepping": stepping.run,
+    "steps": steps.run,
 }
 
 parser = argparse.ArgumentParser("./dev bench")

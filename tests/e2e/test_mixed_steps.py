@@ -57,14 +57,12 @@ def lines_of(name, *marks):
 )
 def test_in_through_a_callback_and_out(lab, name, kind, debugger):
     first, call, last = lines_of(name, "first", "call", "last")
-    steps = [STEP, NEXT, STEP, NEXT, NEXT, NEXT, FINISH, NEXT]
-    outputs = session(lab, debugger, name, kind, steps)
+    outputs = session(lab, debugger, name, kind, [STEP, NEXT, STEP, NEXT, NEXT, FINISH, NEXT])
     places = [place(each) for each in outputs]
-    # An optimiser may leave no instruction of the calling line after the call.
-    if kind == "-g -O2" and places[4] == last:
-        places[4:6] = call, last
+    # These compilers leave no instruction of the calling line after the call.
+    back = last if places[4] == last and (kind == "-g -O2" or name == "PyO3") else call
     python = [f"program.py:{line}" for line in (2, 3, 5, 6)]
-    assert places == [first, call, *python[:2], call, last, *python[2:]]
+    assert places == [first, call, *python[:2], back, *python[2:]]
     assert re.search(r"(getpid|process::id)\(\)", outputs[0])
 
 

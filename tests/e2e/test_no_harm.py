@@ -184,7 +184,7 @@ def test_a_second_debugger_after_the_first(lab, python):
 def test_ctrl_c_always_ends_step_native(lab, debugger):
     source = """print("stopped", flush=True)
 while True:
-    total = [each for each in range(100_000)]
+    any(map(os.path.exists, iter(lambda: "go", 0))), os.unlink("go")
 """
     choose = random.Random(0)
     rounds = ["py-break --temporary program.py:4", "continue", "step-native"] * 12
@@ -192,11 +192,13 @@ while True:
         job = stack.enter_context(lab.running(lab.write("debian", source), finishes=False))
         gdb = stack.enter_context(Attached(lab, debugger, job.pid, rounds))
         for position in range(2, len(rounds), 3):
+            gdb.reach(position - 1)
+            (lab.folder / "go").touch()
             gdb.reach(position)
             time.sleep(choose.uniform(0.05, 0.4))
             gdb.send(signal.SIGINT)
         gdb.finish()
-        assert "reached no native code" not in gdb.text
+        assert "called no native code" not in gdb.text
         assert job.poll() is None
 
 
@@ -219,16 +221,16 @@ def test_the_harness_notices_a_broken_debugger(lab, debugger, command, complaint
 def test_a_debugger_that_is_told_to_end_during_step_native(lab, debugger, number):
     source = """import select
 print("stopped", flush=True)
+def is_over(): return select.select([0], [], [], 0)[0]
 while not select.select([0], [], [], 0)[0]:
-    total = [each for each in range(100_000)]
+    os.path.exists("go") and (open("inside", "w").close(), any(is_over() for _ in iter(int, 1)))
 print("well")
 """
-    commands = ["py-break --temporary program.py:5", "continue", "step-native"]
+    commands = ["py-break --temporary program.py:6 if not open('go', 'w').close()", "continue", "step-native"]
     with lab.running(lab.write("debian", source), finishes=False) as job:
         with Attached(lab, debugger, job.pid, commands) as attached:
             attached.reach(2)
-            stops = int(status_of(job.pid, "voluntary_ctxt_switches"))
-            eventually(lambda: int(status_of(job.pid, "voluntary_ctxt_switches")) > stops + 100)
+            eventually((lab.folder / "inside").exists)
             attached.send(number)
             attached.finish()
         assert job.communicate(timeout=TIMEOUT)[0].endswith("well\n")

@@ -27,6 +27,7 @@ from .environments import (
     KERNELS,
     PEERS,
     PYTHONS,
+    SEAM,
     TOOLS,
     TORCHES,
     TRANSFORMERS,
@@ -107,7 +108,7 @@ def test_on_gpu(pytest_arguments: list[str]) -> None:
 def bench(arguments: list[str]) -> None:
     system.prepare(system.APT_TESTS)
     build(debuggers=install_all(DEBUGGERS, wide=False))
-    install_all([TOOLS, TORCHES[0], PEERS, *PYTHONS], wide=False)
+    install_all([TOOLS, TORCHES[0], PEERS, *PYTHONS, SEAM], wide=False)
     run(TOOLS.path, "-m", "tests.bench", *arguments)
 
 

@@ -181,3 +181,4 @@ TOOLS = Environment(
     ),
 )
 PEERS = Environment("peers", "python", pip=("py-spy", "pystack"))
+SEAM = Environment("seam", "python3", pip=("seam-debugger", "pybind11"), base=_python("3.12"))

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def load(sources: dict[bytes, bytes], name: str) -> ModuleType:
+# No `from __future__` here, as that would import a module.
+def load(sources: "dict[bytes, bytes]", name: str) -> "ModuleType":
     module_type, real = type(sys), vars(sys.modules["builtins"])
     future = module_type("__future__")
     vars(future)["annotations"] = None
     loaded: dict[str, ModuleType] = {}
 
-    def import_module(name: str, *arguments: Any) -> Any:
+    def import_module(name: str, *arguments: "Any") -> "Any":
         if name == "__future__":
             return future
         if len(arguments) < 4 or arguments[3] == 0:

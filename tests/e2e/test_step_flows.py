@@ -1,0 +1,136 @@
+"""Mixed steps through branches, exceptions, operators, glue and torch."""
+
+import re
+
+import pytest
+
+from .harness.compile import compile_library, python_config
+from .harness.matrix import NEWER_TORCH, PROGRAMS, PYTHONS, mostly_wide, program, wide
+from .test_mixed_steps import FINISH, NEXT, STEP, place
+
+SOURCE = (PROGRAMS / "flows.cpp").read_text().splitlines()
+LINE = {t.rpartition("// line: ")[2]: f"flows.cpp:{n}" for n, t in enumerate(SOURCE, 1)}
+FIRST = "py-break --temporary program.py:{}"
+
+
+def debug(lab, python, source, commands, debugger="gdb"):
+    if "flows" in source:
+        include = python_config(program(python), "INCLUDEPY")
+        compile_library("flows.cpp", lab.folder / "flows.so", "-g", "-O0", "-w", f"-I{include}")
+    (lab.folder / "program.py").write_text(source)
+    return lab.debug(debugger, commands, argv=[program(python), "program.py"], launcher=True)
+
+
+@pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
+def test_native_lines(lab, debugger):
+    """It starts at the debugger's own breakpoint, so the agent is not loaded yet."""
+    walk = [
+        (STEP, "virtual"),
+        (FINISH, "call virtual"),
+        (NEXT, "call stored"),
+        (STEP, "lambda"),
+        (FINISH, "call stored"),
+        (NEXT, "call recursion"),
+        (STEP, "recursion"),
+        (NEXT, "after recursion"),
+        (FINISH, "call recursion"),
+        (NEXT, "switch"),
+        (NEXT, "case"),
+        (NEXT, "call throw"),
+        (NEXT, "catch"),
+    ]
+    commands = [f"b {LINE['call virtual']}", "run", *(step for step, _ in walk), *[NEXT] * 6]
+    outputs = debug(lab, "3.13", "import flows\nflows.flows()\ndone = 1\n", commands, debugger)
+    places = [place(each.rpartition("is gone.\n")[2]) for each in outputs[2 : 2 + len(walk)]]
+    assert places == [LINE[name] for _, name in walk]
+    rest = re.findall(r"(?m)^#\d+ .* at (\S+)", "".join(outputs[2 + len(walk) :]))
+    assert rest[rest.index(LINE["return"]) :][:3] == [LINE["return"], LINE["end"], "program.py:2"]
+
+
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "debian", "3.12", "3.14t"))
+def test_what_a_line_can_call(lab, python):
+    source = """import flows, functools, json, os
+class Derived(flows.Thing): pass
+later = functools.partial(flows.flows)
+thing = Derived()
+size = thing.size
+size = len(thing)
+{"key": later}["key"]()
+text = json.dumps(os.path.join("a", "b"))
+done = 1
+"""
+    steps = [STEP, FINISH, STEP] * 4 + [STEP]
+    outputs = debug(lab, python, source, [FIRST.format(4), "run", *steps])[2:]
+    expected = [
+        (LINE[name], f"program.py:{line}", f"program.py:{line + 1}")
+        for line, name in enumerate(["initialize", "getter", "length", "first"], 4)
+    ]
+    assert [place(each) for each in outputs] == [*(p for e in expected for p in e), "program.py:9"]
+
+
+@pytest.mark.parametrize("python", ["debian", "3.13"])
+def test_the_stops_do_not_grow_with_the_python_code(lab, python):
+    """gdb itself counts them, as each is a hit of a breakpoint."""
+    count = "python print('stops', len(hits)); hits.clear()"
+    watch = (
+        "python hits = []; trap = type('T', (gdb.Breakpoint,), {'stop': lambda _: hits.append(1)})"
+    )
+    source = "import flows, sys\n"
+    for size in 1, 1, 300:
+        source += f"def f{size}_0(): return flows.Thing()\n"
+        source += "".join(
+            f"def f{size}_{n + 1}(): return [len([]), abs(-1), f{size}_{n}()]\n" for n in range(size)
+        )
+    first = source.count("\n") + 1
+    source += "f1_1()\nf1_1()\nf300_300()\ndone = 1\n"
+    back = ["py-break --temporary program.py:{}", "continue", count, "step-native", count]
+    commands = [FIRST.format(first), "run", watch, "python trap('*ctermid')", "step-native"]
+    for line in first + 1, first + 2:
+        commands += [each.replace("{}", str(line)) for each in back]
+    outputs = debug(lab, python, source, commands)
+    assert place(outputs[-2]) == place(outputs[-7]) == LINE["initialize"]
+    assert outputs[-1] == outputs[-6] != "stops 0\n"
+
+
+def test_numpy(lab):
+    source = """import numpy as np
+a = np.ones((3, 3))
+b = np.dot(a, a.T)
+b = np.sum(a)
+b = a * b
+b = np.sqrt(b)
+"""
+    outputs = debug(lab, "tvm", source, [FIRST.format(3), "run", *[STEP, FINISH, NEXT] * 4])
+    landings = [place(each) for each in outputs[2::3]]
+    for landing, name in zip(landings, ["array_matrixproduct", "add", "multiply", "sqrt"]):
+        assert re.match(rf"(DOUBLE_)?{name}", landing), landings
+    assert [place(each) for each in outputs[3::3]] == [f"program.py:{n}" for n in (3, 4, 5, 6)]
+
+
+@pytest.mark.parametrize("torch", [*NEWER_TORCH, wide("torch-2.5")])
+def test_modules_and_operators(lab, torch):
+    source = """import torch
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return torch.nn.functional.relu(x)
+net, layer, x = Net(), torch.nn.Linear(2, 2), torch.ones(2)
+y = net(x)
+y = layer(x)
+y = torch.ops.aten.sum.default(x)
+"""
+    steps = [STEP, STEP, FINISH, NEXT, STEP, STEP, FINISH, FINISH, NEXT, STEP]
+    outputs = debug(lab, torch, source, [FIRST.format(6), "run", *steps, "info sharedlibrary"])
+    assert [re.sub(r"linear.py:\d+", "Linear", place(each)) for each in outputs[2:-1]] == [
+        "program.py:4",
+        "at::native::relu",
+        "program.py:4",
+        "program.py:7",
+        "Linear",
+        "at::native::linear",
+        "Linear",
+        "program.py:7",
+        "program.py:8",
+        "at::native::sum",
+    ]
+    # A step does not wait for gdb to read this library's symbols.
+    assert re.search(r" No +\S*libtorch_cpu.so", outputs[-1])
