@@ -117,7 +117,10 @@ class GdbAdapter(GdbControl, GdbDevice):
         ]
 
     def files(self) -> list[str]:
-        return list(filter(None, (filename_of(file) for file in gdb.objfiles() if not file.owner)))
+        files = [filename_of(file) for file in gdb.objfiles() if not file.owner]
+        # Only this list keeps the link by which a virtual environment's python was started.
+        files += re.findall(r"(?m)^\*.*? (/.*?) *$", output_or_nothing("info inferiors"))
+        return list(filter(None, files))
 
     def selected_frame(self) -> int:
         return 0 if focus() else stack_pointer(gdb.selected_frame())

@@ -16,6 +16,7 @@ from .demo import demo
 from .environments import (
     BARE_CUDA_GDB,
     BINDERS,
+    BUILDERS,
     BUNDLER,
     CUOBJDUMP,
     DEBUGGERS,
@@ -69,7 +70,7 @@ def test_everything(*, wide: bool) -> None:
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
     install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
-    install_all([WHEELS, GO, KERNELS, TRANSFORMERS], wide=wide)
+    install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))

@@ -87,6 +87,22 @@ BINDERS = Environment(
     "binders", "python3", pip=("pybind11", "nanobind", "cython", "cffi", "coverage")
 )
 
+# The build backends. Tests install their projects into environments that inherit this one.
+BUILDERS = Environment(
+    "builders",
+    "python3",
+    pip=(
+        "--upgrade",
+        "pip",
+        "setuptools",
+        "scikit-build-core",
+        "meson-python",
+        "cython",
+        "maturin",
+        "pybind11",
+    ),
+)
+
 # The libraries of the public bug reports that tests recreate.
 INCIDENTS = Environment(
     "incidents",

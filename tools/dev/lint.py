@@ -18,6 +18,7 @@ TYPED = (
     "core/frontends/bindings",
     "core/control/agent",
     "core/control/startup",
+    "core/packs/setuptools",
 )
 
 

@@ -115,6 +115,8 @@ OLD_DEBUGGERS: list[Installable] = [
 
 LIBCXX = Environment("libcxx", "", ("libcxx-devel=21",))
 RUST = Environment("rust", "rustc", ("rust",), wide=True)
+# PyO3 and the crates that it needs, in usr/share/cargo/registry, so that cargo needs no network.
+PYO3_CRATES = DebianTree("pyo3-crates", "bookworm", "librust-pyo3-dev")
 GVISOR = DebianTree("gvisor", "trixie", "runsc", program="runsc")
 
 # This guest runs the programs of the host, under a kernel that has Yama.
@@ -162,6 +164,7 @@ ALL: list[Installable] = [
     *OLD_DEBUGGERS,
     LIBCXX,
     RUST,
+    PYO3_CRATES,
     GVISOR,
     X86_64_GUEST,
     AARCH64_GUEST,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "inspect/diagnose/source_kinds.h"
 #include "inspect/report/json.h"
 #include "inspect/symbols/debug_info.h"
 #include "support/error.h"
@@ -136,7 +137,35 @@ std::vector<BuildStep> read_makefiles(const fs::path& build) {
               file, users.empty() ? "" : ", such as " + list_of({users.begin(), users.end()}));
 }
 
+std::vector<const BuildStep*> steps_compiling_generated(const std::vector<BuildStep>& steps,
+                                                        const std::string& file) {
+  if (!file_id(file)) throw Error("there is no {}. Give its whole path.", file);
+  const std::vector<std::string> names = diagnose::compiled_names(file);
+  std::vector<const BuildStep*> found;
+  for (const BuildStep& step : steps) {
+    if (std::ranges::count(names, step.source.filename().string()) == 0 ||
+        !text_with_lines(step.source, fs::canonical(file)))
+      continue;
+    if (modified(file) > modified(step.source))
+      throw Error("{} has changed since {} was generated. Build first.", file,
+                  step.source.string());
+    found.push_back(&step);
+  }
+  if (found.empty()) {
+    throw Error("the build compiles no file whose comments say that it was generated from {}.",
+                file);
+  }
+  return found;
+}
+
 }  // namespace
+
+std::optional<std::string> text_with_lines(const std::string& generated,
+                                           const std::string& source) {
+  const builds::Translation* translation = diagnose::translation_of(source);
+  const auto text = translation ? read_file(generated, kLargestList) : std::nullopt;
+  return text ? translation->with_lines(*text, generated, source) : std::nullopt;
+}
 
 fs::path BuildStep::resolve(const fs::path& word) const {
   return (folder / word).lexically_normal();
@@ -146,13 +175,15 @@ std::vector<BuildStep> read_steps(const fs::path& build) {
   if (file_id(build / "build.ninja")) return read_ninja(build);
   if (file_id(build / "CMakeCache.txt")) return read_makefiles(build);
   throw Error(
-      "{} has neither a build.ninja nor a CMakeCache.txt. Give the build's top folder with -p.",
+      "{} has neither a build.ninja nor a CMakeCache.txt nor a setup.py. Give the build's top "
+      "folder with -p.",
       build.string());
 }
 
 std::vector<const BuildStep*> steps_compiling(const std::vector<BuildStep>& steps,
                                               const std::string& file) {
-  if (has_extension(file, " .h .hh .hpp .hxx .cuh .inl .inc ")) refuse_header(steps, file);
+  if (diagnose::is_header_name(file)) refuse_header(steps, file);
+  if (diagnose::translation_of(file)) return steps_compiling_generated(steps, file);
   const auto id = file_id(file);
   std::vector<const BuildStep*> found;
   std::set<std::string> sources;

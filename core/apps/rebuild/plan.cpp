@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "inspect/diagnose/source_kinds.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/shell.h"
@@ -85,7 +86,7 @@ Command without_unwanted(const Command& command, bool compiling) {
   return kept;
 }
 
-void add_debug_flags(Command& command, Mode mode, const fs::path& output) {
+void add_debug_flags(Command& command, Mode mode) {
   const bool nvcc = std::ranges::any_of(
       command, [](const Word& word) { return base_name(word.value) == "nvcc"; });
   std::string_view flags = "-g -O0 -fno-lto -w";
@@ -93,8 +94,21 @@ void add_debug_flags(Command& command, Mode mode, const fs::path& output) {
     flags = mode == Mode::kFull ? "-g -G -O0 -Xcompiler -O0,-g,-fno-lto"
                                 : "-g -lineinfo -O0 -Xcompiler -O0,-g,-fno-lto";
   for (const std::string_view flag : split(flags, ' ')) command.push_back(Word::of(flag));
+}
+
+void list_headers(Command& command, const fs::path& output) {
+  // GCC heeds -MMD wherever it stands, and would leave out the headers of installed packages.
+  std::erase_if(command, [](const Word& word) { return word.value == "-MMD"; });
   command.insert(command.end(),
                  {Word::of("-MD"), Word::of("-MF"), Word::of(output.string() + ".d")});
+}
+
+// The copy lies in another folder, so the compiler must be told of the headers beside the original.
+void compile_copy(Command& command, const BuildStep& here, const Job& job) {
+  for (Word& word : command) {
+    if (here.resolve(word.value) == job.source) word = Word::of(job.source_with_lines.native());
+  }
+  command.insert(command.end(), {Word::of("-iquote"), Word::of(job.source.parent_path().native())});
 }
 
 // Strip and copy steps name the output too, but do not make it.
@@ -122,24 +136,28 @@ class Planner {
         linked = follow(*step, source, mode, 0) || linked;
       if (!linked) {
         throw Error(
-            "the build compiles {}, but has made no library or program of it. Build it first. If "
-            "setup.py "
-            "does the linking, add -g -O0 to its extra_compile_args instead.",
+            "the build compiles {}, but has made no library or program of it. Build it first. For "
+            "a setup.py, also check that --python names the Python that it was built with.",
             source);
       }
     }
+    for (const BuildStep& step : steps_) {
+      if (step.is_recorded && is_product(step) && uses_.contains(&step)) add_inputs(step, 0);
+    }
     std::vector<Job> jobs;
-    // A step lies deeper than all that it reads.
-    std::vector<std::pair<int, const BuildStep*>> order;
+    // A step lies deeper than all that it reads. Sources that get debug info come first.
+    std::vector<std::tuple<int, bool, const BuildStep*>> order;
     order.reserve(uses_.size());
-    for (const auto& [step, use] : uses_) order.emplace_back(use.depth, step);
+    for (const auto& [step, use] : uses_) order.emplace_back(use.depth, use.holds.empty(), step);
     std::ranges::sort(order);
     jobs.reserve(order.size());
-    for (const auto& [depth, step] : order) jobs.push_back(job_for(*step));
+    for (const auto& [depth, is_plain, step] : order) jobs.push_back(job_for(*step));
     return jobs;
   }
 
  private:
+  static constexpr int kDeepest = 16;
+
   struct Use {
     int depth = 0;
     Sources holds;
@@ -151,8 +169,7 @@ class Planner {
 
   // Returns whether the step leads to a product that has been built.
   bool follow(const BuildStep& step, const std::string& source, Mode mode, int depth) {
-    constexpr int kDeepest = 16;
-    bool needed = is_product(step) && file_id(step.output);
+    bool needed = is_product(step) && (file_id(step.output) || !step.existing.empty());
     for (const BuildStep& other :
          is_product(step) || depth > kDeepest ? std::span<const BuildStep>() : steps_) {
       if (other.source.empty() && other.output != step.output && reads(other, step.output)) {
@@ -165,6 +182,19 @@ class Planner {
     use.holds[source] = mode;
     moved_[step.output] = work_ / step.output.relative_path();
     return true;
+  }
+
+  // No step of a recorded build has run, so a link needs a job for each of its inputs. Returns the
+  // step's depth.
+  int add_inputs(const BuildStep& step, int level) {
+    Use& use = uses_[&step];
+    moved_[step.output] = work_ / step.output.relative_path();
+    for (const BuildStep& input :
+         !step.source.empty() || level > kDeepest ? std::span<const BuildStep>() : steps_) {
+      if (&input != &step && !is_product(input) && reads(step, input.output))
+        use.depth = std::max(use.depth, add_inputs(input, level + 1) + 1);
+    }
+    return use.depth;
   }
 
   // Its commands that make its output, each with the folder that it runs in.
@@ -213,8 +243,13 @@ class Planner {
   Job job_for(const BuildStep& step) {
     Job job{"",          step.folder,      step.output,          moved_.at(step.output),
             step.source, is_product(step), uses_.at(&step).holds};
+    job.is_recorded = step.is_recorded;
+    job.existing = step.existing;
+    const bool gets_lines = !step.source.empty() && !job.holds.empty();
+    if (gets_lines && diagnose::translation_of(job.holds.begin()->first))
+      job.source_with_lines = job.output.parent_path() / step.source.filename();
     for (const auto& [here, command] : commands_of(step)) {
-      Command changed = step.output.extension() == ".a"
+      Command changed = step.output.extension() == ".a" || job.holds.empty()
                             ? command
                             : without_unwanted(command, !step.source.empty());
       for (size_t i = 1; i < changed.size(); ++i) {
@@ -224,7 +259,9 @@ class Planner {
         if (!library || changed[i].value.starts_with("-Wl,"))
           changed[i] = redirected(changed[i], here);
       }
-      if (!step.source.empty()) add_debug_flags(changed, job.holds.begin()->second, job.output);
+      if (gets_lines) add_debug_flags(changed, job.holds.begin()->second);
+      if (!job.source_with_lines.empty()) compile_copy(changed, here, job);
+      if (!step.source.empty()) list_headers(changed, job.output);
       job.command += fmt::format("{}cd {} && {}", job.command.empty() ? "" : " && ",
                                  shell::quoted(here.folder.native()), shell::text_of(changed));
     }

@@ -19,7 +19,11 @@ struct Job {
   std::filesystem::path output;    // beside an object, OUTPUT.d lists what it was made from
   std::filesystem::path source;    // empty unless it compiles one
   bool is_product = false;         // a library or program, which is to take the original's place
-  Sources holds;
+  Sources holds;                   // empty for a part of a recorded link that needs no debug info
+  // For a generated source: the copy with #line directives, which is compiled in its place.
+  std::filesystem::path source_with_lines;
+  bool is_recorded = false;  // as in BuildStep
+  std::vector<std::filesystem::path> existing;
 };
 
 // The jobs that compile these sources with debug info, and link what holds them, in order. They

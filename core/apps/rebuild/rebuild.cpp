@@ -2,71 +2,21 @@
 
 #include <algorithm>
 
+#include "apps/rebuild/build.h"
 #include "apps/rebuild/copies.h"
+#include "apps/rebuild/jobs.h"
 #include "apps/rebuild/record.h"
+#include "inspect/diagnose/source_kinds.h"
 #include "inspect/symbols/binary.h"
 #include "packs/cuda/fat_binary.h"
 #include "support/interrupt.h"
-#include "support/new_file.h"
 #include "support/shell.h"
-#include "support/subprocess.h"
 #include "support/text.h"
 
 namespace pyext::rebuild {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path build_folder(const Request& request) {
-  std::error_code failure;
-  fs::path folder = fs::canonical(request.build, failure);
-  if (failure) throw Error("there is no build folder {}. Give it with -p.", request.build);
-  return folder;
-}
-
-std::string_view flags_of(const std::string& source, Mode mode) {
-  if (!source.ends_with(".cu")) return "-g -O0";
-  return mode == Mode::kFull ? "-g -G" : "-g -lineinfo";
-}
-
-// What an earlier run compiled serves again, unless the build has compiled the file since.
-bool is_up_to_date(const Job& job, const std::string& script) {
-  return !job.source.empty() && read_file(script) == job.command &&
-         modified(job.output) > std::max(modified(job.source), modified(job.original));
-}
-
-// The build's other objects would still have the old types.
-void check_headers(const Job& job) {
-  for (const shell::Command& rule :
-       shell::parse(read_file(job.output.string() + ".d").value_or(""))) {
-    for (const shell::Word& word : rule) {
-      const fs::path input = (job.folder / word.value).lexically_normal();
-      if (input == job.output || file_id(input) == file_id(job.source) ||
-          modified(input) <= modified(job.original))
-        continue;
-      throw Error(
-          "{} has changed since the last build, and other files may use it too. Build first.",
-          input.string());
-    }
-  }
-}
-
-void run_job(const Job& job, const std::string& script, const Print& print) {
-  std::error_code ignored;
-  fs::create_directories(job.output.parent_path(), ignored);
-  fs::remove(job.output, ignored);
-  // In a file, as one argument is limited to 128 KB.
-  const std::string running = script + ".running";
-  replace_file(running, job.command);
-  fs::remove(script, ignored);
-  const ProgramResult result = run_program({"/bin/sh", running}, std::chrono::hours(24));
-  if (!result.succeeded) {
-    for (const std::string_view line : split(trim(result.output), '\n')) print(line);
-    throw Error("this failed, and the build is as it was: {}", shortened(job.command, 2000));
-  }
-  if (!job.source.empty() && file_id(job.original)) check_headers(job);
-  fs::rename(running, script, ignored);
-}
 
 bool has_lines(const std::string& product, const std::string& source) {
   Binary binary((ElfFile(File::open(product))));
@@ -103,101 +53,122 @@ std::vector<const Job*> products_with_lines(const std::vector<Job>& jobs, const 
   return products;
 }
 
-void run_jobs(const std::vector<Job>& jobs, const Sources& asked, const Request& request,
-              const Print& print) {
-  for (size_t i = 0; i < jobs.size(); ++i) {
-    const Job& job = jobs[i];
-    const std::string script = job.output.string() + ".sh";
-    const std::string count = fmt::format("[{}/{}]", i + 1, jobs.size());
-    if (!asked.contains(job.source) && is_up_to_date(job, script)) {
-      print(fmt::format("{} Keeping the object of {}", count, job.source.string()));
-      continue;
-    }
-    print(job.source.empty() ? fmt::format("{} Linking {}", count, job.original.string())
-                             : fmt::format("{} Compiling {} with {}", count, job.source.string(),
-                                           flags_of(job.source, job.holds.begin()->second)));
-    if (request.dry_run) print("  " + job.command);
-    if (!request.dry_run) run_job(job, script, print);
-  }
+// The files that a job's output takes the place of, without any copies.
+std::vector<std::string> places_of(const Job& job) {
+  if (!job.is_recorded) return {fs::canonical(job.original)};
+  return {job.existing.begin(), job.existing.end()};
 }
 
-void apply(Store& store, const Sources& sources, const Sources& asked, const Request& request,
-           const Print& print) {
-  const fs::path build = build_folder(request);
-  const CopyFinder copies(build, sources, request.python);
-  const std::vector<Job> jobs =
-      sources.empty() ? std::vector<Job>() : plan_jobs(read_steps(build), sources, store.work());
-  run_jobs(jobs, asked, request, print);
-  if (request.dry_run) return;
+// One call of `pyext debuginfo` that may change something.
+class Rebuild {
+ public:
+  Rebuild(const Request& request, const Print& print)
+      : request_(request), print_(print), build_(request.build), store_(open_store()) {}
+  // Leaves no folder behind if nothing came of it.
+  ~Rebuild() {
+    std::error_code ignored;
+    if (has_lock() && !fs::exists(store_.folder() / "record.json", ignored))
+      fs::remove_all(store_.folder(), ignored);
+  }
+  Rebuild(const Rebuild&) = delete;
+  Rebuild& operator=(const Rebuild&) = delete;
 
-  std::vector<Store::Change> changes;
-  std::vector<std::string> lines;
+  const Store& store() const { return store_; }
 
-  for (const Job* job : products_with_lines(jobs, sources)) {
-    const std::string product = fs::canonical(job->original);
-    changes.push_back({product, job->output, job->holds});
-    lines.push_back(fmt::format("{} now has lines.", product));
+  const std::vector<BuildStep>& steps() {
+    if (!steps_) steps_ = build_.steps(store_.folder(), request_.python);
+    return *steps_;
+  }
+
+  // Makes `sources` the files that have debug info.
+  void apply(const Sources& sources, const Sources& asked) {
+    const CopyFinder copies(build_.folder(), sources, request_.python);
+    const std::vector<Job> jobs =
+        sources.empty() ? std::vector<Job>() : plan_jobs(steps(), sources, store_.work());
+    run_jobs(jobs, asked, request_.dry_run, print_);
+    if (request_.dry_run) return;
+
+    for (const Job* job : products_with_lines(jobs, sources)) replace(*job, jobs, copies);
+    for (const Replacement& each : store_.replacements()) {
+      if (!is_changed(each.path)) lines_.push_back(fmt::format("Restored {}.", each.path));
+    }
+    if (!sources.empty() && request_.python.empty() && !build_.is_setup_py()) {
+      lines_.emplace_back(
+          "Copies were looked for in the project and in python3's packages; --python names another "
+          "Python.");
+    }
+    check_interrupt_now();
+    store_.commit(changes_);
+    for (const std::string& line : lines_) print_(line);
+  }
+
+ private:
+  // Even a dry run of a setup.py writes to the store, and so must have it to itself.
+  bool has_lock() const { return !request_.dry_run || build_.is_setup_py(); }
+
+  Store open_store() {
+    if (build_.is_setup_py()) build_.make_folder();
+    return {build_.folder(), has_lock()};
+  }
+
+  bool is_changed(const std::string& path) const {
+    return std::ranges::count(changes_, path, &Store::Change::path) > 0;
+  }
+
+  void replace(const Job& job, const std::vector<Job>& jobs, const CopyFinder& copies) {
+    const std::vector<std::string> places = places_of(job);
+    for (const std::string& place : places) {
+      changes_.push_back({place, job.output, job.holds});
+      lines_.push_back(fmt::format("{} now has lines.", place));
+    }
+    const std::string& product = places.front();
     for (const std::string& copy : copies.of(product)) {
-      if (std::ranges::any_of(jobs, [&](const Job& other) { return other.original == copy; }))
+      const bool is_for_wheels =
+          job.is_recorded && builds::is_below(copy, build_.folder().native());
+      if (is_changed(copy) || is_for_wheels ||
+          std::ranges::count(jobs, fs::path(copy), &Job::original) > 0)
         continue;
       if (can_replace(copy) &&
-          (store.original_of(copy) != copy || same_bytes(copy, store.original_of(product)))) {
-        changes.push_back({copy, job->output, job->holds});
-        lines.push_back(fmt::format("So has its copy {}.", copy));
+          (store_.original_of(copy) != copy || same_bytes(copy, store_.original_of(product)))) {
+        changes_.push_back({copy, job.output, job.holds});
+        lines_.push_back(fmt::format("So has its copy {}.", copy));
       } else {
-        lines.push_back(
+        lines_.push_back(
             fmt::format("Python may load {} instead, which is no exact copy and was left alone. "
                         "Install again, or: cp {} {}",
                         copy, shell::quoted(product), shell::quoted(copy)));
       }
     }
   }
-  for (const Replacement& each : store.replacements()) {
-    if (std::ranges::count(changes, each.path, &Store::Change::path) == 0)
-      lines.push_back(fmt::format("Restored {}.", each.path));
-  }
-  if (!sources.empty() && request.python.empty()) {
-    lines.emplace_back(
-        "Copies were looked for in the project and in python3's packages; --python names another "
-        "Python.");
-  }
-  check_interrupt_now();
-  store.commit(changes);
-  for (const std::string& line : lines) print(line);
-}
 
-// Leaves no folder behind if nothing came of it.
-void apply_or_clean_up(Store& store, const Sources& sources, const Sources& asked,
-                       const Request& request, const Print& print) {
-  try {
-    apply(store, sources, asked, request, print);
-  } catch (const std::exception&) {
-    std::error_code ignored;
-    const fs::path folder = store.work().parent_path();
-    if (!request.dry_run && !fs::exists(folder / "record.json", ignored))
-      fs::remove_all(folder, ignored);
-    throw;
-  }
-}
+  const Request& request_;
+  const Print& print_;
+  Build build_;
+  Store store_;
+  std::optional<std::vector<BuildStep>> steps_;
+  std::vector<Store::Change> changes_;
+  std::vector<std::string> lines_;
+};
 
 }  // namespace
 
 void add_debug_info(const Request& request, const Print& print) {
-  const fs::path build = build_folder(request);
-  Store store(build, !request.dry_run);
-  const std::vector<BuildStep> steps = read_steps(build);
+  Rebuild rebuild(request, print);
   Sources asked;
   for (const std::string& file : request.files) {
-    for (const BuildStep* step : steps_compiling(steps, file))
-      asked[step->source] = request.line_info ? Mode::kLineInfo : Mode::kFull;
+    for (const BuildStep* step : steps_compiling(rebuild.steps(), file)) {
+      const fs::path source = diagnose::translation_of(file) ? fs::canonical(file) : step->source;
+      asked[source] = request.line_info ? Mode::kLineInfo : Mode::kFull;
+    }
   }
   Sources sources = asked;
-  sources.merge(store.sources());
-  apply_or_clean_up(store, sources, asked, request, print);
+  sources.merge(rebuild.store().sources());
+  rebuild.apply(sources, asked);
 }
 
 void undo_debug_info(const Request& request, const Print& print) {
-  Store store(build_folder(request), !request.dry_run);
+  Rebuild rebuild(request, print);
+  const Store& store = rebuild.store();
   Sources sources = request.files.empty() ? Sources() : store.sources();
   for (const std::string& file : request.files) {
     const auto named = [&](const auto& each) {
@@ -211,11 +182,11 @@ void undo_debug_info(const Request& request, const Print& print) {
   for (const Replacement& each : store.replacements()) {
     if (request.dry_run && sources.empty()) print(fmt::format("Would restore {}.", each.path));
   }
-  apply_or_clean_up(store, sources, {}, request, print);
+  rebuild.apply(sources, {});
 }
 
 void list_debug_info(const Request& request, const Print& print) {
-  const Store store(build_folder(request), false);
+  const Store store(Build(request.build).folder(), false);
   if (store.replacements().empty())
     print("No file has debug info from pyext. An ordinary link of a library takes it away.");
   for (const Replacement& each : store.replacements()) {

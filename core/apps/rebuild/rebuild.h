@@ -12,7 +12,7 @@ using Print = std::function<void(std::string_view line)>;
 struct Request {
   std::vector<std::string> files;
   std::string build;
-  std::string python;  // whose installed copies to look for; empty for the python3 on PATH
+  std::string python;  // that runs a setup.py and has the installed copies; empty for python3
   bool line_info = false;
   bool dry_run = false;
 };

@@ -27,6 +27,7 @@ class Store {
   // Unless it is to `change`, it makes nothing.
   Store(const std::filesystem::path& build, bool change);
 
+  const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path work() const { return folder_ / "work"; }
   // Those that a later build has not overwritten.
   const std::vector<Replacement>& replacements() const { return replacements_; }

@@ -35,12 +35,14 @@ void add_debug_info_command(CLI::App& app) {
       "debuginfo", "Rebuild only some files with debug info, or list what has it");
   auto* files = command->add_option("FILE", request.files, "A source file, or the end of its path")
                     ->type_name("");
-  command->add_option("-p,--build", request.build, "The build's folder; by default ./build")
+  command
+      ->add_option("-p,--build", request.build,
+                   "The build's folder, or that of a setup.py; by default ./build")
       ->type_name("BUILD_DIR");
   command->add_flag("--lineinfo", request.line_info, "Give device code -lineinfo instead of -G");
   command
       ->add_option("--python", request.python,
-                   "Look for installed copies in this Python's packages")
+                   "Run setup.py with this Python, and look for installed copies in its packages")
       ->type_name("PYTHON");
   command->add_flag("-n,--dry-run", request.dry_run, "Print the commands and run none");
   auto* undo =

@@ -44,7 +44,7 @@ bool defines_function(std::string_view source, std::string_view name) {
     if (!rest.starts_with('(')) continue;
     rest = trim(rest.substr(bracketed_length(rest)));
     if (rest.starts_with('{') || rest.starts_with("const") || rest.starts_with("noexcept") ||
-        rest.starts_with("override"))
+        rest.starts_with("override") || rest.starts_with("->"))
       return true;
   }
   return false;

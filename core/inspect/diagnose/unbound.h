@@ -1,18 +1,12 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "inspect/symbols/location.h"
+#include "inspect/diagnose/surroundings.h"
 
 namespace pyext::diagnose {
-
-struct LoadedFile {
-  std::string path;       // on this machine
-  bool replaced = false;  // since the process loaded it
-};
 
 struct Reason {
   std::string cause;
@@ -24,36 +18,36 @@ struct Reason {
 class BindingExplainer {
  public:
   // `files` are those of the process; null if it has exited.
-  BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> loaded, TargetFiles* files);
+  BindingExplainer(BinaryCache& cache, std::vector<LoadedFile> loaded, TargetFiles* files)
+      : around_(cache, std::move(loaded)), files_(files) {}
 
   // Nothing if the location has code, and nothing is amiss with it.
   std::optional<Reason> explain(const Location& location);
 
  private:
-  struct Candidate {
-    std::string path;
-    std::shared_ptr<Binary> binary;
-    bool replaced = false;
-  };
+  using Libraries = std::vector<const LibraryFile*>;
 
-  void look_around(const Location& location);
-  std::optional<Reason> explain_line(const Location& location);
+  std::optional<Reason> explain_line(const Libraries& libraries, const Origin& origin,
+                                     const Location& location);
+  Reason explain_missing_file(const Origin& origin, const Location& location);
   std::optional<Reason> explain_function(const Location& location);
-  std::optional<Reason> check_lines(const Candidate& library, const SourceFile& file,
-                                    const Location& location);
-  std::optional<Reason> check_elsewhere(const Location& location);
-  std::optional<Reason> check_newer_copy(const Candidate& library, const Location& location);
-  std::optional<Reason> check_stripped(const std::string& source);
-  std::string rebuild_command(const std::string& source, const std::string& library) const;
-  std::string source_named(const std::string& ending) const;
+  std::optional<Reason> check_definition(const std::string& source, const Location& location);
+  std::optional<Reason> check_lines(const LibraryFile& library, const SourceFile& file,
+                                    const Origin& origin, const Location& location);
+  std::optional<Reason> check_compiled(const LibraryFile& library, const Origin& origin,
+                                       const Location& location);
+  std::optional<Reason> check_elsewhere(const Origin& origin, const Location& location);
+  std::optional<Reason> check_newer_copy(const LibraryFile& library, const Origin& origin,
+                                         const Location& location);
+  std::optional<Reason> check_unnamed(const Origin& origin);
+  const LibraryFile* likeliest_holder(const std::vector<LibraryFile>& libraries,
+                                      const Origin& origin) const;
+  Reason not_loaded(const LibraryFile& library, bool is_guess) const;
+  Reason lacks_lines(std::string cause, const LibraryFile& library, const Origin& origin) const;
+  std::string build_again(const Origin& origin, const LibraryFile& library) const;
 
-  BinaryCache& cache_;
+  Surroundings around_;
   TargetFiles* files_;
-  std::vector<Candidate> loaded_;
-  std::vector<Candidate> others_;
-  std::vector<std::string> folders_;
-  std::vector<std::string> sources_;
-  std::set<std::string> builds_;
 };
 
 }  // namespace pyext::diagnose

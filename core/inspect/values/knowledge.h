@@ -26,6 +26,10 @@ namespace pyext {
 
 class Stop;
 class Values;
+namespace builds {
+struct Backend;
+struct Language;
+}  // namespace builds
 
 // A pretty-printer for a C or C++ type. Both functions get the bytes of a value of that type.
 struct Printer {
@@ -101,6 +105,9 @@ struct Knowledge {
 
   // For break-why: folders in which the framework builds extensions.
   std::vector<std::string> (*build_folders)() = nullptr;
+  // See inspect/builds/backend.h.
+  const builds::Backend* build_backend = nullptr;
+  const builds::Language* source_language = nullptr;
   // The name of the user's file, if `name` is that of a file that a compiler generated from it.
   std::optional<std::string> (*original_source)(std::string_view name) = nullptr;
   // Nothing unless `source` is one for a device, and the binary has device code.

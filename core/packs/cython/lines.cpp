@@ -53,6 +53,16 @@ void name_generator(Site& site, Lines body) {
 
 }  // namespace
 
+std::optional<Marker> parse_marker(std::string_view line) {
+  if (!is_marker(line)) return std::nullopt;
+  const std::string_view place = trim(line).substr(kMarker.size());
+  const size_t colon = place.rfind("\":");
+  const auto number =
+      colon == std::string_view::npos ? std::nullopt : parse_unsigned(place.substr(colon + 2));
+  if (!number || *number > INT32_MAX) return std::nullopt;
+  return Marker{place.substr(0, colon), *number};
+}
+
 void find_original_line(Site& site, cpython::Sources& sources) {
   const bool is_generated =
       site.file.ends_with(".c") || site.file.ends_with(".cpp") || site.file.ends_with(".cxx");
@@ -71,13 +81,10 @@ void find_original_line(Site& site, cpython::Sources& sources) {
   if (marker == before.end() || (marker > function && !contains(symbol, "__pyx_pw_") &&
                                  !contains(symbol, "__pyx_pf_") && !contains(symbol, "__pyx_f_")))
     return;
-  const std::string_view place = trim(*marker).substr(kMarker.size());
-  const size_t colon = place.rfind("\":");
-  const auto line =
-      colon == std::string_view::npos ? std::nullopt : parse_unsigned(place.substr(colon + 2));
-  if (!line || *line > INT32_MAX) return;
-  site.file = place.substr(0, colon);
-  site.line = static_cast<int>(*line);
+  const auto place = parse_marker(*marker);
+  if (!place) return;
+  site.file = place->file;
+  site.line = static_cast<int>(place->line);
   site.source = marked_source({std::prev(marker.base()), all.end()});
 }
 

@@ -2,6 +2,7 @@
 
 #include "packs/pack.h"
 
+#include "packs/cython/language.h"
 #include "packs/cython/lines.h"
 #include "packs/cython/names.h"
 
@@ -13,6 +14,7 @@ Pack make_pack() {
   pack.glue = {{"Cython", {"__Pyx_"}, {}}, {"Cython", {"__pyx_"}, {}, true}};
   pack.rename = rename_function;
   pack.relocate = find_original_line;
+  pack.source_language = &language();
   return pack;
 }
 

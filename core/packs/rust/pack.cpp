@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "inspect/builds/backend.h"
 #include "inspect/diagnose/ending.h"
 #include "packs/rust/panic.h"
 #include "support/text.h"
@@ -91,6 +92,12 @@ Pack make_pack() {
        true}};
   pack.rename = rename_wrapper;
   pack.diagnose = diagnose_panic;
+  // Nearly every crate has a src/lib.rs.
+  static const builds::Language kLanguage{
+      .name = "Rust",
+      .extensions = {".rs"},
+      .foreign_paths = {"/rustc/", "/rustc-", "/rust/deps/", "cargo/registry/", "cargo/git/"}};
+  pack.source_language = &kLanguage;
   return pack;
 }
 

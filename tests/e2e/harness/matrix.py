@@ -30,6 +30,7 @@ INSTALLED = {
         environments.BUNDLER,
         environments.BARE_CUDA_GDB,
         environments.BINDERS,
+        environments.BUILDERS,
         environments.INCIDENTS,
         environments.HOSTS,
         environments.WHEELS,
