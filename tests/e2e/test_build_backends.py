@@ -116,6 +116,14 @@ def test_line_of_a_header(package):
 
 
 @pytest.mark.wide
+def test_file_of_the_same_name_for_another_platform(package):
+    with_setup_py(package)
+    package.copy("sums.c", to="bsd")
+    package.shell(IN_PLACE)
+    package.mend(SUM_TO, USE_SUMS)
+
+
+@pytest.mark.wide
 def test_installed_from_a_wheel(package):
     with_setup_py(package)
     package.write("pyproject.toml", pyproject("setuptools.build_meta", "setuptools"))
@@ -203,6 +211,24 @@ def test_cython_in_setup_py(package, modules, build, debugger):
 
 
 @pytest.mark.wide
+def test_cython_file_that_another_includes(package):
+    package.write("pkg/__init__.py", "")
+    package.write("pkg/whole.pyx", 'include "part.pyx"\n')
+    package.write("pkg/part.pyx", "def twice(int n):\n    n *= 2\n    return n\n")
+    package.write(
+        "setup.py",
+        "from Cython.Build import cythonize\nfrom setuptools import setup\n"
+        "setup(name='pkg', packages=['pkg'], ext_modules=cythonize('pkg/whole.pyx'))\n",
+    )
+    package.shell(IN_PLACE)
+    code = "from pkg import whole\nwhole.twice(2)\n"
+    cause, _ = package.mend("part.pyx:2", code)
+    assert "Cython wrote whole.c without" in cause
+    package.shell("pyext debuginfo --undo && pyext debuginfo pkg/part.pyx")
+    assert stops_at("part.pyx:2", package.debug("part.pyx:2", code))
+
+
+@pytest.mark.wide
 def test_scikit_build_core_with_pybind11(package):
     with_pybind11_in_cmake(package)
     package.shell(f"{INSTALL} .")
@@ -266,6 +292,33 @@ def test_meson_python(package, language, options):
     assert command.startswith("pyext debuginfo") == (options == "-e .")
 
 
+CMAKE_IN_SETUP_PY = """
+import os, subprocess, sys
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+class CMakeBuild(build_ext):
+    def build_extension(self, extension):
+        output = os.path.dirname(os.path.abspath(self.get_ext_fullpath(extension.name)))
+        options = [f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}", f"-DPython_EXECUTABLE={sys.executable}"]
+        subprocess.check_call(["cmake", "-GNinja", "-B", self.build_temp, "-DCMAKE_BUILD_TYPE=Release", *options])
+        subprocess.check_call(["cmake", "--build", self.build_temp])
+
+setup(name="sums", py_modules=[], ext_modules=[Extension("_sums", [])], cmdclass={"build_ext": CMakeBuild})
+"""
+
+
+@pytest.mark.wide
+def test_setup_py_that_runs_cmake(package):
+    with_cmake(package)
+    (package.source / "pyproject.toml").unlink()
+    package.write("setup.py", CMAKE_IN_SETUP_PY)
+    package.shell(f"{INSTALL} .")
+    assert "leaves the build to cmake" in package.shell("pyext debuginfo sums.c", status=1)
+    _, command = package.mend(SUM_TO, USE_SUMS)
+    assert command.startswith("pyext debuginfo sums.c -p build/temp.")
+
+
 @pytest.fixture(scope="session")
 def cargo_target(tmp_path_factory):
     """PyO3 is compiled once for each profile."""
@@ -279,6 +332,7 @@ def cargo_target(tmp_path_factory):
     ("build", "settings"),
     [
         (f"{INSTALL} .", ""),
+        ("maturin develop --release", ""),
         ("maturin develop --release", "[tool.maturin]\nstrip = true\n"),
     ],
 )
@@ -305,7 +359,7 @@ def test_maturin(package, cargo_target, build, settings):
         place("pick", "lib.rs"), "import picker\npicker.pick([1, 2], 1)\n"
     )
     assert cause.startswith(f"{package.site}/picker/picker.")
-    assert ("maturin develop" in command) == ("develop" in build)
+    assert ("maturin develop" in command) == ("develop" in build and not settings)
 
 
 @pytest.mark.wide

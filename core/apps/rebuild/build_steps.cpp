@@ -140,10 +140,15 @@ std::vector<BuildStep> read_makefiles(const fs::path& build) {
 std::vector<const BuildStep*> steps_compiling_generated(const std::vector<BuildStep>& steps,
                                                         const std::string& file) {
   if (!file_id(file)) throw Error("there is no {}. Give its whole path.", file);
+  // A file that another includes has no generated file of its own name.
   const std::vector<std::string> names = diagnose::compiled_names(file);
+  const auto is_namesake = [&](const BuildStep& step) {
+    return std::ranges::count(names, step.source.filename().string()) > 0;
+  };
+  const bool has_namesake = std::ranges::any_of(steps, is_namesake);
   std::vector<const BuildStep*> found;
   for (const BuildStep& step : steps) {
-    if (std::ranges::count(names, step.source.filename().string()) == 0 ||
+    if (step.source.empty() || (has_namesake && !is_namesake(step)) ||
         !text_with_lines(step.source, fs::canonical(file)))
       continue;
     if (modified(file) > modified(step.source))
@@ -182,8 +187,8 @@ std::vector<BuildStep> read_steps(const fs::path& build) {
 
 std::vector<const BuildStep*> steps_compiling(const std::vector<BuildStep>& steps,
                                               const std::string& file) {
-  if (diagnose::is_header_name(file)) refuse_header(steps, file);
   if (diagnose::translation_of(file)) return steps_compiling_generated(steps, file);
+  if (diagnose::is_header_name(file)) refuse_header(steps, file);
   const auto id = file_id(file);
   std::vector<const BuildStep*> found;
   std::set<std::string> sources;

@@ -111,7 +111,8 @@ void run_jobs(const std::vector<Job>& jobs, const Sources& asked, bool dry_run,
   size_t number = 0;
   for (const Job& job : jobs) {
     const std::string count = fmt::format("[{}/{}]", ++number, jobs.size());
-    const bool is_asked = !job.holds.empty() && asked.contains(job.holds.begin()->first);
+    const bool is_asked = std::ranges::any_of(
+        job.holds, [&](const auto& each) { return asked.contains(each.first); });
     if (!is_asked && (is_up_to_date(job) || borrow_object(job, headers_changed, dry_run))) {
       print(fmt::format("{} Keeping the object of {}", count, job.source.string()));
     } else {

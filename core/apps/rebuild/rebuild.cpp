@@ -125,9 +125,10 @@ class Rebuild {
     for (const std::string& copy : copies.of(product)) {
       const bool is_for_wheels =
           job.is_recorded && builds::is_below(copy, build_.folder().native());
-      if (is_changed(copy) || is_for_wheels ||
-          std::ranges::count(jobs, fs::path(copy), &Job::original) > 0)
-        continue;
+      const auto makes_it = [&](const Job& other) {
+        return other.original == copy || std::ranges::count(other.existing, fs::path(copy)) > 0;
+      };
+      if (is_changed(copy) || is_for_wheels || std::ranges::any_of(jobs, makes_it)) continue;
       if (can_replace(copy) &&
           (store_.original_of(copy) != copy || same_bytes(copy, store_.original_of(product)))) {
         changes_.push_back({copy, job.output, job.holds});

@@ -192,8 +192,8 @@ bool Environment::satisfies(const Requirement& requirement) const {
 bool is_packaged(const std::string& library) {
   std::error_code ignored;
   return !packages_above(library).empty() || contains(library, "/lib-dynload/") ||
-         library.starts_with("/usr/lib") || library.starts_with("/lib") ||
-         fs::exists(prefix_of(library) / "conda-meta", ignored);
+         library.starts_with("/usr/lib") || library.starts_with("/lib/") ||
+         library.starts_with("/lib64/") || fs::exists(prefix_of(library) / "conda-meta", ignored);
 }
 
 }  // namespace pyext::builds

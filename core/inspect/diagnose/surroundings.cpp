@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 
 #include "inspect/diagnose/source_kinds.h"
 #include "inspect/values/knowledge.h"
@@ -40,6 +39,18 @@ bool adopt_project(Origin& origin, const std::string& folder) {
     return true;
   }
   return false;
+}
+
+// Whether a line says include "NAME" or include <NAME>, perhaps with folders before the name.
+bool includes(std::string_view text, std::string_view name) {
+  return contains(text, name) && std::ranges::any_of(split(text, '\n'), [&](std::string_view line) {
+           line = trim(line);
+           if (line.starts_with('#')) line = trim(line.substr(1));
+           const size_t start = line.find_first_of("\"'<");
+           if (!line.starts_with("include") || start == std::string_view::npos) return false;
+           line.remove_prefix(start + 1);
+           return path_ends_with(line.substr(0, line.find_first_of("\"'>")), name);
+         });
 }
 
 bool has_lines_of(const LibraryFile& library, std::string_view ending) {
@@ -151,11 +162,8 @@ std::string Surroundings::file_including(const std::string& header) const {
       if (language_of(source) != language || std::ranges::count(headers, source) > 0) continue;
       if (++reads > kMostIncludersRead) return header;
       check_interrupt();
-      const std::string text = read_file(source, size_t{1} << 16).value_or("");
-      const auto names_it = [&](std::string_view form) {
-        return contains(text, fmt::format("{}{}{}", form[0], name, form[1]));
-      };
-      if (!std::ranges::any_of(std::array{"\"\"", "/\"", "<>", "/>"}, names_it)) continue;
+      const std::string text = read_file(source, size_t{1} << 20).value_or("");
+      if (!includes(text, name)) continue;
       if (!is_header_name(source)) return source;
       headers.push_back(source);
     }
@@ -165,25 +173,37 @@ std::string Surroundings::file_including(const std::string& header) const {
 
 Origin Surroundings::origin_at(const std::string& path) const {
   Origin origin{.path = path, .exists = true};
-  origin.compiled = is_header_name(path) ? file_including(path) : path;
+  origin.compiled = is_header_name(path) || translation_of(path) ? file_including(path) : path;
   origin.checkout = project_folder(std::string(directory_name(path)));
   find_project(origin);
   return origin;
 }
 
 Origin Surroundings::origin_of(const std::string& file) const {
-  const auto is_meant = [&](const std::string& path) { return path_ends_with(path, file); };
-  std::optional<Origin> first;
-  for (const std::string& path :
-       sources_ | std::views::filter(is_meant) | std::views::take(kMostNamesakes)) {
-    Origin origin = origin_at(path);
-    if (std::ranges::any_of(loaded_, [&](const LibraryFile& each) { return owns(origin, each); }))
-      return origin;
-    if (!first) first = std::move(origin);
+  std::vector<std::string> paths;
+  std::ranges::copy_if(sources_, std::back_inserter(paths),
+                       [&](const std::string& path) { return path_ends_with(path, file); });
+  if (paths.empty()) {
+    return file.starts_with('/') && file_id(file) ? origin_at(real_path(file))
+                                                  : Origin{.path = file, .compiled = file};
   }
-  if (first) return std::move(*first);
-  return file.starts_with('/') && file_id(file) ? origin_at(real_path(file))
-                                                : Origin{.path = file, .compiled = file};
+  const auto is_afar = [&](const std::string& path) {
+    return !builds::is_below(path, folders_[0]);
+  };
+  if (!is_afar(paths[0])) std::erase_if(paths, is_afar);
+  Origin origin = origin_at(paths[0]);
+  const auto is_in_use = [&](const Origin& candidate) {
+    return std::ranges::any_of(loaded_, [&](const auto& each) { return owns(candidate, each); });
+  };
+  for (size_t i = 1; i < std::min(paths.size(), kMostNamesakes) && !is_in_use(origin); ++i) {
+    if (Origin other = origin_at(paths[i]); is_in_use(other)) origin = std::move(other);
+  }
+  // A project may have a file of this name for each platform. Only its build knows which it uses.
+  const auto namesakes = std::ranges::count_if(
+      paths, [&](const std::string& path) { return builds::is_below(path, origin.checkout); });
+  if (namesakes > 1 && origin.compiled == origin.path && !translation_of(file))
+    origin.compiled = file;
+  return origin;
 }
 
 bool Surroundings::owns(const Origin& origin, const LibraryFile& library) const {

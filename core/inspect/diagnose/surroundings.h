@@ -37,7 +37,9 @@ struct LibraryFile {
 struct Origin {
   std::string path;  // as it was typed, if it was not found
   bool exists = false;
-  std::string compiled;  // the same; for a header, a file that includes it, if there is one
+  // What to ask the build for: the same path, a file that includes it, or an ambiguous name as
+  // typed.
+  std::string compiled;
   std::string checkout;  // the top folder of its repository
   std::optional<builds::Project> project;
   const builds::Backend* backend = nullptr;         // set if `project` is

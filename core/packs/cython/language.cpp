@@ -51,6 +51,7 @@ bool ends_in_comment(std::string_view line, bool starts_in_comment) {
 // markers say the same: each holds for the code up to the next one, or to the function's end.
 std::optional<std::string> with_lines(std::string_view text, const std::string& generated,
                                       const std::string& source) {
+  if (!contains(text, base_name(source))) return std::nullopt;
   if (contains(text, "\n#line ") && contains(text, fmt::format("{}\"\n", base_name(source))))
     return std::string(text);
   std::string result = line_directive(1, generated);

@@ -15,6 +15,11 @@ bool builds_project(const builds::Project& project) {
   return project.backend == "maturin";
 }
 
+bool may_strip(const builds::Project& project) {
+  const size_t table = project.settings.find("[tool.maturin]");
+  return table != std::string::npos && contains(project.settings.substr(table), "strip");
+}
+
 // The variables that overrule a project which takes the debug info out of the dev profile too.
 std::string overrides(const builds::Project& project) {
   const std::string manifest = read_file(project.folder + "/Cargo.toml").value_or("");
@@ -22,7 +27,7 @@ std::string overrides(const builds::Project& project) {
   const std::string profile =
       table == std::string::npos ? "" : manifest.substr(table, manifest.find("\n[", table) - table);
   std::string words;
-  if (contains(project.settings, "strip")) words += "MATURIN_STRIP=false ";
+  if (may_strip(project)) words += "MATURIN_STRIP=false ";
   if (contains(profile, "debug")) words += "CARGO_PROFILE_DEV_DEBUG=true ";
   if (contains(profile, "strip")) words += "CARGO_PROFILE_DEV_STRIP=false ";
   if (contains(profile, "opt-level")) words += "CARGO_PROFILE_DEV_OPT_LEVEL=0 ";
@@ -30,9 +35,10 @@ std::string overrides(const builds::Project& project) {
 }
 
 // `maturin develop` installs into the active environment, whichever Python runs the program.
+// It does not heed MATURIN_STRIP.
 bool can_develop(const builds::Situation& situation) {
-  return situation.is_editable() && situation.project.has("Cargo.toml") &&
-         find_program("maturin") &&
+  return situation.is_editable() && !may_strip(situation.project) &&
+         situation.project.has("Cargo.toml") && find_program("maturin") &&
          directory_name(situation.environment.python) == environment("VIRTUAL_ENV") + "/bin";
 }
 

@@ -89,10 +89,11 @@ class Recorder:
 
     def run_commands(self, distribution: Any) -> None:
         self.distribution = distribution
-        for command, options in {
+        overrides: dict[str, dict[str, object]] = {
             "build_ext": {"build_temp": self.temp, "build_lib": self.lib, "inplace": False},
             "build_clib": {"build_temp": self.temp, "build_clib": self.temp},
-        }.items():
+        }
+        for command, options in overrides.items():
             given = {name: ("pyext", value) for name, value in options.items()}
             distribution.get_option_dict(command).update(given)
         if distribution.has_c_libraries():
