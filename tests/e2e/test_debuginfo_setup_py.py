@@ -38,9 +38,7 @@ def test_only_the_library_changes_and_undo_restores_it(tmp_path):
     before = files_of(package)
     assert "-g -O0" in package.shell("pyext debuginfo sums.c --dry-run")
     assert files_of(package) == before
-    assert f"Keeping the object of {package.source}/module.c" in package.shell(
-        "pyext debuginfo sums.c"
-    )
+    assert "Keeping 1 object of the last build" in package.shell("pyext debuginfo sums.c")
     after = files_of(package)
     assert [path.parent.name for path in before if before[path] != after[path]] == ["pkg"]
     assert "sums.c (-g -O0)" in package.shell("pyext debuginfo --list")

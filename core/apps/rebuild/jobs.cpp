@@ -109,11 +109,18 @@ void run_jobs(const std::vector<Job>& jobs, const Sources& asked, bool dry_run,
               const Print& print) {
   int64_t headers_changed = 0;
   size_t number = 0;
+  size_t borrowed = 0;
   for (const Job& job : jobs) {
     const std::string count = fmt::format("[{}/{}]", ++number, jobs.size());
     const bool is_asked = std::ranges::any_of(
         job.holds, [&](const auto& each) { return asked.contains(each.first); });
-    if (!is_asked && (is_up_to_date(job) || borrow_object(job, headers_changed, dry_run))) {
+    if (borrow_object(job, headers_changed, dry_run)) {
+      ++borrowed;
+      continue;
+    }
+    if (job.source.empty() && borrowed > 0)
+      print(fmt::format("Keeping {} of the last build", count_of(std::exchange(borrowed, 0), "object")));
+    if (!is_asked && is_up_to_date(job)) {
       print(fmt::format("{} Keeping the object of {}", count, job.source.string()));
     } else {
       print(fmt::format("{} {}", count, action_of(job)));
