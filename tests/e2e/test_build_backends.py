@@ -8,7 +8,7 @@ import pytest
 
 from tools.dev import systems
 
-from .harness.matrix import installed, wide
+from .harness.matrix import PROGRAMS, installed, wide
 from .harness.package import INSTALL, Package, place, pyproject, stops_at
 
 SUM_TO = place("sum_to", "sums.c")
@@ -166,7 +166,7 @@ def test_another_packages_file_of_the_same_name(package):
 def test_torch_cpp_extension(tmp_path, build):
     """libtorch_cpu has an ops.cpp too."""
     package = Package(tmp_path, base="torch-2.14")
-    package.copy("ops.cpp")
+    package.write("ops.cpp", (PROGRAMS / "packages/torch_ops.cpp").read_text())
     package.write(
         "setup.py",
         "from setuptools import setup\n"
@@ -176,7 +176,7 @@ def test_torch_cpp_extension(tmp_path, build):
     )
     package.shell(build)
     code = "import torch, myops\ntorch.ops.myops.scale(torch.ones(2), 2.0)\n"
-    cause, command = package.mend(place("scale", "ops.cpp"), code)
+    cause, command = package.mend(place("scale", "torch_ops.cpp").removeprefix("torch_"), code)
     assert "/myops.cpython" in cause
     assert command == "pyext debuginfo ops.cpp -p ."
 

@@ -59,7 +59,7 @@ def _python_flags() -> list[str]:
 def _flags(path: Path) -> list[str]:
     if path.name.startswith("torch_"):
         torch = next(TORCHES[0].prefix.glob("**/include/c10")).parent
-        return ["-std=c++20", "-w", "-fno-access-control", f"-isystem{torch}"]
+        return ["-std=c++20", "-w", "-fno-access-control", f"-isystem{torch}", *_python_flags()]
     if path.parent.name == "fuzz" or path.name.endswith("_pack.cpp"):
         return _built_with()[ROOT / "core/support/text.cpp"]
     standard = "-std=c11" if path.suffix == ".c" else "-std=c++20"

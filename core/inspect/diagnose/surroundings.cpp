@@ -225,11 +225,10 @@ std::vector<const LibraryFile*> Surroundings::loaded_for(const Origin& origin) c
   std::vector<const LibraryFile*> own;
   std::vector<const LibraryFile*> unknown;
   std::vector<const LibraryFile*> packaged;
-  for (const LibraryFile& each : loaded_)
-    (owns(origin, each)               ? own
-     : builds::is_packaged(each.path) ? packaged
-                                      : unknown)
-        .push_back(&each);
+  for (const LibraryFile& each : loaded_) {
+    auto& others = builds::is_packaged(each.path) ? packaged : unknown;
+    (owns(origin, each) ? own : others).push_back(&each);
+  }
   // With no library of the project in sight, the source may be a copy of a package's own.
   const bool is_built = !own.empty() || std::ranges::any_of(others_, [&](const auto& each) {
     return owns(origin, each);
