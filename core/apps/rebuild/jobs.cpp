@@ -119,7 +119,8 @@ void run_jobs(const std::vector<Job>& jobs, const Sources& asked, bool dry_run,
       continue;
     }
     if (job.source.empty() && borrowed > 0)
-      print(fmt::format("Keeping {} of the last build", count_of(std::exchange(borrowed, 0), "object")));
+      print(fmt::format("Keeping {} of the last build",
+                        count_of(std::exchange(borrowed, 0), "object")));
     if (!is_asked && is_up_to_date(job)) {
       print(fmt::format("{} Keeping the object of {}", count, job.source.string()));
     } else {
