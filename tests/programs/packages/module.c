@@ -3,6 +3,7 @@
 #include "sums.h"
 
 static PyObject* triangle(PyObject* self, PyObject* count) {
+  (void)self;
   return PyLong_FromLong(sum_to(PyLong_AsLong(count)));
 }
 
