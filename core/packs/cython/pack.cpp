@@ -4,6 +4,7 @@
 
 #include "control/call_resolver.h"
 #include "inspect/cpython/dicts.h"
+#include "packs/cython/language.h"
 #include "packs/cython/lines.h"
 #include "packs/cython/names.h"
 
@@ -39,6 +40,7 @@ Pack make_pack() {
   pack.rename = rename_function;
   pack.relocate = find_original_line;
   pack.stepping = {.resolve = resolve, .translated_functions = {"__pyx_"}};
+  pack.source_language = &language();
   return pack;
 }
 

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "inspect/builds/backend.h"
 #include "inspect/diagnose/ending.h"
 #include "packs/rust/panic.h"
 #include "support/text.h"
@@ -95,6 +96,12 @@ Pack make_pack() {
       .source_folders = {"/rustc/", "/rustc-", "/rustlib/", "/rust/deps/", "cargo/registry/"},
       .generated_wrappers = {"pyo3::", "::trampoline", "::__pyfunction_", "::__pymethod_"},
       .helpers = {"core::", "alloc::", "<core::", "<alloc::", "<std::"}};
+  // Nearly every crate has a src/lib.rs.
+  static const builds::Language kLanguage{
+      .name = "Rust",
+      .extensions = {".rs"},
+      .foreign_paths = {"/rustc/", "/rustc-", "/rust/deps/", "cargo/registry/", "cargo/git/"}};
+  pack.source_language = &kLanguage;
   return pack;
 }
 
