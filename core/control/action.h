@@ -19,6 +19,8 @@ struct Event {
     kLoaderAhead,  // the same, at a place where the debugger does not update its own list
     kTrap,         // a hidden breakpoint at `pc`; likewise
     kWatch,        // a hidden watchpoint; likewise
+    kWritten,      // one of Debugger::set_write_watchpoints, which starts at `pc`; likewise
+    kWriter,       // after a kWritten that said to stop, once all threads stand still
     kArrived,      // a Resume::kStep or kRun has ended as it should, at `pc` and `sp`
     kStopped,      // the debugger has stopped, for whatever reason
     kAttached,     // the same, for the first look at a process or core
@@ -64,7 +66,7 @@ struct StepEnded {};
 struct HooksFailed {
   std::string why;  // to follow "as"
 };
-// By a command of a pack.
+// By a command of a pack, or by watch-tensor.
 struct PackWatchHit {
   std::string_view command;
   int watch = 0;

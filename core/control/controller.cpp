@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/element_watches.h"
 #include "control/unbound_report.h"
 #include "inspect/symbols/loader.h"
 #include "support/interrupt.h"
@@ -58,6 +59,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
       break;
     case Event::Kind::kWatch:
       action = python_.on_hook_watchpoint(host);
+      break;
+    case Event::Kind::kWritten:
+    case Event::Kind::kWriter:
+      action = watches<ElementWatches>().on_event(event, host);
       break;
     case Event::Kind::kArrived:
       action = python_.on_arrival(event, host);

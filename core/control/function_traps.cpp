@@ -15,7 +15,7 @@ void FunctionTraps::update(Process& process) {
     if (libraries_.insert(before.extract(key)).inserted) continue;
     auto& entries = libraries_[key];
     for (const std::string_view symbol :
-         library->is_c_runtime() ? std::span<std::string_view>() : symbols_) {
+         library->is_c_runtime() ? c_runtime_symbols_ : symbols_) {
       if (const auto address = library->find(symbol)) entries[*address] = symbol;
     }
   }

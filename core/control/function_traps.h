@@ -13,7 +13,9 @@ namespace pyext::control {
 // libstdc++ or of another runtime.
 class FunctionTraps {
  public:
-  explicit FunctionTraps(std::vector<std::string_view> symbols) : symbols_(std::move(symbols)) {}
+  // The C runtime is searched only for `c_runtime_symbols`, and no other library is.
+  explicit FunctionTraps(std::vector<std::string_view> symbols, std::vector<std::string_view> c_runtime_symbols = {})
+  : symbols_(std::move(symbols)), c_runtime_symbols_(std::move(c_runtime_symbols)) {}
 
   // Looks in the libraries that are new, and forgets those that are gone.
   void update(Process& process);
@@ -25,6 +27,7 @@ class FunctionTraps {
 
  private:
   std::vector<std::string_view> symbols_;
+  std::vector<std::string_view> c_runtime_symbols_;
   std::map<std::pair<Address, std::string>, std::map<Address, std::string_view>> libraries_;
 };
 

@@ -97,6 +97,11 @@ void Guard::cover_agent(Address function) {
     send(socket_, {GuardMessage::Kind::kAgent, {}, function});
 }
 
+void Guard::cover_watchpoints(bool any, Host& host) {
+  if (any && !tried_) start(host);
+  send(socket_, {any ? GuardMessage::Kind::kWatchpoints : GuardMessage::Kind::kNoWatchpoints});
+}
+
 void Guard::release() {
   send(socket_, {});
   *this = {};

@@ -20,6 +20,9 @@ class Guard {
   void cover_traps(const std::vector<Address>& traps, Host& host);
   // `function` is the pending call that wakes the agent, or null if there is no need to.
   void cover_agent(Address function);
+  // Whether there are hardware watchpoints, which would also stay and raise SIGTRAP. Call it before
+  // they are set, and after they are removed.
+  void cover_watchpoints(bool any, Host& host);
   // The debugger has let go of the process in an orderly way, and has removed its breakpoints.
   void release();
   // What to tell the user, once, if the guard did not start.

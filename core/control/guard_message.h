@@ -13,7 +13,7 @@ inline constexpr int kGuardedMemory = 3;
 
 // From a debugger to its guard: one for each method of Guard.
 struct GuardMessage {
-  enum class Kind : uint8_t { kTrap, kAgent, kRelease };
+  enum class Kind : uint8_t { kTrap, kAgent, kWatchpoints, kNoWatchpoints, kRelease };
 
   Kind kind = Kind::kRelease;
   std::array<char, 7> code{};  // of a trap: what is there without any breakpoint

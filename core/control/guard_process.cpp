@@ -15,6 +15,7 @@
 #include "control/guard_message.h"
 #include "control/pending_call.h"
 #include "inspect/target/live_process.h"
+#include "platform/linux/debug_registers.h"
 #include "platform/linux/procfs.h"
 #include "support/text.h"
 
@@ -44,6 +45,7 @@ class GuardProcess {
 
   void run() {
     wait_for_debugger_to_go();
+    if (has_watchpoints_) clear_watchpoints(pid_, tracer_, kLongestExit);
     // The breakpoints that are there under a new tracer may be that tracer's own.
     const int tracer = procfs::tracer_of(pid_);
     if (tracer == 0 || tracer == tracer_) remove_traps();
@@ -69,6 +71,8 @@ class GuardProcess {
       if (message.kind == GuardMessage::Kind::kTrap) traps_.push_back(message);
       if (message.kind == GuardMessage::Kind::kAgent) agent_ = message.address;
       if (message.kind == GuardMessage::Kind::kRelease) traps_.clear();
+      if (message.kind == GuardMessage::Kind::kWatchpoints) has_watchpoints_ = true;
+      if (message.kind == GuardMessage::Kind::kNoWatchpoints || message.kind == GuardMessage::Kind::kRelease) has_watchpoints_ = false;
     }
   }
 
@@ -127,6 +131,7 @@ class GuardProcess {
   Descriptor memory_{kGuardedMemory};
   std::vector<GuardMessage> traps_;
   Address agent_;
+  bool has_watchpoints_ = false;
 };
 
 }  // namespace

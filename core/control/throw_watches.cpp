@@ -16,7 +16,29 @@ bool wants(const Patterns::Entry& entry, const diagnose::Exception& exception) {
   return entry.matches(exception.text()) || type.is_a(entry.pattern);
 }
 
+std::vector<std::string_view> throwing_functions(bool in_c_runtime) {
+  std::vector<std::string_view> functions;
+  if (!in_c_runtime) functions.emplace_back("__cxa_throw");
+  for (const ThrowPoint& point : from_all_packs(&Knowledge::throw_points)) {
+    if (point.is_in_c_runtime == in_c_runtime) functions.push_back(point.function);
+  }
+  return functions;
+}
+
+std::optional<diagnose::Exception> thrown_at(std::string_view function, Process& process,
+                                             const Registers& registers) {
+  if (function == "__cxa_throw")
+    return diagnose::read_exception(process, registers.argument(0), registers.argument(1));
+  for (const ThrowPoint& point : from_all_packs(&Knowledge::throw_points)) {
+    if (auto thrown = point.function == function ? point.read(process, registers) : std::nullopt)
+      return diagnose::Exception{{std::move(thrown->type)}, std::move(thrown->message)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+ThrowWatches::ThrowWatches() : traps_(throwing_functions(false), throwing_functions(true)) {}
 
 void ThrowWatches::update(Host& host, bool libraries_changed) {
   if (patterns_.empty()) {
@@ -26,11 +48,12 @@ void ThrowWatches::update(Host& host, bool libraries_changed) {
   }
 }
 
-Action ThrowWatches::on_trap(Address /*pc*/, Host& host) {
+Action ThrowWatches::on_trap(Address pc, Host& host) {
   Process& process = host.stop().process();
   const Registers registers = process.target().registers(host.selected_thread());
-  const diagnose::Exception exception =
-      diagnose::read_exception(process, registers.argument(0), registers.argument(1));
+  const auto thrown = thrown_at(traps_.symbol_at(pc), process, registers);
+  if (!thrown) return {};
+  const diagnose::Exception& exception = *thrown;
   const auto entry = std::ranges::find_if(
       patterns_.all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
   if (entry == patterns_.all().end()) return {};

@@ -9,6 +9,8 @@ namespace pyext::control {
 // break-on-throw.
 class ThrowWatches final : public Watches {
  public:
+  ThrowWatches();
+
   Patterns& patterns() { return patterns_; }
 
   bool is_active() const override { return !patterns_.empty(); }
@@ -20,7 +22,7 @@ class ThrowWatches final : public Watches {
 
  private:
   Patterns patterns_{"break-on-throw"};
-  FunctionTraps traps_{{"__cxa_throw"}};
+  FunctionTraps traps_;
 };
 
 }  // namespace pyext::control

@@ -159,6 +159,15 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
               values.types().of(*object).name);
 }
 
+std::optional<ValueContent> try_native(Context& context, const std::string& expression, std::string& why_not) {
+  try {
+    return native_with_steps(context, expression);
+  } catch (const NotNative& error) {
+    why_not = error.what();
+    return std::nullopt;
+  }
+}
+
 ValueContent evaluate_far(Context& context, const std::string& expression,
                           const std::function<bool(const ValueContent&)>& suits) {
   std::optional<ValueContent> nearest;

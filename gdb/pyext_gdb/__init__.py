@@ -9,6 +9,7 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import keep_names_from_cpython, register_commands, register_prefixes
+from .conditions import install_functions
 from .values import install_printers
 
 
@@ -21,6 +22,7 @@ def _start() -> tuple[Core, GdbAdapter]:
     keep_names_from_cpython(core, adapter)
     install_frame_filter(core)
     install_printers(core)
+    install_functions(adapter)
     return core, adapter
 
 

@@ -10,12 +10,12 @@ import gdb
 
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
-from . import ctrl_c
+from . import conditions, ctrl_c
 from .console import connection_type, filename_of, output_of, output_or_nothing, setting
-from .control import GdbControl
 from .device import GdbDevice, focus, on_the_host
 from .frames import shares_callers_stack_pointer, stack_pointer
 from .values import native_value
+from .watchpoints import GdbWatchpoints
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _tid(thread: gdb.InferiorThread) -> int:
     return lwp or tid or pid
 
 
-class GdbAdapter(GdbControl, GdbDevice):
+class GdbAdapter(GdbWatchpoints, GdbDevice):
     def __init__(self) -> None:
         super().__init__()
         self._threads: dict[int, gdb.InferiorThread] = {}
@@ -145,6 +145,9 @@ class GdbAdapter(GdbControl, GdbDevice):
                     "in the program. pyext has not evaluated it. Use gdb's own `print`."
                 )
             return native_value(gdb.parse_and_eval(expression))
+
+    def set_tensor_condition(self, number: int, condition: str) -> None:
+        conditions.set_tensor_condition(number, condition)
 
     def interrupted(self) -> bool:
         return ctrl_c.is_wanted_out()

@@ -185,7 +185,7 @@ class GdbControl:
     def set_watches(self, addresses: list[int]) -> bool:
         launched = connection_type() == "native" and not gdb.selected_inferior().was_attached
         usable = launched and gdb.parameter("can-use-hw-watchpoints")
-        free = all(each.type == gdb.BP_BREAKPOINT or each.number < 0 for each in gdb.breakpoints())
+        free = all(b.type == gdb.BP_BREAKPOINT or isinstance(b, Trap) for b in gdb.breakpoints())
         self._set("watch", addresses if usable and free else [])
         return bool(usable and free)
 

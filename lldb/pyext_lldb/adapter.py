@@ -9,14 +9,14 @@ import lldb
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
 from . import older
-from .control import LldbControl
 from .values import native_value
+from .watchpoints import LldbWatchpoints
 
 LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
 
 
-class LldbAdapter(LldbControl):
+class LldbAdapter(LldbWatchpoints):
     def origin(self) -> Origin | None:
         if self.remains:
             return None

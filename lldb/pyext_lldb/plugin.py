@@ -69,9 +69,9 @@ class Plugin:
 
     def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
         colour = os.isatty(1) and self._debugger.GetUseColor()
-        return self.core.notify(kind, pc, sp, self._write, colour=colour)
+        return self.core.notify(kind, pc, sp, self.write, colour=colour)
 
-    def _write(self, text: str) -> None:
+    def write(self, text: str) -> None:
         output = self._debugger.GetOutputFile()
         output.Write(text.encode())
         output.Flush()
@@ -98,6 +98,7 @@ class Plugin:
     def _close(self, _identity: int) -> None:
         self._closing.set()
         self._poller.join()
+        self.adapter.remove_watchpoints()
         self._look_for_exit(self._debugger.GetSelectedTarget().GetProcess())
 
 

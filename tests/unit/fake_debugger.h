@@ -57,6 +57,10 @@ class FakeDebugger final : public Debugger {
   std::vector<Address> loader_traps() override { return {}; }
   void set_traps(const std::vector<Address>& addresses) override { state_.traps = addresses; }
   bool set_watches(const std::vector<Address>&) override { return false; }
+  void set_tensor_condition(int, const std::string&) override {}
+  size_t other_watchpoints() override { return 0; }
+  void set_write_watchpoints(const std::vector<AddressRange>&) override {}
+  std::vector<Address> write_watchpoints() override { return {}; }
 
   void write(Address address, const std::string& bytes) override {
     program_.write_bytes(address, bytes);

@@ -47,7 +47,8 @@ class PythonSession {
         {"arrived", Kind::kArrived},   {"stopped", Kind::kStopped},
         {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
         {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
-        {"exec", Kind::kExec},         {"gone", Kind::kGone}};
+        {"exec", Kind::kExec},         {"gone", Kind::kGone},
+        {"written", Kind::kWritten}, {"writer", Kind::kWriter}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
@@ -74,6 +75,11 @@ class PythonSession {
     if (!description) return py::none();
     return make_record("Description", "summary"_a = description->summary,
                        "children"_a = description->children);
+  }
+
+  std::variant<int64_t, std::string> evaluate(const RawText& expression, const py::object& subject) {
+    const InterruptScope scope([&] { return interrupted(); });
+    return session_.evaluate(expression.bytes, subject.is_none() ? std::nullopt : std::optional(native_value_of(subject)));
   }
 
  private:
@@ -179,6 +185,7 @@ PYBIND11_MODULE(_pyext, module) {
       .def(py::init<py::object>())
       .def("run", &pyext::PythonSession::run)
       .def("on_event", &pyext::PythonSession::on_event)
+      .def("evaluate", &pyext::PythonSession::evaluate)
       .def("describe", &pyext::PythonSession::describe)
       .def("python_frames", &pyext::PythonSession::python_frames);
 }

@@ -189,6 +189,20 @@ class PythonDebugger final : public Debugger {
   bool set_watches(const std::vector<Address>& addresses) override {
     return call<bool>("set_watches", numbers(addresses));
   }
+  void set_tensor_condition(int number, const std::string& condition) override {
+    call<void>("set_tensor_condition", number, printable(condition));
+  }
+  size_t other_watchpoints() override { return call<size_t>("other_watchpoints"); }
+  void set_write_watchpoints(const std::vector<AddressRange>& ranges) override {
+    std::vector<std::pair<uint64_t, int64_t>> sized;
+    sized.reserve(ranges.size());
+    for (const auto& [start, end] : ranges) sized.emplace_back(start.value(), end - start);
+    call<void>("set_write_watchpoints", sized);
+  }
+  std::vector<Address> write_watchpoints() override {
+    const auto starts = call<std::vector<uint64_t>>("write_watchpoints");
+    return {starts.begin(), starts.end()};
+  }
   void write(Address address, const std::string& bytes) override {
     call<void>("write", address.value(), pybind11::bytes(bytes));
   }

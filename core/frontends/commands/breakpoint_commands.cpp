@@ -54,7 +54,7 @@ void break_on_throw(Context& context, const Arguments& arguments) {
     const std::string pattern = fmt::format("{}", fmt::join(arguments.words(), " "));
     const std::string which =
         pattern.empty() ? "but for the harmless ones" : "whose type or message has " + pattern;
-    context.print(Style::plain(fmt::format("break-on-throw {}: will stop at each C++ exception {}.",
+    context.print(Style::plain(fmt::format("break-on-throw {}: will stop at each C++ exception or Rust panic {}.",
                                            patterns.add(pattern), which)) +
                   "\n");
   }
@@ -133,7 +133,7 @@ std::vector<Command> breakpoint_commands() {
        .run = break_why},
       {.name = "break-on-throw",
        .operands = "[PATTERN]",
-       .summary = "Stop where a C++ exception is thrown whose type or message matches.",
+       .summary = "Stop at a C++ exception or a Rust panic whose type or message matches.",
        .details = "PATTERN is a part of either, in which * and ? are wild, or a base class such as "
                   "c10::Error.",
        .options = {kListOption, kDeleteOption},

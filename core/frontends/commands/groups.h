@@ -15,6 +15,8 @@ std::vector<Command> frame_commands();
 std::vector<Command> variable_commands();
 // print-tensor.
 std::vector<Command> tensor_commands();
+// watch-tensor and break-if.
+std::vector<Command> tensor_stop_commands();
 // break-on-load, break-why and symbols.
 std::vector<Command> breakpoint_commands();
 // py-break, py-step, py-next, py-finish and step-native.

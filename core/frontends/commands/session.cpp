@@ -2,6 +2,7 @@
 
 #include "control/action_text.h"
 #include "frontends/commands/table.h"
+#include "packs/native_condition.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -23,6 +24,17 @@ Reply Session::on_event(const control::Event& event, Style style) {
   const control::Action action = controller_.on_event(event, host_);
   const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
   return {action.stops(), control::action_as_text(action, style), action.resume};
+}
+
+std::variant<int64_t, std::string> Session::evaluate(const std::string& expression,
+                                                     const std::optional<NativeValue>& subject) {
+  if (host_.is_in_turn()) throw Error("a condition cannot run inside a command of pyext.");
+  const control::Host::Turn turn(host_, {});
+  Context context(host_, controller_, {});
+  const tensor::Property result = evaluate_condition(context, expression, subject);
+  if (const auto* number = std::get_if<int64_t>(&result.value)) return *number;
+  const auto* word = std::get_if<std::string>(&result.value);
+  return printable(word ? *word : result.text);
 }
 
 Backtrace Session::python_frames(bool with_variables) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "inspect/values/native_values.h"
@@ -40,6 +41,11 @@ class Session {
   control::Resume run(std::string_view name, std::string_view line, Output output);
 
   Reply on_event(const control::Event& event, Style style);
+
+  // For a native breakpoint's condition: see inspect/values/condition.h. `_` stands for `subject`.
+  // A truth value is 0 or 1, and a shape is its text.
+  std::variant<int64_t, std::string> evaluate(const std::string& expression,
+                                              const std::optional<NativeValue>& subject);
 
   // These two run in the middle of a debugger's own commands, and so never switch threads.
 

@@ -1,4 +1,5 @@
 #include "frontends/commands/groups.h"
+#include "inspect/values/read_property.h"
 #include "packs/expression.h"
 #include "support/text.h"
 
@@ -21,14 +22,24 @@ void print_variable(Context& context, const Arguments& arguments) {
   const std::string expression = arguments.expression();
   if (expression.empty()) throw Error("give a name, as in `py-print self.weight`.");
   const auto selected = SelectedFrame::or_callers(context);
-  const auto result = evaluate_python(context, selected, expression);
-  if (!result) {
-    throw Error(
+  std::string_view scope;
+  const auto resolve = [&](const std::string& path) {
+    auto result = evaluate_python(context, selected, path);
+    if (!result) {
+      throw Error(
         "'{}' not found in {}. py-locals lists its variables, and py-up goes to its caller.",
-        parse_path(expression).name, selected.frame().site->function);
-  }
-  const std::string text = Value(context.stop().values(), result->value).summary(length);
-  context.print(fmt::format("{} '{}' = {}\n", result->scope, context.style().variable(expression),
+        parse_path(path).name, selected.frame().site->function);
+    }
+    scope = result->scope;
+    return std::move(result->value);
+  };
+  const auto own_len = expression.starts_with("len(") ? evaluate_python(context, selected, "len") : std::nullopt;
+  if (own_len && own_len->scope != "builtin")
+    throw Error("len is the program's own variable here, and pyext runs no code. Use py-eval.");
+  Values& values = context.stop().values();
+  const auto property = read_property(values, expression, resolve);
+  const std::string text = property ? shortened(property->text, length) : Value(values, resolve(expression)).summary(length);
+  context.print(fmt::format("{} '{}' = {}\n", scope, context.style().variable(expression),
                             Style::plain(text)));
 }
 
@@ -56,7 +67,8 @@ std::vector<Command> variable_commands() {
        .summary = "Print a local, global or built-in Python variable, or something within it.",
        .details =
            "EXPR is a name with attributes and subscripts: self.layers[0].weight, batch[\"x\"].\n"
-           "pyext reads memory and runs no code, so it cannot call a function or a property.",
+           "It may also be len(x), or a tensor's x.shape, x.size(0), x.dtype, x.device or x.data_ptr().\n"
+           "pyext reads memory and runs no code. For any other call or property, use py-eval.",
        .options = {kLengthOption},
        .run = print_variable},
   };

@@ -225,6 +225,14 @@ Capture capture_requested(Process& process, const cpython::Installation& install
       link_workers(process, installation.library, conventions.team_runtimes, captured);
     });
   }
+  if (request.at_last_instruction) {
+    conventions.inspectors.emplace_back([&](Capture& captured) {
+      for (CapturedThread& each : captured.threads) {
+        if (each.thread.tid == request.only_thread && !each.native.frames.empty())
+          each.native.frames.front().interrupted = false;
+      }
+    });
+  }
   if (!request.only_thread)
     return capture(process, installation, conventions, std::nullopt, request.selected_thread);
   Capture captured;

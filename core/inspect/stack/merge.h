@@ -28,6 +28,8 @@ struct StackRequest {
   // The user's thread, which the limit on threads must not leave out.
   std::optional<int> selected_thread;
   Suspended suspended = Suspended::kUsual;
+  // `only_thread` is shown at the instruction that it has just run, as after a watchpoint.
+  bool at_last_instruction = false;
 };
 
 // One stack of Python and native frames for each thread. What cannot be read becomes a note.

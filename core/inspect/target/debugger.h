@@ -110,6 +110,19 @@ class Debugger {
   // killed: its watchpoints would stay, and end the process with SIGTRAP.
   virtual bool set_watches(const std::vector<Address>& addresses) = 0;
 
+  // Makes one of the user's breakpoints stop only if Session::evaluate gives a true value for
+  // `condition`, or fails. An empty one removes that.
+  virtual void set_tensor_condition(int number, const std::string& condition) = 0;
+
+  // --- Hardware watchpoints on writes, by any thread. Each is for an aligned 1, 2, 4 or 8 bytes.
+
+  // How many of the processor's are in use for something else.
+  virtual size_t other_watchpoints() = 0;
+  // Makes these pyext's. Each sends an event, and is removed before a detach.
+  virtual void set_write_watchpoints(const std::vector<AddressRange>& ranges) = 0;
+  // The starts of those that the user has not deleted or disabled.
+  virtual std::vector<Address> write_watchpoints() = 0;
+
   // --- Changing the process. Use these two only through a control::Transaction.
 
   virtual void write(Address address, const std::string& bytes) = 0;

@@ -63,6 +63,7 @@ View slice(View view, std::string_view subscript) {
     if (item == "None") {
       view.shape.push_back(1);
       view.strides.push_back(0);
+      view.has_exact_layout = false;
       continue;
     }
     const int64_t size = shape[dimension];
@@ -71,6 +72,8 @@ View slice(View view, std::string_view subscript) {
     if (contains(item, ":")) {
       const Range range = parse_range(item, size);
       first = range.first;
+      // Libraries differ on an empty slice, and parse_range() cuts a step that is too long.
+      if (range.count == 0 || std::abs(range.step) > size) view.has_exact_layout = false;
       view.shape.push_back(range.count);
       view.strides.push_back(static_cast<int64_t>(stride * static_cast<uint64_t>(range.step)));
     } else {

@@ -53,6 +53,19 @@ std::vector<int64_t> in_bytes(std::vector<int64_t> strides, size_t element_size)
   return strides;
 }
 
+std::optional<AddressRange> range_of_elements(const View& view) {
+  if (!view.has_shape || !view.has_values() || view.count() == 0 ||
+      view.strides.size() != view.shape.size())
+    return std::nullopt;
+  AddressRange range{view.data, view.data + view.dtype.size};
+  for (size_t i = 0; i < view.shape.size(); ++i) {
+    Address& edge = view.strides[i] < 0 ? range.start : range.end;
+    edge =
+        edge + (static_cast<uint64_t>(view.shape[i] - 1) * static_cast<uint64_t>(view.strides[i]));
+  }
+  return range;
+}
+
 std::vector<int64_t> unravel(uint64_t position, std::span<const int64_t> shape) {
   std::vector<int64_t> index(shape.size());
   for (size_t i = shape.size(); i-- > 0;) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,8 @@ inline constexpr size_t kMaxRank = 64;
 
 // Reasons for having no values that all kinds of array share.
 inline constexpr std::string_view kOpaqueType = "pyext cannot decode this dtype";
+
+class Properties;  // properties.h
 
 // A strided array in the target: a tensor or an array of any library, or a buffer.
 struct View {
@@ -37,6 +40,17 @@ struct View {
   bool conjugate = false;  // still to be applied to what is in memory
   bool negative = false;   // likewise
 
+  // Whether `data` and `strides` are just what the library would give. They can be so without
+  // values, and for some slices they only lead to the right elements.
+  bool has_exact_layout = true;
+  // How its library spells the shape and the like. Null for the plain way.
+  const Properties* properties = nullptr;
+
+  // The object that owns the memory, if that is known. As an array it covers all that memory, and
+  // once it is freed, reading it fails.
+  ArrayHandle owner;
+  Address owner_mark;  // a word that changes only once the owner has let the memory go
+
   bool requires_grad = false;
   std::string grad_fn;
   Address node;  // that grad_fn
@@ -56,6 +70,9 @@ void check_shape(std::span<const int64_t> shape, Address source);
 std::vector<int64_t> contiguous_strides(std::span<const int64_t> shape, size_t element_size);
 // Strides in elements, as bytes. A product that overflows wraps, and then reads no valid memory.
 std::vector<int64_t> in_bytes(std::vector<int64_t> strides, size_t element_size);
+
+// From the lowest element to the end of the highest. Nothing if there are no values.
+std::optional<AddressRange> range_of_elements(const View& view);
 
 // The index in each dimension of the element at a position in row-major order.
 std::vector<int64_t> unravel(uint64_t position, std::span<const int64_t> shape);

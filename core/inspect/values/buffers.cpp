@@ -20,19 +20,6 @@ struct ArrayModuleObject {
 // The descriptor starts with the type code.
 constexpr uint64_t kItemSizeInDescriptor = 4;
 
-std::optional<AddressRange> range_of_elements(const tensor::View& view) {
-  if (!view.has_shape || !view.has_values() || view.count() == 0 ||
-      view.strides.size() != view.shape.size())
-    return std::nullopt;
-  AddressRange range{view.data, view.data + view.dtype.size};
-  for (size_t i = 0; i < view.shape.size(); ++i) {
-    Address& edge = view.strides[i] < 0 ? range.start : range.end;
-    edge =
-        edge + (static_cast<uint64_t>(view.shape[i] - 1) * static_cast<uint64_t>(view.strides[i]));
-  }
-  return range;
-}
-
 std::optional<AddressRange> standard_buffer(const cpython::Python& python, cpython::Object object,
                                             const cpython::Type& type) {
   const auto& layout = python.layout;

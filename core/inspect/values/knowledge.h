@@ -64,6 +64,19 @@ struct DeviceCode {
   std::string_view debugger;  // that can stop in it
 };
 
+// A function that a language's runtime calls as it throws something other than a C++ exception.
+struct ThrowPoint {
+  struct Thrown {
+    std::string type;
+    std::string message;
+  };
+
+  std::string_view function;
+  bool is_in_c_runtime = false;
+  // For a thread at the function's first instruction. Nothing if it was called for another reason.
+  std::optional<Thrown> (*read)(Process&, const Registers&) = nullptr;
+};
+
 struct Knowledge {
   std::string_view name;  // that of the pack's folder; the registry sets it
   // Whether a program uses the library. If it does not, the pack's reader is not asked to annotate
@@ -95,6 +108,8 @@ struct Knowledge {
   std::vector<std::string_view> routine_exceptions;
   // Those whose first member points to their message, whatever their what() adds.
   std::vector<std::string_view> exceptions_with_message_first;
+  // Where else break-on-throw stops.
+  std::vector<ThrowPoint> throw_points;
 
   // Libraries whose symbols a debugger needs as soon as they load, by the start of their names.
   std::vector<std::string_view> libraries_read_at_once;

@@ -44,7 +44,7 @@ class Follower {
       return data;
     }
     if (step_.text != "grad")
-      throw Error("of a {}, pyext reads only slices, .data and .grad", view.kind);
+      throw Error("of a {}, pyext reads only slices, .data, .grad and facts such as .shape. Use py-eval", view.kind);
     if (!view.grad) throw Error("it has no gradient");
     return values_.read_array(view.grad);
   }
@@ -94,7 +94,7 @@ class Follower {
     const std::string kind = found ? types().of(found).name : "member_descriptor";
     if (kind == "member_descriptor") throw Error("this {} has no such attribute stored", type.name);
     if (contains(kind, "property") || kind == "getset_descriptor") {
-      throw Error("that is a property, and pyext runs no code in the target");
+      throw Error("that is a property, and pyext runs no code in the target. Use py-eval");
     }
     return found;
   }
@@ -111,7 +111,7 @@ class Follower {
     }
     if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
     Members* members = values_.members_of(object);
-    if (!members) throw Error("indexing a {} would run code in the target", type.name);
+    if (!members) throw Error("indexing a {} would run code in the target. Use py-eval", type.name);
     const auto key = unquoted(step_.text);
     const uint64_t child_count = key ? 0 : members->child_count(object);
     const Object member = child_count > 0
@@ -147,7 +147,7 @@ Path parse_path(std::string_view expression) {
   if (!valid) {
     throw Error(
         "pyext runs no code, so it cannot evaluate \"{}\". Give a name with attributes and "
-        "subscripts, such as self.layers[0].weight.",
+        "subscripts, such as self.layers[0].weight, or use py-eval.",
         expression);
   }
   return path;

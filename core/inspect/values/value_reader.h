@@ -25,6 +25,8 @@ class Members {
   // For `object[position]`. Null if there is no such child.
   virtual cpython::Object child(cpython::Object object, size_t position) = 0;
   virtual uint64_t child_count(cpython::Object object) = 0;
+  // For `len(object)`. Nothing if that is not known without running code.
+  virtual std::optional<uint64_t> length(cpython::Object /*object*/) { return {}; }
 };
 
 // A pack's way to read its library's values. One is made for each stop, so it may remember what it

@@ -4,6 +4,8 @@
 
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/memoryview.h"
+#include "packs/numpy/properties.h"
+#include "support/log.h"
 
 namespace pyext::numpy {
 namespace {
@@ -12,6 +14,8 @@ using cpython::Object;
 using cpython::Python;
 using tensor::DType;
 using tensor::View;
+
+constexpr std::string_view kOwner = "numpy.ndarray";
 
 // What follows the object header in NumPy's PyArrayObject and PyArray_Descr. This much of both is
 // the same in NumPy 1 and 2.
@@ -45,6 +49,7 @@ View read_ndarray(const Python& python, Object object, const cpython::Type& type
   View view{std::string(last_part(type.name)), by_code.value_or(DType::named(last_part(scalar))),
             ""};
   view.data = array.data;
+  view.properties = &properties();
   view.starts_within_storage =
       array.base &&
       python.memory.try_read<Address>(array.base + python.layout.object.header_size) != array.data;
@@ -71,7 +76,17 @@ class Reader final : public ValueReader {
 
   std::optional<View> view_of(Object object, const cpython::Type& type) override {
     if (!type.derives_from("numpy.ndarray")) return std::nullopt;
-    return read_ndarray(values_.types().python(), object, type);
+    View view = read_ndarray(values_.types().python(), object, type);
+    find_owner(object, view);
+    return view;
+  }
+
+  std::optional<View> read_array(ArrayHandle array) override {
+    if (array.type != kOwner) return std::nullopt;
+    const Object object(array.address);
+    auto view = view_of(object, values_.types().of(object));
+    if (!view) throw ReadError(object, "a freed array");
+    return view;
   }
 
   std::optional<std::string> text_of(Object object, const cpython::Type& type) override {
@@ -80,6 +95,27 @@ class Reader final : public ValueReader {
   }
 
  private:
+  // An array with no base owns its memory. NumPy mostly makes that array the base of each view.
+  void find_owner(Object object, View& view) {
+    constexpr int kMostBases = 8;
+    const Python& python = values_.types().python();
+    for (int i = 0; i < kMostBases; ++i) {
+      const Object base = cpython::read_body<NumpyArray>(python, object).base;
+      if (!base) {
+        view.owner = {kOwner, object};
+        view.owner_mark = object + python.layout.object.header_size;  // its pointer to the data
+        return;
+      }
+      try {
+        if (!values_.types().of(base).derives_from(kOwner)) return;
+      } catch (const ReadError& error) {
+        log::failure("read the base of an array", error);
+        return;
+      }
+      object = base;
+    }
+  }
+
   Values& values_;
 };
 

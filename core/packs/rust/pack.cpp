@@ -60,6 +60,27 @@ void diagnose_panic(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosi
     diagnosis.findings.insert(diagnosis.findings.begin(), describe(*panic, stacks.crash->tid));
 }
 
+ThrowPoint::Thrown as_thrown(const Panic& panic) {
+  if (!panic.place) return {"Rust panic", panic.message};
+  const auto& [file, line, column] = *panic.place;
+  return {fmt::format("Rust panic at {}:{}:{}", file, line, column), panic.message};
+}
+
+// The standard library's own functions lose their names when a library is stripped. So a panic is
+// met where it leaves that library: at the unwinder, or at abort().
+std::optional<ThrowPoint::Thrown> read_at_unwinder(Process& process, const Registers& registers) {
+  const auto panic = read_starting_panic(process, registers.argument(0), registers.sp());
+  return panic ? std::optional(as_thrown(*panic)) : std::nullopt;
+}
+
+std::optional<ThrowPoint::Thrown> read_at_abort(Process& process, const Registers& registers) {
+  const auto caller = registers.return_address(process.memory());
+  if (!caller || !has_standard_library(process.libraries().at(*caller))) return std::nullopt;
+  const auto panic = read_panic(process, {registers.sp(), Address(UINT64_MAX / 2)});
+  // One that unwinds has been met at the unwinder.
+  return panic && !panic->unwinds ? std::optional(as_thrown(*panic)) : std::nullopt;
+}
+
 // PyO3's macros put "__pymethod_run__" around a method, and "__pyfunction_run" around a function.
 // The user's own code is often inlined into those.
 void rename_wrapper(Site& site, Library& /*library*/) {
@@ -91,6 +112,8 @@ Pack make_pack() {
        true}};
   pack.rename = rename_wrapper;
   pack.diagnose = diagnose_panic;
+  pack.throw_points = {{"_Unwind_RaiseException", false, read_at_unwinder},
+                       {"abort", true, read_at_abort}};
   return pack;
 }
 

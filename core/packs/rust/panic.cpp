@@ -44,6 +44,14 @@ class PanicReader {
     return last;
   }
 
+  Panic read_starting(Address exception) {
+    Panic panic{.message = message_of(exception).value_or(""), .unwinds = true};
+    // resume_unwind() runs no hook, so what is on the stack may be left from another panic.
+    if (const auto last = last_panic(); last && last->message == panic.message)
+      panic.place = last->place;
+    return panic;
+  }
+
  private:
   std::optional<Panic> last_panic() {
     for (size_t i = 0; i < words_.size(); ++i) {
@@ -169,6 +177,13 @@ class PanicReader {
 
 std::optional<Panic> read_panic(Process& process, AddressRange stack) {
   return PanicReader(process, stack).read();
+}
+
+std::optional<Panic> read_starting_panic(Process& process, Address exception, Address sp) {
+  const auto tag = process.memory().try_read<std::array<char, kWord>>(exception);
+  if (!tag || std::ranges::count(kExceptionClasses, std::string_view(tag->data(), kWord)) == 0)
+    return std::nullopt;
+  return PanicReader(process, {sp, sp + (kWordsOfPanic * kWord)}).read_starting(exception);
 }
 
 }  // namespace pyext::rust

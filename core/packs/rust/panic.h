@@ -29,4 +29,7 @@ struct Panic {
 // `stack` starts at the frame that aborted. Nothing if the thread was not panicking.
 std::optional<Panic> read_panic(Process& process, AddressRange stack);
 
+// For a thread that hands `exception` to the unwinder. Nothing unless that is a panic.
+std::optional<Panic> read_starting_panic(Process& process, Address exception, Address sp);
+
 }  // namespace pyext::rust

@@ -71,6 +71,22 @@ uint64_t Modules::child_count(Object module) {
   return members(module, "_modules", 0).total;
 }
 
+std::optional<uint64_t> Modules::length(Object module) {
+  const cpython::Python& python = types_.python();
+  const Object type = types_.of(module).address;
+  const Object method = types_.class_attribute(type, "__len__");
+  for (const Object base :
+       cpython::sequence_items(python, python.read(type, python.layout.type.mro), 256)) {
+    const std::string name = types_.full_name(base);
+    const bool counts_children = name == "torch.nn.modules.container.Sequential" ||
+                                 name == "torch.nn.modules.container.ModuleList" ||
+                                 name == "torch.nn.modules.container.ModuleDict";
+    if (counts_children && types_.class_attribute(base, "__len__") == method)
+      return child_count(module);
+  }
+  return std::nullopt;
+}
+
 Object Modules::child(Object module, size_t position) {
   const cpython::Items first = members(module, "_modules", position + 1);
   return !first.gap && position < first.found.size() ? first.found[position].value : Object();

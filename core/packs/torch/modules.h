@@ -27,6 +27,7 @@ class Modules final : public Members {
   // A parameter, buffer or submodule; null if there is none.
   cpython::Object member(cpython::Object module, std::string_view name) override;
   uint64_t child_count(cpython::Object module) override;
+  std::optional<uint64_t> length(cpython::Object module) override;
   // The submodule at a position; null if there is none.
   cpython::Object child(cpython::Object module, size_t position) override;
 

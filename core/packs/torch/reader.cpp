@@ -21,6 +21,7 @@ std::optional<tensor::View> Reader::view_of(cpython::Object object, const cpytho
 }
 
 std::optional<tensor::View> Reader::read_array(ArrayHandle array) {
+  if (array.type == kStorageImpl) return tensors_.read_bytes_of(array.address);
   if (array.type != kTensorImpl) return std::nullopt;
   return tensors_.read(array.address);
 }

@@ -4,6 +4,7 @@
 
 #include "packs/cuda/device_memory.h"
 #include "packs/torch/identify.h"
+#include "packs/torch/properties.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -59,8 +60,35 @@ tensor::View Tensors::read(Address address) {
   read_shape(impl, view);
   read_autograd(impl, view);
   view.why_no_values = why_no_values(impl, view);
+  view.properties = &properties();
+  view.has_exact_layout = false;
   if (view.has_values()) read_storage(impl, view);
+  if (!view.has_values() && view.on_gpu && is_plain(impl, view)) {
+    tensor::View located = view;
+    read_storage(impl, located);
+    view.data = located.data;
+    view.has_exact_layout = located.has_exact_layout;
+  }
   return view;
+}
+
+// Whether its storage and strides say where its elements are.
+bool Tensors::is_plain(Remote<TensorImpl> impl, const tensor::View& view) {
+  const uint64_t keys = memory().read(impl, layout().tensor.keys);
+  return view.has_shape && view.dtype.size > 0 && rtti_.type_of(impl).name == kTensorImpl &&
+         !layout().has_key(keys, "Python") && !layout().has_key(keys, "ZeroTensor");
+}
+
+tensor::View Tensors::read_bytes_of(Address address) {
+  // In every release, the count of strong references follows the pointer to the virtual table.
+  if (!rtti_.type_of(address).is_a(kStorageImpl) || memory().read<uint32_t>(address + kWord) == 0)
+    throw ReadError(address, "a freed storage");
+  const Remote<StorageImpl> storage(address);
+  return {.kind = "Storage",
+          .dtype = tensor::DType::named("uint8"),
+          .shape = {memory().read(storage, layout().storage.size)},
+          .data = memory().read(storage, layout().storage.data),
+          .strides = {1}};
 }
 
 // The tensor follows the object's header; in older releases, after the flag of a MaybeOwned.
@@ -124,6 +152,7 @@ void Tensors::read_storage(Remote<TensorImpl> impl, tensor::View& view) {
   const uint64_t keys = memory().read(impl, l.tensor.keys);
   view.conjugate = l.has_key(keys, "Conjugate");
   view.negative = l.has_key(keys, "Negative");
+  view.has_exact_layout = view.count() == 0;
   if (view.count() == 0) return;
   const auto storage = memory().read(impl, l.tensor.storage);
   if (!rtti_.type_of(storage).is_a("c10::StorageImpl")) {
@@ -142,7 +171,11 @@ void Tensors::read_storage(Remote<TensorImpl> impl, tensor::View& view) {
   if (!data || offset < 0 ||
       end > static_cast<long double>(memory().read(storage, l.storage.size))) {
     view.why_no_values = "its storage is smaller than its shape needs";
+  } else {
+    view.has_exact_layout = true;
   }
+  view.owner = {kStorageImpl, storage};
+  view.owner_mark = storage;
   view.data = data + (static_cast<uint64_t>(offset) * view.dtype.size);
   view.starts_within_storage = offset != 0;
 }

@@ -12,6 +12,8 @@ namespace pyext::torch {
 
 // The type of the ArrayHandle of a tensor.
 inline constexpr std::string_view kTensorImpl = "c10::TensorImpl";
+// And that of a tensor's owner.
+inline constexpr std::string_view kStorageImpl = "c10::StorageImpl";
 
 // Reads torch's tensors. Its layout is looked for when it is first needed.
 class Tensors {
@@ -38,6 +40,9 @@ class Tensors {
   // From a torch.Tensor.
   tensor::View read(cpython::Object object, const cpython::Type& type);
 
+  // A StorageImpl, as its bytes. Throws ReadError if it is freed, or is being freed.
+  tensor::View read_bytes_of(Address address);
+
   Address impl_of(cpython::Object tensor);
 
   // As grad_fn.name() gives it.
@@ -52,6 +57,7 @@ class Tensors {
  private:
   void read_shape(Remote<TensorImpl> impl, tensor::View& view);
   std::string why_no_values(Remote<TensorImpl> impl, const tensor::View& view);
+  bool is_plain(Remote<TensorImpl> impl, const tensor::View& view);
   void read_storage(Remote<TensorImpl> impl, tensor::View& view);
   void read_autograd(Remote<TensorImpl> impl, tensor::View& view);
 

@@ -67,6 +67,9 @@ struct Abi {
   uint64_t entry_code_size = 0;  // of glibc's _start
   // Whether pyext's readers of native arguments have been checked on this architecture.
   bool arguments_are_read = false;
+  // How many hardware watchpoints a thread has, each for an aligned 1, 2, 4 or 8 bytes, which stop
+  // it just after the access. 0 if pyext does not use them on this architecture.
+  size_t watchpoints = 0;
 };
 
 // The few kinds of instruction that tell why a fault happened.
