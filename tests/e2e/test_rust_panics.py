@@ -92,3 +92,26 @@ def test_panic_in_another_thread(lab, build):
     source += "__import__('threading').Thread(target=target, args=[7]).start()"
     _, (process,) = lab.supervise(lab.write("debian", source), status=-signal.SIGABRT)
     assert MESSAGES["formatted"] in messages(process)["rust_panic"]
+
+
+@pytest.mark.parametrize("debugger", ["gdb", wide("lldb"), wide("cuda-gdb-13")])
+@pytest.mark.parametrize("strategy", ["unwind", wide("abort")])
+def test_break_on_throw(lab, build, debugger, strategy):
+    library = build(strategy)
+    caught = f"ctypes.CDLL({str(library)!r}).caught(3)\n" * (strategy == "unwind")
+    commands = ["break-on-throw is missing", "run", "break-on-throw --delete"]
+    commands += ["break-on-throw panics.rs", "run"]
+    argv = calling(lab, library, "formatted", caught)
+    _, chosen, _, _, first = lab.debug(debugger, commands, argv=argv)
+    assert f"break-on-throw 1: {place('formatted')[2:]}: {MESSAGES['formatted']}\n" in chosen
+    assert f"<module> at program.py:{3 if caught else 2}\n" in chosen
+    assert (": row 3 was caught\n" if caught else MESSAGES["formatted"]) in first
+
+
+@pytest.mark.wide
+def test_break_on_throw_passes_over_a_plain_abort(lab, build):
+    argv = calling(lab, build("unwind"), "plain_abort")
+    _, caught, end = lab.debug("gdb", ["break-on-throw", "run", "continue"], argv=argv)
+    assert "row 7 was caught" in caught
+    assert "SIGABRT" in end
+    assert "break-on-throw" not in end

@@ -80,7 +80,7 @@ def test_errors_say_which_step_fails(lab):
         "py-print slotted.unset": "cannot read slotted.unset: this Slotted has no such attribute",
         "py-print batch['y'].z": "cannot read batch['y']: it has no such key",
         "py-print long[1000]": "it has only 1,000 items",
-        "py-print len(long)": "pyext runs no code",
+        "py-print sum(long)": "or use py-eval",
         "py-locals -histogram": "py-locals has no option -histogram",
         "py-locals --length": "--length needs a value",
         "py-print": "give a name",
