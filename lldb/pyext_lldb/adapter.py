@@ -16,6 +16,18 @@ LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
 
 
+def _refuse_unknown_name(frame: lldb.SBFrame, expression: str) -> None:
+    """Even with no JIT, lldb's evaluator steps a thread through mmap(). So it gets no Python name."""
+    start = re.match(r"([A-Za-z_]\w*)(?:$|[.[])", expression)
+    target = frame.GetThread().GetProcess().GetTarget()
+    if (
+        start
+        and frame.GetValueForVariablePath(start[1]).GetError().Fail()
+        and not target.FindFirstGlobalVariable(start[1])
+    ):
+        raise RuntimeError(f"use of undeclared identifier '{start[1]}'")
+
+
 class LldbAdapter(LldbWatchpoints):
     def origin(self) -> Origin | None:
         if self.remains:
@@ -113,6 +125,7 @@ class LldbAdapter(LldbWatchpoints):
         frame = self.context.GetThread().GetSelectedFrame()
         value = frame.GetValueForVariablePath(expression)
         if value.GetError().Fail():
+            _refuse_unknown_name(frame, expression)
             options = lldb.SBExpressionOptions()
             options.SetAllowJIT(False)
             options.SetSuppressPersistentResult(True)

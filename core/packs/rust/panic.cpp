@@ -46,8 +46,9 @@ class PanicReader {
 
   Panic read_starting(Address exception) {
     Panic panic{.message = message_of(exception).value_or(""), .unwinds = true};
-    // resume_unwind() runs no hook, so what is on the stack may be left from another panic.
-    if (const auto last = last_panic(); last && last->message == panic.message)
+    // A formatted message has been moved out of the stack by now. Any other must agree, as
+    // resume_unwind() runs no hook, and the stack may still hold an earlier panic.
+    if (const auto last = last_panic(); last && (last->message.empty() || last->message == panic.message))
       panic.place = last->place;
     return panic;
   }
