@@ -17,6 +17,7 @@ namespace {
 constexpr std::string_view kWatchCommand = "watch-tensor";
 // The most bytes that one store instruction writes.
 constexpr int64_t kWidestStore = 64;
+constexpr size_t kMostNativeFrames = 6;
 
 std::pair<Address, Address> as_pair(const AddressRange& range) {
   return {range.start, range.end};
@@ -26,7 +27,8 @@ void check_watchable(const std::string& expression, const tensor::View& view, Ho
   if (host.is_core()) throw Error("a core does not run, so nothing in it can change.");
   if (view.on_gpu || (!view.device.empty() && !view.device.starts_with("cpu") &&
                       !view.device.ends_with("_host") && view.device != "meta")) {
-    throw Error("{} is on {}, and a watchpoint sees only what the host's processor writes.", expression, view.device);
+    throw Error("{} is on {}, and a watchpoint sees only what the host's processor writes.",
+                expression, view.device);
   }
   view.require_values();
   if (view.count() == 0) throw Error("{} has no elements.", expression);
@@ -36,7 +38,8 @@ void check_watchable(const std::string& expression, const tensor::View& view, Ho
     throw Error("this machine has no hardware watchpoints, as in some sandboxes.");
 }
 
-[[noreturn]] void refuse_as_too_large(const std::string& expression, const tensor::View& view, size_t watchpoints) {
+[[noreturn]] void refuse_as_too_large(const std::string& expression, const tensor::View& view,
+                                      size_t watchpoints) {
   throw Error(
       "{} has {}, and the processor can watch only {} aligned pieces of up to 8 bytes. Choose "
       "fewer, as in {}[{}].",
@@ -51,10 +54,10 @@ Address address_of(const tensor::View& view, std::span<const int64_t> index) {
   return address;
 }
 
-// The frame that wrote, the first that is not glue, and the user's Python line.
+// The frame that wrote, its native callers that are not glue, and the user's Python line.
 StopPlace writer_place(Host& host) {
-  ProcessStacks stacks = host.stop().read_stacks(
-      {.only_thread = host.selected_thread(), .at_last_instruction = true});
+  ProcessStacks stacks =
+      host.stop().read_stacks({.only_thread = host.selected_thread(), .at_last_instruction = true});
   if (stacks.threads.empty()) return {std::move(stacks), std::nullopt};
   ThreadStack& thread = stacks.threads.front();
   const auto python = std::ranges::find_if(thread.frames, is_python);
@@ -64,13 +67,15 @@ StopPlace writer_place(Host& host) {
     stacks.notes.clear();
     return {std::move(stacks), std::nullopt};
   }
-  const auto own = std::find_if(thread.frames.begin(), python, [](const Frame& frame) {
-    return frame.site->glue.empty() && !frame.folded;
-  });
+  const auto count = static_cast<size_t>(python - thread.frames.begin());
   std::vector<size_t> shown;
-  if (python != thread.frames.begin()) shown.push_back(0);
-  if (own != python && own != thread.frames.begin())
-    shown.push_back(static_cast<size_t>(own - thread.frames.begin()));
+  for (size_t i = 0; i < count; ++i) {
+    if (i == 0 || (thread.frames[i].site->glue.empty() && !thread.frames[i].folded))
+      shown.push_back(i);
+  }
+  // Of many, the outermost is kept too: it is what the Python line has called.
+  if (shown.size() > kMostNativeFrames)
+    shown.erase(shown.begin() + kMostNativeFrames - 1, shown.end() - 1);
   std::ranges::copy(python_positions(thread), std::back_inserter(shown));
   return {std::move(stacks), std::move(shown)};
 }
@@ -102,14 +107,25 @@ std::vector<AddressRange> ElementWatches::words(bool with_marks) const {
   std::vector<AddressRange> all;
   for (const Watch& watch : watches_) {
     std::ranges::copy(watch.words, std::back_inserter(all));
-    if (with_marks && watch.mark) all.push_back({watch.view.owner_mark, watch.view.owner_mark + kWord});
+    if (!with_marks) continue;
+    for (const Mark& mark : watch.marks) all.push_back({mark.address, mark.address + kWord});
   }
   std::ranges::sort(all, {}, as_pair);
   all.erase(std::ranges::unique(all, {}, as_pair).begin(), all.end());
   return all;
 }
 
-std::string ElementWatches::add(const std::string& expression, const tensor::View& view, Host& host) {
+// The owners get only spare watchpoints, and not the last one, which the user may want.
+void ElementWatches::fit_marks(size_t room) {
+  for (const size_t kept : {1U, 0U}) {
+    for (auto each = watches_.rbegin(); each != watches_.rend() && words(true).size() >= room;
+         ++each)
+      each->marks.resize(std::min(kept, each->marks.size()));
+  }
+}
+
+std::string ElementWatches::add(const std::string& expression, const tensor::View& view,
+                                Host& host) {
   check_watchable(expression, view, host);
   const size_t total = host.architecture().abi().watchpoints;
   if (view.count() > total * kWord) refuse_as_too_large(expression, view, total);
@@ -125,7 +141,9 @@ std::string ElementWatches::add(const std::string& expression, const tensor::Vie
   watch.words = aligned_words(std::move(watch.words));
   const size_t needed = watch.words.size();
   if (needed > total) refuse_as_too_large(expression, view, total);
-  if (view.owner) watch.mark = memory.read<Address>(view.owner_mark);
+  for (const Address mark : view.owner_marks) {
+    if (mark) watch.marks.push_back({mark, memory.read<Address>(mark)});
+  }
 
   const size_t room = total - std::min(total, host.debugger().other_watchpoints());
   const std::string notices = drop_disarmed(host) + drop_ended(host);
@@ -146,9 +164,7 @@ std::string ElementWatches::add(const std::string& expression, const tensor::Vie
         "--delete` or the debugger's own command.",
         expression, count_of(needed, "hardware watchpoint"), total - room + in_use.size(), total);
   }
-  // The owners get only spare watchpoints, and not the last one, which the user may want.
-  for (auto each = watches_.rbegin(); each != watches_.rend() && words(true).size() >= room; ++each)
-    each->mark.reset();
+  fit_marks(room);
   try {
     update(host, false);
   } catch (const Error&) {
@@ -158,9 +174,11 @@ std::string ElementWatches::add(const std::string& expression, const tensor::Vie
   }
   ++last_number_;
   return notices + guard_.take_warning() +
-         Style::plain(fmt::format("{} {}: will stop when {} changes. It is {}.", kWatchCommand, last_number_, expression,
-                                  view.shape.empty() ? element_text(view.dtype, watches_.back().elements[0].value)
-                                                     : tensor::summary(memory, view))) + "\n";
+         Style::plain(fmt::format(
+             "{} {}: will stop when {} changes. It is {}.", kWatchCommand, last_number_, expression,
+             view.shape.empty() ? element_text(view.dtype, watches_.back().elements[0].value)
+                                : tensor::summary(memory, view))) +
+         "\n";
 }
 
 std::string ElementWatches::remove(const std::vector<int>& numbers, Host& host) {
@@ -178,23 +196,30 @@ std::string ElementWatches::list(Host& host) {
   std::string text = drop_disarmed(host);
   text += drop_ended(host);
   for (const Watch& watch : watches_) {
-    text += Style::plain(fmt::format("{:<3} {} at {}: {}; changed {}", watch.number, watch.expression,
-                                     hex(watch.view.data), count_of(watch.words.size(), "hardware watchpoint"),
-                                     count_of(static_cast<uint64_t>(watch.hits), "time"))) + "\n";
+    text += Style::plain(fmt::format("{:<3} {} at {}: {}; changed {}", watch.number,
+                                     watch.expression, hex(watch.view.data),
+                                     count_of(watch.words.size(), "hardware watchpoint"),
+                                     count_of(static_cast<uint64_t>(watch.hits), "time"))) +
+            "\n";
   }
-  return watches_.empty() ? text + "No tensor is watched. Give an element, as in `watch-tensor x[3]`.\n" : text;
+  return watches_.empty()
+             ? text + "No tensor is watched. Give an element, as in `watch-tensor x[3]`.\n"
+             : text;
 }
 
 bool ElementWatches::is_gone(const Watch& watch, Host& host) {
   Memory& memory = host.stop().process().memory();
   const tensor::View& view = watch.view;
   if (!memory.try_read<char>(view.data)) return true;
-  if (watch.mark && memory.try_read<Address>(view.owner_mark) != watch.mark) return true;
+  for (const Mark& mark : watch.marks) {
+    if (memory.try_read<Address>(mark.address) != mark.value) return true;
+  }
   if (!view.owner) return false;
   try {
-    const auto owned = tensor::range_of_elements(host.stop().values().read_array(view.owner));
+    const tensor::View owner = host.stop().values().read_array(view.owner);
+    const auto owned = tensor::range_of_elements(owner);
     // An owner of an opaque type has no range, and neither has an empty one.
-    return owned ? !owned->contains(view.data) : host.stop().values().read_array(view.owner).count() == 0;
+    return owned ? !owned->contains(view.data) : owner.count() == 0;
   } catch (const ReadError& error) {
     log::debug("the owner of {} is gone: {}", watch.expression, error.what());
     return true;
@@ -205,8 +230,9 @@ std::string ElementWatches::drop_ended(Host& host) {
   std::string notices;
   std::erase_if(watches_, [&](const Watch& watch) {
     if (!is_gone(watch, host)) return false;
-    notices += Style::plain(fmt::format("{} {} has ended, as the memory of {} was freed or moved.", kWatchCommand,
-                                        watch.number, watch.expression)) + "\n";
+    notices += Style::plain(fmt::format("{} {} has ended, as the memory of {} was freed or moved.",
+                                        kWatchCommand, watch.number, watch.expression)) +
+               "\n";
     return true;
   });
   return notices;
@@ -217,12 +243,12 @@ std::string ElementWatches::drop_disarmed(Host& host) {
   const std::vector<Address> starts = host.debugger().write_watchpoints();
   const auto is_missing = [&](Address start) { return std::ranges::count(starts, start) == 0; };
   std::string notices;
-  for (Watch& watch : watches_) {
-    if (is_missing(watch.view.owner_mark)) watch.mark.reset();
-  }
+  for (Watch& watch : watches_)
+    std::erase_if(watch.marks, [&](const Mark& mark) { return is_missing(mark.address); });
   std::erase_if(watches_, [&](const Watch& watch) {
     if (std::ranges::none_of(watch.words, is_missing, &AddressRange::start)) return false;
-    notices += fmt::format("{} {} has ended, as its watchpoint was deleted or disabled.\n", kWatchCommand, watch.number);
+    notices += fmt::format("{} {} has ended, as its watchpoint was deleted or disabled.\n",
+                           kWatchCommand, watch.number);
     return true;
   });
   std::erase_if(armed_, [&](const AddressRange& word) { return is_missing(word.start); });
@@ -241,14 +267,17 @@ Action ElementWatches::on_write(Address word, Host& host) {
     bool has_changed = false;
     for (size_t i = 0; i < watch.elements.size(); ++i) {
       Element& element = watch.elements[i];
-      std::vector<std::byte> now = tensor::read_element(host.stop().process().memory(), watch.view, i);
+      std::vector<std::byte> now =
+          tensor::read_element(host.stop().process().memory(), watch.view, i);
       if (now == element.value) continue;
       const std::string writer = std::abs(element.address - word) < kWidestStore
                                      ? fmt::format("in thread {}", host.selected_thread())
                                      : "perhaps by other code than this";
-      action.reasons.emplace_back(PackWatchHit{kWatchCommand, watch.number,
-          fmt::format("{} changed from {} to {}, {}.", element.name, element_text(watch.view.dtype, element.value),
-                      element_text(watch.view.dtype, now), writer)});
+      action.reasons.emplace_back(
+          PackWatchHit{kWatchCommand, watch.number,
+                       fmt::format("{} changed from {} to {}, {}.", element.name,
+                                   element_text(watch.view.dtype, element.value),
+                                   element_text(watch.view.dtype, now), writer)});
       element.value = std::move(now);
       has_changed = true;
     }

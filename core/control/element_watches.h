@@ -43,18 +43,23 @@ class ElementWatches final : public Watches {
     Address address;
     std::vector<std::byte> value;  // when it was last seen
   };
+  struct Mark {
+    Address address;
+    Address value;
+  };
   struct Watch {
     int number = 0;
     std::string expression;
     tensor::View view;
     std::vector<Element> elements;  // in row-major order
     std::vector<AddressRange> words;
-    std::optional<Address> mark;  // what view.owner_mark held, if a watchpoint is on that
+    std::vector<Mark> marks;  // those of view.owner_marks that have a watchpoint
     int hits = 0;
   };
 
   static bool is_gone(const Watch& watch, Host& host);
   std::vector<AddressRange> words(bool with_marks) const;
+  void fit_marks(size_t room);
   std::string drop_ended(Host& host);
   std::string drop_disarmed(Host& host);
   Action on_write(Address word, Host& host);

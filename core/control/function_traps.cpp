@@ -14,8 +14,7 @@ void FunctionTraps::update(Process& process) {
     const std::pair key(library->range().start, std::string(library->path()));
     if (libraries_.insert(before.extract(key)).inserted) continue;
     auto& entries = libraries_[key];
-    for (const std::string_view symbol :
-         library->is_c_runtime() ? c_runtime_symbols_ : symbols_) {
+    for (const std::string_view symbol : library->is_c_runtime() ? c_runtime_symbols_ : symbols_) {
       if (const auto address = library->find(symbol)) entries[*address] = symbol;
     }
   }

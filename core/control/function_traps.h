@@ -14,8 +14,9 @@ namespace pyext::control {
 class FunctionTraps {
  public:
   // The C runtime is searched only for `c_runtime_symbols`, and no other library is.
-  explicit FunctionTraps(std::vector<std::string_view> symbols, std::vector<std::string_view> c_runtime_symbols = {})
-  : symbols_(std::move(symbols)), c_runtime_symbols_(std::move(c_runtime_symbols)) {}
+  explicit FunctionTraps(std::vector<std::string_view> symbols,
+                         std::vector<std::string_view> c_runtime_symbols = {})
+      : symbols_(std::move(symbols)), c_runtime_symbols_(std::move(c_runtime_symbols)) {}
 
   // Looks in the libraries that are new, and forgets those that are gone.
   void update(Process& process);

@@ -72,7 +72,9 @@ class GuardProcess {
       if (message.kind == GuardMessage::Kind::kAgent) agent_ = message.address;
       if (message.kind == GuardMessage::Kind::kRelease) traps_.clear();
       if (message.kind == GuardMessage::Kind::kWatchpoints) has_watchpoints_ = true;
-      if (message.kind == GuardMessage::Kind::kNoWatchpoints || message.kind == GuardMessage::Kind::kRelease) has_watchpoints_ = false;
+      if (message.kind == GuardMessage::Kind::kNoWatchpoints ||
+          message.kind == GuardMessage::Kind::kRelease)
+        has_watchpoints_ = false;
     }
   }
 

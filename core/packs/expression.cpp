@@ -159,7 +159,8 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
               values.types().of(*object).name);
 }
 
-std::optional<ValueContent> try_native(Context& context, const std::string& expression, std::string& why_not) {
+std::optional<ValueContent> try_native(Context& context, const std::string& expression,
+                                       std::string& why_not) {
   try {
     return native_with_steps(context, expression);
   } catch (const NotNative& error) {

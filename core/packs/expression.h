@@ -30,10 +30,11 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression);
 
 // A C++ expression or an address, perhaps with subscripts. Nothing if the debugger has no value of
 // a type that pyext reads for it, and then `why_not` says so.
-std::optional<ValueContent> try_native(Context& context, const std::string& expression, std::string& why_not);
+std::optional<ValueContent> try_native(Context& context, const std::string& expression,
+                                       std::string& why_not);
 
-// As evaluate_tensor, for any value. Unless it `suits`, the Python frames further out are tried too; if none
-// suits, this is the nearest.
+// As evaluate_tensor, for any value. Unless it `suits`, the Python frames further out are tried
+// too; if none suits, this is the nearest.
 ValueContent evaluate_far(Context& context, const std::string& expression,
                           const std::function<bool(const ValueContent&)>& suits);
 

@@ -19,14 +19,16 @@ std::vector<ShownVariable> arguments_in_registers(Context& context) {
   Library* library = process.libraries().at(registers.pc());
   Binary* binary = library ? library->binary_with_debug_file() : nullptr;
   if (!binary) return {};
-  const Symbol function = binary->functions_at(std::array{library->link_address(registers.pc())}).at(0);
+  const Symbol function =
+      binary->functions_at(std::array{library->link_address(registers.pc())}).at(0);
   if (function.name.empty()) return {};
   Conventions conventions;
   context.stop().values().annotate(conventions, std::nullopt);
   std::vector<ShownVariable> arguments;
   for (const Conventions::ArgumentReader& read : conventions.argument_readers) {
-    std::ranges::move(read(demangle(function.name), library->load_address(function.value), registers),
-                      std::back_inserter(arguments));
+    std::ranges::move(
+        read(demangle(function.name), library->load_address(function.value), registers),
+        std::back_inserter(arguments));
   }
   return arguments;
 }
@@ -43,13 +45,17 @@ class Operands {
     if (const auto* object = std::get_if<cpython::Object>(&value)) {
       const cpython::Python& python = values_.types().python();
       const cpython::Type& type = values_.types().of(*object);
-      if (type.derives_from("str")) return tensor::Property::str(cpython::read_str(python, *object));
-      const auto number = type.derives_from("int") ? cpython::read_unsigned(python, *object) : std::nullopt;
-      if (number && *number <= INT64_MAX) return tensor::Property::number(static_cast<int64_t>(*number));
+      if (type.derives_from("str"))
+        return tensor::Property::str(cpython::read_str(python, *object));
+      const auto number =
+          type.derives_from("int") ? cpython::read_unsigned(python, *object) : std::nullopt;
+      if (number && *number <= INT64_MAX)
+        return tensor::Property::number(static_cast<int64_t>(*number));
     }
     throw Error(
         "a condition cannot use {} as it is. Use a fact such as x.shape[0], and give a dtype or a "
-        "device in quotes, as in x.dtype == \"float32\".", operand);
+        "device in quotes, as in x.dtype == \"float32\".",
+        operand);
   }
 
  private:
@@ -66,7 +72,8 @@ class Operands {
     if (is_argument) throw Error("pyext finds no tensor {} here. {}", name, arguments_text());
     if (values_.has_python() && !contains(expression, "->") && !contains(expression, "::")) {
       const SelectedFrame selected(context_);
-      if (auto result = selected.find() ? evaluate_python(context_, selected, expression) : std::nullopt)
+      if (auto result =
+              selected.find() ? evaluate_python(context_, selected, expression) : std::nullopt)
         return std::move(result->value);
     }
     throw Error("{} is no tensor here, and no Python variable. As C++: {}", expression, why_not);
@@ -92,8 +99,9 @@ class Operands {
     std::vector<std::string> known;
     for (const ShownVariable& each : arguments())
       known.push_back(each.array ? each.name : fmt::format("{} = {}", each.name, each.value));
-    return known.empty() ? "It reads arguments only at the start of a C++ function that takes tensors."
-                         : fmt::format("It finds {}.", list_of(known));
+    return known.empty()
+               ? "It reads arguments only at the start of a C++ function that takes tensors."
+               : fmt::format("It finds {}.", list_of(known));
   }
 
   Context& context_;

@@ -17,7 +17,7 @@ RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
 
 
 def _refuse_unknown_name(frame: lldb.SBFrame, expression: str) -> None:
-    """Even with no JIT, lldb's evaluator steps a thread through mmap(). So it gets no Python name."""
+    """Keeps Python names from lldb's evaluator, which steps a thread through mmap()."""
     start = re.match(r"([A-Za-z_]\w*)(?:$|[.[])", expression)
     target = frame.GetThread().GetProcess().GetTarget()
     if (

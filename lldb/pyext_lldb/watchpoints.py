@@ -68,7 +68,9 @@ class LldbWatchpoints(LldbControl):
             self._watched.DeleteWatchpoint(number)
 
     def _is_armed(self, key: tuple[int, int]) -> bool:
-        return key in self._writes and self._watched.FindWatchpointByID(self._writes[key]).IsEnabled()
+        return (
+            key in self._writes and self._watched.FindWatchpointByID(self._writes[key]).IsEnabled()
+        )
 
     def _add_watchpoint(self, address: int, size: int) -> None:
         self._watched = self._target()

@@ -79,6 +79,8 @@ def test_printers(lab, extension, viewer):
     if is_lldb(viewer):
         children = "script print([c.name + c.summary for c in lldb.frame.FindVariable('t')][:2])"
         wanted[children] = """['shape"[2, 3]"', 'dtype"float32"']"""
+    else:
+        wanted['print $_tensor("on_device.data_ptr()") == (long) &numbers'] = "= true\n"
     others = [show(viewer, "keys"), "torch-dispatch-keyset-repr keys", show(viewer, "true_keys")]
     others += ["py-frame 1", "print-tensor t"]
     *outputs, keys, keys_again, true_keys, _, python_t = lab.view(

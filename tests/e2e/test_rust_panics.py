@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -115,3 +116,12 @@ def test_break_on_throw_passes_over_a_plain_abort(lab, build):
     assert "row 7 was caught" in caught
     assert "SIGABRT" in end
     assert "break-on-throw" not in end
+
+
+@pytest.mark.parametrize("debugger", [wide("gdb"), wide("lldb")])
+def test_break_on_throw_in_a_wheel_made_with_pyo3(lab, debugger):
+    source = "import polars\npolars.Series(['a']).extend_constant('b', 2**63)"
+    commands = ["break-on-throw Rust panic", "run"]
+    _, stop = lab.debug(debugger, commands, argv=lab.write("wheels", source), launcher=True)
+    assert re.search(r"break-on-throw 1: Rust panic at \S+\.rs:\d+:\d+: capacity overflow\n", stop)
+    assert "<module> at program.py:3\n" in stop

@@ -2,8 +2,8 @@
 
 import pytest
 
-from .harness.debuggers import is_lldb
-from .harness.matrix import DEBUGGERS, mostly_wide, wide
+from .harness.debuggers import is_lldb, pending_allowed
+from .harness.matrix import DEBUGGERS, GDBS, mostly_wide, wide
 
 RELU = "_ZN2at6native4reluERKNS_6TensorE"
 SOURCE = """
@@ -13,7 +13,22 @@ for step, shape in enumerate([(2,), (2, 3), (4, 3), (4, 3, 5), (4, 3, 5), (7,), 
 """
 
 
-@pytest.mark.parametrize("debugger", [*mostly_wide(DEBUGGERS, "lldb"), wide("lldb-18")])
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_condition_on_the_callers_array(lab, debugger):
+    """A Python name means the innermost Python frame's variable."""
+    source = """import numpy
+for n in range(1, 6):
+    x = numpy.ones((n, 2))
+    os.getppid()
+"""
+    commands = [*pending_allowed(debugger), "b getppid", "break-if 1 x.shape == (4, 2)", "run"]
+    assert (
+        lab.debug(debugger, [*commands, "py-print n"], argv=lab.write("tvm", source))[-1]
+        == "global 'n' = 4\n"
+    )
+
+
+@pytest.mark.parametrize("debugger", [*mostly_wide(DEBUGGERS), wide("lldb-18")])
 def test_break_if(lab, debugger):
     first = f"breakpoint set --name {RELU}" if is_lldb(debugger) else f"break {RELU}"
     steps = {
@@ -33,7 +48,7 @@ def test_break_if(lab, debugger):
     assert "index 1 is out of range for torch.Size([9])" in outputs[-2]
 
 
-@pytest.mark.parametrize("debugger", ["gdb", wide("gdb-12"), wide("gdb-18"), wide("cuda-gdb-13")])
+@pytest.mark.parametrize("debugger", mostly_wide(GDBS))
 def test_convenience_functions(lab, debugger):
     commands = ["set may-call-functions off", f'break {RELU} if $_shape("arg0", 0) == 4', "run"]
     wanted = {

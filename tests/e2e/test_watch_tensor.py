@@ -10,7 +10,7 @@ from .harness.attached import Attached, status_of
 from .harness.compile import compile_library, torch_flags
 from .harness.debuggers import is_lldb
 from .harness.lab import eventually
-from .harness.matrix import DEBUGGERS, TORCHES, mostly_wide, wide
+from .harness.matrix import DEBUGGERS, mostly_wide, wide
 from .harness.reports import line_of
 
 ALL_DEBUGGERS = [*mostly_wide(DEBUGGERS, "gdb", "lldb"), wide("lldb-18")]
@@ -174,6 +174,32 @@ print('finished')
     assert "finished" in end
 
 
+@pytest.mark.parametrize("debugger", BOTH_WIDE)
+def test_storage_that_moves(lab, debugger):
+    source = PAUSE + "import torch\nx = torch.ones(64)\npause()\nx.share_memory_()\npause()"
+    commands = ["run", "watch-tensor x[40]", "continue"]
+    moved = lab.debug(debugger, commands, argv=lab.write("torch-2.14", source))[-1]
+    assert "watch-tensor 1 has ended" in moved
+
+
+@pytest.mark.wide
+def test_beside_python_breakpoints_which_use_watchpoints_too(lab):
+    source = """x = memoryview(bytearray(64))
+def a(): x[0] += 1
+def b(): x[16] += 1
+def c(): x[32] += 1
+def last(): pass
+for _ in range(2000): a(); b(); c()
+last()
+for _ in range(2000): b(); c()
+x[48] = 9
+"""
+    commands = [f"py-break program.py:{line} if x[63]" for line in (3, 4, 5)]
+    commands += ["py-break program.py:8", "run", "watch-tensor x[48]", "watch-tensor x[56]"]
+    end = lab.debug("gdb", [*commands, "continue"], argv=lab.write("debian", source))[-1]
+    assert changes(end) == ["1: x[48] changed from 0 to 9"]
+
+
 @pytest.fixture(scope="module", params=[wide("torch-2.14")])
 def tensor_ops(request, tmp_path_factory):
     library = tmp_path_factory.mktemp("ops") / "tensor_ops.so"
@@ -191,15 +217,19 @@ large = torch.zeros(1000, 1000)
 pause()
 torch.ops.tensor_ops.scribble(x)
 large.add_(2)
+x.zero_()
 """
     commands = ["run", "watch-tensor x[3]", "watch-tensor large[-1, -1]", "continue", "continue"]
     argv = lab.write(torch, source)
-    scribbled, added = lab.debug(debugger, commands, argv=argv, launcher=True)[3:]
+    scribbled, added, zeroed = lab.debug(
+        debugger, [*commands, "continue"], argv=argv, launcher=True
+    )[3:]
     assert changes(scribbled) == ["1: x[3] changed from 3.0 to -999.0"]
     assert f"scribble at tensor_ops.cpp:{line_of('scribble', 'tensor_ops.cpp')} " in scribbled
     assert at(lab, "scribble(x)") in scribbled
     assert changes(added) == ["2: large[-1, -1] changed from 0.0 to 2.0"]
     assert at(lab, "large.add_") in added
+    assert "aten::zero_" in zeroed
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
@@ -220,9 +250,8 @@ def test_condition_on_a_named_variable(lab, tensor_ops, debugger):
     assert second.endswith("= 7\n")
 
 
-@pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
-@pytest.mark.parametrize("torch", [wide(TORCHES[0])])
-def test_device_memory_is_refused(lab, torch, debugger):
+@pytest.mark.parametrize("debugger", BOTH_WIDE)
+def test_device_memory_is_refused(lab, debugger):
     source = f"""{PAUSE}import torch, numpy
 capsule = numpy.ones(4).__dlpack__()
 ctypes.pythonapi.PyCapsule_GetPointer.restype = ctypes.c_void_p
@@ -232,7 +261,7 @@ meta = torch.ones(2, device='meta')
 pause()
 """
     commands = ["run", "watch-tensor capsule[0]", "watch-tensor meta[0]"]
-    _, device, meta = lab.debug(debugger, commands, argv=lab.write(torch, source))
+    _, device, meta = lab.debug(debugger, commands, argv=lab.write("torch-2.14", source))
     assert "capsule[0] is on cuda:0, and a watchpoint sees only" in device
     assert "a meta tensor has no data" in meta
 

@@ -5,6 +5,7 @@ import collections
 
 import numpy as np
 import torch
+
 from support import json, native
 
 
@@ -35,17 +36,61 @@ longer, shaped, plain = Longer(), x.as_subclass(Shaped), Plain([1])
 sized = [[1, 2], (), "größe", b"abc", bytearray(5), {1: 2}, {1, 2, 3}, frozenset(), range(1, 9, 3)]
 sized += [collections.deque("abcd"), collections.OrderedDict(a=1), array.array("d", [1]), plain]
 
-OF_TENSORS = """shape size() ndim dim() numel() stride() dtype device device.type data_ptr() nbytes
-    element_size() is_contiguous() requires_grad is_cuda shape[1:] shape[::-1]""".split()
-OF_ARRAYS = "shape ndim size strides dtype dtype.name itemsize nbytes ctypes.data shape[-1]".split()
+OF_TENSORS = [
+    "shape",
+    "size()",
+    "ndim",
+    "dim()",
+    "numel()",
+    "stride()",
+    "dtype",
+    "device",
+    "device.type",
+    "data_ptr()",
+    "nbytes",
+    "element_size()",
+    "is_contiguous()",
+    "requires_grad",
+    "is_cuda",
+    "shape[1:]",
+    "shape[::-1]",
+]
+OF_ARRAYS = [
+    "shape",
+    "ndim",
+    "size",
+    "strides",
+    "dtype",
+    "dtype.name",
+    "itemsize",
+    "nbytes",
+    "ctypes.data",
+    "shape[-1]",
+]
 TENSORS = ["x", "x[1,::2]", "batch['a.b']", "batch['empty']", "model[0].weight.grad", "scalar"]
 expressions = [
     *(f"{tensor}.{fact}" for tensor in TENSORS for fact in OF_TENSORS),
     *(f"{each}.{fact}" for each in ("a", "backwards", "swapped", "a[1,1:]") for fact in OF_ARRAYS),
     *(f"len(sized[{i}])" for i in range(len(sized))),
-    *"x.shape[0] x.size(-1) x.size(dim=1) x.stride(0) x.size()[1] len(x) len(x.shape)".split(),
-    *"meta.device meta.shape sparse.shape words.shape len(a[0]) len(model) plain.shape".split(),
-    *"view.shape view.strides view.nbytes len(view) model[0].bias.requires_grad".split(),
+    *[
+        "x.shape[0]",
+        "x.size(-1)",
+        "x.size(dim=1)",
+        "x.stride(0)",
+        "x.size()[1]",
+        "len(x)",
+        "len(x.shape)",
+    ],
+    *[
+        "meta.device",
+        "meta.shape",
+        "sparse.shape",
+        "words.shape",
+        "len(a[0])",
+        "len(model)",
+        "plain.shape",
+    ],
+    *["view.shape", "view.strides", "view.nbytes", "len(view)", "model[0].bias.requires_grad"],
 ]
 facts = {"reprs": {each: repr(eval(each)) for each in expressions}}
 native.stop_here(json.dumps(facts).encode())

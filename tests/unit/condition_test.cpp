@@ -14,7 +14,8 @@ std::string result_of(std::string_view condition) {
            if (operand == "x.shape") return Property::tuple({2, 3});
            if (operand == "p->order[0].size(1)") return Property::number(7);
            throw Error("no {}", operand);
-         }).text;
+         })
+      .text;
 }
 
 TEST(Condition, GivesWhatPythonWould) {
@@ -32,8 +33,8 @@ TEST(Condition, ReadsOnlyWhatDecides) {
 }
 
 TEST(Condition, RefusesWhatItCannotDecide) {
-  for (const char* wrong : {"", "1 +", "(1", "1 2", "x.shape = 3", "'open", "x.shape == 2", "1 // 0",
-                            "9223372036854775807 + 1", "not x.shape"})
+  for (const char* wrong : {"", "1 +", "(1", "1 2", "x.shape = 3", "'open", "x.shape == 2",
+                            "1 // 0", "9223372036854775807 + 1", "not x.shape"})
     EXPECT_THROW(result_of(wrong), Error) << wrong;
   EXPECT_THROW(parse_condition(std::string(100'000, '(')), Error);
 }

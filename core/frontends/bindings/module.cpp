@@ -48,7 +48,7 @@ class PythonSession {
         {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
         {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
         {"exec", Kind::kExec},         {"gone", Kind::kGone},
-        {"written", Kind::kWritten}, {"writer", Kind::kWriter}};
+        {"written", Kind::kWritten},   {"writer", Kind::kWriter}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
@@ -77,9 +77,12 @@ class PythonSession {
                        "children"_a = description->children);
   }
 
-  std::variant<int64_t, std::string> evaluate(const RawText& expression, const py::object& subject) {
+  std::variant<int64_t, std::string> evaluate(const RawText& expression,
+                                              const py::object& subject) {
     const InterruptScope scope([&] { return interrupted(); });
-    return session_.evaluate(expression.bytes, subject.is_none() ? std::nullopt : std::optional(native_value_of(subject)));
+    return session_.evaluate(expression.bytes, subject.is_none()
+                                                   ? std::nullopt
+                                                   : std::optional(native_value_of(subject)));
   }
 
  private:

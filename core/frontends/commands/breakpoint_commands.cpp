@@ -54,8 +54,9 @@ void break_on_throw(Context& context, const Arguments& arguments) {
     const std::string pattern = fmt::format("{}", fmt::join(arguments.words(), " "));
     const std::string which =
         pattern.empty() ? "but for the harmless ones" : "whose type or message has " + pattern;
-    context.print(Style::plain(fmt::format("break-on-throw {}: will stop at each C++ exception or Rust panic {}.",
-                                           patterns.add(pattern), which)) +
+    context.print(Style::plain(fmt::format(
+                      "break-on-throw {}: will stop at each C++ exception or Rust panic {}.",
+                      patterns.add(pattern), which)) +
                   "\n");
   }
   context.controller().arm(context.host());

@@ -31,9 +31,12 @@ void break_if(Context& context, const Arguments& arguments) {
   const std::string line = arguments.expression();
   std::string_view rest = line;
   const auto number = parse_unsigned(take_word(rest));
-  if (!number) throw Error("give a breakpoint's number and a condition, as in `break-if 1 arg0.shape[0] == 2`.");
+  if (!number)
+    throw Error(
+        "give a breakpoint's number and a condition, as in `break-if 1 arg0.shape[0] == 2`.");
   const std::vector<Breakpoint> all = debugger.breakpoints();
-  const auto found = std::ranges::find_if(all, [&](const Breakpoint& each) { return std::cmp_equal(each.number, *number); });
+  const auto found = std::ranges::find_if(
+      all, [&](const Breakpoint& each) { return std::cmp_equal(each.number, *number); });
   if (found == all.end()) throw Error("there is no breakpoint {}.", *number);
   if (!found->location.empty() && TypedLocation::parse(found->location).is_python_line())
     throw Error("breakpoint {} is at a Python line. Its own condition can be any Python.", *number);
@@ -42,8 +45,11 @@ void break_if(Context& context, const Arguments& arguments) {
   const std::string condition(rest);
   if (!condition.empty()) parse_condition(condition);
   debugger.set_tensor_condition(found->number, condition);
-  context.print(Style::plain(condition.empty() ? fmt::format("Breakpoint {} will always stop.", *number)
-                                               : fmt::format("Breakpoint {} will stop only if {}.", *number, condition)) + "\n");
+  context.print(
+      Style::plain(condition.empty()
+                       ? fmt::format("Breakpoint {} will always stop.", *number)
+                       : fmt::format("Breakpoint {} will stop only if {}.", *number, condition)) +
+      "\n");
 }
 
 }  // namespace
@@ -60,7 +66,8 @@ std::vector<Command> tensor_stop_commands() {
        .changes_process = true},
       {.name = "break-if",
        .operands = "NUMBER [CONDITION]",
-       .summary = "Give a native breakpoint a condition on tensors, which calls nothing in the program.",
+       .summary =
+           "Give a native breakpoint a condition on tensors, which calls nothing in the program.",
        .details = "break-if 1 x.shape == (2, 3) and x.dtype == \"float32\"\n"
                   "Without debug info, a function's tensors are arg0, arg1 and so on.\n"
                   "Without a CONDITION, the breakpoint loses the one that it has.",

@@ -27,18 +27,20 @@ void print_variable(Context& context, const Arguments& arguments) {
     auto result = evaluate_python(context, selected, path);
     if (!result) {
       throw Error(
-        "'{}' not found in {}. py-locals lists its variables, and py-up goes to its caller.",
-        parse_path(path).name, selected.frame().site->function);
+          "'{}' not found in {}. py-locals lists its variables, and py-up goes to its caller.",
+          parse_path(path).name, selected.frame().site->function);
     }
     scope = result->scope;
     return std::move(result->value);
   };
-  const auto own_len = expression.starts_with("len(") ? evaluate_python(context, selected, "len") : std::nullopt;
+  const auto own_len =
+      expression.starts_with("len(") ? evaluate_python(context, selected, "len") : std::nullopt;
   if (own_len && own_len->scope != "builtin")
     throw Error("len is the program's own variable here, and pyext runs no code. Use py-eval.");
   Values& values = context.stop().values();
   const auto property = read_property(values, expression, resolve);
-  const std::string text = property ? shortened(property->text, length) : Value(values, resolve(expression)).summary(length);
+  const std::string text = property ? shortened(property->text, length)
+                                    : Value(values, resolve(expression)).summary(length);
   context.print(fmt::format("{} '{}' = {}\n", scope, context.style().variable(expression),
                             Style::plain(text)));
 }
@@ -67,7 +69,8 @@ std::vector<Command> variable_commands() {
        .summary = "Print a local, global or built-in Python variable, or something within it.",
        .details =
            "EXPR is a name with attributes and subscripts: self.layers[0].weight, batch[\"x\"].\n"
-           "It may also be len(x), or a tensor's x.shape, x.size(0), x.dtype, x.device or x.data_ptr().\n"
+           "It may also be len(x), or a tensor's x.shape, x.size(0), x.dtype, x.device or "
+           "x.data_ptr().\n"
            "pyext reads memory and runs no code. For any other call or property, use py-eval.",
        .options = {kLengthOption},
        .run = print_variable},

@@ -15,9 +15,9 @@ Property Property::truth(bool truth) {
 }
 
 Property Property::tuple(std::vector<int64_t> items, std::string type) {
-  std::string text = type.empty()
-                         ? fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "")
-                         : fmt::format("{}({})", type, index_text(items));
+  std::string text =
+      type.empty() ? fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "")
+                   : fmt::format("{}({})", type, index_text(items));
   return {std::move(items), std::move(text), std::move(type)};
 }
 
@@ -41,7 +41,8 @@ Property Property::operator[](std::string_view subscript) const {
   std::vector<int64_t> chosen;
   chosen.reserve(positions.count());
   for (uint64_t i = 0; i < positions.count(); ++i)
-    chosen.push_back(items->at(positions.data.value() + (i * static_cast<uint64_t>(positions.strides[0]))));
+    chosen.push_back(
+        items->at(positions.data.value() + (i * static_cast<uint64_t>(positions.strides[0]))));
   return tuple(std::move(chosen), tuple_type);
 }
 
@@ -53,7 +54,8 @@ const View& with_shape(const View& view) {
 
 const View& with_exact_layout(const View& view) {
   if (with_shape(view).has_exact_layout) return view;
-  throw Error("pyext cannot tell the address or the strides of this {}, as {}. Use py-eval.", view.kind,
+  throw Error("pyext cannot tell the address or the strides of this {}, as {}. Use py-eval.",
+              view.kind,
               view.has_values() ? "libraries differ on such a slice" : view.why_no_values);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -49,7 +50,8 @@ struct View {
   // The object that owns the memory, if that is known. As an array it covers all that memory, and
   // once it is freed, reading it fails.
   ArrayHandle owner;
-  Address owner_mark;  // a word that changes only once the owner has let the memory go
+  // Words that change only once the owner has let the memory go, the most telling first; or null.
+  std::array<Address, 2> owner_marks{};
 
   bool requires_grad = false;
   std::string grad_fn;

@@ -69,7 +69,8 @@ class ConditionParser {
 
   [[noreturn]] void refuse() const {
     throw Error("the condition {}. An example is: x.shape[0] == 2 and x.dtype == \"float32\"",
-                trim(rest_).empty() ? "ends too early" : fmt::format("cannot go on with `{}`", trim(rest_)));
+                trim(rest_).empty() ? "ends too early"
+                                    : fmt::format("cannot go on with `{}`", trim(rest_)));
   }
 
   // The first of them that comes next; empty if none does.

@@ -44,7 +44,9 @@ class Follower {
       return data;
     }
     if (step_.text != "grad")
-      throw Error("of a {}, pyext reads only slices, .data, .grad and facts such as .shape. Use py-eval", view.kind);
+      throw Error(
+          "of a {}, pyext reads only slices, .data, .grad and facts such as .shape. Use py-eval",
+          view.kind);
     if (!view.grad) throw Error("it has no gradient");
     return values_.read_array(view.grad);
   }

@@ -73,13 +73,15 @@ std::optional<tensor::Property> property_of(Values& values, const ValueContent& 
   auto property = tensor::read_property(*view, ending.name, ending.argument);
   if (!property) return std::nullopt;
   if (object && is_overridden(values.types(), *object, attribute))
-    throw Error("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind, attribute);
+    throw Error("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind,
+                attribute);
   for (const std::string_view subscript : ending.subscripts) property = (*property)[subscript];
   return property;
 }
 
 // The property whose name starts after `dot`.
-std::optional<tensor::Property> try_from(Values& values, std::string_view expression, size_t dot, const Resolve& resolve) {
+std::optional<tensor::Property> try_from(Values& values, std::string_view expression, size_t dot,
+                                         const Resolve& resolve) {
   const auto ending = parse_ending(expression.substr(dot + 1));
   if (!ending) return std::nullopt;
   return property_of(values, resolve(std::string(expression.substr(0, dot))), *ending);
@@ -112,17 +114,20 @@ int64_t length_of(Values& values, std::string_view expression, const Resolve& re
   const ValueContent value = resolve(std::string(expression));
   if (const auto* list = std::get_if<std::vector<ArrayHandle>>(&value)) return std::ssize(*list);
   if (const auto view = as_view(values, value)) {
-    if (with_shape(*view).shape.empty()) throw Error("{} has no dimensions, and so no length.", expression);
+    if (with_shape(*view).shape.empty())
+      throw Error("{} has no dimensions, and so no length.", expression);
     return view->shape.front();
   }
   const auto object = std::get<cpython::Object>(value);
   Members* members = values.members_of(object);
-  if (const auto length = members ? members->length(object) : built_in_length(values.types(), object))
+  if (const auto length =
+          members ? members->length(object) : built_in_length(values.types(), object))
     return static_cast<int64_t>(*length);
   const cpython::Type& type = values.types().of(object);
   if (!values.types().class_attribute(type.address, "__len__"))
     throw Error("{} is of type {}, which has no length.", expression, type.name);
-  throw Error("the length of a {} takes its __len__, and pyext runs no code. Use py-eval.", type.name);
+  throw Error("the length of a {} takes its __len__, and pyext runs no code. Use py-eval.",
+              type.name);
 }
 
 }  // namespace
@@ -130,7 +135,8 @@ int64_t length_of(Values& values, std::string_view expression, const Resolve& re
 std::optional<tensor::Property> read_property(Values& values, std::string_view expression,
                                               const Resolve& resolve) {
   expression = trim(expression);
-  if (expression.starts_with("len(") && bracketed_length(expression.substr(3)) == expression.size() - 3) {
+  if (expression.starts_with("len(") &&
+      bracketed_length(expression.substr(3)) == expression.size() - 3) {
     const std::string_view inside = trim(expression.substr(4, expression.size() - 5));
     if (inside.starts_with("len(")) throw Error("a length has no length.");
     return tensor::Property::number(length_of(values, inside, resolve));
@@ -144,7 +150,8 @@ std::optional<tensor::Property> read_property(Values& values, std::string_view e
     value = resolve(std::string(expression.substr(0, dots.back())));
   } catch (const Error&) {
     // A property's name can have two parts, as in x.device.type.
-    auto property = dots.size() > 1 ? try_from(values, expression, dots[dots.size() - 2], resolve) : std::nullopt;
+    auto property = dots.size() > 1 ? try_from(values, expression, dots[dots.size() - 2], resolve)
+                                    : std::nullopt;
     if (!property) throw;
     return property;
   }

@@ -103,7 +103,7 @@ class Reader final : public ValueReader {
       const Object base = cpython::read_body<NumpyArray>(python, object).base;
       if (!base) {
         view.owner = {kOwner, object};
-        view.owner_mark = object + python.layout.object.header_size;  // its pointer to the data
+        view.owner_marks = {object + python.layout.object.header_size};  // its pointer to the data
         return;
       }
       try {

@@ -48,7 +48,8 @@ class PanicReader {
     Panic panic{.message = message_of(exception).value_or(""), .unwinds = true};
     // A formatted message has been moved out of the stack by now. Any other must agree, as
     // resume_unwind() runs no hook, and the stack may still hold an earlier panic.
-    if (const auto last = last_panic(); last && (last->message.empty() || last->message == panic.message))
+    if (const auto last = last_panic();
+        last && (last->message.empty() || last->message == panic.message))
       panic.place = last->place;
     return panic;
   }

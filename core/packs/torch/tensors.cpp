@@ -175,7 +175,7 @@ void Tensors::read_storage(Remote<TensorImpl> impl, tensor::View& view) {
     view.has_exact_layout = true;
   }
   view.owner = {kStorageImpl, storage};
-  view.owner_mark = storage;
+  view.owner_marks = {storage, l.storage.data.in(storage)};
   view.data = data + (static_cast<uint64_t>(offset) * view.dtype.size);
   view.starts_within_storage = offset != 0;
 }

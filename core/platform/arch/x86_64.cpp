@@ -151,7 +151,7 @@ X86::X86()
                     .system_call_number = kRax,
                     .entry_code_size = 43,
                     .arguments_are_read = true,
- .watchpoints = 4}) {}
+                    .watchpoints = 4}) {}
 
 // No disassembler can read backwards, so this and the next method match opcodes.
 bool X86::follows_call(Memory& memory, Address address) const {
