@@ -25,11 +25,21 @@ FUNCTIONS = {
 }
 
 
+# By a breakpoint's number. If gdb gets a condition for a pending breakpoint, it disables that
+# breakpoint at the next library that does not have its location.
+_until_bound: dict[int, str | None] = {}
+
+
 def set_tensor_condition(number: int, condition: str) -> None:
     quoted = condition.replace("\\", "\\\\").replace('"', "'" if "'" not in condition else '\\"')
+    _until_bound[number] = f'$_tensor("{quoted}")' if condition else None
     for each in gdb.breakpoints():
-        if each.number == number:
-            each.condition = f'$_tensor("{quoted}")' if condition else None
+        _set_if_bound(each)
+
+
+def _set_if_bound(breakpoint: gdb.Breakpoint) -> None:
+    if breakpoint.number in _until_bound and not breakpoint.pending:
+        breakpoint.condition = _until_bound.pop(breakpoint.number)
 
 
 def _text_of(value: gdb.Value) -> str | None:
@@ -81,3 +91,4 @@ class TensorFunction(gdb.Function):
 def install_functions(control: GdbControl) -> None:
     for name in FUNCTIONS:
         TensorFunction(name, control)
+    gdb.events.breakpoint_modified.connect(control.core.hold_signals(_set_if_bound))

@@ -185,9 +185,9 @@ def test_storage_that_moves(lab, debugger):
 @pytest.mark.wide
 def test_beside_python_breakpoints_which_use_watchpoints_too(lab):
     source = """x = memoryview(bytearray(64))
-def a(): x[0] += 1
-def b(): x[16] += 1
-def c(): x[32] += 1
+def a(): x[0] ^= 1
+def b(): x[16] ^= 1
+def c(): x[32] ^= 1
 def last(): pass
 for _ in range(2000): a(); b(); c()
 last()

@@ -19,6 +19,8 @@ MACHINE = re.compile(r"\bEM_(X86_64|AARCH64)\b")
 ARCHITECTURES = "platform/arch"
 # The agent calls C through the standard library's ctypes, whatever the program uses.
 AGENT_TOOLS = re.compile(r"_?ctypes")
+# So does this file, for a function of lldb that has no Python binding.
+CALLS_LLDB = "lldb/pyext_lldb/watchpoints.py"
 # cuda-gdb's own commands and names.
 CUDA_GDB_FILE = "gdb/pyext_gdb/device.py"
 # Stepping still holds its own knowledge of the binding libraries.
@@ -78,7 +80,10 @@ def _python_problems(core: Path, packs: dict[str, list[str]]) -> list[str]:
         problems += _framework_names(f"core/{path.relative_to(core)}", text, packs)
     for path in sorted([*root.glob("gdb/**/*.py"), *root.glob("lldb/**/*.py")]):
         if (name := str(path.relative_to(root))) != CUDA_GDB_FILE:
-            problems += _framework_names(name, path.read_text(), packs)
+            text = path.read_text()
+            problems += _framework_names(
+                name, AGENT_TOOLS.sub("", text) if name == CALLS_LLDB else text, packs
+            )
     return problems
 
 
