@@ -43,6 +43,8 @@ std::optional<Property> read_property(const View& view, std::string_view name,
 // For the packs. Each throws an Error if the view does not have it.
 const View& with_shape(const View& view);
 const View& with_exact_layout(const View& view);
+const View& with_shape(View&& view) = delete;
+const View& with_exact_layout(View&& view) = delete;
 int64_t element_size(const View& view);
 int64_t element_count(const View& view);
 
