@@ -42,6 +42,19 @@ enum class Resume : uint8_t {
   kStep,      // the same, but pyext alone shows the stop that ends the step
 };
 
+// Where the selected thread stands, to be shown with the reasons.
+struct StopPlace {
+  ProcessStacks stacks;
+  // The positions of the frames that matter, in the first thread. Nothing stands for all frames.
+  std::optional<std::vector<size_t>> frames;
+};
+
+// The native frames in which an extension has set a Python exception. They have returned since.
+struct NativeOrigin {
+  StopPlace place;
+  std::string thrown_type;  // empty unless it began as a C++ exception
+};
+
 // The reasons for which pyext stops a program. `watch` is the number that the command gave.
 struct LibraryLoaded {
   int watch = 0;
@@ -56,6 +69,17 @@ struct PythonBreakpointHit {
   int tid = 0;
   std::string condition_error;  // empty unless the condition raised an exception
 };
+struct ExceptionRaised {
+  int watch = 0;
+  int tid = 0;
+  std::string text;  // its type and message
+  bool is_uncaught = false;
+  std::optional<NativeOrigin> origin;
+};
+struct Evaluated {
+  std::string text;  // empty after a statement
+  bool has_failed = false;
+};
 struct StepEnded {};
 struct HooksFailed {
   std::string why;  // to follow "as"
@@ -66,15 +90,8 @@ struct PackWatchHit {
   int watch = 0;
   std::string description;
 };
-using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit, StepEnded,
+using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit, ExceptionRaised, Evaluated, StepEnded,
                                 HooksFailed, PackWatchHit>;
-
-// Where the selected thread stands, to be shown with the reasons.
-struct StopPlace {
-  ProcessStacks stacks;
-  // The positions of the frames that matter, in the first thread. Nothing stands for all frames.
-  std::optional<std::vector<size_t>> frames;
-};
 
 struct Action {
   std::vector<StopReason> reasons;  // with none, the program runs on

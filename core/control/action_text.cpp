@@ -6,6 +6,14 @@
 namespace pyext::control {
 namespace {
 
+std::string place_as_text(const StopPlace& place, const Style& style) {
+  if (!place.frames) return stacks_as_text(place.stacks, {style});
+  if (place.frames->empty()) return "The thread runs no Python code.\n";
+  std::string text;
+  for (const size_t position : *place.frames) text += frame_as_text(place.stacks, position, style);
+  return text;
+}
+
 class ReasonWriter {
  public:
   explicit ReasonWriter(const Style& style) : style_(style) {}
@@ -28,6 +36,24 @@ class ReasonWriter {
     return text;
   }
 
+  std::string operator()(const ExceptionRaised& raised) const {
+    std::string text = heading(fmt::format("break-on-raise {}, thread {}: {}{}", raised.watch, raised.tid,
+                                           raised.is_uncaught ? "uncaught " : "",
+                                           raised.text.substr(0, raised.text.find('\n'))));
+    if (!raised.origin) return text;
+    const std::string& type = raised.origin->thrown_type;
+    text += Style::plain(type.empty() ? "It was set" : "It was thrown as " + type) +
+            " in these native frames, which have returned:\n";
+    return text + place_as_text(raised.origin->place, style_) + "The thread is now at:\n";
+  }
+
+  std::string operator()(const Evaluated& result) const {
+    std::string text;
+    for (const std::string_view line : split(result.text, '\n'))
+      text += (result.has_failed ? style_.warning(line) : Style::plain(line)) + "\n";
+    return result.text.empty() ? "" : text;
+  }
+
   std::string operator()(const StepEnded& /*step*/) const { return ""; }
 
   std::string operator()(const HooksFailed& failed) const {
@@ -43,14 +69,6 @@ class ReasonWriter {
 
   const Style& style_;
 };
-
-std::string place_as_text(const StopPlace& place, const Style& style) {
-  if (!place.frames) return stacks_as_text(place.stacks, {style});
-  if (place.frames->empty()) return "The thread runs no Python code.\n";
-  std::string text;
-  for (const size_t position : *place.frames) text += frame_as_text(place.stacks, position, style);
-  return text;
-}
 
 }  // namespace
 

@@ -22,7 +22,7 @@ bool is_dotted_name(std::string_view text) {
 
 PythonBreakpoint PythonBreakpoint::parse(std::string_view text) {
   const TypedLocation typed = TypedLocation::parse(text);
-  if (contains(" " + typed.condition, " --temporary") ||
+  if (contains(" " + typed.condition, " --temporary") || contains(" " + typed.condition, " --log ") ||
       contains(" " + typed.condition, " --ignore"))
     throw Error("put the options before the location.");
   PythonBreakpoint breakpoint{.condition = typed.condition};
@@ -48,6 +48,7 @@ std::string PythonBreakpoint::summary() const {
   if (!condition.empty()) text += " if " + condition;
   if (place.empty()) text += impossible ? ": no code there" : ": pending";
   if (!place.empty()) text += ": at " + place;
+  if (log) text += fmt::format(", logs \"{}\"", *log);
   if (!enabled) text += ", disabled";
   if (temporary) text += ", temporary";
   if (ignore > 0) text += fmt::format(", ignores {} more", ignore);
@@ -96,12 +97,16 @@ std::string BreakpointTable::follow(const std::vector<Breakpoint>& in_python_fil
 
 std::string BreakpointTable::settings() const {
   std::string places;
+  std::string logs;
   for (const PythonBreakpoint& each : breakpoints_) {
     if (each.enabled)
       places += fmt::format("({},{},{},{}),", each.number, python_text(each.name), each.line,
                             python_text(each.condition));
+    if (each.enabled && each.log) logs += fmt::format("{}:{},", each.number, python_text(*each.log));
   }
-  return places.empty() ? "" : fmt::format("'revision':{},'places':[{}],", revision_, places);
+  std::string text = raises_.settings();
+  if (!places.empty()) text += fmt::format("'revision':{},'places':[{}],", revision_, places);
+  return logs.empty() ? text : text + fmt::format("'logs':{{{}}},", logs);
 }
 
 std::string BreakpointTable::on_bound(int number, const std::string& file, int line) {
@@ -134,6 +139,15 @@ bool BreakpointTable::on_hit(int number, bool condition_failed) {
   if (found->temporary && found->stands_for == 0)
     std::erase_if(breakpoints_, [&](const auto& each) { return each.number == number; });
   return true;
+}
+
+std::string BreakpointTable::on_log(int number, bool condition_failed, const std::string& text) {
+  if (!on_hit(number, condition_failed)) return "";
+  if (condition_failed)
+    return Style::plain(fmt::format("The condition of log point {} failed with {}", number, text)) + "\n";
+  std::string lines;
+  for (const std::string_view line : split(text, '\n')) lines += Style::plain(line) + "\n";
+  return lines;
 }
 
 std::string BreakpointTable::never_bound(std::string_view why) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "control/raise_table.h"
 #include "inspect/target/debugger.h"
 
 namespace pyext::control {
@@ -15,6 +16,7 @@ struct PythonBreakpoint {
   std::string name;  // a file, or with no line a function
   int line = 0;
   std::string condition;
+  std::optional<std::string> log;  // what a log point prints instead of stopping
   bool temporary = false;
   bool enabled = true;
   uint64_t ignore = 0;
@@ -40,6 +42,8 @@ class BreakpointTable {
   // Counts as a change, so that the agent renews its hooks.
   std::vector<PythonBreakpoint>& edit();
   int add(PythonBreakpoint breakpoint);
+  RaiseTable& raises() { return raises_; }
+  bool empty() const { return breakpoints_.empty() && raises_.empty(); }
   // Keeps one for each of the debugger's own breakpoints in a .py file. Returns what to tell the
   // user.
   std::string follow(const std::vector<Breakpoint>& in_python_files);
@@ -52,6 +56,8 @@ class BreakpointTable {
   std::string on_bound(int number, const std::string& file, int line);
   // Returns whether to stop. A condition that fails always stops.
   bool on_hit(int number, bool condition_failed);
+  // Returns what a log point prints. `text` is the error if the condition has failed.
+  std::string on_log(int number, bool condition_failed, const std::string& text);
 
   // A line for each breakpoint that is still pending, with this reason.
   std::string never_bound(std::string_view why) const;
@@ -61,6 +67,7 @@ class BreakpointTable {
   PythonBreakpoint* find(int number);
 
   std::vector<PythonBreakpoint> breakpoints_;
+  RaiseTable raises_;
   int last_number_ = 0;
   uint64_t revision_ = 0;
 };

@@ -64,6 +64,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
       break;
     case Event::Kind::kStopped:
       action = on_stopped(host);
+      action.notices += python_.after_stop(host);
       break;
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
@@ -86,6 +87,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
 }
 
 Action Controller::on_trap(Address pc, Host& host) {
+  python_.before_trap(pc, host);
   std::optional<Action> joined;  // Two commands can wait at one address.
   for (const auto& each : watches_) {
     if (!each->has_trap(pc)) continue;

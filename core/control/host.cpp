@@ -28,7 +28,7 @@ Stop& Host::begin_stop(uint64_t count) {
   if (program_) program_->advance(*target_);
   stop_ = &(program_ ? *program_ : program_.emplace(*target_, binaries_)).stop();
   binaries_.drop_deleted();
-  if (std::exchange(stop_count_, count) != count) selection_ = {};
+  if (std::exchange(stop_count_, count) != count && !selection_.outlasts_stop) selection_ = {};
   return *stop_;
 }
 

@@ -17,6 +17,7 @@ struct Selection {
   int tid = 0;
   Address frame;
   Address debugger_frame;
+  bool outlasts_stop = false;  // py-eval has run the program, and has put this back
 };
 
 // A debugger, together with the Program that it debugs. It decides when a new Stop begins.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/pending_call.h"
+#include "control/raise_stop.h"
 #include "control/stub.h"
 #include "support/text.h"
 
@@ -54,17 +55,18 @@ std::string PythonControl::follow_debugger(Host& host) {
 
 // Returns whether the settings are new.
 bool PythonControl::publish() {
-  return channel_.publish(table_->settings() + stepper_.settings() +
+  return channel_.publish(table_->settings() + stepper_.settings() + evaluation_.settings() +
                           (asleep_ ? "'asleep':True," : ""));
 }
 
 std::string PythonControl::announcement(Host& host) {
   const std::optional<cpython::Version>& version = host.stop().installation().version;
   if (!version || std::exchange(announced_, true)) return "";
-  if (version->minor >= 12)
-    return "pyext hooks into Python through sys.monitoring, until the last py-break is gone.\n";
-  return "pyext hooks into Python through sys.setprofile, until the last py-break is gone. Before "
-         "3.12 that can make calls ten times slower.\n";
+  const bool is_new = version->minor >= 12;
+  return fmt::format("pyext hooks into Python through {}, until the last {} is gone.{}\n",
+                     is_new ? "sys.monitoring" : "sys.setprofile",
+                     table_->raises().empty() ? "py-break" : "py-break or break-on-raise",
+                     is_new ? "" : " Before 3.12 that can make calls ten times slower.");
 }
 
 // The agent reads the answer as the thread goes on.
@@ -110,6 +112,7 @@ std::string PythonControl::changed(Host& host) {
   asleep_ = false;
   publish();
   must_inject_ = true;
+  if (host.has_process()) update_native_errors(host);
   if (!host.has_process() || channel_.state() != AgentChannel::State::kBehind) return "";
   const cpython::Installation& installation = host.stop().installation();
   if (!installation.problem.empty() && !installation.version) return "";  // It has yet to start.
@@ -122,6 +125,7 @@ std::string PythonControl::changed(Host& host) {
 
 std::string PythonControl::step(StepKind kind, const ThreadStack& thread, size_t position,
                                 Host& host) {
+  evaluation_.require_finished();
   hits_at_step_ = native_hits(host);
   try {
     stepper_.begin(kind, thread, position, host);
@@ -132,7 +136,25 @@ std::string PythonControl::step(StepKind kind, const ThreadStack& thread, size_t
   }
 }
 
+void PythonControl::evaluate(const Evaluation::Request& request, const ThreadStack& thread,
+                             size_t position, Host& host) {
+  evaluation_.begin(request, thread, position, host);
+  try {
+    answer(thread, host);
+  } catch (const std::exception&) {
+    evaluation_.withdraw();
+    publish();
+    throw;
+  }
+}
+
+// The stub has the first claim to the libraries' padding.
+void PythonControl::update_native_errors(Host& host) {
+  native_errors_.update(table_->raises().wants_native_frames() && channel_.has_delivered(), host);
+}
+
 void PythonControl::on_libraries(Host& host) {
+  update_native_errors(host);
   channel_.find_notify_address(host.stop().process());
   if (publish()) must_inject_ = true;
   if (!must_inject_ || !channel_.notify_address() || injector_.is_under_way() ||
@@ -147,6 +169,7 @@ void PythonControl::add_traps(std::vector<Address>& out) const {
     out.push_back(channel_.notify_address());
   if (hook_watchpoints_.trap()) out.push_back(hook_watchpoints_.trap());
   stepper_.add_traps(out);
+  native_errors_.add_traps(out);
   injector_.add_traps(out);
 }
 
@@ -194,12 +217,19 @@ Action PythonControl::on_hook_watchpoint(Host& host) {
       "Another profiler has started, so Python breakpoints may miss this call.\n");
 }
 
+void PythonControl::before_trap(Address pc, Host& host) {
+  evaluation_.on_trap(host);
+  native_errors_.on_trap(pc, host);
+}
+
 Action PythonControl::on_trap(Address pc, Host& host) {
   const Uninterrupted uninterrupted;
   // lldb does not say when it stops.
   if (stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_) end_step();
   Action action = dispatch_trap(pc, host);
   if (action.stops()) last_stop_ = pc;
+  if (const std::string warning = native_errors_.take_warning(); !warning.empty())
+    action.notices += host.colours().warning(warning) + "\n";
   return action;
 }
 
@@ -261,11 +291,18 @@ Action PythonControl::on_message(const Message& message, const ProcessStacks& st
     channel_.repeat();
     return {};
   }
-  if (kind == "bound") {
+  if (kind == "bound" || kind == "log") {
     std::string_view rest = message.numbers;
     const auto next = [&] { return static_cast<int>(parse_unsigned(take_word(rest)).value_or(0)); };
     const int number = next();
-    return Action::notify(table_->on_bound(number, message.text, next()));
+    return Action::notify(kind == "log" ? table_->on_log(number, next() != 0, message.text)
+                                        : table_->on_bound(number, message.text, next()));
+  }
+  if (kind == "value") return evaluation_.on_value(message);
+  if (kind == "raise") {
+    Action action = on_raise(message, table_->raises(), native_errors_, host);
+    if (action.stops()) end_step();
+    return action;
   }
   Action action = on_line(message, host);
   if (action.stops()) action.place = innermost_line(stacks);

@@ -4,8 +4,10 @@
 
 #include "control/agent_channel.h"
 #include "control/breakpoint_table.h"
+#include "control/evaluation.h"
 #include "control/hook_watchpoints.h"
 #include "control/injector.h"
+#include "control/native_errors.h"
 #include "control/stepper.h"
 
 namespace pyext::control {
@@ -13,9 +15,11 @@ namespace pyext::control {
 // Python breakpoints and steps in one process. It only joins these parts:
 //
 //   BreakpointTable, Stepper   what the user wants; each writes its part of the agent's settings
+//   Evaluation                 the same for py-eval
 //   AgentChannel               brings those settings to the agent, and its messages back
 //   Injector                   makes a thread run the agent, for as long as the channel is behind
 //   HookWatchpoints            wakes an agent that has taken its hooks off
+//   NativeErrors               records where extensions set exceptions, for break-on-raise
 class PythonControl {
  public:
   explicit PythonControl(
@@ -30,9 +34,11 @@ class PythonControl {
   std::string follow_debugger(Host& host);
   // From the frame at this position of the selected thread's stack.
   std::string step(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
+  // In that frame. The debugger must then resume the program.
+  void evaluate(const Evaluation::Request& request, const ThreadStack& thread, size_t position, Host& host);
 
   bool is_active() const {
-    return !table_->all().empty() || stepper_.state() != Stepper::State::kIdle ||
+    return !table_->empty() || evaluation_.is_unfinished() || stepper_.state() != Stepper::State::kIdle ||
            channel_.state() == AgentChannel::State::kBehind;
   }
   void add_traps(std::vector<Address>& out) const;
@@ -41,10 +47,14 @@ class PythonControl {
 
   bool has_lost_stub(Host& host) const { return injector_.has_lost_stub(host); }
   void on_libraries(Host& host);
+  // For every hidden breakpoint, also one at which another command stops.
+  void before_trap(Address pc, Host& host);
   Action on_trap(Address pc, Host& host);
   Action on_hook_watchpoint(Host& host);
   // The debugger has stopped. If that was for something else, a step is over.
   void on_stopped(Host& host);
+  // When the debugger has the symbols for that stop. Returns what to tell the user.
+  std::string after_stop(Host& host) { return evaluation_.on_stopped(host); }
   // Sees to it that the agent looks for the debugger as soon as the process goes on. Returns false
   // if it could not.
   bool on_leaving(Host& host);
@@ -64,10 +74,13 @@ class PythonControl {
   Action on_injected(Host& host);
   Action on_message(const Message& message, const ProcessStacks& stacks, Host& host);
   Action on_line(const Message& message, Host& host);
+  void update_native_errors(Host& host);
   void end_step();
 
   std::shared_ptr<BreakpointTable> table_;
   Stepper stepper_;
+  Evaluation evaluation_;
+  NativeErrors native_errors_;
   AgentChannel channel_;
   Injector injector_;
   HookWatchpoints hook_watchpoints_;

@@ -110,6 +110,17 @@ Stub Stub::place(Process& process, const cpython::Installation& installation,
       constants};
 }
 
+Address place_beside_stub(Process& process, Library& interpreter, const std::string& code,
+                          Transaction& change) {
+  std::vector<Padding> free = paddings(process, interpreter);
+  for (Padding& padding : free) {
+    const size_t skipped = padding.unused.size() - std::min(padding.unused.size(), code.size());
+    padding.start = padding.start + skipped;
+    padding.unused.erase(0, skipped);
+  }
+  return store(code, true, free, process.memory(), change);
+}
+
 Address Stub::detour() const {
   return start_;
 }

@@ -41,6 +41,10 @@ class Stub {
   Address data_;
 };
 
+// Puts more code at the far end of such a padding. Throws an Error if there is no room.
+Address place_beside_stub(Process& process, Library& interpreter, const std::string& code,
+                          Transaction& change);
+
 // Throws an Error if this Python lacks it.
 Address interpreter_function(Library& interpreter, std::string_view name);
 

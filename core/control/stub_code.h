@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "platform/memory/address.h"
@@ -33,5 +34,7 @@ struct StubCode {
 };
 
 StubCode stub_code();
+// A jump to a function, which keeps its arguments and can stand at any address.
+std::string jump_code(Address function);
 
 }  // namespace pyext::control

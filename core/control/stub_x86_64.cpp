@@ -2,6 +2,7 @@
 #include <cstddef>
 
 #include "control/stub_code.h"
+#include "control/transaction.h"
 
 namespace pyext::control {
 
@@ -154,7 +155,16 @@ StubCode stub_code() {
           .return_slot = sizeof(Address)};
 }
 
+std::string jump_code(Address function) {
+  // endbr64; movabs $function, %r11; jmp *%r11
+  return "\xf3\x0f\x1e\xfa\x49\xbb" + bytes_of(function) + "\x41\xff\xe3";
+}
+
 #else
+
+std::string jump_code(Address /*function*/) {
+  return "";
+}
 
 StubCode stub_code() {
   return {};

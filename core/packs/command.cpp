@@ -31,6 +31,24 @@ std::vector<std::string> words_of(std::string_view line) {
   return words;
 }
 
+// Removes all but the options at its start from `line`, and returns that.
+std::string_view take_source(const Command& command, std::string_view& line) {
+  std::string_view source = trim(line);
+  while (true) {
+    std::string_view rest = source;
+    const std::string_view word = take_word(rest);
+    const auto option = std::ranges::find_if(command.options, [&](const Option& each) {
+      return word.substr(0, word.find('=')) == fmt::format("--{}", each.name);
+    });
+    if (option == command.options.end() && word != "--help") break;
+    if (word != "--help" && !option->value.empty() && !contains(word, "=")) take_word(rest);
+    source = trim(rest);
+  }
+  line = trim(line);
+  line.remove_suffix(source.size());
+  return source;
+}
+
 }  // namespace
 
 std::string Arguments::expression() const {
@@ -59,6 +77,7 @@ std::vector<int> numbers_in(const Arguments& arguments) {
 
 Arguments parse_arguments(const Command& command, std::string_view line) {
   Arguments arguments;
+  const std::string_view source = command.takes_source ? take_source(command, line) : "";
   std::vector<std::string> words = words_of(line);
   // What follows "if" is a condition. The parser would look for options in it, and split "[a, b]".
   const std::vector<std::string> condition(std::ranges::find(words, "if"), words.end());
@@ -102,6 +121,7 @@ Arguments parse_arguments(const Command& command, std::string_view line) {
     throw refuse(error.what());
   }
   arguments.operands.insert(arguments.operands.end(), condition.begin(), condition.end());
+  if (!source.empty()) arguments.operands.emplace_back(source);
   for (const std::string& operand : arguments.operands) {
     if (!command.takes_expression() && std::ranges::count(command.keywords, operand) == 0) {
       throw refuse(fmt::format("{} does not take \"{}\"", command.name, operand));

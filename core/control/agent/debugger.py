@@ -47,7 +47,13 @@ class Debugger:
         return tracer == 0 and self.tracer != 0
 
     def ask(
-        self, kind: str, numbers: str, text: str, mailbox: bytearray, is_wanted: Callable[[], bool]
+        self,
+        kind: str,
+        numbers: str,
+        text: str,
+        mailbox: bytearray,
+        is_wanted: Callable[[], bool],
+        traceback: object = None,
     ) -> bool:
         """The debugger reads these variables and answers in `mailbox`. False if it has gone."""
         protocol = PROTOCOL  # noqa: F841 - the debugger reads it too

@@ -31,7 +31,8 @@ class Monitoring:
             events.INSTRUCTION: self.on_instruction,
             events.PY_YIELD: lambda *_: session.on_leave(sys._getframe(1), suspends=True),
             events.PY_RETURN: lambda *_: session.on_leave(sys._getframe(1), suspends=False),
-            events.PY_UNWIND: lambda *_: session.on_leave(sys._getframe(1), suspends=False),
+            events.PY_UNWIND: self.on_unwind,
+            events.RAISE: self.on_raise,
         }
 
     def update(self) -> None:
@@ -50,6 +51,8 @@ class Monitoring:
         before, self.watched = self.watched, {}
         step = session.step
         everywhere = events.PY_UNWIND if step else 0
+        if session.raises:
+            everywhere |= events.RAISE | (events.PY_UNWIND if session.raises.uncaught else 0)
         if session.places or (step and step.enters_calls):
             everywhere |= events.PY_START | events.PY_RESUME | events.PY_THROW
         api.set_events(self.tool, everywhere)
@@ -103,6 +106,16 @@ class Monitoring:
         session, version = self.session, self.session.version
         matters = session.on_instruction(sys._getframe(1))
         return None if matters or version != session.version else self.api.DISABLE
+
+    def on_raise(self, code: CodeType, _offset: int, exception: BaseException) -> None:
+        if code.co_filename != OWN_FILE:
+            self.session.on_exception(sys._getframe(1), exception, exception.__traceback__)
+
+    def on_unwind(self, _code: CodeType, _offset: int, exception: BaseException) -> None:
+        frame, raises = sys._getframe(1), self.session.raises
+        self.session.on_leave(frame, suspends=False)
+        if raises:
+            raises.on_unwind(frame, exception)
 
     def on_throw(self, *_: object) -> None:
         self.watch_anew(sys._getframe(1))

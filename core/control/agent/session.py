@@ -7,10 +7,13 @@ import sys
 from posix import getpid
 
 from .debugger import MAILBOX_SIZE, PROTOCOL, Debugger
+from .evaluation import evaluate
 from .monitoring import Monitoring
 from .places import Place, lines_of
+from .raises import Raises
 from .signals import OWN_FILE, reraise_if_from_signal_handler
 from .steps import Step
+from .texts import describe, fill_in
 from .tracing import Tracing
 from .variables import visible_in
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MOST_PLANS = 20_000
+SECONDS_BETWEEN_TRIES = 0.1
 
 
 class Plan:
@@ -41,7 +45,7 @@ class Session:
         self.pid = getpid()
         self.lock = vars(_thread)["RLock"]()
         self.changes: list[Callable[[], None]] = []  # to the hooks, which wait for that lock
-        self.inside: set[int] = set()  # threads that run check_in, whose lines are not the user's
+        self.inside: set[int] = set()  # threads whose lines run for pyext, and not for the program
         self.attachment = 0
         self.version = 0
         self.places: list[Place] = []
@@ -49,24 +53,67 @@ class Session:
         self.fresh: set[int] = set()  # frames with a breakpoint at their first line
         self.said: set[tuple[int, str]] = set()
         self.step: Step | None = None
+        self.logs: dict[int, str] = {}  # the text of each place that is a log point
+        self.raises: Raises | None = None
+        self.request: dict[str, Any] | None = None  # of py-eval
+        self.stop_lock = vars(_thread)["RLock"]()
         self.asleep = False
         self.hooks = Monitoring(self) if sys.version_info >= (3, 12) else Tracing(self)
 
-    def tell(self, kind: str, numbers: str = "", text: str = "") -> None:
+    def tell(self, kind: str, numbers: str = "", text: str = "", traceback: object = None) -> None:
         """Sends a message, and does as the answer says. With no answer, it removes all hooks."""
         known = self.attachment, self.version
         mailbox = bytearray(MAILBOX_SIZE)
         gone = False
         try:
-            gone = not self.debugger.ask(kind, numbers, text, mailbox, self.is_active)
+            gone = not self.debugger.ask(kind, numbers, text, mailbox, self.is_active, traceback)
         finally:  # The debugger counts on its answer, also if a signal handler raises meanwhile.
             if gone:
                 self.change(lambda: self.leave(known))
             elif mailbox[0]:
                 self.change(lambda: self.configure(*eval(bytes(mailbox[: mailbox.index(0)]), {})))
 
+    def stop(
+        self, kind: str, numbers: str, text: str = "", traceback: list[Any] | None = None
+    ) -> None:
+        """Sends a message at which the user may get the prompt, and serves py-eval from there.
+
+        `traceback` has frames that have ended, each with its line, to be shown as the thread's own.
+        """
+        self.renew_locks_after_fork()
+        lock, thread, served = self.stop_lock, _thread.get_ident(), None
+        # Other threads run during an evaluation. Their stops wait until the user goes on.
+        while not lock.acquire(timeout=SECONDS_BETWEEN_TRIES):
+            if sys.is_finalizing():  # The lock's owner will never run again.
+                lock = vars(_thread)["RLock"]()
+        try:
+            while True:
+                self.tell(kind, numbers, text, traceback)
+                request = self.request
+                if not request or request["thread"] != thread or request["serial"] == served:
+                    return
+                stack = self.stack(sys._getframe()) + [frame for frame, _ in traceback or ()]
+                self.inside.add(thread)
+                try:
+                    outcome, text = evaluate(request, stack)
+                finally:
+                    self.inside.discard(thread)
+                served = request["serial"]
+                kind, numbers = "value", f"{served} {outcome}"
+        finally:
+            lock.release()
+
+    def is_inside(self) -> bool:
+        return bool(self.inside) and _thread.get_ident() in self.inside
+
     def is_active(self) -> bool:
-        return bool(self.places or self.step)
+        return bool(self.places or self.step or self.raises or self.request)
+
+    def renew_locks_after_fork(self) -> None:
+        """The thread that held one at the fork is not here."""
+        if self.pid != getpid():
+            self.pid, self.changes, self.request = getpid(), [], None
+            self.lock, self.stop_lock = vars(_thread)["RLock"](), vars(_thread)["RLock"]()
 
     def check_in(self) -> None:
         """The stub calls this, when the debugger has news or may have gone."""
@@ -82,8 +129,7 @@ class Session:
 
     def change(self, action: Callable[[], None]) -> None:
         """Changes to the hooks run one at a time, also when one leads to another."""
-        if self.pid != getpid():  # The thread that held the lock at a fork is not here.
-            self.pid, self.lock, self.changes = getpid(), vars(_thread)["RLock"](), []
+        self.renew_locks_after_fork()
         if self.lock._is_owned():
             self.changes.append(action)
             return
@@ -95,6 +141,7 @@ class Session:
     def leave(self, known: tuple[int, int]) -> None:
         if known == (self.attachment, self.version):  # Else another thread has heard news since.
             self.places, self.plans, self.step, self.asleep = [], {}, None, False
+            self.raises = self.request = None
             self.update_hooks()
 
     def update_hooks(self) -> None:
@@ -126,6 +173,8 @@ class Session:
         wanted = settings.get("places", [])
         if wanted != [(p.number, p.name, p.line, p.condition) for p in self.places]:
             self.places, self.plans = [Place(*each) for each in wanted], {}
+        self.logs, self.request = settings.get("logs", {}), settings.get("eval")
+        self.raises = Raises(self, settings["raises"]) if "raises" in settings else None
         step = settings.get("step")
         if not step:
             self.step = None
@@ -197,11 +246,11 @@ class Session:
             self.tell("check")
 
     def on_start(self, frame: FrameType) -> None:
-        if self.plan(frame).at_start:
+        if self.plan(frame).at_start and not self.is_inside():
             self.fresh.add(id(frame))
 
     def on_line(self, frame: FrameType, line: int) -> None:
-        if self.inside and _thread.get_ident() in self.inside:
+        if self.is_inside():
             return
         self.look_for_debugger()
         plan = self.plan(frame)
@@ -211,28 +260,34 @@ class Session:
             places = places + plan.at_start
         numbers, problem = [], ""
         for place in places:
+            failure = ""
             try:
                 if place.condition and not eval(place.condition, visible_in(frame)):
                     continue
             except (Exception, SystemExit) as error:
                 reraise_if_from_signal_handler(error)
-                problem = f"{type(error).__name__}: {error}"
-            numbers.append(str(place.number))
+                failure = describe(error)
+            template = self.logs.get(place.number)
+            if template is None:
+                numbers.append(str(place.number))
+                problem = failure or problem
+            else:
+                self.tell("log", f"{place.number} {bool(failure):d}", failure or fill_in(template, frame))
         step = self.step
         if step and step.stops_at_line(frame):
             numbers.append(f"step{step.serial}")
         if numbers:
-            self.tell("line", " ".join(numbers), problem)
+            self.stop("line", " ".join(numbers), problem)
             self.report_calls(frame)  # A step may have begun at this very instruction.
 
     def on_instruction(self, frame: FrameType) -> bool:
         """Returns whether the instruction could matter another time."""
         step = self.step
-        if not step or (self.inside and _thread.get_ident() in self.inside):
+        if not step or self.is_inside():
             return bool(step)
         matters = step.may_arrive_in(frame)
         if step.has_arrived(frame):
-            self.tell("line", f"step{step.serial}")
+            self.stop("line", f"step{step.serial}")
         return self.report_calls(frame) or matters
 
     def report_calls(self, frame: FrameType) -> bool:
@@ -257,6 +312,14 @@ class Session:
         if found:
             self.tell("call", f"step{step.serial} {is_users:d} {found[0]}", found[1])
         return True
+
+    def on_exception(self, frame: FrameType, exception: BaseException, traceback: object) -> None:
+        try:
+            self.look_for_debugger()
+            if self.raises and not self.is_inside():
+                self.raises.on_exception(frame, exception, traceback)
+        except RecursionError:  # There is no room to look at it. The program must get its own.
+            return
 
     def on_leave(self, frame: FrameType, *, suspends: bool) -> None:
         if self.step and self.step.leave(frame, suspends=suspends):

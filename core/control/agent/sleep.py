@@ -31,6 +31,8 @@ class Sleep:
 
     def is_needed(self) -> bool:
         session = self.session
+        if session.raises or session.request:
+            return True
         return bool(session.step) or any(session.plan(frame).wanted for frame in session.running())
 
     def wanted_codes(self) -> list[CodeType]:

@@ -12,6 +12,7 @@ import sys
 from .modules import c_api, c_module, monotonic, partial
 from .places import RESUME
 from .sleep import Sleep
+from .time_limit import TimeLimit
 from .variables import ALWAYS_WRITES_BACK, refresher_for
 
 TYPE_CHECKING = False
@@ -47,10 +48,15 @@ class FrameHook:
             self.session.on_line(frame, frame.f_lineno)
         elif event == "exception":
             self.raised = value[0] is not StopIteration
+            if self.session.raises:
+                self.session.on_exception(frame, value[1], value[2])
         elif event == "return":
             here = frame.f_code.co_code[frame.f_lasti]
             ends = self.raised or here == RETURN_VALUE
             self.session.on_leave(frame, suspends=not ends)
+            frame.f_trace_lines = True  # A generator may go on under another debugger.
+            if self.session.raises and here != RETURN_VALUE:
+                self.session.raises.await_excepthook(frame)
         # CPython makes the result the frame's hook.
         return self if self.tracing.active else self.other
 
@@ -86,12 +92,13 @@ class ThreadHooks:
         if callable(self.other_profile):
             self.other_profile(frame, event, value)
         session, running = self.session, frame.f_back if event == "return" else frame
-        if event == "c_call" or not running:
+        if event == "c_call" or not running or (session.inside and session.is_inside()):
             return
         if monotonic() > session.debugger.next_look:
             session.look_for_debugger()
         plan = session.plans.get(id(running.f_code)) or session.plan(running)
-        if plan.wanted or (session.step and session.step.follows(running)):
+        step, raises = session.step, session.raises
+        if plan.wanted or (step and step.follows(running)) or (raises and raises.follows(running)):
             if event == "call" and is_starting(frame):
                 session.on_start(frame)
             self.tracing.hook(running)
@@ -168,9 +175,11 @@ class Tracing:
         self.active = False
 
     def hook(self, frame: FrameType) -> None:
-        if not isinstance(frame.f_trace, FrameHook):
-            frame.f_trace = FrameHook(self, frame)
+        hook = frame.f_trace
+        if not isinstance(hook, FrameHook):
+            hook = frame.f_trace = FrameHook(self, frame)
         step = self.session.step
+        frame.f_trace_lines = bool(step or hook.other or self.session.plan(frame).wanted)
         frame.f_trace_opcodes = bool(step and step.needs_instructions(frame))
 
     def start_thread(self, frame: FrameType, event: str, value: object) -> None:
@@ -198,7 +207,9 @@ class Tracing:
         active = self.active = session.is_active() and not session.asleep
         self.update_new_threads()
         for frame in session.running():
-            if active and (session.plan(frame).wanted or session.step):
+            if isinstance(frame.f_trace, TimeLimit):
+                continue
+            if active and (session.plan(frame).wanted or session.step or session.raises):
                 self.hook(frame)
             else:
                 self.unhook([frame])
@@ -221,9 +232,12 @@ class Tracing:
         for frame in frames:
             if isinstance(frame.f_trace, FrameHook):
                 frame.f_trace, frame.f_trace_opcodes = frame.f_trace.other, False
+                frame.f_trace_lines = True
 
     def arm(self, call: Any) -> None:
         profile, trace = call((sys.getprofile,), (sys.gettrace,))
+        if isinstance(trace, TimeLimit):  # The hooks are renewed when the evaluation has ended.
+            return
         tracer = hooks_behind(trace)
         hooks = hooks_behind(profile) or ThreadHooks(self, profile, None)
         hooks.other_trace = tracer.other_trace if tracer else trace

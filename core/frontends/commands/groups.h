@@ -19,6 +19,11 @@ std::vector<Command> tensor_commands();
 std::vector<Command> breakpoint_commands();
 // py-break, py-step, py-next, py-finish and step-native.
 std::vector<Command> stepping_commands();
+// py-eval and break-on-raise.
+std::vector<Command> python_stop_commands();
+
+// Throws an Error if pyext cannot stop in this program's Python code.
+void require_live_python(Context& context);
 
 inline constexpr Option kLengthOption{"length", 'n', "N", "Cut each value after N characters."};
 

@@ -11,17 +11,6 @@ namespace {
 using control::PythonBreakpoint;
 using control::StepKind;
 
-void require_live_python(Context& context) {
-  control::Host& host = context.host();
-  if (host.has_process() && host.is_core())
-    throw Error("a core file cannot run. Start the program instead.");
-  if (const std::string why = control::why_no_stub(host.architecture()); !why.empty())
-    throw Error(why);
-  if (!host.has_process()) return;
-  const cpython::Installation& installation = host.stop().installation();
-  if (installation.version && !installation.python) throw Error(installation.problem);
-}
-
 void list_breakpoints(Context& context) {
   std::string text;
   for (const PythonBreakpoint& each : context.controller().python().breakpoints().all())
@@ -68,6 +57,7 @@ void python_break(Context& context, const Arguments& arguments) {
     PythonBreakpoint added = PythonBreakpoint::parse(arguments.expression());
     added.temporary = arguments.has("temporary");
     added.ignore = *ignore;
+    if (arguments.has("log")) added.log = arguments.options.at("log");
     const std::string location = added.location();
     context.print(Style::plain(fmt::format("Python breakpoint {} at {}.",
                                            python.breakpoints().add(std::move(added)), location)) +
@@ -107,6 +97,17 @@ void step(Context& context, const Arguments& /*arguments*/) {
 
 }  // namespace
 
+void require_live_python(Context& context) {
+  control::Host& host = context.host();
+  if (host.has_process() && host.is_core())
+    throw Error("a core file cannot run. Start the program instead.");
+  if (const std::string why = control::why_no_stub(host.architecture()); !why.empty())
+    throw Error(why);
+  if (!host.has_process()) return;
+  const cpython::Installation& installation = host.stop().installation();
+  if (installation.version && !installation.python) throw Error(installation.problem);
+}
+
 std::vector<Command> stepping_commands() {
   return {
       {.name = "py-break",
@@ -118,6 +119,7 @@ std::vector<Command> stepping_commands() {
        .options = {{"temporary", 't', "", "Delete it at its first stop."},
                    {"ignore", 'i', "N",
                     "Pass it N times first. With a number for LOCATION, change that one."},
+                   {"log", 'g', "TEXT", "Print TEXT, an f-string such as \"loss {loss:.3f}\", and run on."},
                    kListOption,
                    {"disable", 'x', "", "Disable those with these numbers, or all."},
                    {"enable", 'e', "", "Enable them again."},

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "inspect/values/traceback.h"
 #include "platform/memory/omitted_reads.h"
 
 namespace pyext {
@@ -39,6 +40,7 @@ ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_
     for (Frame& frame : frames) frame.stop = number_;
   };
   for (ThreadStack& thread : stacks.threads) {
+    add_uncaught_frames(*this, thread, locals_length);
     mark(thread.frames);
     if (thread.caller) mark(thread.caller->frames);
   }

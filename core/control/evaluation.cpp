@@ -1,0 +1,110 @@
+#include "control/evaluation.h"
+
+#include <algorithm>
+
+#include "inspect/cpython/variables.h"
+#include "support/text.h"
+
+namespace pyext::control {
+namespace {
+
+// The agent also sends other messages, from places at which it serves no request.
+bool is_at_python_stop(const ThreadStack& thread, Host& host) {
+  const auto message = thread.agent ? AgentChannel::read(thread, host) : std::nullopt;
+  return message &&
+         (message->kind == "line" || message->kind == "raise" || message->kind == "value");
+}
+
+}  // namespace
+
+void Evaluation::require_finished() const {
+  if (is_unfinished())
+    throw Error("a py-eval is still under way. `continue` ends it, and returns to its stop.");
+}
+
+void Evaluation::begin(const Request& request, const ThreadStack& thread, size_t position,
+                       Host& host) {
+  require_finished();
+  if (!is_at_python_stop(thread, host)) {
+    throw Error(
+        "py-eval runs only at a Python stop, and this thread is not at one. Get to one with "
+        "py-break, py-next or py-finish. py-print reads a variable anywhere.");
+  }
+  const auto frames = std::span(thread.frames).subspan(position);
+  settings_ = fmt::format(
+      "'eval':{{'serial':{},'thread':{},'depth':{},'code':{},'source':{},'seconds':{},"
+      "'length':{}}},",
+      ++serial_, thread.pthread.value(), std::ranges::count_if(frames.subspan(1), is_python),
+      Address(frames[0].python->code->address).value(), python_text(request.source),
+      request.seconds, request.length);
+  seconds_ = request.seconds;
+  tid_ = thread.tid;
+  pc_ = thread.registers.pc();
+  debugger_frame_ = host.debugger().selected_frame();
+  selection_ = host.selection();
+  state_ = State::kUnderWay;
+}
+
+// The numbers are the request's serial and the outcome.
+Action Evaluation::on_value(const Message& message) {
+  std::string_view words = message.numbers;
+  if (!is_unfinished() || parse_unsigned(take_word(words)) != serial_) return {};
+  state_ = State::kEnded;
+  const std::string_view outcome = take_word(words);
+  Evaluated result{message.text, outcome != "value"};
+  if (outcome == "interrupted") result.text.insert(0, "The evaluation was interrupted.");
+  if (outcome == "late") {
+    result.text.insert(
+        0, fmt::format("The evaluation was ended after {} s. --timeout gives it longer.", seconds_));
+  }
+  return {{std::move(result)}};
+}
+
+void Evaluation::on_trap(Host& host) {
+  if (state_ != State::kEnded) return;
+  state_ = State::kIdle;
+  host.selection() = {};
+}
+
+std::string Evaluation::on_stopped(Host& host) {
+  if (state_ == State::kIdle || state_ == State::kInterrupted || !host.has_process()) return "";
+  const Uninterrupted uninterrupted;
+  if (state_ == State::kUnderWay) {
+    state_ = State::kInterrupted;
+    interrupt(host);
+    return "The program has stopped within py-eval. `continue` ends the evaluation, and returns to "
+           "its stop.\n";
+  }
+  if (host.selected_thread() == tid_ &&
+      host.stop().process().target().registers(tid_).pc() == pc_) {
+    select_again(host);
+  } else {
+    on_trap(host);
+  }
+  return "";
+}
+
+void Evaluation::interrupt(Host& host) const {
+  cpython::Types& types = host.stop().values().types();
+  const cpython::Python& python = types.python();
+  for (const ThreadStack& thread : host.stop().read_stacks({tid_, Detail::kNames, false}).threads) {
+    for (const Frame& frame : thread.frames) {
+      if (!frame.python || frame.site->file != kAgentFile || frame.site->function != "evaluate")
+        continue;
+      const auto flag = cpython::find_variable(types, *frame.python, "interrupted");
+      if (!flag || !flag->value) continue;
+      Transaction change = begin_change(host);
+      change.write(python.read(flag->value, python.layout.bytes.mutable_data), "\1");
+      change.commit();
+    }
+  }
+}
+
+void Evaluation::select_again(Host& host) const {
+  if (host.debugger().selected_frame() != debugger_frame_)
+    host.debugger().select_frame(debugger_frame_, 0);
+  host.selection() = selection_;
+  host.selection().outlasts_stop = true;
+}
+
+}  // namespace pyext::control
