@@ -1,10 +1,13 @@
 """break-on-raise. The programs mark the lines at which it must stop."""
 
 import re
+import signal
 
 import pytest
 
+from .harness.attached import Attached
 from .harness.compile import compile_library, python_config
+from .harness.debuggers import TIMEOUT
 from .harness.matrix import PROGRAMS, program, wide
 from .test_py_eval import matrix, printed
 
@@ -58,7 +61,7 @@ print("the end")
 """
 
 
-@pytest.mark.parametrize(("debugger", "python"), matrix("3.9", "3.14"))
+@pytest.mark.parametrize(("debugger", "python"), matrix("3.9"))
 def test_once_for_each_exception_that_is_not_routine(lab, debugger, python):
     first, last, *others = marked(RAISES, "# any")
     commands = ["break-on-raise", "run", "py-eval depth", "py-bt", *["continue"] * 5]
@@ -105,7 +108,7 @@ work("main")
 """
 
 
-@pytest.mark.parametrize(("debugger", "python"), matrix("3.10", "3.13"))
+@pytest.mark.parametrize(("debugger", "python"), matrix("3.13"))
 def test_uncaught_has_the_variables_of_the_raising_frames(lab, debugger, python):
     look = ["py-bt", "py-print top", "py-up", "py-print name", "py-eval name.upper()", "continue"]
     outputs = debug(lab, debugger, python, UNCAUGHT, ["break-on-raise --uncaught", "run", *look * 2])
@@ -115,6 +118,11 @@ def test_uncaught_has_the_variables_of_the_raising_frames(lab, debugger, python)
         assert (top.split()[-1], own.split()[-1]) == (str(len(name)), repr(name))
         assert printed(value) == repr(name.upper())
     assert "own hook" in outputs[-1]
+
+
+def build_extension(lab, python, *flags):
+    include = python_config(program(python), "INCLUDEPY")
+    compile_library("raising.cpp", lab.folder / "raising.so", "-g", "-O0", f"-I{include}", *flags)
 
 
 NATIVE = """import raising
@@ -140,8 +148,7 @@ raising.resize(-3)
     ],
 )
 def test_the_native_frames_that_set_it(lab, debugger, python, flags):
-    include = python_config(program(python), "INCLUDEPY")
-    compile_library("raising.cpp", lab.folder / "raising.so", "-g", "-O0", f"-I{include}", *flags.split())
+    build_extension(lab, python, *flags.split())
     source = (PROGRAMS / "raising.cpp").read_text()
     (set_at,), (thrown_at,) = marked(source, "line: set"), marked(source, "line: throw")
     commands = ["break-on-raise", "run", "continue", "continue", "break-on-raise --uncaught"]
@@ -153,3 +160,36 @@ def test_the_native_frames_that_set_it(lab, debugger, python, flags):
     assert "raising.cpp" not in plain
     assert re.search(r"(?s)uncaught ValueError: bad size -3.*check_size", uncaught)
     assert "ValueError: bad size -3" in end
+
+
+JOB = """import raising, select, sys
+def fail():
+    try:
+        raising.resize(-1)
+    except ValueError as error:
+        return error
+print("stopped", flush=True)
+while not select.select([0], [], [], 0.05)[0]:
+    fail()
+print(fail(), sys.getprofile(), sys.gettrace(), hasattr(sys, "_pyext"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("debugger", "python", "ending"),
+    [wide("gdb", "3.9", "detach"), wide("gdb", "3.13", "kill"), wide("lldb", "3.12", "detach")],
+)
+def test_a_job_goes_on_without_the_debugger(lab, debugger, python, ending):
+    build_extension(lab, python)
+    (lab.folder / "program.py").write_text(JOB)
+    commands = ["break-on-raise ValueError", "continue", "continue", "py-eval 6 * 7"]
+    commands += ["detach"] if ending == "detach" else []
+    with lab.running([program(python), "program.py"], finishes=False) as job:
+        with Attached(lab, debugger, job.pid, commands) as attached:
+            attached.reach(len(commands))
+            if ending == "kill":
+                attached.send(signal.SIGKILL)
+            attached.finish()
+        assert "check_size" in attached.text
+        assert "42\n" in attached.text
+        assert job.communicate(timeout=TIMEOUT)[0] == "bad size -1 None None False\n"

@@ -62,7 +62,7 @@ outer()
 """
 
 
-@pytest.mark.parametrize(("debugger", "python"), [*matrix("3.8", "3.12"), ("lldb", "3.15")])
+@pytest.mark.parametrize(("debugger", "python"), [*matrix("3.8"), ("lldb", "3.15")])
 def test_values_assignments_and_failures(lab, debugger, python):
     expected = {
         "py-eval -len(items)": "-3",

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MOST_PLANS = 20_000
 SECONDS_BETWEEN_TRIES = 0.1
+MOST_TRIES = 20
 
 
 class Plan:
@@ -80,12 +81,7 @@ class Session:
 
         `traceback` has frames that have ended, each with its line, to be shown as the thread's own.
         """
-        self.renew_locks_after_fork()
-        lock, thread, served = self.stop_lock, _thread.get_ident(), None
-        # Other threads run during an evaluation. Their stops wait until the user goes on.
-        while not lock.acquire(timeout=SECONDS_BETWEEN_TRIES):
-            if sys.is_finalizing():  # The lock's owner will never run again.
-                lock = vars(_thread)["RLock"]()
+        lock, thread, served = self.take_stop_lock(), _thread.get_ident(), None
         try:
             while True:
                 self.tell(kind, numbers, text, traceback)
@@ -102,6 +98,18 @@ class Session:
                 kind, numbers = "value", f"{served} {outcome}"
         finally:
             lock.release()
+
+    def take_stop_lock(self) -> Any:
+        """Other threads run during an evaluation. Their stops wait until the user goes on."""
+        self.renew_locks_after_fork()
+        lock, tries = self.stop_lock, 0
+        while not lock.acquire(timeout=SECONDS_BETWEEN_TRIES):
+            tries = 0 if self.request and not sys.is_finalizing() else tries + 1
+            # The owner may never release it, as when Python shuts down.
+            if tries >= MOST_TRIES and lock is self.stop_lock:
+                self.stop_lock = vars(_thread)["RLock"]()
+            lock = self.stop_lock
+        return lock
 
     def is_inside(self) -> bool:
         return bool(self.inside) and _thread.get_ident() in self.inside
