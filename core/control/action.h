@@ -90,8 +90,8 @@ struct PackWatchHit {
   int watch = 0;
   std::string description;
 };
-using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit, ExceptionRaised, Evaluated, StepEnded,
-                                HooksFailed, PackWatchHit>;
+using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit,
+                                ExceptionRaised, Evaluated, StepEnded, HooksFailed, PackWatchHit>;
 
 struct Action {
   std::vector<StopReason> reasons;  // with none, the program runs on

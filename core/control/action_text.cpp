@@ -37,8 +37,8 @@ class ReasonWriter {
   }
 
   std::string operator()(const ExceptionRaised& raised) const {
-    std::string text = heading(fmt::format("break-on-raise {}, thread {}: {}{}", raised.watch, raised.tid,
-                                           raised.is_uncaught ? "uncaught " : "",
+    std::string text = heading(fmt::format("break-on-raise {}, thread {}: {}{}", raised.watch,
+                                           raised.tid, raised.is_uncaught ? "uncaught " : "",
                                            raised.text.substr(0, raised.text.find('\n'))));
     if (!raised.origin) return text;
     const std::string& type = raised.origin->thrown_type;

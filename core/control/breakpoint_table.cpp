@@ -22,8 +22,8 @@ bool is_dotted_name(std::string_view text) {
 
 PythonBreakpoint PythonBreakpoint::parse(std::string_view text) {
   const TypedLocation typed = TypedLocation::parse(text);
-  if (contains(" " + typed.condition, " --temporary") || contains(" " + typed.condition, " --log ") ||
-      contains(" " + typed.condition, " --ignore"))
+  if (contains(" " + typed.condition, " --temporary") ||
+      contains(" " + typed.condition, " --log ") || contains(" " + typed.condition, " --ignore"))
     throw Error("put the options before the location.");
   PythonBreakpoint breakpoint{.condition = typed.condition};
   if (typed.line > 0 && !typed.file.empty()) {
@@ -102,7 +102,8 @@ std::string BreakpointTable::settings() const {
     if (each.enabled)
       places += fmt::format("({},{},{},{}),", each.number, python_text(each.name), each.line,
                             python_text(each.condition));
-    if (each.enabled && each.log) logs += fmt::format("{}:{},", each.number, python_text(*each.log));
+    if (each.enabled && each.log)
+      logs += fmt::format("{}:{},", each.number, python_text(*each.log));
   }
   std::string text = raises_.settings();
   if (!places.empty()) text += fmt::format("'revision':{},'places':[{}],", revision_, places);
@@ -144,7 +145,8 @@ bool BreakpointTable::on_hit(int number, bool condition_failed) {
 std::string BreakpointTable::on_log(int number, bool condition_failed, const std::string& text) {
   if (!on_hit(number, condition_failed)) return "";
   if (condition_failed)
-    return Style::plain(fmt::format("The condition of log point {} failed with {}", number, text)) + "\n";
+    return Style::plain(fmt::format("The condition of log point {} failed with {}", number, text)) +
+           "\n";
   std::string lines;
   for (const std::string_view line : split(text, '\n')) lines += Style::plain(line) + "\n";
   return lines;

@@ -55,7 +55,8 @@ Action Evaluation::on_value(const Message& message) {
   if (outcome == "interrupted") result.text.insert(0, "The evaluation was interrupted.");
   if (outcome == "late") {
     result.text.insert(
-        0, fmt::format("The evaluation was ended after {} s. --timeout gives it longer.", seconds_));
+        0,
+        fmt::format("The evaluation was ended after {} s. --timeout gives it longer.", seconds_));
   }
   return {{std::move(result)}};
 }

@@ -45,9 +45,9 @@ class NativeErrors {
     NativeOrigin origin;
     Address code;  // of the innermost Python frame
     int64_t instruction = 0;
-    std::string thrown;      // the text of the C++ exception, if it was one
+    std::string thrown;  // the text of the C++ exception, if it was one
     Address throw_function;
-    Address type;            // of the Python exception; null if the function takes none
+    Address type;             // of the Python exception; null if the function takes none
     std::string first_words;  // of its message, if they are known
   };
 

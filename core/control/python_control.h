@@ -35,10 +35,12 @@ class PythonControl {
   // From the frame at this position of the selected thread's stack.
   std::string step(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
   // In that frame. The debugger must then resume the program.
-  void evaluate(const Evaluation::Request& request, const ThreadStack& thread, size_t position, Host& host);
+  void evaluate(const Evaluation::Request& request, const ThreadStack& thread, size_t position,
+                Host& host);
 
   bool is_active() const {
-    return !table_->empty() || evaluation_.is_unfinished() || stepper_.state() != Stepper::State::kIdle ||
+    return !table_->empty() || evaluation_.is_unfinished() ||
+           stepper_.state() != Stepper::State::kIdle ||
            channel_.state() == AgentChannel::State::kBehind;
   }
   void add_traps(std::vector<Address>& out) const;

@@ -45,7 +45,7 @@ struct Command {
   void (*run)(Context&, const Arguments&) = nullptr;
   bool only_after_pyext = false;  // its name is too common to take in a debugger
   bool changes_process = false;   // and so must not be cut short by Ctrl-C
-  bool takes_source = false;  // all that follows its options is one operand, as it was typed
+  bool takes_source = false;      // all that follows its options is one operand, as it was typed
 
   // Its operands are free text, whose quotes matter.
   bool takes_expression() const { return !operands.empty() && keywords.empty(); }

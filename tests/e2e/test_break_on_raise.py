@@ -22,7 +22,9 @@ def marked(source, mark):
 
 
 def stops(outputs):
-    found = re.findall(r"(?s)break-on-raise \d+, thread.*?Py  \S+ at program\.py:(\d+)", "".join(outputs))
+    found = re.findall(
+        r"(?s)break-on-raise \d+, thread.*?Py  \S+ at program\.py:(\d+)", "".join(outputs)
+    )
     return list(map(int, found))
 
 
@@ -111,10 +113,15 @@ work("main")
 @pytest.mark.parametrize(("debugger", "python"), matrix("3.13"))
 def test_uncaught_has_the_variables_of_the_raising_frames(lab, debugger, python):
     look = ["py-bt", "py-print top", "py-up", "py-print name", "py-eval name.upper()", "continue"]
-    outputs = debug(lab, debugger, python, UNCAUGHT, ["break-on-raise --uncaught", "run", *look * 2])
+    outputs = debug(
+        lab, debugger, python, UNCAUGHT, ["break-on-raise --uncaught", "run", *look * 2]
+    )
     assert stops(outputs) == marked(UNCAUGHT, "# stop") * 2
     for name, (stack, top, _, own, value, _) in [("thread", outputs[2:8]), ("main", outputs[8:])]:
-        assert re.findall(r"line (\d+), in (divide|work)", stack) == [("3", "divide"), ("6", "work")]
+        assert re.findall(r"line (\d+), in (divide|work)", stack) == [
+            ("3", "divide"),
+            ("6", "work"),
+        ]
         assert (top.split()[-1], own.split()[-1]) == (str(len(name)), repr(name))
         assert printed(value) == repr(name.upper())
     assert "own hook" in outputs[-1]
@@ -153,7 +160,9 @@ def test_the_native_frames_that_set_it(lab, debugger, python, flags):
     (set_at,), (thrown_at,) = marked(source, "line: set"), marked(source, "line: throw")
     commands = ["break-on-raise", "run", "continue", "continue", "break-on-raise --uncaught"]
     commands += ["break-on-raise --delete 1", "continue", "break-on-raise --delete", "continue"]
-    _, was_set, thrown, plain, _, _, uncaught, _, end = debug(lab, debugger, python, NATIVE, commands)
+    _, was_set, thrown, plain, _, _, uncaught, _, end = debug(
+        lab, debugger, python, NATIVE, commands
+    )
     assert re.search(rf"(?s)bad size -2.*check_size at \S*raising.cpp:{set_at}.*resize", was_set)
     assert re.search(rf"(?s)std::out_of_range.*look_up at \S*raising.cpp:{thrown_at}", thrown)
     assert "invalid literal" in plain

@@ -79,7 +79,8 @@ def test_values_assignments_and_failures(lab, debugger, python):
         "py-eval sys.exit(3)": "SystemExit: 3",
     }
     endless = [
-        f"py-eval --timeout 0.1 {code}" for code in ("while True: pass", "spin()", "time.sleep(999)")
+        f"py-eval --timeout 0.1 {code}"
+        for code in ("while True: pass", "spin()", "time.sleep(999)")
     ]
     commands = ["py-break STOP", "run", "py-break helper", *expected, *endless, "py-eval 1 +"]
     commands += ["py-up", "py-eval label = 'second'", "py-eval label", "py-frame", "py-down"]
@@ -93,7 +94,9 @@ def test_values_assignments_and_failures(lab, debugger, python):
     assert "outer at program.py" in outputs["py-frame"]
     assert "inner at program.py:16" in outputs["py-next"]
     assert printed(outputs["py-eval count"]) == "4"
-    assert "inner: [1, 2, 3, 4] 4 new 2\nouter: second True" in outputs["continue"].replace("\r", "")
+    assert "inner: [1, 2, 3, 4] 4 new 2\nouter: second True" in outputs["continue"].replace(
+        "\r", ""
+    )
 
 
 @pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
@@ -129,7 +132,9 @@ def test_other_threads_keep_their_stops_for_later(lab, debugger, python):
 @pytest.mark.parametrize(("debugger", "python"), [wide("gdb", "3.10"), wide("lldb", "3.13")])
 def test_ctrl_c(lab, debugger, python):
     path, mark = lab.folder / "program.py", lab.folder / "started"
-    path.write_text(f"def spin():\n open({str(mark)!r}, 'w')\n while True: pass\nx = 4\nprint(x * 11)\n")
+    path.write_text(
+        f"def spin():\n open({str(mark)!r}, 'w')\n while True: pass\nx = 4\nprint(x * 11)\n"
+    )
     env = {**lab.env, "PYEXT_DEBUGGER": program(debugger), "TERM": "dumb", "HOME": str(lab.folder)}
     argv = [PYEXT, "lldb" if is_lldb(debugger) else "gdb", "--", program(python), path]
     with Terminal(argv, env) as terminal:

@@ -23,7 +23,8 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
   const cpython::Object exception = diagnose::variable(stop, *hook, "exception");
   stacks.notes.clear();
   ThreadStack traceback;
-  traceback.frames = traceback_frames(stop, diagnose::variable(stop, *hook, "frames"), locals_length, stacks.notes);
+  traceback.frames = traceback_frames(stop, diagnose::variable(stop, *hook, "frames"),
+                                      locals_length, stacks.notes);
   if (traceback.frames.empty()) return std::nullopt;
   traceback.tid = tid;
   traceback.name = stacks.threads[0].name;

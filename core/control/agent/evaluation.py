@@ -23,7 +23,9 @@ def compile_source(source: str) -> tuple[CodeType, CodeType | None]:
     tree: Any = compile(source, SOURCE_FILE, "exec", ONLY_AST, dont_inherit=True)
     last = None
     if tree.body and isinstance(tree.body[-1], ast.Expr):
-        last = compile(ast.Expression(tree.body.pop().value), SOURCE_FILE, "eval", dont_inherit=True)
+        last = compile(
+            ast.Expression(tree.body.pop().value), SOURCE_FILE, "eval", dont_inherit=True
+        )
     return compile(tree, SOURCE_FILE, "exec", dont_inherit=True), last
 
 

@@ -98,7 +98,7 @@ class Raises:
         return bool(self.uncaught) and (is_last_catcher(code) or is_main(frame))
 
     def first_to_count(self, exception: BaseException, top: TracebackType) -> TracebackType | None:
-        """The innermost entry whose frame is not one that raises and catches as a matter of course."""
+        """It is `top` only if all frames further in raise and catch as a matter of course."""
         is_loading, outer = False, top.tb_frame.f_back
         while outer and not is_loading:
             is_loading, outer = loads_library(outer.f_code, outer.f_globals), outer.f_back
@@ -117,7 +117,7 @@ class Raises:
         return found
 
     def on_exception(self, frame: FrameType, exception: BaseException, top: Any) -> None:
-        """Python calls this in each frame that an exception reaches. `top` is that frame's entry."""
+        """For each frame that an exception reaches. `top` is that frame's traceback entry."""
         if not top or top.tb_frame is not frame or not self.follows(frame):
             return
         if is_last_catcher(frame.f_code) and top.tb_next:

@@ -280,7 +280,9 @@ class Session:
                 numbers.append(str(place.number))
                 problem = failure or problem
             else:
-                self.tell("log", f"{place.number} {bool(failure):d}", failure or fill_in(template, frame))
+                self.tell(
+                    "log", f"{place.number} {bool(failure):d}", failure or fill_in(template, frame)
+                )
         step = self.step
         if step and step.stops_at_line(frame):
             numbers.append(f"step{step.serial}")

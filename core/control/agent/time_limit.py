@@ -36,7 +36,7 @@ def is_caught(signal: int) -> bool:
 
 
 class TimeLimit:
-    """A trace function ends Python code. In the main thread, SIGALRM also ends a call that waits."""
+    """A trace function ends Python code. In the main thread, SIGALRM also ends a wait."""
 
     def __init__(self, seconds: float, interrupted: bytearray) -> None:
         self.seconds = seconds  # 0 for no limit

@@ -67,7 +67,7 @@ def visible_in(frame: FrameType) -> dict[str, object]:
 
 
 def assign(frame: FrameType, values: dict[str, object], deleted: list[str]) -> None:
-    """Each name means the variable that the frame's own code would read. A new one stays with it."""
+    """A name means what it does in the frame's own code. A new one stays with the frame."""
     variables = variable_names(frame)
     for name, value in values.items():
         if name not in variables and name not in frame.f_locals and name in frame.f_globals:

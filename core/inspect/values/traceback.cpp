@@ -20,8 +20,7 @@ Remote<cpython::FrameData> data_of_frame(const cpython::Python& python, cpython:
   return Data(cpython::read_body<std::array<Address, 2>>(python, frame)[1]);
 }
 
-std::vector<cpython::Frame> read_entries(const cpython::Python& python,
-                                             cpython::Object entries) {
+std::vector<cpython::Frame> read_entries(const cpython::Python& python, cpython::Object entries) {
   cpython::FrameReader reader(python);
   std::vector<cpython::Frame> frames;
   for (const cpython::Object entry :
@@ -40,11 +39,14 @@ std::vector<cpython::Frame> read_entries(const cpython::Python& python,
 }  // namespace
 
 std::vector<Frame> traceback_frames(Stop& stop, cpython::Object entries,
-                                  std::optional<size_t> locals_length, std::vector<std::string>& notes) {
+                                    std::optional<size_t> locals_length,
+                                    std::vector<std::string>& notes) {
   const std::vector<cpython::Frame> frames = read_entries(stop.values().types().python(), entries);
   Conventions conventions = known_conventions();
   stop.values().annotate(conventions, locals_length);
-  const std::vector<FrameNotes> details = conventions.annotate_python ? conventions.annotate_python(frames, notes) : std::vector<FrameNotes>();
+  const std::vector<FrameNotes> details = conventions.annotate_python
+                                              ? conventions.annotate_python(frames, notes)
+                                              : std::vector<FrameNotes>();
   Sites sites(stop.process(), stop.installation().library, conventions, {});
   std::vector<Frame> shown;
   shown.reserve(frames.size());
@@ -63,7 +65,9 @@ void add_uncaught_frames(Stop& stop, ThreadStack& thread, std::optional<size_t> 
   best_effort("read the frames of the uncaught exception", thread.notes, [&] {
     cpython::Types& types = stop.values().types();
     const auto entries = cpython::find_variable(types, *thread.agent, "traceback");
-    if (!entries || !entries->value || cpython::type_name_of(types.python(), entries->value) != "list") return;
+    if (!entries || !entries->value ||
+        cpython::type_name_of(types.python(), entries->value) != "list")
+      return;
     std::vector<Frame> frames = traceback_frames(stop, entries->value, locals_length, thread.notes);
     // No native frame runs them, so the debugger stays in its innermost one.
     for (Frame& frame : frames) {
