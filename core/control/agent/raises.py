@@ -101,6 +101,8 @@ class Raises:
         """It is `top` only if all frames further in raise and catch as a matter of course."""
         is_loading, outer = False, top.tb_frame.f_back
         while outer and not is_loading:
+            if outer.f_globals.get("__name__") == "site":  # It runs .pth files as Python starts.
+                return None
             is_loading, outer = loads_library(outer.f_code, outer.f_globals), outer.f_back
         found = None
         for entry in entries_of(top):

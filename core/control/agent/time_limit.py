@@ -12,10 +12,11 @@ from .signals import OWN_FILE
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
+    from types import CodeType, FrameType
     from typing import Any
 
 SECONDS_BETWEEN_ALARMS = 0.1
+JUMP_ABSOLUTE, JUMP_BACKWARD = 113, 140  # up to Python 3.10, and in 3.11
 
 
 class Stopped(BaseException):
@@ -33,6 +34,19 @@ def is_caught(signal: int) -> bool:
     """By a handler of any kind. Python knows only of its own."""
     with _io.FileIO("/proc/self/status") as status:
         return bool(int(status.read().partition(b"\nSigCgt:")[2].split()[0], 16) >> signal - 1 & 1)
+
+
+def may_jump_to_itself(code: CodeType) -> bool:
+    """As `while True: pass` does. Some releases send no event for that line after the first."""
+    version, body = sys.version_info[:2], code.co_code
+    if version == (3, 11):
+        return bytes([JUMP_BACKWARD, 1]) in body
+    if version not in ((3, 7), (3, 10)):
+        return False
+    unit, at = 2 if version == (3, 10) else 1, body.find(JUMP_ABSOLUTE)
+    while at >= 0 and (at % 2 or body[at + 1] != at // unit % 256):
+        at = body.find(JUMP_ABSOLUTE, at + 1)
+    return at >= 0
 
 
 class TimeLimit:
@@ -68,7 +82,10 @@ class TimeLimit:
     def __call__(self, frame: FrameType, event: str, _value: object) -> Any:
         if frame.f_code.co_filename == OWN_FILE or not self.is_running:
             return None
-        if event in ("call", "line") and (self.interrupted[0] or monotonic() > self.deadline):
+        if event == "call" and may_jump_to_itself(frame.f_code):
+            frame.f_trace_opcodes = True
+        is_over = self.interrupted[0] or monotonic() > self.deadline
+        if is_over and event in ("call", "line", "opcode"):
             self.strike()
         return self
 
