@@ -76,7 +76,9 @@ class ThreadHooks:
 
     def on_dropped(self, guard: object) -> None:
         ends = sys.is_finalizing() or not sys._getframe().f_back
-        if guard is self.guard and not ends:
+        # A thread that is starting can set its hook while another is setting one for it.
+        is_own_change = self.session.lock._is_owned()
+        if guard is self.guard and not ends and not is_own_change:
             self.session.tell("notice", text=REPLACED)
 
     def trace(self, frame: FrameType, event: str, value: object) -> Any:
