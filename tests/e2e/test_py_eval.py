@@ -117,7 +117,8 @@ for name in "abc":
 
 
 @pytest.mark.parametrize(
-    ("debugger", "python"), [*(wide("gdb", each) for each in ("3.7", "3.9", "3.11", "3.14t")), wide("lldb", "3.12")]
+    ("debugger", "python"),
+    [*(wide("gdb", each) for each in ("3.7", "3.9", "3.11", "3.14t")), wide("lldb", "3.12")],
 )
 def test_other_threads_keep_their_stops_for_later(lab, debugger, python):
     slow = [f"py-eval time.sleep(0.0{n}) or name" for n in range(1, 6)]
@@ -138,7 +139,9 @@ def test_ctrl_c(lab, debugger, python):
     env = {**lab.env, "PYEXT_DEBUGGER": program(debugger), "TERM": "dumb", "HOME": str(lab.folder)}
     argv = [PYEXT, "lldb" if is_lldb(debugger) else "gdb", "--", program(python), path]
     with Terminal(argv, env) as terminal:
-        at_prompt = r"(?s)x \* 11.*" + (r"stop reason.*\(lldb\)" if is_lldb(debugger) else r"\(gdb\)")
+        at_prompt = r"(?s)x \* 11.*" + (
+            r"stop reason.*\(lldb\)" if is_lldb(debugger) else r"\(gdb\)"
+        )
         for typed, shown in [("py-break program.py:5", "breakpoint 1 at"), ("run", at_prompt)]:
             terminal.type(typed + "\n")
             terminal.expect(shown)

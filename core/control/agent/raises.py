@@ -44,7 +44,7 @@ def is_named(kind: type, pattern: str) -> bool:
 
 
 def is_made_up(code: CodeType) -> bool:
-    """Cython and others add frames to a traceback that have never run."""
+    """An extension may add frames to a traceback that have never run."""
     return len(code.co_code) <= SIZE_OF_EMPTY_CODE and not code.co_varnames and not code.co_names
 
 
@@ -129,7 +129,7 @@ class Raises:
         wanted = self.raised + self.anywhere
         if isinstance(exception, ROUTINE):
             wanted = [each for each in wanted if is_named(type(exception), each[1])]
-        if wanted and next(entries_of(top.tb_next), None):
+        if wanted and any(entries_of(top.tb_next)):
             wanted = [each for each in wanted if each not in self.anywhere]
         if wanted and self.raised and self.first_to_count(exception, top) is not top:
             wanted = [each for each in wanted if each not in self.raised]

@@ -189,7 +189,7 @@ class Session:
         elif not self.step or self.step.serial != step["serial"]:
             self.step = Step(step, self.stack(sys._current_frames().get(step["thread"])))
         if self.step and self.step.calls:
-            self.step.calls.set_libraries(step["calls"]["libraries"])
+            self.step.calls.set_libraries(settings["step"]["calls"]["libraries"])
         self.asleep = settings.get("asleep", False)
         self.update_hooks()
 
