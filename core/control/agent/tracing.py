@@ -75,10 +75,11 @@ class ThreadHooks:
         return hook
 
     def on_dropped(self, guard: object) -> None:
-        ends = sys.is_finalizing() or not sys._getframe().f_back
-        # A thread that is starting can set its hook while another is setting one for it.
-        is_own_change = self.session.lock._is_owned()
-        if guard is self.guard and not ends and not is_own_change:
+        caller = sys._getframe().f_back
+        if guard is not self.guard or sys.is_finalizing() or not caller:
+            return
+        # A thread that got this hook as it started replaces it with `start_thread`.
+        if caller.f_globals.get("_profile_hook") != self.tracing.start_thread:
             self.session.tell("notice", text=REPLACED)
 
     def trace(self, frame: FrameType, event: str, value: object) -> Any:
