@@ -81,7 +81,8 @@ Flow CodeMap::flow_at(Address pc, std::optional<Registers> thread) {
 
 std::span<const LineRow> CodeMap::rows(const Function& function) {
   if (function.site.glue == kInterpreterGlue || function.site.glue == kRuntimeGlue ||
- is_glue_library(function.site.module)) return {};
+      is_glue_library(function.site.module))
+    return {};
   const auto [entry, is_new] = known_.rows.try_emplace(function.range.start);
   Library& library = *function.library;
   if (DebugInfo* dwarf = is_new ? library.binary()->debug_info() : nullptr) {
@@ -148,7 +149,8 @@ bool CodeMap::is_library_source(std::string_view file) const {
 }
 
 bool CodeMap::is_users(const Site& site) const {
-  if (!site.glue.empty() || site.wraps_namesake || is_glue_library(site.module) || contains_any(site.function, generated_wrappers_))
+  if (!site.glue.empty() || site.wraps_namesake || is_glue_library(site.module) ||
+      contains_any(site.function, generated_wrappers_))
     return false;
   return site.file.empty() ? !starts_with_any(site.function, helpers_)
                            : !is_library_source(site.file);

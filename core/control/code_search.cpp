@@ -113,6 +113,16 @@ const Walk& walk_of_glue(CodeMap& code, const CodeMap::Function& function) {
   return walks[function.range.start] = std::move(walk);
 }
 
+// In C++, a library's function can call the user's by name only if it is a template. The others are
+// most of the glue, as they lead to all handling of errors.
+bool is_plain_library_function(CodeMap& code, const CodeMap::Function& function) {
+  const std::string& symbol = function.site.symbol;
+  const size_t parameters = symbol.find('(');
+  return parameters != std::string::npos && !contains(symbol, "{lambda") &&
+         !contains(symbol, "(anonymous") && symbol.find('<') > parameters &&
+         code.is_all_library_source(function);
+}
+
 bool starts_in_users_code(CodeMap& code, const CodeMap::Function& function) {
   if (!function.site.glue.empty()) return false;
   if (code.is_translated(function.site) || code.is_all_library_source(function)) return false;
@@ -149,7 +159,7 @@ void search_calls(CodeMap& code, std::span<const Address> functions, Goals& goal
   code.name_together(functions);
   for (; !pending.empty() && seen.size() < kMostFunctions; pending.pop_front()) {
     const CodeMap::Function* function = code.function_starting_at(pending.front());
-    if (!function || !code.has_lines(*function) ||
+    if (!function || !code.has_lines(*function) || is_plain_library_function(code, *function) ||
         is_housekeeping(function->site.function, function->site.symbol))
       continue;
     if (starts_in_users_code(code, *function)) {

@@ -128,10 +128,14 @@ Action NativeStep::on_trap(Address pc, Host& host) {
   std::vector<Address> traps;
   add_traps(traps);
   if (std::ranges::count(traps, pc) == 0 || host.selected_thread() != tid_) return {};
+  CodeMap code(host);
+  if (goals_.gates.contains(pc) && std::ranges::count(traps, pc) == 1) {  // That needs no stack.
+    pass_gate(pc, host, code);
+    return {};
+  }
   ProcessStacks stacks = host.stop().read_stacks({tid_, Detail::kShownFrames, false});
   const ThreadStack& thread = stacks.threads.at(0);
   const std::span<const Frame> frames = thread.frames;
-  CodeMap code(host);
 
   if (const auto callback = callbacks_.find(pc); callback != callbacks_.end()) {
     CallResolver resolver(host.stop(), code, {thread});

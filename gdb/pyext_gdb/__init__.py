@@ -9,8 +9,8 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import keep_names_from_cpython, register_commands, register_prefixes
-from .own_steps import OwnSteps
 from .conditions import install_functions
+from .own_steps import OwnSteps
 from .values import install_printers
 
 

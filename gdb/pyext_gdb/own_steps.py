@@ -1,8 +1,8 @@
 """Makes gdb's own step, next and finish act as pyext's at a Python line.
 
 A command of gdb that is replaced cannot be run any more, and a hook can cancel one only with an
-error, which ends a script. So the hook begins pyext's step, and puts a hidden breakpoint on the next
-instruction. gdb's command runs into that at once, and the program then continues from there.
+error, which ends a script. So the hook begins pyext's step, and puts a hidden breakpoint on the
+next instruction. gdb's command runs into that at once, and the program then continues from there.
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import threading
 from collections.abc import Iterator
 
@@ -41,6 +42,12 @@ def _interrupted(plugin: Plugin) -> bool:
     return plugin.core.caught_ctrl_c() or plugin.adapter.interrupted()
 
 
+def _pass_on_input(process: lldb.SBProcess) -> None:
+    """lldb does that only while the program runs in the background."""
+    if os.isatty(0) and select.select([0], [], [], 0)[0]:
+        process.PutSTDIN(os.read(0, 4096).decode(errors="replace"))
+
+
 @contextlib.contextmanager
 def _halting_on_interrupt(plugin: Plugin, process: lldb.SBProcess) -> Iterator[None]:
     """lldb's own Ctrl-C is lost if it meets the end of a step, or stops the next command too."""
@@ -48,6 +55,7 @@ def _halting_on_interrupt(plugin: Plugin, process: lldb.SBProcess) -> Iterator[N
 
     def watch() -> None:
         while not done.wait(POLL_SECONDS):
+            _pass_on_input(process)
             if _interrupted(plugin) and not done.wait(POLL_SECONDS):
                 process.SendAsyncInterrupt()
 

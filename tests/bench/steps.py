@@ -1,11 +1,13 @@
 """The time from a step's command to its stop, beside Seam on the same pybind11 module."""
 
+import re
 import statistics
 import subprocess
 import time
 
-from tests.e2e.harness.ide import Dap, Peer
+from tests.e2e.harness.ide import Dap
 from tests.e2e.harness.matrix import PYEXT, installed, program
+from tests.e2e.harness.terminal import Terminal
 from tests.e2e.harness.tutorials import SOURCES
 from tools.dev.environments import SEAM
 
@@ -41,28 +43,29 @@ TORCH_STEPS = [
 ]
 
 
-class Console(Peer):
+class Console(Terminal):
     def __init__(self, kind, argv, lab):
-        self._mark = r"echo @@@\n" if kind == "gdb" else "script print('@' * 3)"
-        options = ["-nx", "-q"] if kind == "gdb" else ["-x", "-O", "script lldb.debugger.SetAsync(False)"]
-        super().__init__([PYEXT, kind, *options, "--", *argv], lab)
+        env = {**lab.env, "TERM": "dumb", "HOME": str(lab.folder)}
+        super().__init__([PYEXT, kind, "--", argv[0], str(lab.folder / argv[1])], env)
+        self._prompt = rf"\({kind}\) "
+        self.expect(self._prompt)
+        if kind == "lldb":  # so that the prompt comes back only at a stop
+            self.time("script lldb.debugger.SetAsync(False); print(6 * 7)", "42")
 
-    def time(self, command, expected=""):
+    def time(self, command, expected):
         start = time.perf_counter()
-        self._gdb.stdin.write(f"{command}\n{self._mark}\n".encode())
-        output = self._take(rb"(?s)\A.*?@@@\n")[0].decode()
-        assert expected in output, (command, output)
+        self.type(command + "\n")
+        self.expect(rf"(?s){re.escape(expected)}.*{self._prompt}")
         return time.perf_counter() - start
 
 
 def _pyext_rounds(lab, kind, python, rounds):
     with Console(kind, [python, "program.py"], lab) as console:
-        console.time("py-break program.py:6")
+        console.time("py-break program.py:6", "Python breakpoint 1")
         times = []
         for resume in ["run", *["continue"] * (rounds - 1)]:
             console.time(resume, "program.py:6")
             times.append([console.time(command, place) for _, command, _, place in ROUND])
-        console.time("kill")
         return times
 
 
@@ -74,20 +77,22 @@ def _seam_rounds(lab, python, rounds):
         seam.wait("event", "initialized")
         seam.ask("setBreakpoints", source={"path": path}, breakpoints=[{"line": 6}])
         seam.ask("configurationDone")
-        times = []
+        times, astray = [], set()
         for _ in range(rounds):
             thread = seam.wait("event", "stopped")["threadId"]
             times.append([])
-            for _, _, request, place in ROUND:
+            for name, _, request, place in ROUND:
                 start = time.perf_counter()
                 seam.send(request, threadId=thread)
                 seam.wait("event", "stopped")
                 times[-1].append(time.perf_counter() - start)
                 top = seam.ask("stackTrace", threadId=thread)["stackFrames"][0]
-                print(request, top["name"], top["line"], times[-1][-1]) or True or top["source"]["path"].endswith(place)
+                if not top["source"]["path"].endswith(place):
+                    astray.add(name)
             seam.send("continue", threadId=thread)
         seam.wait("event", "stopped")
         seam.ask("disconnect", terminateDebuggee=True)
+        print("  Seam stops elsewhere at:", ", ".join(sorted(astray)) or "no step")
         return times
 
 
@@ -102,12 +107,11 @@ def _torch(lab, runs, seam_step):
     for call, command, place in TORCH_STEPS:
         (lab.folder / "program.py").write_text(TORCH.format(call=call))
         with Console("gdb", [python, "program.py"], lab) as console:
-            console.time("py-break program.py:4")
+            console.time("py-break program.py:4", "Python breakpoint 1")
             times = []
             for resume in ["run", *["continue"] * runs]:
                 console.time(resume, "program.py:4")
                 times.append([console.time(command, place)])
-            console.time("kill")
         first, later = _first_and_later(times, 0)
         print(
             f"    {command} {call:14} first {first * 1000:4.0f} ms, {first / importing:.2f} of the "

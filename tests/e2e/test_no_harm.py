@@ -226,7 +226,11 @@ while not select.select([0], [], [], 0)[0]:
     os.path.exists("go") and (open("inside", "w").close(), any(is_over() for _ in iter(int, 1)))
 print("well")
 """
-    commands = ["py-break --temporary program.py:6 if not open('go', 'w').close()", "continue", "step-native"]
+    commands = [
+        "py-break --temporary program.py:6 if not open('go', 'w').close()",
+        "continue",
+        "step-native",
+    ]
     with lab.running(lab.write("debian", source), finishes=False) as job:
         with Attached(lab, debugger, job.pid, commands) as attached:
             attached.reach(2)

@@ -1,11 +1,13 @@
 """Mixed steps through branches, exceptions, operators, glue and torch."""
 
 import re
+import time
 
 import pytest
 
 from .harness.compile import compile_library, python_config
-from .harness.matrix import NEWER_TORCH, PROGRAMS, PYTHONS, mostly_wide, program, wide
+from .harness.matrix import NEWER_TORCH, PROGRAMS, PYEXT, PYTHONS, mostly_wide, program, wide
+from .harness.terminal import Terminal
 from .test_mixed_steps import FINISH, NEXT, STEP, place
 
 SOURCE = (PROGRAMS / "flows.cpp").read_text().splitlines()
@@ -79,7 +81,8 @@ def test_the_stops_do_not_grow_with_the_python_code(lab, python):
     for size in 1, 1, 300:
         source += f"def f{size}_0(): return flows.Thing()\n"
         source += "".join(
-            f"def f{size}_{n + 1}(): return [len([]), abs(-1), f{size}_{n}()]\n" for n in range(size)
+            f"def f{size}_{n + 1}(): return [len([]), abs(-1), f{size}_{n}()]\n"
+            for n in range(size)
         )
     first = source.count("\n") + 1
     source += "f1_1()\nf1_1()\nf300_300()\ndone = 1\n"
@@ -134,3 +137,28 @@ y = torch.ops.aten.sum.default(x)
     ]
     # A step does not wait for gdb to read this library's symbols.
     assert re.search(r" No +\S*libtorch_cpu.so", outputs[-1])
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_at_a_terminal(lab, debugger):
+    """There, the debugger's commands return before the program has stopped."""
+    (lab.folder / "program.py").write_text("def ask():\n    return input('name? ')\nask()\nask\n")
+    env = {**lab.env, "PYEXT_DEBUGGER": program(debugger), "HOME": str(lab.folder), "TERM": "dumb"}
+    argv = [PYEXT, debugger, "--", program("3.13"), lab.folder / "program.py"]
+    with Terminal(argv, env) as terminal:
+
+        def stop_after(keys, line):
+            terminal.type(keys)
+            return terminal.expect(rf"(?s)program.py:{line}\b.*\({debugger}\) ")
+
+        terminal.expect(rf"\({debugger}\) ")
+        stop_after("py-break program.py:3\n", 3)
+        shown = stop_after("run\n", 3)
+        time.sleep(1)  # lldb writes its own words after the prompt.
+        shown += stop_after("step\n", 2)
+        terminal.type("finish\n")
+        shown += terminal.expect(r"name\? ")
+        shown += stop_after("me\n", 3) + stop_after("next\n", 4)
+        assert not re.search("ctermid|Run till exit|Single stepping|reason = breakpoint", shown)
+        terminal.type("continue\n")
+        terminal.expect("exited")

@@ -66,7 +66,8 @@ def innermost(output):
 @pytest.mark.parametrize(
     ("style", "kind", "debugger"),
     [
-        *((style, "stripped", "gdb") for style in STYLES),
+        *((style, "stripped", "gdb") for style in ("C API", "pybind11", "nanobind")),
+        *(wide(style, "stripped", "gdb") for style in list(STYLES)[4:] + ["pybind11 2"]),
         ("C API", "-g", "gdb"),
         *(wide(style, "-g", "gdb") for style in STYLES if style != "C API"),
         *(wide(style, "-g -O2", "gdb") for style in STYLES),
@@ -93,12 +94,6 @@ def test_lands_in_the_authors_function(lab, style, kind, debugger):
     for line, (call, function) in enumerate(calls.items(), 3):
         (landing, here, _, _, at_mark, _, back, _), outputs = outputs[:8], outputs[8:]
         assert re.match(r"#\d+ +C\+\+ ", landing), (call, landing)
-        if (style, kind, function) == (
-            "nanobind",
-            "stripped",
-            "{lambda}",
-        ) and "C++ mark" in landing:
-            continue  # Nothing tells where that begins, so it lands in what the lambda calls.
         assert function in landing.splitlines()[0] or kind == "stripped", call
         # The frame in which it landed is the very one that goes on to call mark().
         assert innermost(here)[1]["sp"] == innermost(at_mark)[2]["sp"], (call, landing)

@@ -23,7 +23,7 @@ struct Square : Shape {
   }
 };
 
-int count_down(int number) {  // NOLINT(misc-no-recursion)
+int count_down(int number) {                                 // NOLINT(misc-no-recursion)
   const int rest = number > 0 ? count_down(number - 1) : 0;  // line: recursion
   return rest + 1;                                           // line: after recursion
 }
@@ -52,7 +52,7 @@ PyObject* flows(PyObject* /*module*/, PyObject* /*nothing*/) {
   }
   // clang-format on
   try {
-    fail();                         // line: call throw
+    fail();                          // line: call throw
   } catch (const std::exception&) {  // line: catch
     mark(0);
   }

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 WORD = 8
 HEADER = object.__basicsize__  # An object's type is the last word of that.
+TYPE_SIZE: int = type.__basicsize__  # type: ignore[assignment]
 MOST_BASES = 32
 MOST_WRAPPERS = 4
 # Built-in functions that call a special method of their argument.
@@ -104,9 +105,7 @@ class Calls:
     def operation_at(self, frame: FrameType) -> str:
         return operations[0].at(frame.f_code, frame.f_lasti) if frame.f_lasti >= 0 else ""
 
-    def find(
-        self, frame: FrameType, operation: str, *, is_users: bool
-    ) -> tuple[str, str] | None:
+    def find(self, frame: FrameType, operation: str, *, is_users: bool) -> tuple[str, str] | None:
         """The operands, and a line for each new target: its position and its operation."""
         if operation.startswith((GET, SET)) and not is_users:
             return None
@@ -176,7 +175,7 @@ class Calls:
 
     def slots_of(self, memory: Memory, kind: int) -> list[int]:
         is_heap_type = memory.word(kind + self.offsets["flags"]) & self.offsets["is_heap_type"]
-        return memory.words(kind, type.__basicsize__ // WORD) if is_heap_type else []
+        return memory.words(kind, TYPE_SIZE // WORD) if is_heap_type else []
 
     def name_of(self, memory: Memory, kind: int) -> bytes:
         return memory.read(memory.word(kind + self.offsets["name"]), 64).partition(b"\0")[0]

@@ -51,7 +51,9 @@ class PythonSession {
                                                     {"leaving", Kind::kLeaving},
                                                     {"exited", Kind::kExited},
                                                     {"exec", Kind::kExec},
-                                                    {"gone", Kind::kGone}, {"written", Kind::kWritten}, {"writer", Kind::kWriter}};
+                                                    {"gone", Kind::kGone},
+                                                    {"written", Kind::kWritten},
+                                                    {"writer", Kind::kWriter}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc)}, Style::for_output(colour));

@@ -4,8 +4,8 @@
 
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/memoryview.h"
-#include "packs/numpy/steps.h"
 #include "packs/numpy/properties.h"
+#include "packs/numpy/steps.h"
 #include "support/log.h"
 
 namespace pyext::numpy {
