@@ -113,6 +113,7 @@ class LldbControl:
             name.SetAllowDisable(False)
             name.SetScriptCallbackFunction(f"{__package__}.plugin.on_hit")
             self._loader.AddName(HIDDEN)
+            execute(self._debugger, f"target stop-hook add -P {__package__}.quiet_stops.Hook")
             if older.IS_OLDER:
                 older.keep_planted(self._loader).AddName(HIDDEN)
         self._loader.SetEnabled(on)

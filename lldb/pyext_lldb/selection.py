@@ -35,6 +35,9 @@ class Selection:
     def __init__(self) -> None:
         self._last_stop = (0, 0)  # the last one that the core asked for
 
+    def is_own_stop(self, process: lldb.SBProcess) -> bool:
+        return bool(self._last_stop == (process.GetUniqueID(), process.GetStopID(True)))
+
     def after_hit(self, thread: lldb.SBThread, *, stops: bool) -> None:
         process = thread.GetProcess()
         stop = process.GetUniqueID(), process.GetStopID(True)
