@@ -69,23 +69,24 @@ void NativeStep::pass_gate(Address pc, Host& host, CodeMap& code) {
   }
 }
 
-bool NativeStep::is_destination(std::span<const Frame> frames, bool after_landing,
+// A name alone does not tell the user's function from a library's, so it counts only for a finish
+// that goes straight there, and not from a function that a step has reached through glue.
+bool NativeStep::is_destination(std::span<const Frame> frames, bool after_glue,
                                 CodeMap& code) const {
   const Site& site = *frames[0].site;
   if (!site.file.empty()) return code.is_users(site);
   if (history_.landings.contains(landing_of(frames, code))) return true;
-  return reach_ == Reach::kOut && !after_landing && !site.function.empty() && code.is_users(site);
+  return reach_ == Reach::kOut && !after_glue && !site.function.empty() && code.is_users(site);
 }
 
 // If one of the user's Python frames comes before that caller, the agent ends the step there.
-void NativeStep::aim_at_caller(std::span<const Frame> frames, bool after_landing, CodeMap& code) {
+void NativeStep::aim_at_caller(std::span<const Frame> frames, bool after_glue, CodeMap& code) {
   return_.reset();
   bool crosses_python = false;
   for (; !frames.empty(); frames = frames.subspan(1)) {
     if (is_python(frames[0])) {
-      after_landing = false;
-      crosses_python = true;
-    } else if (!frames[0].guessed && is_destination(frames, after_landing, code)) {
+      after_glue = crosses_python = true;
+    } else if (!frames[0].guessed && is_destination(frames, after_glue, code)) {
       const bool has_line = !frames[0].site->file.empty();
       return_ = {frames[0].pc, frames[0].sp, has_line && reach_ != Reach::kOut && !crosses_python};
       return;

@@ -51,8 +51,8 @@ class NativeStep {
     bool finishes_line = false;  // or else the step ends there
   };
 
-  bool is_destination(std::span<const Frame> frames, bool after_landing, CodeMap& code) const;
-  void aim_at_caller(std::span<const Frame> frames, bool after_landing, CodeMap& code);
+  bool is_destination(std::span<const Frame> frames, bool after_glue, CodeMap& code) const;
+  void aim_at_caller(std::span<const Frame> frames, bool after_glue, CodeMap& code);
   void aim_at_handlers(CodeMap& code);
   void search_from(Address pc, Host& host, CodeMap& code);
   void pass_gate(Address pc, Host& host, CodeMap& code);

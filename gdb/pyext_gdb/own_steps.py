@@ -8,7 +8,6 @@ next instruction. gdb's command runs into that at once, and the program then con
 from __future__ import annotations
 
 import contextlib
-import os
 
 import gdb
 
@@ -19,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pyext_binding import Core
 
-    from .control import GdbControl
+    from .adapter import GdbAdapter
 
 STEPS = "step", "next", "finish"
 
@@ -47,7 +46,7 @@ class Detour(gdb.Breakpoint):
 
 
 class OwnSteps:
-    def __init__(self, core: Core, control: GdbControl) -> None:
+    def __init__(self, core: Core, control: GdbAdapter) -> None:
         self._core, self._control = core, control
         self._detour: Detour | None = None
         self._has_arrived = False
@@ -62,7 +61,8 @@ class OwnSteps:
 
     def begin(self, name: str) -> None:
         self._drop_detour()
-        if not self._is_at_python_line():
+        interpreter = self._frame_of_python_line()
+        if not interpreter:
             if self._control._lazy:
                 output_or_nothing("pyext symbols --stack")
             return
@@ -71,28 +71,25 @@ class OwnSteps:
         except self._core.error as error:
             raise gdb.GdbError(f"pyext: {error}") from None
         frame = gdb.newest_frame()
-        frame.select()
         size = int(frame.architecture().disassemble(frame.pc())[0]["length"])
         self._detour = Detour(frame.pc() + size)
         self._control.walking = True
         # These keep gdb from naming the function in which the agent waits.
         self._quiet.enter_context(setting("step-mode", "on"))
-        if name == "finish" and not gdb.parameter("logging enabled"):
-            self._quiet.enter_context(setting("logging file", os.devnull))
-            self._quiet.enter_context(setting("logging redirect", "on"))
-            self._quiet.callback(gdb.execute, "set logging enabled off")
-            gdb.execute("set logging enabled on")
+        self._control.select_frame(interpreter, 0)
 
     def go_on(self) -> None:
         if self._has_arrived:
             self._drop_detour()
             resume(self._control)
 
-    def _is_at_python_line(self) -> bool:
+    def _frame_of_python_line(self) -> int:
+        """The stack pointer of the interpreter's frame, or 0 if this is no Python stop."""
         thread = gdb.selected_thread()
         if not thread or not thread.is_stopped():
-            return False
-        return self._core.session.python_frames(False).at_python_line
+            return 0
+        found = self._core.session.python_frames(False)
+        return found.frames[0].sp if found.at_python_line and found.frames else 0
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         if not self._detour:

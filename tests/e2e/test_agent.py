@@ -27,7 +27,7 @@ class Debugger:
     "Begins a new step at each stop."
     def __init__(self, **step): self.step, self.version, self.stops = step, 0, []
     def is_in_doubt(self): return False
-    def ask(self, kind, numbers, text, mailbox, is_wanted):
+    def ask(self, kind, numbers, text, mailbox, *_):
         frame = sys._getframe()
         while frame.f_code.co_name not in ("work", "inner", "dedent"): frame = frame.f_back
         if kind == "line": self.stops.append([frame.f_code.co_name, frame.f_lineno - work.__code__.co_firstlineno])

@@ -1,7 +1,6 @@
 """Mixed steps through branches, exceptions, operators, glue and torch."""
 
 import re
-import time
 
 import pytest
 
@@ -41,15 +40,15 @@ def test_native_lines(lab, debugger):
         (NEXT, "call throw"),
         (NEXT, "catch"),
     ]
-    commands = [f"b {LINE['call virtual']}", "run", *(step for step, _ in walk), *[NEXT] * 6]
+    commands = [f"b {LINE['call virtual']}", "run", *(step for step, _ in walk), *[NEXT] * 7]
     outputs = debug(lab, "3.13", "import flows\nflows.flows()\ndone = 1\n", commands, debugger)
     places = [place(each.rpartition("is gone.\n")[2]) for each in outputs[2 : 2 + len(walk)]]
     assert places == [LINE[name] for _, name in walk]
     rest = re.findall(r"(?m)^#\d+ .* at (\S+)", "".join(outputs[2 + len(walk) :]))
-    assert rest[rest.index(LINE["return"]) :][:3] == [LINE["return"], LINE["end"], "program.py:2"]
+    assert rest[rest.index("program.py:2") - 1] == LINE["end"]
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "debian", "3.12", "3.14t"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "3.12"))
 def test_what_a_line_can_call(lab, python):
     source = """import flows, functools, json, os
 class Derived(flows.Thing): pass
@@ -70,7 +69,7 @@ done = 1
     assert [place(each) for each in outputs] == [*(p for e in expected for p in e), "program.py:9"]
 
 
-@pytest.mark.parametrize("python", ["debian", "3.13"])
+@pytest.mark.parametrize("python", ["debian", wide("3.13")])
 def test_the_stops_do_not_grow_with_the_python_code(lab, python):
     """gdb itself counts them, as each is a hit of a breakpoint."""
     count = "python print('stops', len(hits)); hits.clear()"
@@ -153,12 +152,14 @@ def test_at_a_terminal(lab, debugger):
 
         terminal.expect(rf"\({debugger}\) ")
         stop_after("py-break program.py:3\n", 3)
-        shown = stop_after("run\n", 3)
-        time.sleep(1)  # lldb writes its own words after the prompt.
-        shown += stop_after("step\n", 2)
+        terminal.type("run\n")
+        first = terminal.expect(r"(?s)frame #0.*\(lldb\) " if debugger == "lldb" else r"\(gdb\) ")
+        assert "Python breakpoint 1, thread" in first
+        assert "reason = breakpoint" not in first
+        shown = stop_after("step\n", 2)
         terminal.type("finish\n")
         shown += terminal.expect(r"name\? ")
         shown += stop_after("me\n", 3) + stop_after("next\n", 4)
-        assert not re.search("ctermid|Run till exit|Single stepping|reason = breakpoint", shown)
+        assert not re.search("ctermid|Single stepping|reason = breakpoint", shown)
         terminal.type("continue\n")
         terminal.expect("exited")

@@ -16,7 +16,6 @@ import sys
 from posix import O_CLOEXEC, O_RDONLY, close, pread
 from posix import open as open_descriptor
 
-from .modules import partial
 from .operations import CALL, GET, SET, Operations
 from .signals import reraise_if_from_signal_handler
 
@@ -40,10 +39,7 @@ BUILTINS = {
 BUILTIN_TYPES = {id(type(len)), *map(id, type(len).__subclasses__())}
 METHOD_DESCRIPTOR, SLOT_WRAPPER = id(type(list.append)), id(type(list.__len__))
 # The first field of each is what it calls.
-WRAPPER_TYPES = {id(type((lambda: None).__get__(0))), id(partial), id(staticmethod)}
-WRAPPER_TYPES |= {
-    id(each) for each in type.__subclasses__(object) if each.__name__ == "instancemethod"
-}
+WRAPPER_TYPES = b"method", b"instancemethod", b"staticmethod", b"functools.partial"
 
 operations: list[Operations] = []  # made by the first step that needs them
 
@@ -89,6 +85,7 @@ class Calls:
         self.libraries: list[tuple[int, int]] = []  # the addresses of all but Python's own
         self.module_count = len(sys.modules)
         self.native_types: dict[int, bool] = {}
+        self.names: dict[int, bytes] = {}  # of types
         self.named: set[tuple[int, str, int]] = set()
         if not operations:
             operations.append(Operations())
@@ -145,7 +142,7 @@ class Calls:
         """An address that stands for the native code behind a callable. 0 if there is none."""
         kind = memory.type_of(value)
         for _ in range(MOST_WRAPPERS):
-            if kind not in WRAPPER_TYPES:
+            if self.name_of(memory, kind) not in WRAPPER_TYPES:
                 break
             value = memory.word(value + HEADER)
             kind = memory.type_of(value)
@@ -178,7 +175,10 @@ class Calls:
         return memory.words(kind, TYPE_SIZE // WORD) if is_heap_type else []
 
     def name_of(self, memory: Memory, kind: int) -> bytes:
-        return memory.read(memory.word(kind + self.offsets["name"]), 64).partition(b"\0")[0]
+        if kind not in self.names:
+            name = memory.read(memory.word(kind + self.offsets["name"]), 64)
+            self.names[kind] = name.partition(b"\0")[0]
+        return self.names[kind]
 
     def bases_of(self, memory: Memory, kind: int) -> Iterator[int]:
         for _ in range(MOST_BASES):

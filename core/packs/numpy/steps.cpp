@@ -134,7 +134,8 @@ bool resolve(CallResolver& resolver, const PythonCall& call) {
 control::StepRules step_rules() {
   return {.resolve = resolve,
           .python_glue = {{"NumPy", {"-packages/numpy/"}, {}}},
-          .source_folders = {"/include/numpy/"}};
+          .source_folders = {"/include/numpy/"},
+.helpers = {"dispatcher_vectorcall"}};
 }
 
 }  // namespace pyext::numpy
