@@ -1,7 +1,7 @@
-"""Keeps lldb from showing a hidden breakpoint and the agent's machine code at a Python stop.
+"""Keeps lldb from showing the agent and its hidden breakpoint at a Python stop.
 
 pyext has shown the Python line by then. A stop hook runs just before lldb adds its own words. It
-changes two settings until the next other stop. The line for the frame stays, as `bt` shares it.
+selects the interpreter's frame, and changes two settings until the next other stop.
 """
 
 from __future__ import annotations
@@ -26,14 +26,17 @@ class Hook:
 
     def handle_stop(self, context: lldb.SBExecutionContext, _output: lldb.SBStream) -> bool:
         plugin, process = Plugin.of(self._debugger), context.GetProcess()
-        at_python_line = False
+        sp = 0
         if plugin.selection.is_own_stop(process):
             with plugin.within(lldb.SBExecutionContext(process.GetSelectedThread())) as core:
-                at_python_line = core.session.python_frames(False).at_python_line
-        if at_python_line and not self._saved:
+                found = core.session.python_frames(False)
+                if found.at_python_line and found.frames:
+                    sp = found.frames[0].sp
+                    plugin.adapter.select_frame(sp, 0)
+        if sp and not self._saved:
             self._saved = {name: self._value_of(name) for name in QUIET}
             self._set(QUIET)
-        elif not at_python_line:
+        elif not sp:
             self._set(self._saved)
             self._saved = {}
         return True
