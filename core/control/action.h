@@ -27,6 +27,9 @@ struct Event {
     kExited,       // by itself or by a signal
     kGone,         // killed or detached
     kExec,         // it runs another program now; not every debugger says so
+    kForked,       // the process is a new child, and has yet to run
+    kForkedToExec,  // the same, for one that will only run another program
+    kRequests,     // the user has asked for something while another process was selected
   };
 
   Kind kind = Kind::kStopped;

@@ -21,16 +21,44 @@ bool has_shared_libraries(Process& process) {
 
 }  // namespace
 
+Controller::Controller(std::shared_ptr<Requests> requests, DebuggedProcess process)
+    : requests_(std::move(requests)),
+      is_child_(process.is_child),
+      children_(requests_->births, process) {
+  if (requests_->defers_symbols) lazy_.emplace();
+}
+
+Watches& Controller::add_watches(std::unique_ptr<Watches> watches) {
+  if (auto shared = watches->for_another_process()) requests_->watches.push_back(std::move(shared));
+  return *watches_.emplace_back(std::move(watches));
+}
+
+void Controller::copy_shared_watches() {
+  for (const auto& shared : requests_->watches) {
+    const auto is_same_kind = [&kind = *shared](const Watches& own) { return typeid(own) == typeid(kind); };
+    if (std::ranges::none_of(watches_, [&](const auto& own) { return is_same_kind(*own); }))
+      watches_.push_back(shared->for_another_process());
+  }
+}
+
 Action Controller::on_event(const Event& event, Host& host) {
   if (event.kind == Event::Kind::kLeaving) {
     const Uninterrupted uninterrupted;
     if (python_.on_leaving(host)) guard_.cover_agent({});
     return {};
   }
+  using enum Event::Kind;
+  constexpr std::array kNeedNewLook{kLoader, kLoaderAhead, kAttached, kBreakpoints,
+                                    kForked, kForkedToExec, kRequests};
+  const bool looks_anew = std::ranges::count(kNeedNewLook, event.kind) > 0;
   Action action;
-  change_and_arm([&] { action = dispatch(event, host); }, host,
-                 event.kind == Event::Kind::kLoader || event.kind == Event::Kind::kLoaderAhead ||
-                     event.kind == Event::Kind::kAttached);
+  try {
+    action = dispatch(event, host);
+  } catch (const std::exception&) {
+    update_traps(host, looks_anew);
+    throw;
+  }
+  if (!is_over_) update_traps(host, looks_anew);
   action.notices += guard_.take_warning();
   return action;
 }
@@ -71,16 +99,28 @@ Action Controller::dispatch(const Event& event, Host& host) {
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
       action.notices = python_.follow_debugger(host);
+      revision_ = ++requests_->revision;
+      break;
+    case Event::Kind::kForked:
+      catch_up(host);
+      [[fallthrough]];
+    case Event::Kind::kRequests:
+      revision_ = requests_->revision;
+      if (awaits_exec_) break;
+      if (lazy_) lazy_->for_new_breakpoints(host);
+      break;
+    case Event::Kind::kForkedToExec:
+      awaits_exec_ = true;
       break;
     case Event::Kind::kExited:
       action = on_exit(host);
-      program_ended(Ending::kProcess);
+      program_ended(Ending::kProcess, host);
       break;
     case Event::Kind::kGone:
-      program_ended(Ending::kProcess);
+      program_ended(Ending::kProcess, host);
       break;
     case Event::Kind::kExec:
-      program_ended(Ending::kExec);
+      program_ended(Ending::kExec, host);
       break;
     case Event::Kind::kLeaving:
       break;
@@ -89,6 +129,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
 }
 
 Action Controller::on_trap(Address pc, Host& host) {
+  if (children_.has_trap(pc)) {
+    Action action = children_.on_trap(pc, has_requests(), host);
+    if (!action.notices.empty()) return action;
+  }
   std::optional<Action> joined;  // Two commands can wait at one address.
   for (const auto& each : watches_) {
     if (!each->has_trap(pc)) continue;
@@ -104,7 +148,7 @@ Action Controller::on_trap(Address pc, Host& host) {
 }
 
 Action Controller::on_loader(Host& host, bool debugger_looked) {
-  if (python_.has_lost_stub(host)) program_ended(Ending::kExec);
+  if (python_.has_lost_stub(host)) program_ended(Ending::kExec, host);
   const std::vector<Arrival> arrivals = arrivals_.update(host.stop().process(), debugger_looked);
   const std::string warning =
       arrivals_.problem().empty() ? "" : stop_relying_on_loads(arrivals_.problem(), host);
@@ -114,7 +158,7 @@ Action Controller::on_loader(Host& host, bool debugger_looked) {
     arrivals_.forget(arrivals);
     throw;
   }
-  Action action = load_watches_.on_arrivals(arrivals, host, breakpoint_setter(host));
+  Action action = requests_->load_watches.on_arrivals(arrivals, host, breakpoint_setter(host));
   action.notices.insert(0, warning);
   return action;
 }
@@ -137,10 +181,11 @@ Action Controller::on_stopped(Host& host) {
 
 // Returns what to tell the user.
 std::string Controller::stop_relying_on_loads(std::string_view why, Host& host) {
-  if (std::exchange(loses_loads_, true)) return "";
+  if (std::exchange(loses_loads_, true) || is_child_) return "";
   std::string text = fmt::format("pyext cannot follow the loading of libraries, as {}.", why);
   if (lazy_) {
     lazy_.reset();
+    requests_->defers_symbols = false;
     host.debugger().stop_deferring_symbols();
     text += " The debugger now reads all symbols itself, as it does without pyext.";
   }
@@ -162,12 +207,15 @@ Action Controller::on_exit(Host& host) {
            TypedLocation::parse(each.location).is_python_line();
   });
   const bool has_followed = arrivals_.has_followed() && !loses_loads_;
-  return Action::notify(load_watches_.on_exit(arrivals_.seen(), has_followed) + python_.on_exit() +
+  return Action::notify(requests_->load_watches.on_exit(arrivals_.seen(), has_followed) + python_.on_exit() +
                         explain(unbound, true, host));
 }
 
-void Controller::program_ended(Ending ending) {
+void Controller::program_ended(Ending ending, Host& host) {
   has_run_ = true;
+  awaits_exec_ = false;
+  is_over_ = is_child_ && ending == Ending::kProcess;
+  children_.program_ended(host);
   loses_loads_ = false;
   load_notifier_ = {};
   traps_.clear();
@@ -175,7 +223,10 @@ void Controller::program_ended(Ending ending) {
   python_.program_ended(ending);
   for (const auto& each : watches_) each->process_ended();
   arrivals_.process_ended();
-  if (ending == Ending::kProcess) load_watches_.process_ended();
+  if (ending == Ending::kProcess && !is_child_) {
+    requests_->load_watches.process_ended();
+    requests_->births.has_told = false;
+  }
   if (lazy_) lazy_->process_ended();
 }
 
@@ -202,7 +253,7 @@ std::string Controller::watch_load(LoadWatch watch, Host& host) {
   catch_up(host);
   const auto present =
       host.has_process() ? Arrivals::present(host.stop().process()) : std::vector<Arrival>();
-  std::string report = load_watches_.add(std::move(watch), present, host, breakpoint_setter(host));
+  std::string report = requests_->load_watches.add(std::move(watch), present, host, breakpoint_setter(host));
   arm(host);
   return report;
 }
@@ -215,14 +266,26 @@ std::string Controller::explain(const std::vector<Breakpoint>& breakpoints, bool
 void Controller::defer_symbols(Host& host) {
   if (lazy_ || !host.debugger().defer_symbols()) return;
   lazy_.emplace();
+  requests_->defers_symbols = true;
   catch_up(host);
   arm(host);
 }
 
+bool Controller::has_requests() const {
+  return python_.is_active() || !requests_->load_watches.all().empty() ||
+         std::ranges::any_of(watches_, &Watches::is_active);
+}
+
 void Controller::arm(Host& host, bool libraries_changed) {
+  revision_ = ++requests_->revision;
+  update_traps(host, libraries_changed);
+}
+
+void Controller::update_traps(Host& host, bool libraries_changed) {
   const Uninterrupted uninterrupted;
-  const bool loads = lazy_ || python_.is_active() || !load_watches_.all().empty() ||
-                     std::ranges::any_of(watches_, &Watches::is_active);
+  copy_shared_watches();
+  // A child needs its C library found, to be released before it ends.
+  const bool loads = !awaits_exec_ && (lazy_ || is_child_ || has_requests());
   if (watching_loads_ != loads) host.debugger().watch_loads(loads);
   watching_loads_ = loads;
   if (loads && libraries_changed && !load_notifier_ && host.has_process() && !host.is_core()) {
@@ -230,13 +293,17 @@ void Controller::arm(Host& host, bool libraries_changed) {
     if (load_notifier_) host.debugger().confirm_load_notifier(load_notifier_);
   }
 
-  if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
   std::vector<Address> traps;
+  if (!awaits_exec_) {
+  if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
   for (const auto& each : watches_) {
     each->update(host, libraries_changed);
     each->add_traps(traps);
   }
   python_.add_traps(traps);
+}
+  if (libraries_changed) children_.update(host, has_requests());
+  children_.add_traps(traps);
   std::ranges::sort(traps);
   traps.erase(std::ranges::unique(traps).begin(), traps.end());
   if (traps != traps_) {

@@ -30,8 +30,8 @@ Stop& Host::begin_stop(uint64_t count) {
   if (program_) program_->end_stop();
   target_ = target_of(debugger_);
   if (program_) program_->advance(*target_);
-  stop_ = &(program_ ? *program_ : program_.emplace(*target_, binaries_)).stop();
-  binaries_.drop_deleted();
+  stop_ = &(program_ ? *program_ : program_.emplace(*target_, *binaries_)).stop();
+  binaries_->drop_deleted();
   if (std::exchange(stop_count_, count) != count) selection_ = {};
   return *stop_;
 }

@@ -19,7 +19,7 @@ struct Selection {
   Address debugger_frame;
 };
 
-// A debugger, together with the Program that it debugs. It decides when a new Stop begins.
+// A debugger, together with one Program that it debugs. It decides when a new Stop begins.
 class Host {
  public:
   // One command or event. Within a turn, stop() keeps giving the same Stop, even if the debugger
@@ -37,10 +37,11 @@ class Host {
     Host& host_;
   };
 
-  explicit Host(Debugger& debugger) : debugger_(debugger) {}
+  explicit Host(Debugger& debugger, std::shared_ptr<BinaryCache> binaries = std::make_shared<BinaryCache>())
+ : debugger_(debugger), binaries_(std::move(binaries)) {}
 
   Debugger& debugger() { return debugger_; }
-  BinaryCache& binaries() { return binaries_; }
+  BinaryCache& binaries() { return *binaries_; }
   const Style& colours() const { return style_; }
   bool is_in_turn() const { return in_turn_; }
 
@@ -63,7 +64,7 @@ class Host {
   Stop& begin_stop(uint64_t count);
 
   Debugger& debugger_;
-  BinaryCache binaries_;
+  std::shared_ptr<BinaryCache> binaries_;
   Style style_;
   std::unique_ptr<Target> target_;
   std::optional<Program> program_;

@@ -19,11 +19,17 @@ bool wants(const Patterns::Entry& entry, const diagnose::Exception& exception) {
 }  // namespace
 
 void ThrowWatches::update(Host& host, bool libraries_changed) {
-  if (patterns_.empty()) {
+  if (patterns_->empty()) {
     traps_.clear();
   } else if (libraries_changed && host.has_process()) {
     traps_.update(host.stop().process());
   }
+}
+
+std::unique_ptr<Watches> ThrowWatches::for_another_process() const {
+  auto other = std::make_unique<ThrowWatches>();
+  other->patterns_ = patterns_;
+  return other;
 }
 
 Action ThrowWatches::on_trap(Address /*pc*/, Host& host) {
@@ -32,8 +38,8 @@ Action ThrowWatches::on_trap(Address /*pc*/, Host& host) {
   const diagnose::Exception exception =
       diagnose::read_exception(process, registers.argument(0), registers.argument(1));
   const auto entry = std::ranges::find_if(
-      patterns_.all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
-  if (entry == patterns_.all().end()) return {};
+      patterns_->all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
+  if (entry == patterns_->all().end()) return {};
   ++entry->hits;
   return {{ExceptionThrown{entry->number, exception}}, python_place(host)};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "control/host.h"
@@ -21,6 +22,8 @@ class Watches {
   // The selected thread is at one of its traps.
   virtual Action on_trap(Address pc, Host& host) = 0;
   virtual void process_ended() = 0;
+  // A new one that shares what the user has asked for. Null if that holds in one process only.
+  virtual std::unique_ptr<Watches> for_another_process() const { return nullptr; }
 };
 
 }  // namespace pyext::control

@@ -17,10 +17,6 @@ from .device import GdbDevice, focus, on_the_host
 from .frames import shares_callers_stack_pointer, stack_pointer
 from .values import native_value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from pyext_binding import Core
-
 WORD = (1 << 64) - 1
 MAPPING = re.compile(
     r"^\s*(0x\w+)\s+(0x\w+)\s+0x\w+\s+(0x\w+)\s+(?:[rwxsp-]{4}\s+)?(/.*?|\[vdso\])\s*$",
@@ -38,27 +34,10 @@ class GdbAdapter(GdbControl, GdbDevice):
     def __init__(self) -> None:
         super().__init__()
         self._threads: dict[int, gdb.InferiorThread] = {}
-        self._changes = 0
-
-    def connect(self, core: Core) -> None:
-        events = gdb.events
-        for event in (
-            events.cont,
-            events.stop,
-            events.exited,
-            events.new_objfile,
-            events.clear_objfiles,
-            events.new_thread,
-        ):
-            event.connect(core.hold_signals(self._count_change))
-        super().connect(core)
-
-    def _count_change(self, _event: object) -> None:
-        self._changes += 1
 
     def stop_count(self) -> int:
         inferior = gdb.selected_inferior()
-        return hash((self._changes, self.callbacks, inferior.num, inferior.pid)) & WORD
+        return hash((self.state.changes, inferior.num, inferior.pid)) & WORD
 
     def origin(self) -> Origin | None:
         inferior = gdb.selected_inferior()

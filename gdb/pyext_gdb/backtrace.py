@@ -5,7 +5,7 @@ from __future__ import annotations
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from .control import ide_protocol
+from .console import ide_protocol
 from .device import focus
 from .frames import shares_callers_stack_pointer, stack_pointer
 from .values import in_host_charset, text_value

@@ -46,6 +46,7 @@ class CoreCommand(gdb.Command):
         self._control = control
         self._command = command
         self._fail = core.hold_signals(_fail, message_type=gdb.GdbError)
+        self._share_requests = core.hold_signals(control.scheduler.share_requests)
         if command.changes_process:
             vars(self)["invoke"] = core.hold_signals(self.invoke, message_type=gdb.GdbError)
 
@@ -58,9 +59,11 @@ class CoreCommand(gdb.Command):
             self.dont_repeat()
             self._fail(error)
         if how:
-            resume(self._control, how)
+            with self._control.scheduler.stepping():
+                resume(self._control, how)
         else:
             self.dont_repeat()
+            self._share_requests()
 
     def complete(self, text: str, word: str | None) -> list[str]:
         # gdb breaks words at a dash, and wants only what follows the break.

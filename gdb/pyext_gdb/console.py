@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 
 import gdb
@@ -10,6 +11,16 @@ import gdb
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+
+    from pyext_binding import Core
+
+
+class HookCommand(gdb.Command):
+    """For one of pyext's own hooks."""
+
+    def __init__(self, name: str, core: Core, call: Callable[[], None]) -> None:
+        super().__init__(f"pyext {name}", gdb.COMMAND_OBSCURE)
+        vars(self)["invoke"] = core.hold_signals(lambda *_: call())
 
 
 def output_of(command: str) -> str:
@@ -65,3 +76,12 @@ def connection_type() -> str:
     """
     found = re.search(r"(?m)^\* +\d+ +(\S+)", output_of("info connections"))
     return found[1] if found else ""
+
+
+@functools.lru_cache(maxsize=None)
+def ide_protocol() -> str:
+    """Either mi or dap, which run no hooks, or nothing."""
+    with open("/proc/self/cmdline", "rb") as words:
+        own = re.split(rb"\0--?(?:ar|arg|args|no-escape-args)\0", words.read())[0]
+    found = re.search(rb"\0--?(?:i|int\w*|ui)[=\0](mi|dap)", own)
+    return found[1].decode() if found else ""

@@ -1,123 +1,63 @@
-"""gdb's breakpoints and events, as the core's state machines want them."""
+"""gdb's events, as the core's state machines want them."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
-import re
-import signal
 
 import gdb
 
 from pyext_binding import is_traced_from_here, loader_file_names
-from pyext_records import Breakpoint
+from pyext_records import DebuggedProcess
 
-from . import ctrl_c
+from . import ctrl_c, sigterm
+from .breakpoints import GdbBreakpoints, location_of
+from .children import Children
 from .console import (
+    HookCommand,
     connection_type,
     define_hook,
     filename_of,
+    ide_protocol,
     output_of,
-    output_or_nothing,
-    path_from,
-    setting,
 )
-from .jit import GeneratedSymbols
+from .scheduler import Scheduler
+from .symbols import GdbSymbols
+from .traps import ALL_TRAPS, LOADER_TRAPS, SpentTraps, TrapAddress, Traps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
     from pyext_binding import Core
-    from pyext_records import Reply, TypedLocation
+    from pyext_records import Reply
 
-# The probes at which gdb reads the loader's list. Where there are any, it reads that nowhere else.
-LOADER_PROBE = re.compile(r"rtld\s+(?:init|reloc|unmap)_complete\s+(0x\w+)")
-LOADER_TRAPS = ("loader", "loader-ahead")
-# What each hook runs. A stop reads what its stack needs; an attach leaves that to these commands.
-HOOKS = {
-    "hook-stop": "pyext before-stop",
-    "hook-thread": "pyext symbols --threads",
-    "info hook-threads": "pyext symbols --threads",
-    **dict.fromkeys(
-        [
-            f"hook-{name}"
-            for name in (
-                "backtrace",
-                "up",
-                "down",
-                "frame",
-                "finish",
-                "next",
-                "step",
-                "until",
-                "return",
-                "print",
-                "list",
-            )
-        ],
-        "pyext symbols --stack",
-    ),
-}
+C_LIBRARIES = ("libc.so", "libc-2", "ld-musl")
 
 
 def has_colour() -> bool:
     return os.isatty(1) and bool(gdb.parameter("style enabled"))
 
 
-def read_code(address: int) -> bytes:
-    """As much as the longest breakpoint instruction covers."""
-    try:
-        return bytes(gdb.selected_inferior().read_memory(address, 4))
-    except gdb.error:
-        return b""
+class ProcessState:
+    """What the plugin keeps for each of gdb's inferiors."""
+
+    def __init__(self, traps: Traps) -> None:
+        self.traps = traps
+        self.known_pid = 0  # at its last stop
+        self.changes = 0  # grows whenever it may have run
 
 
-class Trap(gdb.Breakpoint):
-    """A hidden breakpoint or watchpoint."""
-
-    def __init__(self, kind: str, address: int, core: Core, on_hit: Callable[[], bool]) -> None:
-        if kind == "watch":
-            super().__init__(
-                f"*(int *) {address:#x}", gdb.BP_WATCHPOINT, gdb.WP_ACCESS, internal=True
-            )
-        else:
-            super().__init__(f"*{address:#x}", internal=True)
-        self.silent = True
-        self.code = read_code(address) if kind in LOADER_TRAPS else b""
-        self.on_hit: Callable[[], bool] | None = on_hit
-        vars(self)["stop"] = core.hold_signals(self._stop, if_interrupted=True)
-
-    def _stop(self) -> bool:
-        return self.on_hit is not None and self.on_hit()
-
-
-class HookCommand(gdb.Command):
-    """For pyext's own hook-stop and hook-detach."""
-
-    def __init__(self, name: str, core: Core, call: Callable[[], None]) -> None:
-        super().__init__(f"pyext {name}", gdb.COMMAND_OBSCURE)
-        vars(self)["invoke"] = core.hold_signals(lambda *_: call())
-
-
-class GdbControl:
+class GdbControl(GdbBreakpoints, GdbSymbols):
     def __init__(self) -> None:
-        self.callbacks = 0
+        super().__init__()
         self.in_callback = False  # The threads stand still then, though gdb says that they run.
         self.walking = False  # through thousands of stops that are no news
+        self.children = Children(self)
+        self.scheduler = Scheduler(self, self.children)
         self._core: Core | None = None
-        self._traps: dict[tuple[str, int], Trap] = {}
-        self._spent: list[Trap] = []
-        self._watching = False
-        self._lazy = False
-        self._generated = GeneratedSymbols()
-        self._language_chosen = False
-        self._known_pid = 0
-        self._load_notifier = 0  # as the process itself gives it, once the core has read that
+        self._states: dict[int, ProcessState] = {}
+        self._spent = SpentTraps()
         self._late_ctrl_c = False  # gdb had passed one on to the program when it last stopped
-        self._last_deleted = 0  # gdb still lists it as it tells of that
 
     def connect(self, core: Core) -> None:
         self._core = core
@@ -128,115 +68,100 @@ class GdbControl:
             ("exited", self._on_exit),
             ("new_thread", self._on_new_thread),
             ("new_objfile", self._on_new_objfile),
+            ("clear_objfiles", lambda _event: self._count_change()),
+            ("inferior_deleted", lambda event: self._states.pop(event.inferior.num, None)),
             ("breakpoint_created", self._on_new_breakpoint),
             ("breakpoint_modified", self._on_changed_breakpoint),
             ("breakpoint_deleted", self._on_deleted_breakpoint),
             ("gdb_exiting", self._on_quit),
         ):
             getattr(gdb.events, name).connect(core.hold_signals(handler))
-        HookCommand("before-detach", core, self.before_detach)
+        HookCommand("before-detach", core, self._before_detach_command)
+        HookCommand("before-stop", core, self.before_stop)
+        TrapAddress(core)
+        self.children.connect(core)
+        self.scheduler.connect(core)
 
     @property
     def core(self) -> Core:
         assert self._core
         return self._core
 
-    def breakpoints(self) -> list[Breakpoint]:
-        return [
-            Breakpoint(
-                number=each.number,
-                location=_location(each),
-                condition=_condition(each),
-                enabled=each.enabled,
-                bound=not each.pending,
-                temporary=each.temporary,
-                hits=each.hit_count,
-                ignore=each.ignore_count,
-            )
-            for each in gdb.breakpoints()
-            if each.number > 0 and each.number != self._last_deleted
-        ]
+    @property
+    def state(self) -> ProcessState:
+        """That of the selected process."""
+        number = gdb.selected_inferior().num
+        if number not in self._states:
+            self._states[number] = ProcessState(Traps(self.core, self._spent, self._on_hit))
+        return self._states[number]
 
-    def add_breakpoint(self, location: TypedLocation) -> int:
-        with setting("breakpoint pending", "on"):
-            output_of(f"break {location.text}")
-        return int(gdb.parse_and_eval("$bpnum"))
+    def selected_process(self) -> DebuggedProcess:
+        number = gdb.selected_inferior().num
+        return DebuggedProcess(number=number, is_child=self.children.has(number))
+
+    def child_policy(self) -> str:
+        return self.children.policy()
+
+    def expect_child(self, birth: str) -> None:
+        self.children.expect(birth)
+
+    def followed_children(self) -> list[int]:
+        return [each.pid for each in self.children.inferiors()]
+
+    def release_child(self, pid: int) -> None:
+        self.children.release_soon(pid)
+        self.scheduler.post()
 
     def watch_loads(self, on: bool) -> None:
-        if on and not self._watching and not self.in_callback:
+        traps = self.state.traps
+        if on and not traps.watches_loads and not self.in_callback:
             define_hook("hook-detach", "pyext before-detach")
-        self._watching = on
+        traps.watches_loads = on
         # gdb may not quit from here, since the core is in the middle of a change.
         if not self.in_callback and not self.core.sigterm_waits():
             self._defer_sigterm(running=False)
         self._arm_loader()
 
     def confirm_load_notifier(self, address: int) -> None:
-        self._load_notifier = address
+        self.state.traps.load_notifier = address
         if address not in self.loader_traps():
             self._arm_loader()
 
     def loader_traps(self) -> list[int]:
-        return [address for kind, address in self._traps if kind in LOADER_TRAPS]
+        return self.state.traps.at_loader()
 
     def set_traps(self, addresses: list[int]) -> None:
-        self._set("trap", addresses)
+        self.state.traps.set("trap", addresses)
+        self.delete_spent_traps()
 
     def set_watches(self, addresses: list[int]) -> bool:
-        launched = connection_type() == "native" and not gdb.selected_inferior().was_attached
+        inferior = gdb.selected_inferior()
+        launched = connection_type() == "native" and not inferior.was_attached
         usable = launched and gdb.parameter("can-use-hw-watchpoints")
-        free = all(each.type == gdb.BP_BREAKPOINT or each.number < 0 for each in gdb.breakpoints())
-        self._set("watch", addresses if usable and free else [])
+        # gdb counts the debug registers of all processes together.
+        free = not self.children.has(inferior.num) and all(
+            each.type == gdb.BP_BREAKPOINT or each.number < 0 for each in gdb.breakpoints()
+        )
+        self.state.traps.set("watch", addresses if usable and free else [])
+        self.delete_spent_traps()
         return bool(usable and free)
 
     def write(self, address: int, content: bytes) -> None:
         gdb.selected_inferior().write_memory(address, content)
 
     def set_pc(self, pc: int) -> None:
+        self.set_register("pc", pc)
+
+    def set_register(self, name: str, value: int) -> None:
         gdb.newest_frame().select()
-        gdb.parse_and_eval(f"$pc = {pc:#x}")
-
-    def defer_symbols(self) -> bool:
-        self._lazy = True
-        output_of("set auto-solib-add off")
-        output_of("set breakpoint pending on")
-        # To guess the language gdb looks for main, which takes seconds in a Python built with LTO.
-        if gdb.parameter("language") == "auto" and not gdb.objfiles():
-            self._language_chosen = True
-            output_of("set language c++")
-        HookCommand("before-stop", self.core, self.before_stop)
-        for hook, call in HOOKS.items():
-            define_hook(hook, call)
-        return True
-
-    def stop_deferring_symbols(self) -> None:
-        self._lazy = False
-        output_of("set auto-solib-add on")
-        with ctrl_c.left_to_gdb():
-            output_of("sharedlibrary")
-
-    def read_symbols(self, addresses: list[int]) -> None:
-        names = filter(None, (path_from(functools.partial(gdb.solib_name, a)) for a in addresses))
-        # gdb takes a basic regular expression.
-        patterns = ["".join(map(_matching, os.path.basename(name))) + "$" for name in names]
-        if patterns:
-            with ctrl_c.left_to_gdb():
-                output_of("sharedlibrary " + r"\|".join(patterns))
-
-    def read_generated_symbols(self, objects: dict[int, bytes], replace: bool) -> None:
-        if replace:
-            self._generated.keep_only(list(objects.values()))
-        for pc, image in objects.items():
-            self._generated.add(pc, image)
+        gdb.parse_and_eval(f"${name} = {value:#x}")
 
     def before_stop(self) -> None:
         inferior = gdb.selected_inferior()
         if inferior.pid and not self.walking:
-            if self._language_chosen and gdb.parameter("language") == "c++":
-                output_of("set language auto")
-            self._language_chosen = False
-            first = self._known_pid != inferior.pid and _was_found_running(inferior)
-            self.notify("attached" if first else "stopped")
+            self.restore_language()
+            first = self.state.known_pid != inferior.pid and _was_found_running(inferior)
+            self.notify("attached" if first and not self.children.has(inferior.num) else "stopped")
 
     def end_walk(self) -> None:
         self.walking = False
@@ -245,7 +170,7 @@ class GdbControl:
 
     def before_detach(self) -> None:
         thread = gdb.selected_thread()
-        if not self._watching or not thread or not thread.is_stopped():
+        if not self.state.traps.watches_loads or not thread or not thread.is_stopped():
             return
         if self._late_ctrl_c:
             self.walking = True  # Its stop is no news.
@@ -256,21 +181,27 @@ class GdbControl:
         self.notify("leaving")
 
     def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
-        self.callbacks += 1
-        outer, self.in_callback = (
-            self.in_callback,
-            kind in (*LOADER_TRAPS, "trap", "watch") or self.in_callback,
-        )
+        self._count_change()
+        outer, self.in_callback = self.in_callback, kind in ALL_TRAPS or self.in_callback
         try:
             return self.core.notify(kind, pc, sp, gdb.write, colour=has_colour())
         finally:
             self.in_callback = outer
-            self.callbacks += 1
+            self._count_change()
+
+    def delete_spent_traps(self) -> None:
+        if not self.in_callback:
+            self._spent.delete()
+
+    def _count_change(self) -> None:
+        if not self.scheduler.is_signalling:
+            self.state.changes += 1
 
     def _on_hit(self, kind: str, address: int) -> bool:
         """Returns whether to stop. A walk looks for Ctrl-C itself."""
+        self.state.changes += 1
         if kind in LOADER_TRAPS:
-            self._replant_loader_traps()
+            self.state.traps.replant_at_loader()
         stop = self.notify(kind, address).stop
         if self.walking or not ctrl_c.take():
             return stop
@@ -278,189 +209,125 @@ class GdbControl:
             gdb.write("Interrupted.\n")
         return True
 
-    def _replant_loader_traps(self) -> None:
-        """After dlmopen(), gdb 13 to 16 can take the loader itself for unloaded.
-
-        They then forget the breakpoints in it, and leave the breakpoint instructions behind.
-        """
-        for (kind, address), trap in list(self._traps.items()):
-            if kind not in LOADER_TRAPS:
-                continue
-            if "<PENDING>" in output_or_nothing(f"maint info breakpoints {trap.number}"):
-                self.write(address, trap.code)
-                trap.on_hit = None
-                self._spent.append(trap)
-                self._plant(kind, address)
-
-    def _plant(self, kind: str, address: int) -> None:
-        on_hit = functools.partial(self._on_hit, kind, address)
-        self._traps[kind, address] = Trap(kind, address, self.core, on_hit)
-
-    def _set(self, kind: str, addresses: list[int]) -> None:
-        for key in [key for key in self._traps if key[0] == kind and key[1] not in addresses]:
-            trap = self._traps.pop(key)
-            trap.on_hit = None
-            self._spent.append(trap)
-        for address in addresses:
-            if (kind, address) not in self._traps:
-                self._plant(kind, address)
-        self._delete_spent()
-
-    def _delete_spent(self) -> None:
-        # gdb may not lose a breakpoint while it decides whether to stop at it.
-        for trap in self._spent:
-            if trap.is_valid():
-                trap.enabled = False
-        while self._spent and not self.in_callback:
-            with contextlib.suppress(RuntimeError):
-                self._spent.pop().delete()
-
     def _arm_loader(self) -> None:
-        probes, notifier = [], []
-        if self._watching and gdb.selected_inferior().pid:
-            listed = output_or_nothing("info probes stap ^rtld$")
-            probes = [int(address, 16) for address in LOADER_PROBE.findall(listed)]
-            # Unlike a command, an expression can fail here without ending the user's `run`.
-            with contextlib.suppress(gdb.error):
-                notifier = [int(gdb.parse_and_eval("&_dl_debug_state"))]
-            if self._load_notifier and notifier != [self._load_notifier]:
-                probes, notifier = [], [self._load_notifier]
-        self._set("loader", probes or notifier)
-        self._set("loader-ahead", notifier if probes else [])
+        self.state.traps.arm_loader()
+        self.delete_spent_traps()
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:
-        # The loader's own symbols are needed to hear of the other libraries.
+        self._count_change()
         inferior = event.inferior_thread.inferior
-        if self._lazy and len(inferior.threads()) == 1 and not _was_found_running(inferior):
-            output_of("set auto-solib-add on")
+        if self.children.has(inferior.num):
+            self.scheduler.post()
+        elif self.is_lazy and len(inferior.threads()) == 1 and not _was_found_running(inferior):
+            self.await_loader(on=True)
 
     def _on_new_objfile(self, event: gdb.NewObjFileEvent) -> None:
         objfile, inferior = event.new_objfile, gdb.selected_inferior()
+        # At a fork, gdb reads the child's program while the parent is still selected.
+        if objfile.progspace != inferior.progspace:
+            return
+        self._count_change()
         if objfile.owner or not inferior.pid:
             return
-        if filename_of(objfile) != filename_of(inferior.progspace):
+        state, name = self.state, os.path.basename(filename_of(objfile))
+        if filename_of(objfile) == filename_of(inferior.progspace):
+            if not state.traps.is_empty() or state.known_pid or self.children.has(inferior.num):
+                self._forget_process("exec")
+                self.await_loader(on=True)
+        elif state.traps.watches_loads:
             # A loader can have any name. cuda-gdb aborts at any command as it opens a GPU's dump.
             may_be_loader = not self.loader_traps() and is_traced_from_here(inferior.pid)
-            if self._watching and (may_be_loader or _is_loader(objfile)):
+            if may_be_loader or name in loader_file_names():
                 self._arm_loader()
-                if self._lazy and self.loader_traps():
-                    output_of("set auto-solib-add off")
-        elif self._traps or self._known_pid:
-            self._forget_process("exec")
-            if self._lazy:
-                output_of("set auto-solib-add on")
+                if self.loader_traps():
+                    self.await_loader(on=False)
+        elif name.startswith(C_LIBRARIES) and is_traced_from_here(inferior.pid):
+            if any(each.number > 0 for each in gdb.breakpoints()):
+                self.notify("breakpoints")  # The core now finds the functions that start a child.
 
     def _on_new_breakpoint(self, breakpoint: gdb.Breakpoint) -> None:
-        if breakpoint.number > 0 and (self._lazy or ".py" in _location(breakpoint)):
+        if breakpoint.number <= 0:
+            return
+        pid = gdb.selected_inferior().pid
+        if self.is_lazy or ".py" in location_of(breakpoint) or (pid and is_traced_from_here(pid)):
             self.notify("breakpoints")
 
     def _on_changed_breakpoint(self, breakpoint: gdb.Breakpoint) -> None:
-        if ".py" in _location(breakpoint):
+        if ".py" in location_of(breakpoint):
             self.notify("breakpoints")
 
     def _on_deleted_breakpoint(self, breakpoint: gdb.Breakpoint) -> None:
-        self._last_deleted = breakpoint.number
+        self.last_deleted = breakpoint.number
         self._on_changed_breakpoint(breakpoint)
 
     def _defer_sigterm(self, *, running: bool) -> None:
-        """Makes a SIGTERM act as Ctrl-C first, so that gdb quits only with the program at rest.
+        if not self.walking:
+            sigterm.defer(
+                self.core,
+                has_traps=self.state.traps.watches_loads,
+                running=running,
+                may_quit=not self._late_ctrl_c,
+            )
 
-        Otherwise gdb 12 and 13 give up half way through detaching, which can leave breakpoints in
-        the program or send it SIGINT. An IDE has no prompt at which a deferred one could be let go.
-        """
-        if self.walking:
-            return
-        if not self.core.sigterm_waits():
-            wanted = self._watching and (running or not ide_protocol())
-            self.core.defer_sigterm(on=wanted and ctrl_c.stops_attached_program())
-        elif running:
-            signal.raise_signal(signal.SIGINT)
-        elif not self._late_ctrl_c:
-            self._release_sigterm()
-
-    def _release_sigterm(self) -> None:
-        """Makes gdb quit now. A script's next command could resume the program first."""
-        ctrl_c.take()
-        self.core.defer_sigterm(on=False)
-        # gdb notes a SIGTERM as a Ctrl-C too, and would pass that on to the program.
-        with contextlib.suppress(KeyboardInterrupt), ctrl_c.left_to_gdb():
-            pass
-        # gdb acts on a SIGTERM only at certain points. Examining memory is one of them.
-        output_or_nothing("x/b $pc")
+    def _before_detach_command(self) -> None:
+        self.scheduler.select_first()
+        self.before_detach()
 
     def _on_resume(self, _event: Any) -> None:
-        self._defer_sigterm(running=True)
+        self._count_change()
+        if not self.scheduler.is_acting:
+            self._defer_sigterm(running=True)
 
     def _on_prompt(self) -> None:
         if self.core.sigterm_waits():
             ctrl_c.take()
             self.before_detach()
-            self._release_sigterm()
+            sigterm.release(self.core)
 
     def _on_stop(self, _event: Any) -> None:
+        self._count_change()
         self.before_stop()
-        self._known_pid = gdb.selected_inferior().pid
-        self._delete_spent()
-        self._late_ctrl_c = self._watching and not self.walking and ctrl_c.waits_in_program()
+        state = self.state
+        state.known_pid = gdb.selected_inferior().pid
+        self.delete_spent_traps()
+        self._late_ctrl_c = (
+            state.traps.watches_loads and not self.walking and ctrl_c.waits_in_program()
+        )
         self._defer_sigterm(running=False)
-        if self._lazy and ide_protocol() and not self.walking:
+        if self.is_lazy and ide_protocol() and not self.walking:
             output_of("pyext symbols --threads")
 
     def _on_exit(self, event: gdb.ExitedEvent) -> None:
-        self._late_ctrl_c = False
-        self.core.defer_sigterm(on=False)
-        if any(other.pid and other != event.inferior for other in gdb.inferiors()):
+        """gdb selects a process before it tells of its end."""
+        inferior = event.inferior
+        is_child = self.children.has(inferior.num)
+        if not is_child:
+            self._late_ctrl_c = False
+            self.core.defer_sigterm(on=False)
+        if inferior != gdb.selected_inferior():
             return
+        is_last = not any(
+            other.pid and other != inferior and not self.children.has(other.num)
+            for other in gdb.inferiors()
+        )
         by_itself = (
             hasattr(event, "exit_code") or gdb.convenience_variable("_exitsignal") is not None
         )
-        self._forget_process("exited" if by_itself else "gone")
+        self._forget_process("exited" if by_itself and is_last and not is_child else "gone")
 
     def _on_quit(self, _event: Any) -> None:
         ctrl_c.take()  # It would cut gdb's detach short. A SIGTERM looks like one too.
+        self.children.release_all()
         if gdb.selected_inferior().was_attached:
             self.before_detach()
 
     def _forget_process(self, how: str) -> None:
-        self._known_pid = self._load_notifier = 0
-        for kind in (*LOADER_TRAPS, "trap", "watch"):
-            self._set(kind, [])
+        self.state.known_pid = 0
+        self.state.traps.clear()
+        self.delete_spent_traps()
         self.notify(how)
-
-
-@functools.lru_cache(maxsize=None)
-def ide_protocol() -> str:
-    """Either mi or dap, which run no hooks, or nothing."""
-    with open("/proc/self/cmdline", "rb") as words:
-        own = re.split(rb"\0--?(?:ar|arg|args|no-escape-args)\0", words.read())[0]
-    found = re.search(rb"\0--?(?:i|int\w*|ui)[=\0](mi|dap)", own)
-    return found[1].decode() if found else ""
-
-
-def _matching(letter: str) -> str:
-    if not letter.isascii():
-        return ".*"
-    return letter if letter.isalnum() or letter in "_-" else "."
-
-
-def _is_loader(objfile: gdb.Objfile) -> bool:
-    return os.path.basename(filename_of(objfile)) in loader_file_names()
 
 
 def _was_found_running(inferior: gdb.Inferior) -> bool:
     kind = connection_type() or "core"
     return (inferior.was_attached and "remote" not in kind) or "core" in kind
-
-
-def _location(breakpoint: gdb.Breakpoint) -> str:
-    if breakpoint.type not in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT):
-        return ""
-    return breakpoint.location or ""
-
-
-def _condition(breakpoint: gdb.Breakpoint) -> str:
-    if breakpoint.condition or not breakpoint.pending or ".py" not in _location(breakpoint):
-        return breakpoint.condition or ""
-    # Before gdb 16, only this shows the condition of one that is pending.
-    listed = re.search(r" if (.*)", output_of(f"info breakpoints {breakpoint.number}"))
-    return listed[1].strip() if listed else ""

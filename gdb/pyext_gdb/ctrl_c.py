@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pyext_binding import Core
 
 POLL_SECONDS = 0.1
+MOST_STEPS = 1000
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -78,7 +79,7 @@ def halting_the_program(core: Core) -> Iterator[None]:
             return
 
     poller = threading.Thread(target=watch, daemon=True)
-    with _all_signals_blocked():  # gdb needs SIGCHLD to reach its own thread.
+    with all_signals_blocked():  # gdb needs SIGCHLD to reach its own thread.
         poller.start()
     try:
         yield
@@ -88,7 +89,7 @@ def halting_the_program(core: Core) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _all_signals_blocked() -> Iterator[None]:
+def all_signals_blocked() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, signal.SIGSYS + 1))
     try:
         yield
@@ -103,9 +104,13 @@ def stops_attached_program() -> bool:
         bool(inferior.pid)
         and inferior.was_attached
         and connection_type() == "native"
-        and not _has_sigint(inferior.pid, "SigBlk")
-        and "SIGINT Yes Yes No" in " ".join(output_or_nothing("info signals SIGINT").split())
+        and _is_kept_by_gdb(inferior.pid)
     )
+
+
+def _is_kept_by_gdb(tid: int) -> bool:
+    handling = " ".join(output_or_nothing("info signals SIGINT").split())
+    return "SIGINT Yes Yes No" in handling and not _has_sigint(tid, "SigBlk")
 
 
 def waits_in_program() -> bool:
@@ -125,6 +130,49 @@ def withdraw_from_program() -> None:
         taker.switch()
         with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
             output_or_nothing("stepi")
+
+
+def can_take_it(thread: gdb.InferiorThread) -> bool:
+    return _is_kept_by_gdb(thread.ptid[1])
+
+
+def take_in_thread(thread: gdb.InferiorThread) -> Iterator[str]:
+    """Sends a SIGINT, and steps a stopped thread until it has taken that, so no instruction runs.
+
+    Yields what gdb prints at each stop, since other stops may come first.
+    """
+    pid = thread.inferior.pid
+    if not can_take_it(thread):
+        return
+    os.kill(pid, signal.SIGINT)
+    for _ in range(MOST_STEPS):
+        if not thread.is_valid() or not thread.is_stopped() or not _has_sigint(pid, "ShdPnd"):
+            return
+        thread.switch()
+        before = gdb.parameter("scheduler-locking")
+        output_or_nothing("set scheduler-locking on")
+        text = output_or_nothing("stepi")
+        if thread.is_valid():
+            thread.switch()  # gdb refuses the setting if the selected process has ended.
+        output_or_nothing(f"set scheduler-locking {before}")
+        yield text
+
+
+def threads_to_take_it(
+    process: gdb.Inferior, but: gdb.InferiorThread | None
+) -> list[gdb.InferiorThread]:
+    """Those with a SIGINT that gdb has yet to report, or one to take that of the process."""
+    able = [each for each in process.threads() if each.is_stopped() and can_take_it(each)]
+    holders = [each for each in able if each != but and _stands_at_sigint(each)]
+    return holders or (able[:1] if _has_sigint(process.pid, "ShdPnd") else [])
+
+
+def _stands_at_sigint(thread: gdb.InferiorThread) -> bool:
+    thread.switch()
+    try:
+        return int(gdb.parse_and_eval("$_siginfo")["si_signo"]) == signal.SIGINT
+    except gdb.error:
+        return False
 
 
 def _has_sigint(tid: int, signal_set: str) -> bool:

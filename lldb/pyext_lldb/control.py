@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import lldb
 
 from pyext_binding import loader_file_names
-from pyext_records import Breakpoint
+from pyext_records import Breakpoint, DebuggedProcess
 
 from . import older
 
@@ -187,6 +187,13 @@ class LldbControl:
     def loader_traps(self) -> list[int]:
         loader = self._loader_by_address or self._loader
         return [location.GetLoadAddress() for location in loader] if loader else []
+
+    def selected_process(self) -> DebuggedProcess:
+        return DebuggedProcess(number=0, is_child=False)
+
+    def child_policy(self) -> str:
+        """Each trap takes a number from the user's breakpoints, and a script may count on those."""
+        return "tell" if self._traps else "ignore"
 
     def defer_symbols(self) -> bool:
         execute(self._debugger, "settings set target.preload-symbols false")

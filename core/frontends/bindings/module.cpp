@@ -47,13 +47,17 @@ class PythonSession {
         {"arrived", Kind::kArrived},   {"stopped", Kind::kStopped},
         {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
         {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
-        {"exec", Kind::kExec},         {"gone", Kind::kGone}};
+        {"exec", Kind::kExec},         {"gone", Kind::kGone},
+        {"forked", Kind::kForked}, {"forked-to-exec", Kind::kForkedToExec},
+        {"requests", Kind::kRequests}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc), Address(sp)}, Style::for_output(colour));
     return make_record("Reply", "stop"_a = reply.stop, "text"_a = reply.text,
                        "resume"_a = name_of(reply.resume));
   }
+
+  std::vector<int> processes_behind() const { return session_.processes_behind(); }
 
   py::object python_frames(bool with_variables) {
     const InterruptScope scope([&] { return interrupted(); });
@@ -159,6 +163,7 @@ PYBIND11_MODULE(_pyext, module) {
   module.add_object("Error", pyext::error_type);
   py::register_local_exception_translator(pyext::translate);
 
+  module.attr("CHILD_NOT_FOLLOWED") = pyext::control::kChildNotFollowed;
   module.def("commands", pyext::describe_commands);
   module.def("printers", pyext::describe_printers);
   module.def("hold_signals", pyext::hold_signals);
@@ -179,6 +184,7 @@ PYBIND11_MODULE(_pyext, module) {
       .def(py::init<py::object>())
       .def("run", &pyext::PythonSession::run)
       .def("on_event", &pyext::PythonSession::on_event)
+      .def("processes_behind", &pyext::PythonSession::processes_behind)
       .def("describe", &pyext::PythonSession::describe)
       .def("python_frames", &pyext::PythonSession::python_frames);
 }

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Backtrace,
         Breakpoint,
         Command,
+        DebuggedProcess,
         Description,
         DeviceFocus,
         Mapping,
@@ -81,6 +82,11 @@ if TYPE_CHECKING:
 
         def loader_traps(self) -> list[int]: ...
 
+        def selected_process(self) -> DebuggedProcess: ...
+
+        def child_policy(self) -> str:
+            """One that says "follow" also has the methods that debugger.h lists for that."""
+
         def defer_symbols(self) -> bool: ...
 
         def stop_deferring_symbols(self) -> None: ...
@@ -105,6 +111,8 @@ if TYPE_CHECKING:
             """Returns how to resume. core/control/action.h has the ways, and the kinds of event."""
 
         def on_event(self, kind: str, pc: int, sp: int, colour: bool, /) -> Reply: ...
+
+        def processes_behind(self) -> list[int]: ...
 
         def describe(self, value: NativeValue, with_children: bool, /) -> Description | None: ...
 
@@ -212,6 +220,11 @@ def printer_for(type_name: str) -> int | None:
 def is_traced_from_here(pid: int) -> bool:
     """Whether this debugger itself is the tracer of a process on this machine."""
     return bool(_load_module().is_traced_from_here(pid))
+
+
+def child_not_followed() -> str:
+    """What to tell the user of such a child."""
+    return str(_load_module().CHILD_NOT_FOLLOWED)
 
 
 def loader_file_names() -> list[str]:

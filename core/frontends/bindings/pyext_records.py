@@ -30,6 +30,12 @@ class Origin:
 
 
 @record
+class DebuggedProcess:
+    number: int
+    is_child: bool
+
+
+@record
 class SignalInfo:
     number: int
     code: int

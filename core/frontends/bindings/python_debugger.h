@@ -202,6 +202,26 @@ class PythonDebugger final : public Debugger {
       addresses.emplace_back(each);
     return addresses;
   }
+  DebuggedProcess selected_process() override {
+    const auto found = call("selected_process");
+    return {field<int>(found, "number"), field<bool>(found, "is_child")};
+  }
+  ChildPolicy child_policy() override {
+    const auto name = call<std::string>("child_policy");
+    if (name == "follow") return ChildPolicy::kFollow;
+    return name == "tell" ? ChildPolicy::kTell : ChildPolicy::kIgnore;
+  }
+  void expect_child(Birth birth) override {
+    constexpr std::array kNames{"", "unfollowed", "forked", "forked-to-exec", "spawn"};
+    call<void>("expect_child", kNames.at(static_cast<size_t>(birth)));
+  }
+  std::vector<int> followed_children() override {
+    return call<std::vector<int>>("followed_children");
+  }
+  void release_child(int pid) override { call<void>("release_child", pid); }
+  void set_register(const std::string& name, Address value) override {
+    call<void>("set_register", name, value.value());
+  }
   bool defer_symbols() override { return call<bool>("defer_symbols"); }
   void stop_deferring_symbols() override { call<void>("stop_deferring_symbols"); }
   void read_symbols(const std::vector<Address>& addresses) override {

@@ -9,27 +9,31 @@ namespace pyext {
 
 control::Resume Session::run(std::string_view name, std::string_view line, Output output) {
   // pyext itself may give the debugger a command, such as `thread`, whose hook is this one.
-  if (host_.is_in_turn() && name == "symbols") return control::Resume::kNo;
-  if (host_.is_in_turn()) throw Error("one command of pyext cannot run inside another.");
-  const control::Host::Turn turn(host_, output.style);
-  Context context(host_, controller_, std::move(output));
+  if (processes_.is_in_turn() && name == "symbols") return control::Resume::kNo;
+  if (processes_.is_in_turn()) throw Error("one command of pyext cannot run inside another.");
+  auto& [host, controller] = processes_.selected();
+  const control::Host::Turn turn(host, output.style);
+  Context context(host, controller, std::move(output));
   run_command(context, name, line);
   return context.resume();
 }
 
 Reply Session::on_event(const control::Event& event, Style style) {
-  if (host_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
-  const control::Host::Turn turn(host_, style, controller_.python().is_part_of_walk(event));
-  const control::Action action = controller_.on_event(event, host_);
+  if (processes_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
+  processes_.drop_ended_children();
+  auto& [host, controller] = processes_.selected();
+  const control::Host::Turn turn(host, style, controller.python().is_part_of_walk(event));
+  const control::Action action = controller.on_event(event, host);
   const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
   return {action.stops(), control::action_as_text(action, style), action.resume};
 }
 
 Backtrace Session::python_frames(bool with_variables) {
-  if (!host_.has_process()) return {};
-  Stop& stop = host_.stop();
+  control::Host& host = processes_.selected().host;
+  if (!host.has_process()) return {};
+  Stop& stop = host.stop();
   if (!stop.installation().python) return {};
-  const StackRequest request{host_.debugger().selected_thread(), Detail::kNames, false};
+  const StackRequest request{host.debugger().selected_thread(), Detail::kNames, false};
   Backtrace backtrace;
   for (const ThreadStack& thread :
        stop.read_stacks(request, with_variables ? std::optional(kListedLength) : std::nullopt)
@@ -51,7 +55,7 @@ Backtrace Session::python_frames(bool with_variables) {
 std::optional<Description> Session::describe(const NativeValue& value, bool with_children) {
   std::optional<Description> description;
   try {
-    description = pyext::describe(host_.stop().values(), value, with_children);
+    description = pyext::describe(processes_.selected().host.stop().values(), value, with_children);
   } catch (const Error& error) {
     log::failure("pretty-print a value", error);
     return std::nullopt;  // There is no process.

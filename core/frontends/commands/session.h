@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "control/processes.h"
 #include "inspect/values/native_values.h"
 #include "packs/context.h"
 
@@ -32,14 +33,17 @@ struct Reply {
   control::Resume resume = control::Resume::kNo;
 };
 
-// pyext within one debugger: all that a plugin can ask of the core.
+// pyext within one debugger: all that a plugin can ask of the core. Each method is about the
+// process that the debugger has selected.
 class Session {
  public:
-  explicit Session(Debugger& debugger) : host_(debugger) {}
+  explicit Session(Debugger& debugger) : processes_(debugger) {}
 
   control::Resume run(std::string_view name, std::string_view line, Output output);
 
   Reply on_event(const control::Event& event, Style style);
+  // Those that need an Event::Kind::kRequests, by the debugger's numbers.
+  std::vector<int> processes_behind() const { return processes_.behind(); }
 
   // These two run in the middle of a debugger's own commands, and so never switch threads.
 
@@ -49,8 +53,7 @@ class Session {
   std::optional<Description> describe(const NativeValue& value, bool with_children);
 
  private:
-  control::Host host_;
-  control::Controller controller_;
+  control::Processes processes_;
 };
 
 }  // namespace pyext

@@ -52,6 +52,24 @@ struct Breakpoint {
   std::string condition;
 };
 
+// Which of a debugger's processes is selected.
+struct DebuggedProcess {
+  int number = 0;  // lasts over runs
+  bool is_child = false;  // which the debugger follows for pyext
+};
+
+// What pyext is to do about the children of a process.
+enum class ChildPolicy : uint8_t { kIgnore, kTell, kFollow };
+
+// How the next child starts, and whether the debugger is to follow it.
+enum class Birth : uint8_t {
+  kNone,        // none is expected
+  kUnfollowed,  // in any way
+  kFork,        // as a copy of its parent
+  kForkToExec,  // the same, but only to run another program
+  kSpawn,       // in its parent's memory, until it runs another program
+};
+
 class Debugger {
  public:
   virtual ~Debugger() = default;
@@ -115,6 +133,19 @@ class Debugger {
   virtual void write(Address address, const std::string& bytes) = 0;
   // Of the selected thread.
   virtual void set_pc(Address pc) = 0;
+
+  // --- Children: see control/children.h. By default a debugger has one process.
+
+  virtual DebuggedProcess selected_process() { return {}; }
+  virtual ChildPolicy child_policy() { return ChildPolicy::kIgnore; }
+  // The rest are called only under ChildPolicy::kFollow.
+  virtual void expect_child(Birth /*birth*/) {}
+  // Their pids.
+  virtual std::vector<int> followed_children() { return {}; }
+  // Detaches from it as soon as the debugger can.
+  virtual void release_child(int /*pid*/) {}
+  // Of the selected thread.
+  virtual void set_register(const std::string& /*name*/, Address /*value*/) {}
 
   // --- The debugger's own symbols.
 

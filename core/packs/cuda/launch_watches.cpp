@@ -25,13 +25,13 @@ std::string RecordedLaunch::summary() const {
 int LaunchWatches::add(std::string pattern, bool only_records) {
   if (!host_architecture().abi().arguments_are_read)
     throw Error("pyext reads launches only on x86-64.");
-  const int number = patterns_.add(std::move(pattern));
-  if (only_records) only_recording_.insert(number);
+  const int number = wanted_->patterns.add(std::move(pattern));
+  if (only_records) wanted_->only_recording.insert(number);
   return number;
 }
 
 void LaunchWatches::update(Host& host, bool libraries_changed) {
-  if (patterns_.empty()) {
+  if (wanted_->patterns.empty()) {
     functions_.clear();
     lookups_.clear();
   } else if (libraries_changed && host.has_process() && !host.is_core()) {
@@ -42,6 +42,12 @@ void LaunchWatches::update(Host& host, bool libraries_changed) {
 void LaunchWatches::add_traps(std::vector<Address>& out) const {
   functions_.add_addresses(out);
   for (const auto& [pc, pending] : lookups_) out.push_back(pc);
+}
+
+std::unique_ptr<control::Watches> LaunchWatches::for_another_process() const {
+  auto other = std::make_unique<LaunchWatches>();
+  other->wanted_ = wanted_;
+  return other;
 }
 
 void LaunchWatches::process_ended() {
@@ -108,11 +114,11 @@ Action LaunchWatches::on_launch(std::string_view launcher, const Registers& regi
 
   const Patterns::Entry* stopper = nullptr;
   bool matched = false;
-  for (Patterns::Entry& entry : patterns_.all()) {
+  for (Patterns::Entry& entry : wanted_->patterns.all()) {
     if (!entry.matches(kernel)) continue;
     matched = true;
     ++entry.hits;
-    if (!stopper && !only_recording_.contains(entry.number)) stopper = &entry;
+    if (!stopper && !wanted_->only_recording.contains(entry.number)) stopper = &entry;
   }
   if (++count_ == 1) ring_.clear();
   pid_ = stacks.pid;

@@ -26,10 +26,10 @@ class LaunchWatches final : public control::Watches {
  public:
   static constexpr size_t kRingSize = 1000;
 
-  control::Patterns& patterns() { return patterns_; }
+  control::Patterns& patterns() { return wanted_->patterns; }
   int add(std::string pattern, bool only_records);
 
-  bool is_active() const override { return !patterns_.empty(); }
+  bool is_active() const override { return !wanted_->patterns.empty(); }
   void update(control::Host& host, bool libraries_changed) override;
   void add_traps(std::vector<Address>& out) const override;
   bool has_trap(Address pc) const override {
@@ -38,6 +38,7 @@ class LaunchWatches final : public control::Watches {
   control::Action on_trap(Address pc, control::Host& host) override;
   // The launches stay, until the next process makes one.
   void process_ended() override;
+  std::unique_ptr<Watches> for_another_process() const override;
 
   // Oldest first.
   const std::deque<RecordedLaunch>& launches() const { return ring_; }
@@ -45,6 +46,10 @@ class LaunchWatches final : public control::Watches {
   const RecordedLaunch* latest_of(std::string_view kernel, int pid) const;
 
  private:
+  struct Wanted {
+    control::Patterns patterns{"break-on-launch"};
+    std::set<int> only_recording;
+  };
   struct PendingLookup {
     int tid = 0;
     Lookup lookup;
@@ -54,8 +59,7 @@ class LaunchWatches final : public control::Watches {
   control::Action on_launch(std::string_view launcher, const Registers& registers,
                             control::Host& host);
 
-  control::Patterns patterns_{"break-on-launch"};
-  std::set<int> only_recording_;
+  std::shared_ptr<Wanted> wanted_ = std::make_shared<Wanted>();
   control::FunctionTraps functions_{watched_functions()};
   std::multimap<Address, PendingLookup> lookups_;  // by where they return to
   std::map<Address, std::string> names_;           // of handles and stubs

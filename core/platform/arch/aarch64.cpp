@@ -54,6 +54,8 @@ Aarch64::Aarch64()
                     .signs_return_addresses = true,
                     .compiler_trap_is_breakpoint = true,
                     .breakpoint = {"\0\0\x20\xd4", kInstructionSize},
+                    .scratch_register = "x17",
+                    .scratch_jump = "\x20\x02\x1f\xd6",
                     .system_call = {"\x01\0\0\xd4", kInstructionSize},
                     .system_call_number = 8,
                     .entry_code_size = 72}) {}

@@ -62,6 +62,9 @@ struct Abi {
   // Whether __builtin_trap() is a breakpoint instruction, and so raises SIGTRAP.
   bool compiler_trap_is_breakpoint = false;
   std::string_view breakpoint;   // the instruction that debuggers plant
+  // A register that holds nothing as a function with fixed arguments starts, and a jump through it.
+  std::string_view scratch_register;
+  std::string_view scratch_jump;
   std::string_view system_call;  // the instruction
   int system_call_number = 0;    // the register that holds it
   uint64_t entry_code_size = 0;  // of glibc's _start

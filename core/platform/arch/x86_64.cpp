@@ -147,6 +147,8 @@ X86::X86()
                     .thread_pointer_is_pthread = true,
                     .thread_vector_offset = kWord,
                     .breakpoint = "\xcc",
+                    .scratch_register = "rax",
+                    .scratch_jump = "\xff\xe0",
                     .system_call = "\x0f\x05",
                     .system_call_number = kRax,
                     .entry_code_size = 43,

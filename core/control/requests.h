@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "control/children.h"
+#include "control/load_watches.h"
+#include "control/watches.h"
+
+namespace pyext::control {
+
+// What the user has asked for. The Controllers of all processes in one debugger share it.
+struct Requests {
+  LoadWatches load_watches;
+  // One of each kind that holds in every process, for each Controller to make its own from.
+  std::vector<std::unique_ptr<Watches>> watches;
+  bool defers_symbols = false;
+  Births births;
+  // Grows with each change. A process whose Controller has not seen the latest needs kRequests.
+  uint64_t revision = 0;
+};
+
+}  // namespace pyext::control

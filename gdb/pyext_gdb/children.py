@@ -1,0 +1,146 @@
+"""Makes gdb follow the children that the core picks, and lets them go again.
+
+core/control/children.h has the design. scheduler.py decides which of the processes run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+import gdb
+
+from .console import connection_type, ide_protocol, output_of
+from .inferiors import ChangedSettings, is_running, select, selection_kept
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pyext_binding import Core
+
+    from .control import GdbControl
+
+
+class FollowChildren(gdb.Parameter):
+    """With "on", breakpoints also hit in the child processes that run Python.
+    With "auto", they do so under `pyext gdb`, unless an IDE drives it.
+    With "off", children run untouched, and pyext says nothing of them."""
+
+    set_doc = "Set whether breakpoints hit in child processes."
+    show_doc = "Show whether breakpoints hit in child processes."
+
+    def __init__(self) -> None:
+        super().__init__("pyext follow-children", gdb.COMMAND_RUNNING, gdb.PARAM_AUTO_BOOLEAN)
+        self.value = None
+
+    def get_set_string(self) -> str:
+        return ""
+
+    def get_show_string(self, value: str) -> str:
+        return f"Whether breakpoints hit in child processes is {value}."
+
+
+class Children:
+    """All go by the numbers of their inferiors."""
+
+    def __init__(self, control: GdbControl) -> None:
+        self.first: gdb.Inferior | None = None  # the process that the user started or attached to
+        self.is_releasing = False
+        self._control = control
+        self._setting: FollowChildren | None = None
+        self._birth = ""  # how the next child will start
+        self._followed: dict[int, gdb.Inferior] = {}
+        self._newborn: dict[int, str] = {}  # with the event that the core has yet to get
+        self._leaving: set[int] = set()
+        self._during_birth = ChangedSettings()
+        self._while_following = ChangedSettings()
+
+    def connect(self, core: Core) -> None:
+        self._setting = FollowChildren()
+        gdb.events.new_inferior.connect(core.hold_signals(self._on_new_inferior))
+
+    def has(self, number: int) -> bool:
+        return number in self._followed
+
+    def inferiors(self) -> list[gdb.Inferior]:
+        return list(self._followed.values())
+
+    def family(self) -> list[gdb.Inferior]:
+        """Empty unless a child is being followed."""
+        first = [self.first] if self._followed and self.first and self.first.pid else []
+        return first + self.inferiors()
+
+    def policy(self) -> str:
+        wanted = self._setting.value if self._setting else None
+        if wanted is False or connection_type() != "native":
+            return "ignore"
+        if not self._birth and (
+            gdb.parameter("follow-fork-mode") != "parent" or not gdb.parameter("detach-on-fork")
+        ):
+            return "ignore"  # The user sees to the children.
+        by_default = self._control.is_lazy and not ide_protocol()
+        return "follow" if (wanted or by_default) and not gdb.parameter("non-stop") else "tell"
+
+    def expect(self, birth: str) -> None:
+        self._birth = birth
+        self._during_birth.restore()
+        if birth:
+            self._during_birth.set("print inferior-events", on=False)
+        if birth not in ("", "unfollowed"):
+            self._during_birth.set("detach-on-fork", on=False)
+        if birth == "spawn":  # The parent waits until the child has run.
+            self._during_birth.set("schedule-multiple", on=True)
+
+    def introduce_newborns(self) -> None:
+        """gdb leaves a forked child stopped. Its breakpoints must be in before it runs."""
+        while self._newborn:
+            number, event = self._newborn.popitem()
+            with selection_kept():
+                if select(self._followed[number]):
+                    self._control.notify(event)
+
+    def release_soon(self, pid: int) -> None:
+        """gdb cannot detach while it handles a breakpoint."""
+        self._leaving.update(each.num for each in self.inferiors() if each.pid == pid)
+
+    def release_those_leaving(self) -> None:
+        while self._leaving:
+            self._release(self._followed[self._leaving.pop()])
+
+    def release_all(self) -> None:
+        self._leaving.update(self._followed)
+        self.release_those_leaving()
+
+    def on_first_ended(self, keep: set[int]) -> None:
+        """Those in `keep` stay in gdb, as processes in their own right."""
+        self.expect("")
+        for number in keep:
+            self.forget(number)
+        self._leaving.update(self._followed)
+
+    def forget(self, number: int) -> None:
+        self._followed.pop(number, None)
+        self._newborn.pop(number, None)
+        self._leaving.discard(number)
+        if not self._followed:
+            self._while_following.restore()
+
+    def _release(self, child: gdb.Inferior) -> None:
+        if gdb.selected_inferior() == child and self.first:
+            select(self.first)
+        with selection_kept(), contextlib.suppress(gdb.error):
+            if select(child) and not is_running(child):
+                self._control.notify("leaving")
+            self.is_releasing = True
+            output_of(f"detach inferiors {child.num}")
+        self.is_releasing = False
+        self.forget(child.num)
+
+    def _on_new_inferior(self, event: gdb.NewInferiorEvent) -> None:
+        if self._birth in ("", "unfollowed"):
+            return
+        parent, child = gdb.selected_inferior(), event.inferior
+        if not self.has(parent.num):
+            self.first = parent
+        self._followed[child.num] = child
+        if self._birth != "spawn":  # which the core hears of at its exec
+            self._newborn[child.num] = self._birth
+        self._while_following.set("print thread-events", on=False)

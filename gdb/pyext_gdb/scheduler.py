@@ -1,0 +1,314 @@
+"""Decides which processes run while pyext follows children.
+
+gdb stays in all-stop mode, so a stop halts every process, and a command resumes only the selected
+one. The scheduler resumes the others in the background:
+
+- during `continue`, at once;
+- during a step, once it has taken a while, so that another process rarely cuts it short;
+- at the prompt after a breakpoint or a step.
+
+A process whose stop the user has been shown *waits* until the user resumes it or types `continue`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+
+import gdb
+
+from . import ctrl_c
+from .console import HookCommand, define_hook, output_of
+from .inferiors import Selection, is_running, select, selection_kept
+from .posted import Posted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from pyext_binding import Core
+
+    from .children import Children
+    from .control import GdbControl
+
+SECONDS_OF_STEPPING_ALONE = 0.5
+HOOKS = {
+    "hook-continue": "pyext before-continue",
+    "hook-detach": "pyext before-detach",
+    **dict.fromkeys(["hook-kill", "hook-run", "hook-start"], "pyext select-first"),
+    **dict.fromkeys(
+        ["hookpost-continue", "hookpost-run", "hookpost-detach", "hookpost-kill"], "pyext settle"
+    ),
+}
+
+
+class Scheduler:
+    _posted: Posted
+
+    def __init__(self, control: GdbControl, children: Children) -> None:
+        self.is_acting = False  # so the events that gdb sends now are its own doing
+        self.is_signalling = False  # the same, and no code of the selected thread runs
+        self._is_stepping = False
+        self._control = control
+        self._children = children
+        self._has_hooks = False
+        self._waiting: set[int] = set()
+        self._standing: set[int] = set()  # since the last stop
+        self._others_run_at: float | None = 0.0  # the time from which they may
+        self._is_continuing = True
+        self._resumed: Selection | None = None  # by the user's last command
+        self._at_prompt: Selection | None = None  # while the others run on
+        self._halt = ""  # why all stand: "breakpoint", "signal", "ctrl-c", or the "end" of a child
+        self._halted: gdb.Inferior | None = None  # the process that it was about
+        self._shown: gdb.Inferior | None = None  # that of the last stop
+
+    def connect(self, core: Core) -> None:
+        self._posted = Posted(core, self._catch_up)
+        for name, handler in (
+            ("cont", self._on_resume),
+            ("stop", self._on_stop),
+            ("exited", self._on_exit),
+            ("before_prompt", self._on_prompt),
+        ):
+            getattr(gdb.events, name).connect(core.hold_signals(handler))
+        HookCommand("before-continue", core, self._before_continue)
+        HookCommand("select-first", core, self.select_first)
+        HookCommand("settle", core, self._settle)
+
+    def post(self) -> None:
+        self._posted.soon()
+
+    def select_first(self) -> None:
+        """`detach`, `kill` and `run` mean the job, also while one of its children is selected."""
+        if self._children.inferiors() and self._children.first:
+            self._halt_all()
+            if self._children.has(gdb.selected_inferior().num):
+                select(self._children.first)
+
+    def share_requests(self) -> None:
+        """Brings what the user has asked for in one process to the others."""
+        if not self._children.inferiors() or self.is_acting:
+            return
+        behind = set(self._control.core.session.processes_behind())
+        chosen = [each for each in self._children.family() if each.num in behind]
+        if any(map(is_running, chosen)):
+            self._halt_all()
+        with selection_kept():
+            for each in chosen:
+                if not is_running(each) and select(each):
+                    self._control.notify("requests")
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Around a step of pyext's, which resumes the program with `continue`."""
+        self._is_stepping = True
+        try:
+            yield
+        finally:
+            self._is_stepping = False
+
+    @contextlib.contextmanager
+    def _acting(self) -> Iterator[None]:
+        outer, self.is_acting = self.is_acting, True
+        try:
+            yield
+        finally:
+            self.is_acting = outer
+
+    def _catch_up(self) -> None:
+        """Does what could not be done within an event. It can run at any time, and too often."""
+        if self.is_acting:
+            return
+        if not self._has_hooks:
+            self._has_hooks = True
+            for hook, call in HOOKS.items():
+                define_hook(hook, call)
+        if self._at_prompt and self._halt:
+            self._return_to_user(self._at_prompt)
+        self._children.release_those_leaving()
+        self._children.introduce_newborns()
+        if self._others_run_at is not None and time.monotonic() >= self._others_run_at:
+            self._run_others()
+
+    def _run_others(self) -> None:
+        if gdb.parameter("scheduler-locking") == "on":
+            return
+        held = self._waiting | ({self._at_prompt.inferior.num} if self._at_prompt else set())
+        free = [e for e in self._children.family() if e.num not in held and not is_running(e)]
+        if not free:
+            return
+        with self._acting(), selection_kept():
+            for each in free:
+                if select(each):
+                    self._standing.discard(each.num)
+                    output_of("continue &")
+
+    def _halt_all(self) -> None:
+        """gdb has no command that stops a process in the background and waits for that."""
+        anchor = self._at_prompt.thread if self._at_prompt else None
+        if anchor and anchor.is_valid() and any(map(is_running, self._children.family())):
+            with selection_kept():
+                self._stop_by_signal(anchor)
+        self._at_prompt = self._others_run_at = None
+
+    def _stop_by_signal(self, thread: gdb.InferiorThread) -> None:
+        """Makes a stopped thread take all SIGINTs of its process. That stop halts all processes."""
+        outer = self._control.walking
+        self._control.walking = self.is_signalling = True
+        try:
+            with self._acting():
+                for text in ctrl_c.take_in_thread(thread):
+                    if self._halt not in ("", "ctrl-c"):  # Another stop came first.
+                        gdb.write(text)
+                        self._leave_waiting()
+                    self._halt = ""
+        finally:
+            self._control.walking, self.is_signalling = outer, False
+
+    def _leave_waiting(self) -> None:
+        process = self._halted
+        if process and process.is_valid() and process.pid:
+            self._waiting.add(process.num)
+            gdb.write(
+                f"[Process {process.pid} waits there. `inferior {process.num}` selects it, "
+                "and `continue` resumes all.]\n"
+            )
+
+    def _return_to_user(self, selection: Selection) -> None:
+        """gdb has selected a process that stopped in the background."""
+        self._leave_waiting()
+        self._halt = ""
+        selection.restore()
+        self._shown = selection.inferior
+        self._others_run_at = 0.0
+
+    def _before_continue(self) -> None:
+        if self.is_acting:
+            return
+        self.share_requests()
+        self._is_continuing = True
+        if not self._is_stepping:
+            self._waiting.clear()
+
+    def _settle(self) -> None:
+        """After a command that ran the program: goes on past the stops that are not for the user."""
+        if self.is_acting or self._at_prompt:
+            return
+        self._children.release_those_leaving()
+        while self._should_go_on():
+            self._halt = ""
+            if not (self._resumed and self._resumed.restore()):
+                assert self._children.first
+                select(self._children.first)
+            if not self._is_continuing:
+                return
+            with ctrl_c.left_to_gdb():
+                gdb.execute("continue")
+            self._children.release_those_leaving()
+        if self._halt == "ctrl-c":
+            self._halt = "signal"
+            self._take_ctrl_c_once()
+
+    def _should_go_on(self) -> bool:
+        first = self._children.first
+        if not first or not first.is_valid() or not first.pid:
+            return False
+        if self._halt == "end":
+            return True
+        stepper = self._resumed.inferior if self._resumed and self._is_stepping else None
+        in_child = stepper in self._children.inferiors()
+        if self._halt != "breakpoint" or not in_child or stepper == self._halted:
+            return False
+        self._leave_waiting()
+        self._is_continuing = True
+        return True
+
+    def _take_ctrl_c_once(self) -> None:
+        """The terminal sends it to every process, and gdb would stop once for each."""
+        family, reporter = self._children.family(), gdb.selected_thread()
+        with selection_kept():
+            for process in family:
+                for thread in ctrl_c.threads_to_take_it(process, but=reporter):
+                    self._stop_by_signal(thread)
+        self._halt = "signal"
+        if family and gdb.selected_inferior() != family[0] and select(family[0]):
+            self._shown = family[0]
+            gdb.write(f"[All processes have stopped. The first, {family[0].pid}, is selected.]\n")
+            self._control.before_stop()
+            gdb.execute("frame")
+
+    def _on_prompt(self) -> None:
+        if not self._children.first or self.is_acting:
+            return
+        self._settle()
+        if self._at_prompt and self._halt:
+            self._return_to_user(self._at_prompt)
+        if self._at_prompt and is_running(gdb.selected_inferior()):
+            self._halt_all()  # The user has selected a process that runs.
+        self.share_requests()
+        if self._halt == "signal" or not self._may_run_at_prompt():
+            return
+        self._halt, self._at_prompt, self._others_run_at = "", Selection(), 0.0
+        self._catch_up()
+
+    def _may_run_at_prompt(self) -> bool:
+        thread = gdb.selected_thread()
+        return (
+            gdb.selected_inferior() in self._children.family()
+            and bool(thread and thread.is_stopped() and ctrl_c.can_take_it(thread))
+            # gdb would run them behind the user's back, and they may resume the program.
+            and not any(each.enabled and each.commands for each in gdb.breakpoints())
+        )
+
+    def _on_resume(self, _event: Any) -> None:
+        number = gdb.selected_inferior().num
+        # gdb sends the event for each new thread too.
+        if self.is_acting or number not in self._standing:
+            return
+        self._standing.discard(number)
+        self._waiting.discard(number)
+        self._resumed, self._at_prompt, self._halt = Selection(), None, ""
+        if (self._is_continuing and not self._is_stepping) or not self._children.inferiors():
+            self._others_run_at = 0.0
+            if self._children.inferiors():
+                self.post()
+        else:
+            self._others_run_at = time.monotonic() + SECONDS_OF_STEPPING_ALONE
+            self._posted.after(SECONDS_OF_STEPPING_ALONE)
+
+    def _note_halt(self, why: str) -> None:
+        self._posted.cancel_timer()
+        self._halt, self._halted, self._others_run_at = why, gdb.selected_inferior(), None
+        self._standing = {each.num for each in gdb.inferiors()}
+        if self._at_prompt and not self.is_acting:
+            self.post()
+
+    def _on_stop(self, event: gdb.StopEvent) -> None:
+        name = event.stop_signal if isinstance(event, gdb.SignalEvent) else ""
+        self._note_halt({"": "breakpoint", "SIGINT": "ctrl-c"}.get(name, "signal"))
+        process = gdb.selected_inferior()
+        if self.is_acting or self._at_prompt:
+            return
+        self._is_continuing = False
+        if self._children.inferiors() and not name:
+            self._waiting.add(process.num)
+        if self._children.has(process.num) and process != self._shown and name != "SIGINT":
+            gdb.write(f"[In the child process {process.pid}, which is inferior {process.num}.]\n")
+        self._shown = process
+
+    def _on_exit(self, event: gdb.ExitedEvent) -> None:
+        process, children = event.inferior, self._children
+        self._waiting.discard(process.num)
+        if children.has(process.num):
+            if not children.is_releasing:
+                self._note_halt("end")
+            elif self._resumed and self._resumed.inferior == process and not self._at_prompt:
+                self._waiting.clear()  # The user has stepped past its end.
+                self._others_run_at = 0.0
+            children.forget(process.num)
+        elif process == children.first:
+            children.on_first_ended(keep={self._at_prompt.inferior.num} if self._at_prompt else set())
+            self._note_halt("end")
+            self._waiting.clear()
+            self._is_continuing = True
