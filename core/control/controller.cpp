@@ -23,6 +23,7 @@ bool has_shared_libraries(Process& process) {
 
 Controller::Controller(std::shared_ptr<Requests> requests, DebuggedProcess process)
     : requests_(std::move(requests)),
+      revision_(requests_->revision),
       is_child_(process.is_child),
       children_(requests_->births, process) {
   if (requests_->defers_symbols) lazy_.emplace();

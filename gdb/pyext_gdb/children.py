@@ -9,6 +9,7 @@ import contextlib
 
 import gdb
 
+from .chatter import Chatter
 from .console import connection_type, ide_protocol, output_of
 from .inferiors import ChangedSettings, is_running, select, selection_kept
 
@@ -44,11 +45,13 @@ class Children:
     def __init__(self, control: GdbControl) -> None:
         self.first: gdb.Inferior | None = None  # the process that the user started or attached to
         self.is_releasing = False
+        self.chatter = Chatter()
         self._control = control
         self._setting: FollowChildren | None = None
         self._birth = ""  # how the next child will start
         self._followed: dict[int, gdb.Inferior] = {}
         self._newborn: dict[int, str] = {}  # with the event that the core has yet to get
+        self._starting: set[int] = set()  # another program, which has no C library yet
         self._leaving: set[int] = set()
         self._during_birth = ChangedSettings()
         self._while_following = ChangedSettings()
@@ -64,8 +67,8 @@ class Children:
         return list(self._followed.values())
 
     def family(self) -> list[gdb.Inferior]:
-        """Empty unless a child is being followed."""
-        first = [self.first] if self._followed and self.first and self.first.pid else []
+        """Empty until a child has been followed."""
+        first = [self.first] if self.first and self.first.is_valid() and self.first.pid else []
         return first + self.inferiors()
 
     def policy(self) -> str:
@@ -96,6 +99,22 @@ class Children:
             with selection_kept():
                 if select(self._followed[number]):
                     self._control.notify(event)
+            self.chatter.end(number)
+
+    def after_hit(self, number: int) -> None:
+        if number in self._starting:
+            self.chatter.begin(number)
+        else:
+            self.chatter.end(number)
+
+    def on_exec(self, number: int) -> None:
+        if self.has(number):
+            self._starting.add(number)
+            self.chatter.begin(number)
+
+    def on_c_library(self, number: int) -> None:
+        if number not in self._newborn:
+            self._starting.discard(number)
 
     def release_soon(self, pid: int) -> None:
         """gdb cannot detach while it handles a breakpoint."""
@@ -119,7 +138,9 @@ class Children:
     def forget(self, number: int) -> None:
         self._followed.pop(number, None)
         self._newborn.pop(number, None)
+        self._starting.discard(number)
         self._leaving.discard(number)
+        self.chatter.end(number)
         if not self._followed:
             self._while_following.restore()
 
@@ -143,4 +164,7 @@ class Children:
         self._followed[child.num] = child
         if self._birth != "spawn":  # which the core hears of at its exec
             self._newborn[child.num] = self._birth
+        if self._birth != "forked":
+            self._starting.add(child.num)
+        self.chatter.begin(child.num)
         self._while_following.set("print thread-events", on=False)

@@ -52,8 +52,8 @@ def setting(name: str, value: str) -> Iterator[None]:
 
 
 def define_hook(hook: str, call: str) -> None:
-    """Unless the user has one."""
-    if not output_or_nothing(f"show user {hook}"):
+    """Unless the user has one. No command fails here, so the program may be running."""
+    if hook not in output_of(f"complete {hook}").splitlines():
         output_of(f"define {hook}\n{call}\nend")
 
 

@@ -34,10 +34,6 @@ if TYPE_CHECKING:
 C_LIBRARIES = ("libc.so", "libc-2", "ld-musl")
 
 
-def has_colour() -> bool:
-    return os.isatty(1) and bool(gdb.parameter("style enabled"))
-
-
 class ProcessState:
     """What the plugin keeps for each of gdb's inferiors."""
 
@@ -156,7 +152,15 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         gdb.newest_frame().select()
         gdb.parse_and_eval(f"${name} = {value:#x}")
 
+    def read_symbols(self, addresses: list[int]) -> None:
+        if len(gdb.inferiors()) > 1:
+            self.state.traps.renew()
+            self.delete_spent_traps()
+        super().read_symbols(addresses)
+
     def before_stop(self) -> None:
+        self.delete_spent_traps()
+        self.children.chatter.end_all()
         inferior = gdb.selected_inferior()
         if inferior.pid and not self.walking:
             self.restore_language()
@@ -184,7 +188,8 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self._count_change()
         outer, self.in_callback = self.in_callback, kind in ALL_TRAPS or self.in_callback
         try:
-            return self.core.notify(kind, pc, sp, gdb.write, colour=has_colour())
+            colour = self.children.chatter.is_output_a_terminal() and gdb.parameter("style enabled")
+            return self.core.notify(kind, pc, sp, gdb.write, colour=bool(colour))
         finally:
             self.in_callback = outer
             self._count_change()
@@ -203,6 +208,8 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         if kind in LOADER_TRAPS:
             self.state.traps.replant_at_loader()
         stop = self.notify(kind, address).stop
+        if not self.scheduler.is_signalling:
+            self.children.after_hit(gdb.selected_inferior().num)
         if self.walking or not ctrl_c.take():
             return stop
         if not stop:
@@ -230,9 +237,12 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         if objfile.owner or not inferior.pid:
             return
         state, name = self.state, os.path.basename(filename_of(objfile))
+        if name.startswith(C_LIBRARIES):
+            self._on_c_library()
         if filename_of(objfile) == filename_of(inferior.progspace):
             if not state.traps.is_empty() or state.known_pid or self.children.has(inferior.num):
                 self._forget_process("exec")
+                self.children.on_exec(inferior.num)
                 self.await_loader(on=True)
         elif state.traps.watches_loads:
             # A loader can have any name. cuda-gdb aborts at any command as it opens a GPU's dump.
@@ -241,9 +251,17 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
                 self._arm_loader()
                 if self.loader_traps():
                     self.await_loader(on=False)
-        elif name.startswith(C_LIBRARIES) and is_traced_from_here(inferior.pid):
-            if any(each.number > 0 for each in gdb.breakpoints()):
-                self.notify("breakpoints")  # The core now finds the functions that start a child.
+
+    def _on_c_library(self) -> None:
+        inferior = gdb.selected_inferior()
+        if self.children.has(inferior.num):
+            self.children.on_c_library(inferior.num)
+        elif (
+            not self.state.traps.watches_loads
+            and is_traced_from_here(inferior.pid)
+            and any(each.number > 0 for each in gdb.breakpoints())
+        ):
+            self.notify("breakpoints")  # The core now finds the functions that start a child.
 
     def _on_new_breakpoint(self, breakpoint: gdb.Breakpoint) -> None:
         if breakpoint.number <= 0:
@@ -318,6 +336,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
     def _on_quit(self, _event: Any) -> None:
         ctrl_c.take()  # It would cut gdb's detach short. A SIGTERM looks like one too.
         self.children.release_all()
+        self.children.chatter.end_all()
         if gdb.selected_inferior().was_attached:
             self.before_detach()
 

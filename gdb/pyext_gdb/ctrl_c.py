@@ -15,6 +15,7 @@ import gdb
 
 from pyext_binding import has_signal
 
+from .chatter import STANDARD_ERROR, STANDARD_OUTPUT, Diversion
 from .console import connection_type, output_or_nothing, setting
 
 TYPE_CHECKING = False
@@ -136,7 +137,7 @@ def can_take_it(thread: gdb.InferiorThread) -> bool:
     return _is_kept_by_gdb(thread.ptid[1])
 
 
-def take_in_thread(thread: gdb.InferiorThread) -> Iterator[str]:
+def take_in_thread(thread: gdb.InferiorThread) -> Iterator[bytes]:
     """Sends a SIGINT, and steps a stopped thread until it has taken that, so no instruction runs.
 
     Yields what gdb prints at each stop, since other stops may come first.
@@ -151,7 +152,12 @@ def take_in_thread(thread: gdb.InferiorThread) -> Iterator[str]:
         thread.switch()
         before = gdb.parameter("scheduler-locking")
         output_or_nothing("set scheduler-locking on")
-        text = output_or_nothing("stepi")
+        diversion = Diversion((STANDARD_OUTPUT, STANDARD_ERROR))
+        try:
+            with contextlib.suppress(gdb.error):
+                gdb.execute("stepi")
+        finally:
+            text = diversion.end()
         if thread.is_valid():
             thread.switch()  # gdb refuses the setting if the selected process has ended.
         output_or_nothing(f"set scheduler-locking {before}")

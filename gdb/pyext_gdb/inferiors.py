@@ -6,7 +6,7 @@ import contextlib
 
 import gdb
 
-from .console import output_of
+from .console import output_of, setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,8 @@ class Selection:
             if select(self.inferior):
                 return True
             if self.inferior.is_valid():
-                output_of(f"inferior {self.inferior.num}")
+                with setting("suppress-cli-notifications", "on"):
+                    output_of(f"inferior {self.inferior.num}")
             return False
         self.thread.switch()
         if self._level and self.thread.is_stopped():

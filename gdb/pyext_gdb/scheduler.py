@@ -17,10 +17,10 @@ import time
 
 import gdb
 
-from . import ctrl_c
+from . import chatter, ctrl_c
 from .console import HookCommand, define_hook, output_of
+from .event_loop import EventLoop
 from .inferiors import Selection, is_running, select, selection_kept
-from .posted import Posted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ HOOKS = {
 
 
 class Scheduler:
-    _posted: Posted
+    _loop: EventLoop
 
     def __init__(self, control: GdbControl, children: Children) -> None:
         self.is_acting = False  # so the events that gdb sends now are its own doing
@@ -64,7 +64,7 @@ class Scheduler:
         self._shown: gdb.Inferior | None = None  # that of the last stop
 
     def connect(self, core: Core) -> None:
-        self._posted = Posted(core, self._catch_up)
+        self._loop = EventLoop(core, self._catch_up)
         for name, handler in (
             ("cont", self._on_resume),
             ("stop", self._on_stop),
@@ -77,7 +77,7 @@ class Scheduler:
         HookCommand("settle", core, self._settle)
 
     def post(self) -> None:
-        self._posted.soon()
+        self._loop.post()
 
     def select_first(self) -> None:
         """`detach`, `kill` and `run` mean the job, also while one of its children is selected."""
@@ -120,6 +120,7 @@ class Scheduler:
         """Does what could not be done within an event. It can run at any time, and too often."""
         if self.is_acting:
             return
+        self._control.delete_spent_traps()
         if not self._has_hooks:
             self._has_hooks = True
             for hook, call in HOOKS.items():
@@ -143,6 +144,7 @@ class Scheduler:
                 if select(each):
                     self._standing.discard(each.num)
                     output_of("continue &")
+        self._loop.keep_awake()
 
     def _halt_all(self) -> None:
         """gdb has no command that stops a process in the background and waits for that."""
@@ -156,11 +158,12 @@ class Scheduler:
         """Makes a stopped thread take all SIGINTs of its process. That stop halts all processes."""
         outer = self._control.walking
         self._control.walking = self.is_signalling = True
+        self._children.chatter.end_all()
         try:
             with self._acting():
                 for text in ctrl_c.take_in_thread(thread):
                     if self._halt not in ("", "ctrl-c"):  # Another stop came first.
-                        gdb.write(text)
+                        chatter.pass_on(text)
                         self._leave_waiting()
                     self._halt = ""
         finally:
@@ -186,9 +189,9 @@ class Scheduler:
     def _before_continue(self) -> None:
         if self.is_acting:
             return
-        self.share_requests()
         self._is_continuing = True
         if not self._is_stepping:
+            self.share_requests()
             self._waiting.clear()
 
     def _settle(self) -> None:
@@ -253,9 +256,10 @@ class Scheduler:
         self._catch_up()
 
     def _may_run_at_prompt(self) -> bool:
-        thread = gdb.selected_thread()
+        thread, family = gdb.selected_thread(), self._children.family()
         return (
-            gdb.selected_inferior() in self._children.family()
+            len(family) > 1
+            and gdb.selected_inferior() in family
             and bool(thread and thread.is_stopped() and ctrl_c.can_take_it(thread))
             # gdb would run them behind the user's back, and they may resume the program.
             and not any(each.enabled and each.commands for each in gdb.breakpoints())
@@ -263,22 +267,26 @@ class Scheduler:
 
     def _on_resume(self, _event: Any) -> None:
         number = gdb.selected_inferior().num
+        if self.is_signalling:
+            self._loop.keep_awake()
         # gdb sends the event for each new thread too.
         if self.is_acting or number not in self._standing:
             return
         self._standing.discard(number)
         self._waiting.discard(number)
         self._resumed, self._at_prompt, self._halt = Selection(), None, ""
-        if (self._is_continuing and not self._is_stepping) or not self._children.inferiors():
-            self._others_run_at = 0.0
-            if self._children.inferiors():
-                self.post()
+        self._others_run_at = 0.0
+        if not self._children.inferiors():
+            return
+        if self._is_continuing and not self._is_stepping:
+            self.post()
         else:
             self._others_run_at = time.monotonic() + SECONDS_OF_STEPPING_ALONE
-            self._posted.after(SECONDS_OF_STEPPING_ALONE)
+        self._loop.keep_awake(self._others_run_at or None)
 
     def _note_halt(self, why: str) -> None:
-        self._posted.cancel_timer()
+        self._loop.let_sleep()
+        self._children.chatter.end_all()
         self._halt, self._halted, self._others_run_at = why, gdb.selected_inferior(), None
         self._standing = {each.num for each in gdb.inferiors()}
         if self._at_prompt and not self.is_acting:

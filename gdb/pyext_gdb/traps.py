@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 LOADER_PROBE = re.compile(r"rtld\s+(?:init|reloc|unmap)_complete\s+(0x\w+)")
 LOADER_TRAPS = ("loader", "loader-ahead")
 ALL_TRAPS = (*LOADER_TRAPS, "trap", "watch")
-AT_ENTRY = 9
+AT_BASE, AT_ENTRY = 7, 9
+ENTRY_IN_ELF_HEADER = 24
 
 
 def _read_code(address: int) -> bytes:
@@ -32,10 +33,16 @@ def _read_code(address: int) -> bytes:
         return b""
 
 
-def _entry_point(pid: int) -> int:
+def _first_instruction(pid: int) -> int:
+    """That of the loader, or else of a static program. 0 if it is not known."""
     try:
-        with open(f"/proc/{pid}/auxv", "rb") as vector:
-            return int(dict(struct.iter_unpack("QQ", vector.read())).get(AT_ENTRY, 0))
+        with open(f"/proc/{pid}/auxv", "rb") as file:
+            vector = dict(struct.iter_unpack("QQ", file.read()))
+        if not vector.get(AT_BASE):
+            return int(vector.get(AT_ENTRY, 0))
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            memory.seek(vector[AT_BASE] + ENTRY_IN_ELF_HEADER)
+            return int(vector[AT_BASE] + struct.unpack("Q", memory.read(8))[0])
     except (OSError, struct.error):
         return 0
 
@@ -45,7 +52,8 @@ class TrapAddress(gdb.Function):
 
     # gdb plants `break *ADDRESS` in every process, and in another program that address may be the
     # middle of an instruction. It does evaluate the address for each process, though. So in the
-    # others, a trap lies at the entry point, which runs only once.
+    # others, a trap lies at the loader's first instruction, which runs only once. The program's own
+    # entry would not do: at an exec, gdb takes out only the breakpoints that lie in libraries.
 
     def __init__(self, core: Core) -> None:
         super().__init__("_pyext_trap")
@@ -57,7 +65,7 @@ class TrapAddress(gdb.Function):
         sharers = [each for each in gdb.inferiors() if each.progspace == space]
         if not sharers or any(each.num == int(owner) for each in sharers):
             return int(address)
-        return _entry_point(sharers[0].pid) or int(address)
+        return _first_instruction(sharers[0].pid) or int(address)
 
 
 class Trap(gdb.Breakpoint):
@@ -143,6 +151,17 @@ class Traps:
                 probes, notifier = [], [self.load_notifier]
         self.set("loader", probes or notifier)
         self.set("loader-ahead", notifier if probes else [])
+
+    def renew(self) -> None:
+        """Call it before gdb reads symbols, which gives each breakpoint new locations.
+
+        A trap has one in each process. If a thread's last stop was at an old one, gdb warns of that
+        after every command, for as long as the trap exists.
+        """
+        for (kind, address), trap in list(self._traps.items()):
+            if kind != "watch":
+                self._plant(kind, address)
+                self._spent.add(trap)
 
     def replant_at_loader(self) -> None:
         """After dlmopen(), gdb 13 to 16 can take the loader itself for unloaded.
