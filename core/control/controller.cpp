@@ -25,6 +25,7 @@ Controller::Controller(std::shared_ptr<Requests> requests, DebuggedProcess proce
     : requests_(std::move(requests)),
       revision_(requests_->revision),
       is_child_(process.is_child),
+      python_(requests_->breakpoints, process.is_child),
       children_(requests_->births, process) {
   if (requests_->defers_symbols) lazy_.emplace();
 }
@@ -88,9 +89,6 @@ Action Controller::dispatch(const Event& event, Host& host) {
     case Event::Kind::kWatch:
       action = python_.on_hook_watchpoint(host);
       break;
-    case Event::Kind::kArrived:
-      action = python_.on_arrival(event, host);
-      break;
     case Event::Kind::kAttached:
       action = on_attached(host);
       break;
@@ -109,6 +107,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
       revision_ = requests_->revision;
       if (awaits_exec_) break;
       if (lazy_) lazy_->for_new_breakpoints(host);
+      action.notices = python_.catch_up(host);
       break;
     case Event::Kind::kForkedToExec:
       awaits_exec_ = true;
@@ -173,7 +172,11 @@ Action Controller::on_attached(Host& host) {
 
 Action Controller::on_stopped(Host& host) {
   python_.on_stopped(host);
-  if (lazy_) lazy_->for_stacks(host, false);
+  if (lazy_ && python_.made_last_stop(host)) {
+    lazy_->for_own_stop(host);
+  } else if (lazy_) {
+    lazy_->for_stacks(host, false);
+  }
   if (!watching_loads_ || arrivals_.has_followed() || !host.has_process() || host.is_core() ||
       !host.debugger().loader_traps().empty() || !has_shared_libraries(host.stop().process()))
     return {};
@@ -273,7 +276,7 @@ void Controller::defer_symbols(Host& host) {
 }
 
 bool Controller::has_requests() const {
-  return python_.is_active() || !requests_->load_watches.all().empty() ||
+  return !requests_->breakpoints->all().empty() || !requests_->load_watches.all().empty() ||
          std::ranges::any_of(watches_, &Watches::is_active);
 }
 
@@ -286,7 +289,7 @@ void Controller::update_traps(Host& host, bool libraries_changed) {
   const Uninterrupted uninterrupted;
   copy_shared_watches();
   // A child needs its C library found, to be released before it ends.
-  const bool loads = !awaits_exec_ && (lazy_ || is_child_ || has_requests());
+  const bool loads = !awaits_exec_ && (lazy_ || is_child_ || python_.is_active() || has_requests());
   if (watching_loads_ != loads) host.debugger().watch_loads(loads);
   watching_loads_ = loads;
   if (loads && libraries_changed && !load_notifier_ && host.has_process() && !host.is_core()) {

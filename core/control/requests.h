@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "control/breakpoint_table.h"
 #include "control/children.h"
 #include "control/load_watches.h"
 #include "control/watches.h"
@@ -11,6 +12,7 @@ namespace pyext::control {
 
 // What the user has asked for. The Controllers of all processes in one debugger share it.
 struct Requests {
+  std::shared_ptr<BreakpointTable> breakpoints = std::make_shared<BreakpointTable>();
   LoadWatches load_watches;
   // One of each kind that holds in every process, for each Controller to make its own from.
   std::vector<std::unique_ptr<Watches>> watches;

@@ -60,7 +60,7 @@ class CoreCommand(gdb.Command):
             self._fail(error)
         if how:
             with self._control.scheduler.stepping():
-                resume(self._control, how)
+                resume(self._control)
         else:
             self.dont_repeat()
             self._share_requests()

@@ -47,7 +47,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
     def __init__(self) -> None:
         super().__init__()
         self.in_callback = False  # The threads stand still then, though gdb says that they run.
-        self.walking = False  # through thousands of stops that are no news
+        self.walking = False  # to a stop that is no news
         self.children = Children(self)
         self.scheduler = Scheduler(self, self.children)
         self._core: Core | None = None
@@ -167,11 +167,6 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
             first = self.state.known_pid != inferior.pid and _was_found_running(inferior)
             self.notify("attached" if first and not self.children.has(inferior.num) else "stopped")
 
-    def end_walk(self) -> None:
-        self.walking = False
-        self._late_ctrl_c = ctrl_c.waits_in_program()
-        self._defer_sigterm(running=False)
-
     def before_detach(self) -> None:
         thread = gdb.selected_thread()
         if not self.state.traps.watches_loads or not thread or not thread.is_stopped():
@@ -184,12 +179,12 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
                 self.walking = False
         self.notify("leaving")
 
-    def notify(self, kind: str, pc: int = 0, sp: int = 0) -> Reply:
+    def notify(self, kind: str, pc: int = 0) -> Reply:
         self._count_change()
         outer, self.in_callback = self.in_callback, kind in ALL_TRAPS or self.in_callback
         try:
             colour = self.children.chatter.is_output_a_terminal() and gdb.parameter("style enabled")
-            return self.core.notify(kind, pc, sp, gdb.write, colour=bool(colour))
+            return self.core.notify(kind, pc, gdb.write, colour=bool(colour))
         finally:
             self.in_callback = outer
             self._count_change()
@@ -203,7 +198,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
             self.state.changes += 1
 
     def _on_hit(self, kind: str, address: int) -> bool:
-        """Returns whether to stop. A walk looks for Ctrl-C itself."""
+        """Returns whether to stop."""
         self.state.changes += 1
         if kind in LOADER_TRAPS:
             self.state.traps.replant_at_loader()

@@ -10,8 +10,6 @@ import time
 
 import gdb
 
-from . import ctrl_c
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -46,8 +44,12 @@ class EventLoop:
         self.let_sleep()
         self._done.clear()
         self._ticker = threading.Thread(target=self._tick, args=[post_at], daemon=True)
-        with ctrl_c.all_signals_blocked():
+        # gdb needs its signals to reach its own thread.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, signal.SIGSYS + 1))
+        try:
             self._ticker.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def let_sleep(self) -> None:
         if self._ticker:

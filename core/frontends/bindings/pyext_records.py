@@ -99,7 +99,6 @@ class TypedLocation:
 class Reply:
     stop: bool
     text: str
-    resume: str
 
 
 @record

@@ -22,10 +22,10 @@ Reply Session::on_event(const control::Event& event, Style style) {
   if (processes_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
   processes_.drop_ended_children();
   auto& [host, controller] = processes_.selected();
-  const control::Host::Turn turn(host, style, controller.python().is_part_of_walk(event));
+  const control::Host::Turn turn(host, style);
   const control::Action action = controller.on_event(event, host);
   const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
-  return {action.stops(), control::action_as_text(action, style), action.resume};
+  return {action.stops(), control::action_as_text(action, style)};
 }
 
 Backtrace Session::python_frames(bool with_variables) {
