@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 import lldb
 
-from pyext_binding import Core
+from pyext_binding import Core, child_not_followed
 
 from .adapter import LldbAdapter
+from .children import ChildFinder
 from .selection import Selection
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Plugin:
         self._lock = threading.RLock()
         self._process = 0  # the unique id of the last one that the core may know of
         self._ended = 0  # and of the last one whose end it has heard of
+        self._children = ChildFinder()
+        self._with_child = 0  # and of the last one in which a child was found
         self._closing = threading.Event()
         # lldb calls no script when a process exits, and in batch mode sends no event either.
         self._poller = threading.Thread(target=self._poll, daemon=True)
@@ -91,9 +94,20 @@ class Plugin:
                 finally:
                     self.adapter.remains = None
 
+    def _look_for_child(self, process: lldb.SBProcess) -> None:
+        """For a session in which the core has no traps of its own to notice one."""
+        pid, identity = process.GetProcessID(), process.GetUniqueID()
+        if not pid or identity == self._with_child or self.adapter.child_policy() == "tell":
+            return
+        if self._children.finds_one(pid) and process.GetTarget().GetNumBreakpoints():
+            self._with_child = identity
+            self._write(child_not_followed() + "\n")
+
     def _poll(self) -> None:
         while not self._closing.wait(POLL_SECONDS):
-            self._look_for_exit(self._debugger.GetSelectedTarget().GetProcess())
+            process = self._debugger.GetSelectedTarget().GetProcess()
+            self._look_for_child(process)
+            self._look_for_exit(process)
 
     def _close(self, _identity: int) -> None:
         self._closing.set()
