@@ -11,7 +11,8 @@ import gdb
 
 from .chatter import Chatter
 from .console import connection_type, ide_protocol, output_of
-from .inferiors import ChangedSettings, is_running, select, selection_kept
+from .inferiors import ChangedSettings, can_run_apart, is_running, select, selection_kept
+from .traps import Trap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Children:
     def __init__(self, control: GdbControl) -> None:
         self.first: gdb.Inferior | None = None  # the process that the user started or attached to
         self.is_releasing = False
+        self.run_apart = True  # known from the first birth on
         self.chatter = Chatter()
         self._control = control
         self._setting: FollowChildren | None = None
@@ -52,6 +54,8 @@ class Children:
         self._followed: dict[int, gdb.Inferior] = {}
         self._newborn: dict[int, str] = {}  # with the event that the core has yet to get
         self._starting: set[int] = set()  # another program, which has no C library yet
+        self._first_instructions: dict[int, Trap] = {}
+        self._forked_at = 0  # the pc of a child that needs one of those, and has no thread yet
         self._leaving: set[int] = set()
         self._during_birth = ChangedSettings()
         self._while_following = ChangedSettings()
@@ -89,17 +93,38 @@ class Children:
             self._during_birth.set("print inferior-events", on=False)
         if birth not in ("", "unfollowed"):
             self._during_birth.set("detach-on-fork", on=False)
-        if birth == "spawn":  # The parent waits until the child has run.
+            self.run_apart = can_run_apart()
+            self.run_together(on=True)
+        if birth == "spawn" and self.run_apart:  # The parent waits until the child has run.
             self._during_birth.set("schedule-multiple", on=True)
+
+    def run_together(self, *, on: bool) -> None:
+        """If they cannot run apart: whether the next command resumes all, or only one."""
+        if not self.run_apart:
+            self._while_following.set("schedule-multiple", on=on)
 
     def introduce_newborns(self) -> None:
         """gdb leaves a forked child stopped. Its breakpoints must be in before it runs."""
-        while self._newborn:
-            number, event = self._newborn.popitem()
+        for number in list(self._newborn) if self.run_apart else ():
             with selection_kept():
                 if select(self._followed[number]):
-                    self._control.notify(event)
+                    self._control.notify(self._newborn.pop(number))
             self.chatter.end(number)
+
+    def on_new_thread(self, number: int) -> None:
+        if self._forked_at:
+            pc, self._forked_at = self._forked_at, 0
+            trap = Trap("trap", pc, number, self._control.core, self._on_first_instruction)
+            self._first_instructions[number] = trap
+
+    def _on_first_instruction(self) -> bool:
+        """If they cannot run apart, a forked child runs at once, into this trap."""
+        number = gdb.selected_inferior().num
+        with self._control.callback():
+            self._control.retire(self._first_instructions.pop(number))
+            self._control.notify(self._newborn.pop(number))
+        self.chatter.end(number)
+        return False
 
     def after_hit(self, number: int) -> None:
         if number in self._starting:
@@ -138,10 +163,12 @@ class Children:
     def forget(self, number: int) -> None:
         self._followed.pop(number, None)
         self._newborn.pop(number, None)
+        if number in self._first_instructions:
+            self._control.retire(self._first_instructions.pop(number))
         self._starting.discard(number)
         self._leaving.discard(number)
         self.chatter.end(number)
-        if not self._followed:
+        if not self._followed and not self._birth:
             self._while_following.restore()
 
     def _release(self, child: gdb.Inferior) -> None:
@@ -164,6 +191,8 @@ class Children:
         self._followed[child.num] = child
         if self._birth != "spawn":  # which the core hears of at its exec
             self._newborn[child.num] = self._birth
+        if self._birth != "spawn" and not self.run_apart:
+            self._forked_at = gdb.newest_frame().pc()
         if self._birth != "forked":
             self._starting.add(child.num)
         self.chatter.begin(child.num)

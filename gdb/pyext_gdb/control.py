@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 import gdb
@@ -22,14 +23,17 @@ from .console import (
 )
 from .scheduler import Scheduler
 from .symbols import GdbSymbols
-from .traps import ALL_TRAPS, LOADER_TRAPS, SpentTraps, TrapAddress, Traps
+from .traps import LOADER_TRAPS, SpentTraps, TrapAddress, Traps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from pyext_binding import Core
     from pyext_records import Reply
+
+    from .traps import Trap
 
 C_LIBRARIES = ("libc.so", "libc-2", "ld-musl")
 
@@ -181,13 +185,23 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
 
     def notify(self, kind: str, pc: int = 0) -> Reply:
         self._count_change()
-        outer, self.in_callback = self.in_callback, kind in ALL_TRAPS or self.in_callback
         try:
             colour = self.children.chatter.is_output_a_terminal() and gdb.parameter("style enabled")
             return self.core.notify(kind, pc, gdb.write, colour=bool(colour))
         finally:
-            self.in_callback = outer
             self._count_change()
+
+    @contextlib.contextmanager
+    def callback(self) -> Iterator[None]:
+        """Around the work for a trap that has been hit."""
+        outer, self.in_callback = self.in_callback, True
+        try:
+            yield
+        finally:
+            self.in_callback = outer
+
+    def retire(self, trap: Trap) -> None:
+        self._spent.add(trap)
 
     def delete_spent_traps(self) -> None:
         if not self.in_callback:
@@ -202,7 +216,8 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self.state.changes += 1
         if kind in LOADER_TRAPS:
             self.state.traps.replant_at_loader()
-        stop = self.notify(kind, address).stop
+        with self.callback():
+            stop = self.notify(kind, address).stop
         if not self.scheduler.is_signalling:
             self.children.after_hit(gdb.selected_inferior().num)
         if self.walking or not ctrl_c.take():
@@ -219,6 +234,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self._count_change()
         inferior = event.inferior_thread.inferior
         if self.children.has(inferior.num):
+            self.children.on_new_thread(inferior.num)
             self.scheduler.post()
         elif self.is_lazy and len(inferior.threads()) == 1 and not _was_found_running(inferior):
             self.await_loader(on=True)

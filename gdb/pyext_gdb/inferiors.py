@@ -18,6 +18,11 @@ def _live_threads(inferior: gdb.Inferior) -> list[gdb.InferiorThread]:
     return sorted((each for each in threads if not each.is_exited()), key=lambda each: each.num)
 
 
+def can_run_apart() -> bool:
+    """Whether gdb can resume one process while another runs. cuda-gdb cannot."""
+    return "is off" not in output_of("maint show target-non-stop")
+
+
 def is_running(inferior: gdb.Inferior) -> bool:
     return any(each.is_running() for each in _live_threads(inferior))
 
@@ -74,6 +79,7 @@ class ChangedSettings:
     def set(self, name: str, *, on: bool) -> None:
         if name not in self._before:
             self._before[name] = gdb.parameter(name)
+        if gdb.parameter(name) != on:
             output_of(f"set {name} {'on' if on else 'off'}")
 
     def restore(self) -> None:

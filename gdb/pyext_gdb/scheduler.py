@@ -8,6 +8,9 @@ one. The scheduler resumes the others in the background:
 - at the prompt after a breakpoint or a step.
 
 A process whose stop the user has been shown *waits* until the user resumes it or types `continue`.
+
+cuda-gdb cannot resume one process while another runs. There a command resumes all together, except
+that a step in a child resumes only that child.
 """
 
 from __future__ import annotations
@@ -135,6 +138,9 @@ class Scheduler:
     def _run_others(self) -> None:
         if gdb.parameter("scheduler-locking") == "on":
             return
+        if not self._children.run_apart:
+            self._run_all_after_lone_child()
+            return
         held = self._waiting | ({self._at_prompt.inferior.num} if self._at_prompt else set())
         free = [e for e in self._children.family() if e.num not in held and not is_running(e)]
         if not free:
@@ -145,6 +151,14 @@ class Scheduler:
                     self._standing.discard(each.num)
                     output_of("continue &")
         self._loop.keep_awake()
+
+    def _run_all_after_lone_child(self) -> None:
+        """A child that was stepped alone has been released, and nothing runs now."""
+        family = self._children.family()
+        if family and not any(map(is_running, family)) and select(family[0]):
+            self._children.run_together(on=bool(self._children.inferiors()))
+            with self._acting():
+                output_of("continue &")
 
     def _halt_all(self) -> None:
         """gdb has no command that stops a process in the background and waits for that."""
@@ -193,6 +207,8 @@ class Scheduler:
         if not self._is_stepping:
             self.share_requests()
             self._waiting.clear()
+            if self._children.inferiors():
+                self._children.run_together(on=True)
 
     def _settle(self) -> None:
         """After a command that ran the program: goes on past the stops that are not for the user."""
@@ -259,6 +275,7 @@ class Scheduler:
         thread, family = gdb.selected_thread(), self._children.family()
         return (
             len(family) > 1
+            and self._children.run_apart
             and gdb.selected_inferior() in family
             and bool(thread and thread.is_stopped() and ctrl_c.can_take_it(thread))
             # gdb would run them behind the user's back, and they may resume the program.
@@ -299,6 +316,8 @@ class Scheduler:
         if self.is_acting or self._at_prompt:
             return
         self._is_continuing = False
+        if self._children.inferiors():
+            self._children.run_together(on=not self._children.has(process.num))
         if self._children.inferiors() and not name:
             self._waiting.add(process.num)
         if self._children.has(process.num) and process != self._shown and name != "SIGINT":

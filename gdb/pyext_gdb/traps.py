@@ -69,10 +69,11 @@ class TrapAddress(gdb.Function):
 
 
 class Trap(gdb.Breakpoint):
-    """A hidden breakpoint or watchpoint in the selected process."""
+    """A hidden breakpoint or watchpoint. `owner` is the number of its inferior."""
 
-    def __init__(self, kind: str, address: int, core: Core, on_hit: Callable[[], bool]) -> None:
-        owner = gdb.selected_inferior().num
+    def __init__(
+        self, kind: str, address: int, owner: int, core: Core, on_hit: Callable[[], bool]
+    ) -> None:
         if kind == "watch":
             super().__init__(
                 f"*(int *) {address:#x}", gdb.BP_WATCHPOINT, gdb.WP_ACCESS, internal=True
@@ -177,5 +178,6 @@ class Traps:
                 self._plant(kind, address)
 
     def _plant(self, kind: str, address: int) -> None:
+        owner = gdb.selected_inferior().num
         on_hit = functools.partial(self._on_hit, kind, address)
-        self._traps[kind, address] = Trap(kind, address, self._core, on_hit)
+        self._traps[kind, address] = Trap(kind, address, owner, self._core, on_hit)

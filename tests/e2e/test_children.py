@@ -161,7 +161,7 @@ def test_an_attached_job_outlives_gdb(family, debugger, leaving):
         assert job.returncode == 0
 
 
-@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
+@pytest.mark.parametrize("debugger", ["gdb", wide("gdb-12"), wide("gdb-18")])
 def test_the_others_run_on_at_the_prompt(family, debugger):
     def ask(line):
         gdb.type(line + "\n")
