@@ -172,15 +172,16 @@ class Children:
             self._while_following.restore()
 
     def _release(self, child: gdb.Inferior) -> None:
+        number = child.num  # gdb may delete the inferior as it detaches.
         if gdb.selected_inferior() == child and self.first:
             select(self.first)
         with selection_kept(), contextlib.suppress(gdb.error):
             if select(child) and not is_running(child):
                 self._control.notify("leaving")
             self.is_releasing = True
-            output_of(f"detach inferiors {child.num}")
+            output_of(f"detach inferiors {number}")
         self.is_releasing = False
-        self.forget(child.num)
+        self.forget(number)
 
     def _on_new_inferior(self, event: gdb.NewInferiorEvent) -> None:
         if self._birth in ("", "unfollowed"):
