@@ -19,8 +19,10 @@ AT = {
 }
 CHILDREN = {"fork": 2, "spawn": 2, "forkserver": 2, "pool": 2}
 CHILDREN |= dict.fromkeys(["os.fork", "subprocess", "posix_spawn", "shell"], 1)
-CHATTER = re.compile(r"New inferior|Inferior [2-9]|Detaching|executing new|Reading symb|warning")
+CHATTER = re.compile(r"New inferior|Inferior [2-9]|Detaching|executing new|Reading symb|warning|profiler")
 NOT_FOLLOWED = "no breakpoint will hit"
+# cuda-gdb halts all processes at a stop, and with no GPU driver a script cannot attach with it.
+WITHOUT_CUDA = ["gdb", wide("gdb-12"), wide("gdb-18")]
 PROMPT = r"gdb\) "
 
 
@@ -148,7 +150,7 @@ def test_lldb_reports_a_child_if_it_has_only_native_breakpoints(family):
         lldb.expect("exited with status = 0")
 
 
-@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
+@pytest.mark.parametrize("debugger", WITHOUT_CUDA)
 @pytest.mark.parametrize("leaving", [["detach"], wide([])], ids=["detach", "quit"])
 def test_an_attached_job_outlives_gdb(family, debugger, leaving):
     argv = script("debian", "family.py", "fork", "wait")
@@ -161,7 +163,7 @@ def test_an_attached_job_outlives_gdb(family, debugger, leaving):
         assert job.returncode == 0
 
 
-@pytest.mark.parametrize("debugger", ["gdb", wide("gdb-12"), wide("gdb-18")])
+@pytest.mark.parametrize("debugger", WITHOUT_CUDA)
 def test_the_others_run_on_at_the_prompt(family, debugger):
     def ask(line):
         gdb.type(line + "\n")

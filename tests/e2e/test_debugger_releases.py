@@ -63,7 +63,7 @@ def test_the_py_commands_stay_pyexts_in_conda_forges_gdb(lab, debugger):
 
 
 def test_the_programs_arguments_do_not_make_gdb_an_ides(lab):
-    ask = "python import pyext_gdb.control as c; print('protocol', repr(c.ide_protocol()))"
+    ask = "python import pyext_gdb.console as c; print('protocol', repr(c.ide_protocol()))"
     assert "protocol ''" in launch("gdb", "-batch", "-ex", ask, "--", "/bin/true", "-i", "mi")
     assert "protocol 'mi'" in launch("gdb", "-batch", "-i", "mi", "-ex", ask, "--", "/bin/true")
 

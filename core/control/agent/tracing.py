@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _weakref
 import sys
+from posix import getpid
 
 from .modules import c_api, c_module, monotonic, partial
 from .places import RESUME
@@ -61,15 +62,17 @@ class ThreadHooks:
         self.other_profile, self.other_trace = other_profile, other_trace
         self.holds_trace = False
         self.guard: Any = None
+        self.pid = 0
 
     def for_setprofile(self) -> Any:
         """Tells the user if the program puts another function in its place."""
         hook = self.profile
-        self.guard = _weakref.ref(hook, self.on_dropped)
+        self.guard, self.pid = _weakref.ref(hook, self.on_dropped), getpid()
         return hook
 
     def on_dropped(self, guard: object) -> None:
-        ends = sys.is_finalizing() or not sys._getframe().f_back
+        # A forked child drops the hooks of the threads that it does not have.
+        ends = sys.is_finalizing() or not sys._getframe().f_back or self.pid != getpid()
         if guard is self.guard and not ends:
             self.session.tell("notice", text=REPLACED)
 
