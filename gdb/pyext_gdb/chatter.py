@@ -9,7 +9,12 @@ import tempfile
 
 import gdb
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
+WHOEVER = 0  # which is the number of no inferior
 CHATTER = re.compile(
     rb"(?m)^(?:\[Thread debugging using libthread_db|Using host libthread_db library"
     rb"|Reading symbols from |\(No debugging symbols found|process \d+ is executing new program).*\n"
@@ -61,6 +66,17 @@ class Chatter:
 
     def end_all(self) -> None:
         self._change_to(set())
+
+    @contextlib.contextmanager
+    def dropped(self) -> Iterator[None]:
+        """gdb reads a child's debug info only when it is first needed, and always says so."""
+        outer = WHOEVER in self._starting
+        self.begin(WHOEVER)
+        try:
+            yield
+        finally:
+            if not outer:
+                self.end(WHOEVER)
 
     def is_output_a_terminal(self) -> bool:
         originals = self._diversion.originals if self._diversion else {}

@@ -185,9 +185,11 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
 
     def notify(self, kind: str, pc: int = 0) -> Reply:
         self._count_change()
+        chatter, in_child = self.children.chatter, self.children.has(gdb.selected_inferior().num)
         try:
-            colour = self.children.chatter.is_output_a_terminal() and gdb.parameter("style enabled")
-            return self.core.notify(kind, pc, gdb.write, colour=bool(colour))
+            colour = chatter.is_output_a_terminal() and gdb.parameter("style enabled")
+            with chatter.dropped() if in_child else contextlib.nullcontext():
+                return self.core.notify(kind, pc, gdb.write, colour=bool(colour))
         finally:
             self._count_change()
 
