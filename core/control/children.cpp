@@ -147,7 +147,7 @@ Action ChildWatch::on_birth(Function function, const Registers& registers, bool 
     std::erase_if(calls, [&](const auto& call) { return now - call.began > kLongestBirth; });
   }
   end_births_if_idle(host);
-  if (births_.kind != Birth::kNone && births_.kind != birth) {
+  if (births_.kind != Birth::kNone && (births_.kind != birth || birth == Birth::kSpawn)) {
     hold(registers.pc(), host);
     return {};
   }

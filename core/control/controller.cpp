@@ -206,8 +206,8 @@ void Controller::catch_up(Host& host) {
 
 Action Controller::on_exit(Host& host) {
   std::vector<Breakpoint> unbound = host.debugger().breakpoints();
-  std::erase_if(unbound, [](const Breakpoint& each) {
-    return each.bound || each.hits > 0 || !each.enabled || each.location.empty() ||
+  std::erase_if(unbound, [&](const Breakpoint& each) {
+    return each.bound || requests_->bound_in_children.contains(each.number) || each.hits > 0 || !each.enabled || each.location.empty() ||
            TypedLocation::parse(each.location).is_python_line();
   });
   const bool has_followed = arrivals_.has_followed() && !loses_loads_;
@@ -220,6 +220,9 @@ void Controller::program_ended(Ending ending, Host& host) {
   awaits_exec_ = false;
   is_over_ = is_child_ && ending == Ending::kProcess;
   children_.program_ended(host);
+  for (const Breakpoint& each : is_child_ ? host.debugger().breakpoints() : std::vector<Breakpoint>()) {
+    if (each.bound) requests_->bound_in_children.insert(each.number);
+  }
   loses_loads_ = false;
   load_notifier_ = {};
   traps_.clear();
@@ -230,6 +233,7 @@ void Controller::program_ended(Ending ending, Host& host) {
   if (ending == Ending::kProcess && !is_child_) {
     requests_->load_watches.process_ended();
     requests_->births.has_told = false;
+    requests_->bound_in_children.clear();
   }
   if (lazy_) lazy_->process_ended();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "control/breakpoint_table.h"
@@ -18,6 +19,7 @@ struct Requests {
   std::vector<std::unique_ptr<Watches>> watches;
   bool defers_symbols = false;
   Births births;
+  std::set<int> bound_in_children;  // the debugger's breakpoints that were, in this run
   // Grows with each change. A process whose Controller has not seen the latest needs kRequests.
   uint64_t revision = 0;
 };

@@ -58,6 +58,8 @@ class Children:
         self._forked_at = 0  # the pc of a child that needs one of those, and has no thread yet
         self._leaving: set[int] = set()
         self._during_birth = ChangedSettings()
+        self._restart_trap: Trap | None = None
+        self._during_restart = ChangedSettings()
         self._while_following = ChangedSettings()
 
     def connect(self, core: Core) -> None:
@@ -87,6 +89,8 @@ class Children:
         return "follow" if (wanted or by_default) and not gdb.parameter("non-stop") else "tell"
 
     def expect(self, birth: str) -> None:
+        if self._birth == "spawn" and self.run_apart and self._control.in_callback:
+            self._restart_threads()
         self._birth = birth
         self._during_birth.restore()
         if birth:
@@ -97,6 +101,23 @@ class Children:
             self.run_together(on=True)
         if birth == "spawn" and self.run_apart:  # The parent waits until the child has run.
             self._during_birth.set("schedule-multiple", on=True)
+
+    def _restart_threads(self) -> None:
+        """gdb 12 and 13 stop a parent's threads for a vfork, and forget to resume them.
+
+        They do resume all after stepping over a breakpoint in place, so this arranges such a step.
+        """
+        self.end_restart()
+        owner, pc = gdb.selected_inferior().num, gdb.newest_frame().pc()
+        self._restart_trap = Trap("trap", pc, owner, self._control.core, lambda: False)
+        self._during_restart.set("displaced-stepping", on=False)
+        self._control.scheduler.post()
+
+    def end_restart(self) -> None:
+        if self._restart_trap:
+            self._control.retire(self._restart_trap)
+        self._restart_trap = None
+        self._during_restart.restore()
 
     def run_together(self, *, on: bool) -> None:
         """If they cannot run apart: whether the next command resumes all, or only one."""

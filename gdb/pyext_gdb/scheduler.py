@@ -123,6 +123,7 @@ class Scheduler:
         """Does what could not be done within an event. It can run at any time, and too often."""
         if self.is_acting:
             return
+        self._children.end_restart()
         self._control.delete_spent_traps()
         if not self._has_hooks:
             self._has_hooks = True
@@ -320,7 +321,10 @@ class Scheduler:
             self._children.run_together(on=not self._children.has(process.num))
         if self._children.inferiors() and not name:
             self._waiting.add(process.num)
-        if self._children.has(process.num) and process != self._shown and name != "SIGINT":
+        hit = getattr(event, "breakpoints", ())
+        if name == "SIGINT" or any(each.is_valid() and each.commands for each in hit):
+            return
+        if self._children.has(process.num) and process != self._shown:
             gdb.write(f"[In the child process {process.pid}, which is inferior {process.num}.]\n")
         self._shown = process
 

@@ -114,6 +114,22 @@ def test_other_programs_run_untraced(family, debugger):
 
 
 @pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
+@pytest.mark.parametrize("way", ["posix_spawn", wide("from threads")])
+def test_a_run_with_no_stop_comes_to_its_end(family, way, debugger):
+    never = "break twice if number < 0" if way == "posix_spawn" else "tbreak getppid"
+    assert_ends_quietly(follow(family, way, [never, "run"], debugger))
+
+
+@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
+def test_the_commands_of_a_breakpoint_can_continue(family, debugger):
+    lines = ["break twice", "commands", "silent", "print number", "continue", "end", "run"]
+    (family.folder / "log.gdb").write_text("\n".join(lines))
+    outputs = follow(family, "fork", ["source log.gdb"], debugger)
+    assert sorted(re.findall(r"= (\d+)", outputs[0])) == ["101", "102"]
+    assert_ends_quietly(outputs)
+
+
+@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
 def test_a_child_that_is_killed_does_not_end_the_run(family, debugger):
     output = follow(family, "killed", ["break twice", "run"], debugger)[-1]
     assert "the parent is done" in output

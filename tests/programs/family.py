@@ -65,6 +65,18 @@ def killed():
     assert os.waitpid(child, 0)[1] == 9
 
 
+def from_threads():
+    def start(number):
+        if number % 3 == 0:
+            return os.system(sys.executable + " -c pass")
+        return subprocess.run([sys.executable if number % 3 == 1 else "true", "-c", "pass"], check=False).returncode
+
+    from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415
+
+    with ThreadPoolExecutor(4) as threads:
+        assert not any(threads.map(start, range(9)))
+
+
 def with_ticker():
     context = multiprocessing.get_context("fork")
     context.Process(target=tick, daemon=True).start()
@@ -100,6 +112,7 @@ WAYS = {
     "posix_spawn": lambda: os.waitpid(os.posix_spawn(CHILD[0], CHILD, os.environ), 0),
     "shell": lambda: os.system(" ".join(CHILD) + "; true"),
     "no python": no_python,
+    "from threads": from_threads,
     "killed": killed,
     "ticker": with_ticker,
     "loader fork": lambda: data_loader("fork"),
