@@ -40,6 +40,10 @@ class GdbBreakpoints:
         return int(gdb.parse_and_eval("$bpnum"))
 
 
+def has_commands() -> bool:
+    return any(each.number > 0 and each.enabled and each.commands for each in gdb.breakpoints())
+
+
 def location_of(breakpoint: gdb.Breakpoint) -> str:
     if breakpoint.type not in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT):
         return ""

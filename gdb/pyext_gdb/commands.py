@@ -59,8 +59,7 @@ class CoreCommand(gdb.Command):
             self.dont_repeat()
             self._fail(error)
         if how:
-            with self._control.scheduler.stepping():
-                resume(self._control)
+            resume(self._control)
         else:
             self.dont_repeat()
             self._share_requests()

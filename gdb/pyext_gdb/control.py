@@ -11,7 +11,7 @@ from pyext_binding import is_traced_from_here, loader_file_names
 from pyext_records import DebuggedProcess
 
 from . import ctrl_c, sigterm
-from .breakpoints import GdbBreakpoints, location_of
+from .breakpoints import GdbBreakpoints, has_commands, location_of
 from .children import Children
 from .console import (
     HookCommand,
@@ -165,6 +165,11 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
     def before_stop(self) -> None:
         self.delete_spent_traps()
         self.children.chatter.end_all()
+        if self.children.inferiors() and not self.walking and has_commands():
+            # gdb runs a breakpoint's commands after any command of a plugin. They may resume the
+            # program, so that must not be one that the core has asked for.
+            with ctrl_c.left_to_gdb():
+                gdb.execute("echo")
         inferior = gdb.selected_inferior()
         if inferior.pid and not self.walking:
             self.restore_language()

@@ -14,6 +14,7 @@ import gdb
 
 from .console import define_hook, output_or_nothing, setting
 from .resume import resume
+from .traps import location_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Detour(gdb.Breakpoint):
     """Ends gdb's own command after one instruction."""
 
     def __init__(self, address: int) -> None:
-        super().__init__(f"*{address:#x}", internal=True)
+        super().__init__(location_in(gdb.selected_inferior().num, address), internal=True)
         self.silent = True
         self.thread = gdb.selected_thread().global_num
         # At the prompt, a hookpost runs before the program stops. In a script, these run too late.
@@ -63,7 +64,7 @@ class OwnSteps:
     def begin(self, name: str) -> None:
         self._drop_detour()
         if not self._is_at_python_line():
-            if self._control._lazy:
+            if self._control.is_lazy:
                 output_or_nothing("pyext symbols --stack")
             return
         try:

@@ -11,7 +11,7 @@ from .control import GdbControl
 def resume(control: GdbControl) -> None:
     """gdb says nothing of a stop at a hidden breakpoint, so a step is a plain `continue`."""
     try:
-        with ctrl_c.left_to_gdb():
+        with control.scheduler.stepping(), ctrl_c.left_to_gdb():
             gdb.execute("continue")
     except KeyboardInterrupt:
         control.before_stop()  # The step is over, though the program may not have run at all.

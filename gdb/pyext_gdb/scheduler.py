@@ -21,6 +21,7 @@ import time
 import gdb
 
 from . import chatter, ctrl_c
+from .breakpoints import has_commands
 from .console import HookCommand, define_hook, output_of
 from .event_loop import EventLoop
 from .inferiors import Selection, is_running, select, selection_kept
@@ -280,7 +281,7 @@ class Scheduler:
             and gdb.selected_inferior() in family
             and bool(thread and thread.is_stopped() and ctrl_c.can_take_it(thread))
             # gdb would run them behind the user's back, and they may resume the program.
-            and not any(each.enabled and each.commands for each in gdb.breakpoints())
+            and not has_commands()
         )
 
     def _on_resume(self, _event: Any) -> None:

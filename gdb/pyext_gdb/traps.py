@@ -68,6 +68,11 @@ class TrapAddress(gdb.Function):
         return _first_instruction(sharers[0].pid) or int(address)
 
 
+def location_in(inferior: int, address: int) -> str:
+    """For a breakpoint that belongs in one process only."""
+    return f"*$_pyext_trap({inferior}, {address:#x})"
+
+
 class Trap(gdb.Breakpoint):
     """A hidden breakpoint or watchpoint. `owner` is the number of its inferior."""
 
@@ -79,7 +84,7 @@ class Trap(gdb.Breakpoint):
                 f"*(int *) {address:#x}", gdb.BP_WATCHPOINT, gdb.WP_ACCESS, internal=True
             )
         else:
-            super().__init__(f"*$_pyext_trap({owner}, {address:#x})", internal=True)
+            super().__init__(location_in(owner, address), internal=True)
         self.silent = True
         self.owner = owner
         self.code = _read_code(address) if kind in LOADER_TRAPS else b""

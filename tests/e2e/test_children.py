@@ -94,6 +94,16 @@ def test_native_breakpoints_and_steps_in_each_child(family, way, debugger):
     check_native_stops(family, way, CHILDREN[way], debugger=debugger)
 
 
+@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
+def test_steps_cross_the_languages_in_a_child(family, debugger):
+    commands = [f"py-break {AT['task']}", "run", "next", "step", "py-native-finish"]
+    outputs = follow(family, "fork", [*commands, "py-break --delete", "continue"], debugger)
+    assert f"task at {AT['call']}" in outputs[2]
+    assert "twice at twice.cpp:4" in outputs[3]
+    assert f"task at {AT['call']}" in outputs[4]
+    assert_ends_quietly(outputs)
+
+
 @pytest.mark.wide
 @pytest.mark.parametrize("python", ["3.8", "3.10", "3.12", "3.14t"])
 @pytest.mark.parametrize("way", ["fork", "subprocess"])
