@@ -89,7 +89,8 @@ class Children:
         return "follow" if (wanted or by_default) and not gdb.parameter("non-stop") else "tell"
 
     def expect(self, birth: str) -> None:
-        if self._birth == "spawn" and self.run_apart and self._control.in_callback:
+        may_have_vforked = self._birth in ("spawn", "unfollowed") and self._control.in_callback
+        if may_have_vforked and self._followed and self.run_apart:
             self._restart_threads()
         self._birth = birth
         self._during_birth.restore()
@@ -103,9 +104,10 @@ class Children:
             self._during_birth.set("schedule-multiple", on=True)
 
     def _restart_threads(self) -> None:
-        """gdb 12 and 13 stop a parent's threads for a vfork, and forget to resume them.
+        """gdb stops threads for a vfork, and can forget to resume them: those of another process
+        that had an event meanwhile, and in gdb 12 and 13 those of a followed child's parent.
 
-        They do resume all after stepping over a breakpoint in place, so this arranges such a step.
+        It does resume all after stepping over a breakpoint in place, so this arranges such a step.
         """
         self.end_restart()
         owner, pc = gdb.selected_inferior().num, gdb.newest_frame().pc()

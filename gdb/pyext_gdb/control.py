@@ -57,6 +57,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self._core: Core | None = None
         self._states: dict[int, ProcessState] = {}
         self._spent = SpentTraps()
+        self._stops = 0
         self._late_ctrl_c = False  # gdb had passed one on to the program when it last stopped
 
     def connect(self, core: Core) -> None:
@@ -166,10 +167,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self.delete_spent_traps()
         self.children.chatter.end_all()
         if self.children.inferiors() and not self.walking and has_commands():
-            # gdb runs a breakpoint's commands after any command of a plugin. They may resume the
-            # program, so that must not be one that the core has asked for.
-            with ctrl_c.left_to_gdb():
-                gdb.execute("echo")
+            self._run_breakpoint_commands()
         inferior = gdb.selected_inferior()
         if inferior.pid and not self.walking:
             self.restore_language()
@@ -213,6 +211,15 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
     def delete_spent_traps(self) -> None:
         if not self.in_callback:
             self._spent.delete()
+
+    def _run_breakpoint_commands(self) -> None:
+        """gdb runs them after any command of a plugin, and they may resume the program. That must
+        not happen within a command that the core has asked for."""
+        stops = None
+        while stops != self._stops:
+            stops = self._stops
+            with ctrl_c.left_to_gdb():
+                gdb.execute("echo")
 
     def _count_change(self) -> None:
         if not self.scheduler.is_signalling:
@@ -321,6 +328,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
             sigterm.release(self.core)
 
     def _on_stop(self, _event: Any) -> None:
+        self._stops += 1
         self._count_change()
         self.before_stop()
         state = self.state

@@ -120,13 +120,13 @@ def test_the_workers_of_a_data_loader(family, method, check):
 
 @pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
 def test_other_programs_run_untraced(family, debugger):
-    assert_ends_quietly(follow(family, "no python", ["tbreak getppid", "run"], debugger))
+    assert_ends_quietly(follow(family, "no python", ["break getpriority", "run"], debugger))
 
 
 @pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb"))
 @pytest.mark.parametrize("way", ["posix_spawn", wide("from threads")])
 def test_a_run_with_no_stop_comes_to_its_end(family, way, debugger):
-    never = "break twice if number < 0" if way == "posix_spawn" else "tbreak getppid"
+    never = "break twice if number < 0" if way == "posix_spawn" else "break getpriority"
     assert_ends_quietly(follow(family, way, [never, "run"], debugger))
 
 
