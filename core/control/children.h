@@ -2,8 +2,8 @@
 
 // Follows the children of a debugged process, or says that it does not.
 //
-// A debugger that follows every child is slow and noisy, and stops whenever one ends. So pyext keeps
-// hidden breakpoints in the C library, and tells the debugger about each child in advance:
+// A debugger that follows every child is slow and noisy, and stops whenever one ends. So pyext
+// keeps hidden breakpoints in the C library, and tells the debugger about each child in advance:
 //
 //   fork, vfork, posix_spawn   Decides whether the child is to be followed (child_programs.h).
 //   execve, in a child         Releases the child if its next program is no Python.

@@ -37,7 +37,9 @@ Watches& Controller::add_watches(std::unique_ptr<Watches> watches) {
 
 void Controller::copy_shared_watches() {
   for (const auto& shared : requests_->watches) {
-    const auto is_same_kind = [&kind = *shared](const Watches& own) { return typeid(own) == typeid(kind); };
+    const auto is_same_kind = [&kind = *shared](const Watches& own) {
+      return typeid(own) == typeid(kind);
+    };
     if (std::ranges::none_of(watches_, [&](const auto& own) { return is_same_kind(*own); }))
       watches_.push_back(shared->for_another_process());
   }
@@ -50,7 +52,7 @@ Action Controller::on_event(const Event& event, Host& host) {
     return {};
   }
   using enum Event::Kind;
-  constexpr std::array kNeedNewLook{kLoader, kLoaderAhead, kAttached, kBreakpoints,
+  constexpr std::array kNeedNewLook{kLoader, kLoaderAhead,  kAttached, kBreakpoints,
                                     kForked, kForkedToExec, kRequests};
   const bool looks_anew = std::ranges::count(kNeedNewLook, event.kind) > 0;
   Action action;
@@ -207,12 +209,13 @@ void Controller::catch_up(Host& host) {
 Action Controller::on_exit(Host& host) {
   std::vector<Breakpoint> unbound = host.debugger().breakpoints();
   std::erase_if(unbound, [&](const Breakpoint& each) {
-    return each.bound || requests_->bound_in_children.contains(each.number) || each.hits > 0 || !each.enabled || each.location.empty() ||
+    return each.bound || requests_->bound_in_children.contains(each.number) || each.hits > 0 ||
+           !each.enabled || each.location.empty() ||
            TypedLocation::parse(each.location).is_python_line();
   });
   const bool has_followed = arrivals_.has_followed() && !loses_loads_;
-  return Action::notify(requests_->load_watches.on_exit(arrivals_.seen(), has_followed) + python_.on_exit() +
-                        explain(unbound, true, host));
+  return Action::notify(requests_->load_watches.on_exit(arrivals_.seen(), has_followed) +
+                        python_.on_exit() + explain(unbound, true, host));
 }
 
 void Controller::program_ended(Ending ending, Host& host) {
@@ -220,7 +223,8 @@ void Controller::program_ended(Ending ending, Host& host) {
   awaits_exec_ = false;
   is_over_ = is_child_ && ending == Ending::kProcess;
   children_.program_ended(host);
-  for (const Breakpoint& each : is_child_ ? host.debugger().breakpoints() : std::vector<Breakpoint>()) {
+  for (const Breakpoint& each :
+       is_child_ ? host.debugger().breakpoints() : std::vector<Breakpoint>()) {
     if (each.bound) requests_->bound_in_children.insert(each.number);
   }
   loses_loads_ = false;
@@ -261,7 +265,8 @@ std::string Controller::watch_load(LoadWatch watch, Host& host) {
   catch_up(host);
   const auto present =
       host.has_process() ? Arrivals::present(host.stop().process()) : std::vector<Arrival>();
-  std::string report = requests_->load_watches.add(std::move(watch), present, host, breakpoint_setter(host));
+  std::string report =
+      requests_->load_watches.add(std::move(watch), present, host, breakpoint_setter(host));
   arm(host);
   return report;
 }
@@ -303,13 +308,13 @@ void Controller::update_traps(Host& host, bool libraries_changed) {
 
   std::vector<Address> traps;
   if (!awaits_exec_) {
-  if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
-  for (const auto& each : watches_) {
-    each->update(host, libraries_changed);
-    each->add_traps(traps);
+    if (python_.is_active() && libraries_changed && host.has_process()) python_.on_libraries(host);
+    for (const auto& each : watches_) {
+      each->update(host, libraries_changed);
+      each->add_traps(traps);
+    }
+    python_.add_traps(traps);
   }
-  python_.add_traps(traps);
-}
   if (libraries_changed) children_.update(host, has_requests());
   children_.add_traps(traps);
   std::ranges::sort(traps);

@@ -36,8 +36,9 @@ class Host {
     Host& host_;
   };
 
-  explicit Host(Debugger& debugger, std::shared_ptr<BinaryCache> binaries = std::make_shared<BinaryCache>())
- : debugger_(debugger), binaries_(std::move(binaries)) {}
+  explicit Host(Debugger& debugger,
+                std::shared_ptr<BinaryCache> binaries = std::make_shared<BinaryCache>())
+      : debugger_(debugger), binaries_(std::move(binaries)) {}
 
   Debugger& debugger() { return debugger_; }
   BinaryCache& binaries() { return *binaries_; }

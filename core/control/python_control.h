@@ -19,7 +19,8 @@ namespace pyext::control {
 class PythonControl {
  public:
   explicit PythonControl(
-      std::shared_ptr<BreakpointTable> table = std::make_shared<BreakpointTable>(), bool is_child = false)
+      std::shared_ptr<BreakpointTable> table = std::make_shared<BreakpointTable>(),
+      bool is_child = false)
       : table_(std::move(table)), is_child_(is_child), announced_(is_child) {}
 
   // Call changed() after any change to these.

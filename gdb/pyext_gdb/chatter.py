@@ -17,7 +17,8 @@ STANDARD_OUTPUT, STANDARD_ERROR = 1, 2
 WHOEVER = 0  # which is the number of no inferior
 CHATTER = re.compile(
     rb"(?m)^(?:\[Thread debugging using libthread_db|Using host libthread_db library"
-    rb"|Reading symbols from |\(No debugging symbols found|process \d+ is executing new program).*\n"
+    rb"|Reading symbols from |\(No debugging symbols found"
+    rb"|process \d+ is executing new program).*\n"
 )
 
 

@@ -213,7 +213,7 @@ class Scheduler:
                 self._children.run_together(on=True)
 
     def _settle(self) -> None:
-        """After a command that ran the program: goes on past the stops that are not for the user."""
+        """After a command has run the program, goes on past stops that are not for the user."""
         if self.is_acting or self._at_prompt:
             return
         self._children.release_those_leaving()
@@ -340,7 +340,9 @@ class Scheduler:
                 self._others_run_at = 0.0
             children.forget(process.num)
         elif process == children.first:
-            children.on_first_ended(keep={self._at_prompt.inferior.num} if self._at_prompt else set())
+            children.on_first_ended(
+                keep={self._at_prompt.inferior.num} if self._at_prompt else set()
+            )
             self._note_halt("end")
             self._waiting.clear()
             self._is_continuing = True

@@ -80,7 +80,7 @@ class GdbSymbols:
             generated.add(pc, image)
 
     def await_loader(self, *, on: bool) -> None:
-        """As a program starts, the loader's own symbols are needed to hear of the other libraries."""
+        """The loader's own symbols are needed to hear of the other libraries."""
         if self.is_lazy:
             output_of(f"set auto-solib-add {'on' if on else 'off'}")
 

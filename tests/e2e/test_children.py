@@ -19,7 +19,9 @@ AT = {
 }
 CHILDREN = {"fork": 2, "spawn": 2, "forkserver": 2, "pool": 2}
 CHILDREN |= dict.fromkeys(["os.fork", "subprocess", "posix_spawn", "shell"], 1)
-CHATTER = re.compile(r"New inferior|Inferior [2-9]|Detaching|executing new|Reading symb|warning|profiler")
+CHATTER = re.compile(
+    r"New inferior|Inferior [2-9]|Detaching|executing new|Reading symb|warning|profiler"
+)
 NOT_FOLLOWED = "no breakpoint will hit"
 # cuda-gdb halts all processes at a stop, and with no GPU driver a script cannot attach with it.
 WITHOUT_CUDA = ["gdb", wide("gdb-12"), wide("gdb-18")]
@@ -166,7 +168,12 @@ def test_a_child_that_is_not_followed_is_reported_once(family, debugger, command
 
 @pytest.mark.wide
 def test_lldb_reports_a_child_if_it_has_only_native_breakpoints(family):
-    argv = [program("lldb"), "--no-lldbinit", "-o", f"command script import {family.prefix}/share/pyext/pyext_lldb"]
+    argv = [
+        program("lldb"),
+        "--no-lldbinit",
+        "-o",
+        f"command script import {family.prefix}/share/pyext/pyext_lldb",
+    ]
     argv += ["-o", "b twice"]
     with Terminal([*argv, "--", *script("debian", "family.py", "ticker")], family.env) as lldb:
         lldb.expect("no locations")
@@ -220,7 +227,9 @@ def test_the_others_run_on_at_the_prompt(family, debugger):
         ask("py-break --delete")
         gdb.type("continue\n")
         eventually(lambda: result_of(family, 1) and result_of(family, 2))
-        eventually(lambda: not Path(f"/proc/{first}").exists() and not Path(f"/proc/{second}").exists())
+        eventually(
+            lambda: not Path(f"/proc/{first}").exists() and not Path(f"/proc/{second}").exists()
+        )
 
         # The terminal sends Ctrl-C to each process, and gdb stops only once.
         gdb.type("\x03")

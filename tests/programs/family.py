@@ -69,7 +69,9 @@ def from_threads():
     def start(number):
         if number % 3 == 0:
             return os.system(sys.executable + " -c pass")
-        return subprocess.run([sys.executable if number % 3 == 1 else "true", "-c", "pass"], check=False).returncode
+        return subprocess.run(
+            [sys.executable if number % 3 == 1 else "true", "-c", "pass"], check=False
+        ).returncode
 
     from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415
 

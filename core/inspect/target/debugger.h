@@ -54,7 +54,7 @@ struct Breakpoint {
 
 // Which of a debugger's processes is selected.
 struct DebuggedProcess {
-  int number = 0;  // lasts over runs
+  int number = 0;         // lasts over runs
   bool is_child = false;  // which the debugger follows for pyext
 };
 

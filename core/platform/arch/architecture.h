@@ -61,7 +61,7 @@ struct Abi {
   bool signs_return_addresses = false;
   // Whether __builtin_trap() is a breakpoint instruction, and so raises SIGTRAP.
   bool compiler_trap_is_breakpoint = false;
-  std::string_view breakpoint;   // the instruction that debuggers plant
+  std::string_view breakpoint;  // the instruction that debuggers plant
   // A register that holds nothing as a function with fixed arguments starts, and a jump through it.
   std::string_view scratch_register;
   std::string_view scratch_jump;
