@@ -24,8 +24,8 @@
 namespace pyext::control {
 
 inline constexpr std::string_view kChildNotFollowed =
-    "The program starts a child process, in which no breakpoint will hit. To follow children, run "
-    "the program under `pyext gdb`.";
+    "The program starts a child process, in which no breakpoint will hit. To follow children, use "
+    "`pyext gdb`, or `set pyext follow-children on` in gdb.";
 
 // What all processes of a job know about children that are starting. The debugger expects one kind
 // of birth at a time, so a thread that needs another kind is held until these calls have returned.

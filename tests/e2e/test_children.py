@@ -167,6 +167,20 @@ def test_a_child_that_is_not_followed_is_reported_once(family, debugger, command
 
 
 @pytest.mark.wide
+def test_the_setting_follows_children_without_the_launcher(family):
+    commands = [
+        "set pyext follow-children on",
+        *pending_allowed("gdb"),
+        "break twice",
+        "run",
+        "continue",
+    ]
+    outputs = family.debug("gdb", commands, argv=script("debian", "family.py", "subprocess"))
+    assert f"In the child process {pid_of(family, 1)}" in outputs[-2]
+    assert "the parent is done" in outputs[-1]
+
+
+@pytest.mark.wide
 def test_lldb_reports_a_child_if_it_has_only_native_breakpoints(family):
     argv = [
         program("lldb"),
