@@ -87,9 +87,8 @@ void ChildWatch::find_functions(Process& process) {
 void ChildWatch::add_traps(std::vector<Address>& out) const {
   const bool watches_births = is_wanted_ && (policy_ == ChildPolicy::kFollow || !births_.has_told);
   for (const auto& [address, function] : functions_) {
-    const bool needed = function == Function::kKill   ? has_followed_ || process_.is_child
-                        : function >= Function::kExec ? process_.is_child
-                                                      : watches_births;
+    bool needed = function < Function::kExec ? watches_births : process_.is_child;
+    if (function == Function::kKill) needed = needed || has_followed_;
     if (needed) out.push_back(address);
   }
   if (const auto own = births_.calls.find(process_.number); own != births_.calls.end()) {
@@ -120,7 +119,7 @@ Action ChildWatch::on_trap(Address pc, bool has_requests, Host& host) {
   return {};
 }
 
-Birth ChildWatch::birth_at(Function function, const Registers& registers, Host& host) const {
+Birth ChildWatch::birth_at(Function function, const Registers& registers, Host& host) {
   Process& process = host.stop().process();
   if (function == Function::kSpawn) {
     const ChildCommand command =
@@ -177,7 +176,7 @@ void ChildWatch::end_births_if_idle(Host& host) {
 }
 
 // Returns whether the thread must wait for the debugger to release any.
-bool ChildWatch::release_children(Function function, const Registers& registers, Host& host) const {
+bool ChildWatch::release_children(Function function, const Registers& registers, Host& host) {
   Process& process = host.stop().process();
   const int own = process.target().info().pid;
   std::vector<int> children = host.debugger().followed_children();

@@ -55,14 +55,15 @@ class ChildWatch {
   void program_ended(Host& host);
 
  private:
+  // Those that start a child come first.
   enum class Function : uint8_t { kFork, kVfork, kSpawn, kExec, kExit, kKill };
 
   void find_functions(Process& process);
-  Birth birth_at(Function function, const Registers& registers, Host& host) const;
+  static Birth birth_at(Function function, const Registers& registers, Host& host);
   Action on_birth(Function function, const Registers& registers, bool has_requests, Host& host);
   void on_return(Address pc, Host& host);
   void end_births_if_idle(Host& host);
-  bool release_children(Function function, const Registers& registers, Host& host) const;
+  static bool release_children(Function function, const Registers& registers, Host& host);
   void hold(Address pc, Host& host);
 
   Births& births_;
