@@ -15,17 +15,19 @@ namespace pyext::control {
 
 struct Event {
   enum class Kind : uint8_t {
-    kLoader,        // the loader's libraries change; the debugger runs on unless told to stop
-    kLoaderAhead,   // the same, at a place where the debugger does not update its own list
-    kTrap,          // a hidden breakpoint at `pc`; likewise
-    kWatch,         // a hidden watchpoint; likewise
-    kStopped,       // the debugger has stopped, for whatever reason
-    kAttached,      // the same, for the first look at a process or core
-    kBreakpoints,   // the user has added one, or changed one in a .py file
-    kLeaving,       // the debugger is about to detach; not every debugger says so
-    kExited,        // by itself or by a signal
-    kGone,          // killed or detached
-    kExec,          // it runs another program now; not every debugger says so
+    kLoader,       // the loader's libraries change; the debugger runs on unless told to stop
+    kLoaderAhead,  // the same, at a place where the debugger does not update its own list
+    kTrap,         // a hidden breakpoint at `pc`; likewise
+    kWatch,        // a hidden watchpoint; likewise
+    kWritten,      // one of Debugger::set_write_watchpoints, which starts at `pc`; likewise
+    kWriter,       // after a kWritten that said to stop, once all threads stand still
+    kStopped,      // the debugger has stopped, for whatever reason
+    kAttached,     // the same, for the first look at a process or core
+    kBreakpoints,  // the user has added one, or changed one in a .py file
+    kLeaving,      // the debugger is about to detach; not every debugger says so
+    kExited,       // by itself or by a signal
+    kGone,         // killed or detached
+    kExec,         // it runs another program now; not every debugger says so
     kForked,        // the process is a new child, and has yet to run
     kForkedToExec,  // the same, for one that will only run another program
     kRequests,      // the user has asked for something while another process was selected
@@ -45,6 +47,19 @@ enum class Resume : uint8_t {
   kStep,      // the same, but pyext alone shows the stop that ends the step
 };
 
+// Where the selected thread stands, to be shown with the reasons.
+struct StopPlace {
+  ProcessStacks stacks;
+  // The positions of the frames that matter, in the first thread. Nothing stands for all frames.
+  std::optional<std::vector<size_t>> frames;
+};
+
+// The native frames in which an extension has set a Python exception. They have returned since.
+struct NativeOrigin {
+  StopPlace place;
+  std::string thrown_type;  // empty unless it began as a C++ exception
+};
+
 // The reasons for which pyext stops a program. `watch` is the number that the command gave.
 struct LibraryLoaded {
   int watch = 0;
@@ -59,25 +74,29 @@ struct PythonBreakpointHit {
   int tid = 0;
   std::string condition_error;  // empty unless the condition raised an exception
 };
+struct ExceptionRaised {
+  int watch = 0;
+  int tid = 0;
+  std::string text;  // its type and message
+  bool is_uncaught = false;
+  std::optional<NativeOrigin> origin;
+};
+struct Evaluated {
+  std::string text;  // empty after a statement
+  bool has_failed = false;
+};
 struct StepEnded {};
 struct HooksFailed {
   std::string why;  // to follow "as"
 };
-// By a command of a pack.
+// By a command of a pack, or by watch-tensor.
 struct PackWatchHit {
   std::string_view command;
   int watch = 0;
   std::string description;
 };
-using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit, StepEnded,
-                                HooksFailed, PackWatchHit>;
-
-// Where the selected thread stands, to be shown with the reasons.
-struct StopPlace {
-  ProcessStacks stacks;
-  // The positions of the frames that matter, in the first thread. Nothing stands for all frames.
-  std::optional<std::vector<size_t>> frames;
-};
+using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit,
+                                ExceptionRaised, Evaluated, StepEnded, HooksFailed, PackWatchHit>;
 
 struct Action {
   std::vector<StopReason> reasons;  // with none, the program runs on

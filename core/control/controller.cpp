@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/element_watches.h"
 #include "control/unbound_report.h"
 #include "inspect/symbols/loader.h"
 #include "support/interrupt.h"
@@ -91,11 +92,16 @@ Action Controller::dispatch(const Event& event, Host& host) {
     case Event::Kind::kWatch:
       action = python_.on_hook_watchpoint(host);
       break;
+    case Event::Kind::kWritten:
+    case Event::Kind::kWriter:
+      action = watches<ElementWatches>().on_event(event, host);
+      break;
     case Event::Kind::kAttached:
       action = on_attached(host);
       break;
     case Event::Kind::kStopped:
       action = on_stopped(host);
+      action.notices += python_.after_stop(host);
       break;
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
@@ -131,6 +137,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
 }
 
 Action Controller::on_trap(Address pc, Host& host) {
+  python_.before_trap(pc, host);
   if (children_.has_trap(pc)) {
     Action action = children_.on_trap(pc, has_requests(), host);
     if (!action.notices.empty()) return action;
@@ -285,7 +292,7 @@ void Controller::defer_symbols(Host& host) {
 }
 
 bool Controller::has_requests() const {
-  return !requests_->breakpoints->all().empty() || !requests_->load_watches.all().empty() ||
+  return !requests_->breakpoints->empty() || !requests_->load_watches.all().empty() ||
          std::ranges::any_of(watches_, &Watches::is_active);
 }
 

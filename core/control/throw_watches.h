@@ -9,6 +9,8 @@ namespace pyext::control {
 // break-on-throw.
 class ThrowWatches final : public Watches {
  public:
+  ThrowWatches();
+
   Patterns& patterns() { return *patterns_; }
 
   bool is_active() const override { return !patterns_->empty(); }
@@ -21,7 +23,7 @@ class ThrowWatches final : public Watches {
 
  private:
   std::shared_ptr<Patterns> patterns_ = std::make_shared<Patterns>("break-on-throw");
-  FunctionTraps traps_{{"__cxa_throw"}};
+  FunctionTraps traps_;
 };
 
 }  // namespace pyext::control

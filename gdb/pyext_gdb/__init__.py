@@ -9,6 +9,7 @@ from pyext_binding import Core, UnavailableError
 from .adapter import GdbAdapter
 from .backtrace import install_frame_filter
 from .commands import keep_names_from_cpython, register_commands, register_prefixes
+from .conditions import install_functions
 from .own_steps import OwnSteps
 from .values import install_printers
 
@@ -23,6 +24,7 @@ def _start() -> tuple[Core, GdbAdapter]:
     OwnSteps(core, adapter)
     install_frame_filter(core)
     install_printers(core)
+    install_functions(adapter)
     return core, adapter
 
 

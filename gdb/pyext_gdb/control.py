@@ -23,7 +23,7 @@ from .console import (
 )
 from .scheduler import Scheduler
 from .symbols import GdbSymbols
-from .traps import LOADER_TRAPS, SpentTraps, TrapAddress, Traps
+from .traps import LOADER_TRAPS, SpentTraps, Trap, TrapAddress, Traps
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 
     from pyext_binding import Core
     from pyext_records import Reply
-
-    from .traps import Trap
 
 C_LIBRARIES = ("libc.so", "libc-2", "ld-musl")
 
@@ -141,7 +139,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         usable = launched and gdb.parameter("can-use-hw-watchpoints")
         # gdb counts the debug registers of all processes together.
         free = not self.children.has(inferior.num) and all(
-            each.type == gdb.BP_BREAKPOINT or each.number < 0 for each in gdb.breakpoints()
+            each.type == gdb.BP_BREAKPOINT or isinstance(each, Trap) for each in gdb.breakpoints()
         )
         self.state.traps.set("watch", addresses if usable and free else [])
         self.delete_spent_traps()

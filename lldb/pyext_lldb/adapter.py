@@ -9,14 +9,26 @@ import lldb
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
 from . import older
-from .control import LldbControl
 from .values import native_value
+from .watchpoints import LldbWatchpoints
 
 LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
 
 
-class LldbAdapter(LldbControl):
+def _refuse_unknown_name(frame: lldb.SBFrame, expression: str) -> None:
+    """Keeps Python names from lldb's evaluator, which steps a thread through mmap()."""
+    start = re.match(r"([A-Za-z_]\w*)(?:$|[.[])", expression)
+    target = frame.GetThread().GetProcess().GetTarget()
+    if (
+        start
+        and frame.GetValueForVariablePath(start[1]).GetError().Fail()
+        and not target.FindFirstGlobalVariable(start[1])
+    ):
+        raise RuntimeError(f"use of undeclared identifier '{start[1]}'")
+
+
+class LldbAdapter(LldbWatchpoints):
     def origin(self) -> Origin | None:
         if self.remains:
             return None
@@ -113,6 +125,7 @@ class LldbAdapter(LldbControl):
         frame = self.context.GetThread().GetSelectedFrame()
         value = frame.GetValueForVariablePath(expression)
         if value.GetError().Fail():
+            _refuse_unknown_name(frame, expression)
             options = lldb.SBExpressionOptions()
             options.SetAllowJIT(False)
             options.SetSuppressPersistentResult(True)

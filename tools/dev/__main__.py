@@ -16,6 +16,7 @@ from .demo import demo
 from .environments import (
     BARE_CUDA_GDB,
     BINDERS,
+    BUILDERS,
     BUNDLER,
     CUOBJDUMP,
     DEBUGGERS,
@@ -27,6 +28,7 @@ from .environments import (
     KERNELS,
     PEERS,
     PYTHONS,
+    SEAM,
     TOOLS,
     TORCHES,
     TRANSFORMERS,
@@ -69,7 +71,7 @@ def test_everything(*, wide: bool) -> None:
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
     install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
-    install_all([WHEELS, GO, KERNELS, TRANSFORMERS], wide=wide)
+    install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))
@@ -107,7 +109,7 @@ def test_on_gpu(pytest_arguments: list[str]) -> None:
 def bench(arguments: list[str]) -> None:
     system.prepare(system.APT_TESTS)
     build(debuggers=install_all(DEBUGGERS, wide=False))
-    install_all([TOOLS, TORCHES[0], PEERS, *PYTHONS], wide=False)
+    install_all([TOOLS, TORCHES[0], PEERS, *PYTHONS, SEAM], wide=False)
     run(TOOLS.path, "-m", "tests.bench", *arguments)
 
 

@@ -87,6 +87,22 @@ BINDERS = Environment(
     "binders", "python3", pip=("pybind11", "nanobind", "cython", "cffi", "coverage")
 )
 
+# The build backends. Tests install their projects into environments that inherit this one.
+BUILDERS = Environment(
+    "builders",
+    "python3",
+    pip=(
+        "--upgrade",
+        "pip",
+        "setuptools",
+        "scikit-build-core",
+        "meson-python",
+        "cython",
+        "maturin",
+        "pybind11",
+    ),
+)
+
 # The libraries of the public bug reports that tests recreate.
 INCIDENTS = Environment(
     "incidents",
@@ -181,3 +197,4 @@ TOOLS = Environment(
     ),
 )
 PEERS = Environment("peers", "python", pip=("py-spy", "pystack"))
+SEAM = Environment("seam", "python3", pip=("seam-debugger", "pybind11"), base=_python("3.12"))

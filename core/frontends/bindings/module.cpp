@@ -54,7 +54,9 @@ class PythonSession {
                                                     {"gone", Kind::kGone},
                                                     {"forked", Kind::kForked},
                                                     {"forked-to-exec", Kind::kForkedToExec},
-                                                    {"requests", Kind::kRequests}};
+                                                    {"requests", Kind::kRequests},
+                                                    {"written", Kind::kWritten},
+                                                    {"writer", Kind::kWriter}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc)}, Style::for_output(colour));
@@ -82,6 +84,14 @@ class PythonSession {
     if (!description) return py::none();
     return make_record("Description", "summary"_a = description->summary,
                        "children"_a = description->children);
+  }
+
+  std::variant<int64_t, std::string> evaluate(const RawText& expression,
+                                              const py::object& subject) {
+    const InterruptScope scope([&] { return interrupted(); });
+    return session_.evaluate(expression.bytes, subject.is_none()
+                                                   ? std::nullopt
+                                                   : std::optional(native_value_of(subject)));
   }
 
  private:
@@ -189,6 +199,7 @@ PYBIND11_MODULE(_pyext, module) {
       .def("run", &pyext::PythonSession::run)
       .def("on_event", &pyext::PythonSession::on_event)
       .def("processes_behind", &pyext::PythonSession::processes_behind)
+      .def("evaluate", &pyext::PythonSession::evaluate)
       .def("describe", &pyext::PythonSession::describe)
       .def("python_frames", &pyext::PythonSession::python_frames);
 }

@@ -15,10 +15,17 @@ std::vector<Command> frame_commands();
 std::vector<Command> variable_commands();
 // print-tensor.
 std::vector<Command> tensor_commands();
+// watch-tensor and break-if.
+std::vector<Command> tensor_stop_commands();
 // break-on-load, break-why and symbols.
 std::vector<Command> breakpoint_commands();
 // py-break, py-step, py-next, py-finish and step-native.
 std::vector<Command> stepping_commands();
+// py-eval and break-on-raise.
+std::vector<Command> python_stop_commands();
+
+// Throws an Error if pyext cannot stop in this program's Python code.
+void require_live_python(Context& context);
 
 inline constexpr Option kLengthOption{"length", 'n', "N", "Cut each value after N characters."};
 

@@ -2,6 +2,7 @@
 
 #include "control/action_text.h"
 #include "frontends/commands/table.h"
+#include "packs/native_condition.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -26,6 +27,18 @@ Reply Session::on_event(const control::Event& event, Style style) {
   const control::Action action = controller.on_event(event, host);
   const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
   return {action.stops(), control::action_as_text(action, style)};
+}
+
+std::variant<int64_t, std::string> Session::evaluate(const std::string& expression,
+                                                     const std::optional<NativeValue>& subject) {
+  if (processes_.is_in_turn()) throw Error("a condition cannot run inside a command of pyext.");
+  auto& [host, controller] = processes_.selected();
+  const control::Host::Turn turn(host, {});
+  Context context(host, controller, {});
+  const tensor::Property result = evaluate_condition(context, expression, subject);
+  if (const auto* number = std::get_if<int64_t>(&result.value)) return *number;
+  const auto* word = std::get_if<std::string>(&result.value);
+  return printable(word ? *word : result.text);
 }
 
 Backtrace Session::python_frames(bool with_variables) {

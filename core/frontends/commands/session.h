@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "control/processes.h"
@@ -43,6 +44,11 @@ class Session {
   Reply on_event(const control::Event& event, Style style);
   // Those that need an Event::Kind::kRequests, by the debugger's numbers.
   std::vector<int> processes_behind() const { return processes_.behind(); }
+
+  // For a native breakpoint's condition: see inspect/values/condition.h. `_` stands for `subject`.
+  // A truth value is 0 or 1, and a shape is its text.
+  std::variant<int64_t, std::string> evaluate(const std::string& expression,
+                                              const std::optional<NativeValue>& subject);
 
   // These two run in the middle of a debugger's own commands, and so never switch threads.
 

@@ -44,6 +44,16 @@ class PanicReader {
     return last;
   }
 
+  Panic read_starting(Address exception) {
+    Panic panic{.message = message_of(exception).value_or(""), .unwinds = true};
+    // A formatted message has been moved out of the stack by now. Any other must agree, as
+    // resume_unwind() runs no hook, and the stack may still hold an earlier panic.
+    if (const auto last = last_panic();
+        last && (last->message.empty() || last->message == panic.message))
+      panic.place = last->place;
+    return panic;
+  }
+
  private:
   std::optional<Panic> last_panic() {
     for (size_t i = 0; i < words_.size(); ++i) {
@@ -169,6 +179,13 @@ class PanicReader {
 
 std::optional<Panic> read_panic(Process& process, AddressRange stack) {
   return PanicReader(process, stack).read();
+}
+
+std::optional<Panic> read_starting_panic(Process& process, Address exception, Address sp) {
+  const auto tag = process.memory().try_read<std::array<char, kWord>>(exception);
+  if (!tag || std::ranges::count(kExceptionClasses, std::string_view(tag->data(), kWord)) == 0)
+    return std::nullopt;
+  return PanicReader(process, {sp, sp + (kWordsOfPanic * kWord)}).read_starting(exception);
 }
 
 }  // namespace pyext::rust
