@@ -123,6 +123,11 @@ std::string PythonControl::changed(Host& host) {
   return answer_any(stacks, host) ? "" : interrupt_loops(stacks, host);
 }
 
+std::string PythonControl::catch_up(Host& host) {
+  const bool has_news = is_active() || channel_.state() != AgentChannel::State::kUnused;
+  return has_news && publish() ? changed(host) : "";
+}
+
 std::string PythonControl::step(StepKind kind, const ThreadStack& thread, size_t position,
                                 Host& host) {
   evaluation_.require_finished();
@@ -224,8 +229,8 @@ void PythonControl::before_trap(Address pc, Host& host) {
 
 Action PythonControl::on_trap(Address pc, Host& host) {
   const Uninterrupted uninterrupted;
-  // lldb does not say when it stops.
-  if (stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_) end_step();
+  // lldb does not say when it stops. A child's step outlasts the stops of other processes.
+  if (!is_child_ && stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_) end_step();
   Action action = dispatch_trap(pc, host);
   if (action.stops()) last_stop_ = pc;
   if (const std::string warning = native_errors_.take_warning(); !warning.empty())
@@ -333,9 +338,9 @@ std::string PythonControl::on_exit() const {
 }
 
 void PythonControl::program_ended(Ending ending) {
-  table_->program_ended(ending == Ending::kExec);
+  if (!is_child_) table_->program_ended(ending == Ending::kExec);
   const bool announced = announced_;
-  *this = PythonControl(table_);
+  *this = PythonControl(table_, is_child_);
   announced_ = announced;
 }
 

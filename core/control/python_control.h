@@ -23,13 +23,16 @@ namespace pyext::control {
 class PythonControl {
  public:
   explicit PythonControl(
-      std::shared_ptr<BreakpointTable> table = std::make_shared<BreakpointTable>())
-      : table_(std::move(table)) {}
+      std::shared_ptr<BreakpointTable> table = std::make_shared<BreakpointTable>(),
+      bool is_child = false)
+      : table_(std::move(table)), is_child_(is_child), announced_(is_child) {}
 
   // Call changed() after any change to these.
   BreakpointTable& breakpoints() { return *table_; }
-  // These three return what to tell the user.
+  // These four return what to tell the user.
   std::string changed(Host& host);
+  // The same, if the table has changed while another process was selected.
+  std::string catch_up(Host& host);
   // Keeps a Python breakpoint for each of the debugger's own in a .py file.
   std::string follow_debugger(Host& host);
   // From the frame at this position of the selected thread's stack.
@@ -80,6 +83,7 @@ class PythonControl {
   void end_step();
 
   std::shared_ptr<BreakpointTable> table_;
+  bool is_child_;
   Stepper stepper_;
   Evaluation evaluation_;
   NativeErrors native_errors_;
@@ -91,7 +95,7 @@ class PythonControl {
   int failed_injections_ = 0;
   Address last_stop_;        // the pc of the last stop that this has asked for
   bool must_inject_ = true;  // False if the agent may as well hear the news when it next calls.
-  bool announced_ = false;
+  bool announced_;
   bool unanswered_ = false;  // a failure has left a thread at its message
 };
 

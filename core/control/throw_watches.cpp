@@ -41,11 +41,17 @@ std::optional<diagnose::Exception> thrown_at(std::string_view function, Process&
 ThrowWatches::ThrowWatches() : traps_(throwing_functions(false), throwing_functions(true)) {}
 
 void ThrowWatches::update(Host& host, bool libraries_changed) {
-  if (patterns_.empty()) {
+  if (patterns_->empty()) {
     traps_.clear();
   } else if (libraries_changed && host.has_process()) {
     traps_.update(host.stop().process());
   }
+}
+
+std::unique_ptr<Watches> ThrowWatches::for_another_process() const {
+  auto other = std::make_unique<ThrowWatches>();
+  other->patterns_ = patterns_;
+  return other;
 }
 
 Action ThrowWatches::on_trap(Address pc, Host& host) {
@@ -55,8 +61,8 @@ Action ThrowWatches::on_trap(Address pc, Host& host) {
   if (!thrown) return {};
   const diagnose::Exception& exception = *thrown;
   const auto entry = std::ranges::find_if(
-      patterns_.all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
-  if (entry == patterns_.all().end()) return {};
+      patterns_->all(), [&](const Patterns::Entry& each) { return wants(each, exception); });
+  if (entry == patterns_->all().end()) return {};
   ++entry->hits;
   return {{ExceptionThrown{entry->number, exception}}, python_place(host)};
 }

@@ -80,11 +80,11 @@ class TensorFunction(gdb.Function):
         thread = gdb.selected_thread()
         outer = control.in_callback
         control.in_callback = outer or bool(thread and thread.is_running())
-        control.callbacks += control.in_callback
+        control.state.changes += control.in_callback
         try:
             return control.core.session.evaluate(expression, subject)
         finally:
-            control.callbacks += control.in_callback
+            control.state.changes += control.in_callback
             control.in_callback = outer
 
 

@@ -7,12 +7,14 @@ signal and not an exception. Code that can stop early asks for it with the funct
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 
 import gdb
 
 from pyext_binding import has_signal
 
+from .chatter import STANDARD_ERROR, STANDARD_OUTPUT, Diversion
 from .console import connection_type, output_or_nothing, setting
 
 TYPE_CHECKING = False
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 
+MOST_STEPS = 1000
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -54,9 +57,13 @@ def stops_attached_program() -> bool:
         bool(inferior.pid)
         and inferior.was_attached
         and connection_type() == "native"
-        and not _has_sigint(inferior.pid, "SigBlk")
-        and "SIGINT Yes Yes No" in " ".join(output_or_nothing("info signals SIGINT").split())
+        and _is_kept_by_gdb(inferior.pid)
     )
+
+
+def _is_kept_by_gdb(tid: int) -> bool:
+    handling = " ".join(output_or_nothing("info signals SIGINT").split())
+    return "SIGINT Yes Yes No" in handling and not _has_sigint(tid, "SigBlk")
 
 
 def waits_in_program() -> bool:
@@ -76,6 +83,54 @@ def withdraw_from_program() -> None:
         taker.switch()
         with setting("scheduler-locking", "on"), setting("suppress-cli-notifications", "on"):
             output_or_nothing("stepi")
+
+
+def can_take_it(thread: gdb.InferiorThread) -> bool:
+    return _is_kept_by_gdb(thread.ptid[1])
+
+
+def take_in_thread(thread: gdb.InferiorThread) -> Iterator[bytes]:
+    """Sends a SIGINT, and steps a stopped thread until it has taken that, so no instruction runs.
+
+    Yields what gdb prints at each stop, since other stops may come first.
+    """
+    pid = thread.inferior.pid
+    if not can_take_it(thread):
+        return
+    os.kill(pid, signal.SIGINT)
+    for _ in range(MOST_STEPS):
+        if not thread.is_valid() or not thread.is_stopped() or not _has_sigint(pid, "ShdPnd"):
+            return
+        thread.switch()
+        before = gdb.parameter("scheduler-locking")
+        output_or_nothing("set scheduler-locking on")
+        diversion = Diversion((STANDARD_OUTPUT, STANDARD_ERROR))
+        try:
+            with contextlib.suppress(gdb.error):
+                gdb.execute("stepi")
+        finally:
+            text = diversion.end()
+        if thread.is_valid():
+            thread.switch()  # gdb refuses the setting if the selected process has ended.
+        output_or_nothing(f"set scheduler-locking {before}")
+        yield text
+
+
+def threads_to_take_it(
+    process: gdb.Inferior, but: gdb.InferiorThread | None
+) -> list[gdb.InferiorThread]:
+    """Those with a SIGINT that gdb has yet to report, or one to take that of the process."""
+    able = [each for each in process.threads() if each.is_stopped() and can_take_it(each)]
+    holders = [each for each in able if each != but and _stands_at_sigint(each)]
+    return holders or (able[:1] if _has_sigint(process.pid, "ShdPnd") else [])
+
+
+def _stands_at_sigint(thread: gdb.InferiorThread) -> bool:
+    thread.switch()
+    try:
+        return int(gdb.parse_and_eval("$_siginfo")["si_signo"]) == signal.SIGINT
+    except gdb.error:
+        return False
 
 
 def _has_sigint(tid: int, signal_set: str) -> bool:
