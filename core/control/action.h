@@ -15,19 +15,19 @@ namespace pyext::control {
 
 struct Event {
   enum class Kind : uint8_t {
-    kLoader,       // the loader's libraries change; the debugger runs on unless told to stop
-    kLoaderAhead,  // the same, at a place where the debugger does not update its own list
-    kTrap,         // a hidden breakpoint at `pc`; likewise
-    kWatch,        // a hidden watchpoint; likewise
-    kWritten,      // one of Debugger::set_write_watchpoints, which starts at `pc`; likewise
-    kWriter,       // after a kWritten that said to stop, once all threads stand still
-    kStopped,      // the debugger has stopped, for whatever reason
-    kAttached,     // the same, for the first look at a process or core
-    kBreakpoints,  // the user has added one, or changed one in a .py file
-    kLeaving,      // the debugger is about to detach; not every debugger says so
-    kExited,       // by itself or by a signal
-    kGone,         // killed or detached
-    kExec,         // it runs another program now; not every debugger says so
+    kLoader,        // the loader's libraries change; the debugger runs on unless told to stop
+    kLoaderAhead,   // the same, at a place where the debugger does not update its own list
+    kTrap,          // a hidden breakpoint at `pc`; likewise
+    kWatch,         // a hidden watchpoint; likewise
+    kWritten,       // one of Debugger::set_write_watchpoints, which starts at `pc`; likewise
+    kWriter,        // after a kWritten that said to stop, once all threads stand still
+    kStopped,       // the debugger has stopped, for whatever reason
+    kAttached,      // the same, for the first look at a process or core
+    kBreakpoints,   // the user has added one, or changed one in a .py file
+    kLeaving,       // the debugger is about to detach; not every debugger says so
+    kExited,        // by itself or by a signal
+    kGone,          // killed or detached
+    kExec,          // it runs another program now; not every debugger says so
     kForked,        // the process is a new child, and has yet to run
     kForkedToExec,  // the same, for one that will only run another program
     kRequests,      // the user has asked for something while another process was selected

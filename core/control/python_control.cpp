@@ -230,7 +230,8 @@ void PythonControl::before_trap(Address pc, Host& host) {
 Action PythonControl::on_trap(Address pc, Host& host) {
   const Uninterrupted uninterrupted;
   // lldb does not say when it stops. A child's step outlasts the stops of other processes.
-  if (!is_child_ && stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_) end_step();
+  if (!is_child_ && stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_)
+    end_step();
   Action action = dispatch_trap(pc, host);
   if (action.stops()) last_stop_ = pc;
   if (const std::string warning = native_errors_.take_warning(); !warning.empty())

@@ -135,7 +135,7 @@ control::StepRules step_rules() {
   return {.resolve = resolve,
           .python_glue = {{"NumPy", {"-packages/numpy/"}, {}}},
           .source_folders = {"/include/numpy/"},
-.helpers = {"dispatcher_vectorcall"}};
+          .helpers = {"dispatcher_vectorcall"}};
 }
 
 }  // namespace pyext::numpy
