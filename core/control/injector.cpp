@@ -83,7 +83,7 @@ void Injector::aim(Host& host) {
        host.stop().read_stacks({std::nullopt, Detail::kNames, false}).threads) {
     if (const Frame* frame =
             safe_return(thread, interpreter->path(), is_tail_calling(host.stop().installation())))
-      returns_.emplace(frame->pc, frame->sp);
+      returns_[thread.tid] = {frame->pc, frame->sp};
   }
 }
 
@@ -107,17 +107,22 @@ void Injector::withdraw() {
 
 void Injector::add_traps(std::vector<Address>& out) const {
   out.insert(out.end(), entries_.begin(), entries_.end());
-  for (const auto& [pc, sp] : returns_) out.push_back(pc);
+  for (const auto& [tid, back] : returns_) out.push_back(back.pc);
   if (stub_ && is_under_way()) out.push_back(stub_->done());
+}
+
+bool Injector::is_at_point(Address pc) const {
+  return entries_.contains(pc) ||
+         std::ranges::any_of(returns_, [&](const auto& each) { return each.second.pc == pc; });
 }
 
 void Injector::on_point(Host& host, Address pc) {
   Process& process = host.stop().process();
   const Address sp = process.target().registers(host.selected_thread()).sp();
-  const auto [first, last] = returns_.equal_range(pc);
-  const auto own_return = std::find_if(first, last, [&](const auto& r) { return r.second == sp; });
+  const auto own = returns_.find(host.selected_thread());
+  const bool returns = own != returns_.end() && own->second.pc == pc && own->second.sp == sp;
   const bool enters = entries_.contains(pc);
-  if ((!enters && own_return == last) || !has_started(host) || runs_subinterpreter(host)) return;
+  if ((!enters && !returns) || !has_started(host) || runs_subinterpreter(host)) return;
 
   // If the stub is the caller, the pending call has come first.
   const Stub& code = stub(host);
@@ -130,7 +135,8 @@ void Injector::on_point(Host& host, Address pc) {
   }
   state_ = State::kUnderWay;
   entries_.clear();
-  if (own_return != last) returns_.erase(own_return);
+  // Each call that the agent makes would otherwise return to this thread's own breakpoint.
+  if (own != returns_.end()) returns_.erase(own);
 }
 
 bool Injector::try_finish(Address pc) {

@@ -40,7 +40,9 @@ class Injector {
   void withdraw();
 
   void add_traps(std::vector<Address>& out) const;
-  bool is_at_point(Address pc) const { return entries_.contains(pc) || returns_.contains(pc); }
+  bool is_at_point(Address pc) const;
+  // Whether this thread passes a hidden breakpoint before it runs any more Python.
+  bool awaits(int tid) const { return state_ == State::kAimed && returns_.contains(tid); }
   // The selected thread is at one of the traps. If that is a safe point, the stub starts to run.
   void on_point(Host& host, Address pc);
   // Returns whether this trap is the stub's end.
@@ -55,10 +57,15 @@ class Injector {
   Address function() const { return stub_ ? stub_->function() : Address(); }
 
  private:
+  struct Return {
+    Address pc;
+    Address sp;
+  };
+
   const Stub& stub(Host& host);
 
   std::set<Address> entries_;
-  std::multimap<Address, Address> returns_;  // each with the stack pointer that it leaves
+  std::map<int, Return> returns_;  // by thread
   std::optional<Stub> stub_;
   State state_ = State::kIdle;
 };

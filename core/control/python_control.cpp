@@ -119,6 +119,9 @@ std::string PythonControl::changed(Host& host) {
   channel_.find_notify_address(host.stop().process());
   if (answer_any(selected_stack(host), host)) return "";
   on_libraries(host);
+  // A step concerns one thread, and so needs no pending call if that thread will come by.
+  if (stepper_.state() != Stepper::State::kIdle && injector_.awaits(host.selected_thread()))
+    return "";
   const ProcessStacks stacks = all_stacks(host);
   return answer_any(stacks, host) ? "" : interrupt_loops(stacks, host);
 }

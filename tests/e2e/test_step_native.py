@@ -67,7 +67,7 @@ def innermost(output):
     ("style", "kind", "debugger"),
     [
         *((style, "stripped", "gdb") for style in ("C API", "pybind11", "nanobind")),
-        *(wide(style, "stripped", "gdb") for style in list(STYLES)[4:] + ["pybind11 2"]),
+        *(wide(style, "stripped", "gdb") for style in [*list(STYLES)[4:], "pybind11 2"]),
         ("C API", "-g", "gdb"),
         *(wide(style, "-g", "gdb") for style in STYLES if style != "C API"),
         *(wide(style, "-g -O2", "gdb") for style in STYLES),
