@@ -50,7 +50,7 @@ class CallResolver {
   // Stops in this function, or in the user's code behind it if it is glue. Returns false, and does
   // nothing, if no function starts there, or one of a pack's glue_libraries does.
   bool stop_at(Address function);
-  // The same for an address that the program itself is about to call, even one in no library.
+  // The same for an address that the thread is certain to call, even one in no library.
   void stop_at_pointer(Address function);
   // Stops in the user's code behind a wrapper. Returns false if there is none, or if the library
   // has no lines to tell.

@@ -142,18 +142,17 @@ Action Controller::on_trap(Address pc, Host& host) {
     Action action = children_.on_trap(pc, has_requests(), host);
     if (!action.notices.empty()) return action;
   }
-  std::optional<Action> joined;  // Two commands can wait at one address.
+  Action joined;  // Several commands can wait at one address.
+  const auto join = [&](Action action) {
+    joined.reasons.insert(joined.reasons.end(), action.reasons.begin(), action.reasons.end());
+    joined.notices += action.notices;
+    if (action.place) joined.place = std::move(action.place);
+  };
   for (const auto& each : watches_) {
-    if (!each->has_trap(pc)) continue;
-    Action action = each->on_trap(pc, host);
-    if (joined) {
-      action.reasons.insert(action.reasons.begin(), joined->reasons.begin(), joined->reasons.end());
-      action.notices.insert(0, joined->notices);
-      if (!action.place) action.place = std::move(joined->place);
-    }
-    joined = std::move(action);
+    if (each->has_trap(pc)) join(each->on_trap(pc, host));
   }
-  return joined ? *joined : python_.on_trap(pc, host);
+  if (!joined.stops()) join(python_.on_trap(pc, host));
+  return joined;
 }
 
 Action Controller::on_loader(Host& host, bool debugger_looked) {

@@ -125,6 +125,13 @@ void NativeStep::add_traps(std::vector<Address>& out) const {
   if (return_) out.push_back(return_->pc);
 }
 
+void NativeStep::forget_unloaded(Libraries& libraries) {
+  const auto is_gone = [&](Address address) { return libraries.at(address) == nullptr; };
+  for (auto* some : {&goals_.lines, &goals_.entries, &goals_.gates, &calls_, &handlers_})
+    std::erase_if(*some, is_gone);
+  std::erase_if(callbacks_, [&](const auto& each) { return is_gone(each.first); });
+}
+
 Action NativeStep::on_trap(Address pc, Host& host) {
   std::vector<Address> traps;
   add_traps(traps);

@@ -41,6 +41,8 @@ class NativeStep {
   void add(const CallResolver& resolver);
 
   void add_traps(std::vector<Address>& out) const;
+  // Another library may come to lie at those addresses.
+  void forget_unloaded(Libraries& libraries);
   // It stops if the step is over.
   Action on_trap(Address pc, Host& host);
 

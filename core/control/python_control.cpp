@@ -25,12 +25,6 @@ ProcessStacks selected_stack(Host& host) {
   return host.stop().read_stacks({host.selected_thread(), Detail::kNames, false});
 }
 
-int native_hits(Host& host) {
-  int hits = 0;
-  for (const Breakpoint& each : host.debugger().breakpoints()) hits += each.hits;
-  return hits;
-}
-
 std::optional<StopPlace> innermost_line(const ProcessStacks& stacks) {
   const std::vector<Frame>& frames = stacks.threads.at(0).frames;
   const auto found = std::ranges::find_if(frames, is_python);
@@ -134,7 +128,6 @@ std::string PythonControl::catch_up(Host& host) {
 std::string PythonControl::step(StepKind kind, const ThreadStack& thread, size_t position,
                                 Host& host) {
   evaluation_.require_finished();
-  hits_at_step_ = native_hits(host);
   try {
     stepper_.begin(kind, thread, position, host);
     return changed(host);
@@ -163,6 +156,7 @@ void PythonControl::update_native_errors(Host& host) {
 
 void PythonControl::on_libraries(Host& host) {
   update_native_errors(host);
+  stepper_.on_libraries(host.stop().process().libraries());
   channel_.find_notify_address(host.stop().process());
   if (publish()) must_inject_ = true;
   if (!must_inject_ || !channel_.notify_address() || injector_.is_under_way() ||
@@ -232,9 +226,6 @@ void PythonControl::before_trap(Address pc, Host& host) {
 
 Action PythonControl::on_trap(Address pc, Host& host) {
   const Uninterrupted uninterrupted;
-  // lldb does not say when it stops. A child's step outlasts the stops of other processes.
-  if (!is_child_ && stepper_.state() != Stepper::State::kIdle && native_hits(host) != hits_at_step_)
-    end_step();
   Action action = dispatch_trap(pc, host);
   if (action.stops()) last_stop_ = pc;
   if (const std::string warning = native_errors_.take_warning(); !warning.empty())

@@ -91,7 +91,6 @@ class PythonControl {
   Injector injector_;
   HookWatchpoints hook_watchpoints_;
   bool asleep_ = false;
-  int hits_at_step_ = 0;  // of the debugger's own breakpoints
   int failed_injections_ = 0;
   Address last_stop_;        // the pc of the last stop that this has asked for
   bool must_inject_ = true;  // False if the agent may as well hear the news when it next calls.

@@ -14,9 +14,10 @@ bool is_plumbing(const Frame& frame) {
 
 // Its native callers are returned to at each `await`, but a step stays with it.
 bool is_coroutine(const Frame& frame, Stop& stop) {
-  constexpr int kCoroutineFlag = 0x80;
+  constexpr int kCoroutineFlags = 0x80 | 0x200;  // The second is an asynchronous generator.
   const cpython::Python& python = stop.values().types().python();
-  return (python.read(frame.python->code->address, python.layout.code.flags) & kCoroutineFlag) != 0;
+  return (python.read(frame.python->code->address, python.layout.code.flags) & kCoroutineFlags) !=
+         0;
 }
 
 // For the agent: which installed Python code is the user's.
@@ -82,6 +83,12 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
   if (kind != StepKind::kIntoNative)
     begin_native_half(
         thread, in_native ? position : static_cast<size_t>(&*python - thread.frames.data()), host);
+  std::vector<Address> traps;
+  add_traps(traps);
+  if (traps.empty() && python_half_.empty())
+    throw Error(
+        "this thread has no Python frames and none of your source lines, so a step would never "
+        "end. Use the debugger's own `finish`, or select another thread.");
 }
 
 // `thread` has no source lines, and so no frames for inlined calls.
@@ -129,6 +136,10 @@ std::string Stepper::why_not_landed() const {
 
 void Stepper::add_traps(std::vector<Address>& out) const {
   if (native_half_) native_half_->add_traps(out);
+}
+
+void Stepper::on_libraries(Libraries& libraries) {
+  if (native_half_) native_half_->forget_unloaded(libraries);
 }
 
 Action Stepper::on_trap(Address pc, Host& host) {

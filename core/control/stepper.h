@@ -53,6 +53,7 @@ class Stepper {
   std::string why_not_landed() const;
 
   void add_traps(std::vector<Address>& out) const;
+  void on_libraries(Libraries& libraries);
   // It stops if the step is over.
   Action on_trap(Address pc, Host& host);
   void on_call(const Message& message, const ThreadStack& thread, Host& host);

@@ -57,10 +57,11 @@ class OwnSteps:
             define_hook(f"hook-{name}", f"pyext own-step {name}")
             define_hook(f"hookpost-{name}", "pyext own-step go-on")
         gdb.events.cont.connect(core.hold_signals(lambda _: self._quiet.close()))
-        gdb.events.before_prompt.connect(core.hold_signals(self._quiet.close))
+        gdb.events.before_prompt.connect(core.hold_signals(self._undo))
         gdb.events.stop.connect(core.hold_signals(self._on_stop))
 
     def begin(self, name: str) -> None:
+        self._undo()
         self._drop_detour()
         interpreter = self._frame_of_python_line()
         if not interpreter:
@@ -83,6 +84,15 @@ class OwnSteps:
         if self._has_arrived:
             self._drop_detour()
             resume(self._control)
+
+    def _undo(self) -> None:
+        """gdb's own command may have refused its argument, and then the program has not run."""
+        self._quiet.close()
+        thread = gdb.selected_thread()
+        if self._detour and self._control.walking and thread and thread.is_stopped():
+            self._drop_detour()
+            self._control.walking = False
+            self._control.before_stop()
 
     def _frame_of_python_line(self) -> int:
         """The stack pointer of the interpreter's frame, or 0 if this is no Python stop."""

@@ -242,6 +242,7 @@ class Scheduler:
         if self._halt != "breakpoint" or not in_child or stepper == self._halted:
             return False
         self._leave_waiting()
+        gdb.write("[The step goes on meanwhile. Ctrl-C ends it, and gives you the prompt.]\n")
         self._is_continuing = True
         return True
 

@@ -40,6 +40,7 @@ class GdbWatchpoints(GdbControl):
         self._writes: dict[tuple[int, int], WriteWatchpoint] = {}
         self._spent_writes: list[WriteWatchpoint] = []
         self._stops_for_write = False
+        self._watched_inferior = 0
 
     def connect(self, core: Core) -> None:
         super().connect(core)
@@ -48,6 +49,11 @@ class GdbWatchpoints(GdbControl):
     def other_watchpoints(self) -> int:
         if not gdb.parameter("can-use-hw-watchpoints"):
             raise gdb.error("watch-tensor needs `set can-use-hw-watchpoints 1`.")
+        if self._writes and self._watched_inferior != gdb.selected_inferior().num:
+            raise gdb.error(
+                "watch-tensor works in one process at a time. Delete the watches of inferior "
+                f"{self._watched_inferior} first."
+            )
         return sum(
             each.enabled and each.type in (*IN_HARDWARE, gdb.BP_HARDWARE_BREAKPOINT)
             for each in gdb.breakpoints()
@@ -58,6 +64,9 @@ class GdbWatchpoints(GdbControl):
         return [address for (address, _), each in self._writes.items() if each.is_valid()]
 
     def set_write_watchpoints(self, ranges: list[tuple[int, int]]) -> None:
+        if self._writes and self._watched_inferior != gdb.selected_inferior().num:
+            return
+        self._watched_inferior = gdb.selected_inferior().num
         for key in set(self._writes) - set(ranges):
             self._spent_writes.append(self._writes.pop(key))
         self._delete_spent_writes()

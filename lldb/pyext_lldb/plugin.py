@@ -101,7 +101,7 @@ class Plugin:
             return
         if self._children.finds_one(pid) and process.GetTarget().GetNumBreakpoints():
             self._with_child = identity
-            self._write(child_not_followed() + "\n")
+            self.write(child_not_followed() + "\n")
 
     def _poll(self) -> None:
         while not self._closing.wait(POLL_SECONDS):

@@ -163,3 +163,57 @@ def test_at_a_terminal(lab, debugger):
         assert not re.search("ctermid|Single stepping|reason = breakpoint", shown)
         terminal.type("continue\n")
         terminal.expect("exited")
+
+
+def test_a_breakpoint_that_does_not_stop_leaves_the_step_alone(lab):
+    source = "import flows\nflows.flows()\ndone = 1\n"
+    commands = [f"b {LINE['virtual']}", "ignore 1 9", FIRST.format(2), "run", NEXT]
+    assert place(debug(lab, "3.13", source, commands)[-1]) == "program.py:3"
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.13"])
+def test_next_stays_in_an_asynchronous_generator_up_to_its_yield(lab, python):
+    source = """import asyncio
+async def cb():
+    await asyncio.sleep(0.01)
+    yield 1
+async def main():
+    async for _ in cb():
+        pass
+asyncio.run(main())
+"""
+    outputs = debug(lab, python, source, ["py-break --temporary cb", "run", NEXT, NEXT])
+    assert [place(each) for each in outputs[2:]] == ["program.py:4", "program.py:7"]
+
+
+def test_a_foreign_call_into_the_c_library_or_generated_code(lab):
+    source = """import ctypes, mmap
+page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7); page.write(bytes([0x31, 0xC0, 0xC3]))
+generated = ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+getppid = ctypes.CDLL(None).getppid
+getppid()
+generated()
+"""
+    commands = [FIRST.format(5), "run", STEP, FINISH, NEXT, STEP, "x/i $pc"]
+    outputs = debug(lab, "debian", source, commands)
+    assert "getppid" in outputs[2]
+    assert place(outputs[3]) == "program.py:5"
+    assert "xor    %eax,%eax" in outputs[-1]
+
+
+def test_next_at_the_end_of_a_function_that_glue_has_called(lab):
+    source = """import threading, unittest
+class Tests(unittest.TestCase):
+    def test_one(self):
+        first = 1
+    def test_two(self):
+        second = 2
+def work():
+    last = 3
+unittest.main(exit=False)
+threading.Thread(target=work).start()
+"""
+    commands = [FIRST.format(4), FIRST.format(8), "run", NEXT, "continue", NEXT]
+    outputs = debug(lab, "3.13", source, commands)
+    assert place(outputs[3]) == "program.py:6"
+    assert "This thread has left your code." in outputs[5]

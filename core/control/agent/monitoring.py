@@ -29,8 +29,10 @@ class Monitoring:
             events.LINE: self.on_line,
             events.JUMP: self.on_jump,
             events.INSTRUCTION: self.on_instruction,
-            events.PY_YIELD: lambda *_: session.on_leave(sys._getframe(1), suspends=True),
-            events.PY_RETURN: lambda *_: session.on_leave(sys._getframe(1), suspends=False),
+            events.PY_YIELD: lambda _code, _offset, value: session.on_leave(
+                sys._getframe(1), value, suspends=True
+            ),
+            events.PY_RETURN: lambda *_: session.on_leave(sys._getframe(1), None, suspends=False),
             events.PY_UNWIND: self.on_unwind,
             events.RAISE: self.on_raise,
         }
@@ -73,8 +75,8 @@ class Monitoring:
     def watch(self, frame: FrameType) -> None:
         session, events, code = self.session, self.api.events, frame.f_code
         wanted = self.lines if session.plan(frame).wanted else 0
-        if session.step:
-            step = session.step
+        step = session.step
+        if step:
             wanted |= self.lines if step.may_stop_in(frame) else 0
             wanted |= events.INSTRUCTION if step.may_need_instructions(frame) else 0
             if step.frame and step.frame.f_code is code:
@@ -113,7 +115,7 @@ class Monitoring:
 
     def on_unwind(self, _code: CodeType, _offset: int, exception: BaseException) -> None:
         frame, raises = sys._getframe(1), self.session.raises
-        self.session.on_leave(frame, suspends=False)
+        self.session.on_leave(frame, None, suspends=False)
         if raises:
             raises.on_unwind(frame, exception)
 

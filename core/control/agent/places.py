@@ -120,6 +120,8 @@ class Place:
     def is_function(self, code: CodeType, names: dict[str, object]) -> bool:
         if code.co_name != self.last_part or not code.co_flags & 1:
             return False
+        if "." not in self.name and code.co_filename.startswith("<frozen importlib"):
+            return False
         if sys.version_info >= (3, 11):
             name = code.co_qualname.replace("<locals>.", "")
         else:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
+LEFT_USERS_CODE = (
+    "This thread has left your code. The program runs on until the thread comes back to it."
+)
 MOST_PLANS = 20_000
 SECONDS_BETWEEN_TRIES = 0.1
 MOST_TRIES = 20
@@ -326,14 +329,18 @@ class Session:
     def on_exception(self, frame: FrameType, exception: BaseException, traceback: object) -> None:
         try:
             self.look_for_debugger()
-            if self.raises and not self.is_inside():
-                self.raises.on_exception(frame, exception, traceback)
+            raises = self.raises  # Another thread may take it away at any moment.
+            if raises and not self.is_inside():
+                raises.on_exception(frame, exception, traceback)
         except RecursionError:  # There is no room to look at it. The program must get its own.
             return
 
-    def on_leave(self, frame: FrameType, *, suspends: bool) -> None:
-        if self.step and self.step.leave(frame, suspends=suspends):
+    def on_leave(self, frame: FrameType, value: object, *, suspends: bool) -> None:
+        step = self.step
+        if step and step.leave(frame, value, suspends=suspends):
             self.change(self.update_hooks)
+            if not step.frame and step.rules is not None and frame.f_code.co_name != "<module>":
+                self.tell("notice", text=LEFT_USERS_CODE)
 
 
 def install() -> None:

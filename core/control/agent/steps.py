@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
-COROUTINE = 0x80
+COROUTINE, ASYNC_GENERATOR = 0x80, 0x200
 # Whose code a frame runs. A step follows glue to the native code behind it, but does not look into
 # the standard library.
 USER, GLUE, STANDARD = "user", "glue", "standard"
@@ -24,6 +24,13 @@ def standard_library() -> str:
     """Its folder, with a slash at the end."""
     folder = getattr(sys, "_stdlib_dir", None)
     return f"{folder or sys.modules['encodings'].__path__[0].rpartition('/')[0]}/"
+
+
+def is_awaiting(frame: FrameType, yielded: object) -> bool:
+    """An asynchronous generator wraps the values of its own `yield`."""
+    if frame.f_code.co_flags & ASYNC_GENERATOR:
+        return type(yielded).__name__ != "async_generator_wrapped_value"
+    return bool(frame.f_code.co_flags & COROUTINE)
 
 
 class Step:
@@ -119,13 +126,16 @@ class Step:
     def has_arrived(self, frame: FrameType) -> bool:
         return frame is self.frame and self.until == "instruction" and bool(frame.f_lineno)
 
-    def leave(self, frame: FrameType, *, suspends: bool) -> bool:
+    def leave(self, frame: FrameType, value: object, *, suspends: bool) -> bool:
         """Stays with a coroutine that waits, or goes on in the caller. Returns whether it moved."""
-        if frame is not self.frame or (suspends and frame.f_code.co_flags & COROUTINE):
+        if frame is not self.frame or (suspends and is_awaiting(frame, value)):
             return False
         if self.until == "return":
             self.until = "instruction"
         self.move_to(frame.f_back)
+        # The glue may be a test runner, which calls much more of the user's code before it returns.
+        if self.frame is not frame.f_back and self.until == "line" and self.rules is not None:
+            self.into = self.enters_calls = True
         return True
 
     def move_to(self, frame: FrameType | None) -> None:

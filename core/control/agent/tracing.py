@@ -54,10 +54,11 @@ class FrameHook:
         elif event == "return":
             here = frame.f_code.co_code[frame.f_lasti]
             ends = self.raised or here == RETURN_VALUE
-            self.session.on_leave(frame, suspends=not ends)
+            self.session.on_leave(frame, value, suspends=not ends)
             frame.f_trace_lines = True  # A generator may go on under another debugger.
-            if self.session.raises and here != RETURN_VALUE:
-                self.session.raises.await_excepthook(frame)
+            raises = self.session.raises
+            if raises and here != RETURN_VALUE:
+                raises.await_excepthook(frame)
         # CPython makes the result the frame's hook.
         return self if self.tracing.active else self.other
 

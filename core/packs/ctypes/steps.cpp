@@ -25,6 +25,19 @@ bool is_callback(cpython::Object pointer, CallResolver& resolver) {
       resolver.word(pointer + resolver.python().layout.object.header_size + kThunk));
 }
 
+// The pointer may as well dangle, and a breakpoint there would damage data. So it counts only once
+// libffi has been given it.
+void stop_at_generated_code(Address function, CallResolver& resolver) {
+  for (Library& library : resolver.stop().process().libraries().all()) {
+    if (!starts_with_any(library.name(), kForeignCallers) || !library.binary()) continue;
+    if (const auto call = library.find("ffi_call")) {
+      resolver.ask_again_at(*call, [function](CallResolver& at_entry, const Registers& thread) {
+        if (thread.argument(1) == function) at_entry.stop_at_pointer(function);
+      });
+    }
+  }
+}
+
 bool resolve(CallResolver& resolver, const control::PythonCall& call) {
   if (std::ranges::none_of(kFunctionTypes, [&](auto name) { return call.type.derives_from(name); }))
     return false;
@@ -40,12 +53,14 @@ bool resolve(CallResolver& resolver, const control::PythonCall& call) {
 void stop_in_foreign_function(Address function, CallResolver& resolver) {
   const Library* library = resolver.stop().process().libraries().at(function);
   if (library && starts_with_any(library->name(), kForeignCallers)) return;  // a callback
-  if (!library || (!library->is_c_runtime() && library != resolver.code().interpreter())) {
-    resolver.stop_at_pointer(function);
+  if (!library || !resolver.code().function_starting_at(function)) {
+    stop_at_generated_code(function, resolver);
     return;
   }
+  if (!library->is_c_runtime() && library != resolver.code().interpreter() &&
+      resolver.stop_at(function))
+    return;
   // Python itself calls such a function too, perhaps on its way to this very call.
-  if (!resolver.code().function_starting_at(function)) return;
   resolver.ask_again_at(function, [](CallResolver& at_entry, const Registers& thread) {
     const Address back = thread.return_address(at_entry.memory()).value_or(Address());
     const Library* caller = at_entry.stop().process().libraries().at(back);

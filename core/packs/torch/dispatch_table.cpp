@@ -1,6 +1,7 @@
 #include "packs/torch/dispatch_table.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -20,7 +21,6 @@ constexpr size_t kMostWords = 2048;
 
 struct Operators {
   Address list;
-  Address last;  // New operators come at the end.
   std::map<std::string, Address, std::less<>> by_name;
   std::map<std::string, std::string, std::less<>> by_struct;
 };
@@ -33,15 +33,17 @@ std::pair<std::string, std::string> read_names(Memory& memory, Address entry) {
   return {name, memory.read_string(memory.read<Address>(entry + size), kLongestName)};
 }
 
-const Operators& operators_of(Process& process) {
+// The list is read again unless the last reading still has what is `wanted`.
+const Operators& operators_of(Process& process,
+                              const std::function<bool(const Operators&)>& wanted) {
   constexpr std::string_view kAten = "aten::";
   auto& known = process.lasting<Operators>();
   Memory& memory = process.memory();
   Library* library = known.list ? nullptr : process.libraries().named("libtorch_cpu.so");
   if (library && library->binary()) known.list = library->find(kSingleton).value_or(Address());
-  if (!known.list || memory.read<Address>(known.list + kWord) == known.last) return known;
+  if (!known.list || wanted(known)) return known;
 
-  Operators found{known.list, memory.read<Address>(known.list + kWord)};
+  Operators found{known.list};
   auto node = memory.read<Address>(known.list);
   for (size_t count = 0; node != known.list && count < kMostOperators; ++count) {
     const auto [name, overload] = read_names(memory, node + kListLinks);
@@ -100,9 +102,12 @@ class TableReader {
 }  // namespace
 
 std::vector<Kernel> kernels_of(Process& process, std::string_view name) {
-  const auto& by_name = operators_of(process).by_name;
   const bool wants_all = name.find('.') == std::string_view::npos;
   const std::string start = std::string(name) + (wants_all ? "." : "");
+  // torch's own operators stay. Others come and go, and their memory is used again.
+  const auto& by_name = operators_of(process, [&](const Operators& known) {
+                          return name.starts_with("aten::") && !known.by_name.empty();
+                        }).by_name;
   std::set<Kernel> kernels;
   for (auto each = by_name.lower_bound(start);
        each != by_name.end() && (wants_all ? each->first.starts_with(start) : each->first == start);
@@ -114,7 +119,9 @@ std::vector<Kernel> kernels_of(Process& process, std::string_view name) {
 }
 
 std::string operator_of_struct(Process& process, std::string_view name) {
-  const auto& by_struct = operators_of(process).by_struct;
+  const auto& by_struct = operators_of(process, [&](const Operators& known) {
+                            return known.by_struct.contains(name);
+                          }).by_struct;
   const auto found = by_struct.find(name);
   return found == by_struct.end() ? "" : found->second;
 }
