@@ -135,8 +135,7 @@ void CallResolver::follow_class(Object type) {
   }
 }
 
-void CallResolver::ask_packs(const PythonCall& unplaced) {
-  PythonCall call = unplaced;
+void CallResolver::ask_packs(PythonCall call) {
   call.library = stop_.process().libraries().at(call.function);
   for (const StepRules* rules : step_rules()) {
     if (rules->resolve && rules->resolve(*this, call)) return;
@@ -185,7 +184,7 @@ void CallResolver::stop_at_pointer(Address function) {
 }
 
 void CallResolver::ask_again_at(Address function, Callback callback) {
-  if (!needs_lines_) callbacks_.try_emplace(function, std::move(callback));
+  if (!needs_lines_) callbacks_[function] = std::move(callback);
 }
 
 std::string call_settings(Stop& stop) {

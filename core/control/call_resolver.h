@@ -60,7 +60,7 @@ class CallResolver {
  private:
   void follow_attribute(cpython::Object value, std::string_view operation, std::string_view name);
   void follow_class(cpython::Object type);
-  void ask_packs(const PythonCall& call);
+  void ask_packs(PythonCall call);
 
   Stop& stop_;
   CodeMap& code_;

@@ -111,7 +111,7 @@ std::string PythonControl::changed(Host& host) {
   const cpython::Installation& installation = host.stop().installation();
   if (!installation.problem.empty() && !installation.version) return "";  // It has yet to start.
   channel_.find_notify_address(host.stop().process());
-  if (answer_any(selected_stack(host), host)) return "";
+  if (is_at_message(host) && answer_any(selected_stack(host), host)) return "";
   on_libraries(host);
   // A step concerns one thread, and so needs no pending call if that thread will come by.
   if (stepper_.state() != Stepper::State::kIdle && injector_.awaits(host.selected_thread()))
@@ -173,6 +173,11 @@ void PythonControl::add_traps(std::vector<Address>& out) const {
   stepper_.add_traps(out);
   native_errors_.add_traps(out);
   injector_.add_traps(out);
+}
+
+bool PythonControl::is_at_message(Host& host) const {
+  const Registers thread = host.stop().process().target().registers(host.selected_thread());
+  return thread.pc() == channel_.notify_address();
 }
 
 bool PythonControl::made_last_stop(Host& host) const {

@@ -70,6 +70,7 @@ class PythonControl {
 
  private:
   bool publish();
+  bool is_at_message(Host& host) const;
   void answer(const ThreadStack& thread, Host& host);
   bool answer_any(const ProcessStacks& stacks, Host& host);
   std::string interrupt_loops(const ProcessStacks& stacks, Host& host);

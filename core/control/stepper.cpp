@@ -42,6 +42,47 @@ Reach reach_of(StepKind kind) {
   return kind == StepKind::kFinish ? Reach::kOut : Reach::kInto;
 }
 
+// Where a step begins, in a thread's frames.
+struct StepOrigin {
+  size_t position = 0;
+  std::optional<size_t> python;  // the first Python frame from there outward
+  bool is_native = false;
+};
+
+StepOrigin find_origin(StepKind kind, const ThreadStack& thread, size_t position, Host& host) {
+  const auto first = thread.frames.begin() + static_cast<ptrdiff_t>(position);
+  const auto python = std::find_if(first, thread.frames.end(), is_python);
+  if (python == thread.frames.end()) return {position, std::nullopt, true};
+  StepOrigin origin{position, python - thread.frames.begin(),
+                    !std::all_of(first, python, is_plumbing)};
+  // py-finish and its like get the Python frame, even if a native one is selected.
+  if (!crosses_languages(kind))
+    origin.is_native = !thread.agent && std::none_of(thread.frames.begin(), python, is_python) &&
+                       python->sp > host.debugger().selected_frame();
+  return origin;
+}
+
+// The agent's name for the place at which the first Python frame stops.
+std::string_view python_goal(StepKind kind, const ThreadStack& thread, const StepOrigin& origin) {
+  if (kind != StepKind::kFinish && kind != StepKind::kPythonFinish)
+    return origin.is_native && crosses_languages(kind) ? "instruction" : "line";
+  // Within a call such as time.sleep, a finish stops as soon as that has returned.
+  const bool in_call = !thread.agent && origin.python &&
+                       thread.frames[origin.position].sp < thread.frames[*origin.python].sp;
+  return origin.is_native || in_call ? "instruction" : "return";
+}
+
+std::string python_half_of(StepKind kind, const ThreadStack& thread, const StepOrigin& origin) {
+  const bool into = kind == StepKind::kStep || kind == StepKind::kPythonStep;
+  if (!origin.python && !(into && thread.pthread)) return "";
+  const auto callers = origin.python ? std::span(thread.frames).subspan(*origin.python + 1)
+                                     : std::span<const Frame>();
+  const bool skips_glue = crosses_languages(kind) || kind == StepKind::kIntoNative;
+  return fmt::format("'thread':{},'depth':{},'until':'{}','into':{},{}", thread.pthread.value(),
+                     std::ranges::count_if(callers, is_python), python_goal(kind, thread, origin),
+                     into ? "True" : "False", skips_glue ? python_rules() : "");
+}
+
 }  // namespace
 
 void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, Host& host) {
@@ -52,37 +93,17 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
   end();
   ++serial_;
   kind_ = kind;
-  if (kind == StepKind::kIntoNative) position = 0;
-  const auto frames = std::span(thread.frames).subspan(position);
-  const auto python = std::ranges::find_if(frames, is_python);
-  const bool has_python = python != frames.end();
-  bool in_native = !has_python || !std::all_of(frames.begin(), python, is_plumbing);
-  // py-finish and its like get the Python frame, even if a native one is selected.
-  if (!crosses_languages(kind))
-    in_native = !thread.agent && std::none_of(thread.frames.data(), &*python, is_python) &&
-                python->sp > host.debugger().selected_frame();
-  state_ = in_native ? State::kFromNative : State::kFromPython;
-
-  const bool finishes = kind == StepKind::kFinish || kind == StepKind::kPythonFinish;
-  std::string_view until = finishes ? "return" : "line";
-  // Within a call such as time.sleep, only a finish stops as soon as that has returned.
-  const bool in_call =
-      !thread.agent && has_python && python != frames.begin() && frames[0].sp < python->sp;
-  if (finishes ? in_native || in_call : in_native && crosses_languages(kind)) until = "instruction";
-  const bool into = kind == StepKind::kStep || kind == StepKind::kPythonStep;
-  if (has_python || (into && thread.pthread)) {
-    python_half_ = fmt::format("'serial':{},'thread':{},'depth':{},'until':'{}','into':{},",
-                               serial_, thread.pthread.value(),
-                               has_python ? std::count_if(python + 1, frames.end(), is_python) : 0,
-                               until, into ? "True" : "False");
-  }
+  const StepOrigin origin =
+      find_origin(kind, thread, kind == StepKind::kIntoNative ? 0 : position, host);
+  state_ = origin.is_native ? State::kFromNative : State::kFromPython;
+  python_half_ = python_half_of(kind, thread, origin);
   if (!crosses_languages(kind) && kind != StepKind::kIntoNative) return;
-  if (!python_half_.empty()) python_half_ += python_rules();
-  if (kind == StepKind::kIntoNative || (into && !in_native)) calls_ = call_settings(host.stop());
+
+  if (kind == StepKind::kIntoNative || (kind == StepKind::kStep && !origin.is_native))
+    calls_ = call_settings(host.stop());
   native_half_ = std::make_unique<NativeStep>(reach_of(kind), thread.tid, *history_);
   if (kind != StepKind::kIntoNative)
-    begin_native_half(
-        thread, in_native ? position : static_cast<size_t>(&*python - thread.frames.data()), host);
+    begin_native_half(thread, origin.is_native ? position : origin.python.value_or(0), host);
   std::vector<Address> traps;
   add_traps(traps);
   if (traps.empty() && python_half_.empty())
@@ -121,7 +142,8 @@ void Stepper::end() {
 
 std::string Stepper::settings() const {
   if (python_half_.empty()) return "";
-  return fmt::format("'step':{{{}{}}},", python_half_, calls_.empty() ? "" : "'calls':" + calls_);
+  return fmt::format("'step':{{'serial':{},{}{}}},", serial_, python_half_,
+                     calls_.empty() ? "" : "'calls':" + calls_);
 }
 
 bool Stepper::is_named(std::string_view word) const {

@@ -217,3 +217,21 @@ threading.Thread(target=work).start()
     outputs = debug(lab, "3.13", source, commands)
     assert place(outputs[3]) == "program.py:6"
     assert "This thread has left your code." in outputs[5]
+
+
+def test_into_a_greenlet_that_was_suspended_before_the_step(lab):
+    source = """import greenlet
+def other():
+    main.switch()
+    resumed = 1
+main, child = greenlet.getcurrent(), greenlet.greenlet(other)
+child.switch()
+child.switch()
+"""
+    outputs = debug(lab, "gevent", source, [FIRST.format(3), "run", *["py-step"] * 2])
+    assert [place(each) for each in outputs[2:]] == ["program.py:7", "program.py:4"]
+
+
+def test_next_passes_a_whole_comprehension(lab):
+    source = "items = [n for n in range(3)]\ndone = 1\n"
+    assert place(debug(lab, "3.13", source, [FIRST.format(1), "run", NEXT])[2]) == "program.py:2"

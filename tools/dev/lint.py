@@ -31,7 +31,7 @@ def source_files(*patterns: str) -> list[str]:
 def format_sources(*, check: bool) -> None:
     ruff = TOOLS.prefix / "bin/ruff"
     mode = ["--dry-run", "--Werror"] if check else ["-i"]
-    run(clang_tool("clang-format"), *mode, *source_files("*.cpp", "*.h", "*.c", "*.cu"))
+    run(clang_tool("clang-format"), *mode, *source_files("*.cpp", "*.cc", "*.h", "*.c", "*.cu"))
     run(ruff, "format", "--quiet", *(["--diff"] if check else []))
     run(ruff, "check", "--quiet", *([] if check else ["--fix"]))
 

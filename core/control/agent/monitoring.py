@@ -57,6 +57,8 @@ class Monitoring:
             everywhere |= events.RAISE | (events.PY_UNWIND if session.raises.uncaught else 0)
         if session.places or (step and step.enters_calls):
             everywhere |= events.PY_START | events.PY_RESUME | events.PY_THROW
+        if step and step.into:  # A frame may also go on without an event, after a switch of stacks.
+            everywhere |= self.lines
         api.set_events(self.tool, everywhere)
         for frame in [*session.running(), step and step.frame]:
             if frame:
@@ -141,5 +143,7 @@ class Monitoring:
         session, version = self.session, self.session.version
         session.on_line(frame, line)
         plan = session.plan(frame)
-        idle = version == session.version and not session.step and not plan.at_start
+        step = session.step
+        is_stepped = step and step.may_stop_in(frame)
+        idle = version == session.version and not is_stepped and not plan.at_start
         return self.api.DISABLE if idle and line not in plan.at_line else None

@@ -17,7 +17,7 @@ COROUTINE, ASYNC_GENERATOR = 0x80, 0x200
 # Whose code a frame runs. A step follows glue to the native code behind it, but does not look into
 # the standard library.
 USER, GLUE, STANDARD = "user", "glue", "standard"
-TYPED_IN = "<stdin", "<python-input", "<ipython-input", "<console"
+TYPED_IN = "<stdin", "-input", "<console"  # in the names that prompts and notebooks give
 
 
 def standard_library() -> str:
@@ -51,6 +51,7 @@ class Step:
         self.importing: Any = None  # the spec of a library's module that this step has entered
         self.frame = stack[min(settings["depth"], len(stack) - 1)] if stack else None
         self.first_file = self.frame.f_code.co_filename if self.frame else ""
+        self.line = self.frame and self.frame.f_lineno  # which `frame` has yet to leave
         if not self.frame or self.until == "instruction":
             self.move_to(self.frame)
 
@@ -64,7 +65,8 @@ class Step:
         if file == OWN_FILE or file.startswith("<frozen "):
             return STANDARD
         if file.startswith("<"):  # Most such code is generated, as a dataclass's methods are.
-            return USER if file == self.first_file or file.startswith(TYPED_IN) else GLUE
+            is_typed = any(part in file for part in TYPED_IN)
+            return USER if is_typed or file == self.first_file else GLUE
         if "-packages/" not in file:
             return STANDARD if file.startswith(self.standard_library) else USER
         for part, functions, is_users in self.rules or ():
@@ -120,7 +122,9 @@ class Step:
 
     def stops_at_line(self, frame: FrameType) -> bool:
         if frame is self.frame:
-            return self.until != "return"
+            # A comprehension starts its line again for each item, which only py-next shows.
+            is_new = self.rules is None or frame.f_lineno != self.line
+            return self.until == "instruction" or (self.until == "line" and is_new)
         return self.into and self.is_in_thread() and self.is_users(frame)
 
     def has_arrived(self, frame: FrameType) -> bool:
@@ -142,6 +146,6 @@ class Step:
         """To the user's first frame from this one outward. With none, any of their lines stops."""
         while frame and not self.is_users(frame):
             frame = frame.f_back
-        self.frame = frame
+        self.frame, self.line = frame, frame and frame.f_lineno
         if not frame:
             self.into = self.enters_calls = True

@@ -3,7 +3,7 @@
 #include <Python.h>
 #include <unistd.h>
 
-static PyObject* each(PyObject* module, PyObject* callback) {
+static PyObject* each(PyObject* Py_UNUSED(module), PyObject* callback) {
   const long number = getpid();                                     // first
   PyObject* result = PyObject_CallFunction(callback, "l", number);  // call
   getppid();                                                        // last

@@ -5,10 +5,10 @@
 #include <numpy/ufuncobject.h>
 #include <unistd.h>
 
-static void each(char** arguments, const npy_intp* count, const npy_intp* steps, void* main) {
-  const long number = getpid();                                                    // first
-  *(PyObject**)arguments[1] = PyObject_CallMethod((PyObject*)main, "callback", "l", number);  // call
-  getppid();                                                                       // last
+static void each(char** out, const npy_intp* count, const npy_intp* steps, void* main) {
+  const long n = getpid();                                                     // first
+  *(void**)out[1] = PyObject_CallMethod((PyObject*)main, "callback", "l", n);  // call
+  getppid();                                                                   // last
 }
 
 static PyUFuncGenericFunction loops[] = {each};
