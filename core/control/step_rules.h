@@ -41,6 +41,14 @@ struct StepRules {
   // Callable types that count as native, though they may be part of the interpreter's own file.
   std::vector<std::string_view> native_types;
 
+  // Types whose instances hold a Python stack that the library can switch to.
+  struct StackType {
+    std::string_view module;
+    std::string_view name;
+    std::string_view innermost_frame;  // the attribute
+  };
+  std::vector<StackType> stack_types;
+
   // Installed Python code that a step passes through, besides Knowledge::wrappers.
   std::vector<WrapperRule> python_glue;
   // The exceptions to all of those.

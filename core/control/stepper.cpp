@@ -37,6 +37,13 @@ std::string python_rules() {
   return fmt::format("'rules':[{}],", rules);
 }
 
+std::string stack_types() {
+  std::string types;
+  for (const auto& [module, name, frame] : from_step_rules(&StepRules::stack_types))
+    types += fmt::format("('{}','{}','{}'),", module, name, frame);
+  return types.empty() ? "" : fmt::format("'stacks':[{}],", types);
+}
+
 Reach reach_of(StepKind kind) {
   if (kind == StepKind::kNext) return Reach::kOver;
   return kind == StepKind::kFinish ? Reach::kOut : Reach::kInto;
@@ -78,9 +85,9 @@ std::string python_half_of(StepKind kind, const ThreadStack& thread, const StepO
   const auto callers = origin.python ? std::span(thread.frames).subspan(*origin.python + 1)
                                      : std::span<const Frame>();
   const bool skips_glue = crosses_languages(kind) || kind == StepKind::kIntoNative;
-  return fmt::format("'thread':{},'depth':{},'until':'{}','into':{},{}", thread.pthread.value(),
+  return fmt::format("'thread':{},'depth':{},'until':'{}','into':{},{}{}", thread.pthread.value(),
                      std::ranges::count_if(callers, is_python), python_goal(kind, thread, origin),
-                     into ? "True" : "False", skips_glue ? python_rules() : "");
+                     into ? "True" : "False", skips_glue ? python_rules() : "", stack_types());
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ sources = {p.stem.encode(): p.read_bytes() for p in pathlib.Path(loader.__file__
 class Debugger:
     "Begins a new step at each stop."
     def __init__(self, **step): self.step, self.version, self.stops = step, 0, []
+    next_look = float("inf")
     def is_in_doubt(self): return False
     def ask(self, kind, numbers, text, mailbox, *_):
         frame = sys._getframe()

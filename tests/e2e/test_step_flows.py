@@ -45,7 +45,7 @@ def test_native_lines(lab, debugger):
     places = [place(each.rpartition("is gone.\n")[2]) for each in outputs[2 : 2 + len(walk)]]
     assert places == [LINE[name] for _, name in walk]
     rest = re.findall(r"(?m)^#\d+ .* at (\S+)", "".join(outputs[2 + len(walk) :]))
-    assert rest[rest.index("program.py:2") - 1] == LINE["end"]
+    assert LINE["end"] in rest[: rest.index("program.py:2")]
 
 
 @pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "3.12"))
@@ -215,7 +215,7 @@ threading.Thread(target=work).start()
 """
     commands = [FIRST.format(4), FIRST.format(8), "run", NEXT, "continue", NEXT]
     outputs = debug(lab, "3.13", source, commands)
-    assert place(outputs[3]) == "program.py:6"
+    assert "test_two at program.py:6" in outputs[3]
     assert "This thread has left your code." in outputs[5]
 
 

@@ -134,8 +134,8 @@ TEST_F(StepperTest, AnswersOnlyToTheStepThatIsUnderWay) {
   EXPECT_TRUE(contains(stepper.settings(), "'until':'line'"));
   stepper.begin(StepKind::kPythonFinish, thread, 1, host());
   EXPECT_EQ(stepper.state(), Stepper::State::kFromNative);
-  EXPECT_EQ(stepper.settings(),
-            "'step':{'serial':2,'thread':77,'depth':0,'until':'instruction','into':False,},");
+  EXPECT_TRUE(stepper.settings().starts_with(
+      "'step':{'serial':2,'thread':77,'depth':0,'until':'instruction','into':False,"));
   EXPECT_FALSE(stepper.is_named("step1"));
   EXPECT_TRUE(stepper.is_named("step2"));
 

@@ -57,10 +57,8 @@ class Monitoring:
             everywhere |= events.RAISE | (events.PY_UNWIND if session.raises.uncaught else 0)
         if session.places or (step and step.enters_calls):
             everywhere |= events.PY_START | events.PY_RESUME | events.PY_THROW
-        if step and step.into:  # A frame may also go on without an event, after a switch of stacks.
-            everywhere |= self.lines
         api.set_events(self.tool, everywhere)
-        for frame in [*session.running(), step and step.frame]:
+        for frame in [*session.running(), *(step.other_frames() if step else ())]:
             if frame:
                 self.watch(frame)
         for key, code in before.items():

@@ -6,6 +6,7 @@ import _thread
 import sys
 
 from .calls import Calls
+from .modules import c_module
 from .signals import OWN_FILE
 
 TYPE_CHECKING = False
@@ -45,6 +46,7 @@ class Step:
         # The first rule that fits a function says whether it is the user's. None stands for all.
         self.rules: list[tuple[str, tuple[str, ...], bool]] | None = settings.get("rules")
         self.calls = Calls(settings["calls"]) if "calls" in settings else None
+        self.stack_types: list[tuple[str, str, str]] = settings.get("stacks", [])
         self.enters_calls = bool(self.into or self.calls)
         self.standard_library = standard_library()
         self.owners: dict[tuple[str, str], str] = {}
@@ -78,6 +80,18 @@ class Step:
         if self.rules is None:
             return frame.f_code.co_filename != OWN_FILE
         return self.owner(frame.f_code) == USER
+
+    def other_frames(self) -> list[FrameType]:
+        """Those that may go on with no event, as a library switches to their stack."""
+        frames = [self.frame] if self.frame else []
+        for module, name, attribute in self.stack_types if self.into else ():
+            kind = getattr(sys.modules.get(module), name, None)
+            for each in c_module("gc").get_objects() if kind else ():
+                frame = kind and issubclass(type(each), kind) and getattr(each, attribute)
+                while frame:
+                    frames.append(frame)
+                    frame = frame.f_back
+        return frames
 
     def is_in_thread(self) -> bool:
         return _thread.get_ident() == self.thread

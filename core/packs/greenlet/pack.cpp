@@ -193,6 +193,7 @@ Pack make_pack() {
   pack.glue = {{.glue = "greenlet", .libraries = {"_greenlet."}, .keeps_numbers = true},
                {.glue = "gevent", .libraries = {"_gevent_c"}, .keeps_numbers = true}};
   pack.make_reader = new_reader<GreenletReader>;
+  pack.stepping.stack_types = {{"greenlet._greenlet", "greenlet", "gr_frame"}};
   return pack;
 }
 
