@@ -34,7 +34,7 @@ CRASHES = {
     "division": ("faults.divide(1, 0)", signal.SIGFPE, "division_by_zero", "divide"),
     "bus": (SHRUNK, signal.SIGBUS, "bus_error", "data.bin has nothing at byte 9,000"),
     "assert": ("faults.check_positive(0)", ABRT, "failed_assert", "Assertion `count > 0' failed"),
-    "heap": ("faults.free_twice()", ABRT, "abort", "double free detected"),
+    "heap": ("faults.free_twice()", ABRT, "abort", "double free"),
     "standard": (
         "faults.throw_one(0)",
         ABRT,

@@ -184,16 +184,15 @@ def test_a_second_debugger_after_the_first(lab, python):
 def test_ctrl_c_always_ends_step_native(lab, debugger):
     source = """print("stopped", flush=True)
 while True:
-    any(map(os.path.exists, iter(lambda: "go", 0))), os.unlink("go")
+    any(map(os.path.exists, iter(lambda: "go", 0)))
 """
     choose = random.Random(0)
-    rounds = ["py-break --temporary program.py:4", "continue", "step-native"] * 12
+    to_the_line = ["shell touch go", "py-break --temporary program.py:4", "continue"]
+    rounds = [*to_the_line, "shell rm go", "step-native"] * 12
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(lab.running(lab.write("debian", source), finishes=False))
         gdb = stack.enter_context(Attached(lab, debugger, job.pid, rounds))
-        for position in range(2, len(rounds), 3):
-            gdb.reach(position - 1)
-            (lab.folder / "go").touch()
+        for position in range(4, len(rounds), 5):
             gdb.reach(position)
             time.sleep(choose.uniform(0.05, 0.4))
             gdb.send(signal.SIGINT)

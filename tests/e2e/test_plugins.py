@@ -93,7 +93,13 @@ def test_library_exports_only_its_own_names():
 
 @pytest.mark.parametrize("debugger", GDBS)
 def test_completion_in_gdb(lab, debugger):
-    typed = ["py-native-b", "py-native-bt a", "py-native-bt all --j", "pyext py-bt --f", "set pyext py"]
+    typed = [
+        "py-native-b",
+        "py-native-bt a",
+        "py-native-bt all --j",
+        "pyext py-bt --f",
+        "set pyext py",
+    ]
     assert lab.debug(debugger, [f"complete {line}" for line in typed]) == [
         "py-native-bt\n",
         "py-native-bt all\n",
@@ -105,7 +111,11 @@ def test_completion_in_gdb(lab, debugger):
 
 @pytest.mark.parametrize("debugger", LLDBS)
 def test_completion_in_lldb(lab, debugger):
-    wanted = {"py-native-b": "py-native-bt", "py-native-bt --j": "--json", "pyext py-lo": "py-locals"}
+    wanted = {
+        "py-native-b": "py-native-bt",
+        "py-native-bt --j": "--json",
+        "pyext py-lo": "py-locals",
+    }
     if debugger != "lldb":  # lldb 19 lets no script complete operands
         wanted["py-native-bt a"] = "all"
     ask = (
