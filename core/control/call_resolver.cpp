@@ -171,7 +171,9 @@ bool CallResolver::stop_at(Address function) {
   const CodeMap::Function* inner = found;
   if (!code_.is_users(found->site)) {
     for (const CodeMap::Function* callee : callees_of(code_, *found).functions) {
-      if (callee->site.function == found->site.function && code_.is_users(callee->site))
+      const std::string& name = callee->site.function;
+      if (!name.empty() && found->site.function.ends_with(name) &&
+          callee->library == found->library && code_.is_users(callee->site))
         inner = callee;
     }
   }

@@ -6,6 +6,7 @@
 
 #include "control/step_rules.h"
 #include "inspect/stack/sites.h"
+#include "inspect/symbols/imports.h"
 #include "inspect/unwind/frame_rules.h"
 #include "platform/runtime/names.h"
 #include "support/text.h"
@@ -76,7 +77,10 @@ const CodeMap::Function* CodeMap::function_starting_at(Address pc) {
 Flow CodeMap::flow_at(Address pc, std::optional<Registers> thread) {
   if (!thread) thread.emplace(process().architecture());
   thread->set_pc(pc);
-  return process().architecture().flow_at(code_, *thread);
+  Flow flow = process().architecture().flow_at(code_, *thread);
+  if (flow.kind == Flow::Kind::kCall || flow.kind == Flow::Kind::kJump)
+    flow.target = past_lazy_binding(process(), flow.target);
+  return flow;
 }
 
 std::span<const LineRow> CodeMap::rows(const Function& function) {

@@ -40,6 +40,18 @@ class Walker {
 
   Walker(CodeMap& code, Stops stops) : code_(code), stops_(std::move(stops)) {}
 
+  // From the function's start, and from each place that no instruction runs into, as the cases of a
+  // switch are.
+  Walk run_all(const CodeMap::Function& function) {
+    for (Address pc = function.range.start; pc && function.range.contains(pc);) {
+      const Flow flow = code_.flow_at(pc);
+      if (flow.kind == Flow::Kind::kJump || flow.kind == Flow::Kind::kReturn)
+        go_to(&function, flow.next);
+      pc = flow.next;
+    }
+    return run(function.range.start);
+  }
+
   Walk run(Address start) {
     go_to(code_.function_at(start), start);
     while (!pending_.empty() && seen_.size() < kMostInstructions) {
@@ -106,8 +118,9 @@ const Walk& walk_of_glue(CodeMap& code, const CodeMap::Function& function) {
   const Walker::Stops is_users = [](const Position& here) {
     return !here.empty() && !is_housekeeping(here.front().function, "");
   };
-  Walk walk = Walker(code, code.is_all_library_source(function) ? nullptr : is_users)
-                  .run(function.range.start);
+  const Walker::Stops stops = code.is_all_library_source(function) ? nullptr : is_users;
+  Walk walk = Walker(code, stops).run(function.range.start);
+  if (!walk.pointer_jumps.empty()) walk = Walker(code, stops).run_all(function);
   code.name_together(walk.callees);
   std::erase_if(walk.callees, [&](Address each) { return !code.function_starting_at(each); });
   return walks[function.range.start] = std::move(walk);

@@ -41,4 +41,33 @@ std::vector<ImportSlot> import_slots(const ElfFile& elf,
   return slots;
 }
 
+Address past_lazy_binding(Process& process, Address target) {
+  Library* caller = process.libraries().at(target);
+  const ElfFile* elf = caller && caller->binary() ? &caller->binary()->elf() : nullptr;
+  const Elf64_Shdr* stubs = elf ? elf->section(".plt") : nullptr;
+  if (!stubs || caller->link_address(target) - stubs->sh_addr >= stubs->sh_size) return target;
+  const Elf64_Shdr* relocations = elf->section(".rela.plt");
+  const Elf64_Shdr* table = elf->section(".dynsym");
+  const Elf64_Shdr* names = elf->section(".dynstr");
+  if (!relocations || !table || !names) return target;
+
+  uint64_t wanted = 0;
+  for_each_entry<Elf64_Rela>(
+      elf->content(*relocations), [&](size_t /*i*/, const Elf64_Rela& entry) {
+        if (process.memory().try_read<Address>(caller->load_address(entry.r_offset)) == target)
+          wanted = ELF64_R_SYM(entry.r_info);
+      });
+  std::string_view name;
+  for_each_entry<Elf64_Sym>(elf->content(*table), [&](size_t position, const Elf64_Sym& symbol) {
+    if (position == wanted) name = string_at(elf->content(*names), symbol.st_name);
+  });
+  if (name.empty()) return target;
+  if (const auto own = caller->find_exported(name)) return *own;
+  for (Library& library : process.libraries().all()) {
+    if (const auto found = library.is_loaded() ? library.find_exported(name) : std::nullopt)
+      return *found;
+  }
+  return target;
+}
+
 }  // namespace pyext

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "inspect/symbols/process.h"
 #include "platform/elf/elf_file.h"
 
 namespace pyext {
@@ -16,5 +17,9 @@ struct ImportSlot {
 };
 
 std::vector<ImportSlot> import_slots(const ElfFile& elf, std::span<const std::string_view> symbols);
+
+// Until the first call of a function that is bound lazily, the library's table leads back into its
+// own stubs. Returns the function for such an address, and any other address as it is.
+Address past_lazy_binding(Process& process, Address target);
 
 }  // namespace pyext
