@@ -201,21 +201,21 @@ x[48] = 9
 
 
 @pytest.fixture(scope="module", params=[wide("torch-2.14")])
-def tensor_ops(request, tmp_path_factory):
-    library = tmp_path_factory.mktemp("ops") / "tensor_ops.so"
-    compile_library("tensor_ops.cpp", library, *torch_flags(request.param))
+def torch_stops(request, tmp_path_factory):
+    library = tmp_path_factory.mktemp("ops") / "torch_stops.so"
+    compile_library("torch_stops.cpp", library, *torch_flags(request.param))
     return request.param, f"{PAUSE}import torch\ntorch.ops.load_library('{library}')\n"
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb", "cuda-gdb-13"])
-def test_custom_operator_and_openmp_worker(lab, tensor_ops, debugger):
-    torch, source = tensor_ops
+def test_custom_operator_and_openmp_worker(lab, torch_stops, debugger):
+    torch, source = torch_stops
     source += """
 torch.set_num_threads(2)
 x = torch.arange(6.0)
 large = torch.zeros(1000, 1000)
 pause()
-torch.ops.tensor_ops.scribble(x)
+torch.ops.torch_stops.scribble(x)
 large.add_(2)
 x.zero_()
 """
@@ -225,7 +225,7 @@ x.zero_()
         debugger, [*commands, "continue"], argv=argv, launcher=True
     )[3:]
     assert changes(scribbled) == ["1: x[3] changed from 3.0 to -999.0"]
-    assert f"scribble at tensor_ops.cpp:{line_of('scribble', 'tensor_ops.cpp')} " in scribbled
+    assert f"scribble at torch_stops.cpp:{line_of('scribble', 'torch_stops.cpp')} " in scribbled
     assert at(lab, "scribble(x)") in scribbled
     assert changes(added) == ["2: large[-1, -1] changed from 0.0 to 2.0"]
     assert at(lab, "large.add_") in added
@@ -233,10 +233,10 @@ x.zero_()
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-def test_condition_on_a_named_variable(lab, tensor_ops, debugger):
-    torch, source = tensor_ops
-    source += "for n in range(1, 9): torch.ops.tensor_ops.rows(torch.ones(n, 2), n)"
-    place = f"tensor_ops.cpp:{line_of('rows', 'tensor_ops.cpp')}"
+def test_condition_on_a_named_variable(lab, torch_stops, debugger):
+    torch, source = torch_stops
+    source += "for n in range(1, 9): torch.ops.torch_stops.rows(torch.ones(n, 2), n)"
+    place = f"torch_stops.cpp:{line_of('rows', 'torch_stops.cpp')}"
     if is_lldb(debugger):
         commands = [f"b {place}", "break-if 1 x.shape[0] == 3", "run", "frame variable call"]
         commands += ["break-if 1 same.numel() == 14", "continue", "frame variable call"]

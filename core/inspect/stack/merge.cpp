@@ -214,6 +214,14 @@ void add_arguments(const Conventions& conventions, const Sites& sites, const Cap
     innermost.locals = std::make_shared<std::vector<ShownVariable>>(std::move(arguments));
 }
 
+// Makes the thread's innermost frame stand for the instruction before its pc, as a caller's does.
+void step_back(Capture& captured, std::optional<int> tid) {
+  for (CapturedThread& each : captured.threads) {
+    if (each.thread.tid == tid && !each.native.frames.empty())
+      each.native.frames.front().interrupted = false;
+  }
+}
+
 // With one thread, the thread that it works for too.
 Capture capture_requested(Process& process, const cpython::Installation& installation,
                           Conventions conventions, const StackRequest& request) {
@@ -226,12 +234,8 @@ Capture capture_requested(Process& process, const cpython::Installation& install
     });
   }
   if (request.at_last_instruction) {
-    conventions.inspectors.emplace_back([&](Capture& captured) {
-      for (CapturedThread& each : captured.threads) {
-        if (each.thread.tid == request.only_thread && !each.native.frames.empty())
-          each.native.frames.front().interrupted = false;
-      }
-    });
+    conventions.inspectors.emplace_back(
+        [&](Capture& captured) { step_back(captured, request.only_thread); });
   }
   if (!request.only_thread)
     return capture(process, installation, conventions, std::nullopt, request.selected_thread);

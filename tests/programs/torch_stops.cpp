@@ -12,7 +12,7 @@ int64_t rows(const at::Tensor& x, int64_t call) {
   return same.size(0) + call;  // line: rows
 }
 
-TORCH_LIBRARY(tensor_ops, library) {
+TORCH_LIBRARY(torch_stops, library) {
   library.def("scribble", &scribble);
   library.def("rows", &rows);
 }
