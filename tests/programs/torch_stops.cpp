@@ -1,5 +1,5 @@
 // Custom operators of torch, to stop in.
-
+// NOLINTBEGIN(performance-unnecessary-copy-initialization)
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 
@@ -16,3 +16,4 @@ TORCH_LIBRARY(torch_stops, library) {
   library.def("scribble", &scribble);
   library.def("rows", &rows);
 }
+// NOLINTEND(performance-unnecessary-copy-initialization)
