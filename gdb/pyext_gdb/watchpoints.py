@@ -88,11 +88,8 @@ class GdbWatchpoints(GdbControl):
         self._spent_writes = [each for each in self._spent_writes if each.is_valid()]
 
     def _on_write(self, key: tuple[int, int]) -> bool:
-        outer, self.in_callback = self.in_callback, True
-        try:
+        with self.callback():
             stops = key in self._writes and self.notify("written", key[0]).stop
-        finally:
-            self.in_callback = outer
         self._stops_for_write |= stops
         return stops
 

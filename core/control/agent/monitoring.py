@@ -55,7 +55,7 @@ class Monitoring:
         everywhere = events.PY_UNWIND if step else 0
         if session.raises:
             everywhere |= events.RAISE | (events.PY_UNWIND if session.raises.uncaught else 0)
-        if session.places or (step and step.enters_calls):
+        if session.places or (step and (step.into or step.calls)):
             everywhere |= events.PY_START | events.PY_RESUME | events.PY_THROW
         api.set_events(self.tool, everywhere)
         for frame in [*session.running(), *(step.other_frames() if step else ())]:

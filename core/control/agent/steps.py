@@ -47,7 +47,6 @@ class Step:
         self.rules: list[tuple[str, tuple[str, ...], bool]] | None = settings.get("rules")
         self.calls = Calls(settings["calls"]) if "calls" in settings else None
         self.stack_types: list[tuple[str, str, str]] = settings.get("stacks", [])
-        self.enters_calls = bool(self.into or self.calls)
         self.standard_library = standard_library()
         self.owners: dict[tuple[str, str], str] = {}
         self.importing: Any = None  # the spec of a library's module that this step has entered
@@ -96,7 +95,7 @@ class Step:
     def is_in_thread(self) -> bool:
         return _thread.get_ident() == self.thread
 
-    # These two go by the frame's code alone, as the hooks of Python 3.12 do.
+    # The next four go by the frame's code alone, as the hooks of Python 3.12 do.
 
     def may_stop_in(self, frame: FrameType) -> bool:
         is_own = self.frame is not None and self.frame.f_code is frame.f_code
@@ -153,7 +152,7 @@ class Step:
         self.move_to(frame.f_back)
         # The glue may be a test runner, which calls much more of the user's code before it returns.
         if self.frame is not frame.f_back and self.until == "line" and self.rules is not None:
-            self.into = self.enters_calls = True
+            self.into = True
         return True
 
     def move_to(self, frame: FrameType | None) -> None:
@@ -162,4 +161,4 @@ class Step:
             frame = frame.f_back
         self.frame, self.line = frame, frame and frame.f_lineno
         if not frame:
-            self.into = self.enters_calls = True
+            self.into = True
