@@ -83,6 +83,7 @@ def test_wheel(home):
         assert any(f"licenses/{package}/licenses/" in name for name in names)
     assert pip_install(home, wheel).returncode == 0
     assert "pyext_debug/py.typed" in names
+    assert zipfile.is_zipfile(home / "env/share/pyext/pyext.vsix")
     assert_package_works(home)
     packed = gzip.compress(b'{"format":1,"processes":[{"pid":1,"threads":[]}]}')
     merged = subprocess.check_output([home / "env/bin/pyext", "merge"], input=packed, env={})
@@ -122,6 +123,7 @@ def test_pip_from_git(home):
     env["CMAKE_CXX_COMPILER_LAUNCHER"] = shutil.which("ccache") or ""
     result = pip_install(home, f"git+file://{ROOT}", env=env)
     assert result.returncode == 0, result.stderr
+    assert zipfile.is_zipfile(home / "env/share/pyext/pyext.vsix")
     assert_package_works(home)
     for debugger in ("gdb", "lldb"):
         main_job(home, debugger, as_nobody=True)

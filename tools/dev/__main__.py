@@ -11,13 +11,14 @@ from collections.abc import Iterable
 from tools.layouts import cpython, torch
 
 from . import cross, system, systems
-from .build import build, build_fuzzer
+from .build import build, build_fuzzer, build_vsix
 from .demo import demo
 from .environments import (
     BARE_CUDA_GDB,
     BINDERS,
     BUILDERS,
     BUNDLER,
+    CODE_SERVER,
     CUOBJDUMP,
     DEBUGGERS,
     GO,
@@ -27,6 +28,7 @@ from .environments import (
     INCIDENTS,
     KERNELS,
     PEERS,
+    PLAYWRIGHT,
     PYTHONS,
     SEAM,
     TOOLS,
@@ -72,6 +74,8 @@ def test_everything(*, wide: bool) -> None:
     )
     install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
+    if install_all([CODE_SERVER, PLAYWRIGHT], wide=wide):
+        system.install_with_apt(system.APT_BROWSER)
     lint()
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))
@@ -132,6 +136,7 @@ def make_parser() -> argparse.ArgumentParser:
         "wheel", help="build a wheel that needs only glibc 2.28, into dist/"
     )
     wheel.add_argument("--aarch64", action="store_true", help="cross-build it for aarch64")
+    commands.add_parser("vsix", help="pack the extension for VS Code, into dist/")
     commands.add_parser("gpu-kit", help="build gpu-kit/, which runs the GPU tests with no network")
     commands.add_parser("lint", help="run the linters and the type checker")
     commands.add_parser("format", help="format all source files")
@@ -169,6 +174,9 @@ def main() -> None:
             cpython.main(options.pythons)
     elif options.command == "wheel":
         build_wheel(aarch64=options.aarch64)
+    elif options.command == "vsix":
+        system.prepare()
+        build_vsix()
     elif options.command == "gpu-kit":
         build_gpu_kit()
     elif options.command == "lint":

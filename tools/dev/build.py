@@ -28,6 +28,13 @@ def build_fuzzer() -> None:
     run("cmake", "--build", folder, "--parallel", str(JOBS), env=CCACHE, quiet=True)
 
 
+def build_vsix() -> None:
+    vsix = ROOT / "dist/pyext.vsix"
+    vsix.parent.mkdir(exist_ok=True)
+    run("cmake", f"-DOUTPUT={vsix}", "-P", ROOT / "vscode/package/pack.cmake")
+    announce(f"Wrote {vsix}")
+
+
 def build(*, tests: bool = False, debuggers: Iterable[Installable] = ()) -> None:
     announce("Building")
     options = [f"-DPYEXT_DEBUGGERS={';'.join(str(debugger.path) for debugger in debuggers)}"]

@@ -159,6 +159,10 @@ TRANSFORMERS = Environment(
 
 BUNDLER = Environment("bundler", "python3", ("python=3.12", "pyinstaller"), wide=True)
 
+# VS Code as a server, and the library that drives a browser to it.
+CODE_SERVER = Environment("code-server", "code-server", ("code-server=4.114",), wide=True)
+PLAYWRIGHT = Environment("playwright", "python3", pip=("playwright",), wide=True)
+
 CUOBJDUMP = Environment("cuobjdump", "cuobjdump", ("cuda-cuobjdump=13", "cuda-nvdisasm=13"))
 
 DEBUGGERS = [
