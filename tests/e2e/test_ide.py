@@ -23,6 +23,14 @@ for step in range(3):
 OURS = "pyext: Python and C++"
 
 
+@pytest.fixture(autouse=True)
+def home_of_its_own(tmp_path, monkeypatch):
+    """`pyext setup --vscode` must not install into the editor of whoever runs the tests."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("XDG_DATA_HOME", "VSCODE_IPC_HOOK_CLI"):
+        monkeypatch.delenv(name, raising=False)
+
+
 def test_dap_shows_python_frames_and_a_tensor(lab):
     python, path = lab.write("torch-2.14", TRAINING)
     with Dap([program("gdb-18"), "-nx", "-iex", load_line("gdb"), "-i=dap"], lab) as dap:
@@ -64,8 +72,9 @@ def test_dap_shows_python_frames_and_a_tensor(lab):
 def test_the_configuration_for_vs_code_works_over_mi(lab, gdb):
     _, path = lab.write("torch-2.14", TRAINING)
     folders = [prefix("torch-2.14") / "bin", os.path.dirname(program(gdb)), os.environ["PATH"]]
-    pyext("setup", "--vscode", cwd=lab.folder, env={"PATH": ":".join(map(str, folders))})
-    (launch,) = json.loads((lab.folder / ".vscode/launch.json").read_text())["configurations"]
+    env = {"PATH": ":".join(map(str, folders)), "HOME": str(lab.folder)}
+    pyext("setup", "--vscode", cwd=lab.folder, env=env)
+    launch = json.loads((lab.folder / ".vscode/launch.json").read_text())["configurations"][0]
     with Mi([launch["miDebuggerPath"], "-nx", "--interpreter=mi"], lab) as mi:
         for command in launch["setupCommands"]:
             mi.ask(command["text"])

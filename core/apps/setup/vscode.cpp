@@ -5,6 +5,8 @@
 
 #include "apps/setup/debuggers.h"
 #include "apps/setup/launch.h"
+#include "apps/setup/vscode_extension.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/new_file.h"
 #include "support/subprocess.h"
@@ -15,7 +17,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kName = "pyext: Python and C++";
 constexpr std::string_view kSpace = " \t\r\n";
 
 struct Scan {
@@ -55,7 +56,26 @@ Scan scan(std::string_view text) {
   return result;
 }
 
-std::string configuration(const std::string& share) {
+std::string active_python() {
+  return resolve_command({find_program("python") ? "python" : "python3"})[0];
+}
+
+// For pyext's own extension. A "presentation" puts it first in VS Code's list, so F5 starts it
+// wherever it stands in the file.
+Json adapter_entry() {
+  Json entry{{"name", "pyext: Python file"},
+             {"type", "pyext"},
+             {"request", "launch"},
+             {"program", "${file}"},
+             {"presentation", {{"order", 1}}}};
+  // Without an active environment, the extension's choice is the better one.
+  if (!environment("VIRTUAL_ENV").empty() || !environment("CONDA_PREFIX").empty())
+    entry["python"] = active_python();
+  return entry;
+}
+
+// For Microsoft's C/C++ extension.
+Json cppdbg_entry(const std::string& share) {
   const auto gdb = find_program("gdb");
   if (!gdb) throw Error("there is no gdb on PATH, which VS Code is to run. Install it.");
   Json commands;
@@ -63,16 +83,36 @@ std::string configuration(const std::string& share) {
        {load_line(DebuggerKind::kGdb, share), std::string("-enable-pretty-printing"),
         std::string("-enable-frame-filters")})
     commands.push_back({{"text", text}});
-  const Json entry{{"name", kName},
-                   {"type", "cppdbg"},
-                   {"request", "launch"},
-                   {"program", resolve_command({find_program("python") ? "python" : "python3"})[0]},
-                   {"args", {"${file}"}},
-                   {"cwd", "${workspaceFolder}"},
-                   {"MIMode", "gdb"},
-                   {"miDebuggerPath", *gdb},
-                   {"setupCommands", commands}};
-  return entry.dump(4, ' ', false, Json::error_handler_t::replace);
+  return Json{{"name", "pyext: Python and C++"},
+              {"type", "cppdbg"},
+              {"request", "launch"},
+              {"program", active_python()},
+              {"args", {"${file}"}},
+              {"cwd", "${workspaceFolder}"},
+              {"MIMode", "gdb"},
+              {"miDebuggerPath", *gdb},
+              {"setupCommands", commands}};
+}
+
+// Returns what it did.
+std::string add_entry(const Json& entry, std::string_view remark) {
+  const std::string path = ".vscode/launch.json";
+  const std::string name = entry["name"];
+  std::error_code ignored;
+  const std::string before =
+      std::filesystem::exists(path, ignored) ? File::open(path).read_all(SIZE_MAX) : "";
+  std::string after;
+  try {
+    after = with_launch_configuration(before, name,
+                                      entry.dump(4, ' ', false, Json::error_handler_t::replace));
+  } catch (const Error& error) {
+    throw Error("{} is unchanged, as {}. Mend it, or move it away.", path, error.what());
+  }
+  if (after == before)
+    return fmt::format("{} has \"{}\" already. Delete that to have it made anew.", path, name);
+  std::filesystem::create_directory(".vscode", ignored);
+  replace_file(path, after);
+  return fmt::format("Added \"{}\" to {}. {}", name, path, remark);
 }
 
 }  // namespace
@@ -100,23 +140,12 @@ std::string with_launch_configuration(std::string_view before, std::string_view 
                                  parsed.empty() ? "" : ","));
 }
 
-std::string add_vscode_configuration(const std::string& share) {
-  const std::string path = ".vscode/launch.json";
-  const std::string entry = configuration(share);
-  std::error_code ignored;
-  const std::string before =
-      std::filesystem::exists(path, ignored) ? File::open(path).read_all(SIZE_MAX) : "";
-  std::string after;
-  try {
-    after = with_launch_configuration(before, kName, entry);
-  } catch (const Error& error) {
-    throw Error("{} is unchanged, as {}. Mend it, or move it away.", path, error.what());
-  }
-  if (after == before)
-    return fmt::format("{} has \"{}\" already. Delete that to have it made anew.", path, kName);
-  std::filesystem::create_directory(".vscode", ignored);
-  replace_file(path, after);
-  return fmt::format("Added \"{}\" to {}. It needs the C/C++ extension.", kName, path);
+void set_up_vscode(const std::string& share, const LinePrinter& print) {
+  const bool installed = install_vscode_extension(share, print);
+  if (installed) print(add_entry(adapter_entry(), "Open a Python file and press F5."));
+  // Scripts expect this entry, as the first one. Only the extension can do without gdb.
+  if (!installed || find_program("gdb"))
+    print(add_entry(cppdbg_entry(share), "It needs the C/C++ extension."));
 }
 
 }  // namespace pyext

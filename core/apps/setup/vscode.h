@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "apps/setup/setup.h"
+
 namespace pyext {
 
 // The text of a launch.json with `configuration` as its first, and all else kept byte for byte; or
@@ -10,7 +12,7 @@ namespace pyext {
 std::string with_launch_configuration(std::string_view before, std::string_view name,
                                       std::string_view configuration);
 
-// `pyext setup --vscode`, in the working directory. Returns what it did.
-std::string add_vscode_configuration(const std::string& share);
+// `pyext setup --vscode`: installs the extension, and adds to the working directory's launch.json.
+void set_up_vscode(const std::string& share, const LinePrinter& print);
 
 }  // namespace pyext

@@ -37,11 +37,13 @@ void add_setup_commands(CLI::App& app, int& status) {
   auto* removal =
       command->add_flag("--remove", remove, "Take the lines out again")->excludes(print);
   static bool vscode = false;
-  command->add_flag("--vscode", vscode, "Instead, add a configuration to .vscode/launch.json here")
+  command
+      ->add_flag("--vscode", vscode,
+                 "Instead, install the VS Code extension and add to .vscode/launch.json")
       ->excludes(print, removal);
   command->footer("Example: pyext setup");
   command->callback([&] {
-    if (vscode) write_line(add_vscode_configuration(share_folder()));
+    if (vscode) set_up_vscode(share_folder(), write_line);
     status = vscode || setup(print_only, remove) ? 0 : kFailure;
   });
 
