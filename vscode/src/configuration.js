@@ -54,14 +54,17 @@ function completeLaunch(given, selected, place) {
   if (!given.program === !given.module) {
     throw new Error(`The configuration "${given.name}" needs either "program" or "module".`);
   }
-  const python = given.python ? locate(String(given.python), place) : defaultPython(selected, place);
+  // As in debugpy, a list is the interpreter and its options.
+  const [named, ...options] = [given.python].flat();
+  const python = named ? locate(String(named), place) : defaultPython(selected, place);
   if (!python) {
-    const problem = given.python ? `There is no program ${given.python}.` : "No Python is on PATH.";
+    const problem = named ? `There is no program ${named}.` : "No Python is on PATH.";
     throw new Error(`${problem} Give an interpreter's path as "python" in launch.json.`);
   }
   const base = place.folder ?? (given.program ? path.dirname(given.program) : place.env.HOME);
   const cwd = path.resolve(base ?? "/", given.cwd ?? ".");
-  return { console: "integratedTerminal", ...given, python, cwd };
+  const pythonArgs = options.length > 0 ? options.concat(given.pythonArgs ?? []) : given.pythonArgs;
+  return { console: "integratedTerminal", ...given, python, pythonArgs, cwd };
 }
 
 /**

@@ -21,6 +21,7 @@ async function describe(pid) {
     // A program can rename itself, as setproctitle does, but cannot change this link.
     const program = await fs.readlink(`/proc/${pid}/exe`);
     const words = (await fs.readFile(`/proc/${pid}/cmdline`, "utf8")).split("\0");
+    if (words[0].startsWith("/")) words[0] = path.basename(words[0]);
     const command = words.join(" ").replace(/\s+/g, " ").trim().slice(0, 500);
     return { pid, command, isPython: path.basename(program).startsWith("python") };
   } catch {

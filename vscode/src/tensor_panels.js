@@ -66,17 +66,20 @@ class TensorPanels {
       onDidSendMessage: (message) => {
         const effect = typed.delete(message.request_seq) ? "written" : effectOf(message);
         if (!effect || (effect === "written" && !isStopped)) return;
+        if (effect === "stopped") {
+          for (const watch of this.#watches.values()) watch.offer(session, message.body.threadId);
+        }
         isStopped = effect !== "runs";
         if (isStopped) this.#refresh(session);
-        else this.#expire(session, "the program is running.");
+        else this.#leave(session).forEach((watch) => watch.expire("the program is running."));
       },
-      onWillStopSession: () => this.#expire(session, "the session has ended."),
+      onWillStopSession: () => this.#leave(session).forEach((watch) => watch.end()),
     };
   }
 
   /** @param {vscode.DebugSession} session */
   #of(session) {
-    return [...this.#watches].filter(([, watch]) => watch.session === session);
+    return [...this.#watches].filter(([, watch]) => watch.session === session && !watch.hasEnded);
   }
 
   /** @param {vscode.DebugSession} session */
@@ -92,14 +95,13 @@ class TensorPanels {
   }
 
   /**
+   * The watches of a session whose stop is over. None of them can be read now.
    * @param {vscode.DebugSession} session
-   * @param {string} reason
    */
-  #expire(session, reason) {
-    for (const [, watch] of this.#of(session)) {
-      this.#behind.delete(watch);
-      watch.expire(reason);
-    }
+  #leave(session) {
+    const watches = this.#of(session).map(([, watch]) => watch);
+    watches.forEach((watch) => this.#behind.delete(watch));
+    return watches;
   }
 
   /** @param {Watch} watch */

@@ -90,15 +90,29 @@ class TensorWatch {
     this.expression = expression;
     this.shown = shown;
     this.onChange = () => {};
+    this.hasEnded = false;
     // Counts the changes, so that a slow answer about an earlier stop is dropped.
     this.moment = 0;
   }
 
   /** Equal for two views of the same variable. */
   get key() {
-    const { frame, threadId } = this;
     const name = this.expression ?? this.shown.tensor.name;
-    return JSON.stringify([threadId, frame?.name, frame?.source?.path, name]);
+    return JSON.stringify([this.frame?.name, this.frame?.source?.path, name]);
+  }
+
+  end() {
+    this.hasEnded = true;
+    this.expire("the session has ended.");
+  }
+
+  /**
+   * Lets a view outlast a restart: it goes on in the next session that stops.
+   * @param {Session} session
+   * @param {number} threadId
+   */
+  offer(session, threadId) {
+    if (this.hasEnded) Object.assign(this, { session, threadId, hasEnded: false });
   }
 
   /** @param {string} reason */

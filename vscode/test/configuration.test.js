@@ -39,6 +39,8 @@ test("each source of a Python wins over the later ones", () => {
   assert.equal(launch({}).python, selected);
   const named = program("project/env/python");
   assert.equal(launch({ python: "env/python" }).python, named);
+  const listed = launch({ python: ["env/python", "-O"], pythonArgs: ["-u"] });
+  assert.deepEqual([listed.python, listed.pythonArgs], [named, ["-O", "-u"]]);
   assert.throws(() => launch({ python: "python9" }), /no program python9.*"python"/);
 });
 
@@ -132,7 +134,7 @@ test("Python's processes are listed first, whatever they call themselves", async
   const { root } = machine();
   fs.copyFileSync("/bin/sh", `${root}/python3.12`);
   const python = childProcess.spawn(`${root}/python3.12`, ["-c", "read\tline"], { argv0: "worker" });
-  const other = childProcess.spawn("/bin/sh", ["-c", "read line"], { argv0: "python" });
+  const other = childProcess.spawn("/bin/sh", ["-c", "read line"], { argv0: "/long/path/python" });
   t.after(() => [python, other].forEach((each) => each.stdin.end()));
   await Promise.all([once(python, "spawn"), once(other, "spawn")]);
   const ours = (await listProcesses()).filter(({ pid }) => [python.pid, other.pid, process.pid].includes(pid));

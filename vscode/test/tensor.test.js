@@ -101,6 +101,19 @@ test("an answer that comes after the program ran on is dropped", async () => {
   assert.match(tensorPage({ ...watch.shown, tensor: { statistics: [], histogram: [] } }), /Out of date: the program is running/);
 });
 
+test("a view moves to another session only once its own has ended", async () => {
+  const watch = await open(sessionWith([frame(1, "forward")]));
+  const next = sessionWith([frame(2, "forward")]);
+  const placeAfterOffer = async () => {
+    watch.offer(next, 5);
+    await watch.refresh();
+    return watch.shown.place;
+  };
+  assert.equal(await placeAfterOffer(), "In forward at a.py:1");
+  watch.end();
+  assert.equal(await placeAfterOffer(), "In forward at a.py:2");
+});
+
 test("a step that is refused leaves the tensor current", () => {
   assert.equal(effectOf({ type: "response", command: "next", success: true }), "runs");
   assert.equal(effectOf({ type: "response", command: "next", success: false }), undefined);
