@@ -121,10 +121,13 @@ def without_pyext(project):
     with open_editor(project, trusted=False) as editor:
         editor.dialog.get_by_role("button", name="No, I don't trust").click()
         editor.open("photo.py")
-        eventually(lambda: editor.has_command("Workspaces: Manage Workspace Trust"))
+        # This command is from an extension that needs no trust, so the extensions have loaded.
+        eventually(lambda: editor.has_command("Merge Conflict: Accept All Current"))
         assert not editor.has_command("Debug Python File with pyext")
         editor.command("Workspaces: Manage Workspace Trust")
         editor.page.get_by_role("button", name=re.compile("^Trust")).first.click()
+        expect(editor.page.get_by_text("You trust this folder")).to_be_visible()
+        editor.page.locator(".monaco-modal-editor-block .codicon-close").first.click()
         editor.open_python("photo.py")
         editor.debug_button.click()
         expect(editor.dialog).to_contain_text(re.compile("not beside .*pyext setup --vscode"))

@@ -15,8 +15,22 @@ const OFFERED = [
   FILE,
   { name: "pyext: pytest", type: "pyext", request: "launch", module: "pytest", args: [OPEN_FILE] },
   { name: "pyext: Attach", type: "pyext", request: "attach", processId: "${command:pickProcess}" },
-  { name: "pyext: Core file", type: "pyext", request: "attach", coreFile: "${command:pickCoreFile}" },
+  {
+    name: "pyext: Core file",
+    type: "pyext",
+    request: "attach",
+    coreFile: "${command:pickCoreFile}",
+  },
 ];
+
+/**
+ * The adapter itself expands a leading ~.
+ * @param {string} name
+ * @param {string | undefined} base
+ */
+function absolute(name, base) {
+  return name.startsWith("~/") ? name : path.resolve(base ?? "/", name);
+}
 
 /**
  * F5 without a launch.json gives an empty configuration.
@@ -35,12 +49,12 @@ function orDefault(given) {
  * @returns {Configuration}
  */
 function withPythonFile(given, pythonFile) {
-  const isTestFile = given.module === "pytest" && Array.isArray(given.args) && given.args.includes(OPEN_FILE);
+  const args = Array.isArray(given.args) ? given.args : [];
+  const isTestFile = given.module === "pytest" && args.includes(OPEN_FILE);
   if (given.program !== OPEN_FILE && !isTestFile) return given;
   const file = pythonFile();
   if (!file) throw new Error("Open the Python file that you want to debug, and start again.");
   if (!isTestFile) return { ...given, program: file };
-  const args = /** @type {string[]} */ (given.args);
   return { ...given, args: args.map((each) => (each === OPEN_FILE ? file : each)) };
 }
 
@@ -62,7 +76,7 @@ function completeLaunch(given, selected, place) {
     throw new Error(`${problem} Give an interpreter's path as "python" in launch.json.`);
   }
   const base = place.folder ?? (given.program ? path.dirname(given.program) : place.env.HOME);
-  const cwd = path.resolve(base ?? "/", given.cwd ?? ".");
+  const cwd = absolute(given.cwd ?? ".", base);
   const pythonArgs = options.length > 0 ? options.concat(given.pythonArgs ?? []) : given.pythonArgs;
   return { console: "integratedTerminal", ...given, python, pythonArgs, cwd };
 }
@@ -76,7 +90,9 @@ function completeAttach(given, place) {
   if (!given.processId === !given.coreFile) {
     throw new Error(`The configuration "${given.name}" needs either "processId" or "coreFile".`);
   }
-  if (given.coreFile) return { ...given, coreFile: path.resolve(place.folder ?? "/", given.coreFile) };
+  if (given.coreFile) {
+    return { ...given, coreFile: absolute(given.coreFile, place.folder) };
+  }
   // A ${command:…} or an ${input:…} always gives text.
   if (!/^\s*[1-9]\d*\s*$/.test(String(given.processId))) {
     throw new Error(`"processId" must be the number of a process, and is ${given.processId}.`);

@@ -23,11 +23,12 @@ function placeOf(folder) {
  */
 async function selectedPython(folder) {
   try {
-    const api = (await vscode.extensions.getExtension("ms-python.python")?.activate())?.environments;
+    const extension = vscode.extensions.getExtension("ms-python.python");
+    const api = (await extension?.activate())?.environments;
     const chosen = await api?.resolveEnvironment(api.getActiveEnvironmentPath(folder?.uri));
     return chosen?.executable.uri?.fsPath;
   } catch (error) {
-    vscode.window.showWarningMessage(forLabel(`The Python extension names no interpreter: ${error}`));
+    vscode.window.showWarningMessage(forLabel(`The Python extension failed: ${error}`));
     return undefined;
   }
 }
@@ -71,9 +72,9 @@ function resolver(memory) {
  */
 const cppEntryResolver = {
   resolveDebugConfiguration(_folder, given) {
-    const isServed = vscode.extensions.all.some(({ packageJSON }) =>
-      packageJSON.contributes?.debuggers?.some?.((/** @type {any} */ each) => each.type === "cppdbg"),
-    );
+    const isServed = vscode.extensions.all
+      .flatMap(({ packageJSON }) => packageJSON.contributes?.debuggers ?? [])
+      .some((each) => each.type === "cppdbg");
     return (!isServed && configuration.fromCppEntry(given)) || given;
   },
 };
@@ -95,8 +96,9 @@ async function pickProcess() {
     isPython,
   }));
   const separator = { label: "other programs", kind: vscode.QuickPickItemKind.Separator };
+  const others = items.filter((each) => !each.isPython);
   const picked = await vscode.window.showQuickPick(
-    [...items.filter((each) => each.isPython), separator, ...items.filter((each) => !each.isPython)],
+    [...items.filter((each) => each.isPython), separator, ...others],
     { placeHolder: "The process to attach to", matchOnDescription: true },
   );
   return picked?.label;
@@ -104,7 +106,8 @@ async function pickProcess() {
 
 async function pickCoreFile() {
   const defaultUri = vscode.workspace.workspaceFolders?.[0].uri;
-  return (await vscode.window.showOpenDialog({ title: "Open a core file", defaultUri }))?.[0].fsPath;
+  const picked = await vscode.window.showOpenDialog({ title: "Open a core file", defaultUri });
+  return picked?.[0].fsPath;
 }
 
 /** @param {vscode.Uri | undefined} file */

@@ -38,7 +38,9 @@ function picture({ png, name }) {
 
 /** @param {Tensor} tensor */
 function statistics({ statistics: rows }) {
-  const pairs = rows.map((row) => `<div><dt>${forHtml(row.name)}</dt><dd>${forHtml(row.text)}</dd></div>`);
+  const pairs = rows.map(
+    ({ name, text }) => `<div><dt>${forHtml(name)}</dt><dd>${forHtml(text)}</dd></div>`,
+  );
   return `<dl>${pairs.join("")}</dl>`;
 }
 
@@ -52,12 +54,17 @@ function histogram({ histogram: bins }) {
     return (
       `<g><title>${forHtml(`${low} to ${high}: ${count}`)}</title>` +
       `<rect class="column" x="${index}" width="1" height="100"/>` +
-      `<rect class="bar" x="${index + 0.05}" y="${100 - height}" width="0.9" height="${height}"/></g>`
+      `<rect class="bar" x="${index + 0.05}" y="${100 - height}" width="0.9" height="${height}"/>` +
+      "</g>"
     );
   });
   return `<figure>
-<svg viewBox="0 0 ${bins.length} 100" preserveAspectRatio="none" aria-label="Histogram">${bars.join("")}</svg>
-<figcaption><span>${forHtml(bins[0].low)}</span><span>${forHtml(bins[bins.length - 1].high)}</span></figcaption>
+<svg viewBox="0 0 ${bins.length} 100" preserveAspectRatio="none" aria-label="Histogram">
+${bars.join("")}
+</svg>
+<figcaption>
+<span>${forHtml(bins[0].low)}</span><span>${forHtml(bins[bins.length - 1].high)}</span>
+</figcaption>
 </figure>`;
 }
 

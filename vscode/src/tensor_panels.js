@@ -28,7 +28,10 @@ async function expressionFromUser(isFromEditor) {
 class TensorPanels {
   /** @type {Map<vscode.WebviewPanel, Watch>} */
   #watches = new Map();
-  /** A panel behind another tab is read again only when it comes to the front. @type {WeakSet<Watch>} */
+  /**
+   * A panel behind another tab is read again only when it comes to the front.
+   * @type {WeakSet<Watch>}
+   */
   #behind = new WeakSet();
 
   /** @param {unknown} argument A row of a view, an editor's URI, or nothing from the palette. */
@@ -119,7 +122,8 @@ class TensorPanels {
   /** @param {string} title */
   #newPanel(title) {
     const [other] = this.#watches.keys();
-    const where = { viewColumn: other?.viewColumn ?? vscode.ViewColumn.Beside, preserveFocus: true };
+    const viewColumn = other?.viewColumn ?? vscode.ViewColumn.Beside;
+    const where = { viewColumn, preserveFocus: true };
     const options = { enableScripts: false, localResourceRoots: [] };
     const panel = vscode.window.createWebviewPanel("pyext.tensor", title, where, options);
     panel.onDidDispose(() => this.#watches.delete(panel));

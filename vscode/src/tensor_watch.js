@@ -6,7 +6,8 @@
 
 /** @typedef {import("./tensor_page").Shown} Shown */
 /** @typedef {{customRequest(command: string, args: object): PromiseLike<any>}} Session */
-/** @typedef {{id: number, name: string, line: number, source?: {name?: string, path?: string}}} Frame */
+/** @typedef {{name?: string, path?: string}} Source */
+/** @typedef {{id: number, name: string, line: number, source?: Source}} Frame */
 
 /**
  * What the user chose. A variable has a `container`, and perhaps no expression.
@@ -143,8 +144,8 @@ class TensorWatch {
       (each) => each.name === first.name && each.source?.path === first.source?.path,
     );
     if (!frame) throw new Error(`${first.name} is not on the thread's stack.`);
-    const tensor = await session.customRequest("pyext/viewTensor", { frameId: frame.id, expression });
-    return { tensor, place: placeOf(frame) };
+    const what = { frameId: frame.id, expression };
+    return { tensor: await session.customRequest("pyext/viewTensor", what), place: placeOf(frame) };
   }
 }
 
