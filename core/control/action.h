@@ -22,6 +22,7 @@ struct Event {
     kWritten,       // one of Debugger::set_write_watchpoints, which starts at `pc`; likewise
     kWriter,        // after a kWritten that said to stop, once all threads stand still
     kStopped,       // the debugger has stopped, for whatever reason
+    kHalted,        // the same, but the debugger shows no frame, and so needs no symbols yet
     kAttached,      // the same, for the first look at a process or core
     kBreakpoints,   // the user has added one, or changed one in a .py file
     kLeaving,       // the debugger is about to detach; not every debugger says so

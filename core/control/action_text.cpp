@@ -41,10 +41,7 @@ class ReasonWriter {
                                            raised.tid, raised.is_uncaught ? "uncaught " : "",
                                            raised.text.substr(0, raised.text.find('\n'))));
     if (!raised.origin) return text;
-    const std::string& type = raised.origin->thrown_type;
-    text += Style::plain(type.empty() ? "It was set" : "It was thrown as " + type) +
-            " in these native frames, which have returned:\n";
-    return text + place_as_text(raised.origin->place, style_) + "The thread is now at:\n";
+    return text + origin_as_text(*raised.origin, style_) + "The thread is now at:\n";
   }
 
   std::string operator()(const Evaluated& result) const {
@@ -71,6 +68,12 @@ class ReasonWriter {
 };
 
 }  // namespace
+
+std::string origin_as_text(const NativeOrigin& origin, const Style& style) {
+  const std::string& type = origin.thrown_type;
+  return Style::plain(type.empty() ? "It was set" : "It was thrown as " + type) +
+         " in these native frames, which have returned:\n" + place_as_text(origin.place, style);
+}
 
 std::string action_as_text(const Action& action, const Style& style) {
   std::string text = action.notices;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 
 #include "control/agent_channel.h"
 #include "inspect/report/style.h"
@@ -113,7 +114,7 @@ std::string BreakpointTable::settings() const {
 std::string BreakpointTable::on_bound(int number, const std::string& file, int line) {
   const std::string place = fmt::format("{}:{}", file, line);
   PythonBreakpoint* found = find(number);
-  if (!found || found->place == place) return "";
+  if (!found || found->is_entry || found->place == place) return "";
   if (line == 0) {
     found->impossible = true;
     return Style::plain(fmt::format(
@@ -122,6 +123,7 @@ std::string BreakpointTable::on_bound(int number, const std::string& file, int l
            "\n";
   }
   found->place = place;
+  found->bound_line = line;
   if (found->line == 0 || line == found->line) return "";
   return Style::plain(fmt::format("Python breakpoint {}: line {} has no code, so it is at {}.",
                                   number, found->line, place)) +
@@ -132,6 +134,8 @@ bool BreakpointTable::on_hit(int number, bool condition_failed) {
   PythonBreakpoint* found = find(number);
   if (!found || !found->enabled) return false;
   ++found->hits;
+  if (found->is_entry) return std::erase_if(edit(), std::mem_fn(&PythonBreakpoint::is_entry)) > 0;
+  if (!found->hit_rule.allows(found->hits) && !condition_failed) return false;
   if (found->ignore > 0 && !condition_failed) {
     --found->ignore;
     return false;
@@ -155,7 +159,8 @@ std::string BreakpointTable::on_log(int number, bool condition_failed, const std
 std::string BreakpointTable::never_bound(std::string_view why) const {
   std::string report;
   for (const PythonBreakpoint& each : breakpoints_) {
-    if (!each.enabled || each.impossible || !each.place.empty() || each.was_bound) continue;
+    if (!each.enabled || each.is_entry || each.impossible || !each.place.empty() || each.was_bound)
+      continue;
     report += Style::plain(fmt::format("Python breakpoint {} ({}) never bound: {}.", each.number,
                                        each.location(), why)) +
               "\n";
@@ -167,6 +172,7 @@ void BreakpointTable::program_ended(bool process_goes_on) {
   for (PythonBreakpoint& each : breakpoints_) {
     each.was_bound = process_goes_on && (each.was_bound || !each.place.empty());
     each.place.clear();
+    each.bound_line = 0;
   }
 }
 

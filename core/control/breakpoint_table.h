@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "control/hit_rule.h"
 #include "control/raise_table.h"
 #include "inspect/target/debugger.h"
 
@@ -17,7 +18,10 @@ struct PythonBreakpoint {
   int line = 0;
   std::string condition;
   std::optional<std::string> log;  // what a log point prints instead of stopping
+  HitRule hit_rule;
   bool temporary = false;
+  bool is_entry =
+      false;  // one of the places at which the program may begin; the first hit ends all
   bool enabled = true;
   uint64_t ignore = 0;
   uint64_t hits = 0;
@@ -25,6 +29,7 @@ struct PythonBreakpoint {
   uint64_t ignored_by_debugger = 0;
   bool impossible = false;  // its file has no such line
   std::string place;        // where it is bound in this run; empty while it is pending
+  int bound_line = 0;       // the line of that place
   bool was_bound = false;   // in a program that this process ran before an exec
 
   // From "FILE:LINE" or "MODULE.FUNCTION", and perhaps "if CONDITION". Throws an Error.

@@ -103,6 +103,10 @@ Action Controller::dispatch(const Event& event, Host& host) {
       action = on_stopped(host);
       action.notices += python_.after_stop(host);
       break;
+    case Event::Kind::kHalted:
+      python_.on_stopped(host);
+      action.notices = python_.after_stop(host);
+      break;
     case Event::Kind::kBreakpoints:
       if (lazy_) lazy_->for_new_breakpoints(host);
       action.notices = python_.follow_debugger(host);
@@ -282,6 +286,11 @@ std::string Controller::explain(const std::vector<Breakpoint>& breakpoints, bool
   return explain_breakpoints(breakpoints, all, arrivals_.seen(), host);
 }
 
+std::vector<std::optional<diagnose::Reason>> Controller::reasons_not_to_bind(
+    const std::vector<std::string>& locations, Host& host) const {
+  return find_reasons_not_to_bind(locations, arrivals_.seen(), host);
+}
+
 void Controller::defer_symbols(Host& host) {
   if (lazy_ || !host.debugger().defer_symbols()) return;
   lazy_.emplace();
@@ -291,7 +300,8 @@ void Controller::defer_symbols(Host& host) {
 }
 
 bool Controller::has_requests() const {
-  return !requests_->breakpoints->empty() || !requests_->load_watches.all().empty() ||
+  return requests_->follows_all_children || !requests_->breakpoints->empty() ||
+         !requests_->load_watches.all().empty() ||
          std::ranges::any_of(watches_, &Watches::is_active);
 }
 

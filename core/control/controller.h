@@ -28,6 +28,7 @@
 #include "control/python_control.h"
 #include "control/requests.h"
 #include "control/watches.h"
+#include "inspect/diagnose/unbound.h"
 
 namespace pyext::control {
 
@@ -41,7 +42,11 @@ class Controller {
   // These return what to tell the user.
   std::string watch_load(LoadWatch watch, Host& host);
   std::string explain(const std::vector<Breakpoint>& breakpoints, bool all, Host& host) const;
+  // The same as data, with one entry for each location.
+  std::vector<std::optional<diagnose::Reason>> reasons_not_to_bind(
+      const std::vector<std::string>& locations, Host& host) const;
 
+  Requests& requests() { return *requests_; }
   bool has_run() const { return has_run_; }
   bool is_behind() const { return revision_ != requests_->revision; }
   // It is that of a child, which the debugger no longer has.

@@ -158,6 +158,15 @@ size_t LazySymbols::for_own_stop(Host& host) {
   return is_small(*library) || binary->dwarf_file() ? read({library}, host) : 0;
 }
 
+size_t LazySymbols::for_frames(std::span<const Frame> frames, Host& host) {
+  std::set<Library*> needed;
+  for (const Frame& frame : frames) {
+    Library* library = host.stop().process().libraries().at(frame.pc);
+    if (library && !read_.contains(key_of(*library))) needed.insert(library);
+  }
+  return read({needed.begin(), needed.end()}, host);
+}
+
 size_t LazySymbols::for_name(const std::string& name, Host& host) {
   const Location location =
       contains(name, ".") && !contains(name, ":") ? Location{name} : Location::parse(name);

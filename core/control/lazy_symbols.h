@@ -21,6 +21,8 @@ class LazySymbols {
   // The same for a stop that pyext shows itself, as at the end of a step. A large library can wait
   // until a command needs it, unless the thread stands in it and it has variables to show.
   size_t for_own_stop(Host& host);
+  // Those that these frames are in.
+  size_t for_frames(std::span<const Frame> frames, Host& host);
   // Those that a name of a library, function, variable or file leads to.
   size_t for_name(const std::string& name, Host& host);
   size_t for_all(Host& host);

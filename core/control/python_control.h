@@ -37,6 +37,7 @@ class PythonControl {
   std::string follow_debugger(Host& host);
   // From the frame at this position of the selected thread's stack.
   std::string step(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
+  void step_into_libraries(bool on) { stepper_.enter_libraries(on); }
   // In that frame. The debugger must then resume the program.
   void evaluate(const Evaluation::Request& request, const ThreadStack& thread, size_t position,
                 Host& host);

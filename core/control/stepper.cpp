@@ -104,6 +104,7 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
       find_origin(kind, thread, kind == StepKind::kIntoNative ? 0 : position, host);
   state_ = origin.is_native ? State::kFromNative : State::kFromPython;
   python_half_ = python_half_of(kind, thread, origin);
+  if (enters_libraries_ && !python_half_.empty()) python_half_ += "'libraries':True,";
   if (!crosses_languages(kind) && kind != StepKind::kIntoNative) return;
 
   if (kind == StepKind::kIntoNative || (kind == StepKind::kStep && !origin.is_native))

@@ -44,6 +44,8 @@ class Stepper {
   // From the frame at this position of the selected thread's stack.
   void begin(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
   void end();
+  // For the steps that begin from now on: see Requests::steps_into_libraries.
+  void enter_libraries(bool on) { enters_libraries_ = on; }
 
   // For the agent: a dict's items, in Python. Empty if it has no part in the step.
   std::string settings() const;
@@ -67,6 +69,7 @@ class Stepper {
   std::string python_half_;  // items of the agent's dict for the step
   std::string calls_;        // one more, if it looks for native calls
   bool saw_native_call_ = false;
+  bool enters_libraries_ = false;
   std::unique_ptr<NativeStep> native_half_;
   std::unique_ptr<StepHistory> history_ = std::make_unique<StepHistory>();
 };

@@ -20,6 +20,11 @@ std::vector<diagnose::LoadedFile> loaded_files(const std::set<std::string>& seen
   return files;
 }
 
+diagnose::BindingExplainer make_explainer(const std::set<std::string>& seen, Host& host) {
+  return {host.binaries(), loaded_files(seen, host),
+          host.has_process() ? &host.stop().process().target().files() : nullptr};
+}
+
 std::optional<diagnose::Reason> in_replaced_library(const Location& location, Host& host) {
   Process& process = host.stop().process();
   for (const Arrival& each :
@@ -61,12 +66,23 @@ std::string without_a_reason(const Breakpoint& breakpoint, const Location& locat
 
 }  // namespace
 
+std::vector<std::optional<diagnose::Reason>> find_reasons_not_to_bind(
+    const std::vector<std::string>& locations, const std::set<std::string>& seen, Host& host) {
+  diagnose::BindingExplainer explainer = make_explainer(seen, host);
+  std::vector<std::optional<diagnose::Reason>> reasons;
+  for (const std::string& text : locations) {
+    const Location location = Location::parse(text);
+    auto reason = host.has_process() ? in_replaced_library(location, host) : std::nullopt;
+    reasons.push_back(reason ? reason : explainer.explain(location));
+  }
+  return reasons;
+}
+
 std::string explain_breakpoints(const std::vector<Breakpoint>& breakpoints, bool all,
                                 const std::set<std::string>& seen, Host& host) {
   if (breakpoints.empty()) return "";
   const bool live = host.has_process();
-  diagnose::BindingExplainer explainer(host.binaries(), loaded_files(seen, host),
-                                       live ? &host.stop().process().target().files() : nullptr);
+  diagnose::BindingExplainer explainer = make_explainer(seen, host);
   const Style& style = host.colours();
   std::string report;
   for (const Breakpoint& each : breakpoints) {

@@ -5,10 +5,11 @@
 namespace pyext {
 
 SelectedFrame::SelectedFrame(Context& context, bool numbered)
-    : context_(context),
-      stacks_(context.stop().read_stacks({context.selected_thread(),
-                                          numbered ? Detail::kShownFrames : Detail::kNames,
-                                          numbered})) {
+    : SelectedFrame(context, {context.selected_thread(),
+                              numbered ? Detail::kShownFrames : Detail::kNames, numbered}) {}
+
+SelectedFrame::SelectedFrame(Context& context, const StackRequest& request)
+    : context_(context), stacks_(context.stop().read_stacks(request)) {
   if (stacks_.threads.empty()) throw Error("the selected thread has exited.");
   if (Debugger* debugger = context.debugger()) debugger_frame_ = debugger->selected_frame();
 }

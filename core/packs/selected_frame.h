@@ -13,6 +13,8 @@ class SelectedFrame {
  public:
   // The frames have the numbers that py-native-bt gives them only if `numbered`, which costs more.
   explicit SelectedFrame(Context& context, bool numbered = false);
+  // `request` must name the selected thread.
+  SelectedFrame(Context& context, const StackRequest& request);
   // For reading variables. A worker with no Python frames gets those of the thread that it works
   // for.
   static SelectedFrame or_callers(Context& context, bool numbered = false);

@@ -35,3 +35,11 @@ def load() -> str:
     except UnavailableError as error:
         return str(error)
     return ""
+
+
+def serve_editor(link: int) -> None:
+    """For `pyext dap`, which is at the other end of this socket."""
+    from .driver import GdbDriver  # noqa: PLC0415 - other sessions should not pay for it
+
+    core, adapter = _start()
+    core.session.serve_editor(link, GdbDriver(adapter), None)

@@ -25,7 +25,7 @@ MAPPING = re.compile(
 CORE_PATH = re.compile(r"core dump file:\s+`(.*)', \s*file type")
 
 
-def _tid(thread: gdb.InferiorThread) -> int:
+def tid_of(thread: gdb.InferiorThread) -> int:
     pid, lwp, tid = thread.ptid
     return lwp or tid or pid
 
@@ -50,12 +50,12 @@ class GdbAdapter(GdbWatchpoints, GdbDevice):
 
     def threads(self) -> list[int]:
         threads = gdb.selected_inferior().threads()
-        self._threads = {_tid(thread): thread for thread in threads if not thread.is_exited()}
+        self._threads = {tid_of(thread): thread for thread in threads if not thread.is_exited()}
         return list(self._threads)
 
     def selected_thread(self) -> int:
         thread = gdb.selected_thread()
-        return _tid(thread) if thread else 0
+        return tid_of(thread) if thread else 0
 
     def registers(self, tid: int, names: list[str]) -> dict[str, int]:
         values = {}

@@ -36,6 +36,10 @@ def focus() -> re.Match[str] | None:
     return FOCUS.search(_ask("cuda kernel block thread")) if IS_CUDA_GDB else None
 
 
+def focus_on(earlier: re.Match[str]) -> None:
+    output_of(f"cuda kernel {earlier[1]} block {earlier[2]} thread {earlier[3]}")
+
+
 @contextlib.contextmanager
 def on_the_host(*, already: bool) -> Iterator[None]:
     """Leaves the GPU's thread for the host's, and then comes back to its frame."""
@@ -48,7 +52,7 @@ def on_the_host(*, already: bool) -> Iterator[None]:
     try:
         yield
     finally:
-        output_of(f"cuda kernel {before[1]} block {before[2]} thread {before[3]}")
+        focus_on(before)
         output_of(f"select-frame level {level}")
 
 

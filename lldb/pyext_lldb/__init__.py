@@ -34,6 +34,18 @@ def _load(debugger: lldb.SBDebugger) -> str:
     return ""
 
 
+def serve_editor(debugger: lldb.SBDebugger, link: int) -> None:
+    """For `pyext dap`, which is at the other end of this socket."""
+    if Unavailable.reason:
+        return
+    from .driver import LldbDriver  # noqa: PLC0415 - other sessions should not pay for it
+    from .plugin import Plugin  # noqa: PLC0415
+
+    plugin = Plugin.of(debugger)
+    plugin.stop_polling()
+    plugin.core.session.serve_editor(link, LldbDriver(debugger, plugin), None)
+
+
 class Unavailable:
     """Stands in for `pyext`, so that a script goes on after `pyext symbols --lazy`."""
 

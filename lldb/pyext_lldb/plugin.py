@@ -109,9 +109,12 @@ class Plugin:
             self._look_for_child(process)
             self._look_for_exit(process)
 
-    def _close(self, _identity: int) -> None:
+    def stop_polling(self) -> None:
         self._closing.set()
         self._poller.join()
+
+    def _close(self, _identity: int) -> None:
+        self.stop_polling()
         self.adapter.remove_watchpoints()
         self._look_for_exit(self._debugger.GetSelectedTarget().GetProcess())
 

@@ -19,6 +19,7 @@ from .environments import (
     BUILDERS,
     BUNDLER,
     CUOBJDUMP,
+    DAP_SCHEMA,
     DEBUGGERS,
     GO,
     GREENLETS,
@@ -70,7 +71,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
     lint()
     run_unit_tests()

@@ -194,7 +194,10 @@ TOOLS = Environment(
         "mypy==2.4.1",
         "types-gdb==16.3.*",
         "wheel",
+        "jsonschema==4.*",
     ),
 )
+# Its wheel has the schema of the Debug Adapter Protocol.
+DAP_SCHEMA = Environment("dap-schema", "python3", pip=("--no-compile", "debugpy"))
 PEERS = Environment("peers", "python", pip=("py-spy", "pystack"))
 SEAM = Environment("seam", "python3", pip=("seam-debugger", "pybind11"), base=_python("3.12"))

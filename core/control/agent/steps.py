@@ -45,6 +45,7 @@ class Step:
         self.into: bool = settings["into"]  # whether the lines of other frames stop too
         # The first rule that fits a function says whether it is the user's. None stands for all.
         self.rules: list[tuple[str, tuple[str, ...], bool]] | None = settings.get("rules")
+        self.enters_libraries = "libraries" in settings
         self.calls = Calls(settings["calls"]) if "calls" in settings else None
         self.stack_types: list[tuple[str, str, str]] = settings.get("stacks", [])
         self.standard_library = standard_library()
@@ -68,6 +69,8 @@ class Step:
         if file.startswith("<"):  # Most such code is generated, as a dataclass's methods are.
             is_typed = any(part in file for part in TYPED_IN)
             return USER if is_typed or file == self.first_file else GLUE
+        if self.enters_libraries:
+            return USER
         if "-packages/" not in file:
             return STANDARD if file.startswith(self.standard_library) else USER
         for part, functions, is_users in self.rules or ():

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include "frontends/bindings/python_debugger.h"
+#include "frontends/bindings/python_driver.h"
+#include "frontends/bindings/python_variables.h"
 #include "frontends/commands/session.h"
 #include "frontends/commands/table.h"
+#include "frontends/dap/server.h"
 #include "packs/pack.h"
 #include "platform/linux/procfs.h"
 #include "platform/runtime/c_runtime.h"
@@ -61,6 +64,12 @@ class PythonSession {
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc)}, Style::for_output(colour));
     return make_record("Reply", "stop"_a = reply.stop, "text"_a = reply.text);
+  }
+
+  void serve_editor(int link, const py::object& driver, const py::object& variables) {
+    PythonDriver own_driver(driver);
+    PythonNativeVariables own_variables(variables);
+    dap::serve(link, session_, own_driver, own_variables);
   }
 
   std::vector<int> processes_behind() const { return session_.processes_behind(); }
@@ -198,6 +207,7 @@ PYBIND11_MODULE(_pyext, module) {
       .def(py::init<py::object>())
       .def("run", &pyext::PythonSession::run)
       .def("on_event", &pyext::PythonSession::on_event)
+      .def("serve_editor", &pyext::PythonSession::serve_editor)
       .def("processes_behind", &pyext::PythonSession::processes_behind)
       .def("evaluate", &pyext::PythonSession::evaluate)
       .def("describe", &pyext::PythonSession::describe)

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
 
     from pyext_records import (
         Backtrace,
+        Binding,
         Breakpoint,
         Command,
         DebuggedProcess,
         Description,
         DeviceFocus,
+        Halt,
+        Job,
         Mapping,
         NativeValue,
         Origin,
@@ -107,6 +110,39 @@ if TYPE_CHECKING:
         def interrupted(self) -> bool:
             """Whether Ctrl-C was pressed. Raising KeyboardInterrupt says so too."""
 
+    class Driver(Protocol):
+        """For an editor's session. core/frontends/dap/driver.h explains each method."""
+
+        def configure(self, passed_signals: list[int], follows_children: bool) -> None:
+            """It comes before a launch or an attach."""
+
+        def launch(self, job: Job) -> None: ...
+
+        def attach(self, pid: int) -> None: ...
+
+        def open_core(self, core: str, program: str) -> None: ...
+
+        def detach(self) -> None: ...
+
+        def threads(self) -> list[tuple[int, int]]:
+            """Each is a pid and a tid."""
+
+        def select_thread(self, tid: int) -> None: ...
+
+        def select_device_frame(self, level: int) -> None: ...
+
+        def resume(self, is_step: bool) -> None: ...
+
+        def execute(self, command: str) -> str: ...
+
+        def take_halts(self) -> list[Halt]: ...
+
+        def add_breakpoint(self, file: str, line: int, function: str, condition: str) -> int: ...
+
+        def remove_breakpoint(self, number: int) -> None: ...
+
+        def binding(self, number: int) -> Binding: ...
+
     class Session(Protocol):
         def run(
             self,
@@ -120,6 +156,8 @@ if TYPE_CHECKING:
             """Returns how to resume. core/control/action.h has the ways, and the kinds of event."""
 
         def on_event(self, kind: str, pc: int, colour: bool, /) -> Reply: ...
+
+        def serve_editor(self, link: int, driver: Driver, variables: object, /) -> None: ...
 
         def processes_behind(self) -> list[int]: ...
 

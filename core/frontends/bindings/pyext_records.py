@@ -147,3 +147,31 @@ class Command:
     only_after_pyext: bool
     takes_expression: bool
     changes_process: bool
+
+
+# Between the debug adapter and a plugin's driver. core/frontends/dap/driver.h explains the fields.
+
+
+@record
+class Job:
+    command: list[str]
+    folder: str
+    environment: list[str]
+    streams: list[str]
+    wrapper: str
+
+
+@record
+class Halt:
+    pid: int
+    tid: int
+    signal: str
+    breakpoints: list[int]
+    exit_status: int
+
+
+@record
+class Binding:
+    is_bound: bool
+    line: int
+    problem: str

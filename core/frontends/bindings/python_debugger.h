@@ -68,16 +68,35 @@ pybind11::object make_record(const char* type, Fields&&... fields) {
   return pybind11::module_::import("pyext_records").attr(type)(std::forward<Fields>(fields)...);
 }
 
-// Calls a plugin's adapter, whose methods the Adapter protocol in pyext_binding.py describes.
-class PythonDebugger final : public Debugger {
+// An object of a plugin, whose methods the core calls.
+class PythonObject {
  public:
-  explicit PythonDebugger(pybind11::object adapter) : adapter_(std::move(adapter)) {}
+  explicit PythonObject(pybind11::object object) : object_(std::move(object)) {}
 
-  // The debugger's exceptions become Errors, but for Ctrl-C.
   template <class Result = pybind11::object, class... Arguments>
   Result call(const char* method, const Arguments&... arguments) const {
-    return translated([&] { return adapter_.attr(method)(arguments...).template cast<Result>(); });
+    return translated([&] { return object_.attr(method)(arguments...).template cast<Result>(); });
   }
+
+  // The debugger's exceptions become Errors, but for Ctrl-C.
+  template <class Step>
+  static std::invoke_result_t<Step> translated(const Step& step) {
+    try {
+      return step();
+    } catch (pybind11::error_already_set& error) {
+      if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
+      throw Error(pybind11::str(error.value()).cast<RawText>().bytes);
+    }
+  }
+
+ private:
+  pybind11::object object_;
+};
+
+// Calls a plugin's adapter, whose methods the Adapter protocol in pyext_binding.py describes.
+class PythonDebugger final : public Debugger, public PythonObject {
+ public:
+  using PythonObject::PythonObject;
 
   std::optional<Origin> origin() override {
     const auto found = call("origin");
@@ -249,24 +268,12 @@ class PythonDebugger final : public Debugger {
   }
 
  private:
-  template <class Step>
-  static std::invoke_result_t<Step> translated(const Step& step) {
-    try {
-      return step();
-    } catch (pybind11::error_already_set& error) {
-      if (error.matches(PyExc_KeyboardInterrupt)) throw Interrupted();
-      throw Error(pybind11::str(error.value()).cast<RawText>().bytes);
-    }
-  }
-
   static std::vector<uint64_t> numbers(const std::vector<Address>& addresses) {
     std::vector<uint64_t> values;
     values.reserve(addresses.size());
     for (const Address address : addresses) values.push_back(address.value());
     return values;
   }
-
-  pybind11::object adapter_;
 };
 
 }  // namespace pyext

@@ -90,6 +90,7 @@ int run(int argc, char** argv) {
                              "own. With --quick it reads no debug info.",
                              debugger.name));
   }
+  add_dap_command(app, status);
   add_build_commands(app);
   add_setup_commands(app, status);
   app.add_subcommand("version")->group("")->callback([] { write_output(version_line() + "\n"); });

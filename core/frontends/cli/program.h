@@ -18,6 +18,7 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
 void add_fold_options(CLI::App& command, FoldChoices& choices);
 void add_watch_command(CLI::App& app);  // hidden, for the Python package
 void add_merge_command(CLI::App& app);
+void add_dap_command(CLI::App& app, int& status);
 void add_build_commands(CLI::App& app);
 void add_setup_commands(CLI::App& app, int& status);
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "control/evaluation.h"
 #include "packs/command.h"
 
 // The commands that belong to no pack.
@@ -24,6 +25,8 @@ std::vector<Command> stepping_commands();
 // py-eval and break-on-raise.
 std::vector<Command> python_stop_commands();
 
+// As py-eval does. The debugger must then resume the program.
+void begin_evaluation(Context& context, const control::Evaluation::Request& request);
 // Throws an Error if pyext cannot stop in this program's Python code.
 void require_live_python(Context& context);
 

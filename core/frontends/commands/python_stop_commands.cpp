@@ -31,16 +31,7 @@ void evaluate_python(Context& context, const Arguments& arguments) {
   const control::Evaluation::Request request{
       arguments.expression(), timeout_option(arguments),
       std::min(length_option(arguments, kUsualResultLength), kLongestResult)};
-  if (!context.debugger() || context.host().is_core())
-    throw Error("py-eval runs only at a Python stop of a live program. py-print works here.");
-  require_live_python(context);
-  const SelectedFrame selected(context);
-  const ThreadStack& thread = selected.stacks().threads.front();
-  const size_t position = thread.agent ? selected.position() : 0;
-  control::Controller& controller = context.controller();
-  controller.change_and_arm(
-      [&] { controller.python().evaluate(request, thread, position, context.host()); },
-      context.host(), false);
+  begin_evaluation(context, request);
   context.resume(control::Resume::kStep);
 }
 
@@ -77,6 +68,19 @@ void break_on_raise(Context& context, const Arguments& arguments) {
 }
 
 }  // namespace
+
+void begin_evaluation(Context& context, const control::Evaluation::Request& request) {
+  if (!context.debugger() || context.host().is_core())
+    throw Error("py-eval runs only at a Python stop of a live program. py-print works here.");
+  require_live_python(context);
+  const SelectedFrame selected(context);
+  const ThreadStack& thread = selected.stacks().threads.front();
+  const size_t position = thread.agent ? selected.position() : 0;
+  control::Controller& controller = context.controller();
+  controller.change_and_arm(
+      [&] { controller.python().evaluate(request, thread, position, context.host()); },
+      context.host(), false);
+}
 
 std::vector<Command> python_stop_commands() {
   return {

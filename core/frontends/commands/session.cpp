@@ -11,22 +11,37 @@ namespace pyext {
 control::Resume Session::run(std::string_view name, std::string_view line, Output output) {
   // pyext itself may give the debugger a command, such as `thread`, whose hook is this one.
   if (processes_.is_in_turn() && name == "symbols") return control::Resume::kNo;
+  control::Resume resume = control::Resume::kNo;
+  with_context(std::move(output), [&](Context& context) {
+    run_command(context, name, line);
+    resume = context.resume();
+  });
+  return resume;
+}
+
+void Session::with_context(Output output, const std::function<void(Context&)>& work) {
   if (processes_.is_in_turn()) throw Error("one command of pyext cannot run inside another.");
   auto& [host, controller] = processes_.selected();
   const control::Host::Turn turn(host, output.style);
   Context context(host, controller, std::move(output));
-  run_command(context, name, line);
-  return context.resume();
+  work(context);
 }
 
 Reply Session::on_event(const control::Event& event, Style style) {
   if (processes_.is_in_turn()) return {};  // It is the echo of what the core itself has asked for.
+  if (observer_ && !observer_->wants(event)) return {};
   processes_.drop_ended_children();
-  auto& [host, controller] = processes_.selected();
-  const control::Host::Turn turn(host, style);
-  const control::Action action = controller.on_event(event, host);
-  const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
-  return {action.stops(), control::action_as_text(action, style)};
+  control::Processes::Member& process = processes_.selected();
+  const control::Host::Turn turn(process.host, style);
+  try {
+    const control::Action action = process.controller.on_event(event, process.host);
+    const control::Uninterrupted uninterrupted;  // The controller has already acted on the event.
+    if (observer_) observer_->on_action(event, action, process);
+    return {action.stops(), observer_ ? "" : control::action_as_text(action, style)};
+  } catch (const Error& error) {
+    if (observer_) observer_->on_failure(error);
+    throw;
+  }
 }
 
 std::variant<int64_t, std::string> Session::evaluate(const std::string& expression,

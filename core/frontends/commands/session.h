@@ -37,10 +37,25 @@ struct Reply {
 // process that the debugger has selected.
 class Session {
  public:
+  // A front end that shows stops itself. It gets each Action as data, and the plugin gets no text.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // If not, the Controller does not hear of the event.
+    virtual bool wants(const control::Event& event) = 0;
+    virtual void on_action(const control::Event& event, const control::Action& action,
+                           control::Processes::Member& process) = 0;
+    // The debugger then stops.
+    virtual void on_failure(const Error& error) = 0;
+  };
+
   explicit Session(Debugger& debugger) : processes_(debugger) {}
 
   control::Resume run(std::string_view name, std::string_view line, Output output);
+  // Runs `work` as it would a command.
+  void with_context(Output output, const std::function<void(Context&)>& work);
 
+  void set_observer(Observer* observer) { observer_ = observer; }
   Reply on_event(const control::Event& event, Style style);
   // Those that need an Event::Kind::kRequests, by the debugger's numbers.
   std::vector<int> processes_behind() const { return processes_.behind(); }
@@ -59,6 +74,7 @@ class Session {
 
  private:
   control::Processes processes_;
+  Observer* observer_ = nullptr;
 };
 
 }  // namespace pyext

@@ -86,6 +86,7 @@ void step(Context& context, const Arguments& /*arguments*/) {
   const SelectedFrame selected(context);
   const size_t position = first_frame(kKind, selected, context);
   control::Controller& controller = context.controller();
+  controller.python().step_into_libraries(controller.requests().steps_into_libraries);
   controller.change_and_arm(
       [&] {
         context.print(controller.python().step(kKind, selected.stacks().threads.front(), position,

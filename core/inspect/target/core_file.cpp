@@ -219,6 +219,15 @@ const CoreFile::MappedFile& CoreFile::mapped_file(const Mapping& mapping) {
   return mapped;
 }
 
+std::string CoreFile::program_path() const {
+  for (const Mapping& mapping : notes_.mappings) {
+    if (mapping.range.contains(notes_.entry))
+      return std::string(without_deleted_mark(mapping.path));
+  }
+  throw Error("{} does not say which program it is from. `pyext core` may still read it.",
+              file_.path());
+}
+
 std::vector<Thread> CoreFile::threads() {
   std::vector<Thread> threads;
   threads.reserve(notes_.threads.size());

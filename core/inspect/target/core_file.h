@@ -24,6 +24,8 @@ class CoreFile : public Target {
   std::vector<Module> modules() override { return modules_; }
   TargetFiles& files() override { return *files_; }
   std::optional<Crash> crash() override { return notes_.crash; }
+  // As the core names it. Throws an Error if it does not.
+  std::string program_path() const;
   std::vector<Thread> threads() override;
   Registers registers(int tid) override;
 

@@ -70,6 +70,7 @@ void add_auxiliary_vector(CoreNotes& core, Cursor note) {
     const auto key = note.read<uint64_t>();
     const auto value = note.read<Address>();
     if (key == AT_SYSINFO_EHDR) core.vdso = value;
+    if (key == AT_ENTRY) core.entry = value;
   }
 }
 

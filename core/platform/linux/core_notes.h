@@ -23,6 +23,7 @@ struct CoreNotes {
   std::optional<Crash> crash;
   std::vector<Mapping> mappings;
   Address vdso;
+  Address entry;  // of the program
   std::vector<std::string> damage;
 
   // Adds the notes of one PT_NOTE segment. A damaged note is skipped and listed in `damage`.

@@ -38,6 +38,7 @@ INSTALLED = {
         environments.KERNELS,
         environments.TRANSFORMERS,
         environments.CUOBJDUMP,
+        environments.DAP_SCHEMA,
         *systems.ALL,
     ]
 }

@@ -1,0 +1,314 @@
+#include "frontends/dap/breakpoints.h"
+
+#include <filesystem>
+
+#include "control/throw_watches.h"
+#include "frontends/commands/groups.h"
+#include "frontends/dap/log_message.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext::dap {
+namespace {
+
+using control::PythonBreakpoint;
+using control::RaiseWatch;
+
+bool is_python_source(const std::string& path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  if (extension == ".py" || extension == ".pyw") return true;
+  const std::string start = read_file(path, 200).value_or("");
+  return start.starts_with("#!") && contains(start.substr(0, start.find('\n')), "python");
+}
+
+std::string text_argument(const Json& arguments, const char* name) {
+  return std::string(trim(optional_argument<std::string>(arguments, name).value_or("")));
+}
+
+void tell_agent(Context& context) {
+  control::Controller& controller = context.controller();
+  controller.change_and_arm([&] { context.print(controller.python().changed(context.host())); },
+                            context.host());
+}
+
+// The commands take no numbers to mean all, and the console may have removed some already.
+template <class Table>
+void remove_watches(Table& table, std::vector<int>& numbers) {
+  for (const int number : std::exchange(numbers, {})) {
+    try {
+      table.remove({number});
+    } catch (const Error& error) {
+      log::failure("remove an exception filter", error);
+    }
+  }
+}
+
+}  // namespace
+
+Json Breakpoints::exception_filters() {
+  const auto filter = [](const char* id, const char* label, const char* description, bool is_on) {
+    return Json{{"filter", id},
+                {"label", label},
+                {"description", description},
+                {"default", is_on},
+                {"supportsCondition", true},
+                {"conditionDescription", "A type, or a part of the message. * and ? are wild."}};
+  };
+  return {filter("raised", "Raised Python exceptions",
+                 "Stop where a Python exception is raised, also if it is caught later.", false),
+          filter("uncaught", "Uncaught Python exceptions",
+                 "Stop at a Python exception that ends a thread or the program.", true),
+          filter("throw", "C++ throws and Rust panics",
+                 "Stop where one is thrown, also if it is caught later.", false)};
+}
+
+Json Breakpoints::set_in_source(const Json& arguments) {
+  const auto file = optional_argument<std::string>(argument<Json>(arguments, "source"), "path");
+  if (!file || file->empty()) throw Error("a breakpoint needs a file. Save this source first.");
+  std::vector<Wanted> wanted;
+  for (const Json& each :
+       optional_argument<Json::array_t>(arguments, "breakpoints").value_or(Json::array_t())) {
+    wanted.push_back(
+        {*file, parts_.sources.program_line(std::min(argument<int>(each, "line"), INT32_MAX - 1)),
+         "", text_argument(each, "condition"), text_argument(each, "hitCondition"),
+         text_argument(each, "logMessage")});
+  }
+  return replace(*file, wanted);
+}
+
+Json Breakpoints::set_functions(const Json& arguments) {
+  std::vector<Wanted> wanted;
+  for (const Json& each : argument<Json::array_t>(arguments, "breakpoints")) {
+    wanted.push_back({"", 0, text_argument(each, "name"), text_argument(each, "condition"),
+                      text_argument(each, "hitCondition"), ""});
+  }
+  return replace("", wanted);
+}
+
+// Those that have not changed keep their counts.
+Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wanted) {
+  std::list<Entry> old;
+  for (auto each = entries_.begin(); each != entries_.end();) {
+    const auto entry = each++;
+    if (entry->wanted.file == file) old.splice(old.end(), entries_, entry);
+  }
+  std::vector<Entry*> now;
+  std::vector<Entry*> added;
+  for (const Wanted& each : wanted) {
+    if (const auto kept = std::ranges::find(old, each, &Entry::wanted); kept != old.end()) {
+      entries_.splice(entries_.end(), old, kept);
+    } else {
+      added.push_back(&entries_.emplace_back(Entry{.wanted = each, .id = ++last_id_}));
+    }
+    now.push_back(&entries_.back());
+  }
+  const auto attempt = [](Entry& entry, const std::function<void()>& step) {
+    try {
+      if (!entry.has_failed) step();
+    } catch (const Error& error) {
+      entry.has_failed = true;
+      entry.message = error.what();
+    }
+  };
+
+  const bool is_python = file.empty() || is_python_source(file);
+  parts_.with_context([&](Context& context) {
+    control::BreakpointTable& table = context.controller().python().breakpoints();
+    const std::string before = table.settings();
+    for (const Entry& gone : old) {
+      if (gone.python == 0) continue;
+      std::erase_if(table.edit(), [&](const auto& each) { return each.number == gone.python; });
+    }
+    for (Entry* entry : added) {
+      attempt(*entry, [&] {
+        if (context.host().is_core()) throw Error("A core file cannot run.");
+        if (entry->wanted.function.empty() && entry->wanted.line < 1)
+          throw Error("There is no such place.");
+        entry->hit_rule = control::HitRule::parse(entry->wanted.hit_condition);
+        if (!is_python) return;
+        if (!file.empty()) require_live_python(context);
+        add_to_python(*entry, table);
+      });
+    }
+    if (table.settings() != before) tell_agent(context);
+  });
+  // The debugger sends events for these, which cannot be within a turn.
+  for (const Entry& gone : old) {
+    if (gone.native != 0) parts_.driver.remove_breakpoint(gone.native);
+  }
+  for (Entry* entry : added) {
+    if (file.empty() || !is_python) attempt(*entry, [&] { add_to_debugger(*entry); });
+  }
+
+  Json described = Json::array();
+  parts_.with_context([&](Context& context) {
+    for (Entry* entry : now) {
+      update(*entry, context.controller(), true);
+      entry->is_announced = true;
+      described.push_back(describe(*entry));
+    }
+  });
+  return {{"breakpoints", described}};
+}
+
+void Breakpoints::add_to_python(Entry& entry, control::BreakpointTable& table) const {
+  const Wanted& wanted = entry.wanted;
+  if (wanted.function.find_first_of(" :/()<") != std::string::npos) return;  // It is a native one.
+  PythonBreakpoint breakpoint{
+      .name = wanted.file.empty() ? wanted.function : parts_.sources.to_program(wanted.file),
+      .line = wanted.line,
+      .condition = wanted.condition,
+      .hit_rule = entry.hit_rule};
+  if (!wanted.log_message.empty()) breakpoint.log = wanted.log_message;
+  entry.python = table.add(std::move(breakpoint));
+  entry.message = "It binds when this code first runs.";
+}
+
+void Breakpoints::add_to_debugger(Entry& entry) const {
+  const Wanted& wanted = entry.wanted;
+  entry.native = parts_.driver.add_breakpoint(
+      {parts_.sources.to_program(wanted.file), wanted.line, wanted.function, wanted.condition});
+  if (entry.python == 0) entry.message = "It binds when a library with this code is loaded.";
+}
+
+void Breakpoints::break_at_entry(const std::vector<std::string>& files) {
+  parts_.with_context([&](Context& context) {
+    control::BreakpointTable& table = context.controller().python().breakpoints();
+    for (const std::string& file : files)
+      entry_.push_back(table.add({.name = file, .line = 1, .is_entry = true}));
+    tell_agent(context);
+  });
+}
+
+bool Breakpoints::update(Entry& entry, control::Controller& controller, bool libraries_changed) {
+  if (entry.is_bound || entry.has_failed) return false;
+  const std::vector<PythonBreakpoint>& all = controller.python().breakpoints().all();
+  if (const auto found = std::ranges::find(all, entry.python, &PythonBreakpoint::number);
+      found != all.end() && (found->impossible || found->bound_line != 0)) {
+    entry.has_failed = found->impossible;
+    entry.is_bound = !found->impossible;
+    entry.line = found->bound_line;
+    entry.message = found->impossible ? "The file has no code at or after this line." : "";
+    return true;
+  }
+  if (entry.native == 0 || !libraries_changed) return false;
+  const Binding binding = parts_.driver.binding(entry.native);
+  if (!binding.is_bound) return false;
+  entry.is_bound = true;
+  entry.line = binding.line;
+  entry.message =
+      binding.problem.empty() ? "" : "It stops without its condition: " + binding.problem;
+  return true;
+}
+
+Json Breakpoints::describe(const Entry& entry) const {
+  Json described{{"id", entry.id}, {"verified", entry.is_bound}};
+  if (const int line = entry.line != 0 ? entry.line : entry.wanted.line;
+      !entry.wanted.file.empty() && line > 0)
+    described["line"] = parts_.sources.editor_line(line);
+  if (!entry.is_bound) described["reason"] = entry.has_failed ? "failed" : "pending";
+  if (!entry.message.empty()) described["message"] = printable(entry.message);
+  return described;
+}
+
+void Breakpoints::announce(const Entry& entry) {
+  parts_.link.send(event("breakpoint", {{"reason", "changed"}, {"breakpoint", describe(entry)}}));
+}
+
+void Breakpoints::announce_bound(control::Controller& controller, bool libraries_changed) {
+  for (Entry& entry : entries_) {
+    if (entry.is_announced && update(entry, controller, libraries_changed)) announce(entry);
+  }
+}
+
+bool Breakpoints::has_unbound_native() const {
+  return std::ranges::any_of(
+      entries_, [](const Entry& entry) { return entry.native != 0 && !entry.is_bound; });
+}
+
+void Breakpoints::explain_unbound(Context& context) {
+  announce_bound(context.controller(), true);
+  std::vector<Entry*> unbound;
+  std::vector<std::string> locations;
+  for (Entry& entry : entries_) {
+    if (entry.native == 0 || entry.is_bound) continue;
+    const Wanted& wanted = entry.wanted;
+    unbound.push_back(&entry);
+    locations.push_back(
+        wanted.file.empty()
+            ? wanted.function
+            : fmt::format("{}:{}", parts_.sources.to_program(wanted.file), wanted.line));
+  }
+  const auto reasons = context.controller().reasons_not_to_bind(locations, context.host());
+  for (size_t i = 0; i < unbound.size(); ++i) {
+    const std::optional<diagnose::Reason>& reason = reasons[i];
+    if (!reason) continue;
+    std::string message = fmt::format("{} To mend it: {}", reason->cause, reason->remedy);
+    if (unbound[i]->python != 0) message.insert(0, "No Python function of this name has run. ");
+    if (std::exchange(unbound[i]->message, message) != message) announce(*unbound[i]);
+  }
+}
+
+bool Breakpoints::on_native_hit(int number) {
+  const auto entry = std::ranges::find(entries_, number, &Entry::native);
+  if (entry == entries_.end()) return true;
+  if (!entry->hit_rule.allows(++entry->native_hits)) return false;
+  if (entry->wanted.log_message.empty()) return true;
+  const std::string text =
+      fill_log_message(entry->wanted.log_message, [&](const std::string& expression) {
+        return parts_.native_variables.evaluate(expression, false).text;
+      });
+  parts_.native_variables.forget();
+  parts_.print(printable(text) + "\n");
+  return false;
+}
+
+std::optional<int> Breakpoints::id_of_native(int number) const {
+  const auto found = std::ranges::find(entries_, number, &Entry::native);
+  return found == entries_.end() ? std::nullopt : std::optional(found->id);
+}
+
+std::optional<int> Breakpoints::id_of_python(int number) const {
+  const auto found = std::ranges::find(entries_, number, &Entry::python);
+  return found == entries_.end() ? std::nullopt : std::optional(found->id);
+}
+
+Json Breakpoints::set_exceptions(const Json& arguments) {
+  std::vector<std::pair<std::string, std::string>> filters;  // each with its pattern
+  for (const std::string& id : argument<std::vector<std::string>>(arguments, "filters"))
+    filters.emplace_back(id, "");
+  for (const Json& each :
+       optional_argument<Json::array_t>(arguments, "filterOptions").value_or(Json::array_t()))
+    filters.emplace_back(argument<std::string>(each, "filterId"), text_argument(each, "condition"));
+
+  Json described = Json::array();
+  parts_.with_context([&](Context& context) {
+    control::RaiseTable& raises = context.controller().python().breakpoints().raises();
+    control::Patterns& throws = context.controller().watches<control::ThrowWatches>().patterns();
+    const bool had_any = !raise_watches_.empty() || !throw_watches_.empty();
+    remove_watches(raises, raise_watches_);
+    remove_watches(throws, throw_watches_);
+    for (const auto& [id, pattern] : filters) {
+      Json& result = described.emplace_back(Json{{"verified", true}});
+      try {
+        if (context.host().is_core()) throw Error("A core file cannot run.");
+        if (id == "throw") {
+          throw_watches_.push_back(throws.add(pattern));
+          continue;
+        }
+        if (id != "raised" && id != "uncaught")
+          throw Error("The filters are raised, uncaught and throw.");
+        require_live_python(context);
+        raise_watches_.push_back(raises.add(
+            {.pattern = pattern,
+             .when = id == "raised" ? RaiseWatch::When::kRaised : RaiseWatch::When::kUncaught}));
+      } catch (const Error& error) {
+        result = {{"verified", false}, {"message", printable(error.what())}};
+      }
+    }
+    if (had_any || !raise_watches_.empty() || !throw_watches_.empty()) tell_agent(context);
+  });
+  return {{"breakpoints", described}};
+}
+
+}  // namespace pyext::dap

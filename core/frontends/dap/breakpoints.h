@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontends/dap/parts.h"
+
+namespace pyext::dap {
+
+// The editor's breakpoints. Each is one of pyext's Python breakpoints, one of the debugger's own,
+// or for a function both. The editor sees none of the others.
+class Breakpoints {
+ public:
+  explicit Breakpoints(Parts& parts) : parts_(parts) {}
+
+  static Json exception_filters();
+
+  // Each takes a request's arguments and returns its response's body.
+  Json set_in_source(const Json& arguments);
+  Json set_functions(const Json& arguments);
+  Json set_exceptions(const Json& arguments);
+
+  // For "stopOnEntry": at the first line of whichever file runs first.
+  void break_at_entry(const std::vector<std::string>& files);
+  bool is_entry(int python_number) const { return std::ranges::count(entry_, python_number) > 0; }
+
+  // Tells the editor of those that have bound. Native ones bind only as libraries load.
+  void announce_bound(control::Controller& controller, bool libraries_changed);
+  // Tells the editor why the native ones have not. It takes some time.
+  void explain_unbound(Context& context);
+  bool has_unbound_native() const;
+
+  // Counts the hit of one of the debugger's breakpoints, and prints its log message if it has one.
+  // The thread is the selected one. Returns whether to stop.
+  bool on_native_hit(int number);
+  // The editor's ids; nothing for one that was set in the console.
+  std::optional<int> id_of_native(int number) const;
+  std::optional<int> id_of_python(int number) const;
+
+ private:
+  // As the editor has set it.
+  struct Wanted {
+    std::string file;  // the editor's path; empty for a function
+    int line = 0;
+    std::string function;
+    std::string condition;
+    std::string hit_condition;
+    std::string log_message;
+
+    bool operator==(const Wanted&) const = default;
+  };
+
+  struct Entry {
+    Wanted wanted;
+    int id = 0;
+    int python = 0;  // its numbers; 0 if it is not of that kind
+    int native = 0;
+    control::HitRule hit_rule;
+    uint64_t native_hits = 0;
+    bool is_bound = false;
+    bool has_failed = false;
+    bool is_announced = false;  // the editor has its id
+    int line = 0;
+    std::string message;
+  };
+
+  Json replace(const std::string& file, const std::vector<Wanted>& wanted);
+  void add_to_python(Entry& entry, control::BreakpointTable& table) const;
+  void add_to_debugger(Entry& entry) const;
+  // Returns whether the editor has to hear of it.
+  bool update(Entry& entry, control::Controller& controller, bool libraries_changed);
+  Json describe(const Entry& entry) const;
+  void announce(const Entry& entry);
+
+  Parts& parts_;
+  std::list<Entry> entries_;
+  int last_id_ = 0;
+  std::vector<int> entry_;
+  std::vector<int> raise_watches_;
+  std::vector<int> throw_watches_;
+};
+
+}  // namespace pyext::dap

@@ -1,0 +1,74 @@
+#include "frontends/dap/interrupter.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+
+#include "platform/linux/procfs.h"
+
+namespace pyext::dap {
+
+Interrupter::Interrupter(Link& link) : link_(link), wake_(::eventfd(0, EFD_CLOEXEC)) {}
+
+void Interrupter::wake() {
+  ::eventfd_write(wake_.get(), 1);
+}
+
+void Interrupter::stop_at(Clock::time_point time) {
+  stop_at_ = time;
+  wake();
+}
+
+void Interrupter::listen_during(const std::function<void()>& run, const std::vector<int>& pids,
+                                const Triage& triage) {
+  // The debugger needs its signals to reach its own thread.
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  is_done_ = false;
+  const std::jthread listener([&](const std::stop_token& token) {
+    const std::stop_callback on_end(token, [this] {
+      is_done_ = true;
+      wake();
+    });
+    listen(pids, triage);
+  });
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  run();
+}
+
+// Requests are answered in order, so none is answered here while an earlier one waits.
+bool Interrupter::needs_stop(const Triage& triage) {
+  std::deque<Json>& requests = link_.requests();
+  while (!requests.empty()) {
+    const Need need = triage(requests.front());
+    if (need == Need::kStop) return true;
+    if (need == Need::kLater) break;
+    requests.pop_front();
+  }
+  return link_.is_closed();
+}
+
+void Interrupter::listen(const std::vector<int>& pids, const Triage& triage) {
+  while (!needs_stop(triage)) {
+    const Clock::time_point deadline = stop_at_;
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    if (left <= 0) break;
+    std::array<pollfd, 2> waiting{{{wake_.get(), POLLIN, 0}, {link_.descriptor(), POLLIN, 0}}};
+    ::poll(waiting.data(), waiting.size(), static_cast<int>(std::min<int64_t>(left, INT32_MAX)));
+    eventfd_t count = 0;
+    if (waiting[0].revents != 0) ::eventfd_read(wake_.get(), &count);
+    if (is_done_) return;
+    if (waiting[1].revents != 0) link_.receive();
+  }
+  if (Clock::now() >= stop_at_.load()) stop_at_ = Clock::time_point::max();
+  for (const int pid : pids) {
+    // The debugger may have released a worker, which this signal would then stop for good.
+    if (!is_done_ && procfs::tracer_of(pid) != 0 && signalled_.insert(pid).second)
+      ::kill(pid, SIGSTOP);
+  }
+}
+
+}  // namespace pyext::dap

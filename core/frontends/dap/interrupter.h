@@ -1,0 +1,53 @@
+#pragma once
+
+// While the program runs, the debugger's main thread waits for it. This listens to the editor
+// meanwhile, and stops the program when a request needs that.
+//
+// It stops a process with SIGSTOP, because no program can block or handle that signal. The debugger
+// gets the signal first and discards it, so neither the process nor its parent notices.
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "frontends/dap/link.h"
+
+namespace pyext::dap {
+
+class Interrupter {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  enum class Need : uint8_t { kAnswered, kLater, kStop };
+  // It runs on another thread.
+  using Triage = std::function<Need(const Json& request)>;
+
+  explicit Interrupter(Link& link);
+
+  // Calls `run`, which resumes these processes and waits.
+  void listen_during(const std::function<void()>& run, const std::vector<int>& pids,
+                     const Triage& triage);
+  // Stops the program at that time too, once. `run` may call this.
+  void stop_at(Clock::time_point time);
+
+  // Whether pyext has sent the SIGSTOP that this process has just reported.
+  bool claim_stop(int pid) { return signalled_.erase(pid) > 0; }
+  // Those that have yet to report theirs. A detach would leave them stopped.
+  const std::set<int>& signalled() const { return signalled_; }
+
+ private:
+  void listen(const std::vector<int>& pids, const Triage& triage);
+  bool needs_stop(const Triage& triage);
+  void wake();
+
+  Link& link_;
+  Descriptor wake_;
+  std::atomic<bool> is_done_ = false;
+  std::atomic<Clock::time_point> stop_at_ = Clock::time_point::max();
+  std::set<int> signalled_;
+};
+
+}  // namespace pyext::dap

@@ -1,0 +1,22 @@
+#include "frontends/dap/link.h"
+
+#include <fcntl.h>
+
+namespace pyext::dap {
+
+Link::Link(int descriptor) : socket_(descriptor) {
+  ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+}
+
+void Link::send(const Json& message) {
+  const std::string bytes = framed(message);
+  const std::lock_guard lock(sending_);
+  write_all(descriptor(), bytes);
+}
+
+void Link::receive() {
+  is_closed_ = !reader_.read_from(descriptor());
+  while (std::optional<Json> request = reader_.take()) requests_.push_back(std::move(*request));
+}
+
+}  // namespace pyext::dap

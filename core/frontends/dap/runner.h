@@ -1,0 +1,86 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frontends/dap/breakpoints.h"
+#include "frontends/dap/interrupter.h"
+#include "frontends/dap/threads.h"
+
+namespace pyext::dap {
+
+// A stop of one thread that the editor is to hear of.
+struct Stopped {
+  int pid = 0;
+  int tid = 0;
+  std::string signal;
+  std::vector<int> native_breakpoints;
+  std::vector<control::StopReason> reasons;  // pyext's own
+  std::string failure;                       // of pyext or of the debugger
+};
+
+// Runs the program, and tells the stops that matter to the user from the rest.
+//
+// The debugger also stops for a log message, for a hit that does not count yet, and to answer a
+// request. A step must outlast those. So the Controller hears of no stop from the plugin, and
+// only of those that settle() is called for.
+class Runner : public Session::Observer {
+ public:
+  Runner(Parts& parts, Breakpoints& breakpoints, Threads& threads);
+  ~Runner() override;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  // The thread whose step or evaluation is under way; 0 if all threads just run.
+  void set_stepping(int tid);
+  // Until the debugger next stops. What it stopped for is then in take_stop() and exit_status().
+  void resume(const Interrupter::Triage& triage);
+  // The same around one of the debugger's own commands. Returns whether the program ran.
+  bool execute(const std::string& command, std::string& output, const Interrupter::Triage& triage);
+
+  // Several threads or workers can stop together. The editor is told of one at a time.
+  std::optional<Stopped> take_stop();
+  // To keep them apart from those of an evaluation.
+  std::deque<Stopped> take_all_stops() { return std::exchange(stops_, {}); }
+  void put_back(std::deque<Stopped> stops) { stops_ = std::move(stops); }
+  // The stops of this process that the editor has not been told of are over.
+  void drop_stops_of(int pid);
+  std::optional<int> exit_status() const { return exit_status_; }
+
+  // Ends any step, as the program now stays stopped.
+  void settle(int tid);
+  // Tells the editor why breakpoints are not bound, if libraries have been loaded since the last
+  // time.
+  void explain_breakpoints();
+  bool is_loader_quiet() const { return Interrupter::Clock::now() >= quiet_at_; }
+  void on_breakpoints_changed() { must_explain_ = true; }
+  // Leaves the attached processes running, with no signal of pyext's waiting in them.
+  void detach();
+
+ private:
+  bool wants(const control::Event& event) override;
+  void on_action(const control::Event& event, const control::Action& action,
+                 control::Processes::Member& process) override;
+  void on_failure(const Error& error) override;
+
+  std::vector<int> running_processes() const;
+  bool collect_stops();
+  void notify_halted(int tid);
+
+  Parts& parts_;
+  Breakpoints& breakpoints_;
+  Threads& threads_;
+  Interrupter interrupter_;
+  DebuggedThread stepping_;
+  std::map<int, std::vector<control::StopReason>> reasons_;  // by the thread
+  std::string failure_;
+  std::deque<Stopped> stops_;
+  std::optional<int> exit_status_;
+  bool must_explain_ = false;
+  Interrupter::Clock::time_point quiet_at_;
+};
+
+}  // namespace pyext::dap

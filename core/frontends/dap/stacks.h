@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "frontends/dap/parts.h"
+
+namespace pyext::dap {
+
+// The call stacks that the editor shows at one stop, and the ids of their frames.
+class Stacks {
+ public:
+  explicit Stacks(Parts& parts) : parts_(parts) {}
+
+  // Otherwise glue is left out.
+  void show_glue(bool on) { shows_glue_ = on; }
+
+  // Each takes a request's arguments and returns its response's body.
+  Json stack_trace(const Json& arguments);
+  Json source(const Json& arguments);
+
+  // The id of the thread's innermost frame that has a source, or else of its innermost.
+  int top_frame(int tid);
+  int thread_of(int frame) const { return row(frame).tid; }
+  // See StoppedProgram.
+  void in_frame(int frame, const std::function<void(Context&, const Frame&)>& work);
+  // The program is about to run.
+  void forget();
+
+ private:
+  // One line of the editor's call stack.
+  struct Row {
+    int tid = 0;  // whose stack has the frame
+    Frame frame;  // with no site, the row is only a label
+    std::string label;
+    bool is_glue = false;
+    int device_level = 0;
+    std::string path;  // the editor's; empty if there is no such file
+    int kept_source = 0;
+  };
+
+  const Row& row(int id) const;
+  std::span<const Row> rows_of(int tid);
+  void add_rows(const ThreadStack& thread, Stop& stop);
+  void add_frames(int tid, std::span<const Frame> frames, Stop& stop);
+  void find_source(Row& row, Stop& stop);
+  Json describe(const Row& row) const;
+  StackRequest request_for(int tid) const;
+
+  Parts& parts_;
+  bool shows_glue_ = false;
+  int first_id_ = 1;  // that of rows_[0]; ids are never used twice
+  std::vector<Row> rows_;
+  std::map<int, std::pair<size_t, size_t>> threads_;  // the position and count of their rows
+  std::map<std::pair<int, std::string>, std::string> paths_;
+  std::vector<std::string> kept_sources_;  // the texts of code that is in no file
+};
+
+}  // namespace pyext::dap
