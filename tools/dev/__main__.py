@@ -20,6 +20,7 @@ from .environments import (
     BUNDLER,
     CODE_SERVER,
     CUOBJDUMP,
+    DAP_SCHEMA,
     DEBUGGERS,
     GO,
     GREENLETS,
@@ -72,7 +73,7 @@ def test_everything(*, wide: bool) -> None:
     install_all(
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
-    install_all([INCIDENTS, HOSTS, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
+    install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
     if install_all([CODE_SERVER, PLAYWRIGHT], wide=wide):
         system.install_with_apt(system.APT_BROWSER)

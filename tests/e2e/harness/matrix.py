@@ -39,6 +39,7 @@ INSTALLED = {
         environments.TRANSFORMERS,
         environments.CUOBJDUMP,
         environments.CODE_SERVER,
+        environments.DAP_SCHEMA,
         *systems.ALL,
     ]
 }
