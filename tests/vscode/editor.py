@@ -117,8 +117,9 @@ class Editor:
         expect(self.page.locator(".tab.active", has_text=file)).to_be_visible()
         expect(self.page.locator(".debug-top-stack-frame-line")).to_be_visible()
 
+    @property
     def frames(self):
-        return self.page.locator(".debug-call-stack .stack-frame .label").all_inner_texts()
+        return self.page.locator(".debug-call-stack .stack-frame .label")
 
     def choose_from_menu(self, target, label):
         target.click(button="right")
@@ -136,6 +137,7 @@ class Editor:
 
     def stop(self):
         self.press("Shift+F5")
+        expect(self.page.locator(".statusbar.debugging")).to_be_hidden()
         eventually(lambda: not debugging_processes())
 
     @property

@@ -35,7 +35,7 @@ def from_python_into_cpp(project):
         editor.press("F5")
         call = line_of(python, "filters.blur(")
         editor.stops_in("develop", "photo.py", call)
-        assert editor.frames() == ["develop", "<module>"]
+        expect(editor.frames).to_have_text(["develop", "<module>"])
         editor.screenshot("1-python")
 
         editor.choose_from_menu(editor.variable("result"), "View Tensor")
@@ -45,7 +45,7 @@ def from_python_into_cpp(project):
 
         editor.press("F11")
         editor.stops_in("blur", "filters.cpp")
-        assert editor.frames()[1:] == ["develop", "<module>"]
+        expect(editor.frames).to_have_text(["blur", "develop", "<module>"])
         editor.screenshot("2-cpp")
 
         editor.press("Shift+F11")
@@ -64,8 +64,7 @@ def from_python_into_cpp(project):
 
         editor.press("F5")
         editor.stops_in("exposure", "filters.cpp", line_of(cpp, "lens->gain"))
-        expect(editor.page.locator(".exception-widget")).to_contain_text("SIGSEGV")
-        editor.page.get_by_role("tab", name="Terminal").click()
+        expect(editor.page.locator(".exception-widget")).to_contain_text("A null pointer")
         expect(editor.terminal).to_contain_text(alone.stdout.strip())
         editor.screenshot("4-crash")
 
@@ -105,7 +104,7 @@ def attach_from_the_list(project):
         editor.pick("pyext: Python and native code")
         editor.pick("pyext: Attach")
         editor.pick("waiting.py")
-        expect(editor.rows("call-stack").first).to_contain_text("MainThread")
+        expect(editor.page.locator(".call-stack-state-message")).to_have_text("Running")
         editor.press("F6")
         editor.page.locator(".debug-call-stack .stack-frame", has_text="waiting.py").first.click()
         expect(editor.variable("answer")).to_contain_text("42")

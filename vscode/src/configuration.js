@@ -42,8 +42,18 @@ function orDefault(given) {
 }
 
 /**
- * Replaces ${file} before VS Code does. A session often ends with a C++ file in front, and the
- * next F5 must not hand that to Python.
+ * The file to run. A session often ends with C++ or a library's file in front, and the next F5
+ * must not hand that to Python.
+ * @param {string | undefined} open The open file, if it is Python.
+ * @param {string | undefined} last The one that was last started.
+ */
+function fileToRun(open, last) {
+  const isLibrary = /\/lib(64)?\/python3[.\dt]*\//.test(open ?? "");
+  return isLibrary ? (last ?? open) : (open ?? last);
+}
+
+/**
+ * Replaces ${file} before VS Code does.
  * @param {Configuration} given
  * @param {() => string | undefined} pythonFile
  * @returns {Configuration}
@@ -78,7 +88,10 @@ function completeLaunch(given, selected, place) {
   const base = place.folder ?? (given.program ? path.dirname(given.program) : place.env.HOME);
   const cwd = absolute(given.cwd ?? ".", base);
   const pythonArgs = options.length > 0 ? options.concat(given.pythonArgs ?? []) : given.pythonArgs;
-  return { console: "integratedTerminal", ...given, python, pythonArgs, cwd };
+  const { console = "integratedTerminal" } = given;
+  // VS Code would otherwise open the Debug Console over the program's terminal.
+  const view = console === "integratedTerminal" ? { internalConsoleOptions: "neverOpen" } : {};
+  return { ...view, ...given, console, python, pythonArgs, cwd };
 }
 
 /**
@@ -144,6 +157,7 @@ module.exports = {
   adapterEnvironment,
   completeAttach,
   completeLaunch,
+  fileToRun,
   fromCppEntry,
   orDefault,
   withPythonFile,

@@ -33,17 +33,14 @@ async function selectedPython(folder) {
   }
 }
 
-/**
- * The open Python file, or else the one that was last started this way.
- * @param {vscode.Memento} memory
- * @returns {string | undefined}
- */
+/** @param {vscode.Memento} memory */
 function pythonFile(memory) {
   const document = vscode.window.activeTextEditor?.document;
-  if (document?.languageId !== "python") return memory.get("pythonFile");
-  if (document.isUntitled) throw new Error("Save the file before you debug it.");
-  memory.update("pythonFile", document.uri.fsPath);
-  return document.uri.fsPath;
+  const open = document?.languageId === "python" ? document : undefined;
+  if (open?.isUntitled) throw new Error("Save the file before you debug it.");
+  const file = configuration.fileToRun(open?.uri.fsPath, memory.get("pythonFile"));
+  memory.update("pythonFile", file);
+  return file;
 }
 
 /**
@@ -110,12 +107,15 @@ async function pickCoreFile() {
   return picked?.[0].fsPath;
 }
 
-/** @param {vscode.Uri | undefined} file */
-async function debugFile(file) {
-  if (file) await vscode.window.showTextDocument(file);
-  const uri = vscode.window.activeTextEditor?.document.uri;
-  const folder = uri && vscode.workspace.getWorkspaceFolder(uri);
-  await vscode.debug.startDebugging(folder, { ...configuration.FILE });
+/**
+ * @param {vscode.Memento} memory
+ * @param {vscode.Uri | undefined} file
+ */
+async function debugFile(memory, file = vscode.window.activeTextEditor?.document.uri) {
+  const program = file?.fsPath;
+  memory.update("pythonFile", program);
+  const folder = file && vscode.workspace.getWorkspaceFolder(file);
+  await vscode.debug.startDebugging(folder, { ...configuration.FILE, program });
 }
 
 /** @param {vscode.ExtensionContext} context */
@@ -133,7 +133,7 @@ function activate(context) {
     debug.registerDebugAdapterDescriptorFactory("pyext", { createDebugAdapterDescriptor }),
     debug.registerDebugAdapterTrackerFactory("pyext", panels),
     commands.registerCommand("pyext.viewTensor", (argument) => panels.view(argument)),
-    commands.registerCommand("pyext.debugFile", debugFile),
+    commands.registerCommand("pyext.debugFile", (file) => debugFile(context.workspaceState, file)),
     commands.registerCommand("pyext.pickProcess", pickProcess),
     commands.registerCommand("pyext.pickCoreFile", pickCoreFile),
   );

@@ -85,6 +85,14 @@ test("an empty configuration runs the Python file", () => {
   assert.throws(() => configuration.withPythonFile(filled, () => undefined), /Open the Python file/);
 });
 
+test("a file that a session has opened does not replace the program", () => {
+  const { fileToRun } = configuration;
+  assert.equal(fileToRun("/p/lib/new.py", "/p/old.py"), "/p/lib/new.py");
+  assert.equal(fileToRun(undefined, "/p/old.py"), "/p/old.py");
+  assert.equal(fileToRun("/p/.venv/lib/python3.13/json/decoder.py", "/p/old.py"), "/p/old.py");
+  assert.equal(fileToRun("/usr/lib/python3/dist-packages/a.py", undefined), "/usr/lib/python3/dist-packages/a.py");
+});
+
 test("only a file that Python runs must be a Python file", () => {
   const args = (module) => configuration.withPythonFile({ module, args: ["-x", "${file}"] }, () => "/t.py").args;
   assert.deepEqual(args("pytest"), ["-x", "/t.py"]);
