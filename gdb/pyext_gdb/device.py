@@ -36,6 +36,14 @@ def focus() -> re.Match[str] | None:
     return FOCUS.search(_ask("cuda kernel block thread")) if IS_CUDA_GDB else None
 
 
+def open_dump(core: str, dump: str) -> None:
+    if not IS_CUDA_GDB:
+        raise gdb.error("only cuda-gdb reads a GPU's dump. Set PYEXT_DEBUGGER to cuda-gdb.")
+    if re.search(r"\s", core + dump):
+        raise gdb.error("cuda-gdb cannot open these files, as a path has a space. Move them.")
+    output_of(f"target core {core} {dump}")
+
+
 def focus_on(earlier: re.Match[str]) -> None:
     output_of(f"cuda kernel {earlier[1]} block {earlier[2]} thread {earlier[3]}")
 

@@ -81,9 +81,12 @@ class GdbDriver:
     def attach(self, pid: int) -> None:
         output_of(f"attach {pid}")
 
-    def open_core(self, core: str, program: str) -> None:
+    def open_core(self, core: str, program: str, gpu_dump: str) -> None:
         _open("file", program)
-        _open("core-file", core)
+        if gpu_dump:
+            device.open_dump(core, gpu_dump)
+        else:
+            _open("core-file", core)
         self._adapter.before_stop()
         self._note_focus()
 
@@ -96,7 +99,7 @@ class GdbDriver:
         return [(each.inferior.pid, tid_of(each)) for each in self._live_threads()]
 
     def select_thread(self, tid: int) -> None:
-        thread = gdb.selected_thread()
+        thread: gdb.InferiorThread | None = gdb.selected_thread()
         if not thread or tid_of(thread) != tid or thread.is_exited():
             thread = next((each for each in self._live_threads() if tid_of(each) == tid), None)
         if not thread:

@@ -60,7 +60,9 @@ class LldbDriver:
         error = lldb.SBError()
         self._adopt(self._new_target("").Attach(lldb.SBAttachInfo(pid), error), error)
 
-    def open_core(self, core: str, program: str) -> None:
+    def open_core(self, core: str, program: str, gpu_dump: str) -> None:
+        if gpu_dump:
+            raise RuntimeError("only cuda-gdb reads a GPU's dump. Set PYEXT_DEBUGGER to cuda-gdb.")
         error = lldb.SBError()
         self._adopt(self._new_target(program).LoadCore(core, error), error)
 

@@ -74,3 +74,9 @@ def lab(tmp_path, native_library):
 @pytest.fixture(scope="session")
 def faults(tmp_path_factory):
     return compile_library("faults.cpp", tmp_path_factory.mktemp("faults") / "faults.so", "-g")
+
+
+@pytest.fixture(scope="session")
+def counting(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("counting")
+    return compile_library("counting.cpp", folder / "counting.so", "-g", "-O0")

@@ -9,6 +9,7 @@ import pytest
 
 from .harness.cuda import LINE, launches_library, nvcc, toolkit
 from .harness.debuggers import load_line
+from .harness.editor import Editor, place
 from .harness.lab import pyext, script
 from .harness.matrix import program, wide
 
@@ -126,6 +127,20 @@ def test_device_frames_and_values_in_a_dump(lab, dumps):
     assert frame.startswith("#1 ")
     assert " in fill" in frame
     assert bt.count("\n") == 2
+
+
+def test_dump_in_an_editor(lab, dumps):
+    _, core, dump = dumps
+    with Editor(lab, "cuda-gdb-13") as editor:
+        editor.attach(coreFile=str(core), gpuCoreFile=str(dump))
+        editor.run()
+        editor.stop()
+        store, fill, label, *host = editor.frames()
+        assert [place(store), place(fill)] == [f"launches.cu:{LINE[n]}" for n in ("store", "fill")]
+        assert "block (2, 1, 0), thread (5, 3, 0)" in label["name"]
+        python = next(each for each in host if each["name"] == "train_step")
+        assert " in fill" in editor.evaluate("-exec frame", frame=fill)["result"]
+        assert "1.5" in editor.evaluate("print-tensor weights", frame=python)["result"]
 
 
 @pytest.mark.parametrize("debugger", ["cuda-gdb-13", "gdb"])

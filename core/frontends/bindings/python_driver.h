@@ -23,8 +23,9 @@ class PythonDriver final : public dap::Driver {
     configure(options);
     driver_.call<void>("attach", pid);
   }
-  void open_core(const std::string& core, const std::string& program) override {
-    driver_.call<void>("open_core", text(core), text(program));
+  void open_core(const std::string& core, const std::string& program,
+                 const std::string& gpu_dump) override {
+    driver_.call<void>("open_core", text(core), text(program), text(gpu_dump));
   }
   void detach() override { driver_.call<void>("detach"); }
 

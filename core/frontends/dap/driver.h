@@ -50,7 +50,9 @@ class Driver {
   // These three leave the program stopped. `wrapper` is a shell's command that becomes the job.
   virtual void launch(const Job& job, const std::string& wrapper, const Options& options) = 0;
   virtual void attach(int pid, const Options& options) = 0;
-  virtual void open_core(const std::string& core, const std::string& program) = 0;
+  // `gpu_dump` is empty unless cuda-gdb is to open one with the core.
+  virtual void open_core(const std::string& core, const std::string& program,
+                         const std::string& gpu_dump) = 0;
   // From all processes.
   virtual void detach() = 0;
 

@@ -89,8 +89,12 @@ std::string program_of_core(const std::string& path) {
 Started open_core_file(const Json& arguments, Parts& parts) {
   const std::filesystem::path folder =
       optional_argument<std::string>(arguments, "cwd").value_or("");
-  const std::string path =
-      std::filesystem::absolute(folder / expand_home(argument<std::string>(arguments, "coreFile")));
+  const auto file = [&](const char* key) -> std::string {
+    return File::open(std::filesystem::absolute(folder /
+                                                expand_home(argument<std::string>(arguments, key))))
+        .path();
+  };
+  const std::string path = file("coreFile");
   std::string program = program_of_core(path);
   if (!file_id(program)) {
     const auto python = optional_argument<std::string>(arguments, "python");
@@ -102,7 +106,8 @@ Started open_core_file(const Json& arguments, Parts& parts) {
     }
     program = resolve_command({*python})[0];
   }
-  parts.driver.open_core(path, program);
+  parts.driver.open_core(path, program,
+                         arguments.contains("gpuCoreFile") ? file("gpuCoreFile") : "");
   Started started{Started::How::kCore, 0, std::string(base_name(path))};
   parts.with_context(
       [&](Context& context) { started.pid = context.stop().process().target().info().pid; });

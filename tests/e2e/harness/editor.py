@@ -19,9 +19,27 @@ import jsonschema
 
 from .debuggers import TIMEOUT, assert_debugger_was_well
 from .lab import eventually, forbid_cores
-from .matrix import PYEXT, prefix, program
+from .matrix import PROGRAMS, PYEXT, prefix, program, wide
 
 MARK = "PYEXT_TEST_SESSION"  # a variable that all processes of a session inherit
+
+ALL_DEBUGGERS = ["gdb", "gdb-18", "lldb", "cuda-gdb-13", wide("gdb-12"), wide("lldb-21")]
+TWO_DEBUGGERS = ["gdb", "lldb", *map(wide, ["gdb-12", "gdb-18", "cuda-gdb-13", "lldb-21"])]
+ONE_DEBUGGER = ["gdb", *map(wide, ["gdb-12", "gdb-18", "cuda-gdb-13", "lldb", "lldb-21"])]
+
+COUNTING = PROGRAMS / "counting.cpp"
+LINE = {
+    text.rpartition("// line: ")[2]: number
+    for number, text in enumerate(COUNTING.read_text().splitlines(), 1)
+    if "// line: " in text
+}
+
+
+def write_program(lab, source, library=None, python="3.13"):
+    """The command line. The first line of the file loads `library` as `lib`."""
+    first = f"import ctypes; lib = ctypes.CDLL('{library}')" if library else "import os, sys, time"
+    (lab.folder / "program.py").write_text(first + source)
+    return [program(python), "program.py"]
 
 
 @functools.cache
@@ -196,17 +214,18 @@ class Editor(contextlib.AbstractContextManager):
     def run(self):
         self.ask("configurationDone")
 
-    def _stop_or_exit(self):
-        return self.wait(lambda message: message.get("event") in ("stopped", "exited"))
+    def stop_or_exit(self):
+        message = self.wait(lambda message: message.get("event") in ("stopped", "exited"))
+        self.thread = message["body"].get("threadId")
+        return message
 
     def stop(self):
-        message = self._stop_or_exit()
+        message = self.stop_or_exit()
         assert message["event"] == "stopped", (message, self.output("stderr"))
-        self.thread = message["body"]["threadId"]
         return message["body"]
 
     def exit_code(self):
-        message = self._stop_or_exit()
+        message = self.stop_or_exit()
         assert message["event"] == "exited", message
         self.event("terminated")
         return message["body"]["exitCode"]
