@@ -8,7 +8,7 @@ set(layers
     control
     packs
     apps/rebuild apps/setup apps/doctor apps/run
-    frontends/commands)
+    frontends/commands frontends/dap)
 
 set(sources "")
 foreach(layer IN LISTS layers ITEMS inspect/diagnose/crashes inspect/diagnose/hangs)

@@ -84,6 +84,7 @@ struct ExceptionRaised {
 struct Evaluated {
   std::string text;  // empty after a statement
   bool has_failed = false;
+  cpython::Object object;  // the result, if the request was to keep it and there is one
 };
 struct StepEnded {};
 struct HooksFailed {

@@ -8,14 +8,45 @@
 namespace pyext::control {
 namespace {
 
+std::string python_step(const Access& step) {
+  switch (step.kind) {
+    case Access::Kind::kIndex:
+      return fmt::format("('item',{})", step.position);
+    case Access::Kind::kRow:
+      return fmt::format("('row',{})", step.position);
+    case Access::Kind::kKey:
+      return step.text.empty() ? fmt::format("('key',{})", Address(step.key).value())
+                               : fmt::format("('literal',{})", python_text(step.text));
+    case Access::Kind::kSetMember:
+      return fmt::format("('member',{})", Address(step.key).value());
+    case Access::Kind::kCell:
+      return fmt::format("('cell',{})", step.position);
+    case Access::Kind::kAttribute:
+      break;
+  }
+  return fmt::format("('attribute',{})", python_text(step.text));
+}
+
+// For agent/destinations.py.
+std::string python_steps(const std::optional<Destination>& destination) {
+  if (!destination) return "[]";
+  constexpr std::array kStarts{"variable", "global", "expression", "result"};
+  std::string steps = fmt::format("[('{}',{})", kStarts.at(static_cast<size_t>(destination->start)),
+                                  destination->start == Destination::Start::kResult
+                                      ? std::to_string(Address(destination->result).value())
+                                      : python_text(destination->text));
+  for (const Access& step : destination->steps) steps += "," + python_step(step);
+  return steps + "]";
+}
+
+}  // namespace
+
 // The agent also sends other messages, from places at which it serves no request.
 bool is_at_python_stop(const ThreadStack& thread, Host& host) {
   const auto message = thread.agent ? AgentChannel::read(thread, host) : std::nullopt;
   return message &&
          (message->kind == "line" || message->kind == "raise" || message->kind == "value");
 }
-
-}  // namespace
 
 void Evaluation::require_finished() const {
   if (is_unfinished())
@@ -33,10 +64,11 @@ void Evaluation::begin(const Request& request, const ThreadStack& thread, size_t
   const auto frames = std::span(thread.frames).subspan(position);
   settings_ = fmt::format(
       "'eval':{{'serial':{},'thread':{},'depth':{},'code':{},'source':{},'seconds':{},"
-      "'length':{}}},",
+      "'length':{},'is_expression':{:d},'keep':{:d},'destination':{}}},",
       ++serial_, thread.pthread.value(), std::ranges::count_if(frames.subspan(1), is_python),
       Address(frames[0].python->code->address).value(), python_text(request.source),
-      request.seconds, request.length);
+      request.seconds, request.length, request.is_expression, request.keeps_result,
+ python_steps(request.destination));
   seconds_ = request.seconds;
   tid_ = thread.tid;
   pc_ = thread.registers.pc();
@@ -45,13 +77,14 @@ void Evaluation::begin(const Request& request, const ThreadStack& thread, size_t
   state_ = State::kUnderWay;
 }
 
-// The numbers are the request's serial and the outcome.
+// The numbers are the request's serial, the outcome, and the address of a result that is kept.
 Action Evaluation::on_value(const Message& message) {
   std::string_view words = message.numbers;
   if (!is_unfinished() || parse_unsigned(take_word(words)) != serial_) return {};
   state_ = State::kEnded;
   const std::string_view outcome = take_word(words);
-  Evaluated result{message.text, outcome != "value"};
+  Evaluated result{message.text, outcome != "value",
+ cpython::Object(Address(parse_unsigned(take_word(words)).value_or(0)))};
   if (outcome == "interrupted") result.text.insert(0, "The evaluation was interrupted.");
   if (outcome == "late") {
     result.text.insert(

@@ -8,18 +8,6 @@
 namespace pyext {
 namespace {
 
-bool assigns(std::string_view expression) {
-  for (size_t at = expression.find('='); at != std::string_view::npos;
-       at = expression.find('=', at + 1)) {
-    const std::string_view before = expression.substr(0, at);
-    const bool compares = expression.substr(at).starts_with("==") ||
-                          (at > 0 && contains("=!<>", before.substr(at - 1)) &&
-                           !before.ends_with("<<") && !before.ends_with(">>"));
-    if (!compares) return true;
-  }
-  return contains(expression, "++") || contains(expression, "--");
-}
-
 // The debugger has no value of a type that pyext prints for an expression.
 class NotNative : public Error {
  public:
@@ -103,19 +91,31 @@ ValueContent in_either_language(Context& context, const std::string& expression)
 
 }  // namespace
 
+bool assigns(std::string_view expression) {
+  for (size_t at = expression.find('='); at != std::string_view::npos;
+       at = expression.find('=', at + 1)) {
+    const std::string_view before = expression.substr(0, at);
+    const bool compares = expression.substr(at).starts_with("==") ||
+                          (at > 0 && contains("=!<>", before.substr(at - 1)) &&
+                           !before.ends_with("<<") && !before.ends_with(">>"));
+    if (!compares) return true;
+  }
+  return contains(expression, "++") || contains(expression, "--");
+}
+
 std::optional<Address> as_address(const std::string& expression) {
   const auto number = parse_unsigned(expression, expression.starts_with("0x") ? 16 : 10);
   return number ? std::optional(Address(*number)) : std::nullopt;
 }
 
 std::optional<PythonResult> evaluate_python(Context& context, const SelectedFrame& selected,
-                                            const std::string& expression) {
+                                            const std::string& expression, Overrides overrides) {
   Path path = parse_path(expression);
   Values& values = context.stop().values();
   // A subscript may be a variable itself, as in optimizer.state[weight].
   for (Step& step : path.steps) {
     const bool named = !step.is_attribute && as_path(step.text) && step.text != "None";
-    const auto key = named ? evaluate_python(context, selected, step.text) : std::nullopt;
+    const auto key = named ? evaluate_python(context, selected, step.text, overrides) : std::nullopt;
     const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
     if (object) step.text = key_text(values, *object);
   }
@@ -131,7 +131,7 @@ std::optional<PythonResult> evaluate_python(Context& context, const SelectedFram
     if (own != outer.end()) variable = find_in(*own);
   }
   if (!variable) return std::nullopt;
-  return PythonResult{follow(values, variable->value, path), variable->scope};
+  return PythonResult{follow(values, variable->value, path, overrides), variable->scope};
 }
 
 NativeValue evaluate_native(Context& context, const std::string& expression) {

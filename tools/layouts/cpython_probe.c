@@ -335,6 +335,8 @@ static void types(void) {
   FIELD(type.dict, PyTypeObject, tp_dict);
   FIELD(type.base, PyTypeObject, tp_base);
   FIELD(type.members, PyTypeObject, tp_members);
+  FIELD(type.methods, PyTypeObject, tp_methods);
+  VALUE(type.method_size, sizeof(PyMethodDef));
   FIELD(slot.deallocate, PyTypeObject, tp_dealloc);
   FIELD(slot.hash, PyTypeObject, tp_hash);
   FIELD(slot.get_attribute, PyTypeObject, tp_getattro);
@@ -408,6 +410,8 @@ static void scalars(void) {
   FIELD(holder.cell, PyCellObject, ob_ref);
   FIELD(holder.slice, PySliceObject, start);
   FIELD(holder.exception_arguments, PyBaseExceptionObject, args);
+  FIELD(holder.exception_context, PyBaseExceptionObject, context);
+  FIELD(holder.exception_cause, PyBaseExceptionObject, cause);
   FIELD(memoryview.flags, PyMemoryViewObject, flags);
   VALUE(memoryview.released, _Py_MEMORYVIEW_RELEASED);
   FIELD(memoryview.data, PyMemoryViewObject, view.buf);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .destinations import store
 from .modules import c_module
 from .signals import OWN_FILE
 from .texts import cut, describe, name_of
@@ -17,8 +18,11 @@ SOURCE_FILE = "<py-eval>"
 ONLY_AST = 0x400
 
 
-def compile_source(source: str) -> tuple[CodeType, CodeType | None]:
+def compile_source(source: str, *, is_expression: bool) -> tuple[CodeType, CodeType | None]:
     """The statements, and the expression at their end if there is one."""
+    if is_expression:
+        nothing = compile("", SOURCE_FILE, "exec", dont_inherit=True)
+        return nothing, compile(source, SOURCE_FILE, "eval", dont_inherit=True)
     ast = c_module("_ast")
     tree: Any = compile(source, SOURCE_FILE, "exec", ONLY_AST, dont_inherit=True)
     last = None
@@ -55,25 +59,34 @@ def where_raised(error: BaseException) -> str:
     return place
 
 
-def evaluate(request: dict[str, Any], stack: list[FrameType]) -> tuple[str, str]:
-    """Returns the outcome, as one word, and its text."""
+def evaluate(request: dict[str, Any], stack: list[FrameType], kept: dict[int, object]) -> tuple[str, str]:
+    """Returns the outcome and its text. A result that is to stay alive goes into `kept`."""
     interrupted = bytearray(1)  # The debugger finds it by this name, and sets it.
     frame = stack[request["depth"]] if request["depth"] < len(stack) else None
     if not frame or id(frame.f_code) != request["code"]:
         return "error", "Python does not have the selected frame among those of this thread."
     outcome = "error"
 
+    def value_of(expression: str) -> object:
+        return run(*compile_source(expression, is_expression=True), frame)
+
     def work() -> str:
         nonlocal outcome
         try:
-            statements, last = compile_source(request["source"])
+            statements, last = compile_source(request["source"], is_expression=request["is_expression"])
             value = run(statements, last, frame)
+            if request["destination"]:
+                store(value, request["destination"], frame, kept, value_of)
+                last = None
             text = cut(repr(value), request["length"]) if last else ""
         except Stopped:
             raise
         except BaseException as error:
             return describe(error) + where_raised(error)
         outcome = "value"
+        if last and request["keep"]:
+            kept[id(value)] = value
+            outcome += f" {id(value)}"
         return text
 
     limit = TimeLimit(request["seconds"], interrupted)

@@ -85,6 +85,7 @@ class Session:
         `traceback` has frames that have ended, each with its line, to be shown as the thread's own.
         """
         lock, thread, served = self.take_stop_lock(), _thread.get_ident(), None
+        kept: dict[int, object] = {}  # results that an editor may still look into
         try:
             while True:
                 self.tell(kind, numbers, text, traceback)
@@ -94,7 +95,7 @@ class Session:
                 stack = self.stack(sys._getframe()) + [frame for frame, _ in traceback or ()]
                 self.inside.add(thread)
                 try:
-                    outcome, text = evaluate(request, stack)
+                    outcome, text = evaluate(request, stack, kept)
                 finally:
                     self.inside.discard(thread)
                 served = request["serial"]

@@ -72,6 +72,24 @@ class NativeValue:
 
 
 @record
+class NativeVariable:
+    """core/frontends/dap/native_variables.h explains the fields."""
+
+    name: str
+    type: str
+    text: str
+    expression: str
+    handle: int
+    line: int
+    is_pointer: bool
+    needs_preview: bool
+    member_count: int
+    item_count: int | None
+    number: int | None
+    known: NativeValue | None
+
+
+@record
 class Breakpoint:
     number: int
     location: str

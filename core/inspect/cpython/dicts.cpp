@@ -145,12 +145,21 @@ std::vector<uint8_t> Dict::own_order() const {
   return order;
 }
 
+SparseTable Dict::table() const {
+  return {entry_count_, item_count_, entry_count_,
+          [this](uint64_t first, size_t count) { return entries(first, count); }};
+}
+
+std::vector<Item> Dict::page(uint64_t first, size_t count) const {
+  if (!values_) return read_page(table(), first, count);
+  std::vector<Item> all = items(entry_count_);  // Shared keys are few.
+  all.erase(all.begin(), all.begin() + static_cast<ptrdiff_t>(std::min(first, all.size())));
+  all.resize(std::min(count, all.size()));
+  return all;
+}
+
 Items Dict::read(size_t limit) const {
-  if (!values_ || python_.layout.minor < 11) {
-    return read_items({entry_count_, item_count_, entry_count_,
-                       [&](uint64_t first, size_t count) { return entries(first, count); }},
-                      limit);
-  }
+  if (!values_ || python_.layout.minor < 11) return read_items(table(), limit);
   Items items;
   const std::vector<Item> shared = entries(0, std::min<size_t>(entry_count_, UINT8_MAX));
   for (const uint8_t index : own_order()) {

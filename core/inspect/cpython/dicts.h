@@ -22,6 +22,8 @@ class Dict {
   Items read(size_t limit) const;
   // The same, for a caller that can do without some items.
   std::vector<Item> items(size_t limit) const { return read(limit).found; }
+  // As read_page() gives them.
+  std::vector<Item> page(uint64_t first, size_t count) const;
 
   // The value for a str key; null if there is none.
   Object get(std::string_view name) const;
@@ -31,6 +33,7 @@ class Dict {
  private:
   Dict(const Python& python, Remote<DictKeys> keys, Remote<DictValues> values);
 
+  SparseTable table() const;
   // The value of a deleted entry is null.
   std::vector<Item> entries(uint64_t first, size_t count) const;
   size_t words_per_entry() const { return entries_have_hash_ ? 3 : 2; }

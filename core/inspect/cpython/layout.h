@@ -204,6 +204,8 @@ struct Layout {
     ObjectField<Object> dict;
     ObjectField<Object> base;
     ObjectField<Remote<MemberDef>> members;
+    ObjectField<Address> methods;  // an array, each item of which starts with a name
+    uint64_t method_size = 0;
     ObjectField<Object> qualified_name;  // of a heap type
     ObjectField<Object> mro;
     ObjectField<Remote<DictKeys>> shared_keys;
@@ -279,6 +281,8 @@ struct Layout {
     ObjectField<Object> cell;
     ObjectField<std::array<Object, 3>> slice;
     ObjectField<Object> exception_arguments;
+    ObjectField<Object> exception_context;
+    ObjectField<Object> exception_cause;
     ObjectField<Object> weak_reference;
     ObjectField<Remote<FrameData>> frame;  // from 3.11: of a frame object
   } holder;

@@ -59,4 +59,35 @@ Items read_items(const SparseTable& table, size_t limit) {
   return items.gap && widest > kUsualWindow ? read_windows(table, limit, widest) : items;
 }
 
+std::vector<Item> read_page(const SparseTable& table, uint64_t first, size_t count) {
+  const uint64_t total = std::min(table.item_count, table.slots);
+  if (first >= total) return {};
+  count = std::min<uint64_t>(count, total - first);
+  std::vector<Item> page;
+  if (total == table.slots) {
+    search(table, first, first + count, count, page);
+    return page;
+  }
+  const uint64_t after = total - first - count;
+  const bool backwards = after < first;
+  uint64_t to_skip = backwards ? after : first;
+  for (uint64_t done = 0, size = kFirstRead; done < table.slots && page.size() < count;
+       done += size, size = std::min(2 * size, kLargestRead)) {
+    check_interrupt();
+    size = std::min(size, table.slots - done);
+    std::vector<Item> slots = table.read(backwards ? table.slots - done - size : done, size);
+    if (backwards) std::ranges::reverse(slots);
+    for (const Item& item : slots) {
+      if (!item.value) continue;
+      if (to_skip > 0) {
+        --to_skip;
+      } else if (page.size() < count) {
+        page.push_back(item);
+      }
+    }
+  }
+  if (backwards) std::ranges::reverse(page);
+  return page;
+}
+
 }  // namespace pyext::cpython

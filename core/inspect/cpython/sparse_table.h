@@ -40,4 +40,8 @@ struct SparseTable {
 // At most `limit` items. A larger limit also searches more slots. Throws ReadError.
 Items read_items(const SparseTable& table, size_t limit);
 
+// At most `count` items, from the one at position `first` on. Unlike read_items(), this leaves no
+// gap. So in a table with empty slots it counts the items from the nearer end. Throws ReadError.
+std::vector<Item> read_page(const SparseTable& table, uint64_t first, size_t count);
+
 }  // namespace pyext::cpython

@@ -104,6 +104,27 @@ Object Types::class_attribute(Object type, std::string_view name) const {
   return {};
 }
 
+std::vector<std::string> Types::class_names(Object type) const {
+  const auto& layout = python_.layout.type;
+  std::vector<std::string> names;
+  for (const Object base : sequence_items(python_, python_.read(type, layout.mro), kMostBases)) {
+    if (const Object dict = python_.read(base, layout.dict)) {
+      for (const Item& item : Dict::of(python_, dict).items(kMostMembers)) {
+        if (has_type_flag(python_, item.key, python_.layout.type_flag.is_str))
+          names.push_back(read_str(python_, item.key));
+      }
+      continue;
+    }
+    const Address methods = python_.read(base, layout.methods);
+    for (size_t i = 0; methods && i < kMostMembers; ++i) {
+      const auto name = python_.memory.read<Address>(methods + (i * layout.method_size));
+      if (!name) break;
+      names.push_back(python_.memory.read_string(name, 256));
+    }
+  }
+  return names;
+}
+
 Types::Attributes Types::attributes(Object instance, size_t limit) {
   std::vector<Attribute> found;
   for (const Type::Member& member : of(instance).members) {

@@ -41,6 +41,8 @@ class Types {
 
   // What the class or one of its bases defines; null if none does.
   Object class_attribute(Object type, std::string_view name) const;
+  // The names that the class and its bases define. Some may come twice.
+  std::vector<std::string> class_names(Object type) const;
 
   struct Attribute {
     std::string name;

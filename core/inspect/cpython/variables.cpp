@@ -82,24 +82,62 @@ Object namespace_of(const Python& python, const Frame& frame) {
   return usable ? locals : Object();
 }
 
-}  // namespace
-
-Variables read_locals(Types& types, const Frame& frame) {
-  const Python& python = types.python();
+// `is_wanted` is asked only about the names in a namespace.
+Variables locals_where(Types& types, const Frame& frame,
+                       const std::function<bool(const Variable&)>& is_wanted) {
   std::vector<Variable> variables = in_slots(types, frame);
   std::erase_if(variables, [](const Variable& variable) { return !variable.value; });
-  const Object names = namespace_of(python, frame);
+  const Object names = namespace_of(types.python(), frame);
   if (!names) return {std::move(variables)};
-  const Items items = Dict::of(python, names).read(kMostVariables);
+  const Variables named = read_namespace(types.python(), names);
+  std::ranges::copy_if(named.found, std::back_inserter(variables), is_wanted);
+  return {std::move(variables), named.names_not_read};
+}
+
+}  // namespace
+
+Variables read_namespace(const Python& python, Object dict) {
+  const Items items = Dict::of(python, dict).read(kMostVariables);
+  Variables variables{{}, items.total - items.found.size()};
   for (const auto& [key, value] : items.found) {
-    if (!has_type_flag(python, key, python.layout.type_flag.is_str)) continue;
-    std::string name = read_str(python, key);
-    if (name.starts_with("__") && name.ends_with("__")) continue;
-    if (derives_from(types, value, {"module", "type", "function", "builtin_function_or_method"}))
-      continue;
-    variables.push_back({std::move(name), value});
+    if (has_type_flag(python, key, python.layout.type_flag.is_str))
+      variables.found.push_back({read_str(python, key), value});
   }
-  return {std::move(variables), items.total - items.found.size()};
+  return variables;
+}
+
+bool has_namespace(const Python& python, const Frame& frame) {
+  return static_cast<bool>(namespace_of(python, frame));
+}
+
+Variables read_all_locals(Types& types, const Frame& frame) {
+  return locals_where(types, frame, [](const Variable&) { return true; });
+}
+
+Variables read_locals(Types& types, const Frame& frame) {
+  return locals_where(types, frame, [&](const Variable& each) {
+    return !(each.name.starts_with("__") && each.name.ends_with("__")) &&
+           !derives_from(types, each.value,
+                         {"module", "type", "function", "builtin_function_or_method"});
+  });
+}
+
+std::vector<Variable> read_closure(Types& types, Object function) {
+  const Python& python = types.python();
+  const Object closure = types.own_attribute(function, "__closure__");
+  if (!closure) return {};
+  const std::vector<Object> cells = sequence_items(python, closure, kMostVariables);
+  // In every release, these are the last of a code object's variables.
+  const std::vector<Slot> slots =
+      slots_of(python, python.read(function, python.layout.function.code));
+  if (slots.size() < cells.size()) throw ReadError(function, "a function with too many cells");
+  std::vector<Variable> variables;
+  variables.reserve(cells.size());
+  for (const Slot& slot : std::span(slots).last(cells.size())) {
+    const Object value = python.read(cells[variables.size()], python.layout.holder.cell);
+    variables.push_back({read_str(python, slot.name), value});
+  }
+  return variables;
 }
 
 std::optional<Variable> find_variable(Types& types, const Frame& frame, std::string_view name) {

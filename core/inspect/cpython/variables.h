@@ -26,6 +26,16 @@ struct Variables {
 // the data: no modules, classes, functions or names like __file__.
 Variables read_locals(Types& types, const Frame& frame);
 
+// Like read_locals(), but of a module or a class body it leaves out nothing.
+Variables read_all_locals(Types& types, const Frame& frame);
+// The items of a dict of names, such as a frame's globals.
+Variables read_namespace(const Python& python, Object dict);
+// Whether its locals are a dict of names, as those of a module or a class body are.
+bool has_namespace(const Python& python, const Frame& frame);
+// The variables of enclosing functions that a function object uses, in the order of its cells. The
+// value of one that is unset is null.
+std::vector<Variable> read_closure(Types& types, Object function);
+
 // As Python looks a name up.
 std::optional<Variable> find_variable(Types& types, const Frame& frame, std::string_view name);
 

@@ -24,8 +24,8 @@ constexpr Colour kInfColour{255, 0, 0};
 constexpr std::array<Colour, 4> kHeat{
     {{15, 15, 70}, {25, 110, 150}, {80, 190, 110}, {250, 240, 90}}};
 
-// The view as rows, columns and one or three channels.
-View as_picture(const View& view) {
+// The size and the stride of each dimension that counts, with the colour channels last.
+std::vector<std::pair<int64_t, int64_t>> axes_of(const View& view) {
   std::vector<std::pair<int64_t, int64_t>> axes;
   for (size_t i = 0; i < view.shape.size(); ++i) {
     if (view.shape[i] != 1) axes.emplace_back(view.shape[i], view.strides[i]);
@@ -34,8 +34,15 @@ View as_picture(const View& view) {
   if (axes.size() == 3 && is_colour(axes[0]) && !is_colour(axes[2])) {
     std::ranges::rotate(axes, axes.begin() + 1);
   }
+  return axes;
+}
+
+// The view as rows, columns and one or three channels.
+View as_picture(const View& view) {
+  view.require_values();
+  auto axes = axes_of(view);
   if (view.count() == 0) throw Error("an empty tensor makes no image.");
-  if (axes.size() > 3 || (axes.size() == 3 && !is_colour(axes[2]))) {
+  if (!has_picture_shape(view)) {
     throw Error(
         "an image needs a shape of [H, W], [3, H, W] or [H, W, 3], not {}. Take a slice, as in "
         "x[0].",
@@ -176,12 +183,13 @@ std::string encode(const std::vector<Colour>& pixels, uint64_t width) {
 
 }  // namespace
 
-std::string save_png(Memory& memory, const View& view, const std::string& path,
-                     const Progress& progress) {
-  view.require_values();
-  const View picture = as_picture(view);
-  NewFile file(path);
-  const Cells cells = gather(memory, picture, progress);
+bool has_picture_shape(const View& view) {
+  const auto axes = axes_of(view);
+  return axes.size() < 3 || (axes.size() == 3 && axes[2].first == 3);
+}
+
+Png draw_png(Memory& memory, const View& view, const Progress& progress) {
+  const Cells cells = gather(memory, as_picture(view), progress);
   const uint64_t zoom = std::max<uint64_t>(1, kSmallestSide / std::max(cells.rows, cells.columns));
   std::vector<Colour> pixels;
   for (uint64_t y = 0; y < cells.rows * zoom; ++y) {
@@ -190,14 +198,24 @@ std::string save_png(Memory& memory, const View& view, const std::string& path,
       pixels.push_back(colour_of(cells, std::span(cells.means).subspan(first, cells.channels)));
     }
   }
-  file.write(encode(pixels, cells.columns * zoom));
-  file.commit();
   const bool heat = cells.channels == 1;
-  return fmt::format(
-      "Saved a {} by {} {} to {}{}: {:.4g} is {}, {:.4g} is {}, NaN magenta, Inf red.",
-      cells.columns * zoom, cells.rows * zoom, heat ? "heat map" : "RGB picture", path,
-      cells.shrunk ? ", each pixel a mean" : "", cells.min, heat ? "dark blue" : "black", cells.max,
-      heat ? "yellow" : "white");
+  return {encode(pixels, cells.columns * zoom),
+          fmt::format("{} by {} {}", cells.columns * zoom, cells.rows * zoom,
+                      heat ? "heat map" : "RGB picture"),
+          cells.shrunk,
+          fmt::format("{:.4g} is {}, {:.4g} is {}, NaN magenta, Inf red", cells.min,
+                      heat ? "dark blue" : "black", cells.max, heat ? "yellow" : "white")};
+}
+
+std::string save_png(Memory& memory, const View& view, const std::string& path,
+                     const Progress& progress) {
+  as_picture(view);  // A wrong shape is reported before a wrong path.
+  NewFile file(path);
+  const Png png = draw_png(memory, view, progress);
+  file.write(png.content);
+  file.commit();
+  return fmt::format("Saved a {} to {}{}: {}.", png.kind, path,
+                     png.is_shrunk ? ", each pixel a mean" : "", png.legend);
 }
 
 }  // namespace pyext::tensor

@@ -35,6 +35,29 @@ Statistics measure(Memory& memory, const View& view, const Progress& progress = 
 // "3 NaN, the first at [0, 2]"; empty if there are none.
 std::string outliers_text(const Statistics& statistics, const View& view);
 
+// The figures by name, in two parts.
+struct Figures {
+  using List = std::vector<std::pair<std::string, std::string>>;
+
+  List counts;
+  List measures;
+  std::string subject;  // of the measures, as in "finite values"; empty if that is all elements
+};
+Figures figures_of(const Statistics& statistics, const View& view);
+
+struct Bin {
+  std::string low;
+  std::string high;
+  uint64_t count = 0;
+};
+struct Histogram {
+  std::vector<Bin> bins;   // none if all values are equal
+  bool is_by_value = false;  // each bin has one whole number, which is both of its edges
+  size_t sample_size = 0;  // 0 if it counts all finite values
+  int digits = 0;          // of an edge
+};
+Histogram histogram_of(const Statistics& statistics, const DType& dtype);
+
 // The figures and a histogram, over several lines.
 std::string statistics_text(const Statistics& statistics, const View& view);
 

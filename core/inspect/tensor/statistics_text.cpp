@@ -23,35 +23,53 @@ int digits_for(const Statistics& statistics, int usual) {
   return usual + (range > 0 ? std::clamp(static_cast<int>(std::log10(size / range)), 0, 13) : 0);
 }
 
-std::string histogram(const Statistics& statistics, const DType& dtype) {
-  const long double range = statistics.max - statistics.min;
-  if (range == 0 || statistics.sample.empty()) return "";
-  const bool one_each = !dtype.can_be_nan() && range < kBins;
-  std::vector<uint64_t> counts(one_each ? static_cast<size_t>(range) + 1 : kBins);
-  const long double width = one_each ? 1 : range / kBins;
-  for (const double value : statistics.sample) {
-    const long double bin = std::max(0.0L, (value - statistics.min) / width);
-    ++counts[static_cast<size_t>(std::min<long double>(bin, counts.size() - 1))];
-  }
-
-  const bool sampled = statistics.sample.size() < statistics.finite;
-  std::string text = sampled ? fmt::format("histogram of a random sample of {}:\n",
-                                           with_commas(statistics.sample.size()))
-                             : "histogram:\n";
-  const uint64_t most = std::ranges::max(counts);
-  const int digits = digits_for(statistics, 4);
-  const auto edge = [&](size_t bin) { return statistics.min + (width * bin); };
-  for (size_t bin = 0; bin < counts.size(); ++bin) {
-    text += one_each ? fmt::format("{:>11.0f}", edge(bin))
-                     : fmt::format(" {0:>{2}.{3}g} to {1:>{2}.{3}g}", edge(bin), edge(bin + 1),
-                                   digits + 6, digits);
-    const std::string bar(((counts[bin] * kLongestBar) + most - 1) / most, '#');
-    text += fmt::format(" {:>8}{}{}\n", with_commas(counts[bin]), bar.empty() ? "" : " ", bar);
+std::string histogram_text(const Histogram& histogram) {
+  if (histogram.bins.empty()) return "";
+  std::string text = histogram.sample_size > 0
+                         ? fmt::format("histogram of a random sample of {}:\n",
+                                       with_commas(histogram.sample_size))
+                         : "histogram:\n";
+  const uint64_t most = std::ranges::max(histogram.bins, {}, &Bin::count).count;
+  for (const auto& [low, high, count] : histogram.bins) {
+    text += histogram.is_by_value
+                ? fmt::format("{:>11}", low)
+                : fmt::format(" {0:>{2}} to {1:>{2}}", low, high, histogram.digits + 6);
+    const std::string bar(((count * kLongestBar) + most - 1) / most, '#');
+    text += fmt::format(" {:>8}{}{}\n", with_commas(count), bar.empty() ? "" : " ", bar);
   }
   return text;
 }
 
+std::string lines_of(const Figures::List& figures) {
+  std::string text;
+  for (const auto& [name, figure] : figures) text += fmt::format("{:<7}{}\n", name, figure);
+  return text;
+}
+
 }  // namespace
+
+Histogram histogram_of(const Statistics& statistics, const DType& dtype) {
+  const long double range = statistics.max - statistics.min;
+  if (range == 0 || statistics.sample.empty()) return {};
+  const bool one_each = !dtype.can_be_nan() && range < kBins;
+  std::vector<Bin> bins(one_each ? static_cast<size_t>(range) + 1 : kBins);
+  const long double width = one_each ? 1 : range / kBins;
+  for (const double value : statistics.sample) {
+    const long double bin = std::max(0.0L, (value - statistics.min) / width);
+    ++bins[static_cast<size_t>(std::min<long double>(bin, bins.size() - 1))].count;
+  }
+  const int digits = digits_for(statistics, 4);
+  const auto edge = [&](size_t bin) {
+    const long double value = statistics.min + (width * bin);
+    return one_each ? fmt::format("{:.0f}", value) : fmt::format("{:.{}g}", value, digits);
+  };
+  for (size_t i = 0; i < bins.size(); ++i) {
+    bins[i].low = edge(i);
+    bins[i].high = edge(one_each ? i : i + 1);
+  }
+  const size_t size = statistics.sample.size();
+  return {std::move(bins), one_each, size < statistics.finite ? size : 0, digits};
+}
 
 std::string outliers_text(const Statistics& statistics, const View& view) {
   std::string text = statistics.nan.count > 0 ? describe(statistics.nan, " NaN", view) : "";
@@ -59,29 +77,38 @@ std::string outliers_text(const Statistics& statistics, const View& view) {
   return text + (text.empty() ? "" : "; ") + describe(statistics.inf, " Inf", view);
 }
 
-std::string statistics_text(const Statistics& statistics, const View& view) {
+Figures figures_of(const Statistics& statistics, const View& view) {
   const DType& dtype = view.dtype;
-  std::string text = fmt::format("count  {}\n", with_commas(view.count()));
+  Figures figures{{{"count", with_commas(view.count())}}};
   if (dtype.can_be_nan()) {
-    text += fmt::format("NaN    {}\nInf    {}\n", describe(statistics.nan, "", view),
-                        describe(statistics.inf, "", view));
+    figures.counts.emplace_back("NaN", describe(statistics.nan, "", view));
+    figures.counts.emplace_back("Inf", describe(statistics.inf, "", view));
   }
-  if (statistics.finite == 0) return text;
+  if (statistics.finite == 0) return figures;
   const bool complex = dtype.kind == DType::Kind::kComplex;
   if (complex || statistics.finite < view.count()) {
-    text += fmt::format("of the {}{}:\n", statistics.finite < view.count() ? "finite " : "",
-                        complex ? "magnitudes" : "values");
+    figures.subject = fmt::format("{}{}", statistics.finite < view.count() ? "finite " : "",
+                                  complex ? "magnitudes" : "values");
   }
   const auto extreme = [&](long double value) {
     return dtype.can_be_nan() ? float_text(dtype, static_cast<double>(value))
                               : fmt::format("{:.0f}", value);
   };
-  text += fmt::format("min    {}\nmax    {}\nmean   {:.{}g}\n", extreme(statistics.min),
-                      extreme(statistics.max), statistics.mean, digits_for(statistics, 7));
+  figures.measures = {{"min", extreme(statistics.min)},
+                      {"max", extreme(statistics.max)},
+                      {"mean", fmt::format("{:.{}g}", statistics.mean, digits_for(statistics, 7))}};
   if (statistics.finite > 1) {
-    text += fmt::format("std    {:.7g}\n", std::sqrt(statistics.squares / (statistics.finite - 1)));
+    figures.measures.emplace_back(
+        "std", fmt::format("{:.7g}", std::sqrt(statistics.squares / (statistics.finite - 1))));
   }
-  return text + histogram(statistics, dtype);
+  return figures;
+}
+
+std::string statistics_text(const Statistics& statistics, const View& view) {
+  const Figures figures = figures_of(statistics, view);
+  return lines_of(figures.counts) +
+         (figures.subject.empty() ? "" : fmt::format("of the {}:\n", figures.subject)) +
+         lines_of(figures.measures) + histogram_text(histogram_of(statistics, view.dtype));
 }
 
 }  // namespace pyext::tensor

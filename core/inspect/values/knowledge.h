@@ -54,6 +54,12 @@ struct AddressReader {
   ValueContent (*value)(Values&, Bytes) = nullptr;
 };
 
+// How a compiler that translates into C names the variables.
+struct GeneratedNames {
+  std::string_view users_prefix;  // before the name of one of the user's
+  std::string_view own_prefix;    // of all others
+};
+
 // What the diagnoses have found so far.
 struct Diagnosis {
   std::vector<Finding> findings;
@@ -101,6 +107,7 @@ struct Knowledge {
   std::unique_ptr<ValueReader> (*make_reader)(Values&) = nullptr;
   std::vector<Printer> printers;
   std::vector<AddressReader> address_readers;
+  std::vector<GeneratedNames> generated_names;
 
   // Runs for every crash, dump and `diagnose`, with the stacks of all threads.
   void (*diagnose)(Stop&, const ProcessStacks&, Diagnosis&) = nullptr;

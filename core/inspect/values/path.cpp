@@ -6,6 +6,7 @@
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/values/dict_keys.h"
+#include "inspect/values/parts.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -14,6 +15,7 @@ namespace {
 using cpython::Object;
 
 constexpr size_t kMostFields = 65'536;  // of a named tuple
+constexpr std::array kDescriptorTypes{"function", "property", "classmethod", "staticmethod"};
 
 std::string take_name(std::string_view& text) {
   const auto* const end = std::ranges::find_if_not(
@@ -33,7 +35,8 @@ size_t position_in(size_t size, std::string_view subscript) {
 
 class Follower {
  public:
-  Follower(Values& values, const Step& step) : values_(values), step_(step) {}
+  Follower(Values& values, const Step& step, Overrides overrides)
+      : values_(values), step_(step), overrides_(overrides) {}
 
   ValueContent operator()(const tensor::View& view) const {
     if (!step_.is_attribute) return tensor::slice(view, step_.text);
@@ -44,7 +47,7 @@ class Follower {
       return data;
     }
     if (step_.text != "grad")
-      throw Error(
+      throw NeedsCode(
           "of a {}, pyext reads only slices, .data, .grad and facts such as .shape. Use py-eval",
           view.kind);
     if (!view.grad) throw Error("it has no gradient");
@@ -56,6 +59,8 @@ class Follower {
   }
 
   ValueContent operator()(Object object) const {
+    if (overrides_ == Overrides::kRefuse && is_overridden(object))
+      throw NeedsCode("its class has code of its own for that");
     if (step_.is_attribute) {
       if (const Object own = own_attribute(object)) return own;
     }
@@ -67,12 +72,36 @@ class Follower {
   cpython::Types& types() const { return values_.types(); }
   const cpython::Python& python() const { return types().python(); }
 
+  bool has_python_method(Object object, std::string_view name) const {
+    const Object found = types().class_attribute(types().of(object).address, name);
+    return found && types().of(found).derives_from("function");
+  }
+
+  // What Python gives for such an attribute of a class is not the attribute itself.
+  bool is_descriptor(Object attribute) const {
+    const cpython::Type& type = types().of(attribute);
+    // From 3.12 the dicts of the built-in types are not found.
+    return type.name != "member_descriptor" &&
+           (types().class_attribute(type.address, "__get__") || type.name.ends_with("descriptor") ||
+            std::ranges::any_of(kDescriptorTypes, [&](auto name) { return type.derives_from(name); }));
+  }
+
+  bool is_overridden(Object object) const {
+    if (!step_.is_attribute)
+      return has_python_method(object, "__getitem__") && !values_.members_of(object);
+    if (has_python_method(object, "__getattribute__")) return true;
+    const cpython::Type& type = types().of(object);
+    const Object found =
+        types().class_attribute(type.derives_from("type") ? object : type.address, step_.text);
+    return found && is_descriptor(found);
+  }
+
   Object own_attribute(Object object) const {
     const cpython::Type& type = types().of(object);
     if (step_.text == "__class__") return type.address;
     if (type.derives_from("type")) return types().class_attribute(object, step_.text);
-    if (type.derives_from("BaseException") && step_.text == "args") {
-      return python().read(object, python().layout.holder.exception_arguments);
+    for (const auto& [name, value] : built_in_attributes(types(), object)) {
+      if (name == step_.text) return value;
     }
     if (const Object own = types().own_attribute(object, step_.text)) return own;
     if (Members* members = values_.members_of(object)) return members->member(object, step_.text);
@@ -94,9 +123,12 @@ class Follower {
     const cpython::Type& type = types().of(object);
     const Object found = types().class_attribute(type.address, step_.text);
     const std::string kind = found ? types().of(found).name : "member_descriptor";
+    if (!found && has_python_method(object, "__getattr__"))
+      throw NeedsCode("this {} has no such attribute stored", type.name);
     if (kind == "member_descriptor") throw Error("this {} has no such attribute stored", type.name);
-    if (contains(kind, "property") || kind == "getset_descriptor") {
-      throw Error("that is a property, and pyext runs no code in the target. Use py-eval");
+    if (contains(kind, "property") || kind == "getset_descriptor" ||
+        has_python_method(found, "__get__")) {
+      throw NeedsCode("that is a property, and pyext runs no code in the target. Use py-eval");
     }
     return found;
   }
@@ -113,7 +145,7 @@ class Follower {
     }
     if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
     Members* members = values_.members_of(object);
-    if (!members) throw Error("indexing a {} would run code in the target. Use py-eval", type.name);
+    if (!members) throw NeedsCode("indexing a {} would run code in the target. Use py-eval", type.name);
     const auto key = unquoted(step_.text);
     const uint64_t child_count = key ? 0 : members->child_count(object);
     const Object member = child_count > 0
@@ -125,6 +157,7 @@ class Follower {
 
   Values& values_;
   const Step& step_;
+  Overrides overrides_;
 };
 
 }  // namespace
@@ -147,7 +180,7 @@ Path parse_path(std::string_view expression) {
     valid = valid && !path.steps.back().text.empty();
   }
   if (!valid) {
-    throw Error(
+    throw NeedsCode(
         "pyext runs no code, so it cannot evaluate \"{}\". Give a name with attributes and "
         "subscripts, such as self.layers[0].weight, or use py-eval.",
         expression);
@@ -163,12 +196,14 @@ std::string key_text(Values& values, Object key) {
   return plain ? text : hex(key);
 }
 
-ValueContent follow(Values& values, ValueContent value, const Path& path) {
+ValueContent follow(Values& values, ValueContent value, const Path& path, Overrides overrides) {
   std::string walked = path.name;
   for (const Step& step : path.steps) {
     walked += step.is_attribute ? "." + step.text : "[" + step.text + "]";
     try {
-      value = std::visit(Follower(values, step), value);
+      value = std::visit(Follower(values, step, overrides), value);
+    } catch (const NeedsCode& error) {
+      throw NeedsCode("cannot read {}: {}.", walked, error.what());
     } catch (const Error& error) {
       const std::string_view why = error.what();
       throw Error("cannot read {}: {}{}", walked, why, why.ends_with('.') ? "" : ".");

@@ -9,6 +9,18 @@
 
 namespace pyext {
 
+// Only running Python could give the value.
+class NeedsCode : public Error {
+ public:
+  using Error::Error;
+};
+
+// What to do where a class has its own __getitem__, __getattribute__ or property.
+enum class Overrides : uint8_t {
+  kBypass,  // read what is stored, if anything is
+  kRefuse,  // throw NeedsCode
+};
+
 // One ".name" or "[subscript]".
 struct Step {
   bool is_attribute = false;
@@ -28,6 +40,7 @@ Path parse_path(std::string_view expression);
 std::string key_text(Values& values, cpython::Object key);
 
 // Reads as Python would, but runs no code. Throws an Error that says which step fails, and why.
-ValueContent follow(Values& values, ValueContent value, const Path& path);
+ValueContent follow(Values& values, ValueContent value, const Path& path,
+                    Overrides overrides = Overrides::kBypass);
 
 }  // namespace pyext

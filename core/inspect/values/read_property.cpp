@@ -6,6 +6,8 @@
 
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
+#include "inspect/values/parts.h"
+#include "inspect/values/path.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -56,15 +58,9 @@ bool is_overridden(cpython::Types& types, cpython::Object object, std::string_vi
   return found && !types.of(found).name.ends_with("_descriptor");
 }
 
-std::optional<tensor::View> as_view(Values& values, const ValueContent& value) {
-  if (const auto* view = std::get_if<tensor::View>(&value)) return *view;
-  const auto* object = std::get_if<cpython::Object>(&value);
-  return object ? values.view_of(*object) : std::nullopt;
-}
-
 std::optional<tensor::Property> property_of(Values& values, const ValueContent& value,
                                             const Ending& ending) {
-  const auto view = as_view(values, value);
+  const auto view = view_in(values, value);
   if (!view) return std::nullopt;
   const auto* object = std::get_if<cpython::Object>(&value);
   const std::string attribute = ending.name.substr(0, ending.name.find_first_of(".("));
@@ -73,7 +69,7 @@ std::optional<tensor::Property> property_of(Values& values, const ValueContent& 
   auto property = tensor::read_property(*view, ending.name, ending.argument);
   if (!property) return std::nullopt;
   if (object && is_overridden(values.types(), *object, attribute))
-    throw Error("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind,
+    throw NeedsCode("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind,
                 attribute);
   for (const std::string_view subscript : ending.subscripts) property = (*property)[subscript];
   return property;
@@ -113,7 +109,7 @@ int64_t length_of(Values& values, std::string_view expression, const Resolve& re
   }
   const ValueContent value = resolve(std::string(expression));
   if (const auto* list = std::get_if<std::vector<ArrayHandle>>(&value)) return std::ssize(*list);
-  if (const auto view = as_view(values, value)) {
+  if (const auto view = view_in(values, value)) {
     if (with_shape(*view).shape.empty())
       throw Error("{} has no dimensions, and so no length.", expression);
     return view->shape.front();
@@ -126,7 +122,7 @@ int64_t length_of(Values& values, std::string_view expression, const Resolve& re
   const cpython::Type& type = values.types().of(object);
   if (!values.types().class_attribute(type.address, "__len__"))
     throw Error("{} is of type {}, which has no length.", expression, type.name);
-  throw Error("the length of a {} takes its __len__, and pyext runs no code. Use py-eval.",
+  throw NeedsCode("the length of a {} takes its __len__, and pyext runs no code. Use py-eval.",
               type.name);
 }
 

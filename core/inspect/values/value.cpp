@@ -3,26 +3,22 @@
 #include <algorithm>
 
 #include "inspect/tensor/format.h"
-#include "inspect/values/object_children.h"
+#include "inspect/values/parts.h"
 
 namespace pyext {
 namespace {
 
 using Arrays = std::vector<ArrayHandle>;
 
-Value item_of(Values& values, ArrayHandle array) {
-  try {
-    return array ? Value(values, values.read_array(array)) : Value(std::string(kEmptyOptionalText));
-  } catch (const ReadError& error) {
-    return Value(error.what());
-  }
+Value value_of(Values& values, Part part) {
+  return part.content ? Value(values, std::move(*part.content)) : Value(std::move(part.text));
 }
 
 std::string summary_of(Values& values, const Arrays& arrays) {
   constexpr size_t kShown = 8;
   std::string text;
-  for (size_t i = 0; i < std::min(arrays.size(), kShown); ++i)
-    text.append(i > 0 ? ", " : "").append(item_of(values, arrays[i]).summary());
+  for (Part& item : items_of(values, arrays, 0, kShown))
+    text.append(text.empty() ? "" : ", ").append(value_of(values, std::move(item)).summary());
   return "[" + text + (arrays.size() > kShown ? ", …]" : "]");
 }
 
@@ -51,6 +47,14 @@ std::string Value::summary(size_t length) const {
   return summary_of(values(), std::get<Arrays>(*content_));
 }
 
+size_t Value::child_count() const {
+  if (!content_) return 0;
+  Values& readers = values();
+  if (const auto view = view_in(readers, *content_))
+    return tensor::properties(readers.memory(), *view).size();
+  return item_count(readers, *content_) + attributes_of(readers, *content_).found.size();
+}
+
 std::vector<NamedValue> Value::children(size_t first, size_t count) const {
   if (!content_) return {};
   Values& readers = values();
@@ -58,21 +62,21 @@ std::vector<NamedValue> Value::children(size_t first, size_t count) const {
   size_t position = 0;
   const auto wants_next = [&] { return position++ >= first && found.size() < count; };
 
-  if (const auto* object = std::get_if<cpython::Object>(&*content_)) {
-    if (auto view = readers.view_of(*object))
-      return Value(readers, std::move(*view)).children(first, count);
-    const size_t limit = std::min(first, SIZE_MAX / 4) + std::min(count, SIZE_MAX / 4);
-    for_each_child(readers, *object, limit, [&](const Child& child) {
-      if (wants_next()) found.push_back({child.path(readers, ""), Value(readers, child.object)});
-    });
-  } else if (const auto* view = std::get_if<tensor::View>(&*content_)) {
+  if (const auto view = view_in(readers, *content_)) {
     for (auto& [name, text] : tensor::properties(readers.memory(), *view)) {
       if (wants_next()) found.push_back({std::move(name), Value(std::move(text))});
     }
-  } else {
-    const auto& arrays = std::get<Arrays>(*content_);
-    for (size_t i = first; i < arrays.size() && found.size() < count; ++i)
-      found.push_back({fmt::format("[{}]", i), item_of(readers, arrays[i])});
+    return found;
+  }
+  const auto add = [&](Part& part) {
+    std::string step = step_text(part.access);
+    found.push_back({std::move(step), value_of(readers, std::move(part))});
+  };
+  for (Part& item : items_of(readers, *content_, first, count)) add(item);
+  if (found.size() == count) return found;
+  position = item_count(readers, *content_);
+  for (Part& attribute : attributes_of(readers, *content_).found) {
+    if (wants_next()) add(attribute);
   }
   return found;
 }

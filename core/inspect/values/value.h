@@ -37,7 +37,9 @@ class Value {
   // At most `count`, from the one at position `first` on. Each name is the step that leads to the
   // child, such as "[0]" or ".weight". A member of a set is named by its address. The children of
   // an array are its properties, such as "shape".
+  // parts.h tells items from attributes, and also has an array's elements.
   std::vector<NamedValue> children(size_t first, size_t count) const;
+  size_t child_count() const;
 
  private:
   Values& values() const;

@@ -39,6 +39,7 @@ Pack make_pack() {
   pack.glue = {{"Cython", {"__Pyx_"}, {}}, {"Cython", {"__pyx_"}, {}, true}};
   pack.rename = rename_function;
   pack.relocate = find_original_line;
+  pack.generated_names = {{"__pyx_v_", "__pyx_"}};
   pack.stepping = {.resolve = resolve, .translated_functions = {"__pyx_"}};
   pack.source_language = &language();
   return pack;

@@ -98,6 +98,8 @@
   l.type.dict = {264};
   l.type.base = {256};
   l.type.members = {240};
+  l.type.methods = {232};
+  l.type.method_size = 32;
   l.slot.deallocate = {48};
   l.slot.hash = {120};
   l.slot.get_attribute = {144};
@@ -145,6 +147,8 @@
   l.holder.cell = {16};
   l.holder.slice = {16};
   l.holder.exception_arguments = {24};
+  l.holder.exception_context = {48};
+  l.holder.exception_cause = {56};
   l.memoryview.flags = {40};
   l.memoryview.released = 1;
   l.memoryview.data = {56};

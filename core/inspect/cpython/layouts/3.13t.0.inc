@@ -95,6 +95,8 @@
   l.type.dict = {280};
   l.type.base = {272};
   l.type.members = {256};
+  l.type.methods = {248};
+  l.type.method_size = 32;
   l.slot.deallocate = {64};
   l.slot.hash = {136};
   l.slot.get_attribute = {160};
@@ -139,6 +141,8 @@
   l.holder.cell = {32};
   l.holder.slice = {32};
   l.holder.exception_arguments = {40};
+  l.holder.exception_context = {64};
+  l.holder.exception_cause = {72};
   l.memoryview.flags = {56};
   l.memoryview.released = 1;
   l.memoryview.data = {72};
