@@ -68,7 +68,7 @@ void Evaluation::begin(const Request& request, const ThreadStack& thread, size_t
       ++serial_, thread.pthread.value(), std::ranges::count_if(frames.subspan(1), is_python),
       Address(frames[0].python->code->address).value(), python_text(request.source),
       request.seconds, request.length, request.is_expression, request.keeps_result,
- python_steps(request.destination));
+      python_steps(request.destination));
   seconds_ = request.seconds;
   tid_ = thread.tid;
   pc_ = thread.registers.pc();
@@ -84,7 +84,7 @@ Action Evaluation::on_value(const Message& message) {
   state_ = State::kEnded;
   const std::string_view outcome = take_word(words);
   Evaluated result{message.text, outcome != "value",
- cpython::Object(Address(parse_unsigned(take_word(words)).value_or(0)))};
+                   cpython::Object(Address(parse_unsigned(take_word(words)).value_or(0)))};
   if (outcome == "interrupted") result.text.insert(0, "The evaluation was interrupted.");
   if (outcome == "late") {
     result.text.insert(

@@ -17,8 +17,8 @@ namespace pyext::control {
 // Only there does the agent serve a request.
 bool is_at_python_stop(const ThreadStack& thread, Host& host);
 
-// Where a value is stored, as the way that leads there from a frame. The agent goes that way itself:
-// an address could be out of date by the time it runs.
+// Where a value is stored, as the way that leads there from a frame. The agent goes that way
+// itself: an address could be out of date by the time it runs.
 struct Destination {
   enum class Start : uint8_t { kVariable, kGlobal, kExpression, kResult };
 
@@ -39,10 +39,10 @@ class Evaluation {
 
   struct Request {
     std::string source;
-    double seconds = 0;  // 0 for no limit
-    size_t length = 0;   // of the result's text
-    bool is_expression = false;  // so that a statement is an error
-    bool keeps_result = false;  // alive, until the thread leaves its stop
+    double seconds = 0;                      // 0 for no limit
+    size_t length = 0;                       // of the result's text
+    bool is_expression = false;              // so that a statement is an error
+    bool keeps_result = false;               // alive, until the thread leaves its stop
     std::optional<Destination> destination;  // to which the result is assigned
   };
 

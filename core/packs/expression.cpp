@@ -115,7 +115,8 @@ std::optional<PythonResult> evaluate_python(Context& context, const SelectedFram
   // A subscript may be a variable itself, as in optimizer.state[weight].
   for (Step& step : path.steps) {
     const bool named = !step.is_attribute && as_path(step.text) && step.text != "None";
-    const auto key = named ? evaluate_python(context, selected, step.text, overrides) : std::nullopt;
+    const auto key =
+        named ? evaluate_python(context, selected, step.text, overrides) : std::nullopt;
     const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
     if (object) step.text = key_text(values, *object);
   }

@@ -19,7 +19,7 @@ std::optional<Address> as_address(const std::string& expression);
 // In the selected Python frame. Nothing if the first name is not known there.
 std::optional<PythonResult> evaluate_python(Context& context, const SelectedFrame& selected,
                                             const std::string& expression,
- Overrides overrides = Overrides::kBypass);
+                                            Overrides overrides = Overrides::kBypass);
 
 // Whether an expression in C, C++ or a like language has an assignment, ++ or --.
 bool assigns(std::string_view expression);

@@ -40,6 +40,7 @@ def load() -> str:
 def serve_editor(link: int) -> None:
     """For `pyext dap`, which is at the other end of this socket."""
     from .driver import GdbDriver  # noqa: PLC0415 - other sessions should not pay for it
+    from .variables import GdbVariables  # noqa: PLC0415
 
     core, adapter = _start()
-    core.session.serve_editor(link, GdbDriver(adapter), None)
+    core.session.serve_editor(link, GdbDriver(adapter), GdbVariables())

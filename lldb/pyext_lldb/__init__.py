@@ -40,10 +40,13 @@ def serve_editor(debugger: lldb.SBDebugger, link: int) -> None:
         return
     from .driver import LldbDriver  # noqa: PLC0415 - other sessions should not pay for it
     from .plugin import Plugin  # noqa: PLC0415
+    from .variables import LldbVariables  # noqa: PLC0415
 
     plugin = Plugin.of(debugger)
     plugin.stop_polling()
-    plugin.core.session.serve_editor(link, LldbDriver(debugger, plugin), None)
+    plugin.core.session.serve_editor(
+        link, LldbDriver(debugger, plugin), LldbVariables(plugin.adapter)
+    )
 
 
 class Unavailable:

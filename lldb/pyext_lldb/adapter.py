@@ -2,30 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 import lldb
 
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
 from . import older
-from .values import native_value
+from .values import evaluate, native_value
 from .watchpoints import LldbWatchpoints
 
 LIVE_OR_CORE = (lldb.eStateStopped, lldb.eStateCrashed, lldb.eStateSuspended)
 RUNNING = (lldb.eStateRunning, lldb.eStateStepping)
-
-
-def _refuse_unknown_name(frame: lldb.SBFrame, expression: str) -> None:
-    """Keeps Python names from lldb's evaluator, which steps a thread through mmap()."""
-    start = re.match(r"([A-Za-z_]\w*)(?:$|[.[])", expression)
-    target = frame.GetThread().GetProcess().GetTarget()
-    if (
-        start
-        and frame.GetValueForVariablePath(start[1]).GetError().Fail()
-        and not target.FindFirstGlobalVariable(start[1])
-    ):
-        raise RuntimeError(f"use of undeclared identifier '{start[1]}'")
 
 
 class LldbAdapter(LldbWatchpoints):
@@ -122,19 +108,7 @@ class LldbAdapter(LldbWatchpoints):
         return bool(nested)
 
     def evaluate(self, expression: str) -> NativeValue | None:
-        frame = self.context.GetThread().GetSelectedFrame()
-        value = frame.GetValueForVariablePath(expression)
-        if value.GetError().Fail():
-            _refuse_unknown_name(frame, expression)
-            options = lldb.SBExpressionOptions()
-            options.SetAllowJIT(False)
-            options.SetSuppressPersistentResult(True)
-            value = frame.EvaluateExpression(expression, options)
-        if value.GetError().Fail():
-            lines = (value.GetError().GetCString() or "lldb cannot evaluate it").splitlines()
-            reason = next((line for line in lines if "error:" in line), lines[0])
-            raise RuntimeError(re.sub(r"^(error: |<.*?>:\d+:\d+: )+", "", reason))
-        return native_value(value)
+        return native_value(evaluate(self.context.GetThread().GetSelectedFrame(), expression))
 
     def interrupted(self) -> bool:
         if hasattr(self._debugger, "InterruptRequested"):  # from lldb 17

@@ -7,7 +7,20 @@ from pathlib import Path
 from tests.e2e.harness.compile import compile_library
 from tests.e2e.harness.lab import Lab
 
-from . import attach, autograd, dump, enable, jobs, launcher, pause, stepping, steps, tasks, tensors
+from . import (
+    attach,
+    autograd,
+    dump,
+    enable,
+    jobs,
+    launcher,
+    pause,
+    stepping,
+    steps,
+    tasks,
+    tensors,
+    variables,
+)
 
 BENCHMARKS = {
     "dump": dump.run,
@@ -23,6 +36,7 @@ BENCHMARKS = {
     "enable": enable.run,
     "stepping": stepping.run,
     "steps": steps.run,
+    "variables": variables.run,
 }
 
 parser = argparse.ArgumentParser("./dev bench")

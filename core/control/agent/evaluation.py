@@ -59,7 +59,9 @@ def where_raised(error: BaseException) -> str:
     return place
 
 
-def evaluate(request: dict[str, Any], stack: list[FrameType], kept: dict[int, object]) -> tuple[str, str]:
+def evaluate(
+    request: dict[str, Any], stack: list[FrameType], kept: dict[int, object]
+) -> tuple[str, str]:
     """Returns the outcome and its text. A result that is to stay alive goes into `kept`."""
     interrupted = bytearray(1)  # The debugger finds it by this name, and sets it.
     frame = stack[request["depth"]] if request["depth"] < len(stack) else None
@@ -73,7 +75,9 @@ def evaluate(request: dict[str, Any], stack: list[FrameType], kept: dict[int, ob
     def work() -> str:
         nonlocal outcome
         try:
-            statements, last = compile_source(request["source"], is_expression=request["is_expression"])
+            statements, last = compile_source(
+                request["source"], is_expression=request["is_expression"]
+            )
             value = run(statements, last, frame)
             if request["destination"]:
                 store(value, request["destination"], frame, kept, value_of)

@@ -62,9 +62,9 @@ std::string_view last_chain(std::string_view text) {
   for (size_t start = text.size() - std::min(text.size(), kLongestChain); start < text.size();
        ++start) {
     const std::string_view before = text.substr(0, start);
-    const bool continues = start > 0 && (is_name_character(before.back()) ||
-                                         contains(".)]", before.substr(start - 1)) ||
-                                         before.ends_with("->"));
+    const bool continues =
+        start > 0 && (is_name_character(before.back()) ||
+                      contains(".)]", before.substr(start - 1)) || before.ends_with("->"));
     if (!continues && parse_chain(text.substr(start))) return text.substr(start);
   }
   return {};

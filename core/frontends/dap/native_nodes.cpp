@@ -99,7 +99,7 @@ class NativeNode final : public Node {
     const bool needs_star =
         variable_.is_pointer && !std::holds_alternative<cpython::Object>(content);
     const std::string& own = label().expression;
-    const std::string expression = own.empty() ? ""
+    const std::string expression = own.empty()  ? ""
                                    : needs_star ? "(*" + as_operand(own) + ")"
                                                 : as_operand(own);
     const auto find = [handle = variable_.handle](const Reading& later) {
@@ -176,9 +176,10 @@ std::string with_debuggers_names(const Reading& reading, const std::string& expr
   std::string text;
   for (std::string_view rest = expression; !rest.empty();) {
     const bool is_quoted = rest.starts_with('"') || rest.starts_with('\'');
-    const auto length = is_quoted ? bracketed_length(rest)
-                                  : static_cast<size_t>(
-                                        std::ranges::find_if_not(rest, is_name_character) - rest.begin());
+    const auto length =
+        is_quoted
+            ? bracketed_length(rest)
+            : static_cast<size_t>(std::ranges::find_if_not(rest, is_name_character) - rest.begin());
     const std::string word(rest.substr(0, std::max<size_t>(length, 1)));
     const std::string renamed = std::string(names->users_prefix) + word;
     const bool is_member = text.ends_with('.') || text.ends_with("->");

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace pyext::dap {
 
@@ -32,6 +33,13 @@ template <class T>
 T argument(const Json& arguments, const char* name) {
   if (auto found = optional_argument<T>(arguments, name)) return std::move(*found);
   throw Error("the request lacks \"{}\".", name);
+}
+
+// The target's text, for a field that may have several lines.
+inline std::string printable_lines(std::string_view text) {
+  std::string lines;
+  for (const std::string_view line : split(text, '\n')) lines += printable(line) + "\n";
+  return lines.substr(0, lines.find_last_not_of(" \n") + 1);
 }
 
 }  // namespace pyext::dap

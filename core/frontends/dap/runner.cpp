@@ -126,6 +126,13 @@ std::optional<Stopped> Runner::take_stop() {
   return stopped;
 }
 
+bool Runner::drop_halts() {
+  const std::vector<Halt> halts = parts_.driver.take_halts();
+  const auto exit = std::ranges::find(halts, 0, &Halt::tid);
+  if (exit != halts.end()) exit_status_ = exit->exit_status;
+  return exit != halts.end();
+}
+
 void Runner::drop_stops_of(int pid) {
   std::erase_if(stops_, [&](const Stopped& each) { return each.pid == pid; });
 }

@@ -48,6 +48,9 @@ class Runner : public Session::Observer {
   void put_back(std::deque<Stopped> stops) { stops_ = std::move(stops); }
   // The stops of this process that the editor has not been told of are over.
   void drop_stops_of(int pid);
+  // For the stops of a native function that an expression has called. Returns whether the program
+  // has ended in it.
+  bool drop_halts();
   std::optional<int> exit_status() const { return exit_status_; }
 
   // Ends any step, as the program now stays stopped.

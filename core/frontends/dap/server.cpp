@@ -7,6 +7,7 @@
 #include "frontends/dap/start.h"
 #include "frontends/dap/stop_report.h"
 #include "frontends/dap/stopped_program.h"
+#include "frontends/dap/variables.h"
 #include "packs/selected_frame.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -20,10 +21,12 @@ constexpr std::string_view kIsRunning = "the program is running. Pause it first.
 
 Json capabilities() {
   Json all{{"exceptionBreakpointFilters", Breakpoints::exception_filters()}};
-  for (const char* name : {"supportsConfigurationDoneRequest", "supportsFunctionBreakpoints",
-                           "supportsConditionalBreakpoints", "supportsHitConditionalBreakpoints",
-                           "supportsLogPoints", "supportsExceptionInfoRequest",
-                           "supportsExceptionFilterOptions", "supportsDelayedStackTraceLoading"})
+  for (const char* name :
+       {"supportsConfigurationDoneRequest", "supportsFunctionBreakpoints",
+        "supportsConditionalBreakpoints", "supportsHitConditionalBreakpoints", "supportsLogPoints",
+        "supportsExceptionInfoRequest", "supportsExceptionFilterOptions",
+        "supportsDelayedStackTraceLoading", "supportsEvaluateForHovers", "supportsSetVariable",
+        "supportsSetExpression", "supportsCompletionsRequest", "supportsClipboardContext"})
     all[name] = true;
   return all;
 }
@@ -59,6 +62,8 @@ class Server final : public StoppedProgram {
   Json step(const Json& arguments, std::string_view command, const char* on_device);
   Json pause(const Json& arguments);
   Json evaluate(const Json& arguments);
+  Json complete(Json arguments);
+  Json ask_variables(Json (Variables::*ask)(const Json&), const Json& arguments);
   std::string run_console_command(const ConsoleCommand& command, int frame);
   std::string run_debugger_command(const std::string& line);
 
@@ -77,6 +82,7 @@ class Server final : public StoppedProgram {
   Threads threads_{parts_};
   Stacks stacks_{parts_};
   Runner runner_{parts_, breakpoints_, threads_};
+  Variables variables_{*this, parts_.native_variables};
 
   State state_ = State::kEmpty;
   Started started_;
@@ -96,6 +102,9 @@ const Server::Handler& Server::handler_for(const Json& request) {
   };
   const auto step = [](std::string_view command, const char* on_device) {
     return Handler{kStopped, [=](Server& s, Arguments a) { return s.step(a, command, on_device); }};
+  };
+  const auto variables = [](Json (Variables::*ask)(Arguments)) {
+    return Handler{kStopped, [ask](Server& s, Arguments a) { return s.ask_variables(ask, a); }};
   };
   static const std::map<std::string, Handler> kHandlers{
       {"initialize",
@@ -121,6 +130,12 @@ const Server::Handler& Server::handler_for(const Json& request) {
       {"stepOut", step("py-native-finish", "finish")},
       {"pause", {kWithProgram, &Server::pause}},
       {"evaluate", {kWithProgram, &Server::evaluate}},
+      {"scopes", variables(&Variables::scopes)},
+      {"variables", variables(&Variables::variables)},
+      {"setVariable", variables(&Variables::set_variable)},
+      {"setExpression", variables(&Variables::set_expression)},
+      {"completions", {kStopped, &Server::complete}},
+      {"pyext/viewTensor", variables(&Variables::view_tensor)},
   };
   const auto found = kHandlers.find(request.at("command"));
   if (found == kHandlers.end())
@@ -247,7 +262,7 @@ void Server::require_live() const {
 void Server::begin_running(int stepping_thread) {
   runner_.set_stepping(stepping_thread);
   stacks_.forget();
-  parts_.native_variables.forget();
+  variables_.forget();
   state_ = State::kRunning;
 }
 
@@ -304,7 +319,7 @@ void Server::advance() {
 void Server::stop(const Stopped& stopped, std::string_view otherwise) {
   runner_.settle(stopped.tid);
   stacks_.forget();
-  parts_.native_variables.forget();
+  variables_.forget();
   StopReport report = report_stop(stopped, otherwise, breakpoints_, parts_);
   state_ = State::kStopped;
   stopped_thread_ = stopped.tid;
@@ -369,11 +384,27 @@ Json Server::evaluate(const Json& arguments) {
                            : std::nullopt;
   if (!command) {
     require(When::kStopped);
-    throw Error("no variables yet.");
+    return ask_variables(&Variables::evaluate, arguments);
   }
   const std::string text =
       run_console_command(*command, optional_argument<int>(arguments, "frameId").value_or(0));
   return {{"result", text.substr(0, text.find_last_not_of('\n') + 1)}, {"variablesReference", 0}};
+}
+
+Json Server::complete(Json arguments) {
+  arguments["column"] = uint64_t{argument<uint32_t>(arguments, "column")} +
+                        (parts_.sources.first_column() == 0 ? 1U : 0U);
+  if (const auto line = optional_argument<uint16_t>(arguments, "line"))
+    arguments["line"] = parts_.sources.program_line(*line);
+  return variables_.completions(arguments);
+}
+
+// The debugger counts it as a stop when a native function that an expression calls is cut short.
+Json Server::ask_variables(Json (Variables::*ask)(const Json&), const Json& arguments) {
+  after_response_.emplace_back([this] {
+    if (runner_.drop_halts()) end(runner_.exit_status().value_or(1));
+  });
+  return (variables_.*ask)(arguments);
 }
 
 std::string Server::run_console_command(const ConsoleCommand& command, int frame) {

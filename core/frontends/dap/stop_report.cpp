@@ -9,12 +9,6 @@
 namespace pyext::dap {
 namespace {
 
-std::string printable_lines(std::string_view text) {
-  std::string lines;
-  for (const std::string_view line : split(text, '\n')) lines += printable(line) + "\n";
-  return std::string(trim(lines));
-}
-
 class Reporter {
  public:
   Reporter(const Breakpoints& breakpoints, StopReport& report)

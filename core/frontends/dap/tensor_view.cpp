@@ -32,7 +32,8 @@ void add_picture(Memory& memory, tensor::View view, Json& body, std::vector<std:
   for (; !tensor::has_picture_shape(view); index.push_back(0)) view = tensor::slice(view, "0");
   const tensor::Png png = tensor::draw_png(memory, view);
   body["png"] = in_base64(png.content);
-  if (!index.empty()) notes.push_back(fmt::format("The picture shows only {}.", tensor::index_text(index)));
+  if (!index.empty())
+    notes.push_back(fmt::format("The picture shows only {}.", tensor::index_text(index)));
   notes.push_back(fmt::format("{}{}.", png.is_shrunk ? "Each pixel is a mean: " : "", png.legend));
 }
 

@@ -43,7 +43,8 @@ std::string expression_for(const std::string& parent, const Access& access, bool
   switch (access.kind) {
     case Access::Kind::kAttribute:
       if (is_identifier(access.text)) return parent + step_text(access);
-      return parse_unsigned(access.text) ? fmt::format("getattr({}, '{}')", parent, access.text) : "";
+      return parse_unsigned(access.text) ? fmt::format("getattr({}, '{}')", parent, access.text)
+                                         : "";
     case Access::Kind::kSetMember:
       return item_of_copy(parent, access.position);
     case Access::Kind::kKey:
@@ -105,7 +106,8 @@ class ValueNode final : public Node {
       rows.push_back(child(reading, std::move(part), view));
       rows.back()->label().group = group;
     }
-    if (!attributes.complete) rows.push_back(text_node("…", "<more attributes, which are not read>"));
+    if (!attributes.complete)
+      rows.push_back(text_node("…", "<more attributes, which are not read>"));
     return rows;
   }
 
@@ -137,7 +139,9 @@ class ValueNode final : public Node {
                       values.types().of(*object).derives_from("type"));
   }
 
-  std::shared_ptr<ValueNode> self() { return std::static_pointer_cast<ValueNode>(shared_from_this()); }
+  std::shared_ptr<ValueNode> self() {
+    return std::static_pointer_cast<ValueNode>(shared_from_this());
+  }
 
   Nodes facts_of(Values& values, const tensor::View& view) {
     const bool has_elements = view.has_values() && view.count() > 0;
@@ -176,8 +180,8 @@ class ValueNode final : public Node {
       steps.push_back(access);
     }
     Label own{std::move(part.name), expression_for(label().expression, access, is_row_)};
-    auto node = std::make_shared<ValueNode>(std::move(own), std::move(way), std::move(*part.content),
-                                            reading.version);
+    auto node = std::make_shared<ValueNode>(std::move(own), std::move(way),
+                                            std::move(*part.content), reading.version);
     node->is_row_ = is_row;
     return node;
   }

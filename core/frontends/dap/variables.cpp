@@ -44,13 +44,6 @@ std::string_view why_python_cannot_run(Context& context) {
   return "Python runs only in a thread that has stopped at a Python line";
 }
 
-std::string printable_lines(std::string_view text) {
-  std::string lines;
-  for (const std::string_view line : split(text, '\n')) lines += printable(line) + '\n';
-  lines.pop_back();
-  return lines;
-}
-
 Paging paging_in(const Json& arguments) {
   const auto filter = optional_argument<std::string>(arguments, "filter");
   if (filter && filter != "named" && filter != "indexed")
@@ -145,9 +138,8 @@ Json Variables::describe(int frame, const Reading& reading, const NodePtr& node,
 
 Json Variables::describe_after_set(int frame, const NodePtr& node) {
   Json described;
-  read(frame, [&](const Reading& reading) {
-    described = describe(frame, reading, node, kListedLength);
-  });
+  read(frame,
+       [&](const Reading& reading) { described = describe(frame, reading, node, kListedLength); });
   return described;
 }
 
@@ -199,8 +191,9 @@ Variables::Result Variables::result_of(int frame, const std::string& expression,
       why_not = reading.context.host().is_core() ? kCoreCannotRun : "";
     if (!is_in_python && rights != Rights::kChange) refuse_assignment(expression);
     try {
-      node = read_expression(reading, expression,
-                             is_in_python && why_not.empty() ? Overrides::kRefuse : Overrides::kBypass);
+      node = read_expression(
+          reading, expression,
+          is_in_python && why_not.empty() ? Overrides::kRefuse : Overrides::kBypass);
     } catch (const Error& error) {
       if (why_not.empty()) {
         log::debug("'{}' must be run: {}", expression, error.what());
@@ -257,8 +250,10 @@ Json Variables::evaluate(const Json& arguments) {
     });
   }
   // A watch has one line, and pyext's own text of an array says more than the start of its repr.
-  const bool prefers_own = rights != Rights::kChange && body.contains("__vscodeVariableMenuContext");
-  body["result"] = result.text && !prefers_own ? Json(printable_lines(*result.text)) : body["value"];
+  const bool prefers_own =
+      rights != Rights::kChange && body.contains("__vscodeVariableMenuContext");
+  body["result"] =
+      result.text && !prefers_own ? Json(printable_lines(*result.text)) : body["value"];
   body.erase("value");
   return body;
 }
@@ -334,9 +329,10 @@ Json Variables::view_tensor(const Json& arguments) {
   const std::string typed = is_row ? "" : expression_in(arguments, "expression");
   const NodePtr node = is_row ? child_in(arguments) : result_of(frame, typed, Rights::kCall).node;
   const Node::Label& label = node->label();
-  const std::string name = !is_row                    ? typed
-                           : label.name.starts_with('[') && !label.expression.empty() ? label.expression
-                                                      : label.name;
+  const std::string name = !is_row ? typed
+                           : label.name.starts_with('[') && !label.expression.empty()
+                               ? label.expression
+                               : label.name;
   Json body;
   read(frame, [&](const Reading& reading) {
     const auto content = node->content(reading);

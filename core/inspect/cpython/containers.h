@@ -27,7 +27,8 @@ Items set_items(const Python& python, Object set, size_t limit);
 Items mapping_items(Types& types, Object mapping, size_t limit);
 
 // Each gives at most `count` items, from the one at position `first` on. Only a dict from which
-// nothing was removed has its items at known places. In the others, these count from the nearer end.
+// nothing was removed has its items at known places. In the others, these count from the nearer
+// end.
 std::vector<Object> deque_page(const Python& python, Object deque, uint64_t first, size_t count);
 std::vector<Item> set_page(const Python& python, Object set, uint64_t first, size_t count);
 std::vector<Item> mapping_page(Types& types, Object mapping, uint64_t first, size_t count);

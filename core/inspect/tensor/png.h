@@ -12,9 +12,9 @@ bool has_picture_shape(const View& view);
 
 struct Png {
   std::string content;
-  std::string kind;    // "256 by 256 heat map"
+  std::string kind;        // "256 by 256 heat map"
   bool is_shrunk = false;  // so that each pixel is a mean
-  std::string legend;  // "0 is dark blue, 1 is yellow, NaN magenta, Inf red"
+  std::string legend;      // "0 is dark blue, 1 is yellow, NaN magenta, Inf red"
 };
 // A heat map or an RGB picture. Throws an Error unless the view has elements and such a shape.
 Png draw_png(Memory& memory, const View& view, const Progress& progress = {});

@@ -51,10 +51,10 @@ struct Bin {
   uint64_t count = 0;
 };
 struct Histogram {
-  std::vector<Bin> bins;   // none if all values are equal
+  std::vector<Bin> bins;     // none if all values are equal
   bool is_by_value = false;  // each bin has one whole number, which is both of its edges
-  size_t sample_size = 0;  // 0 if it counts all finite values
-  int digits = 0;          // of an edge
+  size_t sample_size = 0;    // 0 if it counts all finite values
+  int digits = 0;            // of an edge
 };
 Histogram histogram_of(const Statistics& statistics, const DType& dtype);
 

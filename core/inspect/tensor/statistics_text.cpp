@@ -25,10 +25,10 @@ int digits_for(const Statistics& statistics, int usual) {
 
 std::string histogram_text(const Histogram& histogram) {
   if (histogram.bins.empty()) return "";
-  std::string text = histogram.sample_size > 0
-                         ? fmt::format("histogram of a random sample of {}:\n",
-                                       with_commas(histogram.sample_size))
-                         : "histogram:\n";
+  std::string text =
+      histogram.sample_size > 0
+          ? fmt::format("histogram of a random sample of {}:\n", with_commas(histogram.sample_size))
+          : "histogram:\n";
   const uint64_t most = std::ranges::max(histogram.bins, {}, &Bin::count).count;
   for (const auto& [low, high, count] : histogram.bins) {
     text += histogram.is_by_value

@@ -43,7 +43,8 @@ bool has_literal(cpython::Types& types, Object object, int depth = 0) {
     return std::ranges::count(std::array{"str", "bytes", "bool", "NoneType"}, type.name) > 0;
   const auto items = cpython::sequence_items(python, object, kLongestLiteralTuple + 1);
   return depth < kDeepestLiteral && items.size() <= kLongestLiteralTuple &&
-         std::ranges::all_of(items, [&](Object item) { return has_literal(types, item, depth + 1); });
+         std::ranges::all_of(
+             items, [&](Object item) { return has_literal(types, item, depth + 1); });
 }
 
 // Empty if it has none, or a very long one.

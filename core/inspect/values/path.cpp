@@ -83,7 +83,8 @@ class Follower {
     // From 3.12 the dicts of the built-in types are not found.
     return type.name != "member_descriptor" &&
            (types().class_attribute(type.address, "__get__") || type.name.ends_with("descriptor") ||
-            std::ranges::any_of(kDescriptorTypes, [&](auto name) { return type.derives_from(name); }));
+            std::ranges::any_of(kDescriptorTypes,
+                                [&](auto name) { return type.derives_from(name); }));
   }
 
   bool is_overridden(Object object) const {
@@ -145,7 +146,8 @@ class Follower {
     }
     if (type.derives_from("dict")) return value_for_key(values_, object, step_.text);
     Members* members = values_.members_of(object);
-    if (!members) throw NeedsCode("indexing a {} would run code in the target. Use py-eval", type.name);
+    if (!members)
+      throw NeedsCode("indexing a {} would run code in the target. Use py-eval", type.name);
     const auto key = unquoted(step_.text);
     const uint64_t child_count = key ? 0 : members->child_count(object);
     const Object member = child_count > 0

@@ -70,7 +70,7 @@ std::optional<tensor::Property> property_of(Values& values, const ValueContent& 
   if (!property) return std::nullopt;
   if (object && is_overridden(values.types(), *object, attribute))
     throw NeedsCode("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind,
-                attribute);
+                    attribute);
   for (const std::string_view subscript : ending.subscripts) property = (*property)[subscript];
   return property;
 }
@@ -123,7 +123,7 @@ int64_t length_of(Values& values, std::string_view expression, const Resolve& re
   if (!values.types().class_attribute(type.address, "__len__"))
     throw Error("{} is of type {}, which has no length.", expression, type.name);
   throw NeedsCode("the length of a {} takes its __len__, and pyext runs no code. Use py-eval.",
-              type.name);
+                  type.name);
 }
 
 }  // namespace
