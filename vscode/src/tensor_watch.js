@@ -29,7 +29,6 @@ const WRITING = ["setVariable", "setExpression"];
 function effectOf({ type, command, event, success }) {
   if (type === "event" && event === "stopped") return "stopped";
   if (type === "event" && event === "continued") return "runs";
-  if (type === "event" && event === "invalidated") return "written";
   if (type !== "response" || !success) return undefined;
   if (RESUMING.includes(command)) return "runs";
   return WRITING.includes(command) ? "written" : undefined;
