@@ -63,7 +63,10 @@ def assert_state_predicts(state, ran):
 @pytest.mark.parametrize(
     ("torch", "stripped"),
     [
-        *((torch, stripped) for torch in ("torch-2.14", "torch-2.5") for stripped in (False, True)),
+        ("torch-2.14", True),
+        ("torch-2.5", False),
+        wide("torch-2.14", False),
+        wide("torch-2.5", True),
         wide("torch-pypi", False),
     ],
 )
@@ -95,7 +98,10 @@ def test_order_is_that_in_which_torch_runs(lab, torch, stripped):
 
 
 @pytest.mark.parametrize("torch", ["torch-2.14", wide("torch-2.5"), wide("torch-pypi")])
-def test_same_everywhere(lab, torch):
+@pytest.mark.parametrize(
+    "debuggers", [[], wide(["gdb", "lldb", "cuda-gdb-13"])], ids=["core", "all"]
+)
+def test_same_everywhere(lab, torch, debuggers):
     argv = case("plain", torch=torch)
     commands = ["autograd-queue", "autograd-graph", "autograd-graph loss"]
     first = lab.view("core", argv, commands)
@@ -115,7 +121,7 @@ def test_same_everywhere(lab, torch):
     def without_ids(outputs):
         return [re.sub(r"thread \d+", "thread", output) for output in outputs]
 
-    for debugger in ("gdb", "lldb", "cuda-gdb-13"):
+    for debugger in debuggers:
         outputs = lab.debug(debugger, commands, argv=argv, core=lab.folder / "kernel.core")
         assert outputs == first.outputs, debugger
         live = lab.view(debugger, argv, commands).outputs

@@ -7,7 +7,7 @@ import pytest
 
 from .harness.debuggers import TIMEOUT, is_lldb, load_line
 from .harness.lab import pyext
-from .harness.matrix import DEBUGGERS, PYEXT, program, wide
+from .harness.matrix import DEBUGGERS, PYEXT, mostly_wide, program, wide
 from .harness.project import Project, place
 from .harness.reports import python_frames, shown
 from .harness.terminal import Terminal
@@ -130,7 +130,7 @@ ctypes.CDLL({str(project.build / "libfront.so")!r})
         assert "not yet initialised" in lab.debug(debugger, commands, pid=child.pid)[2]
 
 
-@pytest.mark.parametrize("debugger", BOTH)
+@pytest.mark.parametrize("debugger", mostly_wide(BOTH, "gdb"))
 @pytest.mark.parametrize(
     ("python", "line", "source", "function"),
     [

@@ -9,9 +9,12 @@ import pytest
 
 from .harness.debuggers import pending_allowed, run_debugger
 from .harness.lab import pyext
+from .harness.matrix import wide
 from .harness.project import Project, nvcc, place
 
 TRIANGLE = place("triangle", "arithmetic.cpp")
+
+MOSTLY_IN_GDB = pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
 
 
 @pytest.fixture(params=["gdb", "lldb"])
@@ -55,6 +58,7 @@ def test_never_loaded(debugger, project):
         assert f"It is in {project.build / library}, which the program never loaded." in text
 
 
+@MOSTLY_IN_GDB
 def test_stripped(debugger, project):
     project.make_by_hand("-g", "-s", "-fvisibility=default")
     text = report(debugger, project, TRIANGLE, "initialise_helper")
@@ -62,6 +66,7 @@ def test_stripped(debugger, project):
     assert "It probably holds helper.cpp." in text
 
 
+@MOSTLY_IN_GDB
 def test_another_copy_was_loaded(debugger, project):
     installed = shutil.copytree(project.make_by_hand().build, project.source.parent / "installed")
     project.make_by_hand("-g")
@@ -72,6 +77,7 @@ def test_another_copy_was_loaded(debugger, project):
     assert "count=4" in report(debugger, project, TRIANGLE, argv=argv)
 
 
+@MOSTLY_IN_GDB
 def test_unrelated_library_of_the_same_name_is_no_copy(debugger, project):
     other = project.source.parent / "other"
     other.mkdir()
@@ -80,6 +86,7 @@ def test_unrelated_library_of_the_same_name_is_no_copy(debugger, project):
     assert "which the program never loaded" in text
 
 
+@MOSTLY_IN_GDB
 def test_source_is_newer(debugger, project):
     project.make_by_hand("-g")
     with open(project.source / "front.cpp", "a") as source:
@@ -90,6 +97,7 @@ def test_source_is_newer(debugger, project):
     assert "front.cpp, which is newer than" in text
 
 
+@MOSTLY_IN_GDB
 def test_optimised_away(debugger, project):
     project.make_by_hand("-g", "-O2")
     line = place("never_called", "arithmetic.cpp")
@@ -100,6 +108,7 @@ def test_optimised_away(debugger, project):
     assert remedy(text)[:3] == ["pyext", "debuginfo", "arithmetic.cpp"]
 
 
+@MOSTLY_IN_GDB
 def test_misspelt(debugger, project):
     project.make_by_hand("-g")
     text = report(debugger, project, "sample::triangel", "other::triangle", "arithmetik.cpp:3")
@@ -107,6 +116,7 @@ def test_misspelt(debugger, project):
     assert "Did you mean arithmetic.cpp?" in text
 
 
+@MOSTLY_IN_GDB
 def test_device_code_lacks_g(debugger, project):
     library = project.make_by_hand().build / "libkernels.so"
     build = [

@@ -11,7 +11,7 @@ import pytest
 
 from .harness.debuggers import TIMEOUT
 from .harness.lab import FORBID_PTRACE, forbid_cores, pyext, wait_until_settled
-from .harness.matrix import PROGRAMS, PYEXT, program
+from .harness.matrix import PROGRAMS, PYEXT, program, wide
 from .harness.reports import assert_matches_truth, assert_whole, named, shown
 
 # Root needs a capability to be root in a new namespace.
@@ -41,7 +41,7 @@ def in_container(lab, argv, **options):
         yield int(Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text())
 
 
-@pytest.mark.parametrize("python", ["3.8", "3.13"])
+@pytest.mark.parametrize("python", [wide("3.8"), "3.13"])
 @pytest.mark.parametrize(
     "mode", ["", "--no-pause", "--watch=0.1", "--children", "gdb", "lldb", "held"]
 )

@@ -13,7 +13,7 @@ import pytest
 from .harness.compile import compile_library
 from .harness.debuggers import TIMEOUT
 from .harness.lab import eventually, pyext
-from .harness.matrix import PYEXT, program
+from .harness.matrix import PYEXT, mostly_wide, program
 from .harness.reports import python_frames
 from .harness.supervised import WAITING, has_ended, read_until, status_of, supervised
 from .test_containers import under_gvisor
@@ -94,7 +94,7 @@ if __name__ == "__main__":
     assert "for ever" not in text
 
 
-@pytest.mark.parametrize("python", VERSIONS)
+@pytest.mark.parametrize("python", mostly_wide(VERSIONS, "debian"))
 @pytest.mark.parametrize("end", ["os.kill(os.getpid(), 9)", "os._exit(0)"])
 def test_task_of_a_pool_is_lost(lab, python, end):
     source = f"""
@@ -302,7 +302,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("python", VERSIONS)
+@pytest.mark.parametrize("python", mostly_wide(VERSIONS, "debian"))
 def test_routine_ends_are_silent(lab, python):
     lab.env["PYTHONWARNINGS"] = "ignore"
     assert run(lab, ROUTINE, status=7, python=python) == ("", [])
@@ -337,7 +337,7 @@ pick([1, 2, 3])
 """
 
 
-@pytest.mark.parametrize("python", VERSIONS)
+@pytest.mark.parametrize("python", mostly_wide(VERSIONS, "debian"))
 def test_exception_is_repeated_only_for_its_variables(lab, python):
     text, processes = run(lab, RAISING, status=1, python=python)
     assert ("pyext" in text.replace(str(lab.folder), ""), processes) == (False, [])

@@ -11,7 +11,7 @@ import pytest
 
 from .harness.debuggers import TIMEOUT, run_debugger
 from .harness.lab import pyext
-from .harness.matrix import PYEXT, prefix, program
+from .harness.matrix import PYEXT, prefix, program, wide
 from .harness.project import Project, nvcc, place
 
 TRIANGLE = place("triangle", "arithmetic.cpp")
@@ -68,7 +68,7 @@ AWKWARD = [
 ]
 
 
-@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+@pytest.mark.parametrize("generator", ["Ninja", wide("Unix Makefiles")])
 def test_cmake_project(project, generator, monkeypatch):
     nvcc()
     monkeypatch.setenv("CCACHE_DIR", str(project.source.parent / "ccache"))
@@ -187,6 +187,7 @@ def test_bad_input(project):
     assert not (project.build / ".pyext-debuginfo").exists()
 
 
+@pytest.mark.wide
 def test_torch_extension(lab):
     source = lab.folder / "twice.cpp"
     source.write_text(

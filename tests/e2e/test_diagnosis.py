@@ -232,7 +232,7 @@ def test_deadlock_in_a_core_and_a_debugger(lab, faults):
     assert finding["message"] in pyext("core", core).stdout.partition("\nThread ")[0]
 
 
-@pytest.mark.parametrize("python", GENERATIONS)
+@pytest.mark.parametrize("python", mostly_wide(GENERATIONS, "3.10", "3.14t"))
 @pytest.mark.parametrize("case", ["slow", "timed_rlocks"])
 def test_waiting_is_no_deadlock(lab, faults, python, case):
     with lab.running(script(python, "deadlocks.py", case, faults), finishes=False) as child:

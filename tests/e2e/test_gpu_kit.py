@@ -196,6 +196,7 @@ def test_each_test_has_its_own_limit_and_a_skip_fails(kit):
     assert_all_ended(kit)
 
 
+@pytest.mark.wide
 def test_the_run_has_a_limit(kit):
     """Even if a test blocks the signal that its own limit sends."""
     source = """import signal

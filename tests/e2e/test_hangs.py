@@ -127,7 +127,7 @@ def assert_says(finding, pattern, *words):
     assert finding["remedy"]
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.10", "debian", "3.14"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.10", "3.14"))
 @pytest.mark.parametrize("case", OF_PYTHON)
 def test_hang_in_python(lab, library, python, case):
     with hanging(lab, library, python, case) as child:
@@ -159,7 +159,7 @@ def test_hang_between_processes(lab, library, python, case):
     assert text.startswith(finding["message"] + "\n")
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.10", "3.14"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.14"))
 @pytest.mark.parametrize("case", NOT_STUCK)
 def test_waiting_is_at_most_a_note(lab, library, python, case):
     if "gil" in case and python.endswith("t"):

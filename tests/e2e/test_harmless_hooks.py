@@ -31,7 +31,7 @@ os.wait()
     assert "child None None" in lab.debug("gdb", commands, argv=lab.write(python, source))[-1]
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "3.10", "3.12", "3.14t", "3.15"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.10", "3.12", "3.14t"))
 def test_a_loop_of_pure_python_is_reached_without_a_call_by_gdb(lab, python):
     source = "print('stopped', flush=True)\ncount = 0\nwhile True:\n    count += 1"
     with lab.running(lab.write(python, source), finishes=False) as job:
@@ -53,7 +53,7 @@ def spin(count=0):
         assert "spin at program.py:6" in outputs[-1]
 
 
-@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "debian", "3.13"))
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "debian", "3.13"))
 @pytest.mark.parametrize("moment", ["Py_CompileString", "ctermid", "condition"])
 def test_a_signal_handlers_exception_reaches_the_job(lab, python, moment):
     """The signal comes as the hooks go in, or as a hook evaluates a condition."""
@@ -177,7 +177,9 @@ main()
 """
 
 
-@pytest.mark.parametrize("python", ["3.8", "3.10", "debian", wide("3.7"), wide("3.9"), "3.12"])
+@pytest.mark.parametrize(
+    "python", [wide("3.8"), "3.10", wide("debian"), wide("3.7"), wide("3.9"), "3.12"]
+)
 @pytest.mark.parametrize("location", ["nowhere.py:1", "program.py:8 if count < 0"])
 def test_hooks_undo_no_assignment_of_another_thread(lab, python, location):
     argv = lab.write(python, SHARED_COUNTER)

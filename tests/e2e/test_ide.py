@@ -60,7 +60,7 @@ def test_dap_shows_python_frames_and_a_tensor(lab):
         assert variables(own[1]) == {"step": "2"}
 
 
-@pytest.mark.parametrize("gdb", ["gdb", "gdb-18", wide("gdb-12")])
+@pytest.mark.parametrize("gdb", ["gdb", wide("gdb-18"), wide("gdb-12")])
 def test_the_configuration_for_vs_code_works_over_mi(lab, gdb):
     _, path = lab.write("torch-2.14", TRAINING)
     folders = [prefix("torch-2.14") / "bin", os.path.dirname(program(gdb)), os.environ["PATH"]]

@@ -8,7 +8,7 @@ import pytest
 
 from .harness.debuggers import TIMEOUT
 from .harness.lab import pyext
-from .harness.matrix import GDBS, PYEXT, program
+from .harness.matrix import GDBS, PYEXT, mostly_wide, program
 from .harness.project import Project, place
 
 
@@ -27,7 +27,7 @@ def unread(output):
     return set(re.findall(r"(?m) No +\S*/(\S+)$", output))
 
 
-@pytest.mark.parametrize("debugger", GDBS)
+@pytest.mark.parametrize("debugger", mostly_wide(GDBS, "gdb", "gdb-18"))
 def test_lazy_gdb_answers_as_plain_gdb(lab, project, debugger):
     argv = project.script(
         "import zlib, ssl\nfront.front_sum(-1)\nfront.front_sum(3)\nzlib.crc32(b'x' * 99)"

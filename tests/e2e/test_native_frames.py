@@ -8,7 +8,7 @@ import pytest
 
 from .harness.compile import compile_library, compile_program, python_config
 from .harness.lab import pyext
-from .harness.matrix import GENERATIONS, program
+from .harness.matrix import GENERATIONS, mostly_wide, program, wide
 from .harness.reports import (
     assert_matches_truth,
     assert_whole,
@@ -38,7 +38,7 @@ def test_call_through_null(lab, viewer):
 
 
 @pytest.mark.parametrize("viewer", EVERYWHERE)
-@pytest.mark.parametrize("python", ["3.8", "3.13"])
+@pytest.mark.parametrize("python", [wide("3.8"), "3.13"])
 def test_python_in_a_signal_handler_on_another_stack(lab, python, viewer):
     source = """
 def handler():
@@ -216,7 +216,7 @@ def usual_stack_size():
 
 
 @pytest.mark.usefixtures("usual_stack_size")
-@pytest.mark.parametrize("viewer", EVERYWHERE)
+@pytest.mark.parametrize("viewer", mostly_wide(EVERYWHERE, "core"))
 def test_native_stack_overflow(lab, viewer):
     _, thread, text = crash(lab, viewer, "native.recurse_even(0)")
     depth = sum(name in ("recurse_even", "recurse_odd") for name in functions(thread))

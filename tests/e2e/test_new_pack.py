@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from tools.checks import layers
 from tools.dev.build import CCACHE
 from tools.dev.lint import source_files
@@ -98,6 +100,7 @@ def test_a_pack_takes_one_folder_and_one_line(lab, tmp_path):
     assert ask(core, "-x", "widget-windows") == "Open windows: 3.\n"
 
 
+@pytest.mark.wide
 def test_a_pack_adds_stacks_annotations_and_facts(lab, tmp_path):
     program = extended_pyext(tmp_path / "checkout", add_the_parking_pack)
 

@@ -46,7 +46,7 @@ def random_commands(choose):
 @pytest.mark.parametrize(
     ("python", "seed"),
     [
-        (python, seed) if seed < 3 else wide(python, seed)
+        (python, seed) if seed < 1 else wide(python, seed)
         for python in STRESSED
         for seed in range(100)
     ],
@@ -109,7 +109,7 @@ def test_no_hook_outlasts_the_debugger(lab, debugger, python, breakpoint, how):
         assert_ends_unharmed(job)
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "gdb-12", "gdb-18"])
+@pytest.mark.parametrize("debugger", ["gdb", "gdb-12", wide("gdb-18")])
 def test_gdb_starts_no_other_command_after_sigterm(lab, debugger):
     """gdb 13 can crash if it notices the signal only while it resumes the threads."""
     with steady_job(lab, "3.13", 2) as job:
@@ -145,7 +145,7 @@ def guards_of(pid):
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-@pytest.mark.parametrize("python", ["3.10", "3.13"])
+@pytest.mark.parametrize("python", [wide("3.10"), "3.13"])
 def test_a_killed_debugger_leaves_no_hidden_breakpoint(lab, debugger, python):
     """The job waits all the while, so the breakpoints that would bring the hooks in are planted."""
     with lab.running(lab.write(python, BLOCKED), finishes=False) as job:

@@ -12,7 +12,7 @@ from tools.dev.shell import BUILD
 from .harness.compile import compile_program
 from .harness.debuggers import is_lldb, load_line, run_debugger
 from .harness.lab import script
-from .harness.matrix import DEBUGGERS, GDBS, LLDBS, program
+from .harness.matrix import DEBUGGERS, GDBS, LLDBS, mostly_wide, program
 from .harness.reports import assert_matches_truth, assert_whole, in_order, named
 
 
@@ -30,7 +30,7 @@ def test_loading_is_silent_and_can_be_repeated(lab, debugger):
     assert "Usage: py-native-bt [all] [--locals] [--length N] [--full] [--fold PATTERN]" in manual
 
 
-@pytest.mark.parametrize("debugger", DEBUGGERS)
+@pytest.mark.parametrize("debugger", mostly_wide(DEBUGGERS, "gdb", "lldb"))
 def test_no_harm_without_python(lab, debugger):
     argv = [str(compile_program("plain.cpp", lab.folder / "plain", "-g"))]
     commands = ["run", "bt", load_line(debugger), "bt", "py-native-bt", "py-bt"]

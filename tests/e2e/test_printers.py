@@ -9,7 +9,7 @@ from tools.layouts import torch as torch_layouts
 
 from .harness.compile import compile_library, compile_program, python_config, torch_flags
 from .harness.debuggers import is_lldb, show
-from .harness.matrix import NEWER_TORCH, program, wide
+from .harness.matrix import NEWER_TORCH, mostly_wide, program, wide
 
 TENSOR = "<Tensor [2, 3] float32 cpu: 0.0, 1.0, 2.0, 3.0, 4.0, 5.0>"
 UNDEFINED = "<Tensor: no values, as it is undefined>"
@@ -52,9 +52,9 @@ def extension(request, tmp_path_factory):
     "viewer",
     [
         "gdb",
-        "gdb:core",
+        wide("gdb:core"),
         "lldb",
-        "lldb:core",
+        wide("lldb:core"),
         wide("gdb-12"),
         wide("gdb-18"),
         wide("lldb-21"),
@@ -93,6 +93,7 @@ def test_printers(lab, extension, viewer):
     assert python_t == "<Tensor [1] float32 cpu>\n[1.0]\n"
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("torch", NEWER_TORCH)
 def test_libtorch_without_python(lab, torch):
     argv = [str(compile_program("torch_values.cpp", lab.folder / "program", *torch_flags(torch)))]
@@ -107,7 +108,7 @@ def test_libtorch_without_python(lab, torch):
         assert by_address.endswith("[0.0, 1.0, 2.0]\n")
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+@pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
 @pytest.mark.parametrize("torch", NEWER_TORCH)
 def test_tensor_arguments_at_a_function_without_dwarf(lab, torch, debugger):
     source = """
@@ -152,7 +153,7 @@ def test_gdb_prints_a_value_of_its_history_as_it_was(lab, extension):
     assert outputs[-2:] == ["$2 = 6\n", "$3 = 77\n"]
 
 
-@pytest.mark.parametrize("abi", torch_layouts.ABIS)
+@pytest.mark.parametrize("abi", mostly_wide(torch_layouts.ABIS, "cxx11"))
 @pytest.mark.parametrize("torch", ["torch-2.5", "torch-newest-headers", wide("torch-2.14")])
 def test_shipped_layout_equals_what_the_headers_say(torch, abi):
     layout = torch_layouts.probe(program(torch), abi)

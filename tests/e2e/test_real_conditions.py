@@ -88,7 +88,7 @@ work()
     assert_matches_truth(report, lab.truth())
 
 
-@pytest.mark.parametrize("viewer", ["dump", "core", "gdb", "lldb"])
+@pytest.mark.parametrize("viewer", ["dump", "core", "gdb", wide("lldb")])
 @pytest.mark.parametrize(
     "name", [b"caf\xc3\xa9 \xe8\xa8\x93\xe7\xb7\xb4", b"bad \xff"], ids=["CJK", "invalid"]
 )

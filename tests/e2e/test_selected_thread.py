@@ -3,7 +3,7 @@
 import pytest
 
 from .harness.debuggers import pending_allowed
-from .harness.matrix import LLDBS, wide
+from .harness.matrix import LLDBS, mostly_wide
 
 STOPS = 25
 # The main thread hits the hidden breakpoint in the loader all the time.
@@ -20,7 +20,7 @@ while True: _ctypes.dlclose(_ctypes.dlopen("libanl.so.1"))
 BREAKPOINTS = {"python": ["py-break program.py:7"], "native": ["b getppid"], "signal": []}
 
 
-@pytest.mark.parametrize("debugger", [wide("gdb"), *LLDBS])
+@pytest.mark.parametrize("debugger", mostly_wide(["gdb", *LLDBS], "lldb"))
 @pytest.mark.parametrize("cause", BREAKPOINTS)
 def test_stop_beside_a_hidden_breakpoint(lab, debugger, cause):
     commands = [
@@ -35,7 +35,7 @@ def test_stop_beside_a_hidden_breakpoint(lab, debugger, cause):
     assert shown == [f"local 'count' = {count}\n" for count in range(STOPS)]
 
 
-@pytest.mark.parametrize("debugger", LLDBS)
+@pytest.mark.parametrize("debugger", mostly_wide(LLDBS, "lldb"))
 def test_condition_holds_beside_a_hidden_breakpoint(lab, debugger):
     commands = ["break-on-load never_loaded", "breakpoint set -n getppid -c 0"]
     commands += [f"py-break program.py:7 if count == {4 * STOPS}", "run", "py-print count"]

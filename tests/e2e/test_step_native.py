@@ -146,7 +146,8 @@ def test_torch_operators_down_to_the_kernel(lab, torch, debugger):
         assert "C++ at::native::select" in outputs[11]
 
 
-@pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
+@pytest.mark.wide
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 def test_tvm(lab, debugger):
     source = "import tvm\nenabled = tvm.get_global_func('runtime.RuntimeEnabled')\nenabled('cpu')\ntvm.runtime.empty((2,))"
     commands = ["py-break program.py:4", "run", *["step-native", "py-finish", "py-next"] * 2]
@@ -156,7 +157,7 @@ def test_tvm(lab, debugger):
     assert "<module> at program.py:4" in outputs[3]
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "cuda-gdb-13", *LLDBS])
+@pytest.mark.parametrize("debugger", mostly_wide(["gdb", "cuda-gdb-13", *LLDBS], "gdb", "lldb"))
 @pytest.mark.parametrize("moment", ["stepping", "blocked"])
 def test_ctrl_c_leaves_no_hidden_breakpoint(lab, debugger, moment):
     source = """import time

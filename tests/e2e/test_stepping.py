@@ -17,13 +17,13 @@ LINE = {text.rpartition("# line: ")[2]: n for n, text in enumerate(SOURCE, 1) if
 MATRIX = [
     *(
         wide("gdb", *each.values) if hasattr(each, "values") else ("gdb", each)
-        for each in mostly_wide(PYTHONS, "3.7", "3.10", "debian", "3.12", "3.14t", "3.15")
+        for each in mostly_wide(PYTHONS, "3.7", "debian", "3.12", "3.14t")
     ),
-    ("lldb", "3.7"),
+    wide("lldb", "3.7"),
     ("lldb", "3.15"),
     wide("lldb-21", "3.13"),
     wide("gdb-18", "3.11"),
-    ("cuda-gdb-13", "3.12"),
+    wide("cuda-gdb-13", "3.12"),
 ]
 OLD_AND_NEW = ["3.10", "3.13"]
 
@@ -91,7 +91,7 @@ def test_next_and_finish(lab, python):
     ]
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+@pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
 @pytest.mark.parametrize("python", OLD_AND_NEW)
 def test_conditions_counts_and_the_list(lab, debugger, python):
     commands = [
@@ -125,8 +125,10 @@ def test_conditions_counts_and_the_list(lab, debugger, python):
     assert "5 (nowhere.at_all) never bound" in end
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-@pytest.mark.parametrize("python", OLD_AND_NEW)
+@pytest.mark.parametrize(
+    ("debugger", "python"),
+    [("gdb", "3.10"), ("lldb", "3.13"), wide("gdb", "3.13"), wide("lldb", "3.10")],
+)
 def test_from_native_code_back_to_python(lab, debugger, python):
     argv = lab.write(
         python,
@@ -172,8 +174,8 @@ print("left", [each for each in (sys.getprofile(), sys.gettrace(), vars(sys).get
 
 
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
-@pytest.mark.parametrize("python", ["3.8", "debian", "3.14t"])
-@pytest.mark.parametrize("threads", ["alone", "beside"])
+@pytest.mark.parametrize("python", [wide("3.8"), "debian", "3.14t"])
+@pytest.mark.parametrize("threads", [wide("alone"), "beside"])
 def test_attach_to_a_busy_loop_and_leave_nothing(lab, debugger, python, threads):
     with lab.running([*lab.write(python, BUSY), threads], finishes=False) as child:
         commands = [
@@ -257,14 +259,14 @@ def test_gdbs_own_break_in_a_python_file(lab, debugger):
     assert "exited normally" in outputs[4]
 
 
-@pytest.mark.parametrize("python", GENERATIONS)
+@pytest.mark.parametrize("python", mostly_wide(GENERATIONS, "3.10", "3.12"))
 def test_function_of_one_line(lab, python):
     argv = lab.write(python, "def short(): return 1\nfor _ in range(4): short()")
     outputs = debug(lab, python, ["py-break program.py:2", "run", *["continue"] * 5], argv=argv)
     assert stops(outputs) == [("<module>", 2)] + [("short", 2)] * 4
 
 
-@pytest.mark.parametrize("python", ["3.8", "3.11", "3.13", "3.14t"])
+@pytest.mark.parametrize("python", [wide("3.8"), "3.11", wide("3.13"), "3.14t"])
 def test_threads_that_hit_at_once(lab, python):
     source = """import threading
 sys.setswitchinterval(1e-5)
@@ -363,7 +365,7 @@ def test_gdbs_tbreak_and_ignore(lab):
     assert (outputs[3].split()[-1], "exited" in outputs[4]) == ("1", True)
 
 
-@pytest.mark.parametrize("python", ["3.8", "3.10", "debian", "3.13"])
+@pytest.mark.parametrize("python", [wide("3.8"), "3.10", wide("debian"), "3.13"])
 def test_attach_to_threads_that_hand_over_the_gil(lab, python):
     source = """import threading
 def spin(count=0):

@@ -40,8 +40,11 @@ SYSTEMS = [
     *TARGETS,
     combine("debian", "lldb", "user"),
     *(combine("3.13", debugger) for debugger in OTHER_DEBUGGERS),
-    *(combine(python, "lldb-18") for python in GLIBCS),
-    *(combine(python, each, always=False) for python in GLIBCS for each in ("gdb-12", "gdb-18")),
+    *(
+        combine(python, each, always=False)
+        for python in GLIBCS
+        for each in ("gdb-12", "gdb-18", "lldb-18")
+    ),
 ]
 
 

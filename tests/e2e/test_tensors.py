@@ -14,7 +14,7 @@ import pytest
 from tools.dev.shell import BUILD
 
 from .harness.lab import Lab, pyext, script
-from .harness.matrix import PYEXT, TORCHES, program, wide
+from .harness.matrix import NEWER_TORCH, PYEXT, TORCHES, program, wide
 from .harness.reports import python_frames
 from .harness.terminal import Terminal
 
@@ -37,7 +37,7 @@ def test_views_equal_what_torch_and_numpy_hold(lab, torch, seed):
     assert check.returncode == 0, check.stdout[-1500:] + check.stderr
 
 
-@pytest.fixture(scope="module", params=TORCHES)
+@pytest.fixture(scope="module", params=NEWER_TORCH)
 def model(request, tmp_path_factory, native_library):
     """Runs commands on a core of model.py, in the frame of its module."""
     lab = Lab(tmp_path_factory.mktemp("model"), native_library)
@@ -166,7 +166,7 @@ def test_images(model, tmp_path):
     assert not (tmp_path / "c.png").exists()
 
 
-@pytest.mark.parametrize("debugger", ["gdb", "lldb", "cuda-gdb-13"])
+@pytest.mark.parametrize("debugger", ["gdb", "lldb", wide("cuda-gdb-13")])
 def test_debuggers_print_the_same(model, debugger):
     commands = ["py-locals", "print-tensor self.weight[:, 1] --stats", "print-tensor --find-nan"]
     wanted = [pyext("core", model.core, "-x", command).stdout for command in commands]

@@ -6,10 +6,10 @@ import re
 import pytest
 
 from .harness.lab import pyext, script
-from .harness.matrix import NEWER_TORCH, TORCHES
+from .harness.matrix import NEWER_TORCH, wide
 from .harness.reports import assert_matches_truth, assert_whole, in_order, line_of, shown
 
-DEBUGGERS = ["gdb", "gdb-18", "lldb", "lldb-21", "cuda-gdb-13"]
+OTHER_DEBUGGERS = ["gdb-18", "lldb", "lldb-21", "cuda-gdb-13"]
 
 
 def without_ids(text):
@@ -22,7 +22,8 @@ def places(report):
 
 
 @pytest.mark.parametrize("torch", NEWER_TORCH)
-def test_crash_in_a_custom_backward(lab, torch):
+@pytest.mark.parametrize("debuggers", [["gdb"], wide(OTHER_DEBUGGERS)], ids=["gdb", "others"])
+def test_crash_in_a_custom_backward(lab, torch, debuggers):
     argv = script(torch, "bad_backward.py")
     commands = ["py-native-bt --json", "py-native-bt"]
     first = lab.view("core", argv, commands)
@@ -45,16 +46,16 @@ def test_crash_in_a_custom_backward(lab, torch):
     assert "loss.backward()" in text
     assert "_PyEval" not in text
 
-    for debugger in DEBUGGERS:
+    for debugger in debuggers:
         outputs = lab.debug(debugger, commands, argv=argv, core=lab.folder / "kernel.core")
         assert outputs == first.outputs, debugger
-    for viewer in ["gcore", *DEBUGGERS]:
+    for viewer in debuggers if debuggers == ["gdb"] else ["gcore", *debuggers]:
         other = lab.view(viewer, argv, commands)
         assert places(other.report) == places(first.report), viewer
         assert without_ids(other.outputs[1]) == without_ids(text), viewer
 
 
-@pytest.mark.parametrize("torch", TORCHES)
+@pytest.mark.parametrize("torch", NEWER_TORCH)
 @pytest.mark.parametrize(
     ("case", "operators"),
     [

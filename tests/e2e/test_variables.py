@@ -10,7 +10,7 @@ from .harness.lab import pyext, script
 from .harness.matrix import GENERATIONS, PROGRAMS, PYTHONS, wide
 from .harness.reports import python_frames
 
-VIEWERS = ["dump", "core", "gdb", "gdb-18", "lldb", "lldb-21", "cuda-gdb-13"]
+VIEWERS = ["dump", "core", "gdb", "lldb", *map(wide, ("gdb-18", "lldb-21", "cuda-gdb-13"))]
 
 
 @pytest.mark.parametrize("seed", [1, 2, wide(3), wide(4)])
