@@ -43,8 +43,7 @@ enum class Ending : uint8_t { kProcess, kExec };
 // What a plugin does after a command.
 enum class Resume : uint8_t {
   kNo,
-  kContinue,  // as the user's own `continue` does
-  kStep,      // the same, but pyext alone shows the stop that ends the step
+  kStep,  // as `continue` does, but pyext alone shows the stop that ends the step
 };
 
 // Where the selected thread stands, to be shown with the reasons.

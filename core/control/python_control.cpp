@@ -114,8 +114,7 @@ std::string PythonControl::changed(Host& host) {
   if (is_at_message(host) && answer_any(selected_stack(host), host)) return "";
   on_libraries(host);
   // A step concerns one thread, and so needs no pending call if that thread will come by.
-  if (stepper_.state() != Stepper::State::kIdle && injector_.awaits(host.selected_thread()))
-    return "";
+  if (stepper_.is_under_way() && injector_.awaits(host.selected_thread())) return "";
   const ProcessStacks stacks = all_stacks(host);
   return answer_any(stacks, host) ? "" : interrupt_loops(stacks, host);
 }
@@ -180,6 +179,21 @@ bool PythonControl::is_at_message(Host& host) const {
   return thread.pc() == channel_.notify_address();
 }
 
+Address PythonControl::frame_of_line(Host& host) const {
+  // The user may have stepped some instructions into that function.
+  constexpr int64_t kLongestFunction = 256;
+  if (!channel_.notify_address() || !host.has_process()) return {};
+  const Address pc = host.stop().process().target().registers(host.selected_thread()).pc();
+  if (pc < channel_.notify_address() || pc - channel_.notify_address() > kLongestFunction)
+    return {};
+  const ProcessStacks stacks = selected_stack(host);
+  if (stacks.threads.empty() || !stacks.threads[0].agent) return {};
+  const std::vector<Frame>& frames = stacks.threads[0].frames;
+  const auto found =
+      std::ranges::find_if(frames, [](const Frame& each) { return is_python(each) && each.sp; });
+  return found == frames.end() ? Address() : found->sp;
+}
+
 bool PythonControl::made_last_stop(Host& host) const {
   return last_stop_ && host.has_process() &&
          host.stop().process().target().registers(host.selected_thread()).pc() == last_stop_;
@@ -187,7 +201,7 @@ bool PythonControl::made_last_stop(Host& host) const {
 
 // The agent hears of that when it next calls.
 void PythonControl::end_step() {
-  if (stepper_.state() == Stepper::State::kIdle) return;
+  if (!stepper_.is_under_way()) return;
   stepper_.end();
   publish();
 }

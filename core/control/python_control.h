@@ -42,13 +42,14 @@ class PythonControl {
                 Host& host);
 
   bool is_active() const {
-    return !table_->empty() || evaluation_.is_unfinished() ||
-           stepper_.state() != Stepper::State::kIdle ||
+    return !table_->empty() || evaluation_.is_unfinished() || stepper_.is_under_way() ||
            channel_.state() == AgentChannel::State::kBehind;
   }
   void add_traps(std::vector<Address>& out) const;
   // Whether the selected thread stands where a Python breakpoint or a step has stopped it.
   bool made_last_stop(Host& host) const;
+  // The stack pointer of the interpreter's frame, if the selected thread stands in the agent.
+  Address frame_of_line(Host& host) const;
 
   bool has_lost_stub(Host& host) const { return injector_.has_lost_stub(host); }
   void on_libraries(Host& host);

@@ -102,7 +102,7 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
   kind_ = kind;
   const StepOrigin origin =
       find_origin(kind, thread, kind == StepKind::kIntoNative ? 0 : position, host);
-  state_ = origin.is_native ? State::kFromNative : State::kFromPython;
+  is_under_way_ = true;
   python_half_ = python_half_of(kind, thread, origin);
   if (!crosses_languages(kind) && kind != StepKind::kIntoNative) return;
 
@@ -140,7 +140,7 @@ void Stepper::begin_native_half(const ThreadStack& thread, size_t position, Host
 }
 
 void Stepper::end() {
-  state_ = State::kIdle;
+  is_under_way_ = false;
   python_half_.clear();
   calls_.clear();
   saw_native_call_ = false;
@@ -154,7 +154,7 @@ std::string Stepper::settings() const {
 }
 
 bool Stepper::is_named(std::string_view word) const {
-  return state_ != State::kIdle && word == fmt::format("step{}", serial_);
+  return is_under_way_ && word == fmt::format("step{}", serial_);
 }
 
 std::string Stepper::why_not_landed() const {

@@ -34,13 +34,7 @@ inline bool crosses_languages(StepKind kind) {
 
 class Stepper {
  public:
-  enum class State : uint8_t {
-    kIdle,
-    kFromPython,  // a step is under way that began in a Python frame
-    kFromNative,
-  };
-
-  State state() const { return state_; }
+  bool is_under_way() const { return is_under_way_; }
   // From the frame at this position of the selected thread's stack.
   void begin(StepKind kind, const ThreadStack& thread, size_t position, Host& host);
   void end();
@@ -61,7 +55,7 @@ class Stepper {
  private:
   void begin_native_half(const ThreadStack& thread, size_t position, Host& host);
 
-  State state_ = State::kIdle;
+  bool is_under_way_ = false;
   StepKind kind_ = StepKind::kStep;
   uint64_t serial_ = 0;
   std::string python_half_;  // items of the agent's dict for the step

@@ -54,11 +54,13 @@ class CoreCommand(gdb.Command):
         terminal = from_tty and os.isatty(1)
         colour = terminal and bool(gdb.parameter("style enabled"))
         try:
-            how = self._core.session.run(self._command.name, argument, gdb.write, terminal, colour)
+            resumes = self._core.session.run(
+                self._command.name, argument, gdb.write, terminal, colour
+            )
         except self._core.error as error:
             self.dont_repeat()
             self._fail(error)
-        if how:
+        if resumes:
             resume(self._control)
         else:
             self.dont_repeat()

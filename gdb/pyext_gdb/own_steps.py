@@ -99,8 +99,7 @@ class OwnSteps:
         thread = gdb.selected_thread()
         if not thread or not thread.is_stopped():
             return 0
-        found = self._core.session.python_frames(False)
-        return found.frames[0].sp if found.at_python_line and found.frames else 0
+        return self._core.session.frame_of_python_line()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         if not self._detour:

@@ -24,11 +24,12 @@ def _load(debugger: lldb.SBDebugger) -> str:
         )
     from pyext_binding import UnavailableError  # noqa: PLC0415 - these need the newer Python
 
-    from . import commands, formatters, quiet_stops, tensor_stops  # noqa: F401, PLC0415
+    from . import backtrace, commands, formatters, quiet_stops, tensor_stops  # noqa: F401, PLC0415
 
     try:
         commands.register(debugger)
         formatters.register(debugger)
+        backtrace.register(debugger)
     except UnavailableError as error:
         return str(error)
     return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 import lldb
@@ -9,6 +10,7 @@ import lldb
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
 from . import older
+from .frames import innermost_frame, python_frame_of
 from .values import native_value
 from .watchpoints import LldbWatchpoints
 
@@ -56,7 +58,7 @@ class LldbAdapter(LldbWatchpoints):
         return int(self.context.GetThread().GetThreadID())
 
     def registers(self, tid: int, names: list[str]) -> dict[str, int]:
-        general = self._thread(tid).GetFrameAtIndex(0).GetRegisters().GetValueAtIndex(0)
+        general = innermost_frame(self._thread(tid)).GetRegisters().GetValueAtIndex(0)
         values = {}
         for name in names:
             error = lldb.SBError()
@@ -107,15 +109,20 @@ class LldbAdapter(LldbWatchpoints):
         return found
 
     def selected_frame(self) -> int:
-        return int(self.context.GetThread().GetSelectedFrame().GetSP())
+        frame = self.context.GetThread().GetSelectedFrame()
+        python = python_frame_of(frame)
+        return python.sp if python else int(frame.GetSP())
 
     def select_frame(self, sp: int, depth: int) -> bool:
         thread = self.context.GetThread()
         nested = []
-        for frame in thread:
-            if frame.GetSP() == sp and not frame.IsArtificial():
-                nested.append(frame.GetFrameID())
-            elif nested:
+        for index in itertools.count():  # To iterate over a thread would unwind all of it.
+            frame = thread.GetFrameAtIndex(index)
+            if frame and frame.IsArtificial():
+                continue
+            if frame and frame.GetSP() == sp:
+                nested.append(index)
+            if not frame or (nested and nested[-1] != index):
                 break
         if nested:
             thread.SetSelectedFrame(nested[max(len(nested) - 1 - depth, 0)])

@@ -13,6 +13,7 @@ from pyext_binding import SUMMARY
 
 from .adapter import RUNNING
 from .control import execute
+from .frames import python_frame_of
 from .plugin import Plugin
 from .resume import resume
 
@@ -56,10 +57,13 @@ class RawCommand:
         colour = terminal and debugger.GetUseColor()
         try:
             with self._plugin.within(context):
-                how = core.session.run(self.command.name, line, result.Print, terminal, colour)
+                python = python_frame_of(context.GetThread().GetSelectedFrame())
+                if python:
+                    core.session.select_python_frame(python.sp, python.address)
+                resumes = core.session.run(self.command.name, line, result.Print, terminal, colour)
             result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
-            if how:
-                resume(self._plugin, context.GetThread(), how, result)
+            if resumes:
+                resume(self._plugin, context.GetProcess(), result)
         except core.error as error:
             result.SetError(f"pyext: {error}")
         except KeyboardInterrupt:
@@ -131,7 +135,7 @@ class OwnStep(RawCommand):
         at_python_line = False
         if context.GetFrame() and context.GetProcess().GetState() not in RUNNING:
             with self._plugin.within(context) as core:
-                at_python_line = core.session.python_frames(False).at_python_line
+                at_python_line = bool(core.session.frame_of_python_line())
         if at_python_line:
             super().__call__(debugger, line, context, result)
         else:

@@ -12,6 +12,7 @@ from pyext_binding import loader_file_names
 from pyext_records import Breakpoint, DebuggedProcess
 
 from . import older
+from .frames import innermost_frame
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -63,6 +64,7 @@ class LldbControl:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         self._debugger = debugger
         self.context = lldb.SBExecutionContext()  # that of the command or event that is running
+        self._all_have_stop_hook = False
         self._loader = lldb.SBBreakpoint()
         self._loader_by_address = lldb.SBBreakpoint()  # if the loader's file is not what was loaded
         self._traps: dict[int, lldb.SBBreakpoint] = {}
@@ -113,11 +115,17 @@ class LldbControl:
             name.SetAllowDisable(False)
             name.SetScriptCallbackFunction(f"{__package__}.plugin.on_hit")
             self._loader.AddName(HIDDEN)
-            execute(self._debugger, f"target stop-hook add -P {__package__}.quiet_stops.Hook")
+            self.add_stop_hook()
             if older.IS_OLDER:
                 older.keep_planted(self._loader).AddName(HIDDEN)
         self._loader.SetEnabled(on)
         self._loader_by_address.SetEnabled(on)
+
+    def add_stop_hook(self, *, for_later_targets: bool = False) -> None:
+        """Before there is a target, lldb keeps a hook for all that will come."""
+        if not self._all_have_stop_hook:
+            execute(self._debugger, f"target stop-hook add -P {__package__}.quiet_stops.Hook")
+        self._all_have_stop_hook |= for_later_targets
 
     def confirm_load_notifier(self, address: int) -> None:
         if address not in self.loader_traps():
@@ -144,7 +152,7 @@ class LldbControl:
     def _waiting_hits(self) -> set[int]:
         """Within a callback: where threads have hit a breakpoint and had no callback yet."""
         return {
-            thread.GetFrameAtIndex(0).GetPC()
+            innermost_frame(thread).GetPC()
             for thread in self.context.GetProcess()
             if thread.GetStopReason() == lldb.eStopReasonBreakpoint
             and thread.GetThreadID() not in self._heard
@@ -181,7 +189,7 @@ class LldbControl:
             raise RuntimeError(error.GetCString())
 
     def set_pc(self, pc: int) -> None:
-        register = self.context.GetThread().GetFrameAtIndex(0).FindRegister("pc")
+        register = innermost_frame(self.context.GetThread()).FindRegister("pc")
         if not register.SetValueFromCString(hex(pc)):
             raise RuntimeError("lldb cannot set the program counter")
 

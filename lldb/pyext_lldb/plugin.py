@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 import lldb
 
 from pyext_binding import Core, child_not_followed
+from pyext_records import Backtrace
 
 from .adapter import LldbAdapter
 from .children import ChildFinder
@@ -32,6 +33,7 @@ class Plugin:
         self.adapter = LldbAdapter(debugger)
         self.core = Core(self.adapter)
         self.selection = Selection()
+        self.shows_python_frames = True
         self._debugger = debugger
         self._lock = threading.RLock()
         self._process = 0  # the unique id of the last one that the core may know of
@@ -73,6 +75,13 @@ class Plugin:
     def notify(self, kind: str, pc: int = 0) -> Reply:
         colour = os.isatty(1) and self._debugger.GetUseColor()
         return self.core.notify(kind, pc, self.write, colour=colour)
+
+    def backtrace_of(self, thread: lldb.SBThread) -> Backtrace:
+        """Empty if it cannot be read."""
+        with contextlib.suppress(self.core.error, KeyboardInterrupt):
+            with self.within(lldb.SBExecutionContext(thread)) as core:
+                return core.session.python_frames(False)
+        return Backtrace(frames=[], at_python_line=False)
 
     def write(self, text: str) -> None:
         output = self._debugger.GetOutputFile()

@@ -10,6 +10,7 @@ import re
 
 import lldb
 
+from . import provider
 from .control import execute
 from .plugin import Plugin
 
@@ -29,10 +30,10 @@ class Hook:
         sp = 0
         if plugin.selection.is_own_stop(process):
             with plugin.within(lldb.SBExecutionContext(process.GetSelectedThread())) as core:
-                found = core.session.python_frames(False)
-                if found.at_python_line and found.frames:
-                    sp = found.frames[0].sp
+                sp = core.session.frame_of_python_line()
+                if sp:
                     plugin.adapter.select_frame(sp, 0)
+        provider.renew(process)
         if sp and not self._saved:
             self._saved = {name: self._value_of(name) for name in QUIET}
             self._set(QUIET)

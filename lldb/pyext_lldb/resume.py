@@ -14,14 +14,8 @@ from .plugin import POLL_SECONDS, Plugin
 from .selection import is_at_users_breakpoint
 
 
-def resume(
-    plugin: Plugin, thread: lldb.SBThread, how: str, result: lldb.SBCommandReturnObject
-) -> None:
-    process = thread.GetProcess()
+def resume(plugin: Plugin, process: lldb.SBProcess, result: lldb.SBCommandReturnObject) -> None:
     debugger = process.GetTarget().GetDebugger()
-    if how != "step":
-        debugger.GetCommandInterpreter().HandleCommand("process continue", result)
-        return
     # lldb shows no stop that a script waits for itself.
     was_asynchronous = debugger.GetAsync()
     debugger.SetAsync(False)

@@ -128,12 +128,12 @@ TEST_F(StepperTest, AnswersOnlyToTheStepThatIsUnderWay) {
   const ThreadStack thread = called_from_python({frame_at(10, "work", "example.so")});
   Stepper stepper;
   EXPECT_THROW(stepper.begin(StepKind::kIntoNative, thread, 1, host()), Error);
-  EXPECT_EQ(stepper.state(), Stepper::State::kIdle);
+  EXPECT_FALSE(stepper.is_under_way());
 
   stepper.begin(StepKind::kPythonNext, thread, 1, host());
   EXPECT_TRUE(contains(stepper.settings(), "'until':'line'"));
   stepper.begin(StepKind::kPythonFinish, thread, 1, host());
-  EXPECT_EQ(stepper.state(), Stepper::State::kFromNative);
+  EXPECT_TRUE(stepper.is_under_way());
   EXPECT_TRUE(stepper.settings().starts_with(
       "'step':{'serial':2,'thread':77,'depth':0,'until':'instruction','into':False,"));
   EXPECT_FALSE(stepper.is_named("step1"));

@@ -23,20 +23,16 @@ using namespace pybind11::literals;
 namespace pyext {
 namespace {
 
-const char* name_of(control::Resume resume) {
-  return std::array{"", "continue", "step"}.at(static_cast<size_t>(resume));
-}
-
 class PythonSession {
  public:
   explicit PythonSession(py::object adapter) : debugger_(std::move(adapter)), session_(debugger_) {}
 
-  const char* run(const std::string& name, const RawText& line, const py::object& write,
-                  bool terminal, bool colour) {
+  bool run(const std::string& name, const RawText& line, const py::object& write, bool terminal,
+           bool colour) {
     const InterruptScope scope([&] { return interrupted(); });
-    return name_of(session_.run(
-        name, line.bytes,
-        {[&](std::string_view text) { write(text); }, Style::for_output(colour), terminal}));
+    return session_.run(name, line.bytes,
+                        {[&](std::string_view text) { write(text); }, Style::for_output(colour),
+                         terminal}) == control::Resume::kStep;
   }
 
   py::object on_event(const std::string& kind, uint64_t pc, bool colour) {
@@ -71,11 +67,18 @@ class PythonSession {
     py::list frames;
     for (const BacktraceFrame& frame : backtrace.frames) {
       frames.append(make_record("BacktraceFrame", "sp"_a = frame.sp.value(),
-                                "function"_a = frame.function, "file"_a = frame.file,
-                                "line"_a = frame.line, "variables"_a = frame.variables));
+                                "address"_a = frame.address.value(), "function"_a = frame.function,
+                                "file"_a = frame.file, "line"_a = frame.line,
+                                "variables"_a = frame.variables));
     }
     return make_record("Backtrace", "frames"_a = frames,
                        "at_python_line"_a = backtrace.at_python_line);
+  }
+
+  uint64_t frame_of_python_line() { return session_.frame_of_python_line().value(); }
+
+  void select_python_frame(uint64_t sp, uint64_t address) {
+    session_.select_python_frame(Address(sp), Address(address));
   }
 
   py::object describe(const py::object& value, bool with_children) {
@@ -201,5 +204,7 @@ PYBIND11_MODULE(_pyext, module) {
       .def("processes_behind", &pyext::PythonSession::processes_behind)
       .def("evaluate", &pyext::PythonSession::evaluate)
       .def("describe", &pyext::PythonSession::describe)
+      .def("frame_of_python_line", &pyext::PythonSession::frame_of_python_line)
+      .def("select_python_frame", &pyext::PythonSession::select_python_frame)
       .def("python_frames", &pyext::PythonSession::python_frames);
 }

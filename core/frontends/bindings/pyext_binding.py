@@ -116,10 +116,11 @@ if TYPE_CHECKING:
             terminal: bool,
             colour: bool,
             /,
-        ) -> str:
-            """Returns how to resume. core/control/action.h has the ways, and the kinds of event."""
+        ) -> bool:
+            """Returns whether the plugin is to resume the program."""
 
-        def on_event(self, kind: str, pc: int, colour: bool, /) -> Reply: ...
+        def on_event(self, kind: str, pc: int, colour: bool, /) -> Reply:
+            """core/control/action.h has the kinds."""
 
         def processes_behind(self) -> list[int]: ...
 
@@ -129,6 +130,10 @@ if TYPE_CHECKING:
             """For a breakpoint's condition. In the expression, `_` stands for the subject."""
 
         def python_frames(self, with_variables: bool, /) -> Backtrace: ...
+
+        def frame_of_python_line(self) -> int: ...
+
+        def select_python_frame(self, sp: int, address: int, /) -> None: ...
 
 
 SUMMARY = "Debug Python programs that run native code."

@@ -104,6 +104,7 @@ class Reply:
 @record
 class BacktraceFrame:
     sp: int
+    address: int
     function: str
     file: str
     line: int

@@ -55,14 +55,29 @@ Backtrace Session::python_frames(bool with_variables) {
     for (const Frame& frame : thread.frames) {
       const Site& site = *frame.site;
       if (site.kind != FrameKind::kPython || !frame.sp) continue;
-      BacktraceFrame& shown = backtrace.frames.emplace_back(
-          BacktraceFrame{frame.sp, printable(site.function), printable(site.file), site.line, {}});
+      BacktraceFrame& shown = backtrace.frames.emplace_back(BacktraceFrame{frame.sp,
+                                                                           frame.python->address,
+                                                                           printable(site.function),
+                                                                           printable(site.file),
+                                                                           site.line,
+                                                                           {}});
       for (const ShownVariable& each :
            frame.locals ? std::span(*frame.locals) : std::span<const ShownVariable>())
         shown.variables.emplace_back(printable(each.name), printable(each.value));
     }
   }
   return backtrace;
+}
+
+Address Session::frame_of_python_line() {
+  auto& [host, controller] = processes_.selected();
+  return controller.python().frame_of_line(host);
+}
+
+void Session::select_python_frame(Address sp, Address address) {
+  control::Host& host = processes_.selected().host;
+  const int tid = host.selected_thread();  // A new stop would forget the selection.
+  host.selection() = {tid, address, sp};
 }
 
 std::optional<Description> Session::describe(const NativeValue& value, bool with_children) {

@@ -15,7 +15,8 @@ namespace pyext {
 
 // A Python frame for a debugger's own backtrace.
 struct BacktraceFrame {
-  Address sp;  // of the native frame that runs it
+  Address sp;       // of the native frame that runs it
+  Address address;  // of the frame itself
   std::string function;
   std::string file;
   int line = 0;
@@ -50,10 +51,14 @@ class Session {
   std::variant<int64_t, std::string> evaluate(const std::string& expression,
                                               const std::optional<NativeValue>& subject);
 
-  // These two run in the middle of a debugger's own commands, and so never switch threads.
+  // These run in the middle of a debugger's own commands, and so never switch threads.
 
   // Of the selected thread, innermost first. Empty if there is no process, or no Python.
   Backtrace python_frames(bool with_variables);
+  // The stack pointer of the interpreter's frame, if the selected thread is at a Python stop.
+  Address frame_of_python_line();
+  // The user has selected this BacktraceFrame in the debugger.
+  void select_python_frame(Address sp, Address address);
   // For a pretty-printer. Nothing if the debugger is to print the value itself.
   std::optional<Description> describe(const NativeValue& value, bool with_children);
 
