@@ -78,10 +78,11 @@ class Plugin:
 
     def backtrace_of(self, thread: lldb.SBThread) -> Backtrace:
         """Empty if it cannot be read."""
-        with contextlib.suppress(self.core.error, KeyboardInterrupt):
+        try:
             with self.within(lldb.SBExecutionContext(thread)) as core:
                 return core.session.python_frames(False)
-        return Backtrace(frames=[], at_python_line=False)
+        except (self.core.error, KeyboardInterrupt):
+            return Backtrace(frames=[], at_python_line=False)
 
     def write(self, text: str) -> None:
         output = self._debugger.GetOutputFile()
