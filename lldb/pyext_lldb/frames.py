@@ -40,9 +40,11 @@ def in_call_order(
         python = waiting.pop(frame.GetSP(), []) if is_real else []
         in_agent = in_agent and not python
         if index == 0 and not in_agent:  # lldb steps from the first frame, so it stays first.
-            yield from [index, *python]
+            yield index
+            yield from python
         elif not in_agent:
-            yield from [*python, index]
+            yield from python
+            yield index
     for rest in waiting.values():  # lldb's own stack has ended early.
         yield from rest
 
