@@ -158,9 +158,11 @@ def open_editor(folder, *, trusted=True, settings=None):
     """`code-server` on PATH must keep its data in ~/data. The namespace's end takes the server along."""
     assert os.getpid() == 1, "the server asks for no password, so it runs only in the namespaces"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    user = Path.home() / "data/User"
-    user.mkdir(parents=True, exist_ok=True)
-    (user / "settings.json").write_text(json.dumps({**SETTINGS, **(settings or {})}))
+    # As over SSH, a setting that names a program belongs to the server's machine.
+    for scope, values in [("User", SETTINGS), ("Machine", settings or {})]:
+        path = Path.home() / "data" / scope / "settings.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
     options = ["--auth=none", f"--bind-addr=127.0.0.1:{PORT}", "--disable-telemetry"]
     options += ["--disable-update-check", *(["--disable-workspace-trust"] if trusted else [])]
     with (Path.home() / "server.log").open("w") as log:

@@ -1,6 +1,7 @@
 """What a user does in VS Code. Usage: python -m tests.vscode.scenarios NAME PROJECT"""
 
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,9 +49,22 @@ def from_python_into_cpp(project):
         expect(editor.frames).to_have_text(["blur", "develop", "<module>"])
         editor.screenshot("2-cpp")
 
+        # The panel shows the Python frame's tensor as C++ fills it.
+        editor.line("i % width").click()
+        editor.command("Debug: Add Conditional Breakpoint")
+        expect(editor.page.locator(".breakpoint-widget")).to_be_visible()
+        editor.page.keyboard.insert_text("i == 560")
+        editor.press("Enter")
+        expect(editor.rows("breakpoints").filter(has_text="filters.cpp")).to_be_visible()
+        editor.press("F5")
+        expect(editor.variable("i")).to_contain_text("560")
+        eventually(lambda: editor.statistic("max") > 0)
+        half_way = editor.statistic("mean")
+        editor.screenshot("3-half-way")
+
         editor.press("Shift+F11")
         editor.stops_in("develop", "photo.py")
-        eventually(lambda: editor.statistic("max") > 0)
+        eventually(lambda: editor.statistic("mean") != half_way)
         assert abs(editor.statistic("min") - lowest) < 1e-3
         assert abs(editor.statistic("max") - highest) < 1e-3
         picture = editor.tensor_page.locator("img")
@@ -60,13 +74,13 @@ def from_python_into_cpp(project):
 
         editor.variable("image").click()
         expect(editor.variable("shape")).to_contain_text("24, 36")
-        editor.screenshot("3-tensor")
+        editor.screenshot("4-tensor")
 
         editor.press("F5")
         editor.stops_in("exposure", "filters.cpp", line_of(cpp, "lens->gain"))
         expect(editor.page.locator(".exception-widget")).to_contain_text("A null pointer")
         expect(editor.terminal).to_contain_text(alone.stdout.strip())
-        editor.screenshot("4-crash")
+        editor.screenshot("5-crash")
 
         assert len(debugging_processes()) >= 3
         editor.close()
@@ -75,7 +89,8 @@ def from_python_into_cpp(project):
 
 
 def with_the_launch_json_of_setup(project):
-    with open_editor(project, settings={"pyext.debugger": "lldb-19"}) as editor:
+    lldb = "lldb-19" if shutil.which("lldb-19") else "lldb"
+    with open_editor(project, settings={"pyext.debugger": lldb}) as editor:
         editor.open_python("photo.py")
         editor.toggle_breakpoint("import torch")
         editor.press("F5")
