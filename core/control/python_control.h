@@ -29,6 +29,8 @@ class PythonControl {
 
   // Call changed() after any change to these.
   BreakpointTable& breakpoints() { return *table_; }
+  // The user is not told how pyext hooks into Python.
+  void omit_announcement() { announced_ = true; }
   // These four return what to tell the user.
   std::string changed(Host& host);
   // The same, if the table has changed while another process was selected.

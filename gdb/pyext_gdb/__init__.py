@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+import gdb
+
 from pyext_binding import Core, UnavailableError
 
 from .adapter import GdbAdapter
@@ -12,6 +14,23 @@ from .commands import keep_names_from_cpython, register_commands, register_prefi
 from .conditions import install_functions
 from .own_steps import OwnSteps
 from .values import install_printers
+
+
+class ServeEditor(gdb.Command):
+    """For pyext's own use: answer `pyext dap`, on the socket with this number."""
+
+    def __init__(self, adapter: GdbAdapter) -> None:
+        super().__init__("pyext serve-editor", gdb.COMMAND_OBSCURE)
+        self._adapter = adapter
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        from .driver import GdbDriver  # noqa: PLC0415 - other sessions should not pay for these
+        from .variables import GdbVariables  # noqa: PLC0415
+
+        if not argument.isdigit():
+            raise gdb.GdbError("Only `pyext dap` runs this command.")
+        driver = GdbDriver(self._adapter)
+        self._adapter.core.session.serve_editor(int(argument), driver, GdbVariables())
 
 
 @functools.lru_cache(maxsize=None)
@@ -25,6 +44,7 @@ def _start() -> tuple[Core, GdbAdapter]:
     install_frame_filter(core)
     install_printers(core)
     install_functions(adapter)
+    ServeEditor(adapter)
     return core, adapter
 
 
@@ -35,12 +55,3 @@ def load() -> str:
     except UnavailableError as error:
         return str(error)
     return ""
-
-
-def serve_editor(link: int) -> None:
-    """For `pyext dap`, which is at the other end of this socket."""
-    from .driver import GdbDriver  # noqa: PLC0415 - other sessions should not pay for it
-    from .variables import GdbVariables  # noqa: PLC0415
-
-    core, adapter = _start()
-    core.session.serve_editor(link, GdbDriver(adapter), GdbVariables())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 
 import gdb
@@ -10,11 +11,14 @@ import gdb
 from pyext_records import DeviceFocus, DeviceFrame
 
 from .console import output_of, output_or_nothing, setting
+from .event_loop import EventLoop
 from .values import content_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+
+    from pyext_binding import Core
 
 FOCUS = re.compile(r"kernel (\d+), block (\(.*?\)), thread (\(.*?\))")
 IS_CUDA_GDB = bool(output_or_nothing("help info cuda"))
@@ -36,11 +40,25 @@ def focus() -> re.Match[str] | None:
     return FOCUS.search(_ask("cuda kernel block thread")) if IS_CUDA_GDB else None
 
 
+@contextlib.contextmanager
+def attaching(core: Core) -> Iterator[None]:
+    """Within `attach`, cuda-gdb reads commands, and quits at the end of its input. Without a GPU's
+    driver it also sleeps until an event comes, before it sees that its five seconds are over."""
+    if not IS_CUDA_GDB:
+        yield
+        return
+    os.dup2(os.pipe()[0], 0)
+    loop = EventLoop(core, lambda: None)
+    loop.keep_awake()
+    try:
+        yield
+    finally:
+        loop.let_sleep()
+
+
 def open_dump(core: str, dump: str) -> None:
     if not IS_CUDA_GDB:
         raise gdb.error("only cuda-gdb reads a GPU's dump. Set PYEXT_DEBUGGER to cuda-gdb.")
-    if re.search(r"\s", core + dump):
-        raise gdb.error("cuda-gdb cannot open these files, as a path has a space. Move them.")
     output_of(f"target core {core} {dump}")
 
 

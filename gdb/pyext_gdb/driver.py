@@ -38,14 +38,15 @@ def _signal_name(number: int) -> str:
     return f"SIG{number}" if number >= signal.SIGRTMIN else signal.Signals(number).name
 
 
-def _open(command: str, path: str) -> None:
-    """`core-file` takes quotes only from gdb 15 on, and a line break would end any command."""
-    if "\n" in path:
-        raise gdb.error(f"gdb cannot open {path!r}, as it has a line break. Rename it.")
-    try:
-        output_of(f"{command} {shlex.quote(path)}")
-    except gdb.error:
-        output_of(f"{command} {path}")
+def _plain(path: str) -> str:
+    """Another name for a file, if need be. Releases of gdb differ in how they read quotes."""
+    if re.fullmatch(r"[\w./+-]+", path, re.ASCII):
+        return path
+    return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
+
+
+def _choose_program(path: str) -> None:
+    output_of(f"file {shlex.quote(path) if path.isprintable() else _plain(path)}")
 
 
 class GdbDriver:
@@ -73,20 +74,21 @@ class GdbDriver:
 
     def launch(self, job: Job) -> None:
         os.environ["SHELL"] = "/bin/sh"
-        _open("file", job.command[0])
+        _choose_program(job.command[0])
         output_of("set startup-with-shell on")
         output_of(f"set exec-wrapper {job.wrapper}")
         output_of("starti")
 
     def attach(self, pid: int) -> None:
-        output_of(f"attach {pid}")
+        with device.attaching(self._adapter.core):
+            output_of(f"attach {pid}")
 
     def open_core(self, core: str, program: str, gpu_dump: str) -> None:
-        _open("file", program)
+        _choose_program(program)
         if gpu_dump:
-            device.open_dump(core, gpu_dump)
+            device.open_dump(_plain(core), _plain(gpu_dump))
         else:
-            _open("core-file", core)
+            output_of(f"core-file {_plain(core)}")
         self._adapter.before_stop()
         self._note_focus()
 

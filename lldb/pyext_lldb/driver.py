@@ -10,6 +10,8 @@ import lldb
 from pyext_records import Binding, Halt
 
 from .control import HIDDEN, execute
+from .frames import innermost_frame
+from .values import evaluate
 
 if TYPE_CHECKING:
     from pyext_records import Job
@@ -34,6 +36,7 @@ class LldbDriver:
         self._halts: list[Halt] = []
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
+        self._problems: dict[int, str] = {}  # of the conditions that have been checked
         debugger.SetAsync(False)
         execute(debugger, "settings set target.process.stop-on-exec false")
         execute(debugger, "settings set target.parallel-module-load false")
@@ -118,7 +121,9 @@ class LldbDriver:
     def binding(self, number: int) -> Binding:
         breakpoint = self._process.GetTarget().FindBreakpointByID(number)
         lines = [each.GetAddress().GetLineEntry().GetLine() for each in breakpoint]
-        return Binding(is_bound=bool(lines), line=min(lines, default=0), problem="")
+        return Binding(
+            is_bound=bool(lines), line=min(lines, default=0), problem=self._problems.get(number, "")
+        )
 
     def _new_target(self, program: str) -> lldb.SBTarget:
         error = lldb.SBError()
@@ -167,6 +172,16 @@ class LldbDriver:
         status = int(self._process.GetExitStatus())
         return status + 128 if status and status == self._last_signal else status
 
+    def _check_condition(self, number: int, thread: lldb.SBThread) -> None:
+        """lldb stops at a condition that fails, and tells no script of that."""
+        condition = self._process.GetTarget().FindBreakpointByID(number).GetCondition()
+        if condition and number not in self._problems:
+            try:
+                evaluate(innermost_frame(thread), condition, may_run=True)
+                self._problems[number] = ""
+            except RuntimeError as error:
+                self._problems[number] = str(error)
+
     def _halt_of(self, thread: lldb.SBThread, hits_before: dict[int, int]) -> Halt:
         reason, name, hit = thread.GetStopReason(), "", []
         data = list(map(thread.GetStopReasonDataAtIndex, range(thread.GetStopReasonDataCount())))
@@ -184,6 +199,8 @@ class LldbDriver:
                 if number in data[::2] and not each.MatchesName(HIDDEN):
                     self._hits[number] = count
                     hit += [number] if count != hits_before.get(number, 0) else []
+        for number in hit:
+            self._check_condition(number, thread)
         return Halt(
             pid=self._process.GetProcessID(),
             tid=thread.GetThreadID(),

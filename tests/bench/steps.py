@@ -123,7 +123,9 @@ def compare(lab, python, runs, debuggers=("gdb", "lldb")):
         print(f"    {'launch to a stop':24} {_beside(each.launches, seam.launches)}")
         for name, *_ in ROUND:
             first = _beside(each.first[name], seam.first[name])
-            print(f"    {name:18} first {first}   later {_beside(each.later[name], seam.later[name])}")
+            print(
+                f"    {name:18} first {first}   later {_beside(each.later[name], seam.later[name])}"
+            )
     return statistics.median(seam.later["into C++"])
 
 

@@ -211,6 +211,19 @@ def test_exception_filters(lab, debugger, filters, expected, counting):
             assert (found["exceptionId"], found["description"], editor.place()) == each
             editor.resume()
         assert editor.exit_code() == 1
+        assert editor.output("console") == "The program has ended with status 1.\n"
+
+
+def test_exception_in_a_library_opens_the_users_frame(lab):
+    argv = write_program(lab, ", json\njson.loads('{')\n")
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        editor.ask("setExceptionBreakpoints", filters=["uncaught"])
+        editor.run()
+        editor.stop()
+        *library, own = editor.frames()
+        assert {each["source"]["presentationHint"] for each in library} == {"deemphasize"}
+        assert (place(own), own["presentationHint"]) == ("program.py:2", "normal")
 
 
 WORKERS = """; import multiprocessing, os, time

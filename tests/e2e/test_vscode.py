@@ -51,7 +51,9 @@ def play(tmp_path, project, host_of_its_own):
         shutil.rmtree(project / ".vscode", ignore_errors=True)
         folder = project if with_launch_json else tmp_path
         active = {**env, "PATH": f"{project}/.venv/bin:{path}"}
-        setup = subprocess.check_output([*isolate, PYEXT, "setup", "--vscode"], cwd=folder, env=active)
+        setup = subprocess.check_output(
+            [*isolate, PYEXT, "setup", "--vscode"], cwd=folder, env=active
+        )
         assert b"Installed the extension" in setup
         command = [
             installed(PLAYWRIGHT).path,

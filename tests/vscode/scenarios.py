@@ -25,7 +25,9 @@ def line_of(path, text):
 
 def from_python_into_cpp(project):
     python, cpp = project / "photo.py", project / "filters.cpp"
-    alone = subprocess.run([project / ".venv/bin/python", "-u", python], capture_output=True, text=True, check=False)
+    alone = subprocess.run(
+        [project / ".venv/bin/python", "-u", python], capture_output=True, text=True, check=False
+    )
     assert alone.returncode == -signal.SIGSEGV
     lowest, highest = map(float, re.findall(r"-?\d\.\d+", alone.stdout))
 

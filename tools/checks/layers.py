@@ -10,7 +10,7 @@ PACKS = "packs"
 FRONT_ENDS = ["frontends/bindings", "frontends/cli"]
 # Besides the packs' own names. cuda-gdb is a debugger.
 FRAMEWORK_WORDS = (
-    r"pytorch|c10d?|aten|at::|autograd|gloo|nccl|dataloader|nn\.module|tensorimpl|dltensor|ndarray"
+    r"pytorch|c10d?|(?-i:aten|ATen)|at::|autograd|gloo|nccl|dataloader|nn\.module|tensorimpl|dltensor|ndarray"
     r"|nvcc|pybind|__pyx|gomp"
 )
 NO_FRAMEWORK = re.compile(r"cuda-gdb|\"cudacore\"", re.IGNORECASE)

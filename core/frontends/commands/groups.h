@@ -25,6 +25,8 @@ std::vector<Command> stepping_commands();
 // py-eval and break-on-raise.
 std::vector<Command> python_stop_commands();
 
+// Lets the packs add what only a debugger can see, such as the frames on a GPU.
+void extend_backtrace(Context& context, ProcessStacks& stacks);
 // As py-eval does. The debugger must then resume the program.
 void begin_evaluation(Context& context, const control::Evaluation::Request& request);
 // Throws an Error if pyext cannot stop in this program's Python code.

@@ -36,10 +36,7 @@ void merged_backtrace(Context& context, const Arguments& arguments) {
   ProcessStacks stacks =
       read_requested(context, arguments, detail_for(json || arguments.has("full")));
   if (json && wants_all_threads(arguments)) diagnose::complete(context.stop(), stacks);
-  for (const Pack& pack : all_packs()) {
-    if (pack.extend_backtrace)
-      pack.run_step(stacks.notes, [&] { pack.extend_backtrace(context, stacks); });
-  }
+  extend_backtrace(context, stacks);
   context.print(json ? stacks_as_json({&stacks, 1})
                      : stacks_as_text(stacks, text_options(context, arguments)));
 }
@@ -65,6 +62,13 @@ void print_diagnosis(Context& context, const Arguments& /*arguments*/) {
 }
 
 }  // namespace
+
+void extend_backtrace(Context& context, ProcessStacks& stacks) {
+  for (const Pack& pack : all_packs()) {
+    if (pack.extend_backtrace)
+      pack.run_step(stacks.notes, [&] { pack.extend_backtrace(context, stacks); });
+  }
+}
 
 std::vector<Command> stack_commands() {
   return {

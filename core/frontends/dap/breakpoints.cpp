@@ -4,6 +4,7 @@
 
 #include "control/throw_watches.h"
 #include "frontends/commands/groups.h"
+#include "frontends/dap/generated_sources.h"
 #include "frontends/dap/log_message.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -134,7 +135,7 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
   });
   // The debugger sends events for these, which cannot be within a turn.
   for (const Entry& gone : old) {
-    if (gone.native != 0) parts_.driver.remove_breakpoint(gone.native);
+    for (const int number : gone.natives) parts_.driver.remove_breakpoint(number);
   }
   for (Entry* entry : added) {
     if (file.empty() || !is_python) attempt(*entry, [&] { add_to_debugger(*entry); });
@@ -166,8 +167,14 @@ void Breakpoints::add_to_python(Entry& entry, control::BreakpointTable& table) c
 
 void Breakpoints::add_to_debugger(Entry& entry) const {
   const Wanted& wanted = entry.wanted;
-  entry.native = parts_.driver.add_breakpoint(
-      {parts_.sources.to_program(wanted.file), wanted.line, wanted.function, wanted.condition});
+  GeneratedPlace place = find_generated_place(wanted.file, wanted.line);
+  entry.is_translated = !place.code.lines.empty();
+  entry.line = place.code.source_line;
+  if (!entry.is_translated) place = {wanted.file, {0, {wanted.line}}};
+  for (const int line : place.code.lines) {
+    entry.natives.push_back(parts_.driver.add_breakpoint(
+        {parts_.sources.to_program(place.file), line, wanted.function, wanted.condition}));
+  }
   if (entry.python == 0) entry.message = "It binds when a library with this code is loaded.";
 }
 
@@ -191,11 +198,11 @@ bool Breakpoints::update(Entry& entry, control::Controller& controller, bool lib
     entry.message = found->impossible ? "The file has no code at or after this line." : "";
     return true;
   }
-  if (entry.native == 0 || !libraries_changed) return false;
-  const Binding binding = parts_.driver.binding(entry.native);
+  if (entry.natives.empty() || !libraries_changed) return false;
+  const Binding binding = parts_.driver.binding(entry.natives.front());
   if (!binding.is_bound) return false;
   entry.is_bound = true;
-  entry.line = binding.line;
+  if (!entry.is_translated) entry.line = binding.line;
   entry.message =
       binding.problem.empty() ? "" : "It stops without its condition: " + binding.problem;
   return true;
@@ -222,8 +229,7 @@ void Breakpoints::announce_bound(control::Controller& controller, bool libraries
 }
 
 bool Breakpoints::has_unbound_native() const {
-  return std::ranges::any_of(
-      entries_, [](const Entry& entry) { return entry.native != 0 && !entry.is_bound; });
+  return std::ranges::any_of(entries_, is_unbound_native);
 }
 
 void Breakpoints::explain_unbound(Context& context) {
@@ -231,7 +237,7 @@ void Breakpoints::explain_unbound(Context& context) {
   std::vector<Entry*> unbound;
   std::vector<std::string> locations;
   for (Entry& entry : entries_) {
-    if (entry.native == 0 || entry.is_bound) continue;
+    if (!is_unbound_native(entry)) continue;
     const Wanted& wanted = entry.wanted;
     unbound.push_back(&entry);
     locations.push_back(
@@ -245,12 +251,33 @@ void Breakpoints::explain_unbound(Context& context) {
     if (!reason) continue;
     std::string message = fmt::format("{} To mend it: {}", reason->cause, reason->remedy);
     if (unbound[i]->python != 0) message.insert(0, "No Python function of this name has run. ");
+    unbound[i]->is_explained = true;
     if (std::exchange(unbound[i]->message, message) != message) announce(*unbound[i]);
   }
 }
 
+void Breakpoints::print_unbound() {
+  for (const Entry& entry : entries_) {
+    if (!is_unbound_native(entry) || !entry.is_explained) continue;
+    const Wanted& wanted = entry.wanted;
+    const std::string place = wanted.file.empty()
+                                  ? wanted.function
+                                  : fmt::format("{}:{}", base_name(wanted.file), wanted.line);
+    parts_.print(
+        printable(fmt::format("The breakpoint at {} never bound. {}", place, entry.message)) +
+        "\n");
+  }
+}
+
+std::string Breakpoints::problem_of_native(int number) const {
+  const auto found = std::ranges::find_if(entries_, holding(number));
+  return found == entries_.end() || found->wanted.condition.empty()
+             ? ""
+             : parts_.driver.binding(number).problem;
+}
+
 bool Breakpoints::on_native_hit(int number) {
-  const auto entry = std::ranges::find(entries_, number, &Entry::native);
+  const auto entry = std::ranges::find_if(entries_, holding(number));
   if (entry == entries_.end()) return true;
   if (!entry->hit_rule.allows(++entry->native_hits)) return false;
   if (entry->wanted.log_message.empty()) return true;
@@ -264,7 +291,7 @@ bool Breakpoints::on_native_hit(int number) {
 }
 
 std::optional<int> Breakpoints::id_of_native(int number) const {
-  const auto found = std::ranges::find(entries_, number, &Entry::native);
+  const auto found = std::ranges::find_if(entries_, holding(number));
   return found == entries_.end() ? std::nullopt : std::optional(found->id);
 }
 

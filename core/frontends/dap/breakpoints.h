@@ -32,12 +32,16 @@ class Breakpoints {
   // Tells the editor why the native ones have not. It takes some time.
   void explain_unbound(Context& context);
   bool has_unbound_native() const;
+  // For the end of a run, after which an editor shows no breakpoint's message.
+  void print_unbound();
 
   // Counts the hit of one of the debugger's breakpoints, and prints its log message if it has one.
   // The thread is the selected one. Returns whether to stop.
   bool on_native_hit(int number);
   // The editor's ids; nothing for one that was set in the console.
   std::optional<int> id_of_native(int number) const;
+  // Empty unless the condition of one of the debugger's breakpoints cannot be evaluated.
+  std::string problem_of_native(int number) const;
   std::optional<int> id_of_python(int number) const;
 
  private:
@@ -56,16 +60,25 @@ class Breakpoints {
   struct Entry {
     Wanted wanted;
     int id = 0;
-    int python = 0;  // its numbers; 0 if it is not of that kind
-    int native = 0;
+    int python = 0;            // its number; 0 if it is not of that kind
+    std::vector<int> natives;  // the debugger's numbers
     control::HitRule hit_rule;
     uint64_t native_hits = 0;
     bool is_bound = false;
     bool has_failed = false;
     bool is_announced = false;  // the editor has its id
+    bool is_explained = false;
+    bool is_translated = false;  // so the debugger has it in a generated file
     int line = 0;
     std::string message;
   };
+
+  static bool is_unbound_native(const Entry& entry) {
+    return !entry.natives.empty() && !entry.is_bound;
+  }
+  static auto holding(int native) {
+    return [native](const Entry& entry) { return std::ranges::count(entry.natives, native) > 0; };
+  }
 
   Json replace(const std::string& file, const std::vector<Wanted>& wanted);
   void add_to_python(Entry& entry, control::BreakpointTable& table) const;

@@ -32,9 +32,7 @@ std::vector<std::string> server_command(DebuggerKind kind, int link) {
         kind,
         {"--batch", "-o", fmt::format("script pyext_lldb.serve_editor(lldb.debugger, {})", link)});
   }
-  return debugger_command(
-      kind,
-      {"-batch", "-ex", fmt::format("python __import__('pyext_gdb').serve_editor({})", link)});
+  return debugger_command(kind, {"-batch", "-ex", fmt::format("pyext serve-editor {}", link)});
 }
 
 [[noreturn]] void become_debugger(const std::vector<std::string>& command, int link, int output) {

@@ -66,7 +66,7 @@ void Interrupter::listen(const std::vector<int>& pids, const Triage& triage) {
   if (Clock::now() >= stop_at_.load()) stop_at_ = Clock::time_point::max();
   for (const int pid : pids) {
     // The debugger may have released a worker, which this signal would then stop for good.
-    if (!is_done_ && procfs::tracer_of(pid) != 0 && signalled_.insert(pid).second)
+    if (!is_done_ && procfs::number(pid, pid, "TracerPid") != 0 && signalled_.insert(pid).second)
       ::kill(pid, SIGSTOP);
   }
 }

@@ -1,7 +1,6 @@
 #include "frontends/dap/log_message.h"
 
 #include "support/error.h"
-#include "support/text.h"
 
 namespace pyext::dap {
 
@@ -10,18 +9,19 @@ std::string fill_log_message(std::string_view message,
   std::string text;
   while (!message.empty()) {
     const bool is_doubled = message.starts_with("{{") || message.starts_with("}}");
-    const size_t length = message[0] == '{' && !is_doubled ? bracketed_length(message) : 0;
-    if (length == 0) {
+    const size_t end =
+        message[0] == '{' && !is_doubled ? message.find('}') : std::string_view::npos;
+    if (end == std::string_view::npos) {
       text += message[0];
       message.remove_prefix(is_doubled ? 2 : 1);
       continue;
     }
     try {
-      text += evaluate(std::string(message.substr(1, length - 2)));
+      text += evaluate(std::string(message.substr(1, end - 1)));
     } catch (const Error& error) {
       text += fmt::format("<{}>", error.what());
     }
-    message.remove_prefix(length);
+    message.remove_prefix(end + 1);
   }
   return text;
 }

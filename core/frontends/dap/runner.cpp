@@ -29,7 +29,8 @@ bool Runner::wants(const control::Event& event) {
 void Runner::on_action(const control::Event& event, const control::Action& action,
                        control::Processes::Member& process) {
   Debugger& debugger = process.host.debugger();
-  parts_.print(action.notices);
+  // Those at the exit name breakpoints by numbers that the editor does not show.
+  if (event.kind != Kind::kExited) parts_.print(action.notices);
   if (action.stops()) reasons_[debugger.selected_thread()] = action.reasons;
 
   const bool has_loaded = event.kind == Kind::kLoader;

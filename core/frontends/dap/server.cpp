@@ -202,6 +202,7 @@ Json Server::start(const Json& arguments, Started (*how)(const Json&, Parts&)) {
   parts_.driver.take_halts();
   parts_.with_context([&](Context& context) {
     context.controller().requests().steps_into_libraries = !is_just_my_code;
+    context.controller().python().omit_announcement();
   });
   if (stops_on_entry && is_debugging_) breakpoints_.break_at_entry(started_.entry_files);
   threads_.set_first_process(started_.pid);
@@ -318,13 +319,14 @@ void Server::advance() {
 
 void Server::stop(const Stopped& stopped, std::string_view otherwise) {
   runner_.settle(stopped.tid);
-  stacks_.forget();
   variables_.forget();
   StopReport report = report_stop(stopped, otherwise, breakpoints_, parts_);
+  const Json& reason = report.event["reason"];
+  stacks_.forget(reason == "exception" || reason == "pause" ? 0 : stopped.tid);
   state_ = State::kStopped;
   stopped_thread_ = stopped.tid;
   exception_ = std::move(report.exception);
-  must_renew_names_ = must_renew_names_ || report.event["reason"] != "step";
+  must_renew_names_ = must_renew_names_ || reason != "step";
   parts_.print(report.console);
   parts_.link.send(event("stopped", std::move(report.event)));
   runner_.explain_breakpoints();
@@ -333,6 +335,9 @@ void Server::stop(const Stopped& stopped, std::string_view otherwise) {
 void Server::end(int exit_status) {
   state_ = State::kEnded;
   runner_.explain_breakpoints();
+  breakpoints_.print_unbound();
+  if (exit_status != 0)
+    parts_.print(fmt::format("The program has ended with status {}.\n", exit_status));
   parts_.link.send(event("exited", {{"exitCode", exit_status}}));
   parts_.link.send(event("terminated"));
 }

@@ -4,6 +4,9 @@
 
 #include <filesystem>
 
+#include "frontends/commands/groups.h"
+#include "frontends/dap/generated_sources.h"
+#include "inspect/stack/library_path.h"
 #include "inspect/target/target_files.h"
 #include "packs/selected_frame.h"
 #include "support/text.h"
@@ -36,6 +39,23 @@ void select_native_frame(SelectedFrame& selected, size_t position, Context& cont
     throw Error("the debugger cannot find this frame, so its variables cannot be read.");
 }
 
+// Empty if the editor has no such file.
+std::string editor_path(const Site& site, Target& target, const SourceMap& sources) {
+  std::error_code ignored;
+  std::string path = site.file;
+  if (!path.starts_with('/') && !site.generated_file.empty())
+    return find_original_file(path, sources.to_editor(site.generated_file));
+  if (!path.starts_with('/')) {  // It starts from the process's own folder.
+    if (const std::optional<File> file = target.files().open(path))
+      path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file->descriptor()),
+                                           ignored);
+  }
+  path = sources.to_editor(path);
+  const bool is_usable = path.starts_with('/') && is_valid_utf8(path) &&
+                         std::filesystem::is_regular_file(path, ignored);
+  return is_usable ? path : "";
+}
+
 std::string name_of(const Site& site, bool has_source) {
   std::string name = site.function;
   if (site.null_call) name = "(a call to a null pointer)";
@@ -66,13 +86,24 @@ std::span<const Stacks::Row> Stacks::rows_of(int tid) {
         request.suspended = Suspended::kNone;
         stacks = context.stop().read_stacks(request);
       }
+      extend_backtrace(context, stacks);
       const size_t first = rows_.size();
       add_rows(stacks.threads.at(0), context.stop());
+      if (!shows_glue_ && tid != led_thread_) dim_inner_libraries(std::span(rows_).subspan(first));
       threads_[tid] = {first, rows_.size() - first};
     });
   }
   const auto [first, count] = threads_[tid];
   return std::span(rows_).subspan(first, count);
+}
+
+// An editor opens the innermost frame that is not dimmed, which should be the user's own.
+void Stacks::dim_inner_libraries(std::span<Row> rows) {
+  const auto own = std::ranges::find_if(rows, [](const Row& each) {
+    return !each.path.empty() && !(each.frame.python && library_path(each.path));
+  });
+  if (own == rows.end()) return;
+  for (Row& each : std::span(rows.begin(), own)) each.is_dimmed = true;
 }
 
 void Stacks::add_rows(const ThreadStack& thread, Stop& stop) {
@@ -107,7 +138,7 @@ void Stacks::add_frames(int tid, std::span<const Frame> frames, Stop& stop) {
       rows_.push_back({.tid = tid, .label = "frames may be missing here"});
     const bool is_glue = frame->folded || (frame->is_wrapper && frame != innermost_python);
     if (is_glue && !shows_glue_ && !is_all_glue) continue;
-    find_source(rows_.emplace_back(Row{.tid = tid, .frame = *frame, .is_glue = is_glue}), stop);
+    find_source(rows_.emplace_back(Row{.tid = tid, .frame = *frame, .is_dimmed = is_glue}), stop);
   }
 }
 
@@ -117,20 +148,7 @@ void Stacks::find_source(Row& row, Stop& stop) {
   const Site& site = *row.frame.site;
   if (site.file.empty() || site.line <= 0) return;
   const auto [known, is_new] = paths_.try_emplace({row.tid, site.file});
-  if (is_new) {
-    std::error_code ignored;
-    std::string path = site.file;
-    if (!path.starts_with('/')) {  // It starts from the process's own folder.
-      const std::optional<File> file = stop.process().target().files().open(path);
-      if (file)
-        path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file->descriptor()),
-                                             ignored);
-    }
-    path = parts_.sources.to_editor(path);
-    if (path.starts_with('/') && is_valid_utf8(path) &&
-        std::filesystem::is_regular_file(path, ignored))
-      known->second = path;
-  }
+  if (is_new) known->second = editor_path(site, stop.process().target(), parts_.sources);
   row.path = known->second;
   if (!row.path.empty() || !row.frame.python) return;
   const std::vector<std::string> lines =
@@ -152,7 +170,7 @@ Json Stacks::describe(const Row& row) const {
   const bool has_source = !row.path.empty() || row.kept_source != 0;
   described["name"] =
       printable(name_of(site, has_source)) + (row.frame.guessed ? " (a guess)" : "");
-  described["presentationHint"] = row.is_glue || !has_source ? "subtle" : "normal";
+  described["presentationHint"] = row.is_dimmed || !has_source ? "subtle" : "normal";
   if (!has_source) return described;
   Json source{{"name", printable(base_name(site.file))}};
   if (row.path.empty()) {
@@ -160,7 +178,7 @@ Json Stacks::describe(const Row& row) const {
   } else {
     source["path"] = row.path;
   }
-  if (row.is_glue) source["presentationHint"] = "deemphasize";
+  if (row.is_dimmed) source["presentationHint"] = "deemphasize";
   described.update({{"source", source},
                     {"line", parts_.sources.editor_line(site.line)},
                     {"column", parts_.sources.first_column()}});
@@ -191,7 +209,7 @@ int Stacks::top_frame(int tid) {
   const std::span<const Row> rows = rows_of(tid);
   if (rows.empty()) throw Error("the stack of thread {} cannot be read.", tid);
   const auto found = std::ranges::find_if(rows, [](const Row& each) {
-    return !each.is_glue && (!each.path.empty() || each.frame.python);
+    return !each.is_dimmed && (!each.path.empty() || each.frame.python);
   });
   return first_id_ +
          static_cast<int>(&*(found == rows.end() ? rows.begin() : found) - rows_.data());
@@ -228,7 +246,8 @@ void Stacks::in_frame(int frame, const std::function<void(Context&, const Frame&
   });
 }
 
-void Stacks::forget() {
+void Stacks::forget(int led_thread) {
+  led_thread_ = led_thread;
   constexpr int kLargestId = 1 << 30;
   first_id_ = ((first_id_ + static_cast<int>(rows_.size())) % kLargestId) + 1;
   rows_.clear();

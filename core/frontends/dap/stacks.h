@@ -25,8 +25,8 @@ class Stacks {
   int thread_of(int frame) const { return row(frame).tid; }
   // See StoppedProgram.
   void in_frame(int frame, const std::function<void(Context&, const Frame&)>& work);
-  // The program is about to run.
-  void forget();
+  // Ends all ids. `led_thread` is one that a step or a breakpoint has just led to where it is.
+  void forget(int led_thread = 0);
 
  private:
   // One line of the editor's call stack.
@@ -34,7 +34,7 @@ class Stacks {
     int tid = 0;  // whose stack has the frame
     Frame frame;  // with no site, the row is only a label
     std::string label;
-    bool is_glue = false;
+    bool is_dimmed = false;
     int device_level = 0;
     std::string path;  // the editor's; empty if there is no such file
     int kept_source = 0;
@@ -42,6 +42,7 @@ class Stacks {
 
   const Row& row(int id) const;
   std::span<const Row> rows_of(int tid);
+  static void dim_inner_libraries(std::span<Row> rows);
   void add_rows(const ThreadStack& thread, Stop& stop);
   void add_frames(int tid, std::span<const Frame> frames, Stop& stop);
   void find_source(Row& row, Stop& stop);
@@ -50,6 +51,7 @@ class Stacks {
 
   Parts& parts_;
   bool shows_glue_ = false;
+  int led_thread_ = 0;
   int first_id_ = 1;  // that of rows_[0]; ids are never used twice
   std::vector<Row> rows_;
   std::map<int, std::pair<size_t, size_t>> threads_;  // the position and count of their rows

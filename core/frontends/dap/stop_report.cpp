@@ -93,8 +93,11 @@ StopReport report_stop(const Stopped& stopped, std::string_view otherwise,
   StopReport report{{{"threadId", stopped.tid}, {"allThreadsStopped", true}}};
   Reporter reporter(breakpoints, report);
   for (const control::StopReason& reason : stopped.reasons) std::visit(reporter, reason);
-  for (const int number : stopped.native_breakpoints)
+  for (const int number : stopped.native_breakpoints) {
     reporter.add_hit(breakpoints.id_of_native(number));
+    if (const std::string problem = breakpoints.problem_of_native(number); !problem.empty())
+      reporter.explain("The breakpoint's condition failed: " + problem);
+  }
   if (stopped.signal == "SIGSTOP" || stopped.signal == "SIGTRAP") {
     reporter.explain(fmt::format("The program got {}.", stopped.signal));
   } else if (!stopped.signal.empty()) {

@@ -19,6 +19,12 @@
 
 namespace pyext::builds {
 
+// Where the code of one line of a source starts in the file that was generated from it.
+struct GeneratedLines {
+  int source_line = 0;     // the first that has code, from the line that was asked for on
+  std::vector<int> lines;  // one for each function that has this code
+};
+
 // A language whose compiler writes C or C++, which the build then compiles.
 struct Translation {
   // The names that the generated file may have, for the name of a source.
@@ -32,6 +38,9 @@ struct Translation {
                                            const std::string& source) = nullptr;
   // The line at which the text of a source defines a function; 0 if it does not.
   int (*definition_line)(std::string_view text, std::string_view function) = nullptr;
+  // From the text of a generated file. It has no lines if the file has #line directives.
+  GeneratedLines (*generated_lines)(std::string_view text, const std::string& source,
+                                    int line) = nullptr;
 };
 
 // A language other than C and C++.

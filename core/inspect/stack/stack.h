@@ -46,7 +46,9 @@ struct Site {
   int line = 0;
   Annotations annotations;
 
-  std::string source;       // the text of the line; for a native site only if a pack has found it
+  std::string source;  // the text of the line; for a native site only if a pack has found it
+  std::string
+      generated_file;       // native: the C or C++ file, if a pack has led back from it to `file`
   int64_t interpreter = 0;  // Python: 0 for the main interpreter
 
   std::string symbol;   // native: the whole demangled name

@@ -106,7 +106,8 @@ const builds::Language& language() {
                                          .option = "emit_linenums",
                                          .flag = "--line-directives",
                                          .with_lines = with_lines,
-                                         .definition_line = definition_line}};
+                                         .definition_line = definition_line,
+                                         .generated_lines = generated_lines}};
   return kLanguage;
 }
 

@@ -1,6 +1,7 @@
 #include "packs/cython/lines.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "packs/cython/names.h"
@@ -51,6 +52,24 @@ void name_generator(Site& site, Lines body) {
   }
 }
 
+// The others convert arguments, make constants, or are Cython's own.
+bool has_statements(std::string_view function) {
+  constexpr std::array kKinds{"__pyx_pf_", "__pyx_f_", "__pyx_gb_", "__pyx_lambda_funcdef_",
+                              "__pyx_pymod_exec_"};
+  const std::string_view head = function.substr(0, function.find('('));
+  return std::ranges::any_of(kKinds, [&](const char* kind) { return contains(head, kind); }) ||
+         contains(head, "__pyx_fuse_");
+}
+
+// Its marker comes again at the function's end, and where the module defines the function.
+bool is_definition(std::string_view source) {
+  const std::string_view keyword = take_word(source);
+  return keyword == "def" || keyword.starts_with('@') ||
+         (keyword == "async" && take_word(source) == "def") ||
+         ((keyword == "cdef" || keyword == "cpdef") &&
+          trim(source.substr(0, source.find('#'))).ends_with(':'));
+}
+
 }  // namespace
 
 std::optional<Marker> parse_marker(std::string_view line) {
@@ -83,9 +102,35 @@ void find_original_line(Site& site, cpython::Sources& sources) {
     return;
   const auto place = parse_marker(*marker);
   if (!place) return;
-  site.file = place->file;
+  site.generated_file = std::exchange(site.file, place->file);
   site.line = static_cast<int>(place->line);
   site.source = marked_source({std::prev(marker.base()), all.end()});
+}
+
+builds::GeneratedLines generated_lines(std::string_view text, const std::string& source, int line) {
+  builds::GeneratedLines found;
+  if (contains(text, "\n#line ")) return found;
+  const std::vector<std::string_view> parts = split(text, '\n');
+  const std::vector<std::string> all(parts.begin(), parts.end());
+  bool is_open = false;  // within a function that has statements, and no place yet
+  bool has_code = false;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (starts_function(all[i])) is_open = has_code = has_statements(all[i]);
+    if (all[i] == "}") is_open = has_code = false;
+    const auto marker = has_code ? parse_marker(all[i]) : std::nullopt;
+    if (!marker || !("/" + source).ends_with(fmt::format("/{}", marker->file))) continue;
+    const auto marked = static_cast<int>(marker->line);
+    if (marked < line || is_definition(marked_source(Lines(all).subspan(i)))) continue;
+    if (found.source_line == 0 || marked < found.source_line) {
+      found = {marked, {}};
+      is_open = true;
+    }
+    if (marked != found.source_line || !std::exchange(is_open, false)) continue;
+    const auto end = std::ranges::find_if(
+        Lines(all).subspan(i), [](const std::string& each) { return trim(each) == "*/"; });
+    found.lines.push_back(static_cast<int>(end - Lines(all).begin()) + 2);
+  }
+  return found;
 }
 
 }  // namespace pyext::cython

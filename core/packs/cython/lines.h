@@ -1,5 +1,6 @@
 #pragma once
 
+#include "inspect/builds/backend.h"
 #include "inspect/cpython/source.h"
 #include "inspect/stack/stack.h"
 
@@ -15,5 +16,8 @@ std::optional<Marker> parse_marker(std::string_view line);
 // Leads a site in the C or C++ file that Cython has generated to its line of the .pyx file. That
 // needs the generated file.
 void find_original_line(Site& site, cpython::Sources& sources);
+
+// The other way: see builds::Translation.
+builds::GeneratedLines generated_lines(std::string_view text, const std::string& source, int line);
 
 }  // namespace pyext::cython

@@ -1,6 +1,5 @@
 """Python values for an editor to open. The truth is Python's own repr of some expressions."""
 
-
 import collections
 import ctypes
 import dataclasses
