@@ -58,6 +58,8 @@ class GdbDriver:
         self._conditions: dict[int, str] = {}  # until it is bound
         self._problems: dict[int, str] = {}
         self._focus: tuple[int, re.Match[str]] | None = None  # a thread, and its GPU's thread
+        self._expects_trap = True  # as at the end of one of gdb's own steps
+        adapter.scheduler.stays_with_step = False  # The core decides that.
         for each in QUIET:
             output_or_nothing(f"set {each}")
         for name, handler in (
@@ -94,8 +96,9 @@ class GdbDriver:
 
     def detach(self) -> None:
         self._adapter.children.release_all()
-        self._first.threads()[0].switch()
-        output_of("detach")
+        if self._first.pid:
+            self._first.threads()[0].switch()
+            output_of("detach")
 
     def threads(self) -> list[tuple[int, int]]:
         return [(each.inferior.pid, tid_of(each)) for each in self._live_threads()]
@@ -117,13 +120,18 @@ class GdbDriver:
     def select_device_frame(self, level: int) -> None:
         output_of(f"select-frame level {level}")
 
-    def resume(self, is_step: bool) -> None:
+    def resume(self, is_step: bool, held: list[int]) -> None:
         self._focus = None
         self._adapter.scheduler.share_requests()
-        if is_step:
-            resume(self._adapter)
-        else:
-            gdb.execute("continue")
+        self._adapter.scheduler.hold_only(held)
+        self._expects_trap = False
+        try:
+            if is_step:
+                resume(self._adapter)
+            else:
+                gdb.execute("continue")
+        finally:
+            self._expects_trap = True
         self._note_focus()
 
     def execute(self, command: str) -> str:
@@ -194,6 +202,9 @@ class GdbDriver:
                     self._hits[each.number] = each.hit_count
                     hit.append(each.number)
         name = getattr(event, "stop_signal", "")
+        if type(event) is gdb.StopEvent and not self._expects_trap:  # gdb does not name this one.
+            info = gdb.convenience_variable("_siginfo")
+            name = "SIGTRAP" if info is not None and int(info["si_signo"]) == signal.SIGTRAP else ""
         self._halts.append(
             Halt(
                 pid=thread.inferior.pid,

@@ -53,6 +53,7 @@ class Scheduler:
     def __init__(self, control: GdbControl, children: Children) -> None:
         self.is_acting = False  # so the events that gdb sends now are its own doing
         self.is_signalling = False  # the same, and no code of the selected thread runs
+        self.stays_with_step = True  # in a child, past the breakpoints of other processes
         self._is_stepping = False
         self._control = control
         self._children = children
@@ -89,6 +90,10 @@ class Scheduler:
             self._halt_all()
             if self._children.has(gdb.selected_inferior().num):
                 select(self._children.first)
+
+    def hold_only(self, pids: list[int]) -> None:
+        """For a front end that knows itself which stops the user is yet to see."""
+        self._waiting = {each.num for each in self._children.family() if each.pid in pids}
 
     def share_requests(self) -> None:
         """Brings what the user has asked for in one process to the others."""
@@ -238,7 +243,7 @@ class Scheduler:
         if self._halt == "end":
             return True
         stepper = self._resumed.inferior if self._resumed and self._is_stepping else None
-        in_child = stepper in self._children.inferiors()
+        in_child = self.stays_with_step and stepper in self._children.inferiors()
         if self._halt != "breakpoint" or not in_child or stepper == self._halted:
             return False
         self._leave_waiting()

@@ -70,6 +70,8 @@ class LldbDriver:
         self._adopt(self._new_target(program).LoadCore(core, error), error)
 
     def detach(self) -> None:
+        if not self._process.is_alive:
+            return
         self._plugin.adapter.remove_watchpoints()
         self._plugin.notify("leaving")
         _check(self._process.Detach())
@@ -87,7 +89,7 @@ class LldbDriver:
     def select_device_frame(self, level: int) -> None:
         raise RuntimeError("lldb has no frames on a GPU.")
 
-    def resume(self, is_step: bool) -> None:
+    def resume(self, is_step: bool, held: list[int]) -> None:
         _check(self._process.Continue())
         self._note_halts()
 

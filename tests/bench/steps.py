@@ -114,7 +114,7 @@ def compare(lab, python, runs, debuggers=("gdb", "lldb")):
     seam = Adapter(SEAM.prefix / "bin/seam", "dap")
     ours = {each: Adapter(f"PYEXT_DEBUGGER={program(each)}", PYEXT, "dap") for each in debuggers}
     for _ in range(runs):  # in turns, so that noise falls on all alike
-        for each in seam, *ours.values():
+        for each in (seam, *ours.values()):
             each.debug(lab, python)
     print("  Seam stops elsewhere at:", ", ".join(sorted(seam.astray)) or "no step")
     for debugger, each in ours.items():

@@ -328,3 +328,62 @@ made()
         assert (native["source"]["path"], native["line"]) == (str(copy), LINE["return"] - 1)
         text = editor.ask("source", sourceReference=made["source"]["sourceReference"])["content"]
         assert text.splitlines()[made["line"]] == "    lib.add_up(1)"
+
+
+@pytest.mark.parametrize("debugger", ONE_DEBUGGER)
+def test_trap_of_the_program_is_a_stop(lab, debugger):
+    argv = write_program(lab, "\nos.kill(os.getpid(), 5)\n")
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv)
+        editor.run()
+        assert "SIGTRAP" in editor.stop()["text"]
+        editor.resume()
+        assert editor.exit_code() == 0
+
+
+BLOCKED = """; import os, threading
+def wait(): print("waiting"); lib.system(b"until test -e done; do sleep 0.05; done")
+def work():
+    done = 1
+threading.Thread(target=work).start()
+"""
+
+
+@pytest.mark.parametrize("debugger", ONE_DEBUGGER)
+def test_pause_ends_the_wait_for_an_evaluation(lab, debugger):
+    argv = write_program(lab, BLOCKED, "libc.so.6")
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv, subProcess=False)
+        editor.break_at("program.py", 4)
+        editor.run()
+        editor.stop()
+        evaluation = editor.send("evaluate", expression="py-eval -t 0 wait()", context="repl")
+        editor.wait_for_output("waiting")
+        editor.send("threads")
+        editor.ask("pause", threadId=editor.thread)
+        assert "waits in native code" in editor.response(evaluation)["message"]
+        editor.event("continued")
+        editor.stop()
+        assert "wait" in [each["name"] for each in editor.frames()]
+        (lab.folder / "done").touch()
+        editor.resume()
+        editor.stop()
+        assert editor.place() == "program.py:4"
+        editor.resume()
+        assert editor.exit_code() == 0
+
+
+@pytest.mark.parametrize("debugger", ONE_DEBUGGER)
+def test_debuggers_own_command_runs_the_program(lab, debugger, counting):
+    argv = write_program(lab, "\nlib.add_up(2)\n", counting)
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv)
+        editor.break_at(COUNTING, LINE["add"])
+        editor.run()
+        editor.stop()
+        editor.evaluate("-exec continue")
+        editor.event("continued")
+        assert editor.stop()["reason"] == "breakpoint"
+        assert editor.evaluate("index")["result"] == "1"
+        editor.evaluate("-exec continue")
+        assert editor.exit_code() == 0

@@ -266,13 +266,55 @@ def test_workers_appear_and_stop(lab, debugger, method, counting):
             assert editor.place() == "program.py:5"
             hit.append(editor.thread)
             if len(hit) == 1:
-                editor.ask("next", threadId=editor.thread)
-                if editor.stop()["reason"] == "breakpoint":  # Only cuda-gdb's other worker runs.
-                    hit.append(editor.thread)
-                else:
-                    assert (editor.thread, editor.place()) == (hit[0], "program.py:6")
+                assert (editor.step("next"), editor.thread) == ("program.py:6", hit[0])
             editor.resume()
         assert sorted(hit) == sorted(workers)
         assert message["body"]["exitCode"] == 0
         ended = {each["threadId"] for each in editor.events("thread") if each["reason"] == "exited"}
         assert ended >= workers
+
+
+POOL = """; import multiprocessing
+def work(count):
+    return lib.add_up(count)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    totals = pool.map(work, [2, 2, 2])
+    after = 1
+"""
+
+
+def test_log_points_in_workers_do_not_hold_up_a_step(lab, counting):
+    argv = write_program(lab, POOL, counting)
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        editor.break_at("program.py", 5)
+        editor.break_at(COUNTING, {"line": LINE["return"], "logMessage": "total {total}"})
+        editor.run()
+        editor.stop()
+        assert editor.step("next") == "program.py:6"
+        assert editor.output("console") == "total 1\n" * 3
+
+
+def test_files_of_other_languages_are_refused(lab):
+    argv = write_program(lab, "\n")
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        (refused,) = editor.break_at("page.ts", 1)
+        assert (refused["verified"], refused["reason"]) == (False, "failed")
+
+
+@pytest.mark.parametrize(
+    ("condition", "text"), [("number > 0", ""), ("number < 0", None), ("callback", "Python object")]
+)
+def test_condition_in_a_cython_file(lab, condition, text):
+    argv, tutorial = tutorial_program(lab, "Cython"), TUTORIALS["Cython"]
+    source = build_tutorial("Cython", "-g -O0") / tutorial.source
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        editor.break_at(source, {"line": tutorial.line("call"), "condition": condition})
+        editor.run()
+        if text is None:
+            assert editor.exit_code() == 0
+        else:
+            said = editor.stop().get("text", "")
+            assert text in said if text else not said

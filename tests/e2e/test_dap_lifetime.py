@@ -182,3 +182,20 @@ def test_attached_process_runs_on_unharmed(lab, debugger, way, is_stopped):
                 assert hooks(job) != "[]"
             WAYS_TO_CLOSE[way](editor)
         assert_ends_unharmed(job)
+
+
+@pytest.mark.parametrize("debugger", ["gdb", wide("gdb-12"), wide("gdb-18")])
+def test_attached_process_survives_a_logout(lab, debugger):
+    """Each process of the session gets SIGTERM, while a native breakpoint is planted."""
+    with steady_job(lab, "3.13", threads=2) as job:
+        with Editor(lab, debugger) as editor:
+            editor.attach(processId=job.pid)
+            never = {"name": "getpgrp", "hitCondition": "1000000"}
+            assert editor.ask("setFunctionBreakpoints", breakpoints=[never])["breakpoints"][0][
+                "verified"
+            ]
+            editor.run()
+            eventually(lambda: hooks(job) != "[]")
+            for pid in editor.processes():
+                os.kill(pid, signal.SIGTERM)
+        assert_ends_unharmed(job)

@@ -38,7 +38,9 @@ class PythonDriver final : public dap::Driver {
   void select_thread(int tid) override { driver_.call<void>("select_thread", tid); }
   void select_device_frame(int level) override { driver_.call<void>("select_device_frame", level); }
 
-  void resume(bool is_step) override { driver_.call<void>("resume", is_step); }
+  void resume(bool is_step, const std::vector<int>& held) override {
+    driver_.call<void>("resume", is_step, held);
+  }
   std::string execute(const std::string& command) override {
     return driver_.call<RawText>("execute", command).bytes;
   }

@@ -27,6 +27,8 @@ std::vector<Command> python_stop_commands();
 
 // Lets the packs add what only a debugger can see, such as the frames on a GPU.
 void extend_backtrace(Context& context, ProcessStacks& stacks);
+// The time limit in the arguments of py-eval; 0 for none.
+double evaluation_seconds(const Arguments& arguments);
 // As py-eval does. The debugger must then resume the program.
 void begin_evaluation(Context& context, const control::Evaluation::Request& request);
 // Throws an Error if pyext cannot stop in this program's Python code.

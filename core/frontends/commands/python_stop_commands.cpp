@@ -16,20 +16,11 @@ constexpr double kMostSeconds = 1e6;
 constexpr size_t kUsualResultLength = 4000;
 constexpr size_t kLongestResult = 200'000;
 
-double timeout_option(const Arguments& arguments) {
-  if (!arguments.has("timeout")) return kUsualSeconds;
-  const std::string& text = arguments.options.at("timeout");
-  double seconds = -1;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
-  if (end == text.data() + text.size() && seconds >= 0 && seconds <= kMostSeconds) return seconds;
-  throw Error("--timeout takes a number of seconds, or 0 for no limit.");
-}
-
 void evaluate_python(Context& context, const Arguments& arguments) {
   const control::Uninterrupted uninterrupted;
   if (arguments.operands.empty()) throw Error("give Python code, as in `py-eval len(batch)`.");
   const control::Evaluation::Request request{
-      arguments.expression(), timeout_option(arguments),
+      arguments.expression(), evaluation_seconds(arguments),
       std::min(length_option(arguments, kUsualResultLength), kLongestResult)};
   begin_evaluation(context, request);
   context.resume(control::Resume::kStep);
@@ -68,6 +59,15 @@ void break_on_raise(Context& context, const Arguments& arguments) {
 }
 
 }  // namespace
+
+double evaluation_seconds(const Arguments& arguments) {
+  if (!arguments.has("timeout")) return kUsualSeconds;
+  const std::string& text = arguments.options.at("timeout");
+  double seconds = -1;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), seconds).ptr;
+  if (end == text.data() + text.size() && seconds >= 0 && seconds <= kMostSeconds) return seconds;
+  throw Error("--timeout takes a number of seconds, or 0 for no limit.");
+}
 
 void begin_evaluation(Context& context, const control::Evaluation::Request& request) {
   if (!context.debugger() || context.host().is_core())

@@ -5,7 +5,7 @@
 #include "control/throw_watches.h"
 #include "frontends/commands/groups.h"
 #include "frontends/dap/generated_sources.h"
-#include "frontends/dap/log_message.h"
+#include "frontends/dap/hit_frame.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -20,6 +20,17 @@ bool is_python_source(const std::string& path) {
   if (extension == ".py" || extension == ".pyw") return true;
   const std::string start = read_file(path, 200).value_or("");
   return start.starts_with("#!") && contains(start.substr(0, start.find('\n')), "python");
+}
+
+// An editor sends the breakpoints of all its files, in whatever language.
+bool is_native_source(const std::string& path) {
+  constexpr std::string_view kExtensions =
+      " .c .C .cc .cp .cpp .cxx .c++ .cppm .ixx .h .H .hh .hpp .hxx .h++ .inc .inl .ipp .tcc .tpp "
+      ".def .in .src .cu .cuh .hip .f .F .f77 .f90 .F90 .f95 .f03 .for .go .zig .d .nim .m .mm .s "
+      ".S .asm ";
+  const std::string extension = std::filesystem::path(path).extension();
+  return path.starts_with('/') &&
+         (extension.empty() || contains(kExtensions, " " + extension + " ") || language_of(path));
 }
 
 std::string text_argument(const Json& arguments, const char* name) {
@@ -70,8 +81,9 @@ Json Breakpoints::set_in_source(const Json& arguments) {
   for (const Json& each :
        optional_argument<Json::array_t>(arguments, "breakpoints").value_or(Json::array_t())) {
     wanted.push_back(
-        {*file, parts_.sources.program_line(std::min(argument<int>(each, "line"), INT32_MAX - 1)),
-         "", text_argument(each, "condition"), text_argument(each, "hitCondition"),
+        {*file,
+         services_.sources.program_line(std::min(argument<int>(each, "line"), INT32_MAX - 1)), "",
+         text_argument(each, "condition"), text_argument(each, "hitCondition"),
          text_argument(each, "logMessage")});
   }
   return replace(*file, wanted);
@@ -113,7 +125,7 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
   };
 
   const bool is_python = file.empty() || is_python_source(file);
-  parts_.with_context([&](Context& context) {
+  services_.with_context([&](Context& context) {
     control::BreakpointTable& table = context.controller().python().breakpoints();
     const std::string before = table.settings();
     for (const Entry& gone : old) {
@@ -122,10 +134,12 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
     }
     for (Entry* entry : added) {
       attempt(*entry, [&] {
-        if (context.host().is_core()) throw Error("A core file cannot run.");
+        if (!refusal_.empty()) throw Error(refusal_);
         if (entry->wanted.function.empty() && entry->wanted.line < 1)
           throw Error("There is no such place.");
         entry->hit_rule = control::HitRule::parse(entry->wanted.hit_condition);
+        if (!is_python && !is_native_source(file))
+          throw Error("pyext does not debug this kind of file.");
         if (!is_python) return;
         if (!file.empty()) require_live_python(context);
         add_to_python(*entry, table);
@@ -135,14 +149,14 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
   });
   // The debugger sends events for these, which cannot be within a turn.
   for (const Entry& gone : old) {
-    for (const int number : gone.natives) parts_.driver.remove_breakpoint(number);
+    for (const int number : gone.natives) services_.driver.remove_breakpoint(number);
   }
   for (Entry* entry : added) {
     if (file.empty() || !is_python) attempt(*entry, [&] { add_to_debugger(*entry); });
   }
 
   Json described = Json::array();
-  parts_.with_context([&](Context& context) {
+  services_.with_context([&](Context& context) {
     for (Entry* entry : now) {
       update(*entry, context.controller(), true);
       entry->is_announced = true;
@@ -156,7 +170,7 @@ void Breakpoints::add_to_python(Entry& entry, control::BreakpointTable& table) c
   const Wanted& wanted = entry.wanted;
   if (wanted.function.find_first_of(" :/()<") != std::string::npos) return;  // It is a native one.
   PythonBreakpoint breakpoint{
-      .name = wanted.file.empty() ? wanted.function : parts_.sources.to_program(wanted.file),
+      .name = wanted.file.empty() ? wanted.function : services_.sources.to_program(wanted.file),
       .line = wanted.line,
       .condition = wanted.condition,
       .hit_rule = entry.hit_rule};
@@ -171,15 +185,18 @@ void Breakpoints::add_to_debugger(Entry& entry) const {
   entry.is_translated = !place.code.lines.empty();
   entry.line = place.code.source_line;
   if (!entry.is_translated) place = {wanted.file, {0, {wanted.line}}};
+  const builds::Language* language = language_of(wanted.file);
+  if (language && language->translation && !wanted.condition.empty()) entry.problem.emplace();
   for (const int line : place.code.lines) {
-    entry.natives.push_back(parts_.driver.add_breakpoint(
-        {parts_.sources.to_program(place.file), line, wanted.function, wanted.condition}));
+    entry.natives.push_back(
+        services_.driver.add_breakpoint({services_.sources.to_program(place.file), line,
+                                         wanted.function, entry.problem ? "" : wanted.condition}));
   }
   if (entry.python == 0) entry.message = "It binds when a library with this code is loaded.";
 }
 
 void Breakpoints::break_at_entry(const std::vector<std::string>& files) {
-  parts_.with_context([&](Context& context) {
+  services_.with_context([&](Context& context) {
     control::BreakpointTable& table = context.controller().python().breakpoints();
     for (const std::string& file : files)
       entry_.push_back(table.add({.name = file, .line = 1, .is_entry = true}));
@@ -199,7 +216,7 @@ bool Breakpoints::update(Entry& entry, control::Controller& controller, bool lib
     return true;
   }
   if (entry.natives.empty() || !libraries_changed) return false;
-  const Binding binding = parts_.driver.binding(entry.natives.front());
+  const Binding binding = services_.driver.binding(entry.natives.front());
   if (!binding.is_bound) return false;
   entry.is_bound = true;
   if (!entry.is_translated) entry.line = binding.line;
@@ -212,14 +229,15 @@ Json Breakpoints::describe(const Entry& entry) const {
   Json described{{"id", entry.id}, {"verified", entry.is_bound}};
   if (const int line = entry.line != 0 ? entry.line : entry.wanted.line;
       !entry.wanted.file.empty() && line > 0)
-    described["line"] = parts_.sources.editor_line(line);
+    described["line"] = services_.sources.editor_line(line);
   if (!entry.is_bound) described["reason"] = entry.has_failed ? "failed" : "pending";
   if (!entry.message.empty()) described["message"] = printable(entry.message);
   return described;
 }
 
 void Breakpoints::announce(const Entry& entry) {
-  parts_.link.send(event("breakpoint", {{"reason", "changed"}, {"breakpoint", describe(entry)}}));
+  services_.link.send(
+      event("breakpoint", {{"reason", "changed"}, {"breakpoint", describe(entry)}}));
 }
 
 void Breakpoints::announce_bound(control::Controller& controller, bool libraries_changed) {
@@ -243,7 +261,7 @@ void Breakpoints::explain_unbound(Context& context) {
     locations.push_back(
         wanted.file.empty()
             ? wanted.function
-            : fmt::format("{}:{}", parts_.sources.to_program(wanted.file), wanted.line));
+            : fmt::format("{}:{}", services_.sources.to_program(wanted.file), wanted.line));
   }
   const auto reasons = context.controller().reasons_not_to_bind(locations, context.host());
   for (size_t i = 0; i < unbound.size(); ++i) {
@@ -263,7 +281,7 @@ void Breakpoints::print_unbound() {
     const std::string place = wanted.file.empty()
                                   ? wanted.function
                                   : fmt::format("{}:{}", base_name(wanted.file), wanted.line);
-    parts_.print(
+    services_.print(
         printable(fmt::format("The breakpoint at {} never bound. {}", place, entry.message)) +
         "\n");
   }
@@ -271,22 +289,23 @@ void Breakpoints::print_unbound() {
 
 std::string Breakpoints::problem_of_native(int number) const {
   const auto found = std::ranges::find_if(entries_, holding(number));
-  return found == entries_.end() || found->wanted.condition.empty()
-             ? ""
-             : parts_.driver.binding(number).problem;
+  if (found == entries_.end() || found->wanted.condition.empty()) return "";
+  return found->problem ? *found->problem : services_.driver.binding(number).problem;
 }
 
 bool Breakpoints::on_native_hit(int number) {
   const auto entry = std::ranges::find_if(entries_, holding(number));
   if (entry == entries_.end()) return true;
+  try {
+    if (entry->problem && !is_true_at_hit(entry->wanted.condition, services_)) return false;
+  } catch (const Error& error) {
+    entry->problem = error.what();
+    return true;
+  }
   if (!entry->hit_rule.allows(++entry->native_hits)) return false;
   if (entry->wanted.log_message.empty()) return true;
-  const std::string text =
-      fill_log_message(entry->wanted.log_message, [&](const std::string& expression) {
-        return parts_.native_variables.evaluate(expression, false).text;
-      });
-  parts_.native_variables.forget();
-  parts_.print(printable(text) + "\n");
+  const std::string text = fill_log_message(entry->wanted.log_message, services_);
+  services_.print(printable(text) + "\n");
   return false;
 }
 
@@ -309,7 +328,7 @@ Json Breakpoints::set_exceptions(const Json& arguments) {
     filters.emplace_back(argument<std::string>(each, "filterId"), text_argument(each, "condition"));
 
   Json described = Json::array();
-  parts_.with_context([&](Context& context) {
+  services_.with_context([&](Context& context) {
     control::RaiseTable& raises = context.controller().python().breakpoints().raises();
     control::Patterns& throws = context.controller().watches<control::ThrowWatches>().patterns();
     const bool had_any = !raise_watches_.empty() || !throw_watches_.empty();
@@ -318,7 +337,7 @@ Json Breakpoints::set_exceptions(const Json& arguments) {
     for (const auto& [id, pattern] : filters) {
       Json& result = described.emplace_back(Json{{"verified", true}});
       try {
-        if (context.host().is_core()) throw Error("A core file cannot run.");
+        if (!refusal_.empty()) throw Error(refusal_);
         if (id == "throw") {
           throw_watches_.push_back(throws.add(pattern));
           continue;

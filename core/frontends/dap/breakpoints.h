@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "frontends/dap/parts.h"
+#include "frontends/dap/services.h"
 
 namespace pyext::dap {
 
@@ -14,7 +14,7 @@ namespace pyext::dap {
 // or for a function both. The editor sees none of the others.
 class Breakpoints {
  public:
-  explicit Breakpoints(Parts& parts) : parts_(parts) {}
+  explicit Breakpoints(Services& services) : services_(services) {}
 
   static Json exception_filters();
 
@@ -23,6 +23,8 @@ class Breakpoints {
   Json set_functions(const Json& arguments);
   Json set_exceptions(const Json& arguments);
 
+  // From now on each is answered as unverified, with this reason.
+  void refuse_all(std::string why) { refusal_ = std::move(why); }
   // For "stopOnEntry": at the first line of whichever file runs first.
   void break_at_entry(const std::vector<std::string>& files);
   bool is_entry(int python_number) const { return std::ranges::count(entry_, python_number) > 0; }
@@ -71,6 +73,7 @@ class Breakpoints {
     bool is_translated = false;  // so the debugger has it in a generated file
     int line = 0;
     std::string message;
+    std::optional<std::string> problem;  // only if pyext, and not the debugger, tests its condition
   };
 
   static bool is_unbound_native(const Entry& entry) {
@@ -88,8 +91,9 @@ class Breakpoints {
   Json describe(const Entry& entry) const;
   void announce(const Entry& entry);
 
-  Parts& parts_;
+  Services& services_;
   std::list<Entry> entries_;
+  std::string refusal_;
   int last_id_ = 0;
   std::vector<int> entry_;
   std::vector<int> raise_watches_;

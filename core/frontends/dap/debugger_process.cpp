@@ -89,9 +89,8 @@ void DebuggerProcess::end_input() {
   ::shutdown(link(), SHUT_WR);
 }
 
-bool DebuggerProcess::receive() {
+void DebuggerProcess::receive() {
   if (!reader_.read_from(link())) link_ = Descriptor();
-  return static_cast<bool>(link_);
 }
 
 void DebuggerProcess::read_output() {

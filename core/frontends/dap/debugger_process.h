@@ -27,8 +27,7 @@ class DebuggerProcess {
   // Tells the Server that the editor has gone.
   void end_input();
 
-  // Returns false if the Server has ended.
-  bool receive();
+  void receive();
   std::optional<Json> take_message() { return reader_.take(); }
   // What the debugger itself prints goes only to the log, and into why_it_ended().
   void read_output();

@@ -63,8 +63,9 @@ class Driver {
   // Of the GPU's thread that was in focus at the stop.
   virtual void select_device_frame(int level) = 0;
 
-  // Runs until the debugger stops. For a step, other processes wait a little while.
-  virtual void resume(bool is_step) = 0;
+  // Runs until the debugger stops. For a step, other processes wait a little while, and the
+  // `held` ones do not run at all.
+  virtual void resume(bool is_step, const std::vector<int>& held) = 0;
   // One of the debugger's own commands, which may resume the program too. Returns what it printed.
   virtual std::string execute(const std::string& command) = 0;
   // All since the last call. The debugger has selected the thread of the last one.

@@ -106,10 +106,7 @@ Json response(const Json& request, Json body) {
 
 Json failure(const Json& request, std::string_view why) {
   Json answer = answer_to(request, false);
-  std::string text;
-  for (const std::string_view line : split(trim(why), '\n'))
-    text += (text.empty() ? "" : "\n") + printable(line);
-  answer["message"] = text;
+  answer["message"] = printable_lines(why);
   answer["body"] = Json::object();
   return answer;
 }

@@ -5,22 +5,28 @@
 
 namespace pyext::dap {
 
-GeneratedPlace find_generated_place(const std::string& source, int line) {
+const builds::Language* language_of(const std::string& source) {
+  const auto fits = [&](std::string_view extension) { return source.ends_with(extension); };
   for (const Knowledge* pack : pack_knowledge()) {
     const builds::Language* language = pack->source_language;
-    if (!language || !language->translation ||
-        std::ranges::none_of(language->extensions, [&](auto end) { return source.ends_with(end); }))
-      continue;
-    GeneratedPlace newest;
-    for (const std::string& path : language->translation->generated_names(source)) {
-      const std::optional<std::string> text = read_file(path);
-      if (!text || modified(path) < modified(newest.file)) continue;
-      builds::GeneratedLines code = language->translation->generated_lines(*text, source, line);
-      if (!code.lines.empty()) newest = {path, std::move(code)};
-    }
-    return newest;
+    if (language && (std::ranges::any_of(language->extensions, fits) ||
+                     std::ranges::any_of(language->included_extensions, fits)))
+      return language;
   }
-  return {};
+  return nullptr;
+}
+
+GeneratedPlace find_generated_place(const std::string& source, int line) {
+  const builds::Language* language = language_of(source);
+  if (!language || !language->translation) return {};
+  GeneratedPlace newest;
+  for (const std::string& path : language->translation->generated_names(source)) {
+    const std::optional<std::string> text = read_file(path);
+    if (!text || modified(path) < modified(newest.file)) continue;
+    builds::GeneratedLines code = language->translation->generated_lines(*text, source, line);
+    if (!code.lines.empty()) newest = {path, std::move(code)};
+  }
+  return newest;
 }
 
 std::string find_original_file(const std::string& file, const std::string& generated_file) {

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "platform/linux/procfs.h"
@@ -15,13 +16,14 @@ void Interrupter::wake() {
   ::eventfd_write(wake_.get(), 1);
 }
 
-void Interrupter::stop_at(Clock::time_point time) {
-  stop_at_ = time;
+void Interrupter::stop_at(Clock::time_point deadline) {
+  stop_at_ = deadline;
   wake();
 }
 
 void Interrupter::listen_during(const std::function<void()>& run, const std::vector<int>& pids,
-                                const Triage& triage) {
+                                const Triage& triage, Clock::time_point deadline) {
+  stop_at_ = deadline;
   // The debugger needs its signals to reach its own thread.
   sigset_t all;
   sigset_t before;
@@ -39,14 +41,12 @@ void Interrupter::listen_during(const std::function<void()>& run, const std::vec
   run();
 }
 
-// Requests are answered in order, so none is answered here while an earlier one waits.
 bool Interrupter::needs_stop(const Triage& triage) {
   std::deque<Json>& requests = link_.requests();
-  while (!requests.empty()) {
-    const Need need = triage(requests.front());
+  for (auto each = requests.begin(); each != requests.end();) {
+    const Need need = triage(*each);
     if (need == Need::kStop) return true;
-    if (need == Need::kLater) break;
-    requests.pop_front();
+    each = need == Need::kAnswered ? requests.erase(each) : each + 1;
   }
   return link_.is_closed();
 }
@@ -63,12 +63,30 @@ void Interrupter::listen(const std::vector<int>& pids, const Triage& triage) {
     if (is_done_) return;
     if (waiting[1].revents != 0) link_.receive();
   }
-  if (Clock::now() >= stop_at_.load()) stop_at_ = Clock::time_point::max();
+  const std::lock_guard lock(mutex_);
   for (const int pid : pids) {
     // The debugger may have released a worker, which this signal would then stop for good.
-    if (!is_done_ && procfs::number(pid, pid, "TracerPid") != 0 && signalled_.insert(pid).second)
-      ::kill(pid, SIGSTOP);
+    if (is_done_ || procfs::number(pid, pid, "TracerPid") == 0) continue;
+    signalled_.insert(pid);
+    ::kill(pid, SIGSTOP);
   }
+}
+
+bool Interrupter::has_stop_to_come(int pid) {
+  return procfs::has_signal(pid, "ShdPnd", SIGSTOP) ||
+         std::ranges::any_of(procfs::thread_ids(pid),
+                             [](int tid) { return procfs::has_signal(tid, "SigPnd", SIGSTOP); });
+}
+
+void Interrupter::release(int pid) {
+  const std::lock_guard lock(mutex_);
+  if (signalled_.erase(pid) > 0 &&
+      (has_stop_to_come(pid) || procfs::status(pid, pid, "State") == "T"))
+    ::kill(pid, SIGCONT);
+}
+
+void Interrupter::release_all() {
+  for (const int pid : std::set(signalled_)) release(pid);
 }
 
 }  // namespace pyext::dap

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <mutex>
 #include <set>
 #include <thread>
 #include <vector>
@@ -27,16 +28,17 @@ class Interrupter {
 
   explicit Interrupter(Link& link);
 
-  // Calls `run`, which resumes these processes and waits.
+  // Calls `run`, which resumes these processes and waits. They are stopped at the deadline too.
   void listen_during(const std::function<void()>& run, const std::vector<int>& pids,
-                     const Triage& triage);
-  // Stops the program at that time too, once. `run` may call this.
-  void stop_at(Clock::time_point time);
+                     const Triage& triage, Clock::time_point deadline = Clock::time_point::max());
+  // For `run`: moves the deadline.
+  void stop_at(Clock::time_point deadline);
 
-  // Whether pyext has sent the SIGSTOP that this process has just reported.
-  bool claim_stop(int pid) { return signalled_.erase(pid) > 0; }
-  // Those that have yet to report theirs. A detach would leave them stopped.
-  const std::set<int>& signalled() const { return signalled_; }
+  // A process can stop for another reason first, and then has the signal still to come.
+  static bool has_stop_to_come(int pid);
+  // The last resort, for a process that the debugger has let go: undoes such a signal.
+  void release(int pid);
+  void release_all();
 
  private:
   void listen(const std::vector<int>& pids, const Triage& triage);
@@ -47,6 +49,7 @@ class Interrupter {
   Descriptor wake_;
   std::atomic<bool> is_done_ = false;
   std::atomic<Clock::time_point> stop_at_ = Clock::time_point::max();
+  std::mutex mutex_;
   std::set<int> signalled_;
 };
 

@@ -99,7 +99,15 @@ int Relay::run() {
   } catch (const Error& error) {
     why_no_debugger_ = error.what();
   }
-  while (debugger_ || !is_leaving_) wait_once();
+  while (debugger_ || !is_leaving_) {
+    try {
+      wait_once();
+    } catch (const std::exception& error) {
+      send(output_event("important",
+                        printable_lines(fmt::format("pyext: {}", error.what())) + "\n"));
+      begin_leaving();
+    }
+  }
   // The guard must outlive a debugger that was killed, to clean up the attached process.
   if (!may_be_attached_) kill_descendants();
   return why_no_debugger_.empty() ? 0 : 1;
@@ -176,7 +184,7 @@ void Relay::on_editor_message(Json message) {
         optional_argument<Json::object_t>(message, "arguments").value_or(Json::object_t());
     unanswered_.push_back(request);
     on_request(std::move(message));
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     send(failure(request, error.what()));
   }
 }
@@ -240,7 +248,7 @@ void Relay::on_terminal() {
     launch(*waiting_launch_, {lent->path, lent->path, lent->path}, lent->environment);
     waiting_launch_.reset();
     deadline_.reset();
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     refuse_launch(error.what());
   }
 }
@@ -292,8 +300,7 @@ void Relay::on_debugger_ended() {
              : failure(request, is_leaving_ ? "the session has ended." : why_no_debugger_));
   }
   if (is_leaving_ || last_sent_ == 0) return;
-  send(output_event("important",
-                    failure({{"seq", 0}}, why_no_debugger_)["message"].get<std::string>() + "\n"));
+  send(output_event("important", printable_lines(why_no_debugger_) + "\n"));
   send(event("terminated"));
 }
 

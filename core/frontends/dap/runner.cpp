@@ -7,19 +7,32 @@ namespace pyext::dap {
 namespace {
 
 using Kind = control::Event::Kind;
+using TimePoint = Interrupter::Clock::time_point;
 
 // After the last library, the time until unbound breakpoints are explained.
 constexpr std::chrono::seconds kQuietLoader{2};
+// How long a step in a worker goes on while another process waits at a breakpoint.
+constexpr std::chrono::seconds kLongestHold{2};
 
 }  // namespace
 
-Runner::Runner(Parts& parts, Breakpoints& breakpoints, Threads& threads)
-    : parts_(parts), breakpoints_(breakpoints), threads_(threads), interrupter_(parts.link) {
-  parts_.session.set_observer(this);
+const control::Evaluated* Stopped::evaluation() const {
+  for (const control::StopReason& reason : reasons) {
+    if (const auto* result = std::get_if<control::Evaluated>(&reason)) return result;
+  }
+  return nullptr;
+}
+
+Runner::Runner(Services& services, Breakpoints& breakpoints, Threads& threads)
+    : services_(services),
+      breakpoints_(breakpoints),
+      threads_(threads),
+      interrupter_(services.link) {
+  services_.session.set_observer(this);
 }
 
 Runner::~Runner() {
-  parts_.session.set_observer(nullptr);
+  services_.session.set_observer(nullptr);
 }
 
 bool Runner::wants(const control::Event& event) {
@@ -30,7 +43,7 @@ void Runner::on_action(const control::Event& event, const control::Action& actio
                        control::Processes::Member& process) {
   Debugger& debugger = process.host.debugger();
   // Those at the exit name breakpoints by numbers that the editor does not show.
-  if (event.kind != Kind::kExited) parts_.print(action.notices);
+  if (event.kind != Kind::kExited) services_.print(action.notices);
   if (action.stops()) reasons_[debugger.selected_thread()] = action.reasons;
 
   const bool has_loaded = event.kind == Kind::kLoader;
@@ -38,14 +51,14 @@ void Runner::on_action(const control::Event& event, const control::Action& actio
   if (has_loaded && breakpoints_.has_unbound_native()) {
     must_explain_ = true;
     quiet_at_ = Interrupter::Clock::now() + kQuietLoader;
-    interrupter_.stop_at(quiet_at_);
+    if (!is_evaluating_) interrupter_.stop_at(next_look());
   }
 
   const bool has_ended = event.kind == Kind::kGone || event.kind == Kind::kExited;
   if (!has_ended && event.kind != Kind::kForked && event.kind != Kind::kExec) return;
   const DebuggedProcess selected = debugger.selected_process();
   if (has_ended) {
-    threads_.on_worker_ended(selected.number);
+    interrupter_.release(threads_.on_worker_ended(selected.number));
   } else if (const auto origin = debugger.origin(); origin && selected.is_child) {
     threads_.on_worker_started(selected.number, origin->pid);
   }
@@ -57,6 +70,9 @@ void Runner::on_failure(const Error& error) {
 
 void Runner::set_stepping(int tid) {
   stepping_ = {tid == 0 ? 0 : threads_.process_of(tid), tid};
+  // The other threads of this process will run, so their stops are over.
+  std::erase_if(stops_, [&](const Stopped& each) { return each.pid == stepping_.pid; });
+  holds_until_ = stops_.empty() ? TimePoint::max() : Interrupter::Clock::now() + kLongestHold;
 }
 
 // At the start of a step in a worker, only that worker runs.
@@ -66,42 +82,66 @@ std::vector<int> Runner::running_processes() const {
   return pids;
 }
 
-void Runner::resume(const Interrupter::Triage& triage) {
+TimePoint Runner::next_look() const {
+  return std::min(holds_until_, must_explain_ ? quiet_at_ : TimePoint::max());
+}
+
+void Runner::run_until(TimePoint deadline, const Interrupter::Triage& triage) {
   try {
-    if (stepping_.tid != 0) parts_.driver.select_thread(stepping_.tid);
+    if (stepping_.tid != 0) services_.driver.select_thread(stepping_.tid);
   } catch (const Error& error) {
     log::failure("go on with a step", error);  // The thread has ended.
     stepping_ = {};
   }
+  std::vector<int> held;
+  for (const Stopped& each : stops_) held.push_back(each.pid);
   try {
-    interrupter_.listen_during([&] { parts_.driver.resume(stepping_.tid != 0); },
-                               running_processes(), triage);
+    interrupter_.listen_during([&] { services_.driver.resume(stepping_.tid != 0, held); },
+                               running_processes(), triage, deadline);
   } catch (const Error& error) {
     on_failure(error);
   }
+}
+
+void Runner::resume(const Interrupter::Triage& triage) {
+  is_evaluating_ = false;
+  if (stepping_.tid == 0 && !stops_.empty()) return;  // The thread of a step has ended.
+  run_until(next_look(), triage);
   collect_stops();
 }
 
-bool Runner::execute(const std::string& command, std::string& output,
-                     const Interrupter::Triage& triage) {
-  interrupter_.listen_during([&] { output = parts_.driver.execute(command); }, running_processes(),
-                             triage);
-  return collect_stops();
+std::optional<Stopped> Runner::resume_evaluation(const Interrupter::Triage& triage,
+                                                 TimePoint deadline) {
+  is_evaluating_ = true;
+  run_until(deadline, triage);
+  std::deque<Stopped> earlier = std::exchange(stops_, {});
+  collect_stops();
+  is_evaluating_ = false;
+  for (const Stopped& each : std::exchange(stops_, std::move(earlier))) {
+    if (each.evaluation() || each.is_fault()) return each;
+  }
+  return std::nullopt;
 }
 
-// Returns whether the debugger had any.
+std::string Runner::execute(const std::string& command, const Interrupter::Triage& triage) {
+  std::string text;
+  interrupter_.listen_during([&] { text = services_.driver.execute(command); }, running_processes(),
+                             triage);
+  return text;
+}
+
 bool Runner::collect_stops() {
-  const std::vector<Halt> halts = parts_.driver.take_halts();
+  const std::vector<Halt> halts = services_.driver.take_halts();
   for (const Halt& halt : halts) {
     if (halt.tid == 0) {
       exit_status_ = halt.exit_status;
       continue;
     }
     Stopped stopped{halt.pid, halt.tid, halt.signal};
-    if (halt.signal == "SIGSTOP" && interrupter_.claim_stop(halt.pid)) stopped.signal.clear();
+    if (halt.signal == "SIGSTOP") stopped.signal.clear();  // See interrupter.h.
     if (auto own = reasons_.extract(halt.tid)) stopped.reasons = std::move(own.mapped());
-    for (const int number : halt.breakpoints) {
-      if (halts.size() > 1) parts_.driver.select_thread(halt.tid);
+    for (const int number : is_evaluating_ ? std::vector<int>() : halt.breakpoints) {
+      if (halts.size() > 1) services_.driver.select_thread(halt.tid);
       if (breakpoints_.on_native_hit(number)) stopped.native_breakpoints.push_back(number);
     }
     if (&halt == &halts.back()) stopped.failure = std::exchange(failure_, "");
@@ -111,7 +151,7 @@ bool Runner::collect_stops() {
   }
   reasons_.clear();
   if (!failure_.empty() && !exit_status_) {
-    const std::vector<DebuggedThread> threads = parts_.driver.threads();
+    const std::vector<DebuggedThread> threads = services_.driver.threads();
     if (threads.empty()) exit_status_ = 1;
     if (!threads.empty())
       stops_.push_front({.pid = threads[0].pid, .tid = threads[0].tid, .failure = failure_});
@@ -120,28 +160,35 @@ bool Runner::collect_stops() {
   return !halts.empty();
 }
 
+// Workers run the same code, and so reach the same breakpoints. A step stays with its own worker,
+// unless it may be waiting for a process that is held.
 std::optional<Stopped> Runner::take_stop() {
   if (stops_.empty()) return std::nullopt;
-  Stopped stopped = std::move(stops_.front());
-  stops_.pop_front();
+  const TimePoint now = Interrupter::Clock::now();
+  auto found = std::ranges::find(stops_, stepping_.pid, &Stopped::pid);
+  if (found == stops_.end()) found = std::ranges::find_if(stops_, &Stopped::is_fault);
+  if (found == stops_.end()) {
+    const bool is_in_worker = stepping_.pid != 0 && stepping_.pid != threads_.first_process();
+    if (holds_until_ == TimePoint::max() && is_in_worker) holds_until_ = now + kLongestHold;
+    if (stepping_.pid != 0 && holds_until_ != TimePoint::max() && now < holds_until_)
+      return std::nullopt;
+    found = stops_.begin();
+  }
+  Stopped stopped = std::move(*found);
+  stops_.erase(found);
   return stopped;
 }
 
-bool Runner::drop_halts() {
-  const std::vector<Halt> halts = parts_.driver.take_halts();
-  const auto exit = std::ranges::find(halts, 0, &Halt::tid);
-  if (exit != halts.end()) exit_status_ = exit->exit_status;
-  return exit != halts.end();
-}
-
-void Runner::drop_stops_of(int pid) {
-  std::erase_if(stops_, [&](const Stopped& each) { return each.pid == pid; });
+void Runner::drop_halts() {
+  for (const Halt& halt : services_.driver.take_halts()) {
+    if (halt.tid == 0) exit_status_ = halt.exit_status;
+  }
 }
 
 void Runner::notify_halted(int tid) {
   try {
-    parts_.driver.select_thread(tid);
-    parts_.session.on_event({Kind::kHalted}, {});
+    services_.driver.select_thread(tid);
+    services_.session.on_event({Kind::kHalted}, {});
   } catch (const Error& error) {
     log::failure("end a step", error);
   }
@@ -156,29 +203,32 @@ void Runner::settle(int tid) {
 
 void Runner::explain_breakpoints() {
   if (!std::exchange(must_explain_, false) || !breakpoints_.has_unbound_native()) return;
-  interrupter_.stop_at(Interrupter::Clock::time_point::max());
   try {
-    parts_.with_context([&](Context& context) { breakpoints_.explain_unbound(context); });
+    services_.with_context([&](Context& context) { breakpoints_.explain_unbound(context); });
   } catch (const Error& error) {
     log::failure("explain the breakpoints", error);
   }
 }
 
-void Runner::detach() {
-  // A process reports a waiting SIGSTOP before it runs, but other stops may come first.
-  constexpr int kMostTries = 1000;
-  const auto has_signalled_thread = [&] {
-    return std::ranges::any_of(parts_.driver.threads(), [&](const DebuggedThread& each) {
-      return interrupter_.signalled().contains(each.pid);
-    });
+void Runner::detach() try {
+  // A process reports a SIGSTOP before it runs, but other stops may come first.
+  constexpr int kMostTries = 100;
+  const auto has_stop_to_come = [](const DebuggedThread& each) {
+    return each.tid == each.pid && Interrupter::has_stop_to_come(each.pid);
   };
-  for (int tries = 0; tries < kMostTries && !exit_status_ && has_signalled_thread(); ++tries) {
-    parts_.driver.resume(false);
-    collect_stops();
+  stops_.clear();
+  for (int tries = 0; tries < kMostTries && !exit_status_ &&
+                      std::ranges::any_of(services_.driver.threads(), has_stop_to_come);
+       ++tries) {
+    services_.driver.resume(false, {});
+    drop_halts();
   }
-  if (exit_status_) return;
-  settle(parts_.driver.threads().at(0).tid);
-  parts_.driver.detach();
+  if (!exit_status_) settle(services_.driver.threads().at(0).tid);
+  services_.driver.detach();
+  interrupter_.release_all();
+} catch (const std::exception& error) {
+  log::failure("detach", error);  // The debugger tries again as it quits.
+  interrupter_.release_all();
 }
 
 }  // namespace pyext::dap

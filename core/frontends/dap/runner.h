@@ -20,6 +20,10 @@ struct Stopped {
   std::vector<int> native_breakpoints;
   std::vector<control::StopReason> reasons;  // pyext's own
   std::string failure;                       // of pyext or of the debugger
+
+  // Null unless an evaluation has ended.
+  const control::Evaluated* evaluation() const;
+  bool is_fault() const { return !signal.empty() || !failure.empty(); }
 };
 
 // Runs the program, and tells the stops that matter to the user from the rest.
@@ -29,7 +33,7 @@ struct Stopped {
 // only of those that settle() is called for.
 class Runner : public Session::Observer {
  public:
-  Runner(Parts& parts, Breakpoints& breakpoints, Threads& threads);
+  Runner(Services& services, Breakpoints& breakpoints, Threads& threads);
   ~Runner() override;
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
@@ -38,19 +42,18 @@ class Runner : public Session::Observer {
   void set_stepping(int tid);
   // Until the debugger next stops. What it stopped for is then in take_stop() and exit_status().
   void resume(const Interrupter::Triage& triage);
-  // The same around one of the debugger's own commands. Returns whether the program ran.
-  bool execute(const std::string& command, std::string& output, const Interrupter::Triage& triage);
+  // The same, but breakpoints do not count. Returns the evaluation's end, or a fault.
+  std::optional<Stopped> resume_evaluation(const Interrupter::Triage& triage,
+                                           Interrupter::Clock::time_point deadline);
+  // One of the debugger's own commands. Call collect_stops() afterwards.
+  std::string execute(const std::string& command, const Interrupter::Triage& triage);
+  // Returns whether the debugger has stopped since the last call.
+  bool collect_stops();
+  // Those of a function that the debugger has called, and has returned from.
+  void drop_halts();
 
   // Several threads or workers can stop together. The editor is told of one at a time.
   std::optional<Stopped> take_stop();
-  // To keep them apart from those of an evaluation.
-  std::deque<Stopped> take_all_stops() { return std::exchange(stops_, {}); }
-  void put_back(std::deque<Stopped> stops) { stops_ = std::move(stops); }
-  // The stops of this process that the editor has not been told of are over.
-  void drop_stops_of(int pid);
-  // For the stops of a native function that an expression has called. Returns whether the program
-  // has ended in it.
-  bool drop_halts();
   std::optional<int> exit_status() const { return exit_status_; }
 
   // Ends any step, as the program now stays stopped.
@@ -70,10 +73,11 @@ class Runner : public Session::Observer {
   void on_failure(const Error& error) override;
 
   std::vector<int> running_processes() const;
-  bool collect_stops();
+  Interrupter::Clock::time_point next_look() const;
+  void run_until(Interrupter::Clock::time_point deadline, const Interrupter::Triage& triage);
   void notify_halted(int tid);
 
-  Parts& parts_;
+  Services& services_;
   Breakpoints& breakpoints_;
   Threads& threads_;
   Interrupter interrupter_;
@@ -82,6 +86,8 @@ class Runner : public Session::Observer {
   std::string failure_;
   std::deque<Stopped> stops_;
   std::optional<int> exit_status_;
+  Interrupter::Clock::time_point holds_until_ = Interrupter::Clock::time_point::max();
+  bool is_evaluating_ = false;
   bool must_explain_ = false;
   Interrupter::Clock::time_point quiet_at_;
 };

@@ -10,6 +10,7 @@
 //   Threads       the list of threads and workers
 //   Stacks        call stacks, and the selection of a frame
 //   Variables     scopes, values and expressions
+//   Execution     whether the program is stopped, and the events that say so
 //   Runner        resumes the program, and picks out the stops that are for the user
 
 #include "frontends/dap/driver.h"

@@ -76,8 +76,8 @@ StackRequest Stacks::request_for(int tid) const {
 
 std::span<const Stacks::Row> Stacks::rows_of(int tid) {
   if (!threads_.contains(tid)) {
-    parts_.driver.select_thread(tid);
-    parts_.with_context([&](Context& context) {
+    services_.driver.select_thread(tid);
+    services_.with_context([&](Context& context) {
       StackRequest request = request_for(tid);
       ProcessStacks stacks = context.stop().read_stacks(request);
       if (stacks.threads.empty()) throw Error("thread {} has ended.", tid);
@@ -148,7 +148,7 @@ void Stacks::find_source(Row& row, Stop& stop) {
   const Site& site = *row.frame.site;
   if (site.file.empty() || site.line <= 0) return;
   const auto [known, is_new] = paths_.try_emplace({row.tid, site.file});
-  if (is_new) known->second = editor_path(site, stop.process().target(), parts_.sources);
+  if (is_new) known->second = editor_path(site, stop.process().target(), services_.sources);
   row.path = known->second;
   if (!row.path.empty() || !row.frame.python) return;
   const std::vector<std::string> lines =
@@ -180,8 +180,8 @@ Json Stacks::describe(const Row& row) const {
   }
   if (row.is_dimmed) source["presentationHint"] = "deemphasize";
   described.update({{"source", source},
-                    {"line", parts_.sources.editor_line(site.line)},
-                    {"column", parts_.sources.first_column()}});
+                    {"line", services_.sources.editor_line(site.line)},
+                    {"column", services_.sources.first_column()}});
   return described;
 }
 
@@ -224,13 +224,13 @@ const Stacks::Row& Stacks::row(int id) const {
 void Stacks::in_frame(int frame, const std::function<void(Context&, const Frame&)>& work) {
   const Row chosen = row(frame);
   if (!chosen.frame.site) throw Error("this line of the call stack is no frame.");
-  parts_.driver.select_thread(chosen.tid);
+  services_.driver.select_thread(chosen.tid);
   if (chosen.frame.site->kind == FrameKind::kDevice) {
-    parts_.driver.select_device_frame(chosen.device_level);
-    parts_.with_context([&](Context& context) { work(context, chosen.frame); });
+    services_.driver.select_device_frame(chosen.device_level);
+    services_.with_context([&](Context& context) { work(context, chosen.frame); });
     return;
   }
-  parts_.with_context([&](Context& context) {
+  services_.with_context([&](Context& context) {
     SelectedFrame selected(context, request_for(chosen.tid));
     const std::optional<size_t> position = position_of(chosen.frame, selected.frames());
     if (!position)

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "frontends/dap/parts.h"
+#include "frontends/dap/services.h"
 
 namespace pyext::dap {
 
 // The call stacks that the editor shows at one stop, and the ids of their frames.
 class Stacks {
  public:
-  explicit Stacks(Parts& parts) : parts_(parts) {}
+  explicit Stacks(Services& services) : services_(services) {}
 
   // Otherwise glue is left out.
   void show_glue(bool on) { shows_glue_ = on; }
@@ -27,6 +27,10 @@ class Stacks {
   void in_frame(int frame, const std::function<void(Context&, const Frame&)>& work);
   // Ends all ids. `led_thread` is one that a step or a breakpoint has just led to where it is.
   void forget(int led_thread = 0);
+  // Those are about to run. Their stacks are read again, and the old ids stay as far as they can.
+  void forget_other_threads(int tid) {
+    std::erase_if(threads_, [&](const auto& entry) { return entry.first != tid; });
+  }
 
  private:
   // One line of the editor's call stack.
@@ -49,7 +53,7 @@ class Stacks {
   Json describe(const Row& row) const;
   StackRequest request_for(int tid) const;
 
-  Parts& parts_;
+  Services& services_;
   bool shows_glue_ = false;
   int led_thread_ = 0;
   int first_id_ = 1;  // that of rows_[0]; ids are never used twice

@@ -29,9 +29,9 @@ Driver::Options driver_options(const Json& arguments) {
 }
 
 // The editor may add a breakpoint at any time, so workers are followed also while there is none.
-int follow_program(const Driver::Options& options, Parts& parts) {
+int follow_program(const Driver::Options& options, Services& services) {
   int pid = 0;
-  parts.with_context([&](Context& context) {
+  services.with_context([&](Context& context) {
     pid = context.stop().process().target().info().pid;
     context.controller().requests().follows_all_children = options.follows_children;
     context.controller().arm(context.host());
@@ -62,7 +62,7 @@ int process_id(const Json& arguments) {
   return static_cast<int>(*number);
 }
 
-Started attach_to_process(const Json& arguments, Parts& parts) {
+Started attach_to_process(const Json& arguments, Services& services) {
   const int given = process_id(arguments);
   if (given <= 0) throw Error("\"processId\" must be a process's id, not {}.", given);
   const int pid = LiveProcess(given).info().pid;  // This says why if it cannot be read.
@@ -74,8 +74,11 @@ Started attach_to_process(const Json& arguments, Parts& parts) {
   }
   const Driver::Options options = driver_options(arguments);
   work_in(fmt::format("/proc/{}/cwd", pid));
-  parts.driver.attach(pid, options);
-  return {Started::How::kAttached, follow_program(options, parts), procfs::name(pid, pid)};
+  services.driver.attach(pid, options);
+  // At a logout the relay gets these too, and then ends the session in good order. The debugger
+  // would quit at once, and could leave its breakpoints in the process.
+  for (const int number : {SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
+  return {Started::How::kAttached, follow_program(options, services), procfs::name(pid, pid)};
 }
 
 // The debugger needs the program beside the core, and the core names it.
@@ -86,7 +89,7 @@ std::string program_of_core(const std::string& path) {
   return program;
 }
 
-Started open_core_file(const Json& arguments, Parts& parts) {
+Started open_core_file(const Json& arguments, Services& services) {
   const std::filesystem::path folder =
       optional_argument<std::string>(arguments, "cwd").value_or("");
   const auto file = [&](const char* key) -> std::string {
@@ -106,34 +109,35 @@ Started open_core_file(const Json& arguments, Parts& parts) {
     }
     program = resolve_command({*python})[0];
   }
-  parts.driver.open_core(path, program,
-                         arguments.contains("gpuCoreFile") ? file("gpuCoreFile") : "");
+  services.driver.open_core(path, program,
+                            arguments.contains("gpuCoreFile") ? file("gpuCoreFile") : "");
   Started started{Started::How::kCore, 0, std::string(base_name(path))};
-  parts.with_context(
+  services.with_context(
       [&](Context& context) { started.pid = context.stop().process().target().info().pid; });
   return started;
 }
 
 }  // namespace
 
-Started launch_program(const Json& arguments, Parts& parts) {
+Started launch_program(const Json& arguments, Services& services) {
   const auto job_file = argument<std::string>(arguments, "job");
   const Job job = Job::unpack(job_file);
   const Driver::Options options = driver_options(arguments);
   work_in(job.folder);
-  parts.driver.launch(job,
-                      fmt::format("{} dap --start {} --program",
-                                  shell::quoted(share_folder() + "/../../bin/pyext"), job_file),
-                      options);
-  return {Started::How::kLaunched, follow_program(options, parts), job.script + job.module,
+  services.driver.launch(job,
+                         fmt::format("{} dap --start {} --program",
+                                     shell::quoted(share_folder() + "/../../bin/pyext"), job_file),
+                         options);
+  return {Started::How::kLaunched, follow_program(options, services), job.script + job.module,
           entry_files(job)};
 }
 
-Started attach_to_program(const Json& arguments, Parts& parts) {
+Started attach_to_program(const Json& arguments, Services& services) {
   const auto has = [&](const char* key) { return !arguments.value(key, Json()).is_null(); };
   if (has("processId") == has("coreFile"))
     throw Error("give either \"processId\" or \"coreFile\".");
-  return has("coreFile") ? open_core_file(arguments, parts) : attach_to_process(arguments, parts);
+  return has("coreFile") ? open_core_file(arguments, services)
+                         : attach_to_process(arguments, services);
 }
 
 }  // namespace pyext::dap

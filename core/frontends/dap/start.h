@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontends/dap/parts.h"
+#include "frontends/dap/services.h"
 
 // The requests "launch" and "attach". Each leaves the program stopped, or throws an Error.
 namespace pyext::dap {
@@ -14,8 +14,8 @@ struct Started {
   std::vector<std::string> entry_files;  // of a launched program; one of them runs first
 };
 
-Started launch_program(const Json& arguments, Parts& parts);
+Started launch_program(const Json& arguments, Services& services);
 // To a process, or to a core file.
-Started attach_to_program(const Json& arguments, Parts& parts);
+Started attach_to_program(const Json& arguments, Services& services);
 
 }  // namespace pyext::dap

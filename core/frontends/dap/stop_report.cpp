@@ -14,13 +14,11 @@ class Reporter {
   Reporter(const Breakpoints& breakpoints, StopReport& report)
       : breakpoints_(breakpoints), report_(report) {}
 
-  void operator()(const control::StepEnded& /*step*/) {
-    if (!report_.event.contains("reason")) report_.event["reason"] = "step";
-  }
+  void operator()(const control::StepEnded& /*step*/) { add(Cause::kStep); }
 
   void operator()(const control::PythonBreakpointHit& hit) {
     add_hit(breakpoints_.id_of_python(hit.number));
-    if (breakpoints_.is_entry(hit.number)) report_.event["reason"] = "entry";
+    if (breakpoints_.is_entry(hit.number)) add(Cause::kEntry);
     if (!hit.condition_error.empty())
       explain("The breakpoint's condition failed with " + hit.condition_error);
   }
@@ -44,8 +42,10 @@ class Reporter {
     explain(control::action_as_text({{other}}, {}));
   }
 
+  void add(Cause cause) { report_.cause = std::max(report_.cause, cause); }
+
   void add_hit(std::optional<int> id) {
-    if (report_.exception.is_null()) report_.event["reason"] = "breakpoint";
+    add(Cause::kBreakpoint);
     if (id) report_.event["hitBreakpointIds"].push_back(*id);
   }
 
@@ -57,9 +57,9 @@ class Reporter {
   void set_exception(std::string_view type, std::string_view message, bool is_fatal) {
     const std::string name = printable(type);
     const std::string text = printable_lines(message);
-    report_.event.update({{"reason", "exception"},
-                          {"description", "Paused on " + name},
-                          {"text", text.empty() ? name : name + ": " + text}});
+    add(Cause::kException);
+    report_.event.update(
+        {{"description", "Paused on " + name}, {"text", text.empty() ? name : name + ": " + text}});
     report_.exception = {{"exceptionId", name},
                          {"description", text},
                          {"breakMode", is_fatal ? "unhandled" : "always"},
@@ -72,11 +72,11 @@ class Reporter {
 };
 
 // Empty if the evidence shows no cause.
-std::string diagnosis(Parts& parts) {
+std::string diagnosis(Services& services) {
   std::string text;
   std::vector<std::string> notes;
   best_effort("find the cause", notes, [&] {
-    parts.with_context([&](Context& context) {
+    services.with_context([&](Context& context) {
       ProcessStacks stacks =
           context.stop().read_stacks({.selected_thread = context.selected_thread()});
       diagnose::complete(context.stop(), stacks);
@@ -88,9 +88,9 @@ std::string diagnosis(Parts& parts) {
 
 }  // namespace
 
-StopReport report_stop(const Stopped& stopped, std::string_view otherwise,
-                       const Breakpoints& breakpoints, Parts& parts) {
-  StopReport report{{{"threadId", stopped.tid}, {"allThreadsStopped", true}}};
+StopReport report_stop(const Stopped& stopped, Cause otherwise, const Breakpoints& breakpoints,
+                       Services& services) {
+  StopReport report{.event = {{"threadId", stopped.tid}, {"allThreadsStopped", true}}};
   Reporter reporter(breakpoints, report);
   for (const control::StopReason& reason : stopped.reasons) std::visit(reporter, reason);
   for (const int number : stopped.native_breakpoints) {
@@ -98,20 +98,22 @@ StopReport report_stop(const Stopped& stopped, std::string_view otherwise,
     if (const std::string problem = breakpoints.problem_of_native(number); !problem.empty())
       reporter.explain("The breakpoint's condition failed: " + problem);
   }
-  if (stopped.signal == "SIGSTOP" || stopped.signal == "SIGTRAP") {
+  if (stopped.signal == "SIGTRAP") {
+    reporter.add(Cause::kBreakpoint);
     reporter.explain(fmt::format("The program got {}.", stopped.signal));
   } else if (!stopped.signal.empty()) {
-    std::string cause = diagnosis(parts);
+    std::string cause = diagnosis(services);
     if (cause.empty()) cause = fmt::format("The program got {}.\n", stopped.signal);
     reporter.set_exception(stopped.signal, cause, true);
     report.console += cause;
   }
   if (!stopped.failure.empty()) reporter.explain("pyext: " + stopped.failure);
-  if (!report.event.contains("reason")) {
-    report.event["reason"] = otherwise;
-    // Whoever pauses a program may wonder why it is stuck.
-    if (otherwise == "pause" && stopped.failure.empty()) report.console += diagnosis(parts);
-  }
+  if (report.cause == Cause::kPause) report.cause = otherwise;
+  // Whoever pauses a program may wonder why it is stuck.
+  if (report.cause == Cause::kPause && stopped.failure.empty())
+    report.console += diagnosis(services);
+  constexpr std::array kReasons{"pause", "step", "breakpoint", "entry", "exception"};
+  report.event["reason"] = kReasons.at(static_cast<size_t>(report.cause));
   return report;
 }
 

@@ -14,8 +14,8 @@ void Threads::set_first_process(int pid) {
 std::map<int, std::string> Threads::read_names(int tid) {
   std::map<int, std::string> names;
   try {
-    parts_.driver.select_thread(tid);
-    parts_.with_context([&](Context& context) {
+    services_.driver.select_thread(tid);
+    services_.with_context([&](Context& context) {
       for (const ThreadStack& thread :
            context.stop().read_stacks({std::nullopt, Detail::kNames, false}).threads)
         names[thread.tid] = thread.name;
@@ -29,7 +29,7 @@ std::map<int, std::string> Threads::read_names(int tid) {
 void Threads::refresh(bool renews_names) {
   std::map<int, Known> now;
   std::map<int, std::map<int, std::string>> names;  // by the pid
-  for (const auto& [pid, tid] : parts_.driver.threads()) {
+  for (const auto& [pid, tid] : services_.driver.threads()) {
     const auto before = known_.find(tid);
     if (before != known_.end() && !renews_names) {
       now.insert(*before);
@@ -43,7 +43,7 @@ void Threads::refresh(bool renews_names) {
 }
 
 int Threads::process_of(int tid) {
-  for (const DebuggedThread& each : parts_.driver.threads()) {
+  for (const DebuggedThread& each : services_.driver.threads()) {
     if (each.tid == tid) return each.pid;
   }
   throw Error("there is no thread {}. It may have ended.", tid);
@@ -55,12 +55,12 @@ void Threads::on_worker_started(int number, int pid) {
     const std::lock_guard lock(mutex_);
     known_[pid] = {pid, ""};
   }
-  parts_.link.send(event("thread", {{"reason", "started"}, {"threadId", pid}}));
+  services_.link.send(event("thread", {{"reason", "started"}, {"threadId", pid}}));
 }
 
-void Threads::on_worker_ended(int number) {
+int Threads::on_worker_ended(int number) {
   const auto worker = workers_.extract(number);
-  if (!worker) return;
+  if (!worker) return 0;
   const int pid = worker.mapped();
   std::vector<int> ended;
   {
@@ -71,7 +71,8 @@ void Threads::on_worker_ended(int number) {
     for (const int tid : ended) known_.erase(tid);
   }
   for (const int tid : ended)
-    parts_.link.send(event("thread", {{"reason", "exited"}, {"threadId", tid}}));
+    services_.link.send(event("thread", {{"reason", "exited"}, {"threadId", tid}}));
+  return pid;
 }
 
 Json Threads::list() const {

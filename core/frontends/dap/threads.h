@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "frontends/dap/parts.h"
+#include "frontends/dap/services.h"
 
 namespace pyext::dap {
 
@@ -12,7 +12,7 @@ namespace pyext::dap {
 // is the kernel's.
 class Threads {
  public:
-  explicit Threads(Parts& parts) : parts_(parts) {}
+  explicit Threads(Services& services) : services_(services) {}
 
   void set_first_process(int pid);
   int first_process() const { return first_pid_; }
@@ -25,7 +25,8 @@ class Threads {
 
   // These send the editor an event. `number` is the debugger's for the process.
   void on_worker_started(int number, int pid);
-  void on_worker_ended(int number);
+  // Returns its pid; 0 if that was no worker.
+  int on_worker_ended(int number);
 
   // The body of a response, from the last refresh(). Any thread may call it.
   Json list() const;
@@ -38,7 +39,7 @@ class Threads {
 
   std::map<int, std::string> read_names(int tid);
 
-  Parts& parts_;
+  Services& services_;
   int first_pid_ = 0;
   mutable std::mutex mutex_;
   std::map<int, Known> known_;

@@ -9,7 +9,7 @@
 namespace pyext::dap {
 
 // What all parts of the Server work with.
-struct Parts {
+struct Services {
   Session& session;
   Driver& driver;
   NativeVariables& native_variables;
