@@ -218,7 +218,7 @@ def _text_at(start: gdb.Value, length: int) -> Contents:
     if length < 0:
         raise gdb.error("its length is negative")
     shown = min(length, LONGEST_TEXT)
-    text = start.string("utf-8", "backslashreplace", shown) if shown else ""
+    text = start.string("utf-8", "replace", shown) if shown else ""
     return Contents(_quoted(text, is_cut=shown < length))
 
 
@@ -301,7 +301,7 @@ def _array(value: gdb.Value, kind: gdb.Type) -> Contents:
     count = max(highest - lowest + 1, 0)
     elements = Elements(value, count, lowest=lowest)
     if count and kind.target().strip_typedefs().unqualified().name == "char":
-        text = value.string("utf-8", "backslashreplace", min(count, LONGEST_TEXT))
+        text = value.string("utf-8", "replace", min(count, LONGEST_TEXT))
         elements.text = _quoted(text.partition("\0")[0], is_cut=count > len(text) >= LONGEST_TEXT)
         elements.needs_preview = False
     return elements

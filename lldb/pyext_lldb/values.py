@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import time
 
 import lldb
 
 from pyext_binding import printer_for
 from pyext_records import NativeValue
 
-MICROSECONDS_FOR_A_CALL = 5_000_000
+SECONDS_FOR_A_CALL = 5
 NO_RESULT = 0x1001  # the "error" of an expression whose type is void
 
 
@@ -50,20 +51,36 @@ def _refuse_unknown_name(frame: lldb.SBFrame, expression: str) -> None:
         raise RuntimeError(f"use of undeclared identifier '{start[1]}'")
 
 
+def _reason(error: lldb.SBError) -> str:
+    text = error.GetCString() or "lldb cannot evaluate it"
+    if "without a running target" in text:
+        return "lldb would have to run code in the program for this."
+    if "Couldn't look up symbols" in text:
+        return "a function that this calls is not in the program. It may have been inlined."
+    lines = text.splitlines()
+    reason = next((line for line in lines if "error:" in line), lines[0])
+    return re.sub(r"^(error: |<.*?>:\d+:\d+: )+", "", reason)
+
+
 def evaluate(frame: lldb.SBFrame, expression: str, *, may_run: bool = False) -> lldb.SBValue:
     """Code that runs does so only in the frame's own thread, and passes the breakpoints."""
-    value = frame.GetValueForVariablePath(expression)
-    if value.GetError().Fail():
+    if not re.search(r"\[[^]]*-", expression):  # In a path, x[3-1] is a range of bits.
+        value = frame.GetValueForVariablePath(expression)
+        if value.GetError().Success():
+            return value
+    if not may_run:
         _refuse_unknown_name(frame, expression)
-        options = lldb.SBExpressionOptions()
-        options.SetAllowJIT(may_run)
-        options.SetSuppressPersistentResult(True)
-        options.SetIgnoreBreakpoints(True)
-        options.SetTryAllThreads(False)
-        options.SetTimeoutInMicroSeconds(MICROSECONDS_FOR_A_CALL)
-        value = frame.EvaluateExpression(expression, options)
-    if value.GetError().Fail() and value.GetError().GetError() != NO_RESULT:
-        lines = (value.GetError().GetCString() or "lldb cannot evaluate it").splitlines()
-        reason = next((line for line in lines if "error:" in line), lines[0])
-        raise RuntimeError(re.sub(r"^(error: |<.*?>:\d+:\d+: )+", "", reason))
-    return value
+    options = lldb.SBExpressionOptions()
+    options.SetAllowJIT(may_run)
+    options.SetSuppressPersistentResult(True)
+    options.SetIgnoreBreakpoints(True)
+    options.SetTryAllThreads(False)
+    options.SetTimeoutInMicroSeconds(SECONDS_FOR_A_CALL * 1_000_000)
+    start = time.monotonic()
+    value = frame.EvaluateExpression(expression, options)
+    error = value.GetError()
+    if error.Success() or error.GetError() == NO_RESULT:
+        return value
+    if "interrupted" in (error.GetCString() or "") and time.monotonic() - start > SECONDS_FOR_A_CALL:
+        raise RuntimeError(f"the call was ended after {SECONDS_FOR_A_CALL} s.")
+    raise RuntimeError(_reason(error))

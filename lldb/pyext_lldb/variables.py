@@ -190,7 +190,7 @@ class LldbVariables:
         kind = target.GetType()
         if not target.GetValue() and target.GetError().Success():
             address = target.GetLoadAddress()
-            assignment = f"*({kind.GetName()} *) {address:#x} = ({expression})"
+            assignment = f"*(__typeof__({kind.GetName()}) *) {address:#x} = ({expression})"
             evaluate(self._frame(), assignment, may_run=True)
             return
         # Only this way reaches a register or a bit field. It takes nothing but a number.

@@ -9,7 +9,6 @@ from .harness.compile import compile_library, torch_flags
 from .harness.editor import Editor
 from .harness.matrix import PROGRAMS, wide
 from .harness.reports import line_of
-from .harness.tutorials import TUTORIALS
 from .harness.variables import Pane
 from .test_dap import tutorial_program
 
@@ -66,10 +65,11 @@ def check_values(pane, size):
         assert row.value == pane.hover(row.fields["evaluateName"]) == value
 
     assert pane["wild"]["*wild"].value.startswith("<")
-    for name in ("raw_vector", "raw_text", "raw_map"):
+    for name in ("raw_vector", "raw_text", "raw_map", "raw_list"):
         assert not pane[name].reference or len(pane[name].children()) <= 101
 
     assert pane.hover("numbers[depth]") == "2"
+    assert pane.hover("grid[299][1000-1]") == "8"
     assert pane.hover("depth * 2 + 1") == "5"
     assert pane.hover("len(object['a'])") == "2"
     for expression in ("counted(1)", "depth = 5", "depth++", "(depth += 1)", "missing"):
@@ -118,7 +118,7 @@ def test_pretty_printers_give_children(lab, library, debugger):
         assert [row.value for row in first] == list(map(str, range(100)))
         assert pane["chain"].item(249).value == "249"
         assert rest.reference
-        assert "5 s" in pane.refusal("watch", "(int)pause()") or debugger == "lldb"
+        assert "5 s" in pane.refusal("watch", "(int)pause()")
         editor.resume()
         assert editor.exit_code() == 0
 
@@ -153,9 +153,7 @@ def test_cython_variables_have_the_users_names(lab, debugger):
         editor.break_at("program.py", 2)
         editor.run()
         editor.stop()
-        source = TUTORIALS["Cython"].source
-        frame = next(f for f in editor.frames() if f.get("source", {}).get("name") == source)
-        pane = Pane(editor, frame)
+        pane = Pane(editor, next(each for each in editor.frames() if "each" in each["name"]))
         assert pane["callback"].value.startswith("<function callback")
         assert pane.hover("callback") == pane["callback"].value
         assert not any(name.startswith("__pyx") for name in pane.locals)

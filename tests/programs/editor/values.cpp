@@ -71,7 +71,8 @@ extern "C" void look(int size, _object* object) {
   std::vector<void*> room;
   auto& raw_vector = unconstructed<std::vector<int>>(room);
   auto& raw_text = *reinterpret_cast<std::string*>(room.data());
-  auto& raw_map = *reinterpret_cast<std::map<int, int>*>(room.data());
+  auto& raw_map = *reinterpret_cast<decltype(ages)*>(room.data());
+  auto& raw_list = *reinterpret_cast<std::list<int>*>(&room[2]);
   int depth = 1;  // line: outer
   {
     int ended = 0;
