@@ -114,7 +114,7 @@ def compare(lab, python, runs, debuggers=("gdb", "lldb")):
     seam = Adapter(SEAM.prefix / "bin/seam", "dap")
     ours = {each: Adapter(f"PYEXT_DEBUGGER={program(each)}", PYEXT, "dap") for each in debuggers}
     for _ in range(runs):  # in turns, so that noise falls on all alike
-        for each in seam, *ours.values():
+        for each in (seam, *ours.values()):
             each.debug(lab, python)
     print("  Seam stops elsewhere at:", ", ".join(sorted(seam.astray)) or "no step")
     for debugger, each in ours.items():
@@ -123,7 +123,9 @@ def compare(lab, python, runs, debuggers=("gdb", "lldb")):
         print(f"    {'launch to a stop':24} {_beside(each.launches, seam.launches)}")
         for name, *_ in ROUND:
             first = _beside(each.first[name], seam.first[name])
-            print(f"    {name:18} first {first}   later {_beside(each.later[name], seam.later[name])}")
+            print(
+                f"    {name:18} first {first}   later {_beside(each.later[name], seam.later[name])}"
+            )
     return statistics.median(seam.later["into C++"])
 
 

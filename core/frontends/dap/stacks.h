@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "frontends/dap/parts.h"
+#include "frontends/dap/services.h"
 
 namespace pyext::dap {
 
 // The call stacks that the editor shows at one stop, and the ids of their frames.
 class Stacks {
  public:
-  explicit Stacks(Parts& parts) : parts_(parts) {}
+  explicit Stacks(Services& services) : services_(services) {}
 
   // Otherwise glue is left out.
   void show_glue(bool on) { shows_glue_ = on; }
@@ -25,8 +25,12 @@ class Stacks {
   int thread_of(int frame) const { return row(frame).tid; }
   // See StoppedProgram.
   void in_frame(int frame, const std::function<void(Context&, const Frame&)>& work);
-  // The program is about to run.
-  void forget();
+  // Ends all ids. `led_thread` is one that a step or a breakpoint has just led to where it is.
+  void forget(int led_thread = 0);
+  // Those are about to run. Their stacks are read again, and the old ids stay as far as they can.
+  void forget_other_threads(int tid) {
+    std::erase_if(threads_, [&](const auto& entry) { return entry.first != tid; });
+  }
 
  private:
   // One line of the editor's call stack.
@@ -34,7 +38,7 @@ class Stacks {
     int tid = 0;  // whose stack has the frame
     Frame frame;  // with no site, the row is only a label
     std::string label;
-    bool is_glue = false;
+    bool is_dimmed = false;
     int device_level = 0;
     std::string path;  // the editor's; empty if there is no such file
     int kept_source = 0;
@@ -42,14 +46,16 @@ class Stacks {
 
   const Row& row(int id) const;
   std::span<const Row> rows_of(int tid);
+  static void dim_inner_libraries(std::span<Row> rows);
   void add_rows(const ThreadStack& thread, Stop& stop);
   void add_frames(int tid, std::span<const Frame> frames, Stop& stop);
   void find_source(Row& row, Stop& stop);
   Json describe(const Row& row) const;
   StackRequest request_for(int tid) const;
 
-  Parts& parts_;
+  Services& services_;
   bool shows_glue_ = false;
+  int led_thread_ = 0;
   int first_id_ = 1;  // that of rows_[0]; ids are never used twice
   std::vector<Row> rows_;
   std::map<int, std::pair<size_t, size_t>> threads_;  // the position and count of their rows
