@@ -357,7 +357,7 @@ def test_pause_ends_the_wait_for_an_evaluation(lab, debugger):
         editor.break_at("program.py", 4)
         editor.run()
         editor.stop()
-        evaluation = editor.send("evaluate", expression="py-eval -t 0 wait()", context="repl")
+        evaluation = editor.send("evaluate", expression="py-eval --timeout 0 wait()", context="repl")
         editor.wait_for_output("waiting")
         editor.send("threads")
         editor.ask("pause", threadId=editor.thread)

@@ -37,7 +37,9 @@ std::string ConsoleCommand::run(int frame, Execution& execution, Services& servi
     return text;
   if (name == "py-eval") {
     const double seconds = evaluation_seconds(parse_arguments(find_command(name), line));
-    return text + printable_lines(execution.await_evaluation(tid, seconds).text);
+    const control::Evaluated result = execution.await_evaluation(tid, seconds);
+    if (result.has_failed) throw Error(result.text);
+    return text + printable_lines(result.text);
   }
   execution.follow_step(tid);
   return text;

@@ -140,6 +140,8 @@ bool Runner::collect_stops() {
     Stopped stopped{halt.pid, halt.tid, halt.signal};
     if (halt.signal == "SIGSTOP") stopped.signal.clear();  // See interrupter.h.
     if (auto own = reasons_.extract(halt.tid)) stopped.reasons = std::move(own.mapped());
+    // A hidden breakpoint that is gone by now looks like the program's own.
+    if (halt.signal == "SIGTRAP" && !stopped.reasons.empty()) stopped.signal.clear();
     for (const int number : is_evaluating_ ? std::vector<int>() : halt.breakpoints) {
       if (halts.size() > 1) services_.driver.select_thread(halt.tid);
       if (breakpoints_.on_native_hit(number)) stopped.native_breakpoints.push_back(number);
