@@ -6,46 +6,22 @@ import contextlib
 import itertools
 import json
 import re
-import sys
 
 import gdb
+
+from pyext_printer_limit import bounded
 
 from .values import Printer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from types import FrameType
+    from collections.abc import Callable
     from typing import Any
 
 LONGEST_TEXT = 2000
-MOST_PRINTER_LINES = 300_000
 LINES_FOR_AN_ITEM = 300
 REFERENCES = (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF)
 RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
-
-
-class EndlessPrinterError(RuntimeError):
-    pass
-
-
-@contextlib.contextmanager
-def bounded(lines: int = MOST_PRINTER_LINES) -> Iterator[None]:
-    """A pretty-printer can loop for ever in a container that has not been constructed yet."""
-
-    def count(_frame: FrameType, _event: str, _argument: object) -> Any:
-        nonlocal lines
-        lines -= 1
-        if lines < 0:
-            raise EndlessPrinterError("its pretty-printer does not come to an end")
-        return count
-
-    before = sys.gettrace()
-    sys.settrace(count)
-    try:
-        yield
-    finally:
-        sys.settrace(before)
 
 
 class Child:
@@ -161,8 +137,8 @@ class Printed(Contents):
             return [self._printer.child(i) for i in range(first, last)]
         missing = max(first + count - len(self._seen), 0)
         try:
-            with bounded(MOST_PRINTER_LINES + LINES_FOR_AN_ITEM * missing):
-                self._seen.extend(itertools.islice(self._rest, missing))
+            more = itertools.islice(self._rest, missing)
+            bounded(lambda: self._seen.extend(more), LINES_FOR_AN_ITEM * missing)
         except Exception as error:  # A pretty-printer can raise anything.
             self._failure, self._rest = str(error) or type(error).__name__, iter(())
         return self._seen[first : first + count]
@@ -206,8 +182,7 @@ def _key_text(key: object) -> str:
 
 def _short_text(value: gdb.Value) -> str:
     contents = contents_of(value)
-    with bounded():
-        return _formatted(value, 20) if contents.needs_preview else contents.text[:100]
+    return bounded(lambda: _formatted(value, 20)) if contents.needs_preview else contents.text[:100]
 
 
 def _quoted(text: str, *, is_cut: bool) -> str:
@@ -289,9 +264,9 @@ def _pointed(pointer: gdb.Value, text: str) -> Contents:
     if target.code not in RECORDS:
         return Pointee(pointer, text)
     record = pointer.dereference()
-    with contextlib.suppress(gdb.error), bounded():
-        printer = gdb.default_visualizer(record)
-        if _reader_for(target) or (printer and not isinstance(printer, Printer)):
+    with contextlib.suppress(Exception):  # A pretty-printer can raise anything.
+        printer = bounded(lambda: gdb.default_visualizer(record))
+        if _reader_for(target) or (printer is not None and not isinstance(printer, Printer)):
             return Pointee(pointer, text)
     return Record(record, text, by_pointer=True)
 
@@ -318,10 +293,9 @@ def _contents(value: gdb.Value, kind: gdb.Type) -> Contents:
     read = _reader_for(kind) if kind.code in RECORDS else None
     if read:
         return read(value)
-    with bounded():
-        printer = gdb.default_visualizer(value)
-        if printer and not isinstance(printer, Printer):
-            return _printed(value, printer)
+    printer = bounded(lambda: gdb.default_visualizer(value))
+    if printer is not None and not isinstance(printer, Printer):
+        return bounded(lambda: _printed(value, printer))
     # Where pyext has only a text for a value, its members are still of use.
     text = printer.to_string() if printer else ""
     if kind.code in RECORDS:

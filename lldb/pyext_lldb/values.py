@@ -81,6 +81,9 @@ def evaluate(frame: lldb.SBFrame, expression: str, *, may_run: bool = False) -> 
     error = value.GetError()
     if error.Success() or error.GetError() == NO_RESULT:
         return value
-    if "interrupted" in (error.GetCString() or "") and time.monotonic() - start > SECONDS_FOR_A_CALL:
+    if (
+        "interrupted" in (error.GetCString() or "")
+        and time.monotonic() - start > SECONDS_FOR_A_CALL
+    ):
         raise RuntimeError(f"the call was ended after {SECONDS_FOR_A_CALL} s.")
     raise RuntimeError(_reason(error))

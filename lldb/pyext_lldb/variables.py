@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import lldb
 
+from pyext_printer_limit import bounded
 from pyext_records import NativeVariable
 
 from .values import NO_RESULT, evaluate, native_value
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .adapter import LldbAdapter
 
+Result = TypeVar("Result")
+
 MOST_ITEMS = 2**31 - 1
+LINES_TO_PASS_AN_ITEM = 200
+MOST_LINES = 5_000_000
+CHILD_LIMIT = "target.max-children-count"
 ARRAYS = lldb.eTypeIsArray | lldb.eTypeIsVector
 
 
@@ -25,6 +34,21 @@ class _Variable:
     name: str
     expression: str
     line: int = 0
+
+
+def _formatted(value: lldb.SBValue, work: Callable[[], Result], more_lines: int = 0) -> Result:
+    """For work that runs a value's formatters."""
+    target = value.GetTarget()
+    name, limit = (
+        target.GetDebugger().GetInstanceName(),
+        target.GetMaximumNumberOfChildrenToDisplay(),
+    )
+    # Some formatters give that limit as the size of a longer list.
+    lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(MOST_ITEMS), name)
+    try:
+        return bounded(work, more_lines, SystemExit)  # lldb prints any other exception.
+    finally:
+        lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(limit), name)
 
 
 def _operand(expression: str) -> str:
@@ -150,12 +174,35 @@ class LldbVariables:
             r"std::(\w+::)?(vector|deque|span|array)<", kind.GetName() or ""
         )
         start = owner.expression and _operand(owner.expression) if has_subscript else ""
-        return [
-            self._add(_Variable(value.GetChildAtIndex(i), f"[{i}]", start and f"{start}[{i}]"))
-            for i in range(first, min(first + count, _counts(value)[1]))
-        ]
+        found = []
+        for i in range(first, min(first + count, _formatted(value, lambda: _counts(value))[1])):
+            fetch = functools.partial(value.GetChildAtIndex, i)
+            # Most formatters walk to each item from the first one.
+            item = _formatted(value, fetch, min(i * LINES_TO_PASS_AN_ITEM, MOST_LINES))
+            found.append(self._add(_Variable(item, f"[{i}]", start and f"{start}[{i}]")))
+        return found
 
     def read(self, handle: int) -> NativeVariable:
+        variable = self._variables[handle]
+        try:
+            return _formatted(variable.value, lambda: self._describe(handle))
+        except RuntimeError as error:
+            return NativeVariable(
+                name=variable.name,
+                type=variable.value.GetDisplayTypeName() or "",
+                text=f"<{error}>",
+                expression=variable.expression,
+                handle=handle,
+                line=variable.line,
+                is_pointer=False,
+                needs_preview=False,
+                member_count=0,
+                item_count=0,
+                number=None,
+                known=None,
+            )
+
+    def _describe(self, handle: int) -> NativeVariable:
         variable = self._variables[handle]
         value = _held(variable.value)
         flags = value.GetType().GetCanonicalType().GetTypeFlags()
@@ -180,7 +227,8 @@ class LldbVariables:
         )
 
     def evaluate(self, expression: str, may_change: bool) -> NativeVariable:
-        value = evaluate(self._frame(), expression, may_run=may_change)
+        work = functools.partial(evaluate, self._frame(), expression, may_run=may_change)
+        value = bounded(work, MOST_LINES, SystemExit)
         return self._add(_Variable(value, expression, expression))
 
     def assign(self, handle: int, expression: str) -> None:

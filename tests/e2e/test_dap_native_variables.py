@@ -66,7 +66,10 @@ def check_values(pane, size):
 
     assert pane["wild"]["*wild"].value.startswith("<")
     for name in ("raw_vector", "raw_text", "raw_map", "raw_list"):
-        assert not pane[name].reference or len(pane[name].children()) <= 101
+        answer = pane.editor.response(
+            pane.editor.send("variables", variablesReference=pane[name].reference)
+        )
+        assert len(answer["body"].get("variables", [])) <= 101
 
     assert pane.hover("numbers[depth]") == "2"
     assert pane.hover("grid[299][1000-1]") == "8"
@@ -91,8 +94,12 @@ def test_native_values_open_run_and_change(lab, library, debugger):
         assert pane["shape"]["flags"].set("2") == "2"
         assert pane["first"].set("-4") == "-4"
         assert pane.set("shapes[1].width", "0.25") == "0.25"
-        assert pane["shape"]["next"]["width"].value == "0.25"
+        following = pane["shape"]["next"]
+        assert following["width"].value == "0.25"
         assert pane[f"depth (line {line_of('outer', SOURCE)})"].set("9") == "9"
+        write = "set var" if "gdb" in debugger else "expression"
+        pane.ask("repl", f"-exec {write} shape.next = &shape")
+        assert following["width"].value == "2.5"
         item = pane["object"].item(0)
         assert "only native" in editor.refusal("setVariable", **item.address, value="1")
         shown = editor.ask("pyext/viewTensor", **pane["object"].item(1).address)
@@ -116,7 +123,7 @@ def test_pretty_printers_give_children(lab, library, debugger):
             assert pane["ages"].item(1).texts() == {"first": '"bob"', "second": "40"}
         *first, rest = pane["chain"].children()
         assert [row.value for row in first] == list(map(str, range(100)))
-        assert pane["chain"].item(249).value == "249"
+        assert pane["chain"].item(299).value == "299"
         assert rest.reference
         assert "5 s" in pane.refusal("watch", "(int)pause()")
         editor.resume()

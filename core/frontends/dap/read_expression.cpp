@@ -122,9 +122,10 @@ NodePtr native_value_node(const Reading& reading, const std::string& expression)
   const auto chain = parse_chain(expression);
   if (!chain) return debuggers_value(reading, expression);
   const std::string& head = chain->head;
-  NodePtr node = head.starts_with('(')
-                     ? native_value_node(reading, std::string(trim(head.substr(1, head.size() - 2))))
-                     : debuggers_value(reading, head);
+  NodePtr node =
+      head.starts_with('(')
+          ? native_value_node(reading, std::string(trim(head.substr(1, head.size() - 2))))
+          : debuggers_value(reading, head);
   for (const Chain::Link& link : chain->links)
     node = follow_native_link(reading, node, link, expression.substr(0, link.end));
   return node;

@@ -436,6 +436,7 @@ std::string Server::run_console_command(const ConsoleCommand& command, int frame
 }
 
 std::string Server::run_debugger_command(const std::string& line) {
+  variables_.refresh();
   std::string text;
   const auto stops_for_pause = [](const Json& request) {
     return request.at("command") == "pause" ? Need::kStop : Need::kLater;

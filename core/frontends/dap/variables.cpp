@@ -62,7 +62,6 @@ void Variables::forget() {
 
 void Variables::read(int frame, const std::function<void(const Reading&)>& work) {
   program_.in_frame(frame, [&](Context& context, const Frame& found) {
-    // The console's own commands can run the program too.
     const uint64_t count = context.debugger() ? context.debugger()->stop_count() : 0;
     if (std::exchange(stop_count_, count) != count) {
       ++version_;
@@ -74,13 +73,13 @@ void Variables::read(int frame, const std::function<void(const Reading&)>& work)
 
 void Variables::change(int frame, const std::function<void(const Reading&)>& work) {
   read(frame, [&](const Reading& reading) {
-    stop_count_ = ~stop_count_;  // Even work that fails may have changed something.
+    refresh();  // Even work that fails may have changed something.
     work(reading);
   });
 }
 
 control::Evaluated Variables::run_python(int frame, const control::Evaluation::Request& request) {
-  stop_count_ = ~stop_count_;
+  refresh();
   control::Evaluated result = program_.run_python(frame, request);
   if (!result.has_failed) return result;
   // Only the console has room for the line that says where it was raised.

@@ -30,6 +30,8 @@ class Variables {
 
   // The program is about to run on: all references end.
   void forget();
+  // It may have changed while it stands still, so each value is looked for again.
+  void refresh() { stop_count_.reset(); }
 
  private:
   // What an evaluation may do.
@@ -66,7 +68,7 @@ class Variables {
   std::unordered_map<int, Reference> references_;
   int last_reference_ = 0;
   uint64_t version_ = 0;  // see Reading
-  uint64_t stop_count_ = 0;
+  std::optional<uint64_t> stop_count_;  // the debugger's, at that version
 };
 
 }  // namespace pyext::dap

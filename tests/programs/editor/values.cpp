@@ -66,7 +66,7 @@ extern "C" void look(int size, _object* object) {
   char word[8] = "hi\x1b";
   std::string text = "some text that is long";
   std::map<std::string, int> ages{{"ann", 30}, {"bob", 40}};
-  std::list<int> chain(numbers.begin(), numbers.begin() + 250);
+  std::list<int> chain(numbers.begin(), numbers.begin() + 300);
   int* wild = reinterpret_cast<int*>(16);
   std::vector<void*> room;
   auto& raw_vector = unconstructed<std::vector<int>>(room);
