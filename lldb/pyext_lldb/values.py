@@ -68,6 +68,10 @@ def evaluate(frame: lldb.SBFrame, expression: str, *, may_run: bool = False) -> 
         value = frame.GetValueForVariablePath(expression)
         if value.GetError().Success():
             return value
+        # A path cannot reach through a pointer that has synthetic children.
+        pointer = frame.GetValueForVariablePath(expression[1:]) if expression[:1] == "*" else None
+        if pointer and pointer.GetType().IsPointerType():
+            return pointer.GetNonSyntheticValue().Dereference()
     if not may_run:
         _refuse_unknown_name(frame, expression)
     options = lldb.SBExpressionOptions()

@@ -46,7 +46,7 @@ def _formatted(value: lldb.SBValue, work: Callable[[], Result], more_lines: int 
     # Some formatters give that limit as the size of a longer list.
     lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(MOST_ITEMS), name)
     try:
-        return bounded(work, more_lines, SystemExit)  # lldb prints any other exception.
+        return bounded(work, more_lines)
     finally:
         lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(limit), name)
 
@@ -228,7 +228,7 @@ class LldbVariables:
 
     def evaluate(self, expression: str, may_change: bool) -> NativeVariable:
         work = functools.partial(evaluate, self._frame(), expression, may_run=may_change)
-        value = bounded(work, MOST_LINES, SystemExit)
+        value = bounded(work, MOST_LINES)
         return self._add(_Variable(value, expression, expression))
 
     def assign(self, handle: int, expression: str) -> None:
