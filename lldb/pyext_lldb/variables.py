@@ -36,19 +36,19 @@ class _Variable:
     line: int = 0
 
 
-def _formatted(value: lldb.SBValue, work: Callable[[], Result], more_lines: int = 0) -> Result:
-    """For work that runs a value's formatters."""
-    target = value.GetTarget()
-    name, limit = (
-        target.GetDebugger().GetInstanceName(),
-        target.GetMaximumNumberOfChildrenToDisplay(),
-    )
-    # Some formatters give that limit as the size of a longer list.
-    lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(MOST_ITEMS), name)
-    try:
-        return bounded(work, more_lines)
-    finally:
-        lldb.SBDebugger.SetInternalVariable(CHILD_LIMIT, str(limit), name)
+def _with_true_sizes(method: Callable[..., Result]) -> Callable[..., Result]:
+    """The formatter of a list notes lldb's limit when it is made, and gives no greater size."""
+
+    def call(variables: LldbVariables, *arguments: object) -> Result:
+        target = variables.frame().GetThread().GetProcess().GetTarget()
+        limit = target.GetMaximumNumberOfChildrenToDisplay()
+        target.GetDebugger().HandleCommand(f"settings set {CHILD_LIMIT} {MOST_ITEMS}")
+        try:
+            return method(variables, *arguments)
+        finally:
+            target.GetDebugger().HandleCommand(f"settings set {CHILD_LIMIT} {limit}")
+
+    return call
 
 
 def _operand(expression: str) -> str:
@@ -125,8 +125,9 @@ class LldbVariables:
         self._variables: dict[int, _Variable] = {}
         self._last_handle = 0
 
+    @_with_true_sizes
     def locals(self) -> list[NativeVariable]:
-        frame = self._frame()
+        frame = self.frame()
         values: list[lldb.SBValue] = []
         block = frame.GetBlock()
         while block:
@@ -143,6 +144,7 @@ class LldbVariables:
             )
         return found
 
+    @_with_true_sizes
     def members(self, handle: int, limit: int) -> list[NativeVariable]:
         owner = self._variables[handle]
         value, start = _held(owner.value), owner.expression and _operand(owner.expression)
@@ -166,6 +168,7 @@ class LldbVariables:
             found.append(self._add(_Variable(member, name or "(unnamed)", expression)))
         return found
 
+    @_with_true_sizes
     def items(self, handle: int, first: int, count: int) -> list[NativeVariable]:
         owner = self._variables[handle]
         value = _held(owner.value)
@@ -175,17 +178,21 @@ class LldbVariables:
         )
         start = owner.expression and _operand(owner.expression) if has_subscript else ""
         found = []
-        for i in range(first, min(first + count, _formatted(value, lambda: _counts(value))[1])):
+        for i in range(first, min(first + count, bounded(lambda: _counts(value))[1])):
             fetch = functools.partial(value.GetChildAtIndex, i)
             # Most formatters walk to each item from the first one.
-            item = _formatted(value, fetch, min(i * LINES_TO_PASS_AN_ITEM, MOST_LINES))
+            item = bounded(fetch, min(i * LINES_TO_PASS_AN_ITEM, MOST_LINES))
             found.append(self._add(_Variable(item, f"[{i}]", start and f"{start}[{i}]")))
         return found
 
+    @_with_true_sizes
     def read(self, handle: int) -> NativeVariable:
+        return self._read(handle)
+
+    def _read(self, handle: int) -> NativeVariable:
         variable = self._variables[handle]
         try:
-            return _formatted(variable.value, lambda: self._describe(handle))
+            return bounded(lambda: self._describe(handle))
         except RuntimeError as error:
             return NativeVariable(
                 name=variable.name,
@@ -226,8 +233,9 @@ class LldbVariables:
             known=known,
         )
 
+    @_with_true_sizes
     def evaluate(self, expression: str, may_change: bool) -> NativeVariable:
-        work = functools.partial(evaluate, self._frame(), expression, may_run=may_change)
+        work = functools.partial(evaluate, self.frame(), expression, may_run=may_change)
         value = bounded(work, MOST_LINES)
         return self._add(_Variable(value, expression, expression))
 
@@ -239,10 +247,10 @@ class LldbVariables:
         if not target.GetValue() and target.GetError().Success():
             address = target.GetLoadAddress()
             assignment = f"*(__typeof__({kind.GetName()}) *) {address:#x} = ({expression})"
-            evaluate(self._frame(), assignment, may_run=True)
+            evaluate(self.frame(), assignment, may_run=True)
             return
         # Only this way reaches a register or a bit field. It takes nothing but a number.
-        source = evaluate(self._frame(), f"({expression})", may_run=True)
+        source = evaluate(self.frame(), f"({expression})", may_run=True)
         if source.GetValue() is None:
             raise RuntimeError(f"a value of type {source.GetTypeName()} cannot be assigned here.")
         is_float = source.GetType().GetCanonicalType().GetTypeFlags() & lldb.eTypeIsFloat
@@ -259,10 +267,10 @@ class LldbVariables:
     def forget(self) -> None:
         self._variables.clear()
 
-    def _frame(self) -> lldb.SBFrame:
+    def frame(self) -> lldb.SBFrame:
         return self._adapter.context.GetThread().GetSelectedFrame()
 
     def _add(self, variable: _Variable) -> NativeVariable:
         self._last_handle += 1
         self._variables[self._last_handle] = variable
-        return self.read(self._last_handle)
+        return self._read(self._last_handle)

@@ -12,6 +12,7 @@ from .harness.debuggers import load_line
 from .harness.editor import Editor, place
 from .harness.lab import pyext, script
 from .harness.matrix import program, wide
+from .harness.variables import Pane
 
 LAUNCHING = """lib = ctypes.CDLL(sys.argv[1])
 def step(blocks):
@@ -141,6 +142,9 @@ def test_dump_in_an_editor(lab, dumps):
         python = next(each for each in host if each["name"] == "train_step")
         assert " in fill" in editor.evaluate("-exec frame", frame=fill)["result"]
         assert "1.5" in editor.evaluate("print-tensor weights", frame=python)["result"]
+        assert Pane(editor, fill)["values"].texts() == {"*values": "1.5"}
+        assert list(Pane(editor, store).locals) == ["values", "index", "value"]
+        assert Pane(editor, python)["weights"].item(0).item(1).value == "-2.0"
 
 
 @pytest.mark.parametrize("debugger", ["cuda-gdb-13", "gdb"])
