@@ -5,6 +5,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "inspect/symbols/loader.h"
+#include "inspect/target/debugged_target.h"
 #include "support/folders.h"
 #include "support/text.h"
 
@@ -39,7 +40,12 @@ void write_answer(const ThreadStack& thread, const std::string& answer, Host& ho
   const cpython::Python& python = host.stop().values().types().python();
   const Address mailbox =
       python.read(agent_variable(thread, "mailbox", host), python.layout.bytes.mutable_data);
-  Transaction change = begin_change(host);
+  // Through lldb, each of these writes would take two round trips to its server.
+  Process& process = host.stop().process();
+  Transaction change(process.memory(), [&](Address address, const std::string& bytes) {
+    if (!write_directly(process.target(), thread.tid, address, bytes))
+      host.debugger().write(address, bytes);
+  });
   change.write(mailbox, std::string(1, '\0'));
   change.write(mailbox + 1, answer.substr(1) + '\0');
   change.write(mailbox, answer.substr(0, 1));

@@ -24,7 +24,7 @@ Stop& Host::stop() {
 Stop& Host::begin_stop(uint64_t count) {
   stop_ = nullptr;
   if (program_) program_->end_stop();
-  target_ = target_of(debugger_);
+  target_ = target_of(debugger_, target_.get());
   if (program_) program_->advance(*target_);
   stop_ = &(program_ ? *program_ : program_.emplace(*target_, *binaries_)).stop();
   binaries_->drop_deleted();

@@ -87,6 +87,22 @@ void Injector::aim(Host& host) {
   }
 }
 
+bool Injector::aim_at_thread(const ThreadStack& thread, Host& host) {
+  const cpython::Installation& installation = host.stop().installation();
+  const auto python = std::ranges::find_if(thread.frames, is_python);
+  if (python == thread.frames.end() || python->site->interpreter != 0 || !has_started(host))
+    return false;
+  Library& interpreter = *installation.library;
+  const Frame* frame = safe_return(thread, interpreter.path(), is_tail_calling(installation));
+  if (!frame) return false;
+  withdraw();
+  state_ = State::kAimed;
+  returns_[thread.tid] = {frame->pc, frame->sp};
+  // Without this, each call that a callback makes would stop at that return.
+  entries_.insert(interpreter_function(interpreter, "_PyEval_EvalFrameDefault"));
+  return true;
+}
+
 bool Injector::queue_call(Host& host) {
   if (!has_started(host)) return false;
   const Address function = stub(host).function();

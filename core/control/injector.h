@@ -34,6 +34,9 @@ class Injector {
   State state() const { return state_; }
   // Chooses the places for the hidden breakpoints. It stays idle if no Python is loaded yet.
   void aim(Host& host);
+  // The same, for news that concern only this thread. Returns false, and does nothing, if the
+  // thread has no safe return.
+  bool aim_at_thread(const ThreadStack& thread, Host& host);
   // Queues the pending call, and returns false if it cannot. All threads must stand still.
   bool queue_call(Host& host);
   // The agent has been reached.

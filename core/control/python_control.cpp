@@ -47,10 +47,14 @@ std::string PythonControl::follow_debugger(Host& host) {
   return table_->settings() == before || host.is_core() ? notice : notice + changed(host);
 }
 
+// All but the step's.
+std::string PythonControl::lasting_settings() const {
+  return table_->settings() + evaluation_.settings() + (asleep_ ? "'asleep':True," : "");
+}
+
 // Returns whether the settings are new.
 bool PythonControl::publish() {
-  return channel_.publish(table_->settings() + stepper_.settings() + evaluation_.settings() +
-                          (asleep_ ? "'asleep':True," : ""));
+  return channel_.publish(lasting_settings() + stepper_.settings());
 }
 
 std::string PythonControl::announcement(Host& host) {
@@ -68,6 +72,8 @@ void PythonControl::answer(const ThreadStack& thread, Host& host) {
   publish();
   if (!channel_.answer(thread, host) || channel_.state() == AgentChannel::State::kBehind) return;
   failed_injections_ = 0;
+  delivered_ = lasting_settings();
+  stepper_.on_delivered();
   injector_.withdraw();
 }
 
@@ -124,12 +130,27 @@ std::string PythonControl::catch_up(Host& host) {
   return has_news && publish() ? changed(host) : "";
 }
 
+// If the step is all the news, it concerns no other thread. Returns whether this has seen to it.
+bool PythonControl::prepare_step_alone(const ThreadStack& thread, Host& host) {
+  if (thread.agent || asleep_ || injector_.is_under_way() || !channel_.has_delivered() ||
+      delivered_ != lasting_settings() || stepper_.settings().empty())
+    return false;
+  if (stepper_.is_with_agent()) {
+    injector_.withdraw();
+  } else if (!injector_.aim_at_thread(thread, host)) {
+    return false;
+  }
+  publish();
+  must_inject_ = false;
+  return true;
+}
+
 std::string PythonControl::step(StepKind kind, const ThreadStack& thread, size_t position,
                                 Host& host) {
   evaluation_.require_finished();
   try {
     stepper_.begin(kind, thread, position, host);
-    return changed(host);
+    return prepare_step_alone(thread, host) ? "" : changed(host);
   } catch (const std::exception&) {
     end_step();
     throw;

@@ -71,7 +71,9 @@ class PythonControl {
   void program_ended(Ending ending);
 
  private:
+  std::string lasting_settings() const;
   bool publish();
+  bool prepare_step_alone(const ThreadStack& thread, Host& host);
   bool is_at_message(Host& host) const;
   void answer(const ThreadStack& thread, Host& host);
   bool answer_any(const ProcessStacks& stacks, Host& host);
@@ -93,6 +95,7 @@ class PythonControl {
   AgentChannel channel_;
   Injector injector_;
   HookWatchpoints hook_watchpoints_;
+  std::string delivered_;  // the lasting settings that the agent has
   bool asleep_ = false;
   int failed_injections_ = 0;
   Address last_stop_;        // the pc of the last stop that this has asked for

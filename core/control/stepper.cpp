@@ -79,15 +79,20 @@ std::string_view python_goal(StepKind kind, const ThreadStack& thread, const Ste
   return origin.is_native || in_call ? "instruction" : "return";
 }
 
-std::string python_half_of(StepKind kind, const ThreadStack& thread, const StepOrigin& origin) {
+std::optional<PythonHalf> python_half_of(StepKind kind, const ThreadStack& thread,
+                                         const StepOrigin& origin) {
   const bool into = kind == StepKind::kStep || kind == StepKind::kPythonStep;
-  if (!origin.python && !(into && thread.pthread)) return "";
+  if (!origin.python && !(into && thread.pthread)) return std::nullopt;
   const auto callers = origin.python ? std::span(thread.frames).subspan(*origin.python + 1)
                                      : std::span<const Frame>();
   const bool skips_glue = crosses_languages(kind) || kind == StepKind::kIntoNative;
-  return fmt::format("'thread':{},'depth':{},'until':'{}','into':{},{}{}", thread.pthread.value(),
-                     std::ranges::count_if(callers, is_python), python_goal(kind, thread, origin),
-                     into ? "True" : "False", skips_glue ? python_rules() : "", stack_types());
+  return PythonHalf{thread.pthread, static_cast<size_t>(std::ranges::count_if(callers, is_python)),
+                    python_goal(kind, thread, origin), into,
+                    (skips_glue ? python_rules() : "") + stack_types()};
+}
+
+std::pair<Address, Address> pc_and_sp(const ThreadStack& thread) {
+  return {thread.registers.pc(), thread.registers.sp()};
 }
 
 }  // namespace
@@ -98,13 +103,14 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
         "step-native starts from a Python line. Get to one with py-finish, py-next or py-break.");
   if (thread.frames.empty()) throw Error("this thread's stack cannot be read.");
   end();
-  ++serial_;
+  serial_ = ++last_serial_;
   kind_ = kind;
   const StepOrigin origin =
       find_origin(kind, thread, kind == StepKind::kIntoNative ? 0 : position, host);
   is_under_way_ = true;
   python_half_ = python_half_of(kind, thread, origin);
-  if (enters_libraries_ && !python_half_.empty()) python_half_ += "'libraries':True,";
+  if (enters_libraries_ && python_half_) python_half_->rules += "'libraries':True,";
+  take_over(thread, origin.python ? &thread.frames[*origin.python] : nullptr);
   if (!crosses_languages(kind) && kind != StepKind::kIntoNative) return;
 
   if (kind == StepKind::kIntoNative || (kind == StepKind::kStep && !origin.is_native))
@@ -114,10 +120,27 @@ void Stepper::begin(StepKind kind, const ThreadStack& thread, size_t position, H
     begin_native_half(thread, origin.is_native ? position : origin.python.value_or(0), host);
   std::vector<Address> traps;
   add_traps(traps);
-  if (traps.empty() && python_half_.empty())
+  if (traps.empty() && !python_half_)
     throw Error(
         "this thread has no Python frames and none of your source lines, so a step would never "
         "end. Use the debugger's own `finish`, or select another thread.");
+}
+
+// `python` is the frame that the Python half is about.
+void Stepper::take_over(const ThreadStack& thread, const Frame* python) {
+  if (held_ && std::exchange(held_->pc_and_sp, std::nullopt) != pc_and_sp(thread)) held_.reset();
+  // The agent takes a file such as <string> for the user's only if the step begins in it.
+  if (!held_ || thread.agent || !python || python->site->file.starts_with('<')) return;
+  PythonHalf half = held_->half;
+  if (half.until == "return" && half.depth > 0) {  // A finish has gone on to the caller by now.
+    half.until = "instruction";
+    --half.depth;
+  }
+  if (half.until == "instruction" && half == python_half_) serial_ = held_->serial;
+}
+
+void Stepper::on_delivered() {
+  held_ = python_half_ ? std::optional(Held{serial_, *python_half_}) : std::nullopt;
 }
 
 // `thread` has no source lines, and so no frames for inlined calls.
@@ -142,16 +165,17 @@ void Stepper::begin_native_half(const ThreadStack& thread, size_t position, Host
 
 void Stepper::end() {
   is_under_way_ = false;
-  python_half_.clear();
+  python_half_.reset();
   calls_.clear();
   saw_native_call_ = false;
   native_half_.reset();
 }
 
 std::string Stepper::settings() const {
-  if (python_half_.empty()) return "";
-  return fmt::format("'step':{{'serial':{},{}{}}},", serial_, python_half_,
-                     calls_.empty() ? "" : "'calls':" + calls_);
+  if (!python_half_) return "";
+  const auto& [thread, depth, until, into, rules] = *python_half_;
+  return fmt::format("'step':{{'serial':{},'thread':{},'depth':{},'until':'{}','into':{},{}{}}},",
+                     serial_, thread.value(), depth, until, into ? "True" : "False", rules, calls_.empty() ? "" : "'calls':" + calls_);
 }
 
 bool Stepper::is_named(std::string_view word) const {
@@ -173,7 +197,9 @@ void Stepper::on_libraries(Libraries& libraries) {
 }
 
 Action Stepper::on_trap(Address pc, Host& host) {
-  return native_half_ ? native_half_->on_trap(pc, host) : Action();
+  Action action = native_half_ ? native_half_->on_trap(pc, host) : Action();
+  if (held_ && action.place) held_->pc_and_sp = pc_and_sp(action.place->stacks.threads.at(0));
+  return action;
 }
 
 // The numbers are the step, whether the user's code calls, and the operands. Each line of the text

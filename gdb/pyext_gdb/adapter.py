@@ -62,8 +62,10 @@ class GdbAdapter(GdbWatchpoints, GdbDevice):
         with on_the_host(already=self.in_callback), self._in_thread(tid):
             frame = gdb.newest_frame()
             for name in names:
-                with contextlib.suppress(ValueError, gdb.error):
+                try:  # noqa: SIM105 - `suppress` would double the time of this loop
                     values[name] = int(frame.read_register(name)) & WORD
+                except (ValueError, gdb.error):  # noqa: PERF203
+                    pass
         return values
 
     def signal(self, tid: int) -> SignalInfo | None:

@@ -74,6 +74,13 @@ def connection_type() -> str:
 
     Once a script has read `Inferior.connection`, gdb 13 aborts at a SIGTERM while the program runs.
     """
+    number = gdb.selected_inferior().connection_num
+    return _type_of_selected_connection(number) if number else ""
+
+
+@functools.lru_cache(maxsize=None)
+def _type_of_selected_connection(_number: int) -> str:
+    """gdb gives no number twice."""
     found = re.search(r"(?m)^\* +\d+ +(\S+)", output_of("info connections"))
     return found[1] if found else ""
 

@@ -366,6 +366,7 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
 
     def _forget_process(self, how: str) -> None:
         self.state.known_pid = 0
+        self.interpreter.forget_program()
         self.state.traps.clear()
         self.delete_spent_traps()
         self.notify(how)

@@ -73,7 +73,7 @@ class GdbDriver:
 
     def launch(self, job: Job) -> None:
         os.environ["SHELL"] = "/bin/sh"
-        _open("file", job.command[0])
+        _open(self._adapter.interpreter.file_command(job.command[0]), job.command[0])
         output_of("set startup-with-shell on")
         output_of(f"set exec-wrapper {job.wrapper}")
         output_of("starti")

@@ -10,6 +10,7 @@ import gdb
 
 from . import ctrl_c
 from .console import define_hook, output_of, path_from
+from .interpreter import InterpreterSymbols
 from .jit import GeneratedSymbols
 
 # What each hook runs. A stop reads what its stack needs; an attach leaves that to these commands.
@@ -42,6 +43,7 @@ HOOKS = {
 class GdbSymbols:
     def __init__(self) -> None:
         self.is_lazy = False
+        self.interpreter = InterpreterSymbols()
         self._language_chosen = False
         # by the number of the inferior
         self._generated: dict[int, GeneratedSymbols] = collections.defaultdict(GeneratedSymbols)
@@ -68,8 +70,9 @@ class GdbSymbols:
         names = filter(None, (path_from(functools.partial(gdb.solib_name, a)) for a in addresses))
         # gdb takes a basic regular expression.
         patterns = ["".join(map(_matching, os.path.basename(name))) + "$" for name in names]
-        if patterns:
-            with ctrl_c.left_to_gdb():
+        with ctrl_c.left_to_gdb():
+            self.interpreter.read_if_it_holds(addresses)
+            if patterns:
                 output_of("sharedlibrary " + r"\|".join(patterns))
 
     def read_generated_symbols(self, objects: dict[int, bytes], replace: bool) -> None:

@@ -33,11 +33,15 @@ def _read_code(address: int) -> bytes:
         return b""
 
 
+def auxiliary_vector(pid: int) -> dict[int, int]:
+    with open(f"/proc/{pid}/auxv", "rb") as file:
+        return dict(struct.iter_unpack("QQ", file.read()))
+
+
 def _first_instruction(pid: int) -> int:
     """That of the loader, or else of a static program. 0 if it is not known."""
     try:
-        with open(f"/proc/{pid}/auxv", "rb") as file:
-            vector = dict(struct.iter_unpack("QQ", file.read()))
+        vector = auxiliary_vector(pid)
         if not vector.get(AT_BASE):
             return int(vector.get(AT_ENTRY, 0))
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:

@@ -10,7 +10,7 @@ import lldb
 from pyext_records import Mapping, NativeValue, Origin, SignalInfo
 
 from . import older
-from .frames import innermost_frame, python_frame_of
+from .frames import python_frame_of
 from .values import native_value
 from .watchpoints import LldbWatchpoints
 
@@ -58,14 +58,8 @@ class LldbAdapter(LldbWatchpoints):
         return int(self.context.GetThread().GetThreadID())
 
     def registers(self, tid: int, names: list[str]) -> dict[str, int]:
-        general = innermost_frame(self._thread(tid)).GetRegisters().GetValueAtIndex(0)
-        values = {}
-        for name in names:
-            error = lldb.SBError()
-            value = general.GetChildMemberWithName(name).GetValueAsUnsigned(error)
-            if error.Success():
-                values[name] = value
-        return values
+        is_selected = tid == self.selected_thread()
+        return self.known_registers.of(self._thread(tid), names, is_selected=is_selected)
 
     def signal(self, tid: int) -> SignalInfo | None:
         thread = self._thread(tid)

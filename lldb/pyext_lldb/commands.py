@@ -53,6 +53,7 @@ class RawCommand:
         if context.GetProcess().GetState() in RUNNING:
             result.SetError("pyext: the process is running. Stop it with `process interrupt`.")
             return
+        self._plugin.adapter.known_registers.forget()
         terminal = os.isatty(1)
         colour = terminal and debugger.GetUseColor()
         try:
@@ -134,6 +135,7 @@ class OwnStep(RawCommand):
     ) -> None:
         at_python_line = False
         if context.GetFrame() and context.GetProcess().GetState() not in RUNNING:
+            self._plugin.adapter.known_registers.forget()
             with self._plugin.within(context) as core:
                 at_python_line = bool(core.session.frame_of_python_line())
         if at_python_line:

@@ -13,6 +13,7 @@ from pyext_records import Breakpoint, DebuggedProcess
 
 from . import older
 from .frames import innermost_frame
+from .registers import Registers
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -64,7 +65,8 @@ class LldbControl:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         self._debugger = debugger
         self.context = lldb.SBExecutionContext()  # that of the command or event that is running
-        self._all_have_stop_hook = False
+        self.known_registers = Registers()
+        self.needs_stop_hook = True
         self._loader = lldb.SBBreakpoint()
         self._loader_by_address = lldb.SBBreakpoint()  # if the loader's file is not what was loaded
         self._traps: dict[int, lldb.SBBreakpoint] = {}
@@ -123,9 +125,9 @@ class LldbControl:
 
     def add_stop_hook(self, *, for_later_targets: bool = False) -> None:
         """Before there is a target, lldb keeps a hook for all that will come."""
-        if not self._all_have_stop_hook:
+        if self.needs_stop_hook:
             execute(self._debugger, f"target stop-hook add -P {__package__}.quiet_stops.Hook")
-        self._all_have_stop_hook |= for_later_targets
+        self.needs_stop_hook &= not for_later_targets
 
     def confirm_load_notifier(self, address: int) -> None:
         if address not in self.loader_traps():
@@ -189,6 +191,7 @@ class LldbControl:
             raise RuntimeError(error.GetCString())
 
     def set_pc(self, pc: int) -> None:
+        self.known_registers.forget()
         register = innermost_frame(self.context.GetThread()).FindRegister("pc")
         if not register.SetValueFromCString(hex(pc)):
             raise RuntimeError("lldb cannot set the program counter")

@@ -35,6 +35,7 @@ class LldbDriver:
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
         debugger.SetAsync(False)
+        plugin.adapter.needs_stop_hook = False  # Nobody reads what lldb prints of a stop.
         execute(debugger, "settings set target.process.stop-on-exec false")
         execute(debugger, "settings set target.parallel-module-load false")
 
@@ -92,6 +93,7 @@ class LldbDriver:
         before = self._process.GetStopID()
         result = lldb.SBCommandReturnObject()
         self._debugger.GetCommandInterpreter().HandleCommand(command, result)
+        self._plugin.adapter.known_registers.forget()
         if self._process.GetStopID() != before or not self._process.is_alive:
             self._note_halts()
         if not result.Succeeded():

@@ -78,6 +78,7 @@ class Plugin:
 
     def backtrace_of(self, thread: lldb.SBThread) -> Backtrace:
         """Empty if it cannot be read."""
+        self.adapter.known_registers.forget()
         try:
             with self.within(lldb.SBExecutionContext(thread)) as core:
                 return core.session.python_frames(False)

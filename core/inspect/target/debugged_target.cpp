@@ -1,6 +1,9 @@
 #include "inspect/target/debugged_target.h"
 
+#include <sys/uio.h>
+
 #include <algorithm>
+#include <bit>
 #include <csignal>
 #include <cstring>
 
@@ -152,7 +155,7 @@ class LocalTarget final : public RemoteTarget {
   LiveProcess process_;
 };
 
-std::unique_ptr<Target> direct_target(Debugger& debugger, const Origin& origin) {
+std::unique_ptr<Target> direct_target(Debugger& debugger, const Origin& origin, Target* before) {
   try {
     if (!origin.core_path.empty()) {
       return std::make_unique<WithDevice<CoreFile>>(debugger, origin.core_path,
@@ -160,7 +163,8 @@ std::unique_ptr<Target> direct_target(Debugger& debugger, const Origin& origin) 
     }
     if (!origin.local) return nullptr;
     auto local = std::make_unique<LocalTarget>(debugger, origin.pid);
-    if (local->is_the_debugged_process(debugger)) return local;
+    const bool is_known = before && before->identity() == local->identity();
+    if (is_known || local->is_the_debugged_process(debugger)) return local;
     return nullptr;
   } catch (const Error& error) {
     log::failure("read the target directly, and will ask the debugger", error);
@@ -183,13 +187,20 @@ FileRights rights_of(Debugger& debugger, const Origin& origin) {
 
 }  // namespace
 
-std::unique_ptr<Target> target_of(Debugger& debugger) {
+std::unique_ptr<Target> target_of(Debugger& debugger, Target* before) {
   const auto origin = debugger.origin();
   if (!origin) {
     throw Error("there is no process. Run the program, attach to one, or open a core file.");
   }
-  if (auto target = direct_target(debugger, *origin)) return target;
+  if (auto target = direct_target(debugger, *origin, before)) return target;
   return std::make_unique<RemoteTarget>(debugger, origin->pid, rights_of(debugger, *origin));
+}
+
+bool write_directly(Target& target, int tid, Address address, std::string bytes) {
+  const iovec local{bytes.data(), bytes.size()};
+  const iovec remote{std::bit_cast<void*>(address), bytes.size()};
+  return dynamic_cast<LocalTarget*>(&target) != nullptr &&
+         ::process_vm_writev(tid, &local, 1, &remote, 1, 0) == std::ssize(bytes);
 }
 
 }  // namespace pyext

@@ -9,6 +9,11 @@ namespace pyext {
 // The Target behind a debugger, valid until the process next runs. A core file and the memory of
 // a local process are read directly: that is faster, and gives what the pyext program gives.
 // Throws an Error if the debugger has no process.
-std::unique_ptr<Target> target_of(Debugger& debugger);
+// `before` is that of an earlier stop, if any.
+std::unique_ptr<Target> target_of(Debugger& debugger, Target* before = nullptr);
+
+// For writable data that the debugger never reads, in the process of this thread. Returns false if
+// the debugger must do it. Use it only through a control::Transaction.
+bool write_directly(Target& target, int tid, Address address, std::string bytes);
 
 }  // namespace pyext
