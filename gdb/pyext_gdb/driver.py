@@ -38,14 +38,15 @@ def _signal_name(number: int) -> str:
     return f"SIG{number}" if number >= signal.SIGRTMIN else signal.Signals(number).name
 
 
-def _open(command: str, path: str) -> None:
-    """`core-file` takes quotes only from gdb 15 on, and a line break would end any command."""
-    if "\n" in path:
-        raise gdb.error(f"gdb cannot open {path!r}, as it has a line break. Rename it.")
-    try:
-        output_of(f"{command} {shlex.quote(path)}")
-    except gdb.error:
-        output_of(f"{command} {path}")
+def _plain(path: str) -> str:
+    """Another name for a file, if need be. Releases of gdb differ in how they read quotes."""
+    if re.fullmatch(r"[\w./+-]+", path, re.ASCII):
+        return path
+    return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
+
+
+def _choose_program(path: str, command: str = "file") -> None:
+    output_of(f"{command} {shlex.quote(path) if path.isprintable() else _plain(path)}")
 
 
 class GdbDriver:
@@ -57,6 +58,8 @@ class GdbDriver:
         self._conditions: dict[int, str] = {}  # until it is bound
         self._problems: dict[int, str] = {}
         self._focus: tuple[int, re.Match[str]] | None = None  # a thread, and its GPU's thread
+        self._expects_trap = True  # as at the end of one of gdb's own steps
+        adapter.scheduler.stays_with_step = False  # The core decides that.
         for each in QUIET:
             output_or_nothing(f"set {each}")
         for name, handler in (
@@ -73,27 +76,29 @@ class GdbDriver:
 
     def launch(self, job: Job) -> None:
         os.environ["SHELL"] = "/bin/sh"
-        _open(self._adapter.interpreter.file_command(job.command[0]), job.command[0])
+        _choose_program(job.command[0], self._adapter.interpreter.file_command(job.command[0]))
         output_of("set startup-with-shell on")
         output_of(f"set exec-wrapper {job.wrapper}")
         output_of("starti")
 
     def attach(self, pid: int) -> None:
-        output_of(f"attach {pid}")
+        with device.attaching(self._adapter.core):
+            output_of(f"attach {pid}")
 
     def open_core(self, core: str, program: str, gpu_dump: str) -> None:
-        _open("file", program)
+        _choose_program(program)
         if gpu_dump:
-            device.open_dump(core, gpu_dump)
+            device.open_dump(_plain(core), _plain(gpu_dump))
         else:
-            _open("core-file", core)
+            output_of(f"core-file {_plain(core)}")
         self._adapter.before_stop()
         self._note_focus()
 
     def detach(self) -> None:
         self._adapter.children.release_all()
-        self._first.threads()[0].switch()
-        output_of("detach")
+        if self._first.pid:
+            self._first.threads()[0].switch()
+            output_of("detach")
 
     def threads(self) -> list[tuple[int, int]]:
         return [(each.inferior.pid, tid_of(each)) for each in self._live_threads()]
@@ -115,13 +120,18 @@ class GdbDriver:
     def select_device_frame(self, level: int) -> None:
         output_of(f"select-frame level {level}")
 
-    def resume(self, is_step: bool) -> None:
+    def resume(self, is_step: bool, held: list[int]) -> None:
         self._focus = None
         self._adapter.scheduler.share_requests()
-        if is_step:
-            resume(self._adapter)
-        else:
-            gdb.execute("continue")
+        self._adapter.scheduler.hold_only(held)
+        self._expects_trap = False
+        try:
+            if is_step:
+                resume(self._adapter)
+            else:
+                gdb.execute("continue")
+        finally:
+            self._expects_trap = True
         self._note_focus()
 
     def execute(self, command: str) -> str:
@@ -192,6 +202,9 @@ class GdbDriver:
                     self._hits[each.number] = each.hit_count
                     hit.append(each.number)
         name = getattr(event, "stop_signal", "")
+        if type(event) is gdb.StopEvent and not self._expects_trap:  # gdb does not name this one.
+            info = gdb.convenience_variable("_siginfo")
+            name = "SIGTRAP" if info is not None and int(info["si_signo"]) == signal.SIGTRAP else ""
         self._halts.append(
             Halt(
                 pid=thread.inferior.pid,

@@ -10,6 +10,8 @@ import lldb
 from pyext_records import Binding, Halt
 
 from .control import HIDDEN, execute
+from .frames import innermost_frame
+from .values import evaluate
 
 if TYPE_CHECKING:
     from pyext_records import Job
@@ -32,8 +34,10 @@ class LldbDriver:
         self._process = lldb.SBProcess()
         self._passed_signals: list[int] = []
         self._halts: list[Halt] = []
+        self._module_count = 0  # at the last stop
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
+        self._problems: dict[int, str] = {}  # of the conditions that have been checked
         debugger.SetAsync(False)
         plugin.adapter.needs_stop_hook = False  # Nobody reads what lldb prints of a stop.
         execute(debugger, "settings set target.process.stop-on-exec false")
@@ -68,6 +72,8 @@ class LldbDriver:
         self._adopt(self._new_target(program).LoadCore(core, error), error)
 
     def detach(self) -> None:
+        if not self._process.is_alive:
+            return
         self._plugin.adapter.remove_watchpoints()
         self._plugin.notify("leaving")
         _check(self._process.Detach())
@@ -85,7 +91,7 @@ class LldbDriver:
     def select_device_frame(self, level: int) -> None:
         raise RuntimeError("lldb has no frames on a GPU.")
 
-    def resume(self, is_step: bool) -> None:
+    def resume(self, is_step: bool, held: list[int]) -> None:
         _check(self._process.Continue())
         self._note_halts()
 
@@ -120,7 +126,9 @@ class LldbDriver:
     def binding(self, number: int) -> Binding:
         breakpoint = self._process.GetTarget().FindBreakpointByID(number)
         lines = [each.GetAddress().GetLineEntry().GetLine() for each in breakpoint]
-        return Binding(is_bound=bool(lines), line=min(lines, default=0), problem="")
+        return Binding(
+            is_bound=bool(lines), line=min(lines, default=0), problem=self._problems.get(number, "")
+        )
 
     def _new_target(self, program: str) -> lldb.SBTarget:
         error = lldb.SBError()
@@ -155,6 +163,7 @@ class LldbDriver:
                 Halt(pid=0, tid=0, signal="", breakpoints=[], exit_status=self._exit_status())
             )
             return
+        self._index_runtimes()
         selected = process.GetSelectedThread()
         others = [
             each
@@ -164,10 +173,29 @@ class LldbDriver:
         hits, self._last_signal = dict(self._hits), 0
         self._halts += [self._halt_of(each, hits) for each in [*others, selected]]
 
+    def _index_runtimes(self) -> None:
+        """A step sets a breakpoint in the C++ runtime, and the first should not wait for this."""
+        target = self._process.GetTarget()
+        if self._module_count != target.GetNumModules():
+            self._module_count = target.GetNumModules()
+            for module in target.module_iter():
+                if (module.GetFileSpec().GetFilename() or "").startswith(("libstdc++", "libc++")):
+                    module.GetNumSymbols()
+
     def _exit_status(self) -> int:
         """lldb gives the number of a fatal signal as if it were an exit status."""
         status = int(self._process.GetExitStatus())
         return status + 128 if status and status == self._last_signal else status
+
+    def _check_condition(self, number: int, thread: lldb.SBThread) -> None:
+        """lldb stops at a condition that fails, and tells no script of that."""
+        condition = self._process.GetTarget().FindBreakpointByID(number).GetCondition()
+        if condition and number not in self._problems:
+            try:
+                evaluate(innermost_frame(thread), condition, may_run=True)
+                self._problems[number] = ""
+            except RuntimeError as error:
+                self._problems[number] = str(error)
 
     def _halt_of(self, thread: lldb.SBThread, hits_before: dict[int, int]) -> Halt:
         reason, name, hit = thread.GetStopReason(), "", []
@@ -186,6 +214,8 @@ class LldbDriver:
                 if number in data[::2] and not each.MatchesName(HIDDEN):
                     self._hits[number] = count
                     hit += [number] if count != hits_before.get(number, 0) else []
+        for number in hit:
+            self._check_condition(number, thread)
         return Halt(
             pid=self._process.GetProcessID(),
             tid=thread.GetThreadID(),

@@ -131,7 +131,7 @@ if TYPE_CHECKING:
 
         def select_device_frame(self, level: int) -> None: ...
 
-        def resume(self, is_step: bool) -> None: ...
+        def resume(self, is_step: bool, held: list[int]) -> None: ...
 
         def execute(self, command: str) -> str: ...
 
@@ -256,7 +256,10 @@ def is_traced_from_here(pid: int) -> bool:
 
 def has_debug_info(path: str) -> bool:
     """Within the file itself."""
-    return bool(_load_module().has_debug_info(os.fsencode(path)))
+    try:
+        return bool(_load_module().has_debug_info(os.fsencode(path)))
+    except _load_module().Error:
+        return False
 
 
 def child_not_followed() -> str:

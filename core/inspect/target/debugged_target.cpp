@@ -131,7 +131,7 @@ class LocalTarget final : public RemoteTarget {
  public:
   LocalTarget(Debugger& debugger, int pid) : RemoteTarget(debugger, pid), process_(pid) {}
 
-  ProcessInfo info() override { return process_.info(); }
+  ProcessInfo info() override { return info_ ? *info_ : info_.emplace(process_.info()); }
   std::string identity() override { return process_.identity(); }
   size_t read(Address address, std::span<std::byte> out) override {
     return process_.read(address, out);
@@ -153,6 +153,7 @@ class LocalTarget final : public RemoteTarget {
 
  private:
   LiveProcess process_;
+  std::optional<ProcessInfo> info_;
 };
 
 std::unique_ptr<Target> direct_target(Debugger& debugger, const Origin& origin, Target* before) {
