@@ -45,8 +45,8 @@ def _plain(path: str) -> str:
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
 
 
-def _choose_program(path: str) -> None:
-    output_of(f"file {shlex.quote(path) if path.isprintable() else _plain(path)}")
+def _choose_program(path: str, command: str = "file") -> None:
+    output_of(f"{command} {shlex.quote(path) if path.isprintable() else _plain(path)}")
 
 
 class GdbDriver:
@@ -76,7 +76,7 @@ class GdbDriver:
 
     def launch(self, job: Job) -> None:
         os.environ["SHELL"] = "/bin/sh"
-        _choose_program(job.command[0])
+        _choose_program(job.command[0], self._adapter.interpreter.file_command(job.command[0]))
         output_of("set startup-with-shell on")
         output_of(f"set exec-wrapper {job.wrapper}")
         output_of("starti")

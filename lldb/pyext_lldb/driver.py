@@ -34,10 +34,12 @@ class LldbDriver:
         self._process = lldb.SBProcess()
         self._passed_signals: list[int] = []
         self._halts: list[Halt] = []
+        self._module_count = 0  # at the last stop
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
         self._problems: dict[int, str] = {}  # of the conditions that have been checked
         debugger.SetAsync(False)
+        plugin.adapter.needs_stop_hook = False  # Nobody reads what lldb prints of a stop.
         execute(debugger, "settings set target.process.stop-on-exec false")
         execute(debugger, "settings set target.parallel-module-load false")
 
@@ -97,6 +99,7 @@ class LldbDriver:
         before = self._process.GetStopID()
         result = lldb.SBCommandReturnObject()
         self._debugger.GetCommandInterpreter().HandleCommand(command, result)
+        self._plugin.adapter.known_registers.forget()
         if self._process.GetStopID() != before or not self._process.is_alive:
             self._note_halts()
         if not result.Succeeded():
@@ -160,6 +163,7 @@ class LldbDriver:
                 Halt(pid=0, tid=0, signal="", breakpoints=[], exit_status=self._exit_status())
             )
             return
+        self._index_runtimes()
         selected = process.GetSelectedThread()
         others = [
             each
@@ -168,6 +172,15 @@ class LldbDriver:
         ]
         hits, self._last_signal = dict(self._hits), 0
         self._halts += [self._halt_of(each, hits) for each in [*others, selected]]
+
+    def _index_runtimes(self) -> None:
+        """A step sets a breakpoint in the C++ runtime, and the first should not wait for this."""
+        target = self._process.GetTarget()
+        if self._module_count != target.GetNumModules():
+            self._module_count = target.GetNumModules()
+            for module in target.module_iter():
+                if (module.GetFileSpec().GetFilename() or "").startswith(("libstdc++", "libc++")):
+                    module.GetNumSymbols()
 
     def _exit_status(self) -> int:
         """lldb gives the number of a fatal signal as if it were an exit status."""
