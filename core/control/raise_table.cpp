@@ -11,6 +11,7 @@ namespace {
 
 std::string_view agents_word(RaiseWatch::When when) {
   if (when == RaiseWatch::When::kRaised) return "raised";
+  if (when == RaiseWatch::When::kInOwnCode) return "own";
   return when == RaiseWatch::When::kAnywhere ? "anywhere" : "uncaught";
 }
 
@@ -21,6 +22,7 @@ std::string RaiseWatch::description() const {
       when == When::kUncaught ? "each uncaught Python exception" : "each Python exception";
   if (!pattern.empty()) text += " whose type or message has " + pattern;
   if (when == When::kRaised && pattern.empty()) text += " but for the routine ones";
+  if (when == When::kInOwnCode) text += ", in your own code";
   if (when == When::kAnywhere) text += ", in any code";
   return text;
 }

@@ -9,8 +9,9 @@ namespace pyext::control {
 // One break-on-raise. agent/raises.py decides which exceptions it means.
 struct RaiseWatch {
   enum class When : uint8_t {
-    kRaised,    // but for those that Python and its libraries raise as a matter of course
-    kAnywhere,  // those too
+    kRaised,     // but for those that Python and its libraries raise as a matter of course
+    kInOwnCode,  // the same, and only as it reaches code that is no installed package
+    kAnywhere,   // the routine ones too
     kUncaught,
   };
 

@@ -175,7 +175,8 @@ std::string Stepper::settings() const {
   if (!python_half_) return "";
   const auto& [thread, depth, until, into, rules] = *python_half_;
   return fmt::format("'step':{{'serial':{},'thread':{},'depth':{},'until':'{}','into':{},{}{}}},",
-                     serial_, thread.value(), depth, until, into ? "True" : "False", rules, calls_.empty() ? "" : "'calls':" + calls_);
+                     serial_, thread.value(), depth, until, into ? "True" : "False", rules,
+                     calls_.empty() ? "" : "'calls':" + calls_);
 }
 
 bool Stepper::is_named(std::string_view word) const {

@@ -57,7 +57,8 @@ class Stepper {
   // The agent has got those.
   void on_delivered();
   // A step that ends in native code leaves its Python half with the agent, which has yet to hear of
-  // the end. To bring it a new one takes three more stops, so the next step takes it over if it can.
+  // the end. To bring it a new one takes three more stops, so the next step takes it over if it
+  // can.
   bool is_with_agent() const { return is_under_way_ && held_ && held_->serial == serial_; }
   // Whether a word of the agent's message means this step, and not an earlier one.
   bool is_named(std::string_view word) const;

@@ -64,7 +64,7 @@ class GdbAdapter(GdbWatchpoints, GdbDevice):
             for name in names:
                 try:  # noqa: SIM105 - `suppress` would double the time of this loop
                     values[name] = int(frame.read_register(name)) & WORD
-                except (ValueError, gdb.error):  # noqa: PERF203
+                except (ValueError, gdb.error):
                     pass
         return values
 

@@ -357,7 +357,9 @@ def test_pause_ends_the_wait_for_an_evaluation(lab, debugger):
         editor.break_at("program.py", 4)
         editor.run()
         editor.stop()
-        evaluation = editor.send("evaluate", expression="py-eval --timeout 0 wait()", context="repl")
+        evaluation = editor.send(
+            "evaluate", expression="py-eval --timeout 0 wait()", context="repl"
+        )
         editor.wait_for_output("waiting")
         editor.send("threads")
         editor.ask("pause", threadId=editor.thread)
@@ -386,4 +388,18 @@ def test_debuggers_own_command_runs_the_program(lab, debugger, counting):
         assert editor.stop()["reason"] == "breakpoint"
         assert editor.evaluate("index")["result"] == "1"
         editor.evaluate("-exec continue")
+        assert editor.exit_code() == 0
+
+
+@pytest.mark.parametrize("debugger", TWO_DEBUGGERS)
+def test_pause_in_a_python_loop_can_evaluate(lab, debugger):
+    argv = write_program(lab, "\ngoing = print('ready') or True\nwhile going:\n    count = 1\n")
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv)
+        editor.run()
+        editor.wait_for_output("ready")
+        editor.ask("pause", threadId=editor.event("process")["systemProcessId"])
+        assert editor.stop()["reason"] == "pause"
+        editor.evaluate("going = False")
+        editor.resume()
         assert editor.exit_code() == 0

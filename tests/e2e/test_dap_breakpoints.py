@@ -16,7 +16,7 @@ from .harness.editor import (
     place,
     write_program,
 )
-from .harness.matrix import PROGRAMS, wide
+from .harness.matrix import PROGRAMS, program, wide
 from .harness.tutorials import TUTORIALS, build_tutorial
 from .test_dap import tutorial_program
 
@@ -304,7 +304,8 @@ def test_files_of_other_languages_are_refused(lab):
 
 
 @pytest.mark.parametrize(
-    ("condition", "text"), [("number > 0", ""), ("number < 0", None), ("callback", "Python object")]
+    ("condition", "text"),
+    [("number > 0 and True", ""), ("number < 0", None), ("callback", "Python object")],
 )
 def test_condition_in_a_cython_file(lab, condition, text):
     argv, tutorial = tutorial_program(lab, "Cython"), TUTORIALS["Cython"]
@@ -318,3 +319,40 @@ def test_condition_in_a_cython_file(lab, condition, text):
         else:
             said = editor.stop().get("text", "")
             assert text in said if text else not said
+
+
+def test_raised_filter_passes_what_a_library_catches_itself(lab):
+    test = "def test_it():\n    try:\n        {}['key']\n    except KeyError:\n        pass\n"
+    (lab.folder / "test_it.py").write_text(test)
+    with Editor(lab) as editor:
+        editor.ask("launch", python=program("hosts"), module="pytest", args=["-q", "test_it.py"])
+        editor.ask("setExceptionBreakpoints", filters=["raised"])
+        editor.run()
+        assert (editor.stop()["text"], editor.place()) == ("KeyError: 'key'", "test_it.py:3")
+        editor.resume()
+        assert editor.exit_code() == 0
+
+
+INCLUDED = """def classify(int size):
+    cdef int kind = 0
+    if size > 0:
+        if size > 1:
+            kind = 2
+    kind += 1
+    return kind
+"""
+
+
+@pytest.mark.wide
+def test_included_cython_file(lab):
+    (lab.folder / "part.pxi").write_text(INCLUDED)
+    (lab.folder / "whole.pyx").write_text('include "part.pxi"\n')
+    build = [program("binders"), "-m", "Cython.Build.Cythonize", "-i", "whole.pyx"]
+    subprocess.run(build, cwd=lab.folder, env={**lab.env, "CFLAGS": "-g -O0"}, check=True)
+    argv = write_program(lab, ", whole\nwhole.classify(2)\n", python="binders")
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        editor.break_at("part.pxi", 5)
+        editor.run()
+        editor.stop()
+        assert [editor.place(), editor.step("next")] == ["part.pxi:5", "part.pxi:6"]

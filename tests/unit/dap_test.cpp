@@ -65,9 +65,12 @@ TEST(ConsoleCommand, LeavesExpressionsAlone) {
   for (const char* expression :
        {"diagnose", "pyext", "pyext + 1", "pyext = 2", "a-b", "-executed", "py - bt"})
     EXPECT_FALSE(ConsoleCommand::parse(expression)) << expression;
-  EXPECT_EQ(ConsoleCommand::parse(" py-bt  all").value().line, "all");
-  EXPECT_EQ(ConsoleCommand::parse("pyext diagnose").value().name, "diagnose");
-  EXPECT_EQ(ConsoleCommand::parse("-exec info frame").value().name, "");
+  EXPECT_EQ(ConsoleCommand::parse(" py-bt  all").value_or(ConsoleCommand{"none", "none"}).line,
+            "all");
+  EXPECT_EQ(ConsoleCommand::parse("pyext diagnose").value_or(ConsoleCommand{"none", "none"}).name,
+            "diagnose");
+  EXPECT_EQ(ConsoleCommand::parse("-exec info frame").value_or(ConsoleCommand{"none", "none"}).name,
+            "");
 }
 
 }  // namespace

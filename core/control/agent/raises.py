@@ -82,13 +82,18 @@ class Raises:
     def __init__(self, session: Session, wanted: list[tuple[int, str, str]]) -> None:
         self.session, self.wanted = session, wanted
         self.standard = "<frozen ", standard_library()
-        self.raised, self.anywhere, self.uncaught = (
+        self.raised, own, self.anywhere, self.uncaught = (
             [(number, pattern) for number, pattern, when in wanted if when == each]
-            for each in ("raised", "anywhere", "uncaught")
+            for each in ("raised", "own", "anywhere", "uncaught")
         )
+        self.skips_libraries = bool(own) and not self.raised
+        self.raised += own
 
     def is_standard(self, code: CodeType) -> bool:
-        return code.co_filename.startswith(self.standard) and not is_library(code)
+        """Whether its exceptions count only once they reach other code."""
+        if is_library(code):
+            return self.skips_libraries
+        return code.co_filename.startswith(self.standard)
 
     def follows(self, frame: FrameType) -> bool:
         """Whether an exception in this frame can matter."""

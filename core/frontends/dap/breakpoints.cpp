@@ -115,44 +115,15 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
     }
     now.push_back(&entries_.back());
   }
-  const auto attempt = [](Entry& entry, const std::function<void()>& step) {
-    try {
-      if (!entry.has_failed) step();
-    } catch (const Error& error) {
-      entry.has_failed = true;
-      entry.message = error.what();
-    }
-  };
-
+  for (Entry* entry : added) entry->attempt([&] { check(*entry); });
   const bool is_python = file.empty() || is_python_source(file);
-  services_.with_context([&](Context& context) {
-    control::BreakpointTable& table = context.controller().python().breakpoints();
-    const std::string before = table.settings();
-    for (const Entry& gone : old) {
-      if (gone.python == 0) continue;
-      std::erase_if(table.edit(), [&](const auto& each) { return each.number == gone.python; });
-    }
-    for (Entry* entry : added) {
-      attempt(*entry, [&] {
-        if (!refusal_.empty()) throw Error(refusal_);
-        if (entry->wanted.function.empty() && entry->wanted.line < 1)
-          throw Error("There is no such place.");
-        entry->hit_rule = control::HitRule::parse(entry->wanted.hit_condition);
-        if (!is_python && !is_native_source(file))
-          throw Error("pyext does not debug this kind of file.");
-        if (!is_python) return;
-        if (!file.empty()) require_live_python(context);
-        add_to_python(*entry, table);
-      });
-    }
-    if (table.settings() != before) tell_agent(context);
-  });
+  if (is_python) change_in_python(old, added);
   // The debugger sends events for these, which cannot be within a turn.
   for (const Entry& gone : old) {
     for (const int number : gone.natives) services_.driver.remove_breakpoint(number);
   }
   for (Entry* entry : added) {
-    if (file.empty() || !is_python) attempt(*entry, [&] { add_to_debugger(*entry); });
+    if (file.empty() || !is_python) entry->attempt([&] { add_to_debugger(*entry); });
   }
 
   Json described = Json::array();
@@ -164,6 +135,41 @@ Json Breakpoints::replace(const std::string& file, const std::vector<Wanted>& wa
     }
   });
   return {{"breakpoints", described}};
+}
+
+void Breakpoints::Entry::attempt(const std::function<void()>& step) {
+  try {
+    if (!has_failed) step();
+  } catch (const Error& error) {
+    has_failed = true;
+    message = error.what();
+  }
+}
+
+void Breakpoints::check(Entry& entry) const {
+  const Wanted& wanted = entry.wanted;
+  if (!refusal_.empty()) throw Error(refusal_);
+  if (wanted.function.empty() && wanted.line < 1) throw Error("There is no such place.");
+  if (!wanted.file.empty() && !is_python_source(wanted.file) && !is_native_source(wanted.file))
+    throw Error("pyext does not debug this kind of file.");
+  entry.hit_rule = control::HitRule::parse(wanted.hit_condition);
+}
+
+void Breakpoints::change_in_python(const std::list<Entry>& removed,
+                                   const std::vector<Entry*>& added) {
+  services_.with_context([&](Context& context) {
+    control::BreakpointTable& table = context.controller().python().breakpoints();
+    const std::string before = table.settings();
+    for (const Entry& gone : removed)
+      std::erase_if(table.edit(), [&](const auto& each) { return each.number == gone.python; });
+    for (Entry* entry : added) {
+      entry->attempt([&] {
+        if (!entry->wanted.file.empty()) require_live_python(context);
+        add_to_python(*entry, table);
+      });
+    }
+    if (table.settings() != before) tell_agent(context);
+  });
 }
 
 void Breakpoints::add_to_python(Entry& entry, control::BreakpointTable& table) const {
@@ -331,6 +337,9 @@ Json Breakpoints::set_exceptions(const Json& arguments) {
   services_.with_context([&](Context& context) {
     control::RaiseTable& raises = context.controller().python().breakpoints().raises();
     control::Patterns& throws = context.controller().watches<control::ThrowWatches>().patterns();
+    const RaiseWatch::When raised = context.controller().requests().steps_into_libraries
+                                        ? RaiseWatch::When::kRaised
+                                        : RaiseWatch::When::kInOwnCode;
     const bool had_any = !raise_watches_.empty() || !throw_watches_.empty();
     remove_watches(raises, raise_watches_);
     remove_watches(throws, throw_watches_);
@@ -346,8 +355,7 @@ Json Breakpoints::set_exceptions(const Json& arguments) {
           throw Error("The filters are raised, uncaught and throw.");
         require_live_python(context);
         raise_watches_.push_back(raises.add(
-            {.pattern = pattern,
-             .when = id == "raised" ? RaiseWatch::When::kRaised : RaiseWatch::When::kUncaught}));
+            {.pattern = pattern, .when = id == "raised" ? raised : RaiseWatch::When::kUncaught}));
       } catch (const Error& error) {
         result = {{"verified", false}, {"message", printable(error.what())}};
       }

@@ -74,6 +74,9 @@ class Breakpoints {
     int line = 0;
     std::string message;
     std::optional<std::string> problem;  // only if pyext, and not the debugger, tests its condition
+
+    // An Error makes it fail, with that message. One that has failed does nothing.
+    void attempt(const std::function<void()>& step);
   };
 
   static bool is_unbound_native(const Entry& entry) {
@@ -84,6 +87,8 @@ class Breakpoints {
   }
 
   Json replace(const std::string& file, const std::vector<Wanted>& wanted);
+  void check(Entry& entry) const;
+  void change_in_python(const std::list<Entry>& removed, const std::vector<Entry*>& added);
   void add_to_python(Entry& entry, control::BreakpointTable& table) const;
   void add_to_debugger(Entry& entry) const;
   // Returns whether the editor has to hear of it.

@@ -57,7 +57,7 @@ std::optional<EditorTerminal::Lent> EditorTerminal::accept() {
   if (!is_own_user(link)) return std::nullopt;
   Lent lent{receive_packet(link), {}};
   if (lent.path.empty())
-    throw Error("the editor has given no terminal. Set \"console\" to \"internalConsole\".");
+    throw Error(R"(the editor has given no terminal. Set "console" to "internalConsole".)");
   for (std::string entry; (entry = receive_packet(link)).size() > 1;) {
     const size_t equals = entry.find('=');
     lent.environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));

@@ -2,10 +2,13 @@
 
 #include "frontends/commands/groups.h"
 #include "frontends/commands/table.h"
+#include "packs/selected_frame.h"
 #include "support/log.h"
 
 namespace pyext::dap {
 namespace {
+
+constexpr std::chrono::milliseconds kWaitForPythonLine{250};
 
 Json continued_event(int tid) {
   return event("continued", {{"threadId", tid}, {"allThreadsContinued", true}});
@@ -107,15 +110,48 @@ void Execution::pause(int tid) {
   const std::vector<DebuggedThread> all = services_.driver.threads();
   const auto asked = std::ranges::find(all, tid, &DebuggedThread::tid);
   const DebuggedThread thread = asked == all.end() ? all.at(0) : *asked;
-  stop_soon({thread.pid, thread.tid}, Cause::kPause);
+  if (pausing_) return;
+  runner_.settle(thread.tid);
+  if (!begin_step_to_python_line()) {
+    stop_soon({thread.pid, thread.tid}, Cause::kPause);
+    return;
+  }
+  runner_.set_stepping(thread.tid);
+  pausing_ = {thread, Interrupter::Clock::now() + kWaitForPythonLine};
+}
+
+// Python can be evaluated only at a line. A thread in the user's native code stays where it is.
+bool Execution::begin_step_to_python_line() try {
+  bool has_begun = false;
+  services_.with_context([&](Context& context) {
+    context.selection() = {};
+    const SelectedFrame selected(context);
+    const auto own = std::ranges::find_if(selected.frames(), [](const Frame& each) {
+      return each.python ||
+             (each.site->glue != kInterpreterGlue && each.site->glue != kRuntimeGlue);
+    });
+    if (own == selected.frames().end() || !own->python || context.debugger()->device_focus())
+      return;
+    run_command(context, "py-step", "");
+    has_begun = true;
+  });
+  return has_begun;
+} catch (const Error& error) {
+  log::failure("pause at a Python line", error);
+  return false;
 }
 
 void Execution::advance(const Interrupter::Triage& triage) {
-  runner_.resume(triage);
+  runner_.resume(triage, pausing_ ? pausing_->deadline : Interrupter::Clock::time_point::max());
   if (const std::optional<int> status = runner_.exit_status()) {
     end(*status);
   } else if (const std::optional<Stopped> stopped = runner_.take_stop()) {
     stop(*stopped, Cause::kPause);
+  } else if (pausing_ && Interrupter::Clock::now() >= pausing_->deadline) {
+    const DebuggedThread thread = pausing_->thread;
+    const bool has_ended =
+        std::ranges::count(services_.driver.threads(), thread.tid, &DebuggedThread::tid) == 0;
+    stop({thread.pid, has_ended ? threads_.first_process() : thread.tid}, Cause::kPause);
   } else if (runner_.is_loader_quiet()) {
     runner_.explain_breakpoints();
   }
@@ -129,7 +165,11 @@ void Execution::stop_soon(const Stopped& stopped, Cause otherwise) {
   waiting_events_.emplace_back([=, this] { stop(stopped, otherwise); });
 }
 
-void Execution::stop(const Stopped& stopped, Cause otherwise) {
+void Execution::stop(Stopped stopped, Cause otherwise) {
+  if (std::exchange(pausing_, std::nullopt))
+    std::erase_if(stopped.reasons, [](const auto& each) {
+      return std::holds_alternative<control::StepEnded>(each);
+    });
   // An editor that hears of two stops in a row may resume the second thread.
   if (state_ == State::kStopped) services_.link.send(continued_event(stopped.tid));
   runner_.settle(stopped.tid);
@@ -149,6 +189,7 @@ void Execution::stop(const Stopped& stopped, Cause otherwise) {
 void Execution::stop_after(const std::exception& error) {
   services_.print(printable_lines(fmt::format("pyext: {}", error.what())) + "\n");
   if (state_ != State::kRunning) return;
+  pausing_.reset();
   state_ = State::kStopped;
   stopped_thread_ = threads_.first_process();
   exception_ = {};

@@ -68,10 +68,17 @@ class Execution final : public StoppedProgram {
   void after_native_calls();
 
  private:
+  // A thread that is on its way to a Python line, to pause there.
+  struct Pausing {
+    DebuggedThread thread;
+    Interrupter::Clock::time_point deadline;
+  };
+
   void require_live() const;
   void begin_running(int stepping_thread);
   void stop_soon(const Stopped& stopped, Cause otherwise);
-  void stop(const Stopped& stopped, Cause otherwise);
+  bool begin_step_to_python_line();
+  void stop(Stopped stopped, Cause otherwise);
   bool end_soon_if_exited();
   void end(int exit_status);
 
@@ -84,6 +91,7 @@ class Execution final : public StoppedProgram {
 
   State state_ = State::kEmpty;
   Started::How how_ = Started::How::kLaunched;
+  std::optional<Pausing> pausing_;
   int stopped_thread_ = 0;
   Json exception_;
   bool must_renew_names_ = true;

@@ -1,9 +1,6 @@
 #include "frontends/dap/hit_frame.h"
 
-#include <regex>
-
 #include "frontends/dap/read_expression.h"
-#include "support/log.h"
 
 namespace pyext::dap {
 namespace {
@@ -21,13 +18,6 @@ std::string text_of_expression(const Reading& reading, std::string_view expressi
   return read_expression(reading, std::string(expression))->show(reading, kListedLength).text;
 } catch (const Error& error) {
   return fmt::format("<{}>", error.what());
-}
-
-bool names_python_object(const Reading& reading, const std::string& word) try {
-  return read_expression(reading, word)->content(reading).has_value();
-} catch (const Error& error) {
-  log::trace("'{}' is no variable: {}", word, error.what());
-  return false;
 }
 
 }  // namespace
@@ -52,16 +42,8 @@ std::string fill_log_message(std::string_view message, Services& services) {
 }
 
 bool is_true_at_hit(const std::string& condition, Services& services) {
-  static const std::regex kName(R"([A-Za-z_]\w*(?!\w|\.))");
   std::optional<int64_t> truth;
   read_at_hit(services, [&](const Reading& reading) {
-    for (std::sregex_iterator each(condition.begin(), condition.end(), kName), end; each != end;
-         ++each) {
-      // The debugger would compare its address.
-      if (names_python_object(reading, each->str()))
-        throw Error("{} is a Python object, and this condition can use only C variables.",
-                    each->str());
-    }
     const NodePtr value = read_expression(reading, fmt::format("({}) ? 1 : 0", condition));
     if (value->native()) truth = value->native()->number;
   });

@@ -63,7 +63,7 @@ void Interrupter::listen(const std::vector<int>& pids, const Triage& triage) {
     if (is_done_) return;
     if (waiting[1].revents != 0) link_.receive();
   }
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   for (const int pid : pids) {
     // The debugger may have released a worker, which this signal would then stop for good.
     if (is_done_ || procfs::number(pid, pid, "TracerPid") == 0) continue;
@@ -79,7 +79,7 @@ bool Interrupter::has_stop_to_come(int pid) {
 }
 
 void Interrupter::release(int pid) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (signalled_.erase(pid) > 0 &&
       (has_stop_to_come(pid) || procfs::status(pid, pid, "State") == "T"))
     ::kill(pid, SIGCONT);

@@ -33,7 +33,7 @@ void apply_variables(const Json& arguments, Environment& environment) {
   const auto changes = optional_argument<Json::object_t>(arguments, "env");
   for (const auto& [name, value] : changes.value_or(Json::object_t())) {
     if (name.empty() || contains(name, "=") || value.is_structured())
-      throw Error("\"env\" must give a text, or null, for each variable. \"{}\" does not.", name);
+      throw Error(R"("env" must give a text, or null, for each variable. "{}" does not.)", name);
     if (value.is_null()) {
       environment.erase(name);
     } else {
@@ -68,7 +68,7 @@ Job job_of(const Json& arguments, Environment environment) {
   };
   Job job{.folder = text("cwd"), .script = text("program"), .module = text("module")};
   if (job.script.empty() == job.module.empty())
-    throw Error("give either \"program\", the path of a Python file, or \"module\".");
+    throw Error(R"(give either "program", the path of a Python file, or "module".)");
   if (!job.folder.empty() && ::chdir(job.folder.c_str()) != 0)
     throw Error("\"cwd\" is wrong: {}: {}.", job.folder, errno_text(errno));
   job.folder = std::filesystem::current_path();
@@ -80,7 +80,8 @@ Job job_of(const Json& arguments, Environment environment) {
 
   environment["PWD"] = job.folder;
   apply_variables(arguments, environment);
-  for (const auto& [name, value] : environment) job.environment.push_back(name + "=" + value);
+  for (const auto& [name, value] : environment)
+    job.environment.push_back(fmt::format("{}={}", name, value));
   ::setenv("PATH", environment["PATH"].c_str(), 1);
   job.command = python_of(arguments);
   if (!job.module.empty()) job.command.emplace_back("-m");
@@ -88,7 +89,7 @@ Job job_of(const Json& arguments, Environment environment) {
   std::ranges::copy(words_in(arguments, "args"), std::back_inserter(job.command));
   for (const Words* words : {&job.command, &job.environment}) {
     if (std::ranges::any_of(*words, [](const auto& word) { return contains(word, {"\0", 1}); }))
-      throw Error("\"args\" or \"env\" has a zero byte, which no program can be given.");
+      throw Error(R"("args" or "env" has a zero byte, which no program can be given.)");
   }
   return job;
 }

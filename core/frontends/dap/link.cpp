@@ -10,7 +10,7 @@ Link::Link(int descriptor) : socket_(descriptor) {
 
 void Link::send(const Json& message) {
   const std::string bytes = framed(message);
-  const std::lock_guard lock(sending_);
+  const std::scoped_lock lock(sending_);
   write_all(descriptor(), bytes);
 }
 

@@ -1,6 +1,7 @@
 #include "frontends/dap/native_nodes.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <set>
 
@@ -173,6 +174,9 @@ std::string with_debuggers_names(const Reading& reading, const std::string& expr
   });
   if (names == all.end()) return expression;
   const std::vector<NativeVariable> locals = reading.native.locals();
+  static const std::map<std::string_view, std::string_view> kOperators{
+      {"and", "&&"}, {"or", "||"}, {"True", "1"}, {"False", "0"}};
+  const bool has_operators = !parse_chain(expression) && !expression.starts_with("len(");
   std::string text;
   for (std::string_view rest = expression; !rest.empty();) {
     const bool is_quoted = rest.starts_with('"') || rest.starts_with('\'');
@@ -183,8 +187,16 @@ std::string with_debuggers_names(const Reading& reading, const std::string& expr
     const std::string word(rest.substr(0, std::max<size_t>(length, 1)));
     const std::string renamed = std::string(names->users_prefix) + word;
     const bool is_member = text.ends_with('.') || text.ends_with("->");
-    text += !is_member && std::ranges::count(locals, renamed, &NativeVariable::name) > 0 ? renamed
-                                                                                         : word;
+    const auto local =
+        is_member ? locals.end() : std::ranges::find(locals, renamed, &NativeVariable::name);
+    // The debugger would compute with its address.
+    if (has_operators && local != locals.end() && local->known &&
+        !rest.substr(word.size()).starts_with('.'))
+      throw Error("{} is a Python object, and here only C variables can be computed with.", word);
+    const auto spelling = kOperators.find(word);
+    text += local != locals.end()
+                ? renamed
+                : std::string(spelling == kOperators.end() ? word : spelling->second);
     rest.remove_prefix(word.size());
   }
   return text;

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <csignal>
 #include <list>
+#include <memory>
 
 #include "frontends/dap/debugger_process.h"
 #include "frontends/dap/editor_terminal.h"
@@ -75,7 +76,7 @@ class Relay {
   void begin_leaving();
 
   Descriptor signals_ = take_signals();
-  std::optional<DebuggerProcess> debugger_;  // nothing once it has ended
+  std::unique_ptr<DebuggerProcess> debugger_;  // null once it has ended
   std::string why_no_debugger_;
   MessageReader from_editor_;
   int64_t last_sent_ = 0;
@@ -83,7 +84,7 @@ class Relay {
   bool can_lend_terminal_ = false;
 
   std::optional<Json> waiting_launch_;  // for the terminal
-  std::optional<EditorTerminal> terminal_;
+  std::unique_ptr<EditorTerminal> terminal_;
   std::vector<JobOutput> outputs_;
   Descriptor job_file_;
   int job_pid_ = 0;  // 0 unless one was launched, and has not ended
@@ -95,7 +96,7 @@ class Relay {
 
 int Relay::run() {
   try {
-    debugger_.emplace();
+    debugger_ = std::make_unique<DebuggerProcess>();
   } catch (const Error& error) {
     why_no_debugger_ = error.what();
   }
@@ -130,7 +131,7 @@ void Relay::wait_once() {
   if (sources[kDebuggerOutput].revents != 0) debugger_->read_output();
   if ((sources[kServer].revents & POLLOUT) != 0) debugger_->flush();
   if ((sources[kServer].revents & ~POLLOUT) != 0) read_server();
-  if (sources[kTerminal].revents != 0) on_terminal();
+  if (sources[kTerminal].revents != 0 && terminal_) on_terminal();
   if (sources[kEditor].revents != 0) read_editor();
   if (sources[kSignals].revents != 0) on_signal();
   if (deadline_ && Clock::now() > *deadline_) on_deadline();
@@ -149,7 +150,7 @@ void Relay::on_deadline() {
   deadline_.reset();
   if (is_leaving_ && debugger_) ::kill(debugger_->pid(), SIGKILL);
   if (waiting_launch_)
-    refuse_launch("the editor's terminal did not start. Set \"console\" to \"internalConsole\".");
+    refuse_launch(R"(the editor's terminal did not start. Set "console" to "internalConsole".)");
 }
 
 void Relay::read_editor() {
@@ -178,7 +179,7 @@ void Relay::on_editor_message(Json message) {
   }
   const Json request{{"seq", argument<int64_t>(message, "seq")}, {"command", message["command"]}};
   try {
-    if (message["type"] != "request") throw Error("its \"type\" must be \"request\".");
+    if (message["type"] != "request") throw Error(R"(its "type" must be "request".)");
     argument<std::string>(message, "command");
     message["arguments"] =
         optional_argument<Json::object_t>(message, "arguments").value_or(Json::object_t());
@@ -224,7 +225,7 @@ void Relay::prepare_launch(Json request) {
     return;
   }
   const auto folder = optional_argument<std::string>(arguments, "cwd").value_or("");
-  terminal_.emplace();
+  terminal_ = std::make_unique<EditorTerminal>();
   send({{"type", "request"},
         {"command", "runInTerminal"},
         {"arguments",
@@ -264,7 +265,8 @@ void Relay::launch(Json request, const std::array<std::string, 3>& streams,
 }
 
 void Relay::refuse_launch(std::string_view why) {
-  if (waiting_launch_) send(failure(*std::exchange(waiting_launch_, std::nullopt), why));
+  if (waiting_launch_) send(failure(*waiting_launch_, why));
+  waiting_launch_.reset();
   terminal_.reset();
 }
 

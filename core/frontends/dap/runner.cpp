@@ -51,7 +51,7 @@ void Runner::on_action(const control::Event& event, const control::Action& actio
   if (has_loaded && breakpoints_.has_unbound_native()) {
     must_explain_ = true;
     quiet_at_ = Interrupter::Clock::now() + kQuietLoader;
-    if (!is_evaluating_) interrupter_.stop_at(next_look());
+    if (is_resuming_) interrupter_.stop_at(next_look());
   }
 
   const bool has_ended = event.kind == Kind::kGone || event.kind == Kind::kExited;
@@ -83,7 +83,7 @@ std::vector<int> Runner::running_processes() const {
 }
 
 TimePoint Runner::next_look() const {
-  return std::min(holds_until_, must_explain_ ? quiet_at_ : TimePoint::max());
+  return std::min({deadline_, holds_until_, must_explain_ ? quiet_at_ : TimePoint::max()});
 }
 
 void Runner::run_until(TimePoint deadline, const Interrupter::Triage& triage) {
@@ -94,6 +94,7 @@ void Runner::run_until(TimePoint deadline, const Interrupter::Triage& triage) {
     stepping_ = {};
   }
   std::vector<int> held;
+  held.reserve(stops_.size());
   for (const Stopped& each : stops_) held.push_back(each.pid);
   try {
     interrupter_.listen_during([&] { services_.driver.resume(stepping_.tid != 0, held); },
@@ -103,10 +104,12 @@ void Runner::run_until(TimePoint deadline, const Interrupter::Triage& triage) {
   }
 }
 
-void Runner::resume(const Interrupter::Triage& triage) {
-  is_evaluating_ = false;
+void Runner::resume(const Interrupter::Triage& triage, TimePoint deadline) {
   if (stepping_.tid == 0 && !stops_.empty()) return;  // The thread of a step has ended.
+  deadline_ = deadline;
+  is_resuming_ = true;
   run_until(next_look(), triage);
+  is_resuming_ = false;
   collect_stops();
 }
 
@@ -130,6 +133,20 @@ std::string Runner::execute(const std::string& command, const Interrupter::Triag
   return text;
 }
 
+// Keeps only what is for the user.
+Stopped Runner::weigh(const Halt& halt) {
+  Stopped stopped{halt.pid, halt.tid, halt.signal};
+  if (halt.signal == "SIGSTOP") stopped.signal.clear();  // See interrupter.h.
+  if (auto own = reasons_.extract(halt.tid)) stopped.reasons = std::move(own.mapped());
+  // A hidden breakpoint that is gone by now looks like the program's own.
+  if (halt.signal == "SIGTRAP" && !stopped.reasons.empty()) stopped.signal.clear();
+  for (const int number : is_evaluating_ ? std::vector<int>() : halt.breakpoints) {
+    services_.driver.select_thread(halt.tid);
+    if (breakpoints_.on_native_hit(number)) stopped.native_breakpoints.push_back(number);
+  }
+  return stopped;
+}
+
 bool Runner::collect_stops() {
   const std::vector<Halt> halts = services_.driver.take_halts();
   for (const Halt& halt : halts) {
@@ -137,18 +154,9 @@ bool Runner::collect_stops() {
       exit_status_ = halt.exit_status;
       continue;
     }
-    Stopped stopped{halt.pid, halt.tid, halt.signal};
-    if (halt.signal == "SIGSTOP") stopped.signal.clear();  // See interrupter.h.
-    if (auto own = reasons_.extract(halt.tid)) stopped.reasons = std::move(own.mapped());
-    // A hidden breakpoint that is gone by now looks like the program's own.
-    if (halt.signal == "SIGTRAP" && !stopped.reasons.empty()) stopped.signal.clear();
-    for (const int number : is_evaluating_ ? std::vector<int>() : halt.breakpoints) {
-      if (halts.size() > 1) services_.driver.select_thread(halt.tid);
-      if (breakpoints_.on_native_hit(number)) stopped.native_breakpoints.push_back(number);
-    }
+    Stopped stopped = weigh(halt);
     if (&halt == &halts.back()) stopped.failure = std::exchange(failure_, "");
-    if (!stopped.signal.empty() || !stopped.reasons.empty() || !stopped.failure.empty() ||
-        !stopped.native_breakpoints.empty())
+    if (stopped.is_fault() || !stopped.reasons.empty() || !stopped.native_breakpoints.empty())
       stops_.push_front(std::move(stopped));
   }
   reasons_.clear();

@@ -41,7 +41,7 @@ class Runner : public Session::Observer {
   // The thread whose step or evaluation is under way; 0 if all threads just run.
   void set_stepping(int tid);
   // Until the debugger next stops. What it stopped for is then in take_stop() and exit_status().
-  void resume(const Interrupter::Triage& triage);
+  void resume(const Interrupter::Triage& triage, Interrupter::Clock::time_point deadline);
   // The same, but breakpoints do not count. Returns the evaluation's end, or a fault.
   std::optional<Stopped> resume_evaluation(const Interrupter::Triage& triage,
                                            Interrupter::Clock::time_point deadline);
@@ -75,6 +75,7 @@ class Runner : public Session::Observer {
   std::vector<int> running_processes() const;
   Interrupter::Clock::time_point next_look() const;
   void run_until(Interrupter::Clock::time_point deadline, const Interrupter::Triage& triage);
+  Stopped weigh(const Halt& halt);
   void notify_halted(int tid);
 
   Services& services_;
@@ -87,6 +88,8 @@ class Runner : public Session::Observer {
   std::deque<Stopped> stops_;
   std::optional<int> exit_status_;
   Interrupter::Clock::time_point holds_until_ = Interrupter::Clock::time_point::max();
+  Interrupter::Clock::time_point deadline_;  // of the caller of resume()
+  bool is_resuming_ = false;
   bool is_evaluating_ = false;
   bool must_explain_ = false;
   Interrupter::Clock::time_point quiet_at_;

@@ -228,6 +228,7 @@ Json Server::resume(const Json& /*arguments*/) {
 Json Server::evaluate(const Json& arguments) {
   const std::optional<ConsoleCommand> command = console_command_in(arguments);
   if (!command) return ask_variables(&Variables::evaluate, arguments);
+  variables_.refresh();
   const std::string text =
       command->run(optional_argument<int>(arguments, "frameId").value_or(0), execution_, services_);
   return {{"result", text.substr(0, text.find_last_not_of('\n') + 1)}, {"variablesReference", 0}};

@@ -136,7 +136,9 @@ void Stacks::add_frames(int tid, std::span<const Frame> frames, Stop& stop) {
   for (auto frame = frames.begin(); frame != frames.end(); ++frame) {
     if (frame->recovery == Recovery::kAfterGap)
       rows_.push_back({.tid = tid, .label = "frames may be missing here"});
-    const bool is_glue = frame->folded || (frame->is_wrapper && frame != innermost_python);
+    if (frame->site->file == kAgentFile) continue;
+    const bool is_wrapper = frame->python ? !frame->site->glue.empty() : frame->is_wrapper;
+    const bool is_glue = frame->folded || (is_wrapper && frame != innermost_python);
     if (is_glue && !shows_glue_ && !is_all_glue) continue;
     find_source(rows_.emplace_back(Row{.tid = tid, .frame = *frame, .is_dimmed = is_glue}), stop);
   }

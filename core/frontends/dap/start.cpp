@@ -58,7 +58,7 @@ int process_id(const Json& arguments) {
   const auto text = argument<std::string>(arguments, "processId");
   const std::optional<uint64_t> number = parse_unsigned(trim(text));
   if (!number || *number > INT32_MAX)
-    throw Error("\"processId\" must be a number, not \"{}\".", text);
+    throw Error(R"("processId" must be a number, not "{}".)", text);
   return static_cast<int>(*number);
 }
 
@@ -134,8 +134,7 @@ Started launch_program(const Json& arguments, Services& services) {
 
 Started attach_to_program(const Json& arguments, Services& services) {
   const auto has = [&](const char* key) { return !arguments.value(key, Json()).is_null(); };
-  if (has("processId") == has("coreFile"))
-    throw Error("give either \"processId\" or \"coreFile\".");
+  if (has("processId") == has("coreFile")) throw Error(R"(give either "processId" or "coreFile".)");
   return has("coreFile") ? open_core_file(arguments, services)
                          : attach_to_process(arguments, services);
 }

@@ -38,7 +38,7 @@ void Threads::refresh(bool renews_names) {
     if (!names.contains(pid)) names[pid] = read_names(tid);
     now[tid] = {pid, names[pid][tid]};
   }
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   known_ = std::move(now);
 }
 
@@ -52,7 +52,7 @@ int Threads::process_of(int tid) {
 void Threads::on_worker_started(int number, int pid) {
   if (!workers_.emplace(number, pid).second) return;
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     known_[pid] = {pid, ""};
   }
   services_.link.send(event("thread", {{"reason", "started"}, {"threadId", pid}}));
@@ -64,7 +64,7 @@ int Threads::on_worker_ended(int number) {
   const int pid = worker.mapped();
   std::vector<int> ended;
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (const auto& [tid, thread] : known_) {
       if (thread.pid == pid) ended.push_back(tid);
     }
@@ -76,7 +76,7 @@ int Threads::on_worker_ended(int number) {
 }
 
 Json Threads::list() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::map<std::tuple<bool, int, bool, int>, std::string> ordered;
   for (const auto& [tid, thread] : known_) {
     const bool is_main = tid == thread.pid;

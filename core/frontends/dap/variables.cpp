@@ -41,13 +41,14 @@ std::string_view why_python_cannot_run(Context& context) {
   if (context.host().is_core()) return kCoreCannotRun;
   const SelectedFrame selected(context);
   if (control::is_at_python_stop(selected.stacks().threads.front(), context.host())) return "";
-  return "Python runs only in a thread that has stopped at a Python line";
+  return "Python runs only in a thread that has stopped at a Python line. A step out or over leads "
+         "to one";
 }
 
 Paging paging_in(const Json& arguments) {
   const auto filter = optional_argument<std::string>(arguments, "filter");
   if (filter && filter != "named" && filter != "indexed")
-    throw Error("\"filter\" must be \"named\" or \"indexed\".");
+    throw Error(R"("filter" must be "named" or "indexed".)");
   return {filter != "indexed", filter != "named",
           optional_argument<uint32_t>(arguments, "start").value_or(0),
           optional_argument<uint32_t>(arguments, "count").value_or(0)};

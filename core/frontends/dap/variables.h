@@ -67,7 +67,7 @@ class Variables {
   NativeVariables& native_;
   std::unordered_map<int, Reference> references_;
   int last_reference_ = 0;
-  uint64_t version_ = 0;  // see Reading
+  uint64_t version_ = 0;                // see Reading
   std::optional<uint64_t> stop_count_;  // the debugger's, at that version
 };
 

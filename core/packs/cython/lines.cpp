@@ -52,6 +52,11 @@ void name_generator(Site& site, Lines body) {
   }
 }
 
+bool starts_branch(std::string_view source) {
+  const std::string_view keyword = source.substr(0, source.find_first_of(" (:"));
+  return keyword == "if" || keyword == "elif" || keyword == "try";
+}
+
 // The others convert arguments, make constants, or are Cython's own.
 bool has_statements(std::string_view function) {
   constexpr std::array kKinds{"__pyx_pf_", "__pyx_f_", "__pyx_gb_", "__pyx_lambda_funcdef_",
@@ -96,7 +101,13 @@ void find_original_line(Site& site, cpython::Sources& sources) {
   if (site.function.ends_with(kUnnamedGenerator))
     name_generator(site, {function.base(), before.begin().base()});
   // A wrapper has no statements, and the marker before it is that of its `def`.
-  const auto marker = std::ranges::find_if(before, is_marker);
+  auto marker = std::ranges::find_if(before, is_marker);
+  // At the end of a branch its marker comes again, though that line does not run again.
+  while (marker < function && starts_branch(marked_source({std::prev(marker.base()), all.end()})) &&
+         std::find_if(
+             marker + 1, function,
+             [&](const std::string& each) { return trim(each) == trim(*marker); }) != function)
+    marker = std::find_if(marker + 1, before.end(), is_marker);
   if (marker == before.end() || (marker > function && !contains(symbol, "__pyx_pw_") &&
                                  !contains(symbol, "__pyx_pf_") && !contains(symbol, "__pyx_f_")))
     return;
