@@ -8,7 +8,9 @@
 namespace pyext::dap {
 namespace {
 
-constexpr std::chrono::milliseconds kWaitForPythonLine{250};
+// How long a pause waits for a Python line. A thread in the C library is most often asleep.
+constexpr std::chrono::milliseconds kWaitInInterpreter{2000};
+constexpr std::chrono::milliseconds kWaitInCLibrary{250};
 
 Json continued_event(int tid) {
   return event("continued", {{"threadId", tid}, {"allThreadsContinued", true}});
@@ -112,17 +114,18 @@ void Execution::pause(int tid) {
   const DebuggedThread thread = asked == all.end() ? all.at(0) : *asked;
   if (pausing_) return;
   runner_.settle(thread.tid);
-  if (!begin_step_to_python_line()) {
+  const std::optional<std::chrono::milliseconds> wait = begin_step_to_python_line();
+  if (!wait) {
     stop_soon({thread.pid, thread.tid}, Cause::kPause);
     return;
   }
   runner_.set_stepping(thread.tid);
-  pausing_ = {thread, Interrupter::Clock::now() + kWaitForPythonLine};
+  pausing_ = {thread, Interrupter::Clock::now() + *wait};
 }
 
 // Python can be evaluated only at a line. A thread in the user's native code stays where it is.
-bool Execution::begin_step_to_python_line() try {
-  bool has_begun = false;
+std::optional<std::chrono::milliseconds> Execution::begin_step_to_python_line() try {
+  std::optional<std::chrono::milliseconds> wait;
   services_.with_context([&](Context& context) {
     context.selection() = {};
     const SelectedFrame selected(context);
@@ -133,12 +136,12 @@ bool Execution::begin_step_to_python_line() try {
     if (own == selected.frames().end() || !own->python || context.debugger()->device_focus())
       return;
     run_command(context, "py-step", "");
-    has_begun = true;
+    wait = selected.frames()[0].site->glue == kRuntimeGlue ? kWaitInCLibrary : kWaitInInterpreter;
   });
-  return has_begun;
+  return wait;
 } catch (const Error& error) {
   log::failure("pause at a Python line", error);
-  return false;
+  return std::nullopt;
 }
 
 void Execution::advance(const Interrupter::Triage& triage) {

@@ -77,7 +77,8 @@ class Execution final : public StoppedProgram {
   void require_live() const;
   void begin_running(int stepping_thread);
   void stop_soon(const Stopped& stopped, Cause otherwise);
-  bool begin_step_to_python_line();
+  // Returns how long to wait for that line; nothing if no step has begun.
+  std::optional<std::chrono::milliseconds> begin_step_to_python_line();
   void stop(Stopped stopped, Cause otherwise);
   bool end_soon_if_exited();
   void end(int exit_status);
