@@ -99,15 +99,19 @@ std::string BreakpointTable::follow(const std::vector<Breakpoint>& in_python_fil
 std::string BreakpointTable::settings() const {
   std::string places;
   std::string logs;
+  std::string hit_rules;
   for (const PythonBreakpoint& each : breakpoints_) {
     if (each.enabled)
       places += fmt::format("({},{},{},{}),", each.number, python_text(each.name), each.line,
                             python_text(each.condition));
+    if (each.enabled && each.hit_rule != HitRule())
+      hit_rules += fmt::format("{}:{},", each.number, each.hit_rule.settings());
     if (each.enabled && each.log)
       logs += fmt::format("{}:{},", each.number, python_text(*each.log));
   }
   std::string text = raises_.settings();
   if (!places.empty()) text += fmt::format("'revision':{},'places':[{}],", revision_, places);
+  if (!hit_rules.empty()) text += fmt::format("'hit_rules':{{{}}},", hit_rules);
   return logs.empty() ? text : text + fmt::format("'logs':{{{}}},", logs);
 }
 
@@ -117,6 +121,7 @@ std::string BreakpointTable::on_bound(int number, const std::string& file, int l
   if (!found || found->is_entry || found->place == place) return "";
   if (line == 0) {
     found->impossible = true;
+    if (found->is_in_editor) return "";
     return Style::plain(fmt::format(
                "Python breakpoint {} cannot be set: {} has no code at or after line {}.", number,
                file, found->line)) +
@@ -124,7 +129,7 @@ std::string BreakpointTable::on_bound(int number, const std::string& file, int l
   }
   found->place = place;
   found->bound_line = line;
-  if (found->line == 0 || line == found->line) return "";
+  if (found->line == 0 || line == found->line || found->is_in_editor) return "";
   return Style::plain(fmt::format("Python breakpoint {}: line {} has no code, so it is at {}.",
                                   number, found->line, place)) +
          "\n";
@@ -135,7 +140,6 @@ bool BreakpointTable::on_hit(int number, bool condition_failed) {
   if (!found || !found->enabled) return false;
   ++found->hits;
   if (found->is_entry) return std::erase_if(edit(), std::mem_fn(&PythonBreakpoint::is_entry)) > 0;
-  if (!found->hit_rule.allows(found->hits) && !condition_failed) return false;
   if (found->ignore > 0 && !condition_failed) {
     --found->ignore;
     return false;

@@ -18,7 +18,8 @@ struct PythonBreakpoint {
   int line = 0;
   std::string condition;
   std::optional<std::string> log;  // what a log point prints instead of stopping
-  HitRule hit_rule;
+  HitRule hit_rule;                // which each process counts for itself
+  bool is_in_editor = false;       // which shows by itself where the breakpoint is bound
   bool temporary = false;
   bool is_entry =
       false;  // one of the places at which the program may begin; the first hit ends all

@@ -29,4 +29,8 @@ HitRule HitRule::parse(std::string_view text) {
   return rule;
 }
 
+std::string HitRule::settings() const {
+  return fmt::format("({},{},{})", first_, last_, period_);
+}
+
 }  // namespace pyext::control

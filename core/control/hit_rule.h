@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace pyext::control {
@@ -14,6 +15,9 @@ class HitRule {
 
   // The first hit is 1.
   bool allows(uint64_t hit) const { return hit >= first_ && hit <= last_ && hit % period_ == 0; }
+  bool operator==(const HitRule&) const = default;
+  // For the agent: a tuple, in Python.
+  std::string settings() const;
 
  private:
   uint64_t first_ = 0;

@@ -292,7 +292,7 @@ def test_log_points_in_workers_do_not_hold_up_a_step(lab, counting):
         editor.run()
         editor.stop()
         assert editor.step("next") == "program.py:6"
-        assert editor.output("console") == "total 1\n" * 3
+        assert editor.output("console").splitlines()[1:] == ["total 1"] * 3
 
 
 def test_files_of_other_languages_are_refused(lab):
@@ -356,3 +356,14 @@ def test_included_cython_file(lab):
         editor.run()
         editor.stop()
         assert [editor.place(), editor.step("next")] == ["part.pxi:5", "part.pxi:6"]
+
+
+@pytest.mark.parametrize("python", ["3.13", "3.8"])
+def test_step_leaves_a_comprehension_that_has_a_breakpoint(lab, python):
+    argv = write_program(lab, "\nsquares = [n * n for n in range(3)]\ndone = 1\n", python=python)
+    with Editor(lab) as editor:
+        editor.launch(argv)
+        editor.break_at("program.py", 2)
+        editor.run()
+        editor.stop()
+        assert editor.step("next") == "program.py:3"

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -199,3 +200,11 @@ def test_attached_process_survives_a_logout(lab, debugger):
             for pid in editor.processes():
                 os.kill(pid, signal.SIGTERM)
         assert_ends_unharmed(job)
+
+
+def test_attach_names_the_workers_that_it_does_not_debug(lab):
+    source = "\nif not os.fork(): sys.exit(len(sys.stdin.read()))\nprint('stopped', flush=True)\nos.wait()\n"
+    with lab.running(write_program(lab, source)) as job, Editor(lab) as editor:
+        worker = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().strip()
+        editor.attach(processId=job.pid)
+        assert f"workers that run already: {worker}." in editor.output("console")

@@ -58,6 +58,8 @@ class Session:
         self.said: set[tuple[int, str]] = set()
         self.step: Step | None = None
         self.logs: dict[int, str] = {}  # the text of each place that is a log point
+        self.hit_rules: dict[int, tuple[int, int, int]] = {}  # see control/hit_rule.h
+        self.hits: dict[int, int] = {}  # of the places that have one
         self.raises: Raises | None = None
         self.request: dict[str, Any] | None = None  # of py-eval
         self.stop_lock = vars(_thread)["RLock"]()
@@ -185,6 +187,7 @@ class Session:
         wanted = settings.get("places", [])
         if wanted != [(p.number, p.name, p.line, p.condition) for p in self.places]:
             self.places, self.plans = [Place(*each) for each in wanted], {}
+        self.hit_rules = settings.get("hit_rules", {})
         self.logs, self.request = settings.get("logs", {}), settings.get("eval")
         self.raises = Raises(self, settings["raises"]) if "raises" in settings else None
         step = settings.get("step")
@@ -270,6 +273,8 @@ class Session:
         if id(frame) in self.fresh:
             self.fresh.discard(id(frame))
             places = places + plan.at_start
+        if places and self.step and self.step.is_still_on_its_line(frame):
+            places = [each for each in places if each.number in self.logs]
         numbers, problem = [], ""
         for place in places:
             failure = ""
@@ -279,6 +284,8 @@ class Session:
             except (Exception, SystemExit) as error:
                 reraise_if_from_signal_handler(error)
                 failure = describe(error)
+            if not failure and not self.count_hit(place.number):
+                continue
             template = self.logs.get(place.number)
             if template is None:
                 numbers.append(str(place.number))
@@ -293,6 +300,14 @@ class Session:
         if numbers:
             self.stop("line", " ".join(numbers), problem)
             self.report_calls(frame)  # A step may have begun at this very instruction.
+
+    def count_hit(self, number: int) -> bool:
+        """Returns whether the breakpoint acts at this hit. To ask the debugger would be slow."""
+        if number not in self.hit_rules:
+            return True
+        first, last, period = self.hit_rules[number]
+        hit = self.hits[number] = self.hits.get(number, 0) + 1
+        return first <= hit <= last and hit % period == 0
 
     def on_instruction(self, frame: FrameType) -> bool:
         """Returns whether the instruction could matter another time."""

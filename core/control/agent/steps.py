@@ -18,6 +18,7 @@ COROUTINE, ASYNC_GENERATOR = 0x80, 0x200
 # Whose code a frame runs. A step follows glue to the native code behind it, but does not look into
 # the standard library.
 USER, GLUE, STANDARD = "user", "glue", "standard"
+COMPREHENSIONS = "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"
 TYPED_IN = "<stdin", "-input", "<console"  # in the names that prompts and notebooks give
 
 
@@ -142,6 +143,12 @@ class Step:
             is_new = self.rules is None or frame.f_lineno != self.line
             return self.until == "instruction" or (self.until == "line" and is_new)
         return self.into and self.is_in_thread() and self.is_users(frame)
+
+    def is_still_on_its_line(self, frame: FrameType) -> bool:
+        """A breakpoint there would otherwise end the step at each item of a comprehension."""
+        is_inner = frame.f_back is self.frame and frame.f_code.co_name in COMPREHENSIONS
+        is_plain = self.until == "line" and self.rules is not None
+        return is_plain and frame.f_lineno == self.line and (frame is self.frame or is_inner)
 
     def has_arrived(self, frame: FrameType) -> bool:
         return frame is self.frame and self.until == "instruction" and bool(frame.f_lineno)

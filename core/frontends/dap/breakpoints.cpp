@@ -179,7 +179,8 @@ void Breakpoints::add_to_python(Entry& entry, control::BreakpointTable& table) c
       .name = wanted.file.empty() ? wanted.function : services_.sources.to_program(wanted.file),
       .line = wanted.line,
       .condition = wanted.condition,
-      .hit_rule = entry.hit_rule};
+      .hit_rule = entry.hit_rule,
+      .is_in_editor = true};
   if (!wanted.log_message.empty()) breakpoint.log = wanted.log_message;
   entry.python = table.add(std::move(breakpoint));
   entry.message = "It binds when this code first runs.";

@@ -100,7 +100,9 @@ std::span<const Stacks::Row> Stacks::rows_of(int tid) {
 // An editor opens the innermost frame that is not dimmed, which should be the user's own.
 void Stacks::dim_inner_libraries(std::span<Row> rows) {
   const auto own = std::ranges::find_if(rows, [](const Row& each) {
-    return !each.path.empty() && !(each.frame.python && library_path(each.path));
+    const bool is_system_header =
+        each.path.starts_with("/usr/include/") || contains(each.path, "/include/c++/");
+    return !each.path.empty() && !library_path(each.path) && !is_system_header;
   });
   if (own == rows.end()) return;
   for (Row& each : std::span(rows.begin(), own)) each.is_dimmed = true;

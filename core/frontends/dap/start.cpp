@@ -62,6 +62,21 @@ int process_id(const Json& arguments) {
   return static_cast<int>(*number);
 }
 
+void name_earlier_workers(int pid, Services& services) {
+  constexpr size_t kMostListed = 10;
+  std::vector<std::string> workers;
+  for (const int each : procfs::with_descendants({pid})) {
+    std::error_code ignored;
+    if (each != pid && std::filesystem::equivalent(fmt::format("/proc/{}/exe", each),
+                                                   fmt::format("/proc/{}/exe", pid), ignored))
+      workers.push_back(std::to_string(each));
+  }
+  if (workers.empty()) return;
+  services.print(fmt::format(
+      "No breakpoint hits in the workers that run already: {}. To debug one, attach to its id.\n",
+      list_some(workers, kMostListed)));
+}
+
 Started attach_to_process(const Json& arguments, Services& services) {
   const int given = process_id(arguments);
   if (given <= 0) throw Error("\"processId\" must be a process's id, not {}.", given);
@@ -78,6 +93,7 @@ Started attach_to_process(const Json& arguments, Services& services) {
   // At a logout the relay gets these too, and then ends the session in good order. The debugger
   // would quit at once, and could leave its breakpoints in the process.
   for (const int number : {SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
+  name_earlier_workers(pid, services);
   return {Started::How::kAttached, follow_program(options, services), procfs::name(pid, pid)};
 }
 

@@ -51,6 +51,10 @@ int Threads::process_of(int tid) {
 
 void Threads::on_worker_started(int number, int pid) {
   if (!workers_.emplace(number, pid).second) return;
+  if (!std::exchange(has_had_worker_, true))
+    services_.print(
+        "Workers are debugged too, which slows their start. \"subProcess\": false leaves them "
+        "alone.\n");
   {
     const std::scoped_lock lock(mutex_);
     known_[pid] = {pid, ""};

@@ -41,6 +41,7 @@ class Threads {
 
   Services& services_;
   int first_pid_ = 0;
+  bool has_had_worker_ = false;
   mutable std::mutex mutex_;
   std::map<int, Known> known_;
   std::map<int, int> workers_;  // their pids
