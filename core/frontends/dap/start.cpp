@@ -58,8 +58,23 @@ int process_id(const Json& arguments) {
   const auto text = argument<std::string>(arguments, "processId");
   const std::optional<uint64_t> number = parse_unsigned(trim(text));
   if (!number || *number > INT32_MAX)
-    throw Error("\"processId\" must be a number, not \"{}\".", text);
+    throw Error(R"("processId" must be a number, not "{}".)", text);
   return static_cast<int>(*number);
+}
+
+void name_earlier_workers(int pid, Services& services) {
+  constexpr size_t kMostListed = 10;
+  std::vector<std::string> workers;
+  for (const int each : procfs::with_descendants({pid})) {
+    std::error_code ignored;
+    if (each != pid && std::filesystem::equivalent(fmt::format("/proc/{}/exe", each),
+                                                   fmt::format("/proc/{}/exe", pid), ignored))
+      workers.push_back(std::to_string(each));
+  }
+  if (workers.empty()) return;
+  services.print(fmt::format(
+      "No breakpoint hits in the workers that run already: {}. To debug one, attach to its id.\n",
+      list_some(workers, kMostListed)));
 }
 
 Started attach_to_process(const Json& arguments, Services& services) {
@@ -78,6 +93,7 @@ Started attach_to_process(const Json& arguments, Services& services) {
   // At a logout the relay gets these too, and then ends the session in good order. The debugger
   // would quit at once, and could leave its breakpoints in the process.
   for (const int number : {SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
+  name_earlier_workers(pid, services);
   return {Started::How::kAttached, follow_program(options, services), procfs::name(pid, pid)};
 }
 
@@ -134,8 +150,7 @@ Started launch_program(const Json& arguments, Services& services) {
 
 Started attach_to_program(const Json& arguments, Services& services) {
   const auto has = [&](const char* key) { return !arguments.value(key, Json()).is_null(); };
-  if (has("processId") == has("coreFile"))
-    throw Error("give either \"processId\" or \"coreFile\".");
+  if (has("processId") == has("coreFile")) throw Error(R"(give either "processId" or "coreFile".)");
   return has("coreFile") ? open_core_file(arguments, services)
                          : attach_to_process(arguments, services);
 }
