@@ -70,7 +70,8 @@ def test_reference_is_current():
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for file, anchor in re.findall(r"\]\(([\w/.]*)#?([-\w]*)\)", page.read_text()):
-            titles = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+            text = (page.parent / (file or page.name)).read_text(errors="replace")  # or a picture
+            titles = re.findall(r"(?m)^#+ (.*)", text)
             anchors = [re.sub(r"[^-\w ]", "", title.lower()).replace(" ", "-") for title in titles]
             assert not anchor or anchor in anchors, (page.name, file, anchor)
 

@@ -70,9 +70,16 @@ class Editor:
 
     def has_command(self, title):
         """Leaves the palette open. It lists only the commands that there were as it opened."""
-        self.press("Escape")
-        self.press("F1")
-        self.page.locator(".quick-input-box input").fill(f">{title}")
+        field = self.page.locator(".quick-input-box input")
+
+        def is_open():
+            self.press("Escape")
+            self.press("F1")
+            self.page.wait_for_timeout(500)
+            return field.is_visible()
+
+        eventually(is_open)
+        field.fill(f">{title}")
         self.page.wait_for_timeout(500)
         return self.page.locator(".quick-input-list .monaco-list-row", has_text=title).count() > 0
 
