@@ -54,7 +54,8 @@ def from_python_into_cpp(project):
         # The panel shows the Python frame's tensor as C++ fills it.
         editor.line("i % width").click()
         editor.command("Debug: Add Conditional Breakpoint")
-        expect(editor.page.locator(".breakpoint-widget")).to_be_visible()
+        # The field takes the focus a moment after it appears.
+        expect(editor.page.locator(".breakpoint-widget .monaco-editor.focused")).to_be_visible()
         editor.page.keyboard.insert_text("i == 560")
         editor.press("Enter")
         expect(editor.rows("breakpoints").filter(has_text="filters.cpp")).to_be_visible()
