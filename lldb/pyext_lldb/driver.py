@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from .plugin import Plugin
 
+TRIES_OF_A_CONDITION = 3
+
 
 def _check(error: lldb.SBError) -> None:
     if error.Fail():
@@ -37,7 +39,7 @@ class LldbDriver:
         self._module_count = 0  # at the last stop
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
-        self._problems: dict[int, str] = {}  # of the conditions that have been checked
+        self._problems: dict[int, str] = {}  # of the conditions that cannot be tested
         debugger.SetAsync(False)
         plugin.adapter.needs_stop_hook = False  # Nobody reads what lldb prints of a stop.
         execute(debugger, "settings set target.process.stop-on-exec false")
@@ -187,15 +189,21 @@ class LldbDriver:
         status = int(self._process.GetExitStatus())
         return status + 128 if status and status == self._last_signal else status
 
-    def _check_condition(self, number: int, thread: lldb.SBThread) -> None:
-        """lldb stops at a condition that fails, and tells no script of that."""
+    def _confirms(self, number: int, thread: lldb.SBThread) -> bool:
+        """lldb also stops at a condition that it has failed to test, and tells no script of that.
+
+        A signal can make the test fail, so a failure counts only if it repeats.
+        """
         condition = self._process.GetTarget().FindBreakpointByID(number).GetCondition()
-        if condition and number not in self._problems:
+        for _ in range(TRIES_OF_A_CONDITION if condition else 0):
             try:
-                evaluate(innermost_frame(thread), condition, may_run=True)
-                self._problems[number] = ""
+                truth = evaluate(innermost_frame(thread), f"({condition}) ? 1 : 0", may_run=True)
             except RuntimeError as error:
                 self._problems[number] = str(error)
+            else:
+                self._problems.pop(number, None)
+                return bool(truth.GetValueAsUnsigned())
+        return True
 
     def _halt_of(self, thread: lldb.SBThread, hits_before: dict[int, int]) -> Halt:
         reason, name, hit = thread.GetStopReason(), "", []
@@ -214,12 +222,10 @@ class LldbDriver:
                 if number in data[::2] and not each.MatchesName(HIDDEN):
                     self._hits[number] = count
                     hit += [number] if count != hits_before.get(number, 0) else []
-        for number in hit:
-            self._check_condition(number, thread)
         return Halt(
             pid=self._process.GetProcessID(),
             tid=thread.GetThreadID(),
             signal=name,
-            breakpoints=hit,
+            breakpoints=[each for each in hit if self._confirms(each, thread)],
             exit_status=0,
         )

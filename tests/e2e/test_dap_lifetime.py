@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from .harness.attached import status_of
-from .harness.editor import ONE_DEBUGGER, TWO_DEBUGGERS, Editor, write_program
+from .harness.editor import COUNTING, LINE, ONE_DEBUGGER, TWO_DEBUGGERS, Editor, write_program
 from .harness.lab import eventually
 from .harness.matrix import PROGRAMS, wide
 from .harness.steady_job import AT, assert_ends_unharmed, hooks, steady_job
@@ -208,3 +208,29 @@ def test_attach_names_the_workers_that_it_does_not_debug(lab):
         worker = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().strip()
         editor.attach(processId=job.pid)
         assert f"workers that run already: {worker}." in editor.output("console")
+
+
+@pytest.mark.parametrize("debugger", TWO_DEBUGGERS)
+def test_requests_get_through_a_hot_conditional_breakpoint(lab, debugger, counting):
+    argv = write_program(lab, "\nprint('ready')\nwhile True: lib.add_up(1000)\n", counting)
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv)
+        editor.run()
+        editor.wait_for_output("ready")
+        for limit in range(10):
+            editor.break_at(COUNTING, {"line": LINE["add"], "condition": f"index < -{limit}"})
+            editor.ask("threads")
+        editor.ask("pause", threadId=editor.event("process")["systemProcessId"])
+        assert editor.stop()["reason"] == "pause"
+
+
+@pytest.mark.parametrize("debugger", TWO_DEBUGGERS)
+def test_program_that_is_killed_while_it_is_stopped(lab, debugger):
+    argv = write_program(lab, "\ndone = 1\n")
+    with Editor(lab, debugger) as editor:
+        editor.launch(argv)
+        editor.break_at("program.py", 2)
+        editor.run()
+        editor.stop()
+        os.kill(editor.thread, signal.SIGKILL)
+        assert editor.exit_code() == 128 + signal.SIGKILL

@@ -1,8 +1,11 @@
 #include "frontends/dap/execution.h"
 
+#include <csignal>
+
 #include "frontends/commands/groups.h"
 #include "frontends/commands/table.h"
 #include "packs/selected_frame.h"
+#include "platform/linux/procfs.h"
 #include "support/log.h"
 
 namespace pyext::dap {
@@ -158,6 +161,14 @@ void Execution::advance(const Interrupter::Triage& triage) {
   } else if (runner_.is_loader_quiet()) {
     runner_.explain_breakpoints();
   }
+}
+
+void Execution::end_if_killed() {
+  if (state_ != State::kStopped || how_ == Started::How::kCore) return;
+  const int pid = threads_.first_process();
+  const auto has_exited = [&](int tid) { return procfs::has_exited(pid, tid); };
+  if (has_exited(pid) && std::ranges::all_of(procfs::thread_ids(pid), has_exited))
+    end(128 + SIGKILL);
 }
 
 void Execution::send_waiting_events() {

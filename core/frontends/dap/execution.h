@@ -47,6 +47,8 @@ class Execution final : public StoppedProgram {
 
   // Runs the program until the debugger next stops, whether that is for the user or not.
   void advance(const Interrupter::Triage& triage);
+  // The debugger notices that a stopped program has been killed only when it fails to read it.
+  void end_if_killed();
   // Sends the events that had to wait for the response to a request.
   void send_waiting_events();
   // The program stays stopped, and the user is told why.

@@ -51,22 +51,37 @@ bool Interrupter::needs_stop(const Triage& triage) {
   return link_.is_closed();
 }
 
+// Returns false if the program has stopped.
+bool Interrupter::wait_until(Clock::time_point deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+  std::array<pollfd, 2> waiting{
+      {{wake_.get(), POLLIN, 0}, {link_.is_closed() ? -1 : link_.descriptor(), POLLIN, 0}}};
+  ::poll(waiting.data(), waiting.size(), static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
+  eventfd_t count = 0;
+  if (waiting[0].revents != 0) ::eventfd_read(wake_.get(), &count);
+  if (is_done_) return false;
+  if (waiting[1].revents != 0) link_.receive();
+  return true;
+}
+
 void Interrupter::listen(const std::vector<int>& pids, const Triage& triage) {
-  while (!needs_stop(triage)) {
-    const Clock::time_point deadline = stop_at_;
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    if (left <= 0) break;
-    std::array<pollfd, 2> waiting{{{wake_.get(), POLLIN, 0}, {link_.descriptor(), POLLIN, 0}}};
-    ::poll(waiting.data(), waiting.size(), static_cast<int>(std::min<int64_t>(left, INT32_MAX)));
-    eventfd_t count = 0;
-    if (waiting[0].revents != 0) ::eventfd_read(wake_.get(), &count);
-    if (is_done_) return;
-    if (waiting[1].revents != 0) link_.receive();
+  while (!(triage && needs_stop(triage)) && Clock::now() < stop_at_.load()) {
+    if (!wait_until(stop_at_)) return;
   }
+  // lldb drops a signal that comes while it tests a breakpoint's condition.
+  constexpr std::chrono::milliseconds kBetweenTries{50};
+  for (Clock::time_point next; wait_until(next);) {
+    if (Clock::now() < next) continue;
+    send_stops(pids);
+    next = Clock::now() + kBetweenTries;
+  }
+}
+
+void Interrupter::send_stops(const std::vector<int>& pids) {
   const std::scoped_lock lock(mutex_);
   for (const int pid : pids) {
     // The debugger may have released a worker, which this signal would then stop for good.
-    if (is_done_ || procfs::number(pid, pid, "TracerPid") == 0) continue;
+    if (procfs::number(pid, pid, "TracerPid") == 0) continue;
     signalled_.insert(pid);
     ::kill(pid, SIGSTOP);
   }

@@ -23,7 +23,7 @@ class Interrupter {
   using Clock = std::chrono::steady_clock;
 
   enum class Need : uint8_t { kAnswered, kLater, kStop };
-  // It runs on another thread.
+  // It runs on another thread. With none, only the deadline stops the program.
   using Triage = std::function<Need(const Json& request)>;
 
   explicit Interrupter(Link& link);
@@ -43,6 +43,8 @@ class Interrupter {
  private:
   void listen(const std::vector<int>& pids, const Triage& triage);
   bool needs_stop(const Triage& triage);
+  bool wait_until(Clock::time_point deadline);
+  void send_stops(const std::vector<int>& pids);
   void wake();
 
   Link& link_;

@@ -1,6 +1,7 @@
 #include "frontends/dap/link.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 namespace pyext::dap {
 
@@ -12,6 +13,11 @@ void Link::send(const Json& message) {
   const std::string bytes = framed(message);
   const std::scoped_lock lock(sending_);
   write_all(descriptor(), bytes);
+}
+
+bool Link::await_input(std::chrono::milliseconds longest) const {
+  pollfd input{descriptor(), POLLIN, 0};
+  return ::poll(&input, 1, static_cast<int>(longest.count())) > 0;
 }
 
 void Link::receive() {

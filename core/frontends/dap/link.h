@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -23,6 +24,8 @@ class Link {
   int descriptor() const { return socket_.get(); }
   // Waits for input, and adds what has come to requests().
   void receive();
+  // Returns false if no input has come in that time.
+  bool await_input(std::chrono::milliseconds longest) const;
   std::deque<Json>& requests() { return requests_; }
   // The editor has gone.
   bool is_closed() const { return is_closed_; }

@@ -230,7 +230,9 @@ void Runner::detach() try {
   for (int tries = 0; tries < kMostTries && !exit_status_ &&
                       std::ranges::any_of(services_.driver.threads(), has_stop_to_come);
        ++tries) {
-    services_.driver.resume(false, {});
+    interrupter_.listen_during([&] { services_.driver.resume(false, {}); },
+                               {threads_.first_process()}, {},
+                               Interrupter::Clock::now() + std::chrono::milliseconds(200));
     drop_halts();
   }
   if (!exit_status_) settle(services_.driver.threads().at(0).tid);

@@ -147,6 +147,8 @@ void Server::run() {
 }
 
 void Server::take_turn() {
+  constexpr std::chrono::milliseconds kBetweenLooksAtProgram{500};
+  execution_.end_if_killed();
   std::deque<Json>& requests = services_.link.requests();
   if (!requests.empty()) {
     const Json request = std::move(requests.front());
@@ -155,7 +157,7 @@ void Server::take_turn() {
     execution_.send_waiting_events();
   } else if (execution_.state() == Execution::State::kRunning) {
     execution_.advance([this](const Json& request) { return triage(request); });
-  } else {
+  } else if (services_.link.await_input(kBetweenLooksAtProgram)) {
     services_.link.receive();
   }
 }

@@ -22,7 +22,8 @@ Driver::Options driver_options(const Json& arguments) {
   Driver::Options options{{SIGHUP,  SIGINT,  SIGQUIT,   SIGUSR1, SIGUSR2,  SIGPIPE, SIGALRM,
                            SIGTERM, SIGCHLD, SIGCONT,   SIGTSTP, SIGTTIN,  SIGTTOU, SIGURG,
                            SIGXCPU, SIGXFSZ, SIGVTALRM, SIGPROF, SIGWINCH, SIGIO,   SIGPWR},
-                          optional_argument<bool>(arguments, "subProcess").value_or(true)};
+                          optional_argument<bool>(arguments, "subProcess").value_or(true) &&
+                              !optional_argument<bool>(arguments, "noDebug").value_or(false)};
   for (int number = SIGRTMIN; number <= SIGRTMAX; ++number)
     options.passed_signals.push_back(number);
   return options;
