@@ -184,7 +184,7 @@ def test_rust_values(lab, debugger):
 
 @pytest.mark.parametrize("debugger", BOTH)
 def test_tensors_in_a_cpp_frame(lab, debugger):
-    source = "editor/tensors.cpp"
+    source = "editor/torch_tensors.cpp"
     library = compile_library(source, lab.folder / "tensors.so", *torch_flags("torch-2.14"))
     argv = lab.write("torch-2.14", f"import torch; ctypes.CDLL({str(library)!r}).look()")
     with stopped(lab, debugger, argv, source) as (editor, pane):

@@ -102,6 +102,8 @@ def test_python_values_open_run_and_change(lab, python, debugger):
         assert pane.ask("watch", "doubling['a']").value == "2"
         assert pane.refusal("watch", "1 / 0") == "ZeroDivisionError: division by zero"
         assert pane.refusal("watch", "LIMIT = 1").startswith("SyntaxError")
+        pane.ask("repl", "import datetime; day = datetime.date(2020, 1, 2); globals()['DAY'] = day")
+        assert pane.ask("repl", "DAY").value == "datetime.date(2020, 1, 2)"
         result = pane.ask("repl", "Noisy()")
         assert result["items"].item(0).set("[LIMIT]") == "[7]"
         assert result.texts() == {"items": "[[7], 2]"}

@@ -85,8 +85,8 @@ NameSet member_names(const Reading& reading, std::string_view owner) {
 
 // `before` is the text up to the word that is being typed.
 NameSet names_after(const Reading& reading, std::string_view before) try {
-  const size_t mark = before.ends_with("->") ? 2 : before.ends_with('.') ? 1 : 0;
-  if (mark == 0) return variable_names(reading);
+  const size_t mark = before.ends_with("->") ? 2 : 1;
+  if (mark == 1 && !before.ends_with('.')) return variable_names(reading);
   const std::string_view owner = last_chain(before.substr(0, before.size() - mark));
   return owner.empty() ? NameSet() : member_names(reading, owner);
 } catch (const Error& error) {

@@ -40,10 +40,10 @@ std::optional<Chain> parse_chain(std::string_view expression) {
   Chain chain{std::string(expression.substr(0, at))};
   while (at < expression.size()) {
     const std::string_view rest = expression.substr(at);
-    const size_t mark = rest.starts_with("->") ? 2 : rest.starts_with('.') ? 1 : 0;
-    const size_t length = mark > 0                ? name_length(rest.substr(mark))
-                          : rest.starts_with('[') ? bracketed_length(rest)
-                                                  : 0;
+    size_t mark = rest.starts_with('.') ? 1 : 0;
+    if (rest.starts_with("->")) mark = 2;
+    if (mark == 0 && !rest.starts_with('[')) return std::nullopt;
+    const size_t length = mark > 0 ? name_length(rest.substr(mark)) : bracketed_length(rest);
     if (length == 0) return std::nullopt;
     at += mark + length;
     const std::string_view text =

@@ -99,9 +99,8 @@ class NativeNode final : public Node {
     const bool needs_star =
         variable_.is_pointer && !std::holds_alternative<cpython::Object>(content);
     const std::string& own = label().expression;
-    const std::string expression = own.empty()  ? ""
-                                   : needs_star ? "(*" + as_operand(own) + ")"
-                                                : as_operand(own);
+    std::string expression = own.empty() ? "" : as_operand(own);
+    if (needs_star && !own.empty()) expression = "(*" + expression + ")";
     const auto find = [handle = variable_.handle](const Reading& later) {
       return content_in(later.values(), later.native.read(handle));
     };

@@ -100,9 +100,8 @@ class ValueNode final : public Node {
     const bool groups_all = is_namespace(values, content);
     AttributeParts attributes = attributes_of(values, content, limit);
     for (Part& part : attributes.found) {
-      const Group group = part.is_internal ? Group::kInternal
-                          : groups_all     ? group_of(values, part.name, *part.content)
-                                           : Group::kNone;
+      Group group = part.is_internal ? Group::kInternal : Group::kNone;
+      if (groups_all && part.content) group = group_of(values, part.name, *part.content);
       rows.push_back(child(reading, std::move(part), view));
       rows.back()->label().group = group;
     }

@@ -37,17 +37,33 @@ std::string expression_in(const Json& arguments, const char* name) {
 }
 
 // Empty if it can run in the frame's thread.
-std::string_view why_python_cannot_run(Context& context) {
+std::string_view why_code_cannot_run(const Reading& reading) {
+  Context& context = reading.context;
   if (context.host().is_core()) return kCoreCannotRun;
+  if (!is_python(reading.frame)) return "";
   const SelectedFrame selected(context);
   if (control::is_at_python_stop(selected.stacks().threads.front(), context.host())) return "";
   return "Python runs only in a thread that has stopped at a Python line";
 }
 
+// Whether Python would show the value otherwise than by its items and attributes, as it does a
+// date.
+bool has_own_repr(const Reading& reading, Node& node) {
+  const auto content = node.content(reading);
+  const auto* object = content ? std::get_if<cpython::Object>(&*content) : nullptr;
+  if (!object) return false;
+  cpython::Types& types = reading.values().types();
+  const cpython::Type& type = types.of(*object);
+  const cpython::Object method = types.class_attribute(type.address, "__repr__");
+  // The name of a native type has its module in it, unless it is built in.
+  return (method && types.of(method).derives_from("function")) ||
+         contains(type.native_bases.front(), ".");
+}
+
 Paging paging_in(const Json& arguments) {
   const auto filter = optional_argument<std::string>(arguments, "filter");
   if (filter && filter != "named" && filter != "indexed")
-    throw Error("\"filter\" must be \"named\" or \"indexed\".");
+    throw Error(R"("filter" must be "named" or "indexed".)");
   return {filter != "indexed", filter != "named",
           optional_argument<uint32_t>(arguments, "start").value_or(0),
           optional_argument<uint32_t>(arguments, "count").value_or(0)};
@@ -179,31 +195,35 @@ Json Variables::variables(const Json& arguments) {
   return {{"variables", std::move(rows)}};
 }
 
+NodePtr Variables::read_unless_it_must_run(const Reading& reading, const std::string& expression,
+                                           Rights rights) {
+  const bool is_in_python = is_python(reading.frame);
+  const bool is_console = rights == Rights::kChange;
+  if (!is_in_python && !is_console) refuse_assignment(expression);
+  const std::string_view why_not =
+      rights == Rights::kRead ? "a hover runs no code" : why_code_cannot_run(reading);
+  const bool can_run_python = is_in_python && why_not.empty();
+  try {
+    NodePtr node = read_expression(reading, expression,
+                                   can_run_python ? Overrides::kRefuse : Overrides::kBypass);
+    return can_run_python && is_console && has_own_repr(reading, *node) ? nullptr : node;
+  } catch (const Error& error) {
+    log::debug("'{}' cannot be read: {}", expression, error.what());
+    if (why_not.empty()) return nullptr;
+    if (dynamic_cast<const NeedsCode*>(&error))
+      throw Error("this needs Python to run, but {}.", why_not);
+    if (!is_in_python && is_console && assigns(expression))
+      throw Error(std::string(kCoreCannotChange));
+    throw;
+  }
+}
+
 Variables::Result Variables::result_of(int frame, const std::string& expression, Rights rights) {
   NodePtr node;
   bool is_in_python = false;
   read(frame, [&](const Reading& reading) {
     is_in_python = is_python(reading.frame);
-    std::string_view why_not = "a hover runs no code";
-    if (rights != Rights::kRead && is_in_python) why_not = why_python_cannot_run(reading.context);
-    if (rights != Rights::kRead && !is_in_python)
-      why_not = reading.context.host().is_core() ? kCoreCannotRun : "";
-    if (!is_in_python && rights != Rights::kChange) refuse_assignment(expression);
-    try {
-      node = read_expression(
-          reading, expression,
-          is_in_python && why_not.empty() ? Overrides::kRefuse : Overrides::kBypass);
-    } catch (const Error& error) {
-      if (why_not.empty()) {
-        log::debug("'{}' must be run: {}", expression, error.what());
-      } else if (dynamic_cast<const NeedsCode*>(&error)) {
-        throw Error("this needs Python to run, but {}.", why_not);
-      } else if (rights == Rights::kChange && why_not == kCoreCannotRun && assigns(expression)) {
-        throw Error(std::string(kCoreCannotChange));
-      } else {
-        throw;
-      }
-    }
+    node = read_unless_it_must_run(reading, expression, rights);
   });
   if (node) return {node};
   if (is_in_python) return python_result_of(frame, expression, rights);
@@ -234,13 +254,14 @@ Json Variables::evaluate(const Json& arguments) {
   const int frame = frame_in(arguments);
   const std::string expression = expression_in(arguments, "expression");
   const auto context = optional_argument<std::string>(arguments, "context").value_or("watch");
-  // "clipboard" and "variables" are for copying a row's value.
-  const Rights rights = context == "repl"    ? Rights::kChange
-                        : context == "watch" ? Rights::kCall
-                                             : Rights::kRead;
-  const size_t length = context == "clipboard" || context == "variables" ? kLengthInClipboard
-                        : context == "repl"                              ? kLengthInConsole
-                                                                         : kSingleLength;
+  Rights rights = context == "watch" ? Rights::kCall : Rights::kRead;
+  size_t length = kSingleLength;
+  if (context == "repl") {
+    rights = Rights::kChange;
+    length = kLengthInConsole;
+  } else if (context == "clipboard" || context == "variables") {  // to copy a row's value
+    length = kLengthInClipboard;
+  }
   const Result result = result_of(frame, expression, rights);
   Json body{{"value", ""}, {"variablesReference", 0}};
   if (result.node) {
@@ -267,7 +288,7 @@ void Variables::assign(int frame, const Node& node, const std::string& value) {
                       ? "this is no variable, so it cannot be set."
                       : "from a native frame, only native variables can be set.");
     }
-    if (const auto why = why_python_cannot_run(reading.context); !why.empty())
+    if (const auto why = why_code_cannot_run(reading); !why.empty())
       throw Error("setting a value needs Python to run, but {}.", why);
   });
   if (const NativeVariable* variable = node.native()) {
@@ -299,7 +320,7 @@ Json Variables::set_expression(const Json& arguments) {
     if (reading.context.host().is_core()) throw Error(std::string(kCoreCannotChange));
     if (!is_python(reading.frame)) {
       node = read_expression(reading, expression);
-    } else if (const auto why = why_python_cannot_run(reading.context); !why.empty()) {
+    } else if (const auto why = why_code_cannot_run(reading); !why.empty()) {
       throw Error("setting a value needs Python to run, but {}.", why);
     } else {
       target = assignable(reading, expression);
@@ -328,10 +349,9 @@ Json Variables::view_tensor(const Json& arguments) {
   const std::string typed = is_row ? "" : expression_in(arguments, "expression");
   const NodePtr node = is_row ? child_in(arguments) : result_of(frame, typed, Rights::kCall).node;
   const Node::Label& label = node->label();
-  const std::string name = !is_row ? typed
-                           : label.name.starts_with('[') && !label.expression.empty()
-                               ? label.expression
-                               : label.name;
+  const bool is_item = label.name.starts_with('[') && !label.expression.empty();
+  const std::string& own_name = is_item ? label.expression : label.name;
+  const std::string& name = is_row ? own_name : typed;
   Json body;
   read(frame, [&](const Reading& reading) {
     const auto content = node->content(reading);

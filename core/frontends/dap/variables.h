@@ -59,6 +59,9 @@ class Variables {
     NodePtr node;                     // null after a statement
     std::optional<std::string> text;  // what Python itself made of the value
   };
+  // Null if code must run, and may.
+  static NodePtr read_unless_it_must_run(const Reading& reading, const std::string& expression,
+                                         Rights rights);
   Result result_of(int frame, const std::string& expression, Rights rights);
   Result python_result_of(int frame, const std::string& source, Rights rights);
   void assign(int frame, const Node& node, const std::string& value);
@@ -67,7 +70,7 @@ class Variables {
   NativeVariables& native_;
   std::unordered_map<int, Reference> references_;
   int last_reference_ = 0;
-  uint64_t version_ = 0;  // see Reading
+  uint64_t version_ = 0;                // see Reading
   std::optional<uint64_t> stop_count_;  // the debugger's, at that version
 };
 

@@ -266,9 +266,10 @@ ValueContent part_at(Values& values, const ValueContent& value, const Access& ac
   if (access.kind == Kind::kAttribute) return follow(values, value, {"", {{true, access.text}}});
   if (access.kind == Kind::kIndex || access.kind == Kind::kRow) {
     std::vector<Part> items = items_of(values, value, access.position, 1);
-    if (items.empty() || items[0].access.kind != access.kind || !items[0].content)
-      refuse_gone_part();
-    return std::move(*items[0].content);
+    if (items.empty() || items[0].access.kind != access.kind) refuse_gone_part();
+    std::optional<ValueContent> content = std::move(items[0].content);
+    if (!content) refuse_gone_part();
+    return std::move(*content);
   }
   if (!object) refuse_gone_part();
   cpython::Types& types = values.types();

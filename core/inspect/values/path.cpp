@@ -94,7 +94,9 @@ class Follower {
     const cpython::Type& type = types().of(object);
     const Object found =
         types().class_attribute(type.derives_from("type") ? object : type.address, step_.text);
-    return found && is_descriptor(found);
+    if (!found || !is_descriptor(found)) return false;
+    // Of an array, pyext reads some of the library's own attributes, and refuses the others.
+    return !values_.view_of(object) || types().of(found).name != "getset_descriptor";
   }
 
   Object own_attribute(Object object) const {

@@ -36,8 +36,8 @@ int calls = 0;
 template <class T>
 T& unconstructed(std::vector<void*>& room) {
   room.assign(16, nullptr);
-  for (void*& word : room) word = room.data();
-  room[1] = room.data() + (size_t{1} << 36);
+  for (void*& word : room) word = static_cast<void*>(room.data());
+  room[1] = static_cast<void*>(room.data() + (size_t{1} << 36));
   return *reinterpret_cast<T*>(room.data());
 }
 
@@ -52,7 +52,7 @@ int crashes() {
   return *static_cast<volatile int*>(nullptr);
 }
 
-extern "C" void look(int size, _object* object) {
+extern "C" void look(int size, [[maybe_unused]] _object* object) {
   std::vector<int> numbers(static_cast<size_t>(size));
   std::iota(numbers.begin(), numbers.end(), 0);
   std::vector<Shape> shapes(2);
@@ -64,7 +64,7 @@ extern "C" void look(int size, _object* object) {
   static int grid[300][1000];
   grid[299][999] = 8;
   char word[8] = "hi\x1b";
-  std::string text = "some text that is long";
+  [[maybe_unused]] std::string text = "some text that is long";
   std::map<std::string, int> ages{{"ann", 30}, {"bob", 40}};
   std::list<int> chain(numbers.begin(), numbers.begin() + 300);
   int* wild = reinterpret_cast<int*>(16);
