@@ -194,6 +194,7 @@ def test_tensors_in_a_cpp_frame(lab, debugger):
             assert element.value == pane.hover(element.fields["evaluateName"]) == "5"
             assert tensor["statistics"].texts()["mean"] == "2.5"
             assert "png" in editor.ask("pyext/viewTensor", **tensor.address)
+        assert pane.hover("matrix[1]").endswith(": 3, 4, 5>")
         assert pane.hover("matrix.size(1)") == "3"
         assert pane["holder"]["inner"].fields["indexedVariables"] == 2
         assert "png" in editor.ask("pyext/viewTensor", expression="holder.inner", **pane.frame)

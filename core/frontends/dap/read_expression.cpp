@@ -103,11 +103,12 @@ NodePtr child_in_tree(const Reading& reading, const NodePtr& owner, const Chain:
 NodePtr follow_native_link(const Reading& reading, const NodePtr& owner, const Chain::Link& link,
                            const std::string& expression) {
   const auto content = owner->content(reading);
-  // To the debugger, a subscript of a PyObject* means another object in an array of them.
-  const bool indexes_object =
-      content && !link.is_member && std::holds_alternative<cpython::Object>(*content);
-  if (content && (indexes_object || !owner->native()))
+  if (content && !owner->native()) return follow_in_content(reading, owner, link, expression);
+  // A subscript is pyext's, unless it chooses among the arrays that a pointer points to.
+  if (content && !link.is_member &&
+      (!owner->native()->is_pointer || std::holds_alternative<cpython::Object>(*content))) {
     return follow_in_content(reading, owner, link, expression);
+  }
   try {
     return debuggers_value(reading, expression);
   } catch (const Error&) {
