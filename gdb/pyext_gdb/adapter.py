@@ -101,7 +101,7 @@ class GdbAdapter(GdbWatchpoints, GdbDevice):
         files = [filename_of(file) for file in gdb.objfiles() if not file.owner]
         # Only this list keeps the link by which a virtual environment's python was started.
         files += re.findall(r"(?m)^\*.*? (/.*?) *$", output_or_nothing("info inferiors"))
-        return list(filter(None, files))
+        return list(filter(None, [*files, self.interpreter.program]))
 
     def selected_frame(self) -> int:
         return 0 if focus() else stack_pointer(gdb.selected_frame())

@@ -45,8 +45,8 @@ def _plain(path: str) -> str:
     return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
 
 
-def _choose_program(path: str, command: str = "file") -> None:
-    output_of(f"{command} {shlex.quote(path) if path.isprintable() else _plain(path)}")
+def _choose_program(path: str) -> None:
+    output_of(f"file {shlex.quote(path) if path.isprintable() else _plain(path)}")
 
 
 class GdbDriver:
@@ -76,7 +76,8 @@ class GdbDriver:
 
     def launch(self, job: Job) -> None:
         os.environ["SHELL"] = "/bin/sh"
-        _choose_program(job.command[0], self._adapter.interpreter.file_command(job.command[0]))
+        # The wrapper runs the job's own program, whichever file gdb has.
+        _choose_program(self._adapter.interpreter.stand_in_for(job.command[0]) or job.command[0])
         output_of("set startup-with-shell on")
         output_of(f"set exec-wrapper {job.wrapper}")
         output_of("starti")
@@ -135,6 +136,7 @@ class GdbDriver:
         self._note_focus()
 
     def execute(self, command: str) -> str:
+        self._adapter.interpreter.read()
         output_or_nothing("set suppress-cli-notifications off")
         output_or_nothing("set print frame-arguments scalars")
         try:
@@ -149,6 +151,7 @@ class GdbDriver:
         return halts
 
     def add_breakpoint(self, file: str, line: int, function: str, condition: str) -> int:
+        self._adapter.interpreter.read_for_source(file)
         added = gdb.Breakpoint(function) if function else gdb.Breakpoint(source=file, line=line)
         if condition:
             self._conditions[added.number] = condition

@@ -71,7 +71,7 @@ class GdbSymbols:
         # gdb takes a basic regular expression.
         patterns = ["".join(map(_matching, os.path.basename(name))) + "$" for name in names]
         with ctrl_c.left_to_gdb():
-            self.interpreter.read_if_it_holds(addresses)
+            self.interpreter.read(addresses)
             if patterns:
                 output_of("sharedlibrary " + r"\|".join(patterns))
 

@@ -12,7 +12,6 @@
 #include "frontends/commands/table.h"
 #include "frontends/dap/server.h"
 #include "packs/pack.h"
-#include "platform/elf/elf_file.h"
 #include "platform/linux/procfs.h"
 #include "platform/runtime/c_runtime.h"
 #include "support/ctrl_c.h"
@@ -201,9 +200,6 @@ PYBIND11_MODULE(_pyext, module) {
   module.def("caught_ctrl_c", pyext::caught_ctrl_c);
   module.def("is_traced_from_here", [](int pid) {
     return pyext::procfs::process_of(pyext::procfs::number(pid, pid, "TracerPid")) == ::getpid();
-  });
-  module.def("has_debug_info", [](const std::string& path) {
-    return pyext::ElfFile(pyext::File::open(path)).section(".debug_info") != nullptr;
   });
   module.def("loader_file_names", pyext::loader_file_names);
   module.def("has_signal", pyext::procfs::has_signal);

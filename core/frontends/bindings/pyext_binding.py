@@ -254,14 +254,6 @@ def is_traced_from_here(pid: int) -> bool:
     return bool(_load_module().is_traced_from_here(pid))
 
 
-def has_debug_info(path: str) -> bool:
-    """Within the file itself."""
-    try:
-        return bool(_load_module().has_debug_info(os.fsencode(path)))
-    except _load_module().Error:
-        return False
-
-
 def child_not_followed() -> str:
     """What to tell the user of such a child."""
     return str(_load_module().CHILD_NOT_FOLLOWED)
