@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from .plugin import Plugin
 
+LOOP = "_PyEval_EvalFrameDefault"
+
 
 def _check(error: lldb.SBError) -> None:
     if error.Fail():
@@ -34,7 +36,7 @@ class LldbDriver:
         self._process = lldb.SBProcess()
         self._passed_signals: list[int] = []
         self._halts: list[Halt] = []
-        self._module_count = 0  # at the last stop
+        self._is_prepared = False
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
         self._problems: dict[int, str] = {}  # of the conditions that have been checked
@@ -163,7 +165,7 @@ class LldbDriver:
                 Halt(pid=0, tid=0, signal="", breakpoints=[], exit_status=self._exit_status())
             )
             return
-        self._index_runtimes()
+        self._prepare_for_steps()
         selected = process.GetSelectedThread()
         others = [
             each
@@ -173,14 +175,16 @@ class LldbDriver:
         hits, self._last_signal = dict(self._hits), 0
         self._halts += [self._halt_of(each, hits) for each in [*others, selected]]
 
-    def _index_runtimes(self) -> None:
-        """A step sets a breakpoint in the C++ runtime, and the first should not wait for this."""
+    def _prepare_for_steps(self) -> None:
+        """A step from native code sets a breakpoint in the interpreter's loop. lldb's first one
+        there takes as long as a whole step, as it reads that function's debug info."""
         target = self._process.GetTarget()
-        if self._module_count != target.GetNumModules():
-            self._module_count = target.GetNumModules()
-            for module in target.module_iter():
-                if (module.GetFileSpec().GetFilename() or "").startswith(("libstdc++", "libc++")):
-                    module.GetNumSymbols()
+        for module in () if self._is_prepared else target.module_iter():
+            name = module.GetFileSpec().GetFilename() or ""
+            if name.startswith(("python", "libpython")) and (loop := module.FindSymbol(LOOP)):
+                added = target.BreakpointCreateBySBAddress(loop.GetStartAddress())
+                target.BreakpointDelete(added.GetID())
+        self._is_prepared = True
 
     def _exit_status(self) -> int:
         """lldb gives the number of a fatal signal as if it were an exit status."""

@@ -68,6 +68,10 @@ def evaluate(frame: lldb.SBFrame, expression: str, *, may_run: bool = False) -> 
         value = frame.GetValueForVariablePath(expression)
         if value.GetError().Success():
             return value
+        # A path cannot reach through a pointer that has synthetic children.
+        pointer = frame.GetValueForVariablePath(expression[1:]) if expression[:1] == "*" else None
+        if pointer and pointer.GetType().IsPointerType():
+            return pointer.GetNonSyntheticValue().Dereference()
     if not may_run:
         _refuse_unknown_name(frame, expression)
     options = lldb.SBExpressionOptions()
@@ -81,6 +85,9 @@ def evaluate(frame: lldb.SBFrame, expression: str, *, may_run: bool = False) -> 
     error = value.GetError()
     if error.Success() or error.GetError() == NO_RESULT:
         return value
-    if "interrupted" in (error.GetCString() or "") and time.monotonic() - start > SECONDS_FOR_A_CALL:
+    if (
+        "interrupted" in (error.GetCString() or "")
+        and time.monotonic() - start > SECONDS_FOR_A_CALL
+    ):
         raise RuntimeError(f"the call was ended after {SECONDS_FOR_A_CALL} s.")
     raise RuntimeError(_reason(error))

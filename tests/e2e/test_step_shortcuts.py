@@ -62,11 +62,15 @@ def test_a_step_out_to_python_takes_over_from_the_one_before(lab, python):
 )
 def test_whatever_comes_between(plain_lab, debugger, python, between, last, end):
     argv = plain_lab.write(python, CALLBACKS)
-    outputs = plain_lab.debug(debugger, [*AT_INNER, FINISH, *between, last], argv=argv, launcher=True)
+    outputs = plain_lab.debug(
+        debugger, [*AT_INNER, FINISH, *between, last], argv=argv, launcher=True
+    )
     assert files_or_lines(outputs[-1:]) == [end]
 
 
-@pytest.mark.parametrize("debugger", [wide("gdb"), wide("cuda-gdb-13"), wide("gdb-12"), wide("gdb-18")])
+@pytest.mark.parametrize(
+    "debugger", [wide("gdb"), wide("cuda-gdb-13"), wide("gdb-12"), wide("gdb-18")]
+)
 def test_gdb_reads_the_interpreters_debug_info_when_needed(plain_lab, debugger):
     """conda-forge's Python has it. gdb must unwind through it to a native caller."""
     with Editor(plain_lab, debugger) as editor:
@@ -89,6 +93,8 @@ def test_a_breakpoint_in_the_interpreters_source_binds(lab):
     line = int(listed.split()[1])
     with Editor(lab) as editor:
         editor.launch(argv)
-        editor.ask("setBreakpoints", source={"path": listed.split('"')[1]}, breakpoints=[{"line": line}])
+        editor.ask(
+            "setBreakpoints", source={"path": listed.split('"')[1]}, breakpoints=[{"line": line}]
+        )
         editor.run()
         assert editor.stop()["reason"] == "breakpoint"

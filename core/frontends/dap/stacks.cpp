@@ -100,7 +100,9 @@ std::span<const Stacks::Row> Stacks::rows_of(int tid) {
 // An editor opens the innermost frame that is not dimmed, which should be the user's own.
 void Stacks::dim_inner_libraries(std::span<Row> rows) {
   const auto own = std::ranges::find_if(rows, [](const Row& each) {
-    return !each.path.empty() && !(each.frame.python && library_path(each.path));
+    const bool is_system_header =
+        each.path.starts_with("/usr/include/") || contains(each.path, "/include/c++/");
+    return !each.path.empty() && !library_path(each.path) && !is_system_header;
   });
   if (own == rows.end()) return;
   for (Row& each : std::span(rows.begin(), own)) each.is_dimmed = true;
@@ -136,7 +138,9 @@ void Stacks::add_frames(int tid, std::span<const Frame> frames, Stop& stop) {
   for (auto frame = frames.begin(); frame != frames.end(); ++frame) {
     if (frame->recovery == Recovery::kAfterGap)
       rows_.push_back({.tid = tid, .label = "frames may be missing here"});
-    const bool is_glue = frame->folded || (frame->is_wrapper && frame != innermost_python);
+    if (frame->site->file == kAgentFile) continue;
+    const bool is_wrapper = frame->python ? !frame->site->glue.empty() : frame->is_wrapper;
+    const bool is_glue = frame->folded || (is_wrapper && frame != innermost_python);
     if (is_glue && !shows_glue_ && !is_all_glue) continue;
     find_source(rows_.emplace_back(Row{.tid = tid, .frame = *frame, .is_dimmed = is_glue}), stop);
   }

@@ -41,13 +41,14 @@ std::string_view why_python_cannot_run(Context& context) {
   if (context.host().is_core()) return kCoreCannotRun;
   const SelectedFrame selected(context);
   if (control::is_at_python_stop(selected.stacks().threads.front(), context.host())) return "";
-  return "Python runs only in a thread that has stopped at a Python line";
+  return "Python runs only in a thread that has stopped at a Python line. A step out or over leads "
+         "to one";
 }
 
 Paging paging_in(const Json& arguments) {
   const auto filter = optional_argument<std::string>(arguments, "filter");
   if (filter && filter != "named" && filter != "indexed")
-    throw Error("\"filter\" must be \"named\" or \"indexed\".");
+    throw Error(R"("filter" must be "named" or "indexed".)");
   return {filter != "indexed", filter != "named",
           optional_argument<uint32_t>(arguments, "start").value_or(0),
           optional_argument<uint32_t>(arguments, "count").value_or(0)};
@@ -62,7 +63,6 @@ void Variables::forget() {
 
 void Variables::read(int frame, const std::function<void(const Reading&)>& work) {
   program_.in_frame(frame, [&](Context& context, const Frame& found) {
-    // The console's own commands can run the program too.
     const uint64_t count = context.debugger() ? context.debugger()->stop_count() : 0;
     if (std::exchange(stop_count_, count) != count) {
       ++version_;
@@ -74,13 +74,13 @@ void Variables::read(int frame, const std::function<void(const Reading&)>& work)
 
 void Variables::change(int frame, const std::function<void(const Reading&)>& work) {
   read(frame, [&](const Reading& reading) {
-    stop_count_ = ~stop_count_;  // Even work that fails may have changed something.
+    refresh();  // Even work that fails may have changed something.
     work(reading);
   });
 }
 
 control::Evaluated Variables::run_python(int frame, const control::Evaluation::Request& request) {
-  stop_count_ = ~stop_count_;
+  refresh();
   control::Evaluated result = program_.run_python(frame, request);
   if (!result.has_failed) return result;
   // Only the console has room for the line that says where it was raised.
