@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
     from .plugin import Plugin
 
+TRIES_OF_A_CONDITION = 3
+LOOP = "_PyEval_EvalFrameDefault"
+
 
 def _check(error: lldb.SBError) -> None:
     if error.Fail():
@@ -34,10 +37,10 @@ class LldbDriver:
         self._process = lldb.SBProcess()
         self._passed_signals: list[int] = []
         self._halts: list[Halt] = []
-        self._module_count = 0  # at the last stop
+        self._is_prepared = False
         self._last_signal = 0  # at the last stop
         self._hits: dict[int, int] = {}  # by the breakpoint's number
-        self._problems: dict[int, str] = {}  # of the conditions that have been checked
+        self._problems: dict[int, str] = {}  # of the conditions that cannot be tested
         debugger.SetAsync(False)
         plugin.adapter.needs_stop_hook = False  # Nobody reads what lldb prints of a stop.
         execute(debugger, "settings set target.process.stop-on-exec false")
@@ -163,7 +166,7 @@ class LldbDriver:
                 Halt(pid=0, tid=0, signal="", breakpoints=[], exit_status=self._exit_status())
             )
             return
-        self._index_runtimes()
+        self._prepare_for_steps()
         selected = process.GetSelectedThread()
         others = [
             each
@@ -173,29 +176,37 @@ class LldbDriver:
         hits, self._last_signal = dict(self._hits), 0
         self._halts += [self._halt_of(each, hits) for each in [*others, selected]]
 
-    def _index_runtimes(self) -> None:
-        """A step sets a breakpoint in the C++ runtime, and the first should not wait for this."""
+    def _prepare_for_steps(self) -> None:
+        """A step from native code sets a breakpoint in the interpreter's loop. lldb's first one
+        there takes as long as a whole step, as it reads that function's debug info."""
         target = self._process.GetTarget()
-        if self._module_count != target.GetNumModules():
-            self._module_count = target.GetNumModules()
-            for module in target.module_iter():
-                if (module.GetFileSpec().GetFilename() or "").startswith(("libstdc++", "libc++")):
-                    module.GetNumSymbols()
+        for module in () if self._is_prepared else target.module_iter():
+            name = module.GetFileSpec().GetFilename() or ""
+            if name.startswith(("python", "libpython")) and (loop := module.FindSymbol(LOOP)):
+                added = target.BreakpointCreateBySBAddress(loop.GetStartAddress())
+                target.BreakpointDelete(added.GetID())
+        self._is_prepared = True
 
     def _exit_status(self) -> int:
         """lldb gives the number of a fatal signal as if it were an exit status."""
         status = int(self._process.GetExitStatus())
         return status + 128 if status and status == self._last_signal else status
 
-    def _check_condition(self, number: int, thread: lldb.SBThread) -> None:
-        """lldb stops at a condition that fails, and tells no script of that."""
+    def _confirms(self, number: int, thread: lldb.SBThread) -> bool:
+        """lldb also stops at a condition that it has failed to test, and tells no script of that.
+
+        A signal can make the test fail, so a failure counts only if it repeats.
+        """
         condition = self._process.GetTarget().FindBreakpointByID(number).GetCondition()
-        if condition and number not in self._problems:
+        for _ in range(TRIES_OF_A_CONDITION if condition else 0):
             try:
-                evaluate(innermost_frame(thread), condition, may_run=True)
-                self._problems[number] = ""
+                truth = evaluate(innermost_frame(thread), f"({condition}) ? 1 : 0", may_run=True)
             except RuntimeError as error:
                 self._problems[number] = str(error)
+            else:
+                self._problems.pop(number, None)
+                return bool(truth.GetValueAsUnsigned())
+        return True
 
     def _halt_of(self, thread: lldb.SBThread, hits_before: dict[int, int]) -> Halt:
         reason, name, hit = thread.GetStopReason(), "", []
@@ -214,12 +225,10 @@ class LldbDriver:
                 if number in data[::2] and not each.MatchesName(HIDDEN):
                     self._hits[number] = count
                     hit += [number] if count != hits_before.get(number, 0) else []
-        for number in hit:
-            self._check_condition(number, thread)
         return Halt(
             pid=self._process.GetProcessID(),
             tid=thread.GetThreadID(),
             signal=name,
-            breakpoints=hit,
+            breakpoints=[each for each in hit if self._confirms(each, thread)],
             exit_status=0,
         )

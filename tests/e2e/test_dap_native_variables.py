@@ -184,7 +184,7 @@ def test_rust_values(lab, debugger):
 
 @pytest.mark.parametrize("debugger", BOTH)
 def test_tensors_in_a_cpp_frame(lab, debugger):
-    source = "editor/tensors.cpp"
+    source = "editor/torch_tensors.cpp"
     library = compile_library(source, lab.folder / "tensors.so", *torch_flags("torch-2.14"))
     argv = lab.write("torch-2.14", f"import torch; ctypes.CDLL({str(library)!r}).look()")
     with stopped(lab, debugger, argv, source) as (editor, pane):
@@ -194,6 +194,7 @@ def test_tensors_in_a_cpp_frame(lab, debugger):
             assert element.value == pane.hover(element.fields["evaluateName"]) == "5"
             assert tensor["statistics"].texts()["mean"] == "2.5"
             assert "png" in editor.ask("pyext/viewTensor", **tensor.address)
+        assert pane.hover("matrix[1]").endswith(": 3, 4, 5>")
         assert pane.hover("matrix.size(1)") == "3"
         assert pane["holder"]["inner"].fields["indexedVariables"] == 2
         assert "png" in editor.ask("pyext/viewTensor", expression="holder.inner", **pane.frame)
