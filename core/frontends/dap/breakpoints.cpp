@@ -37,6 +37,17 @@ std::string text_argument(const Json& arguments, const char* name) {
   return std::string(trim(optional_argument<std::string>(arguments, name).value_or("")));
 }
 
+// Each with its pattern.
+std::vector<std::pair<std::string, std::string>> filters_in(const Json& arguments) {
+  std::vector<std::pair<std::string, std::string>> filters;
+  for (const std::string& id : argument<std::vector<std::string>>(arguments, "filters"))
+    filters.emplace_back(id, "");
+  for (const Json& each :
+       optional_argument<Json::array_t>(arguments, "filterOptions").value_or(Json::array_t()))
+    filters.emplace_back(argument<std::string>(each, "filterId"), text_argument(each, "condition"));
+  return filters;
+}
+
 void tell_agent(Context& context) {
   control::Controller& controller = context.controller();
   controller.change_and_arm([&] { context.print(controller.python().changed(context.host())); },
@@ -327,12 +338,7 @@ std::optional<int> Breakpoints::id_of_python(int number) const {
 }
 
 Json Breakpoints::set_exceptions(const Json& arguments) {
-  std::vector<std::pair<std::string, std::string>> filters;  // each with its pattern
-  for (const std::string& id : argument<std::vector<std::string>>(arguments, "filters"))
-    filters.emplace_back(id, "");
-  for (const Json& each :
-       optional_argument<Json::array_t>(arguments, "filterOptions").value_or(Json::array_t()))
-    filters.emplace_back(argument<std::string>(each, "filterId"), text_argument(each, "condition"));
+  const auto filters = filters_in(arguments);
 
   Json described = Json::array();
   services_.with_context([&](Context& context) {

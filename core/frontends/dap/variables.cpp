@@ -349,6 +349,7 @@ Json Variables::view_tensor(const Json& arguments) {
   const int frame = is_row ? container_in(arguments).frame : frame_in(arguments);
   const std::string typed = is_row ? "" : expression_in(arguments, "expression");
   const NodePtr node = is_row ? child_in(arguments) : result_of(frame, typed, Rights::kCall).node;
+  if (!node) throw Error("{} is no tensor or array.", typed);
   const Node::Label& label = node->label();
   const bool is_item = label.name.starts_with('[') && !label.expression.empty();
   const std::string& own_name = is_item ? label.expression : label.name;
