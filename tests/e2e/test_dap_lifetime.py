@@ -1,5 +1,6 @@
 """`pyext dap`: bad requests, and what is left when the editor or the debugger goes away."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -198,7 +199,8 @@ def test_attached_process_survives_a_logout(lab, debugger):
             editor.run()
             eventually(lambda: hooks(job) != "[]")
             for pid in editor.processes():
-                os.kill(pid, signal.SIGTERM)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
         assert_ends_unharmed(job)
 
 

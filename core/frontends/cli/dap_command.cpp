@@ -11,7 +11,9 @@ void add_dap_command(CLI::App& app, int& status) {
   CLI::App* command = app.add_subcommand(
       "dap",
       "Be an editor's debug adapter for Python and native code, on standard input and output");
-  command->footer("An editor starts this command. PYEXT_DEBUGGER chooses the debugger.");
+  command->footer(
+      "An editor starts this command, and PYEXT_DEBUGGER chooses the debugger.\nExample, as an "
+      "editor's adapter: env PYEXT_DEBUGGER=lldb pyext dap");
   // The adapter itself runs these two.
   command->add_option("--start", job_file)->group("")->allow_extra_args(false);
   command->add_option("--terminal", terminal)->group("");

@@ -1,6 +1,7 @@
 #include "inspect/target/debugged_target.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -201,6 +202,7 @@ bool write_directly(Target& target, int tid, Address address, std::string bytes)
   const iovec local{bytes.data(), bytes.size()};
   const iovec remote{std::bit_cast<void*>(address), bytes.size()};
   return dynamic_cast<LocalTarget*>(&target) != nullptr &&
+         procfs::process_of(procfs::number(tid, tid, "TracerPid")) != ::getpid() &&
          ::process_vm_writev(tid, &local, 1, &remote, 1, 0) == std::ssize(bytes);
 }
 

@@ -13,7 +13,8 @@ namespace pyext {
 std::unique_ptr<Target> target_of(Debugger& debugger, Target* before = nullptr);
 
 // For writable data that the debugger never reads, in the process of this thread. Returns false if
-// the debugger must do it. Use it only through a control::Transaction.
+// the debugger must do it, or is itself the tracer and so does it as fast. Use it only through a
+// control::Transaction.
 bool write_directly(Target& target, int tid, Address address, std::string bytes);
 
 }  // namespace pyext
