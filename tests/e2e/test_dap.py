@@ -332,7 +332,8 @@ made()
 
 @pytest.mark.parametrize("debugger", ONE_DEBUGGER)
 def test_trap_of_the_program_is_a_stop(lab, debugger):
-    argv = write_program(lab, "\nos.kill(os.getpid(), 5)\n")
+    """lldb itself passes over a SIGTRAP from kill(), which it takes for the end of a step."""
+    argv = write_program(lab, ", signal\nsignal.raise_signal(signal.SIGTRAP)\n")
     with Editor(lab, debugger) as editor:
         editor.launch(argv)
         editor.run()

@@ -11,6 +11,7 @@
 #include "inspect/target/core_file.h"
 #include "inspect/target/live_process.h"
 #include "inspect/target/target_files.h"
+#include "platform/linux/procfs.h"
 #include "support/environment.h"
 #include "support/log.h"
 
