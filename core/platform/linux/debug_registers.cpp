@@ -31,7 +31,8 @@ void clear_and_detach(int tid) {
   }
   siginfo_t info{};
   ::ptrace(PTRACE_GETSIGINFO, tid, 0, &info);
-  const bool is_hit = info.si_signo == SIGTRAP && info.si_code == TRAP_HWBKPT;
+  constexpr int kHardwareTrap = 4;  // TRAP_HWBKPT, which glibc 2.28's headers lack
+  const bool is_hit = info.si_signo == SIGTRAP && info.si_code == kHardwareTrap;
   ::ptrace(PTRACE_DETACH, tid, 0, status >> 16 != 0 || is_hit ? 0 : WSTOPSIG(status));
 }
 
