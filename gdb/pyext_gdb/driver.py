@@ -15,6 +15,7 @@ from pyext_records import Binding, Halt
 from . import device
 from .adapter import tid_of
 from .console import output_of, output_or_nothing
+from .inferiors import live_threads
 from .resume import resume
 
 TYPE_CHECKING = False
@@ -184,8 +185,7 @@ class GdbDriver:
 
     def _live_threads(self) -> list[gdb.InferiorThread]:
         processes = sorted(gdb.inferiors(), key=lambda each: each.num)
-        threads = (sorted(each.threads(), key=lambda one: one.num) for each in processes)
-        return [each for some in threads for each in some if not each.is_exited()]
+        return [thread for each in processes for thread in live_threads(each)]
 
     def _note_focus(self) -> None:
         thread = gdb.selected_thread()

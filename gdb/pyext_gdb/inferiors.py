@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 
-def _live_threads(inferior: gdb.Inferior) -> list[gdb.InferiorThread]:
+def live_threads(inferior: gdb.Inferior) -> list[gdb.InferiorThread]:
     threads = inferior.threads() if inferior.is_valid() else ()
     return sorted((each for each in threads if not each.is_exited()), key=lambda each: each.num)
 
@@ -24,12 +24,12 @@ def can_run_apart() -> bool:
 
 
 def is_running(inferior: gdb.Inferior) -> bool:
-    return any(each.is_running() for each in _live_threads(inferior))
+    return any(each.is_running() for each in live_threads(inferior))
 
 
 def select(inferior: gdb.Inferior) -> bool:
     """Silently, at its oldest thread. Returns False if it has none."""
-    threads = _live_threads(inferior)
+    threads = live_threads(inferior)
     if threads:
         threads[0].switch()
     return bool(threads)

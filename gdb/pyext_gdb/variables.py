@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 import signal
 import threading
 
 import gdb
 
+from pyext_binding import as_operand
 from pyext_records import NativeVariable
 
 from .console import setting
@@ -73,11 +73,6 @@ def _calls_allowed() -> Iterator[None]:
             each.enabled = True
 
 
-def _operand(expression: str) -> str:
-    is_plain = re.fullmatch(r"(\w|::|->|\.|\[\w+\])+|\(\*(\w|::|->|\.|\[\w+\])+\)", expression)
-    return expression if is_plain else f"({expression})"
-
-
 class _Variable:
     """Keeps the way to a value, as gdb's values do not change when the program does."""
 
@@ -98,7 +93,7 @@ class _Variable:
 
     def child(self, child: Child, find: Callable[[], gdb.Value]) -> _Variable:
         written = self.expression and child.expression
-        made = _Variable(child.name, written and written.format(_operand(self.expression)), find)
+        made = _Variable(child.name, written and written.format(as_operand(self.expression)), find)
         if child.name == "*":
             made.name += self.name
         made.owner, made.field = self, child.field

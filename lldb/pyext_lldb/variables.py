@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import lldb
 
+from pyext_binding import as_operand
 from pyext_printer_limit import bounded
 from pyext_records import NativeVariable
 
@@ -49,11 +50,6 @@ def _with_true_sizes(method: Callable[..., Result]) -> Callable[..., Result]:
             target.GetDebugger().HandleCommand(f"settings set {CHILD_LIMIT} {limit}")
 
     return call
-
-
-def _operand(expression: str) -> str:
-    is_plain = re.fullmatch(r"(\w|::|->|\.|\[\w+\])+|\(\*(\w|::|->|\.|\[\w+\])+\)", expression)
-    return expression if is_plain else f"({expression})"
 
 
 def _held(value: lldb.SBValue) -> lldb.SBValue:
@@ -147,7 +143,7 @@ class LldbVariables:
     @_with_true_sizes
     def members(self, handle: int, limit: int) -> list[NativeVariable]:
         owner = self._variables[handle]
-        value, start = _held(owner.value), owner.expression and _operand(owner.expression)
+        value, start = _held(owner.value), owner.expression and as_operand(owner.expression)
         count, kind = _counts(value)[0], value.GetType().GetCanonicalType()
         is_pointer = kind.IsPointerType()
         if is_pointer and count and _is_behind_star(value):
@@ -176,7 +172,7 @@ class LldbVariables:
         has_subscript = kind.GetTypeFlags() & ARRAYS or re.match(
             r"std::(\w+::)?(vector|deque|span|array)<", kind.GetName() or ""
         )
-        start = owner.expression and _operand(owner.expression) if has_subscript else ""
+        start = owner.expression and as_operand(owner.expression) if has_subscript else ""
         found = []
         for i in range(first, min(first + count, bounded(lambda: _counts(value))[1])):
             fetch = functools.partial(value.GetChildAtIndex, i)

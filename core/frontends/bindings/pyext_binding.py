@@ -249,6 +249,12 @@ def printer_for(type_name: str) -> int | None:
     return next(matches, None)
 
 
+def as_operand(expression: str) -> str:
+    """A C++ expression, in parentheses unless a member or a subscript can follow it."""
+    is_plain = re.fullmatch(r"(\w|::|->|\.|\[\w+\])+|\(\*(\w|::|->|\.|\[\w+\])+\)", expression)
+    return expression if is_plain else f"({expression})"
+
+
 def is_traced_from_here(pid: int) -> bool:
     """Whether this debugger itself is the tracer of a process on this machine."""
     return bool(_load_module().is_traced_from_here(pid))

@@ -6,6 +6,7 @@
 #include "frontends/commands/groups.h"
 #include "frontends/dap/generated_sources.h"
 #include "frontends/dap/hit_frame.h"
+#include "inspect/diagnose/source_kinds.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -30,7 +31,8 @@ bool is_native_source(const std::string& path) {
       ".S .asm ";
   const std::string extension = std::filesystem::path(path).extension();
   return path.starts_with('/') &&
-         (extension.empty() || contains(kExtensions, " " + extension + " ") || language_of(path));
+         (extension.empty() || contains(kExtensions, " " + extension + " ") ||
+          diagnose::language_of(path));
 }
 
 std::string text_argument(const Json& arguments, const char* name) {
@@ -203,7 +205,7 @@ void Breakpoints::add_to_debugger(Entry& entry) const {
   entry.is_translated = !place.code.lines.empty();
   entry.line = place.code.source_line;
   if (!entry.is_translated) place = {wanted.file, {0, {wanted.line}}};
-  const builds::Language* language = language_of(wanted.file);
+  const builds::Language* language = diagnose::language_of(wanted.file);
   if (language && language->translation && !wanted.condition.empty()) entry.problem.emplace();
   for (const int line : place.code.lines) {
     entry.natives.push_back(

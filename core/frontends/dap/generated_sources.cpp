@@ -1,9 +1,11 @@
 #include "frontends/dap/generated_sources.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 
-#include "inspect/values/knowledge.h"
+#include "inspect/diagnose/source_kinds.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -26,19 +28,8 @@ std::vector<std::string> generated_files_beside(const std::string& source,
 
 }  // namespace
 
-const builds::Language* language_of(const std::string& source) {
-  const auto fits = [&](std::string_view extension) { return source.ends_with(extension); };
-  for (const Knowledge* pack : pack_knowledge()) {
-    const builds::Language* language = pack->source_language;
-    if (language && (std::ranges::any_of(language->extensions, fits) ||
-                     std::ranges::any_of(language->included_extensions, fits)))
-      return language;
-  }
-  return nullptr;
-}
-
 GeneratedPlace find_generated_place(const std::string& source, int line) {
-  const builds::Language* language = language_of(source);
+  const builds::Language* language = diagnose::language_of(source);
   if (!language || !language->translation) return {};
   GeneratedPlace newest;
   for (const std::string& path : generated_files_beside(source, *language)) {

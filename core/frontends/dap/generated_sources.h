@@ -8,9 +8,6 @@
 // functions go between the user's file and the generated one without it.
 namespace pyext::dap {
 
-// Null for C, C++ and all that no pack knows.
-const builds::Language* language_of(const std::string& source);
-
 struct GeneratedPlace {
   std::string file;
   builds::GeneratedLines

@@ -22,7 +22,6 @@ class Stacks {
 
   // The id of the thread's innermost frame that has a source, or else of its innermost.
   int top_frame(int tid);
-  int thread_of(int frame) const { return row(frame).tid; }
   // See StoppedProgram.
   void in_frame(int frame, const std::function<void(Context&, const Frame&)>& work);
   // Ends all ids. `led_thread` is one that a step or a breakpoint has just led to where it is.
