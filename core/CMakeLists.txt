@@ -11,7 +11,7 @@ set(layers
     frontends/commands frontends/dap)
 
 set(sources "")
-foreach(layer IN LISTS layers ITEMS inspect/diagnose/crashes inspect/diagnose/hangs)
+foreach(layer IN LISTS layers ITEMS inspect/diagnose/crashes inspect/diagnose/hangs inspect/diagnose/ranks)
   file(GLOB found CONFIGURE_DEPENDS "${layer}/*.cpp")
   string(REGEX REPLACE "^platform/.*" platform group "${layer}")  # Those folders are small.
   string(MAKE_C_IDENTIFIER "${group}" group)

@@ -188,16 +188,28 @@ inline std::string thread_label(int tid, const std::string& name) {
   return name.empty() ? number : fmt::format("{} \"{}\"", number, name);
 }
 
+struct RankState;  // inspect/stack/collectives.h
+
 // A process's place in a distributed job.
 struct JobRole {
   std::optional<int> rank;
   std::optional<int> world_size;
-  std::string rank_variable;  // that gave the rank
+  std::string rank_variable;  // that gave the rank; empty if a library's own state did
   // For a worker that loads data, or the like, which has no rank itself.
   std::optional<int> child_of_rank;
   std::string collective;            // that it waits in: "all_reduce"
   std::optional<uint64_t> sequence;  // of that collective, in its group
+  std::string group;                 // the name of that group
+  // Tells two jobs apart: the same on all ranks of one, such as its rendezvous port. May be empty.
+  std::string job;
+  // Its number among the processes that its parent has started together, if a pack knows that.
+  std::optional<int> spawn_index;
+  std::string task;  // of a rank's worker. It completes "is": "loading sample 13"
+  std::shared_ptr<const RankState> state;  // null if the process has none
 };
+
+// What kept a live process from running before pyext looked at it.
+enum class Suspension : uint8_t { kNone, kSignal, kDebugger, kFrozen };
 
 struct ProcessStacks {
   int pid = 0;
@@ -212,6 +224,9 @@ struct ProcessStacks {
   std::vector<SuspendedStack> suspended;
   std::optional<Death> death;
   std::vector<std::string> command;  // empty if it is not known
+  int parent = 0;                    // the pid; 0 if it is not known
+  std::optional<double> time;        // at which a live process was read, in seconds since 1970
+  Suspension suspension = Suspension::kNone;
 };
 
 }  // namespace pyext
