@@ -74,6 +74,10 @@ struct ProcessGroup {
   std::vector<Operation> operations;
 };
 
+// group 2 "mesh_tp" [2-3]
+std::string group_label(const std::string& name, const std::string& description,
+                        const RankList& members);
+
 // A call that returns only when other ranks have made it too, and that makes a group.
 struct Rendezvous {
   std::string function;  // "new_group"

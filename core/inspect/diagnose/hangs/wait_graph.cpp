@@ -1,15 +1,9 @@
 #include "inspect/diagnose/hangs/wait_graph.h"
 
 #include <algorithm>
-#include <set>
 
 namespace pyext::diagnose {
-namespace {
 
-using Edges = std::map<int, std::vector<int>>;
-
-// Adds all that `start` leads to to `seen`. Returns those that were new, each after all that it led
-// to.
 std::vector<int> explore(const Edges& edges, int start, std::set<int>& seen) {
   std::vector<int> finished;
   std::vector<std::pair<int, size_t>> path;
@@ -27,24 +21,31 @@ std::vector<int> explore(const Edges& edges, int start, std::set<int>& seen) {
   return finished;
 }
 
-}  // namespace
-
-// A knot is a strongly connected component that no edge leaves. This is Kosaraju's algorithm.
-std::vector<std::vector<int>> WaitGraph::knots() const {
-  Edges waiters;
-  for (const auto& [tid, releasers] : releasers_) {
-    for (const int releaser : releasers) waiters[releaser].push_back(tid);
+// This is Kosaraju's algorithm.
+std::vector<std::vector<int>> connected_parts(const Edges& edges) {
+  Edges reversed;
+  for (const auto& [from, targets] : edges) {
+    for (const int to : targets) reversed[to].push_back(from);
   }
   std::set<int> seen;
   std::vector<int> order;
-  for (const auto& [tid, unused] : releasers_)
-    std::ranges::copy(explore(releasers_, tid, seen), std::back_inserter(order));
+  for (const auto& [from, unused] : edges)
+    std::ranges::copy(explore(edges, from, seen), std::back_inserter(order));
   std::ranges::reverse(order);
   seen.clear();
-  std::vector<std::vector<int>> found;
+  std::vector<std::vector<int>> parts;
   for (const int start : order) {
-    std::vector<int> component = explore(waiters, start, seen);
-    std::ranges::sort(component);
+    std::vector<int> part = explore(reversed, start, seen);
+    std::ranges::sort(part);
+    if (!part.empty()) parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+// A knot is a strongly connected component that no edge leaves.
+std::vector<std::vector<int>> WaitGraph::knots() const {
+  std::vector<std::vector<int>> found;
+  for (std::vector<int>& component : connected_parts(releasers_)) {
     const auto is_inside = [&](int node) { return std::ranges::binary_search(component, node); };
     const auto waits_inside = [&](int node) {
       return releasers_.contains(node) && std::ranges::all_of(releasers_.at(node), is_inside);

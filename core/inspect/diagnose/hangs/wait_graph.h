@@ -1,9 +1,19 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 namespace pyext::diagnose {
+
+using Edges = std::map<int, std::vector<int>>;
+
+// Adds all that `start` leads to to `seen`. Returns those that were new, each after all that it led
+// to.
+std::vector<int> explore(const Edges& edges, int start, std::set<int>& seen);
+
+// The strongly connected components, each in rising order.
+std::vector<std::vector<int>> connected_parts(const Edges& edges);
 
 // Who waits for whom. A node is a thread id. A wait ends if any one of its releasers runs, and a
 // thread that was not added can run.
@@ -26,7 +36,7 @@ class WaitGraph {
   std::vector<std::vector<int>> knots() const;
 
  private:
-  std::map<int, std::vector<int>> releasers_;
+  Edges releasers_;
 };
 
 }  // namespace pyext::diagnose

@@ -1,11 +1,88 @@
 #include "inspect/diagnose/ranks/verdict.h"
 
-namespace pyext::diagnose {
+#include <algorithm>
 
-class RankTable {};
-JobVerdict::JobVerdict(double hang_seconds) : hang_seconds_(hang_seconds) {}
+#include "inspect/diagnose/ranks/absences.h"
+#include "inspect/diagnose/ranks/cycles.h"
+#include "inspect/diagnose/ranks/mismatches.h"
+#include "inspect/diagnose/ranks/rank_text.h"
+
+namespace pyext::diagnose {
+namespace ranks {
+namespace {
+
+RankFinding contested_ranks(const Job& job) {
+  return {{.kind = "ranks_ambiguous",
+           .cause = fmt::format("There is no verdict, as {} more than one process.",
+                                named(job.contested, "has", "each have")),
+           .remedy = "These are the reports of several jobs, or of several starts of one. Give "
+                     "pyext those of one, as `pyext dump --children PID` does."}};
+}
+
+std::vector<RankFinding> judge_job(const RankTable& table, const Job& job, double hang_seconds) {
+  if (!job.contested.empty()) return {contested_ranks(job)};
+  const std::vector<Mismatch> mismatches = find_mismatches(job);
+  StuckGroups stuck;
+  std::set<const Rank*> explained;
+  for (const Mismatch& each : mismatches) {
+    if (each.is_pending && each.sequence) stuck[each.group] = *each.sequence;
+    for (const Mismatch::Side& side : each.sides) {
+      std::ranges::copy_if(side.ranks, std::inserter(explained, explained.end()), [](const Rank* rank) {
+        return rank->end && rank->end->kind != End::Kind::kViolent;
+      });
+    }
+  }
+  const RankWaits waits(job, stuck);
+  const Absences absences(table, job, waits, hang_seconds);
+  std::vector<RankFinding> findings = absences.deaths(explained);
+  const auto append = [&](std::vector<RankFinding> more) {
+    std::ranges::move(more, std::back_inserter(findings));
+  };
+  if (auto vanished = absences.vanished()) findings.push_back(std::move(*vanished));
+  const bool has_death = !findings.empty();
+  std::vector<RankFinding> past_mismatches;
+  for (const Mismatch& each : std::span(mismatches).first(std::min(mismatches.size(), kMostFindings))) {
+    (each.is_pending || !explained.empty() ? findings : past_mismatches)
+        .push_back(describe_mismatch(each, job, waits));
+  }
+  append(describe_cycles(job, waits, hang_seconds));
+  // At any moment some rank of a healthy job is a little late. Beside a death, that says nothing.
+  std::vector<RankFinding> late = absences.late();
+  if (has_death || !explained.empty()) std::erase_if(late, [](const RankFinding& each) { return !each.is_hang; });
+  append(std::move(late));
+  append(std::move(past_mismatches));
+  if (auto remainder = findings.empty() ? absences.remainder() : std::nullopt)
+    findings.push_back(std::move(*remainder));
+  return findings;
+}
+
+}  // namespace
+}  // namespace ranks
+
+JobVerdict::JobVerdict(double hang_seconds)
+    : hang_seconds_(hang_seconds), table_(std::make_unique<ranks::RankTable>()) {}
+
 JobVerdict::~JobVerdict() = default;
-void JobVerdict::add(const ProcessStacks& /*process*/) {}
-std::vector<RankFinding> JobVerdict::findings() const { return {}; }
+
+void JobVerdict::add(const ProcessStacks& process) {
+  table_->add(process);
+}
+
+std::vector<RankFinding> JobVerdict::findings() const {
+  std::vector<RankFinding> all;
+  const std::vector<ranks::Job> jobs = ranks::find_jobs(*table_);
+  for (const ranks::Job& job : jobs) {
+    for (RankFinding& each : ranks::judge_job(*table_, job, hang_seconds_)) {
+      const ranks::Rank& first = *job.ranks[0];
+      if (jobs.size() > 1) {
+        each.finding.evidence.push_back(
+            fmt::format("This is the job whose rank {} is process {}{}.", first.number, first.pid,
+                        first.host->empty() ? "" : " on " + *first.host));
+      }
+      all.push_back(std::move(each));
+    }
+  }
+  return all;
+}
 
 }  // namespace pyext::diagnose

@@ -11,8 +11,8 @@
 //   for (const ProcessStacks& process : processes) verdict.add(process);
 //   for (const RankFinding& each : verdict.findings()) show(each.finding);
 //
-// rank_table.h keeps a few bytes of each process, and tells the jobs apart. rank_waits.h finds who
-// waits for whom. mismatches.h, cycles.h and absences.h each look for one kind of first cause.
+// rank_table.h keeps a few bytes of each process, jobs.h tells the jobs apart, and rank_waits.h
+// finds who waits for whom. mismatches.h, cycles.h and absences.h each look for one kind of first cause.
 namespace pyext::diagnose {
 
 // A wait that has lasted so long is a hang. It is half of the usual timeout of a collective.
@@ -25,7 +25,9 @@ struct RankFinding {
   bool is_hang = false;      // false if the job may only be slow
 };
 
+namespace ranks {
 class RankTable;
+}
 
 class JobVerdict {
  public:
@@ -41,7 +43,7 @@ class JobVerdict {
 
  private:
   double hang_seconds_;
-  std::unique_ptr<RankTable> table_;
+  std::unique_ptr<ranks::RankTable> table_;
 };
 
 }  // namespace pyext::diagnose

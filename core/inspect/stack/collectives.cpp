@@ -1,0 +1,19 @@
+#include "inspect/stack/collectives.h"
+
+#include <fmt/format.h>
+
+#include "support/text.h"
+
+namespace pyext {
+
+std::string group_label(const std::string& name, const std::string& description,
+                        const RankList& members) {
+  // A name can be a hash of 40 digits.
+  constexpr size_t kLongestName = 24;
+  std::string text = "group " + shortened(name, kLongestName);
+  if (!description.empty() && description != name)
+    text += fmt::format(" \"{}\"", shortened(description, kLongestName));
+  return members.empty() ? text : fmt::format("{} [{}]", text, members.text());
+}
+
+}  // namespace pyext
