@@ -120,7 +120,13 @@ class JobFinding(Record):
     kind: str
     message: str
     pids: List[int]
-    ranks: List[int]
+    ranks: List[int]  # the suspects
+    waiting: List[int]  # the ranks that only wait for them
+    hang: bool
+    facts: Dict[str, Any]
+    evidence: List[str]
+    remedy: Optional[str]
+    guess: bool
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,60 @@ class Death(Record):
 class Collective(Record):
     name: str
     sequence: Optional[int]
+    group: Optional[str]
+
+
+@dataclass(frozen=True)
+class Place(Record):
+    function: Optional[str]
+    file: str
+    line: Optional[int]
+
+
+@dataclass(frozen=True)
+class Operand(Record):
+    sizes: List[int]
+    dtype: Optional[str]
+
+
+@dataclass(frozen=True)
+class Operation(Record):
+    kind: str  # "collective", "send" or "receive"
+    name: Optional[str]
+    sequence: Optional[int]
+    state: str  # "pending", "finished" or "failed"
+    awaited: bool
+    peer: Optional[int]
+    tag: Optional[int]
+    inputs: List[Operand]
+    outputs: List[Operand]
+    issued: Optional[float]
+    place: Optional[Place]
+
+
+@dataclass(frozen=True)
+class ProcessGroup(Record):
+    name: str
+    description: Optional[str]
+    backend: Optional[str]
+    members: List[range]  # The JSON report has [start, stop, step] for each.
+    default: bool
+    queues_on_device: bool
+    last_issued: Optional[int]
+    operations: List[Operation]  # oldest first
+
+
+@dataclass(frozen=True)
+class Rendezvous(Record):
+    function: str
+    group: Optional[str]
+    members: List[range]
+
+
+@dataclass(frozen=True)
+class AwaitedWorker(Record):
+    pid: Optional[int]
+    name: Optional[str]
 
 
 @dataclass(frozen=True)
@@ -163,6 +223,15 @@ class Process(Record):
     notes: List[str]
     threads: List[Thread]
     suspended: List[SuspendedStack]
+    parent: Optional[int]
+    time: Optional[float]
+    suspension: Optional[str]  # "signal", "debugger" or "frozen"
+    job: Optional[str]
+    task: Optional[str]
+    groups: List[ProcessGroup]
+    rendezvous: Optional[Rendezvous]
+    awaited_worker: Optional[AwaitedWorker]
+    how_to_record: Optional[str]
 
 
 @dataclass(frozen=True)
@@ -205,6 +274,8 @@ def _convert(kind: Any, value: Any) -> Any:
         return [_convert(arguments[0], each) for each in value or ()]
     if kind is Address:
         return int(value, 16)
+    if kind is range:
+        return range(*value)
     if origin is None and issubclass(kind, Record):
         types = _field_types(kind)
         return kind(value, **{name: _convert(types[name], value.get(name)) for name in types})

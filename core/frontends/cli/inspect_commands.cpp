@@ -84,6 +84,18 @@ void add_fold_options(CLI::App& command, FoldChoices& choices) {
       ->allow_extra_args(false);
 }
 
+void add_hang_option(CLI::App& command, double& seconds) {
+  command
+      .add_option("--hang-after", seconds,
+                  "Call a wait for another rank a hang once it has lasted this long")
+      ->type_name("SECONDS")
+      ->check([](const std::string& text) {
+        double value = 0;
+        return CLI::detail::lexical_cast(text, value) && value >= 0 ? ""
+                                                                    : "it takes 0 or more seconds";
+      });
+}
+
 void add_inspect_commands(CLI::App& app, int& status) {
   static InspectOptions options;
   static DumpRequest request;
@@ -107,6 +119,7 @@ void add_inspect_commands(CLI::App& app, int& status) {
       ->type_name("S")
       ->check(CLI::Range(0.05, 1e6).description(""))
       ->excludes("--all", "--execute");
+  add_hang_option(*command, options.hang_seconds);
   command->footer("Example: pyext dump 4182 -x 'print-tensor loss'");
   command->callback([&] {
     request.pauses = !no_pause;

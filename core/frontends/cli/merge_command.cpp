@@ -26,6 +26,7 @@ void add_merge_command(CLI::App& app) {
   command->add_flag("--full", options.full, "Show every frame, with addresses");
   add_fold_options(*command, options.folding);
   command->add_flag("--json", options.json, "Print one report with all processes");
+  add_hang_option(*command, options.hang_seconds);
   command->footer("Example: srun pyext dump --all --json | pyext merge");
   command->callback([] { merge(options); });
 }

@@ -16,6 +16,7 @@ inline constexpr int kBadUsage = 2;
 void add_inspect_commands(CLI::App& app, int& status);
 void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes);
 void add_fold_options(CLI::App& command, FoldChoices& choices);
+void add_hang_option(CLI::App& command, double& seconds);
 void add_watch_command(CLI::App& app);  // hidden, for the Python package
 void add_merge_command(CLI::App& app);
 void add_dap_command(CLI::App& app, int& status);

@@ -104,9 +104,10 @@ void Inspector::finish() {
   }
   if (options_.as_job) diagnose::complete_job(held_, kernel_waits_);
   if (options_.json) {
-    if (!held_.empty() || options_.as_job) output_.write(stacks_as_json(held_, unreadable_));
+    if (!held_.empty() || options_.as_job)
+      output_.write(stacks_as_json(held_, unreadable_, options_.hang_seconds));
   } else if (!held_.empty()) {
-    JobSummary summary;
+    JobSummary summary(options_.hang_seconds);
     for (ProcessStacks& process : held_) summary.add(std::move(process));
     output_.write(summary.text({output_.style, options_.full, true, options_.folding}));
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "inspect/diagnose/hangs/kernel_waits.h"
+#include "inspect/diagnose/ranks/verdict.h"
 #include "inspect/report/unreadable.h"
 #include "inspect/stack/outline.h"
 #include "packs/context.h"
@@ -17,6 +18,7 @@ struct InspectOptions {
   bool as_job = false;        // only those with Python, and grouped
   bool with_helpers = false;  // for a job: also the other programs that Python has started
   double watch_seconds = 0;
+  double hang_seconds = diagnose::kDefaultHangSeconds;
   size_t length = kListedLength;
   std::vector<std::string> commands;  // lines to run in place of printing the stacks
   std::string thread;                 // that they run on; empty for the usual one

@@ -53,7 +53,9 @@ class Merger {
                  .on_unreadable = std::bind_front(&Merger::add_unreadable, this),
                  .on_damage = std::bind_front(&Merger::skip_report, this),
                  .on_report = [this] { explained_ = true; }},
-                options.json) {}
+                options.json),
+        summary_(options.hang_seconds),
+        job_findings_(options.hang_seconds) {}
 
   void read(const std::string& path) {
     const std::string name = path == "-" ? "the input" : path;

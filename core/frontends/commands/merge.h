@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "inspect/diagnose/ranks/verdict.h"
 #include "inspect/report/style.h"
 #include "inspect/stack/outline.h"
 
@@ -14,6 +15,7 @@ struct MergeOptions {
   std::vector<std::string> files;  // "-" is the standard input
   bool json = false;
   bool full = false;
+  double hang_seconds = diagnose::kDefaultHangSeconds;
   FoldChoices folding;
 };
 

@@ -105,6 +105,7 @@ std::string ranges_text(const std::set<int>& numbers) {
 }
 
 void JobSummary::add(ProcessStacks process) {
+  verdict_.add(process);
   const JobRole role = process.role;
   Group& group = groups_[signature(process)];
   // Without a host, as in a core, equal pids may be those of different machines.
@@ -179,6 +180,8 @@ std::string JobSummary::text(const TextOptions& options) const {
   });
   const Style& style = options.style;
   std::string out;
+  for (const diagnose::RankFinding& each : verdict_.findings())
+    out += findings_as_text({each.finding}, style) + "\n";
   for (const Group* group : order) {
     for (const Finding& finding : group->first.findings) {
       if (finding.kind != "deadlock") continue;

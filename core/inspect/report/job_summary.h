@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "inspect/report/report_verdict.h"
 #include "inspect/report/stack_text.h"
 #include "inspect/report/unreadable.h"
 
@@ -15,12 +16,15 @@ namespace pyext {
 // of the others. A process that was reported several times is in the group of each of its stacks.
 class JobSummary {
  public:
+  explicit JobSummary(double hang_seconds = diagnose::kDefaultHangSeconds)
+      : verdict_(hang_seconds) {}
+
   void add(ProcessStacks process);
   void add_unreadable(UnreadableProcess process) { unreadable_.push_back(std::move(process)); }
   bool empty() const { return groups_.empty(); }
 
-  // Any deadlocks, a line for each group, and then their stacks. What has crashed or is odd comes
-  // first.
+  // The verdict, any deadlocks, a line for each group, and then their stacks. What has crashed or
+  // is odd comes first.
   std::string text(const TextOptions& options) const;
 
  private:
@@ -35,6 +39,7 @@ class JobSummary {
   std::string missing_ranks() const;
   std::string remarks(const Style& style) const;
 
+  ReportVerdict verdict_;
   std::map<std::string, Group> groups_;
   std::set<int> ranks_;
   int world_size_ = 0;

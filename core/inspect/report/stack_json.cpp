@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "inspect/report/collectives_json.h"
 #include "inspect/report/json.h"
 
 namespace pyext {
@@ -127,15 +128,33 @@ Json fact_json(const Finding::Fact& fact) {
   return std::get<std::string>(fact);
 }
 
-Json finding_json(const Finding& finding) {
+Json facts_json(const Finding& finding) {
   Json facts = Json::object();
   for (const auto& [name, fact] : finding.facts) facts[name] = fact_json(fact);
+  return facts;
+}
+
+Json finding_json(const Finding& finding) {
   Json object = {{"kind", finding.kind},         {"message", finding.message()},
-                 {"tids", finding.tids},         {"facts", std::move(facts)},
+                 {"tids", finding.tids},         {"facts", facts_json(finding)},
                  {"evidence", finding.evidence}, {"remedy", or_null(finding.remedy)},
                  {"guess", finding.is_guess}};
   if (!finding.pids.empty()) object["pids"] = finding.pids;
   return object;
+}
+
+Json job_finding_json(const diagnose::RankFinding& each) {
+  const Finding& finding = each.finding;
+  return {{"kind", finding.kind},
+          {"message", finding.message()},
+          {"pids", finding.pids},
+          {"ranks", each.ranks},
+          {"waiting", each.waiting},
+          {"hang", each.is_hang},
+          {"facts", facts_json(finding)},
+          {"evidence", finding.evidence},
+          {"remedy", or_null(finding.remedy)},
+          {"guess", finding.is_guess}};
 }
 
 Json death_json(const std::optional<Death>& death) {
@@ -152,22 +171,27 @@ void write_process(std::string& out, const ProcessStacks& process) {
   const JobRole& role = process.role;
   Json findings = Json::array();
   for (const Finding& each : process.findings) findings.push_back(finding_json(each));
-  const Json object = {
+  Json object = {
       {"pid", process.pid},
       {"host", or_null(process.host)},
       {"rank", or_null(role.rank)},
       {"world_size", or_null(role.world_size)},
       {"child_of_rank", or_null(role.child_of_rank)},
-      {"collective", role.collective.empty()
-                         ? Json()
-                         : Json{{"name", role.collective}, {"sequence", or_null(role.sequence)}}},
+      {"collective", role.collective.empty() ? Json()
+                                             : Json{{"name", role.collective},
+                                                    {"sequence", or_null(role.sequence)},
+                                                    {"group", or_null(role.group)}}},
       {"python", or_null(process.python_version)},
       {"free_threaded", process.free_threaded},
       {"command", process.command.empty() ? Json() : Json(process.command)},
       {"crash", crash_json(process.crash)},
       {"death", death_json(process.death)},
       {"findings", std::move(findings)},
-      {"notes", process.notes}};
+      {"notes", process.notes},
+      {"parent", or_null(process.parent)},
+      {"time", or_null(process.time)},
+      {"suspension", or_null(kSuspensionNames.at(static_cast<size_t>(process.suspension)))}};
+  add_job_keys(object, role);
   out += dump(object);
   add_array(out, "threads", process.threads, write_thread);
   if (!process.suspended.empty()) add_array(out, "suspended", process.suspended, write_suspended);
@@ -193,6 +217,7 @@ std::string process_as_json(const ProcessStacks& process) {
 }
 
 void JobFindingsJson::add(const ProcessStacks& process) {
+  verdict_.add(process);
   if (process.role.rank) ranks_[{process.host, process.pid}] = *process.role.rank;
   for (const Finding& finding : process.findings) {
     if (!finding.pids.empty()) findings_.emplace_back(process.host, finding);
@@ -201,16 +226,16 @@ void JobFindingsJson::add(const ProcessStacks& process) {
 
 std::string JobFindingsJson::text() const {
   Json list = Json::array();
+  for (const diagnose::RankFinding& each : verdict_.findings())
+    list.push_back(job_finding_json(each));
   for (const auto& [host, finding] : findings_) {
     std::set<int> ranks;
     for (const int pid : finding.pids) {
       if (const auto rank = ranks_.find({host, pid}); rank != ranks_.end())
         ranks.insert(rank->second);
     }
-    list.push_back({{"kind", finding.kind},
-                    {"message", finding.message()},
-                    {"pids", finding.pids},
-                    {"ranks", ranks}});
+    list.push_back(
+        job_finding_json({finding, {ranks.begin(), ranks.end()}, {}, finding.kind == "deadlock"}));
   }
   return dump(list);
 }
@@ -224,9 +249,9 @@ std::string report_ending(std::span<const UnreadableProcess> unreadable,
 }
 
 std::string stacks_as_json(std::span<const ProcessStacks> processes,
-                           std::span<const UnreadableProcess> unreadable) {
+                           std::span<const UnreadableProcess> unreadable, double hang_seconds) {
   std::string out(kReportStart);
-  JobFindingsJson findings;
+  JobFindingsJson findings(hang_seconds);
   for (const ProcessStacks& process : processes) {
     check_interrupt();
     if (out.back() != '[') out += ',';

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "inspect/report/report_verdict.h"
 #include "inspect/report/unreadable.h"
 #include "inspect/stack/stack.h"
 
@@ -12,19 +13,29 @@ namespace pyext {
 // The annotations that have keys of their own in every frame. Others go under "annotations".
 inline constexpr std::array<const char*, 2> kAnnotationKeys{"module_path", "node"};
 
+// By the value of the Suspension.
+inline constexpr std::array<std::string_view, 4> kSuspensionNames{"", "signal", "debugger",
+                                                                  "frozen"};
+
 // The report of docs/json.md, as one line of ASCII.
 std::string stacks_as_json(std::span<const ProcessStacks> processes,
-                           std::span<const UnreadableProcess> unreadable = {});
+                           std::span<const UnreadableProcess> unreadable = {},
+                           double hang_seconds = diagnose::kDefaultHangSeconds);
 
-// The report's list of findings about the whole job, collected from the processes that carry them.
+// The report's list of findings about the whole job: the verdict, and then those that processes
+// carry.
 class JobFindingsJson {
  public:
+  JobFindingsJson() : JobFindingsJson(diagnose::kDefaultHangSeconds) {}
+  explicit JobFindingsJson(double hang_seconds) : verdict_(hang_seconds) {}
+
   void add(const ProcessStacks& process);
   std::string text() const;
 
  private:
   using Host = std::optional<std::string>;
 
+  ReportVerdict verdict_;
   std::vector<std::pair<Host, Finding>> findings_;
   std::map<std::pair<Host, int>, int> ranks_;  // by pid
 };

@@ -3,60 +3,15 @@
 #include <algorithm>
 #include <map>
 
+#include "inspect/report/collectives_json.h"
+#include "inspect/report/json_fields.h"
 #include "inspect/report/stack_json.h"
-#include "support/error.h"
-#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
 namespace {
 
-using json::Json;
-
-// Null if the key is missing, or its value is null.
-const Json* find(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  return found == object.end() || found->is_null() ? nullptr : &*found;
-}
-
-[[noreturn]] void reject(const Json& object, const char* key) {
-  const Json* value = find(object, key);
-  if (!value) throw Error("\"{}\" is missing", key);
-  throw Error("\"{}\" cannot be {}", key, shortened(json::dump(*value), 40));
-}
-
-template <class T>
-std::optional<T> get(const Json& object, const char* key) {
-  const Json* value = find(object, key);
-  if (!value) return std::nullopt;
-  try {
-    return value->get<T>();
-  } catch (const Json::exception& error) {
-    log::debug("rejected the value of '{}': {}", key, error.what());
-    reject(object, key);
-  }
-}
-
-template <class T>
-T required(const Json& object, const char* key) {
-  std::optional<T> value = get<T>(object, key);
-  if (!value) reject(object, key);
-  return std::move(*value);
-}
-
-const Json& array_at(const Json& object, const char* key) {
-  const Json* array = find(object, key);
-  if (!array || !array->is_array()) reject(object, key);
-  return *array;
-}
-
-std::string text_at(const Json& object, const char* key) {
-  return get<std::string>(object, key).value_or("");
-}
-
-bool flag_at(const Json& object, const char* key) {
-  return get<bool>(object, key).value_or(false);
-}
+using namespace json;
 
 std::vector<std::string> notes_of(const Json& object) {
   return get<std::vector<std::string>>(object, "notes").value_or(std::vector<std::string>());
@@ -147,6 +102,41 @@ Death read_death(const Json& object) {
           text_at(object, "sender_name"),      flag_at(object, "out_of_memory")};
 }
 
+std::map<std::string, Finding::Fact> read_facts(const Json& finding) {
+  std::map<std::string, Finding::Fact> facts;
+  const Json* object = find(finding, "facts");
+  if (!object || !object->is_object()) return facts;
+  for (const auto& [name, value] : object->items()) {
+    if (value.is_number_integer()) facts[name] = value.get<int64_t>();
+    if (value.is_string()) facts[name] = value.get<std::string>();
+  }
+  return facts;
+}
+
+// The report has no key for the cause, which is what the message has before its other parts.
+Finding read_finding(const Json& object) {
+  Finding finding{.kind = text_at(object, "kind"),
+                  .tids = get<std::vector<int>>(object, "tids").value_or(std::vector<int>()),
+                  .facts = read_facts(object),
+                  .pids = get<std::vector<int>>(object, "pids").value_or(std::vector<int>())};
+  Finding parted = finding;
+  parted.evidence =
+      get<std::vector<std::string>>(object, "evidence").value_or(std::vector<std::string>());
+  parted.remedy = text_at(object, "remedy");
+  parted.is_guess = flag_at(object, "guess");
+  const std::string rest = parted.message();
+  finding.cause = text_at(object, "message");
+  if (!finding.cause.ends_with(rest)) return finding;
+  parted.cause = finding.cause.substr(0, finding.cause.size() - rest.size());
+  return parted;
+}
+
+Suspension read_suspension(const Json& process) {
+  const auto* name = std::ranges::find(kSuspensionNames, text_at(process, "suspension"));
+  if (name == kSuspensionNames.end()) reject(process, "suspension");
+  return static_cast<Suspension>(name - kSuspensionNames.begin());
+}
+
 class ProcessReader {
  public:
   explicit ProcessReader(std::set<std::string>& words) : words_(words) {}
@@ -164,22 +154,13 @@ class ProcessReader {
         get<std::vector<std::string>>(object, "command").value_or(std::vector<std::string>());
     process.notes = notes_of(object);
     if (find(object, "findings")) {
-      // Only the kind and the message are shown again, so the whole message stands as the cause.
-      for (const Json& each : array_at(object, "findings")) {
-        process.findings.push_back(
-            {text_at(each, "kind"), text_at(each, "message"),
-             get<std::vector<int>>(each, "tids").value_or(std::vector<int>())});
-        process.findings.back().pids =
-            get<std::vector<int>>(each, "pids").value_or(std::vector<int>());
-      }
+      for (const Json& each : array_at(object, "findings"))
+        process.findings.push_back(read_finding(each));
     }
-    process.role = {get<int>(object, "rank"), get<int>(object, "world_size"), "",
-                    get<int>(object, "child_of_rank")};
-    if (process.role.rank.value_or(0) < 0) reject(object, "rank");
-    if (const Json* collective = find(object, "collective")) {
-      process.role.collective = text_at(*collective, "name");
-      process.role.sequence = get<uint64_t>(*collective, "sequence");
-    }
+    process.role = role_from_json(object);
+    process.parent = get<int>(object, "parent").value_or(0);
+    process.time = get<double>(object, "time");
+    process.suspension = read_suspension(object);
     for (const Json& thread : array_at(object, "threads"))
       process.threads.push_back(read_thread(thread));
     name_callers(process.threads);

@@ -320,8 +320,22 @@ class Writer {
 
 }  // namespace
 
+const ProcessGroup* awaited_group(const JobRole& role) {
+  if (!role.state || role.group.empty()) return nullptr;
+  const auto found = std::ranges::find(role.state->groups, role.group, &ProcessGroup::name);
+  return found == role.state->groups.end() ? nullptr : &*found;
+}
+
 std::string collective_text(const JobRole& role) {
-  return role.sequence ? fmt::format("{} #{}", role.collective, *role.sequence) : role.collective;
+  std::string text = role.collective;
+  if (role.sequence) text += fmt::format(" #{}", *role.sequence);
+  const ProcessGroup* group = awaited_group(role);
+  if (role.group.empty() || (group && group->is_default)) return text;
+  text += " of group " + role.group;
+  if (!group) return text;
+  if (!group->description.empty() && group->description != group->name)
+    text += fmt::format(" \"{}\"", group->description);
+  return group->members.empty() ? text : fmt::format("{} [{}]", text, group->members.text());
 }
 
 std::string command_text(const ProcessStacks& process, size_t limit) {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "inspect/report/style.h"
+#include "inspect/stack/collectives.h"
 #include "inspect/stack/outline.h"
 
 namespace pyext {
@@ -14,7 +15,10 @@ struct TextOptions {
   FoldChoices folding;
 };
 
-// "all_reduce #4".
+// That of the collective in which the process waits; null if it is not known.
+const ProcessGroup* awaited_group(const JobRole& role);
+
+// "all_reduce #4", and outside the default group "all_reduce #1 of group 2 [2-3]".
 std::string collective_text(const JobRole& role);
 
 // "`python train.py`": without the folder of the program, and cut after `limit` characters.
