@@ -16,7 +16,7 @@
 namespace pyext {
 
 // Registers have the names that the assembler gives them. An empty name stands for none.
-struct Operand {
+struct InstructionOperand {
   enum class Kind : uint8_t { kRegister, kImmediate, kMemory };
 
   Kind kind = Kind::kImmediate;
@@ -29,10 +29,10 @@ struct Operand {
 };
 
 struct Instruction {
-  std::string mnemonic;           // without prefixes
-  std::vector<Operand> operands;  // the destination first
-  Address end;                    // of the instruction, and so the start of the next one
-  bool is_for_kernel = false;     // as far as Capstone knows
+  std::string mnemonic;                      // without prefixes
+  std::vector<InstructionOperand> operands;  // the destination first
+  Address end;                               // of the instruction, and so the start of the next one
+  bool is_for_kernel = false;                // as far as Capstone knows
 };
 
 // Nothing if the code at `pc` cannot be read or decoded.

@@ -53,7 +53,7 @@ bool is_division(const Instruction& instruction) {
 
 bool is_register(const Instruction& instruction, size_t position, std::string_view name) {
   return position < instruction.operands.size() &&
-         instruction.operands[position].kind == Operand::Kind::kRegister &&
+         instruction.operands[position].kind == InstructionOperand::Kind::kRegister &&
          instruction.operands[position].base == name;
 }
 
@@ -70,7 +70,7 @@ std::optional<uint64_t> value_of(std::string_view name, const Registers& registe
 }
 
 // Nothing if it needs a register that is unknown, or has a 32-bit address.
-std::optional<Address> address_of(const Operand& operand, const Instruction& instruction,
+std::optional<Address> address_of(const InstructionOperand& operand, const Instruction& instruction,
                                   const Registers& registers) {
   const auto term = [&](std::string_view name) -> std::optional<uint64_t> {
     if (name.empty() || name == "riz") return 0;
@@ -88,10 +88,10 @@ std::optional<Address> address_of(const Operand& operand, const Instruction& ins
 std::optional<Address> branch_target(Memory& memory, const Instruction& branch,
                                      const Registers& known) {
   if (branch.operands.size() != 1) return std::nullopt;
-  const Operand& operand = branch.operands[0];
-  if (operand.kind == Operand::Kind::kImmediate)
+  const InstructionOperand& operand = branch.operands[0];
+  if (operand.kind == InstructionOperand::Kind::kImmediate)
     return Address(static_cast<uint64_t>(operand.value));
-  if (operand.kind == Operand::Kind::kRegister) {
+  if (operand.kind == InstructionOperand::Kind::kRegister) {
     const auto value = value_of(operand.base, known);
     return value ? std::optional(Address(*value)) : std::nullopt;
   }
@@ -103,7 +103,7 @@ std::optional<Address> branch_target(Memory& memory, const Instruction& branch,
 std::optional<Address> final_target(Memory& memory, const Instruction& branch,
                                     const Registers& known) {
   const auto target = branch_target(memory, branch, known);
-  if (!target || branch.operands[0].kind != Operand::Kind::kImmediate) return target;
+  if (!target || branch.operands[0].kind != InstructionOperand::Kind::kImmediate) return target;
   auto first = decode(memory, *target);
   if (first && first->mnemonic == "endbr64") first = decode(memory, first->end);
   const bool is_stub = first && first->mnemonic == "jmp" && !first->operands.empty() &&
@@ -132,11 +132,13 @@ std::vector<Instruction> instructions_before(Memory& memory, Address end) {
 std::optional<Address> value_loaded(const Instruction& instruction, const Registers& known) {
   if (instruction.operands.size() != 2 || instruction.operands[0].size < sizeof(uint32_t))
     return std::nullopt;
-  const Operand& source = instruction.operands[1];
+  const InstructionOperand& source = instruction.operands[1];
   if (instruction.mnemonic == "lea") return address_of(source, instruction, known);
-  if (instruction.mnemonic != "mov" || source.kind == Operand::Kind::kMemory) return std::nullopt;
-  const auto value = source.kind == Operand::Kind::kImmediate ? static_cast<uint64_t>(source.value)
-                                                              : value_of(source.base, known);
+  if (instruction.mnemonic != "mov" || source.kind == InstructionOperand::Kind::kMemory)
+    return std::nullopt;
+  const auto value = source.kind == InstructionOperand::Kind::kImmediate
+                         ? static_cast<uint64_t>(source.value)
+                         : value_of(source.base, known);
   return value ? std::optional(Address(*value)) : std::nullopt;
 }
 
@@ -230,8 +232,8 @@ std::optional<uint64_t> X86::divisor(Memory& memory, const Registers& thread) co
   const auto instruction = decode(memory, thread.pc());
   if (!instruction || !is_division(*instruction) || instruction->operands.empty())
     return std::nullopt;
-  const Operand& operand = instruction->operands.back();
-  if (operand.kind == Operand::Kind::kRegister) {
+  const InstructionOperand& operand = instruction->operands.back();
+  if (operand.kind == InstructionOperand::Kind::kRegister) {
     const auto value = value_of(operand.base, thread);
     return value ? std::optional(low_bytes(*value, operand.size)) : std::nullopt;
   }
@@ -249,8 +251,8 @@ std::vector<MemoryAccess> X86::accesses(Memory& memory, const Registers& thread)
   const std::string& mnemonic = instruction->mnemonic;
   if (mnemonic == "lea" || mnemonic == "nop" || mnemonic.starts_with("prefetch")) return {};
   std::vector<MemoryAccess> found;
-  for (const Operand& operand : instruction->operands) {
-    if (operand.kind != Operand::Kind::kMemory) continue;
+  for (const InstructionOperand& operand : instruction->operands) {
+    if (operand.kind != InstructionOperand::Kind::kMemory) continue;
     if (const auto address = address_of(operand, *instruction, thread))
       found.push_back({*address, Address(value_of(operand.base, thread).value_or(0))});
   }
@@ -266,7 +268,8 @@ Registers X86::registers_at_call(Memory& memory, Address return_address, Address
     known.set_sp(sp);
     if (mnemonic == "jmp" || mnemonic == "ret") known = Registers(*this);
     if (mnemonic == "call") known = known.callee_saved();
-    if (instruction.operands.empty() || instruction.operands[0].kind != Operand::Kind::kRegister)
+    if (instruction.operands.empty() ||
+        instruction.operands[0].kind != InstructionOperand::Kind::kRegister)
       continue;
     const auto number = number_of(instruction.operands[0].base);
     if (!number || mnemonic == "push" || mnemonic == "test" || mnemonic == "cmp") continue;
@@ -309,7 +312,7 @@ std::optional<uint64_t> X86::getter_result(Memory& memory, Address function, Add
   auto load = decode(memory, function);
   if (load && load->mnemonic == "endbr64") load = decode(memory, load->end);
   if (!load || !is_register(*load, 0, "rax") || load->operands.size() != 2 ||
-      load->operands[1].kind != Operand::Kind::kMemory ||
+      load->operands[1].kind != InstructionOperand::Kind::kMemory ||
       kind_of_instruction(memory, load->end) != InstructionKind::kReturn)
     return std::nullopt;
   Registers at_entry(*this);

@@ -61,22 +61,24 @@ std::optional<Effect> vector_effect(Memory& memory, Address pc) {
   if (!instruction) return Effect{};
   const size_t written = instruction->mnemonic == "mulx" ? 2 : 1;
   for (size_t i = 0; i < std::min(written, instruction->operands.size()); ++i) {
-    const Operand& operand = instruction->operands[i];
+    const InstructionOperand& operand = instruction->operands[i];
     const auto number = number_of(operand.base);
-    if (number && operand.kind == Operand::Kind::kRegister) effect.clobbers |= bit_of(*number);
+    if (number && operand.kind == InstructionOperand::Kind::kRegister)
+      effect.clobbers |= bit_of(*number);
   }
   return effect;
 }
 
-Place place_of(const Operand& operand, const Instruction& instruction) {
+Place place_of(const InstructionOperand& operand, const Instruction& instruction) {
   const auto value = static_cast<uint64_t>(operand.value);
-  if (operand.kind == Operand::Kind::kImmediate) return {Place::Kind::kConstant, -1, value};
+  if (operand.kind == InstructionOperand::Kind::kImmediate)
+    return {Place::Kind::kConstant, -1, value};
   const bool is_whole = operand.size == kWord || instruction.mnemonic == "lea";
   if (!is_whole || !operand.index.empty() || !operand.segment.empty()) return {};
   if (operand.base == "rip") return {Place::Kind::kMemory, -1, instruction.end.value() + value};
   const auto number = number_of(operand.base);
   if (!number || !operand.base.starts_with('r')) return {};
-  const bool in_register = operand.kind == Operand::Kind::kRegister;
+  const bool in_register = operand.kind == InstructionOperand::Kind::kRegister;
   return {in_register ? Place::Kind::kRegister : Place::Kind::kMemory, *number, value};
 }
 
@@ -136,7 +138,7 @@ Effect effect_at(Memory& memory, Address pc) {
   if (const auto effect = vector_effect(memory, pc)) return *effect;
   const auto instruction = disassemble(EM_X86_64, memory, pc);
   if (!instruction) return {};
-  const std::vector<Operand>& operands = instruction->operands;
+  const std::vector<InstructionOperand>& operands = instruction->operands;
   const std::string& mnemonic = instruction->mnemonic;
   Effect effect{kind_of(*instruction), instruction->end};
   effect.clobbers = implied_writes(*instruction);
@@ -149,9 +151,10 @@ Effect effect_at(Memory& memory, Address pc) {
   }
   effect.to = place_of(operands[0], *instruction);
   if (operands.size() > 1) effect.from = place_of(operands[1], *instruction);
-  const auto clobber = [&](const Operand& operand) {
+  const auto clobber = [&](const InstructionOperand& operand) {
     const auto number = number_of(operand.base);
-    if (number && operand.kind == Operand::Kind::kRegister) effect.clobbers |= bit_of(*number);
+    if (number && operand.kind == InstructionOperand::Kind::kRegister)
+      effect.clobbers |= bit_of(*number);
   };
   if (effect.to.kind == Place::Kind::kUnknown) clobber(operands[0]);
   if (mnemonic == "xchg" || mnemonic == "xadd") clobber(operands.back());

@@ -23,11 +23,11 @@ std::string register_name(csh handle, unsigned number) {
   return number == X86_REG_INVALID ? "" : cs_reg_name(handle, number);
 }
 
-Operand x86_operand(csh handle, const cs_x86_op& operand) {
+InstructionOperand x86_operand(csh handle, const cs_x86_op& operand) {
   if (operand.type == X86_OP_REG)
-    return {Operand::Kind::kRegister, operand.size, register_name(handle, operand.reg)};
+    return {InstructionOperand::Kind::kRegister, operand.size, register_name(handle, operand.reg)};
   if (operand.type == X86_OP_IMM) return {.size = operand.size, .value = operand.imm};
-  return {Operand::Kind::kMemory,
+  return {InstructionOperand::Kind::kMemory,
           operand.size,
           register_name(handle, operand.mem.base),
           register_name(handle, operand.mem.index),
