@@ -33,6 +33,7 @@ BENCHMARKS = {
     "autograd": autograd.run,
     "launcher": launcher.run,
     "jobs": jobs.run,
+    "merge": jobs.merging,
     "enable": enable.run,
     "stepping": stepping.run,
     "steps": steps.run,

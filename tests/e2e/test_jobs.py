@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from .harness.job_text import summary_of
 from .harness.lab import pyext, wait_until_settled
 from .harness.matrix import PROGRAMS, PYEXT, program, wide
 
@@ -60,16 +61,16 @@ def test_torchrun_job_names_the_rank_that_skipped(lab, torch, mode):
     launch = [program(torch), "-m", "torch.distributed.run", "--nproc-per-node=4"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     with job(lab, [*launch, PROGRAMS / "ranks.py", mode]) as (launcher, number):
-        wanted = f"ranks 0-1,3 in all_reduce #{number}\n"
+        wanted = f"  ranks 0-1,3 in all_reduce #{number} (ranks.py:"
         text = pyext("dump", "--children", launcher.pid).stdout
         report = pyext("dump", "--children", launcher.pid, "--json").stdout
-    lines = text.splitlines()
+    lines = summary_of(text)
     assert lines[0].startswith("9 processes with")
     assert lines[1].startswith("  rank 2 in <module> at ranks.py:")
-    assert lines[2] == "  " + wanted.strip()
+    assert lines[2].startswith(wanted)
     assert "4 children of ranks 0-3 in " in text
     assert "time.sleep(9999)" in text.partition("\n== rank 2")[2].partition("\n== ")[0]
-    assert pyext("merge", input=report).stdout.splitlines()[:3] == lines[:3]
+    assert summary_of(pyext("merge", input=report).stdout)[:3] == lines[:3]
 
 
 def test_mpirun_job_through_merge(lab):
@@ -82,13 +83,13 @@ def test_mpirun_job_through_merge(lab):
             dump = [*mpirun(6, *options), PYEXT, "dump", "--children", str(launcher.pid), "--json"]
             result = pyext("merge", input=subprocess.check_output(dump, text=True))
             assert result.stderr == ""
-            return result.stdout
+            return summary_of(result.stdout)
 
-        text = merged()
-        assert f"ranks 0-1,3 in all_reduce #{number}\n" in text
-        assert merged("--tag-output").startswith("8 processes with")
-    assert text.startswith("8 processes with")
-    assert text.splitlines()[1].startswith("  rank 2 in <module>")
+        lines = merged()
+        assert merged("--tag-output")[0].startswith("8 processes with")
+    assert lines[0].startswith("8 processes with")
+    assert lines[1].startswith("  rank 2 in <module>")
+    assert lines[2].startswith(f"  ranks 0-1,3 in all_reduce #{number} (ranks.py:")
 
 
 def test_dump_all_under_mpirun(lab, host_of_its_own):

@@ -160,9 +160,14 @@ void fuzz_line_tables(Bytes input) {
 
 void fuzz_reports(Bytes input) {
   JobSummary summary;
+  JobFindingsJson findings;
   ReportReader reader(
-      {.on_process = [&](ProcessStacks process,
-                         const ReportEntry&) { summary.add(std::move(process)); },
+      {.on_process =
+           [&](ProcessStacks process, const ReportEntry&) {
+             process_as_json(process);
+             findings.add(process);
+             summary.add(std::move(process));
+           },
        .on_unreadable = [&](UnreadableProcess process,
                             const ReportEntry&) { summary.add_unreadable(std::move(process)); },
        .on_damage = [](std::string_view) {},
@@ -181,6 +186,7 @@ void fuzz_reports(Bytes input) {
   } catch (const UnpackError&) {
     reader.finish();
   }
+  findings.text();
   summary.text({});
   summary.text({.full = true});
 }

@@ -1,9 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
-#include "inspect/report/job_summary.h"
 #include "inspect/report/pieces.h"
+#include "inspect/stack/rank_list.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -39,7 +40,7 @@ TEST(Pieces, SurviveBlocksOfAnyLengthInAnyOrder) {
 }
 
 TEST(Ranges, JoinNeighbours) {
-  EXPECT_EQ(ranges_text({0, 1, 3, 5, 6, 7}), "0-1,3,5-7");
+  EXPECT_EQ(RankList::of({0, 1, 3, 5, 6, 7}).text(), "0-1,3,5-7");
 }
 
 }  // namespace

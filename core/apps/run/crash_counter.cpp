@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "inspect/report/job_summary.h"
+#include "inspect/stack/rank_list.h"
 #include "support/text.h"
 
 namespace pyext::run {
@@ -60,7 +60,8 @@ bool CrashCounter::add(const ProcessStacks& process) {
   if (is_new) counts_.push_back({process.pid, kind_of_end(process)});
   Count& count = counts_[entry->second];
   ++count.total;
-  if (process.role.rank) count.ranks.insert(*process.role.rank);
+  if (process.role.rank && *process.role.rank < RankList::kLimit)
+    count.ranks.insert(*process.role.rank);
   if (!is_new && ++count.unreported <= kPidsNamed)
     count.some_unreported_pids.push_back(std::to_string(process.pid));
   return is_new;
@@ -74,7 +75,9 @@ std::vector<std::string> CrashCounter::take_counts() {
     std::vector<std::string> pids = std::exchange(count.some_unreported_pids, {});
     if (more > pids.size()) pids.push_back(count_of(more - pids.size(), "other"));
     const std::string ranks =
-        count.ranks.size() > 1 ? ", in ranks " + ranges_text(count.ranks) : "";
+        count.ranks.size() > 1
+            ? ", in ranks " + RankList::of({count.ranks.begin(), count.ranks.end()}).text()
+            : "";
     lines.push_back(
         fmt::format("{} more {} died of the same {} as process {}: {}. That makes {} times{}.",
                     with_commas(more), more == 1 ? "process" : "processes", count.end,

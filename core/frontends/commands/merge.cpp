@@ -20,7 +20,8 @@
 namespace pyext {
 namespace {
 
-constexpr size_t kMostProcesses = 100'000;
+// Enough for 100,000 ranks with 32 workers each.
+constexpr size_t kMostProcesses = 4'000'000;
 constexpr size_t kJudgedBytes = 4096;
 
 // Judges a file in which no report was found by its first bytes.

@@ -43,44 +43,44 @@ Json operation_json(const Operation& operation) {
           {"place", place_json(operation.place)}};
 }
 
-std::optional<int> rank_at(const Json& object, const char* key) {
-  const auto rank = get<int64_t>(object, key);
-  if (rank && (*rank < 0 || *rank > INT32_MAX)) reject(object, key);
+std::optional<int> rank_at(const Node& object, const char* key) {
+  const auto rank = get<int>(object, key);
+  if (rank.value_or(0) < 0) reject(object, key);
   return rank;
 }
 
-RankList members_at(const Json& object) {
-  if (!find(object, "members")) return {};
+RankList members_at(const Node& object) {
   std::vector<RankList::Run> runs;
-  for (const auto& [start, stop, step] :
-       required<std::vector<std::array<int, 3>>>(object, "members"))
-    runs.push_back({start, stop, step});
+  for (const std::vector<int>& run : list_at<std::vector<int>>(object, "members")) {
+    if (run.size() != 3) reject(object, "members");
+    runs.push_back({run[0], run[1], run[2]});
+  }
   return RankList::of_runs(std::move(runs));
 }
 
 template <class Enum>
-Enum choice_at(const Json& object, const char* key, std::span<const std::string_view> names) {
+Enum choice_at(const Node& object, const char* key, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, text_at(object, key));
   if (found == names.end()) reject(object, key);
   return static_cast<Enum>(found - names.begin());
 }
 
 template <class Read>
-auto objects_at(const Json& object, const char* key, Read read) {
+auto objects_at(const Node& object, const char* key, Read read) {
   std::vector<decltype(read(object))> items;
   if (!find(object, key)) return items;
-  for (const Json& each : array_at(object, key)) {
+  for (const Node& each : array_at(object, key)) {
     if (!each.is_object()) reject(object, key);
     items.push_back(read(each));
   }
   return items;
 }
 
-Operand read_operand(const Json& object) {
+Operand read_operand(const Node& object) {
   return {required<std::vector<int64_t>>(object, "sizes"), text_at(object, "dtype")};
 }
 
-Operation read_operation(const Json& object) {
+Operation read_operation(const Node& object) {
   Operation operation{.kind = choice_at<Operation::Kind>(object, "kind", kOperationKinds),
                       .name = text_at(object, "name"),
                       .sequence = get<uint64_t>(object, "sequence"),
@@ -91,14 +91,14 @@ Operation read_operation(const Json& object) {
                       .inputs = objects_at(object, "inputs", read_operand),
                       .outputs = objects_at(object, "outputs", read_operand),
                       .issued = get<double>(object, "issued")};
-  if (const Json* place = find(object, "place")) {
+  if (const Node* place = object_at(object, "place")) {
     operation.place = {text_at(*place, "function"), text_at(*place, "file"),
                        get<int>(*place, "line").value_or(0)};
   }
   return operation;
 }
 
-ProcessGroup read_group(const Json& object) {
+ProcessGroup read_group(const Node& object) {
   return {.name = text_at(object, "name"),
           .description = text_at(object, "description"),
           .backend = text_at(object, "backend"),
@@ -109,12 +109,12 @@ ProcessGroup read_group(const Json& object) {
           .operations = objects_at(object, "operations", read_operation)};
 }
 
-std::shared_ptr<const RankState> read_rank_state(const Json& process) {
+std::shared_ptr<const RankState> read_rank_state(const Node& process) {
   RankState state{.groups = objects_at(process, "groups", read_group),
                   .how_to_record = text_at(process, "how_to_record")};
-  if (const Json* call = find(process, "rendezvous"))
+  if (const Node* call = object_at(process, "rendezvous"))
     state.rendezvous = {text_at(*call, "function"), text_at(*call, "group"), members_at(*call)};
-  if (const Json* worker = find(process, "awaited_worker"))
+  if (const Node* worker = object_at(process, "awaited_worker"))
     state.worker = {get<int>(*worker, "pid").value_or(0), text_at(*worker, "name")};
   if (!find(process, "groups") && !state.rendezvous && !state.worker) return nullptr;
   return std::make_shared<const RankState>(std::move(state));
@@ -153,14 +153,14 @@ void add_job_keys(Json& process, const JobRole& role) {
   process["how_to_record"] = or_null(role.state->how_to_record);
 }
 
-JobRole role_from_json(const Json& process) {
+JobRole role_from_json(const Node& process) {
   JobRole role{.rank = rank_at(process, "rank"),
                .world_size = get<int>(process, "world_size"),
                .child_of_rank = rank_at(process, "child_of_rank"),
                .job = text_at(process, "job"),
                .task = text_at(process, "task"),
                .state = read_rank_state(process)};
-  if (const Json* collective = find(process, "collective")) {
+  if (const Node* collective = object_at(process, "collective")) {
     role.collective = text_at(*collective, "name");
     role.sequence = get<uint64_t>(*collective, "sequence");
     role.group = text_at(*collective, "group");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "inspect/report/json.h"
+#include "inspect/report/json_tree.h"
 #include "inspect/stack/collectives.h"
 #include "inspect/stack/stack.h"
 
@@ -14,6 +15,6 @@ void add_job_keys(json::Json& process, const JobRole& role);
 
 // From the keys above, and those of the rank and its collective. Throws an Error that names a key
 // whose value does not fit.
-JobRole role_from_json(const json::Json& process);
+JobRole role_from_json(const json::Node& process);
 
 }  // namespace pyext

@@ -1,210 +1,310 @@
 #include "inspect/report/job_summary.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <tuple>
 
-#include "inspect/report/paths.h"
-#include "support/file.h"
+#include "inspect/report/stack_signature.h"
+#include "support/digest.h"
 #include "support/text.h"
 
 namespace pyext {
 namespace {
 
-constexpr size_t kLongestSummaryCommand = 60;
+// A large job that is moving has thousands of distinct stacks. Failures get as many samples again.
+constexpr size_t kMostSamples = 1000;
+constexpr size_t kMostGroupsShown = 100;  // without --full
+// A group with more lines shows the first few, and sums up the rest in one.
+constexpr size_t kMostLinesOfGroup = 8;
+constexpr size_t kLinesBeforeSum = 4;
+constexpr size_t kMostUnreadableShown = 1000;
 
-std::string signature(const std::vector<Frame>& frames) {
-  std::string text;
-  for (const Frame& frame : frames) {
-    const Site& site = *frame.site;
-    if (frame.folded || site.glue == kRuntimeGlue || site.inlined) continue;
-    text += fmt::format("{} {} {} {}\n", site.function, base_name(site.file), site.line,
-                        site.annotations_key());
+// Any number may stand in a process's environment.
+int listed_rank(const JobRole& role) {
+  const int rank = role.rank.value_or(role.child_of_rank.value_or(-1));
+  return rank < RankList::kLimit ? rank : -1;
+}
+
+std::string process_text(int pid, const std::optional<std::string>& host) {
+  return fmt::format("process {}{}", pid, host ? " on " + *host : "");
+}
+
+std::string processes_text(size_t count) {
+  return with_commas(count) + (count == 1 ? " process" : " processes");
+}
+
+// Finds the first finding that blames a process. Pids repeat across hosts, and ranks across jobs.
+class Suspects {
+ public:
+  static constexpr size_t kNone = SIZE_MAX;
+
+  explicit Suspects(const std::vector<diagnose::RankFinding>& findings) {
+    for (size_t i = 0; i < findings.size(); ++i) {
+      pids_.emplace_back(findings[i].finding.pids.begin(), findings[i].finding.pids.end());
+      for (const int rank : findings[i].ranks) by_rank_.emplace(rank, i);
+    }
   }
-  return text;
-}
 
-// Threads without Python, and the C library's frames, differ by chance.
-std::string signature(const ProcessStacks& process) {
-  std::set<std::string> threads;
-  for (const ThreadStack& thread : process.threads) {
-    const bool crashed = process.crash && process.crash->tid == thread.tid;
-    if (!crashed && !thread.device && std::ranges::none_of(thread.frames, is_python)) continue;
-    threads.insert((thread.device ? signature(thread.device->frames) + "launched by\n" : "") +
-                   signature(thread.frames));
+  size_t finding_of(int pid, int rank) const {
+    for (auto [each, end] = by_rank_.equal_range(rank); each != end; ++each) {
+      if (pids_[each->second].contains(pid)) return each->second;
+    }
+    return kNone;
   }
-  for (const SuspendedStack& each : process.suspended) threads.insert(signature(each.frames));
-  const JobRole& role = process.role;
-  std::string key =
-      fmt::format("{} {} {} {}", role.rank.has_value(), role.child_of_rank.has_value(),
-                  collective_text(role), process.crash ? process.crash->signal : 0);
-  if (process.python_version.empty() && !process.command.empty()) key += process.command[0];
-  if (process.death)
-    key += fmt::format(" died {} {}", process.death->signal, process.death->status.value_or(0));
-  for (const Finding& finding : process.findings) key += " " + finding.kind;
-  for (const std::string& thread : threads) key += "\n" + thread;
-  return key;
-}
 
-// Of the first thread, or in a deadlock of the first that is a part of it.
-std::string place_of(const ProcessStacks& process) {
-  auto thread = process.threads.begin();
-  const auto deadlock = std::ranges::find(process.findings, "deadlock", &Finding::kind);
-  if (!process.crash && !process.death && deadlock != process.findings.end()) {
-    thread = std::ranges::find_if(process.threads, [&](const ThreadStack& each) {
-      return std::ranges::count(deadlock->tids, each.tid) > 0;
-    });
-  }
-  const Frame* frame =
-      thread == process.threads.end() ? nullptr : innermost_own_frame(thread->frames);
-  if (!frame)
-    return process.command.empty() ? "in native code"
-                                   : "running " + command_text(process, kLongestSummaryCommand);
-  const Site& site = *frame->site;
-  return fmt::format("in {} at {}:{}", site.function,
-                     library_path(site.file).value_or(base_name(site.file)), site.line);
-}
-
-bool is_deadlocked(const ProcessStacks& process) {
-  return std::ranges::count(process.findings, "deadlock", &Finding::kind) > 0;
-}
-
-std::string activity(const ProcessStacks& process) {
-  if (process.crash)
-    return fmt::format("crashed with {} {}", signal_name(process.crash->signal), place_of(process));
-  if (const std::optional<Death>& death = process.death) {
-    return death->status
-               ? fmt::format("exited with status {} {}", *death->status, place_of(process))
-               : fmt::format("died of {} {}", signal_name(death->signal), place_of(process));
-  }
-  if (is_deadlocked(process)) return "deadlocked " + place_of(process);
-  return process.role.collective.empty() ? place_of(process)
-                                         : "in " + collective_text(process.role);
-}
-
-std::string ranks_text(const std::set<int>& ranks) {
-  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", ranges_text(ranks));
-}
-
-std::string process_text(const auto& process) {
-  return fmt::format("process {}{}", process.pid, process.host ? " on " + *process.host : "");
-}
+ private:
+  std::multimap<int, size_t> by_rank_;
+  std::vector<std::set<int>> pids_;  // of each finding
+};
 
 }  // namespace
 
-std::string ranges_text(const std::set<int>& numbers) {
-  std::string text;
-  for (auto first = numbers.begin(); first != numbers.end();) {
-    int last = *first;
-    text += fmt::format("{}{}", text.empty() ? "" : ",", last);
-    const int start = last;
-    while (++first != numbers.end() && *first - 1 == last) ++last;
-    if (last > start) text += fmt::format("-{}", last);
+// Puts the lines and the groups in order, and leaves out those beyond the limits.
+class JobSummary::Layout {
+ public:
+  Layout(const JobSummary& summary, const Suspects& suspects, size_t most_groups) {
+    std::vector<std::vector<Row>> groups;
+    groups.reserve(summary.groups_.size());
+    for (const auto& [signature, group] : summary.groups_)
+      groups.push_back(rows_of(group, suspects));
+    std::ranges::sort(groups, {}, [](const std::vector<Row>& rows) { return rows[0].order; });
+    for (std::vector<Row>& rows : groups) {
+      if (shown_.size() == most_groups) {
+        ++groups_left_out_;
+        for (const Row& row : rows) processes_left_out_ += row.size();
+        continue;
+      }
+      shown_.push_back(joined(rows));
+      std::ranges::move(rows, std::back_inserter(rows_));
+    }
+    std::ranges::stable_sort(rows_, {}, &Row::order);
   }
-  return text;
-}
+
+  std::string deadlocks(const Style& style) const {
+    std::string out;
+    for (const Row& whole : shown_) {
+      if (!whole.group->sample) continue;
+      for (const Finding& finding : whole.group->sample->findings) {
+        if (finding.kind != "deadlock") continue;
+        if (finding.pids.empty()) out += style.heading("In " + members_text(whole) + ":") + "\n";
+        out += findings_as_text({finding}, style) + "\n";
+      }
+    }
+    return out;
+  }
+
+  std::string lines(bool is_full) const {
+    std::string out;
+    for (const Row& row : rows_) {
+      const Activity& activity = row.group->activity;
+      out += Style::plain(fmt::format("  {} {}{}{}", members_text(row), activity.start,
+                                      meetings_text(row), activity.end));
+      out += '\n';
+    }
+    if (groups_left_out_ == 0) return out;
+    return out + fmt::format("  … {} with {}{}\n", processes_text(processes_left_out_),
+                             count_of(groups_left_out_, "other stack"),
+                             is_full ? "" : ". --full shows more");
+  }
+
+  std::string samples(const TextOptions& options) const {
+    std::string out;
+    for (const Row& whole : shown_) {
+      const ProcessStacks* sample = whole.group->sample.get();
+      std::string heading = "== " + members_text(whole);
+      if (sample && listed_rank(sample->role) >= 0)
+        heading += " (" + process_text(sample->pid, sample->host) + ")";
+      out += "\n" + options.style.heading(heading) + "\n";
+      if (!sample) {
+        out += options.style.warning(
+                   "There were too many distinct stacks to keep this one. Merge fewer reports.") +
+               "\n";
+        continue;
+      }
+      ProcessStacks rest = *sample;
+      std::erase_if(rest.findings, [](const Finding& each) { return each.kind == "deadlock"; });
+      out += stacks_as_text(rest, options);
+    }
+    return out;
+  }
+
+ private:
+  // One or more lines of a group, which are shown as one.
+  struct Row {
+    const Group* group = nullptr;
+    std::vector<const std::pair<const Meeting, Line>*> lines;
+    std::tuple<size_t, bool, bool, bool, size_t, int, int> order;
+
+    size_t size() const {
+      size_t count = 0;
+      for (const auto* each : lines) count += each->second.members.size();
+      return count;
+    }
+  };
+
+  static Row row_of(const Group& group, decltype(Row::lines) lines, size_t finding) {
+    Row row{&group, std::move(lines)};
+    int rank = INT32_MAX;
+    bool has_first_report = false;
+    for (const auto* each : row.lines) {
+      has_first_report = has_first_report || each->second.has_first_report;
+      for (const Member& member : each->second.members) rank = std::min(rank, member.rank);
+    }
+    row.order = {finding,
+                 !group.activity.is_failure,
+                 !has_first_report,
+                 !group.has_ranks,
+                 row.size(),
+                 group.has_ranks ? rank : 0,
+                 row.lines[0]->second.members[0].pid};
+    return row;
+  }
+
+  static Row joined(std::span<const Row> rows) {
+    decltype(Row::lines) lines;
+    for (const Row& row : rows) std::ranges::copy(row.lines, std::back_inserter(lines));
+    return row_of(*rows[0].group, std::move(lines), std::get<0>(rows[0].order));
+  }
+
+  static std::vector<Row> rows_of(const Group& group, const Suspects& suspects) {
+    std::vector<Row> rows;
+    for (const auto& line : group.lines) {
+      size_t finding = Suspects::kNone;
+      for (const Member& member : line.second.members)
+        finding = std::min(finding, suspects.finding_of(member.pid, member.rank));
+      rows.push_back(row_of(group, {&line}, finding));
+    }
+    std::ranges::stable_sort(rows, {}, &Row::order);
+    if (rows.size() <= kMostLinesOfGroup) return rows;
+    rows[kLinesBeforeSum] = joined(std::span(rows).subspan(kLinesBeforeSum));
+    rows.resize(kLinesBeforeSum + 1);
+    rows.shrink_to_fit();
+    return rows;
+  }
+
+  static std::string members_text(const Row& row) {
+    std::vector<int> ranks;
+    for (const auto* each : row.lines) {
+      for (const Member& member : each->second.members) {
+        if (member.rank >= 0) ranks.push_back(member.rank);
+      }
+    }
+    const size_t count = row.size();
+    if (ranks.empty()) {
+      const Line& first = row.lines[0]->second;
+      return process_text(first.members[0].pid, first.host) +
+             (count > 1 ? fmt::format(" and {} more", with_commas(count - 1)) : "");
+    }
+    std::string text = ranks_text(RankList::of(std::move(ranks)));
+    if (row.group->has_ranks) return text;
+    return fmt::format("{} {} of {}", with_commas(count), count == 1 ? "child" : "children", text);
+  }
+
+  // " #4 of group 2 [2-3]", or " #4 to #9 of 12 groups".
+  static std::string meetings_text(const Row& row) {
+    std::set<uint64_t> sequences;
+    std::set<std::string_view> groups;
+    for (const auto* each : row.lines) {
+      if (each->first.sequence) sequences.insert(*each->first.sequence);
+      groups.insert(each->first.group);
+    }
+    std::string text = sequences.empty() ? "" : fmt::format(" #{}", *sequences.begin());
+    if (sequences.size() > 1) text += fmt::format(" to #{}", *sequences.rbegin());
+    if (groups.size() > 1) return text + " of " + count_of(groups.size(), "group");
+    return groups.begin()->empty() ? text : fmt::format("{} of {}", text, *groups.begin());
+  }
+
+  std::vector<Row> rows_;
+  std::vector<Row> shown_;  // each has all lines of a group
+  size_t groups_left_out_ = 0;
+  size_t processes_left_out_ = 0;
+};
 
 void JobSummary::add(ProcessStacks process) {
   verdict_.add(process);
-  const JobRole role = process.role;
-  Group& group = groups_[signature(process)];
+  const JobRole& role = process.role;
+  const int rank = listed_rank(role);
+  const auto [entry, is_new_group] = groups_.try_emplace(stack_signature(process));
+  Group& group = entry->second;
+  if (is_new_group) group = {activity_of(process), role.rank.has_value()};
+  Line& line =
+      group.lines[group.activity.is_collective ? Meeting{process_group_text(role), role.sequence}
+                                               : Meeting()];
+
   // Without a host, as in a core, equal pids may be those of different machines.
-  const size_t number =
-      process.host
-          ? processes_.try_emplace({*process.host, process.pid, role.rank}, count_).first->second
-          : count_;
-  const bool is_new = number == count_;
-  count_ += is_new ? 1 : 0;
-  group.has_first_report = group.has_first_report || is_new;
-  if (!group.members.insert(number).second) return;
-  if (!is_new) changed_.insert(number);
-  if (group.members.size() == 1 || role.rank < group.first.role.rank)
-    group.first = std::move(process);
-  if (const auto rank = role.rank ? role.rank : role.child_of_rank) group.ranks.insert(*rank);
-  if (!role.rank) return;
-  ranks_.insert(*role.rank);
-  world_size_ = std::max(world_size_, role.world_size.value_or(*role.rank));
-}
-
-std::string JobSummary::members(const Group& group) {
-  const size_t count = group.members.size();
-  if (group.first.role.rank) return ranks_text(group.ranks);
-  if (!group.ranks.empty())
-    return fmt::format("{} {} of {}", count, count == 1 ? "child" : "children",
-                       ranks_text(group.ranks));
-  return process_text(group.first) +
-         (count > 1 ? fmt::format(" and {} more", with_commas(count - 1)) : "");
-}
-
-std::string JobSummary::missing_ranks() const {
-  std::string text;
-  int next = 0;
-  const auto add_gap = [&](int end) {
-    if (end > next) text += fmt::format("{}{}", text.empty() ? "" : ",", next);
-    if (end - 1 > next) text += fmt::format("-{}", end - 1);
-  };
-  for (const int rank : ranks_) {
-    add_gap(rank);
-    next = std::min(rank, INT32_MAX - 1) + 1;
+  bool is_new = true;
+  if (process.host) {
+    const uint64_t identity =
+        digest_of_text(fmt::format("{} {} {}", process.pid, role.rank.value_or(-1), *process.host));
+    const auto first = first_lines_.try_emplace(identity, &line);
+    is_new = first.second;
+    if (!is_new && (first.first->second == &line || !later_lines_[identity].insert(&line).second))
+      return;
   }
-  add_gap(world_size_);
-  return text;
+  count_ += is_new ? 1 : 0;
+  line.has_first_report = line.has_first_report || is_new;
+  if (line.members.empty()) line.host = process.host;
+  line.members.push_back({process.pid, rank});
+  if (role.rank && rank >= 0) {
+    has_report_.resize(std::max(has_report_.size(), static_cast<size_t>(rank) + 1));
+    has_report_[static_cast<size_t>(rank)] = true;
+    if (role.world_size <= RankList::kLimit)
+      world_size_ = std::max(world_size_, role.world_size.value_or(0));
+  }
+  keep_if_sample(group, std::move(process));
+}
+
+// The lowest rank is the sample, so that the order of the reports does not matter.
+void JobSummary::keep_if_sample(Group& group, ProcessStacks process) {
+  if (group.sample) {
+    if (process.role.rank < group.sample->role.rank) *group.sample = std::move(process);
+  } else if (samples_ < (group.activity.is_failure ? 2 : 1) * kMostSamples) {
+    ++samples_;
+    group.sample = std::make_unique<ProcessStacks>(std::move(process));
+  }
+}
+
+void JobSummary::add_unreadable(UnreadableProcess process) {
+  if (++unreadable_count_ <= kMostUnreadableShown) unreadable_.push_back(std::move(process));
+}
+
+RankList JobSummary::missing_ranks() const {
+  std::vector<int> missing;
+  for (int rank = 0; rank < std::max(world_size_, static_cast<int>(has_report_.size())); ++rank) {
+    const auto index = static_cast<size_t>(rank);
+    if (index >= has_report_.size() || !has_report_[index]) missing.push_back(rank);
+  }
+  return RankList::of(std::move(missing));
 }
 
 std::string JobSummary::remarks(const Style& style) const {
   std::string out;
   const auto add = [&](const std::string& remark) { out += "  " + style.warning(remark) + "\n"; };
-  if (const std::string missing = missing_ranks(); !missing.empty())
-    add(fmt::format("no report of rank{} {}", parse_unsigned(missing) ? "" : "s", missing));
-  if (!changed_.empty()) {
+  if (const RankList missing = missing_ranks(); !missing.empty())
+    add("no report of " + ranks_text(missing));
+  if (!later_lines_.empty()) {
     add(fmt::format("{} {} listed more than once, from reports that differ",
-                    with_commas(changed_.size()),
-                    changed_.size() == 1 ? "process is" : "processes are"));
+                    processes_text(later_lines_.size()), later_lines_.size() == 1 ? "is" : "are"));
   }
   for (const UnreadableProcess& process : unreadable_) {
-    add(fmt::format("{}{} could not be read: {}", process_text(process),
+    add(fmt::format("{}{} could not be read: {}", process_text(process.pid, process.host),
                     process.name.empty() ? "" : " (" + process.name + ")", process.reason));
   }
+  if (const size_t more = unreadable_count_ - unreadable_.size(); more > 0)
+    add(fmt::format("{} more could not be read. --json lists all", with_commas(more)));
   return out;
 }
 
 std::string JobSummary::text(const TextOptions& options) const {
-  std::vector<const Group*> order;
-  order.reserve(groups_.size());
-  for (const auto& [key, group] : groups_) order.push_back(&group);
-  std::ranges::sort(order, {}, [](const Group* group) {
-    const ProcessStacks& first = group->first;
-    return std::tuple(!first.crash && !first.death && !is_deadlocked(first),
-                      !group->has_first_report, !first.role.rank, group->members.size(),
-                      first.role.rank, first.pid);
-  });
   const Style& style = options.style;
+  const std::vector<diagnose::RankFinding> findings = verdict_.findings();
+  const Layout layout(*this, Suspects(findings), options.full ? kMostSamples : kMostGroupsShown);
   std::string out;
-  for (const diagnose::RankFinding& each : verdict_.findings())
+  for (const diagnose::RankFinding& each : findings)
     out += findings_as_text({each.finding}, style) + "\n";
-  for (const Group* group : order) {
-    for (const Finding& finding : group->first.findings) {
-      if (finding.kind != "deadlock") continue;
-      if (finding.pids.empty()) out += style.heading(fmt::format("In {}:", members(*group))) + "\n";
-      out += findings_as_text({finding}, style) + "\n";
-    }
-  }
-  out += style.heading(fmt::format("{} {} with {}", with_commas(count_),
-                                   count_ == 1 ? "process" : "processes",
-                                   count_of(order.size(), "distinct stack"))) +
-         "\n";
-  for (const Group* group : order)
-    out += Style::plain(fmt::format("  {} {}", members(*group), activity(group->first))) + "\n";
-  out += remarks(style);
-  for (const Group* group : order) {
-    const std::string shown =
-        group->ranks.empty() ? "" : fmt::format(" ({})", process_text(group->first));
-    ProcessStacks rest = group->first;
-    std::erase_if(rest.findings, [](const Finding& each) { return each.kind == "deadlock"; });
-    out += "\n" + style.heading(fmt::format("== {}{}", members(*group), shown)) + "\n" +
-           stacks_as_text(rest, options);
-  }
-  return out;
+  out += layout.deadlocks(style);
+  out +=
+      style.heading(processes_text(count_) + " with " + count_of(groups_.size(), "distinct stack"));
+  return out + "\n" + layout.lines(options.full) + remarks(style) + layout.samples(options);
 }
 
 }  // namespace pyext

@@ -1,6 +1,6 @@
 #include "inspect/report/report_reader.h"
 
-#include "inspect/report/stack_json_reader.h"
+#include "inspect/report/json.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -12,37 +12,6 @@ using json::Json;
 constexpr size_t kLongestHeldLine = size_t{1} << 20;
 constexpr std::string_view kTagEnd = "]<stdout>:";
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
-uint64_t hash_pair(uint64_t first, uint64_t second) {
-  const std::array<uint64_t, 2> both{first, second};
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(both.data()), sizeof both});
-}
-
-uint64_t digest_of(const Json& value) {
-  const std::hash<std::string> hash_text;
-  uint64_t digest = 0;
-  if (value.is_string()) {
-    digest = hash_text(value.get_ref<const std::string&>());
-  } else if (value.is_object()) {
-    for (const auto& [key, each] : value.get_ref<const Json::object_t&>()) {
-      if (!each.is_null()) digest += hash_pair(hash_text(key), digest_of(each));
-    }
-  } else if (value.is_array()) {
-    for (const Json& each : value) digest = hash_pair(digest, digest_of(each));
-  } else if (value.is_number()) {
-    digest = std::hash<double>()(value.get<double>());
-  } else {
-    digest = value == true ? 1 : 2;
-  }
-  return digest;
-}
-
-// Without the library's own code for the error, and the text that it quotes.
-std::string_view reason_of(const Json::exception& error) {
-  std::string_view text = error.what();
-  text = text.substr(0, text.find("; last read"));
-  return text.substr(contains(text, " - ") ? text.find(" - ") + 3 : text.find(' ') + 1);
-}
 
 }  // namespace
 
@@ -162,18 +131,18 @@ void ReportReader::read_entry(ReportList list, const std::string& text) {
   std::optional<ProcessStacks> process;
   std::optional<UnreadableProcess> unreadable;
   ReportEntry entry;
+  std::string_view fault = "is not valid JSON";
   try {
-    const Json object = Json::parse(text);
+    const json::Node& object = tree_.parse(text);
+    fault = "is damaged";
     if (list == ReportList::kProcesses) {
-      process = process_from_json(object, words_);
+      process = process_from_json(object, shared_);
     } else {
       unreadable = unreadable_from_json(object);
     }
-    entry = {digest_of(object), wants_json_ ? json::dump(object) : ""};
-  } catch (const Json::exception& error) {
-    note_damage(fmt::format("a process in it is not valid JSON: {}", reason_of(error)));
+    entry = {object.digest(), wants_json_ ? object.dump() : ""};
   } catch (const Error& error) {
-    note_damage(fmt::format("a process in it is damaged: {}", error.what()));
+    note_damage(fmt::format("a process in it {}: {}", fault, error.what()));
   }
   if (process) listener_.on_process(std::move(*process), entry);
   if (unreadable) listener_.on_unreadable(std::move(*unreadable), entry);

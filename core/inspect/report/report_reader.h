@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 
 #include "inspect/report/pieces.h"
 #include "inspect/report/report_finder.h"
+#include "inspect/report/stack_json_reader.h"
 #include "inspect/report/unreadable.h"
 #include "inspect/stack/stack.h"
 
@@ -60,8 +60,9 @@ class ReportReader {
   std::string line_;
   std::optional<std::string> writer_;  // of a long line whose start has been read
   bool spaced_tags_ = false;
-  bool after_damage_ = false;    // so fragments are the rest of a report that was named already
-  std::set<std::string> words_;  // that the processes have views of
+  bool after_damage_ = false;  // so fragments are the rest of a report that was named already
+  json::Tree tree_;
+  SharedParts shared_;
 };
 
 }  // namespace pyext

@@ -6,6 +6,7 @@
 #include "inspect/report/collectives_json.h"
 #include "inspect/report/json_fields.h"
 #include "inspect/report/stack_json.h"
+#include "support/digest.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -13,39 +14,63 @@ namespace {
 
 using namespace json;
 
-std::vector<std::string> notes_of(const Json& object) {
-  return get<std::vector<std::string>>(object, "notes").value_or(std::vector<std::string>());
+constexpr size_t kMostSharedFrames = 50'000;
+
+std::vector<std::string> notes_of(const Node& object) {
+  return list_at<std::string>(object, "notes");
 }
 
-Address address_at(const Json& object, const char* key) {
-  return Address(parse_unsigned(text_at(object, key), 16).value_or(0));
+Address address_at(const Node& object, const char* key) {
+  return Address(parse_unsigned(get<std::string_view>(object, key).value_or(""), 16).value_or(0));
 }
 
 // [7, 0, 0], or "(7,0,0)" as cuda-gdb prints it.
-std::array<uint32_t, 3> coordinates_at(const Json& object, const char* key) {
-  const Json* value = find(object, key);
-  if (!value || !value->is_string()) return required<std::array<uint32_t, 3>>(object, key);
-  std::string text = value->get<std::string>();
-  std::ranges::replace(text, '(', '[');
-  std::ranges::replace(text, ')', ']');
-  return required<std::array<uint32_t, 3>>({{key, Json::parse(text, nullptr, false)}}, key);
+std::array<uint32_t, 3> coordinates_at(const Node& object, const char* key) {
+  const Node* value = find(object, key);
+  if (!value) reject(object, key);
+  std::vector<uint32_t> numbers =
+      value->as<std::vector<uint32_t>>().value_or(std::vector<uint32_t>());
+  const std::string_view text = trim(value->as<std::string_view>().value_or(""));
+  if (text.size() > 2 && (text.starts_with('(') || text.starts_with('['))) {
+    for (const std::string_view part : split(text.substr(1, text.size() - 2), ',')) {
+      const auto number = parse_unsigned(trim(part));
+      if (!number || *number > UINT32_MAX) reject(object, key);
+      numbers.push_back(static_cast<uint32_t>(*number));
+    }
+  }
+  if (numbers.size() != 3) reject(object, key);
+  return {numbers[0], numbers[1], numbers[2]};
 }
 
-FrameKind kind_of(const Json& frame) {
+// The members of an object whose values are all strings, as pairs of key and value.
+template <class Pair>
+std::vector<Pair> texts_at(const Node& object, const char* key) {
+  std::vector<Pair> pairs;
+  const Node* texts = object_at(object, key);
+  if (!texts) return pairs;
+  for (const Node& each : *texts) {
+    std::optional<std::string> text = each.as<std::string>();
+    if (!text) reject(object, key);
+    pairs.push_back({std::string(each.key()), std::move(*text)});
+  }
+  return pairs;
+}
+
+FrameKind kind_of(const Node& frame) {
   const std::string kind = text_at(frame, "kind");
   if (kind == "python") return FrameKind::kPython;
   return kind == "device" ? FrameKind::kDevice : FrameKind::kNative;
 }
 
-Annotations annotations_of(const Json& frame) {
+Annotations annotations_of(const Node& frame) {
   Annotations annotations;
   for (const char* key : kAnnotationKeys) {
     if (std::string text = text_at(frame, key); !text.empty())
       annotations.push_back({key, std::move(text)});
   }
-  using Texts = std::map<std::string, std::string>;
-  for (const auto& [name, text] : get<Texts>(frame, "annotations").value_or(Texts()))
-    annotations.push_back({name, text});
+  std::vector<Annotation> others = texts_at<Annotation>(frame, "annotations");
+  std::ranges::sort(others);
+  std::ranges::move(others, std::back_inserter(annotations));
   return annotations;
 }
 
@@ -55,9 +80,9 @@ void number_frames(std::vector<Frame>& frames) {
 }
 
 // The report has the device's frames and the host's in one list.
-void split_off_device(const Json& object, ThreadStack& thread) {
+void split_off_device(const Node& object, ThreadStack& thread) {
   const auto is_device = [](const Frame& frame) { return frame.site->kind == FrameKind::kDevice; };
-  const Json* device = find(object, "device");
+  const Node* device = find(object, "device");
   if (!device) {
     if (std::ranges::any_of(thread.frames, is_device)) reject(object, "device");
     return;
@@ -73,7 +98,7 @@ void split_off_device(const Json& object, ThreadStack& thread) {
 }
 
 // The report gives the reason only as the thread's last note.
-void read_unplaced(const Json& object, ThreadStack& thread) {
+void read_unplaced(const Node& object, ThreadStack& thread) {
   thread.unplaced = get<size_t>(object, "unplaced").value_or(0);
   if (thread.unplaced > thread.frames.size()) reject(object, "unplaced");
   if (thread.unplaced == 0) return;
@@ -86,42 +111,42 @@ void read_unplaced(const Json& object, ThreadStack& thread) {
   thread.notes.pop_back();
 }
 
-Awaited read_awaited(const Json& stack) {
-  const Json* object = find(stack, "waits_for");
+Awaited read_awaited(const Node& stack) {
+  const Node* object = find(stack, "waits_for");
   if (!object) return {};
   Awaited awaited{text_at(*object, "kind"), text_at(*object, "text"), {}};
-  for (const Json& each : array_at(*object, "tasks"))
+  for (const Node& each : array_at(*object, "tasks"))
     awaited.others.push_back({address_at(each, "id"), text_at(each, "name")});
   return awaited;
 }
 
-Death read_death(const Json& object) {
+Death read_death(const Node& object) {
   const std::string signal = text_at(object, "signal");
   return {get<int>(object, "tid").value_or(0), signal.empty() ? 0 : signal_number(signal),
           get<int>(object, "status"),          get<int>(object, "sender").value_or(0),
           text_at(object, "sender_name"),      flag_at(object, "out_of_memory")};
 }
 
-std::map<std::string, Finding::Fact> read_facts(const Json& finding) {
+std::map<std::string, Finding::Fact> read_facts(const Node& finding) {
   std::map<std::string, Finding::Fact> facts;
-  const Json* object = find(finding, "facts");
+  const Node* object = find(finding, "facts");
   if (!object || !object->is_object()) return facts;
-  for (const auto& [name, value] : object->items()) {
-    if (value.is_number_integer()) facts[name] = value.get<int64_t>();
-    if (value.is_string()) facts[name] = value.get<std::string>();
+  for (const Node& each : *object) {
+    const std::string name(each.key());
+    if (const auto number = each.as<int64_t>()) facts[name] = *number;
+    if (auto text = each.as<std::string>()) facts[name] = std::move(*text);
   }
   return facts;
 }
 
 // The report has no key for the cause, which is what the message has before its other parts.
-Finding read_finding(const Json& object) {
+Finding read_finding(const Node& object) {
   Finding finding{.kind = text_at(object, "kind"),
-                  .tids = get<std::vector<int>>(object, "tids").value_or(std::vector<int>()),
+                  .tids = list_at<int>(object, "tids"),
                   .facts = read_facts(object),
-                  .pids = get<std::vector<int>>(object, "pids").value_or(std::vector<int>())};
+                  .pids = list_at<int>(object, "pids")};
   Finding parted = finding;
-  parted.evidence =
-      get<std::vector<std::string>>(object, "evidence").value_or(std::vector<std::string>());
+  parted.evidence = list_at<std::string>(object, "evidence");
   parted.remedy = text_at(object, "remedy");
   parted.is_guess = flag_at(object, "guess");
   const std::string rest = parted.message();
@@ -131,7 +156,7 @@ Finding read_finding(const Json& object) {
   return parted;
 }
 
-Suspension read_suspension(const Json& process) {
+Suspension read_suspension(const Node& process) {
   const auto* name = std::ranges::find(kSuspensionNames, text_at(process, "suspension"));
   if (name == kSuspensionNames.end()) reject(process, "suspension");
   return static_cast<Suspension>(name - kSuspensionNames.begin());
@@ -139,33 +164,32 @@ Suspension read_suspension(const Json& process) {
 
 class ProcessReader {
  public:
-  explicit ProcessReader(std::set<std::string>& words) : words_(words) {}
+  explicit ProcessReader(SharedParts& shared) : shared_(shared) {}
 
-  ProcessStacks read(const Json& object) {
+  ProcessStacks read(const Node& object) {
     ProcessStacks process{required<int>(object, "pid"), get<std::string>(object, "host"),
                           text_at(object, "python"), flag_at(object, "free_threaded")};
-    if (const Json* crash = find(object, "crash")) {
+    if (const Node* crash = find(object, "crash")) {
       process.crash = Crash{required<int>(*crash, "tid"), signal_number(text_at(*crash, "signal"))};
       if (!text_at(*crash, "address").empty())
         process.crash->address = address_at(*crash, "address");
     }
-    if (const Json* death = find(object, "death")) process.death = read_death(*death);
-    process.command =
-        get<std::vector<std::string>>(object, "command").value_or(std::vector<std::string>());
+    if (const Node* death = find(object, "death")) process.death = read_death(*death);
+    process.command = list_at<std::string>(object, "command");
     process.notes = notes_of(object);
     if (find(object, "findings")) {
-      for (const Json& each : array_at(object, "findings"))
+      for (const Node& each : array_at(object, "findings"))
         process.findings.push_back(read_finding(each));
     }
     process.role = role_from_json(object);
     process.parent = get<int>(object, "parent").value_or(0);
     process.time = get<double>(object, "time");
     process.suspension = read_suspension(object);
-    for (const Json& thread : array_at(object, "threads"))
+    for (const Node& thread : array_at(object, "threads"))
       process.threads.push_back(read_thread(thread));
     name_callers(process.threads);
     if (find(object, "suspended")) {
-      for (const Json& each : array_at(object, "suspended"))
+      for (const Node& each : array_at(object, "suspended"))
         process.suspended.push_back(read_suspended(each));
     }
     return process;
@@ -182,7 +206,7 @@ class ProcessReader {
     }
   }
 
-  ThreadStack read_thread(const Json& object) {
+  ThreadStack read_thread(const Node& object) {
     ThreadStack thread{{},
                        get<int>(object, "tid").value_or(0),
                        text_at(object, "name"),
@@ -201,7 +225,7 @@ class ProcessReader {
     return thread;
   }
 
-  SuspendedStack read_suspended(const Json& object) {
+  SuspendedStack read_suspended(const Node& object) {
     SuspendedStack stack{
         {.frames = read_frames(object), .notes = notes_of(object), .caller = read_caller(object)},
         text_at(object, "kind"),
@@ -213,8 +237,8 @@ class ProcessReader {
     return stack;
   }
 
-  std::optional<Caller> read_caller(const Json& stack) {
-    const Json* object = find(stack, "caller");
+  std::optional<Caller> read_caller(const Node& stack) {
+    const Node* object = find(stack, "caller");
     if (!object) return std::nullopt;
     Caller caller{required<int>(*object, "tid"), text_at(*object, "name"),
                   word(text_at(*object, "call")), read_frames(*object), flag_at(*object, "guess")};
@@ -222,29 +246,42 @@ class ProcessReader {
     return caller;
   }
 
-  std::vector<Frame> read_frames(const Json& owner) {
+  std::vector<Frame> read_frames(const Node& owner) {
     std::vector<Frame> frames;
-    for (const Json& object : array_at(owner, "frames")) {
+    for (const Node& object : array_at(owner, "frames")) {
       if (!object.is_object()) reject(owner, "frames");
-      Frame frame{site_of(object), address_at(object, "pc"), address_at(object, "sp"),
-                  flag_at(object, "folded"), flag_at(object, "guessed")};
-      if (flag_at(object, "recovered")) frame.recovery = Recovery::kByCode;
-      frame.is_wrapper = flag_at(object, "wrapper");
-      if (flag_at(object, "after_gap")) frame.recovery = Recovery::kAfterGap;
-      if (const Json* locals = find(object, "locals")) {
-        std::vector<ShownVariable> variables;
-        for (const auto& [name, value] : locals->items()) {
-          if (!value.is_string()) reject(object, "locals");
-          variables.push_back({name, value.get<std::string>()});
-        }
-        frame.locals = std::make_shared<const std::vector<ShownVariable>>(std::move(variables));
+      Frame& frame = frames.emplace_back(shared_frame(object));
+      frame.pc = address_at(object, "pc");
+      frame.sp = address_at(object, "sp");
+      if (find(object, "locals")) {
+        frame.locals = std::make_shared<const std::vector<ShownVariable>>(
+            texts_at<ShownVariable>(object, "locals"));
       }
-      frames.push_back(std::move(frame));
     }
     return frames;
   }
 
-  std::shared_ptr<const Site> site_of(const Json& object) {
+  // The ranks of a job have the same frames at other addresses.
+  const Frame& shared_frame(const Node& object) {
+    uint64_t digest = 0;
+    for (const Node& each : object) {
+      const std::string_view key = each.key();
+      const bool is_null_pc = key == "pc" && each.as<std::string_view>() == "0x0";
+      if (is_null_pc || (key != "pc" && key != "sp" && key != "locals"))
+        digest += each.member_digest();
+    }
+    if (const auto known = shared_.frames.find(digest); known != shared_.frames.end())
+      return known->second;
+    Frame frame{.site = site_of(object),
+                .folded = flag_at(object, "folded"),
+                .guessed = flag_at(object, "guessed"),
+                .is_wrapper = flag_at(object, "wrapper")};
+    if (flag_at(object, "recovered")) frame.recovery = Recovery::kByCode;
+    if (flag_at(object, "after_gap")) frame.recovery = Recovery::kAfterGap;
+    return shared_.frames[digest] = std::move(frame);
+  }
+
+  std::shared_ptr<const Site> site_of(const Node& object) {
     const FrameKind kind = kind_of(object);
     Site site{.kind = kind,
               .function = text_at(object, "function"),
@@ -260,29 +297,33 @@ class ProcessReader {
     site.null_call = get<bool>(object, "null_call").value_or(text_at(object, "pc") == "0x0");
     site.signal_trampoline = site.function == "<signal handler called>";
     site.glue = word(text_at(object, "glue"));
-    if (!object.contains("glue") && flag_at(object, "folded")) site.glue = kInterpreterGlue;
-    auto& shared =
-        sites_[fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{} {} {} {} {} {}", site.function,
-                           site.file, site.annotations_key(), site.source, site.symbol, site.module,
-                           site.glue, static_cast<int>(kind), site.line, site.interpreter,
-                           site.offset, site.inlined, site.null_call)];
+    if (!object.member("glue") && flag_at(object, "folded")) site.glue = kInterpreterGlue;
+    auto& shared = shared_.sites[digest_of_text(
+        fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{} {} {} {} {} {}", site.function, site.file,
+                    site.annotations_key(), site.source, site.symbol, site.module, site.glue,
+                    static_cast<int>(kind), site.line, site.interpreter, site.offset, site.inlined,
+                    site.null_call))];
     if (!shared) shared = std::make_shared<const Site>(std::move(site));
     return shared;
   }
 
-  std::string_view word(std::string text) { return *words_.insert(std::move(text)).first; }
+  std::string_view word(std::string text) { return *shared_.words.insert(std::move(text)).first; }
 
-  std::set<std::string>& words_;
-  std::map<std::string, std::shared_ptr<const Site>> sites_;
+  SharedParts& shared_;
 };
 
 }  // namespace
 
-ProcessStacks process_from_json(const Json& object, std::set<std::string>& words) {
-  return ProcessReader(words).read(object);
+ProcessStacks process_from_json(const Node& object, SharedParts& shared) {
+  // Only between processes, as the frames of one place must share a Site.
+  if (shared.frames.size() > kMostSharedFrames) {
+    shared.frames.clear();
+    shared.sites.clear();
+  }
+  return ProcessReader(shared).read(object);
 }
 
-UnreadableProcess unreadable_from_json(const Json& object) {
+UnreadableProcess unreadable_from_json(const Node& object) {
   return {required<int>(object, "pid"), get<std::string>(object, "host"), text_at(object, "name"),
           text_at(object, "reason")};
 }

@@ -19,6 +19,7 @@ constexpr size_t kThreadsNamed = 6;
 constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
 constexpr size_t kLongestCommand = 120;
+constexpr size_t kLongestGroupName = 80;
 
 using Group = std::vector<const ThreadStack*>;
 
@@ -326,16 +327,21 @@ const ProcessGroup* awaited_group(const JobRole& role) {
   return found == role.state->groups.end() ? nullptr : &*found;
 }
 
+std::string process_group_text(const JobRole& role) {
+  const ProcessGroup* group = awaited_group(role);
+  if (role.group.empty() || (group && group->is_default)) return "";
+  std::string text = "group " + shortened(role.group, kLongestGroupName);
+  if (!group) return text;
+  if (!group->description.empty() && group->description != group->name)
+    text += fmt::format(" \"{}\"", shortened(group->description, kLongestGroupName));
+  return group->members.empty() ? text : fmt::format("{} [{}]", text, group->members.text());
+}
+
 std::string collective_text(const JobRole& role) {
   std::string text = role.collective;
   if (role.sequence) text += fmt::format(" #{}", *role.sequence);
-  const ProcessGroup* group = awaited_group(role);
-  if (role.group.empty() || (group && group->is_default)) return text;
-  text += " of group " + role.group;
-  if (!group) return text;
-  if (!group->description.empty() && group->description != group->name)
-    text += fmt::format(" \"{}\"", group->description);
-  return group->members.empty() ? text : fmt::format("{} [{}]", text, group->members.text());
+  const std::string group = process_group_text(role);
+  return group.empty() ? text : text + " of " + group;
 }
 
 std::string command_text(const ProcessStacks& process, size_t limit) {

@@ -18,6 +18,9 @@ struct TextOptions {
 // That of the collective in which the process waits; null if it is not known.
 const ProcessGroup* awaited_group(const JobRole& role);
 
+// The same as text: `group 2 "mesh_tp" [2-3]`. Empty for the default group.
+std::string process_group_text(const JobRole& role);
+
 // "all_reduce #4", and outside the default group "all_reduce #1 of group 2 [2-3]".
 std::string collective_text(const JobRole& role);
 

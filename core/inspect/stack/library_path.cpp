@@ -17,6 +17,10 @@ std::optional<std::string_view> library_path(std::string_view path) {
   return std::nullopt;
 }
 
+bool is_own_file(std::string_view path) {
+  return !library_path(path) && !path.starts_with('<');
+}
+
 bool is_fork_launcher(std::string_view function, std::string_view file) {
   return (function.ends_with("_launch") && file.ends_with("multiprocessing/popen_fork.py")) ||
          (function == "main" && file.ends_with("multiprocessing/forkserver.py"));
@@ -32,7 +36,7 @@ const Frame* innermost_own_frame(std::span<const Frame> frames) {
   const Frame* innermost = nullptr;
   for (const Frame& frame : frames_since_fork(frames)) {
     if (!is_python(frame)) continue;
-    if (!library_path(frame.site->file) && !frame.site->file.starts_with('<')) return &frame;
+    if (is_own_file(frame.site->file)) return &frame;
     if (!innermost) innermost = &frame;
   }
   return innermost;

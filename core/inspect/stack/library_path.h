@@ -13,6 +13,9 @@ namespace pyext {
 // "requests/api.py". Nothing for the user's own files.
 std::optional<std::string_view> library_path(std::string_view path);
 
+// Whether it is neither a library's file nor generated code, such as "<string>".
+bool is_own_file(std::string_view path);
+
 // Whether this is the function with which multiprocessing starts a forked worker and ends it.
 bool is_fork_launcher(std::string_view function, std::string_view file);
 // Without the frames that a worker has inherited from the process that forked it.
