@@ -20,7 +20,8 @@
 namespace pyext {
 namespace {
 
-constexpr size_t kMostProcesses = 100'000;
+// Enough for 100,000 ranks with 32 workers each.
+constexpr size_t kMostProcesses = 4'000'000;
 constexpr size_t kJudgedBytes = 4096;
 
 // Judges a file in which no report was found by its first bytes.
@@ -53,7 +54,9 @@ class Merger {
                  .on_unreadable = std::bind_front(&Merger::add_unreadable, this),
                  .on_damage = std::bind_front(&Merger::skip_report, this),
                  .on_report = [this] { explained_ = true; }},
-                options.json) {}
+                options.json),
+        summary_(options.hang_seconds),
+        job_findings_(options.hang_seconds) {}
 
   void read(const std::string& path) {
     const std::string name = path == "-" ? "the input" : path;

@@ -19,6 +19,7 @@ constexpr size_t kThreadsNamed = 6;
 constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
 constexpr size_t kLongestCommand = 120;
+constexpr size_t kLongestGroupName = 80;
 
 using Group = std::vector<const ThreadStack*>;
 
@@ -320,8 +321,27 @@ class Writer {
 
 }  // namespace
 
+const ProcessGroup* awaited_group(const JobRole& role) {
+  if (!role.state || role.group.empty()) return nullptr;
+  const auto found = std::ranges::find(role.state->groups, role.group, &ProcessGroup::name);
+  return found == role.state->groups.end() ? nullptr : &*found;
+}
+
+std::string process_group_text(const JobRole& role) {
+  const ProcessGroup* group = awaited_group(role);
+  if (role.group.empty() || (group && group->is_default)) return "";
+  std::string text = "group " + shortened(role.group, kLongestGroupName);
+  if (!group) return text;
+  if (!group->description.empty() && group->description != group->name)
+    text += fmt::format(" \"{}\"", shortened(group->description, kLongestGroupName));
+  return group->members.empty() ? text : fmt::format("{} [{}]", text, group->members.text());
+}
+
 std::string collective_text(const JobRole& role) {
-  return role.sequence ? fmt::format("{} #{}", role.collective, *role.sequence) : role.collective;
+  std::string text = role.collective;
+  if (role.sequence) text += fmt::format(" #{}", *role.sequence);
+  const std::string group = process_group_text(role);
+  return group.empty() ? text : text + " of " + group;
 }
 
 std::string command_text(const ProcessStacks& process, size_t limit) {
