@@ -118,6 +118,10 @@ Layout parse_layout(std::string_view json, const std::string& path) {
     layout.cxx11_abi = document.at("cxx11_abi").get<bool>();
     read_offsets(document.at("offsets"), layout);
     if (document.contains("engine")) layout.engine = read_engine(document.at("engine"));
+    if (document.contains("distributed")) {
+      layout.distributed =
+          distributed::make_layout(document.at("distributed").get<std::map<std::string, uint16_t>>());
+    }
     layout.dtypes = names_in(document.at("dtypes"), true);
     layout.devices = names_in(document.at("devices"), true);
     layout.scalar_tags = names_in(document.at("scalar_tags"), false);
@@ -158,14 +162,22 @@ Layout load_layout(const std::string& version, Variant variant) {
   } else {
     log::debug("rejected pyext's own layouts: torch {} is not a release", version);
   }
+  std::optional<Layout> chosen;
   for (const std::string& path : paths) {
-    if (const auto content = read_file(path, size_t{1} << 20)) {
-      Layout layout = parse_layout(*content, path);
+    const auto content = read_file(path, size_t{1} << 20);
+    if (!content) {
+      log::debug("there is no layout {}", path);
+    } else if (!chosen) {
+      chosen = parse_layout(*content, path);
       log::debug("chose the layout {} for torch {}", path, version);
-      return layout;
+    } else {
+      // An older pyext made the user's layout without this section.
+      chosen->distributed = parse_layout(*content, path).distributed;
+      log::debug("took the layout of torch.distributed from {}", path);
     }
-    log::debug("there is no layout {}", path);
+    if (chosen && chosen->distributed) break;
   }
+  if (chosen) return *chosen;
   throw Error("pyext has no layout for torch {}; make one with `pyext layout PYTHON`", version);
 }
 

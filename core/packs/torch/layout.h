@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "packs/torch/distributed/layout.h"
 #include "platform/memory/address.h"
 #include "platform/runtime/glibc.h"
 #include "platform/runtime/libstdcxx.h"
@@ -117,6 +118,7 @@ struct Layout {
   } autograd;
 
   std::optional<EngineLayout> engine;
+  std::optional<distributed::Layout> distributed;
 
   // Offsets within c10's value types.
   uint64_t scalar_tag = 0;
