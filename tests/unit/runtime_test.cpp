@@ -15,6 +15,7 @@
 #include "own_memory.h"
 #include "platform/runtime/glibc.h"
 #include "platform/runtime/libstdcxx.h"
+#include "platform/runtime/libstdcxx_tree.h"
 #include "platform/runtime/link_map.h"
 
 namespace pyext {
@@ -122,6 +123,16 @@ TEST_F(RuntimeTest, ContainersAreReadAsTheyAreLaidOut) {
   EXPECT_TRUE(pointer.is_alive(memory()));
   owner.reset();
   EXPECT_FALSE(pointer.is_alive(memory()));
+}
+
+TEST_F(RuntimeTest, AnOrderedSetGivesItsItems) {
+  const std::set<int64_t> set{1, 2, 3, 4, 5, 6, 7};
+  const auto tree = memory().read<libstdcxx::Tree>(address_of(&set));
+  std::set<int64_t> items;
+  for (const Address item : tree.items(memory(), 10)) items.insert(memory().read<int64_t>(item));
+  EXPECT_EQ(tree.size, set.size());
+  EXPECT_EQ(items, set);
+  EXPECT_EQ(tree.items(memory(), 3).size(), 3U);
 }
 
 struct Sidecar {

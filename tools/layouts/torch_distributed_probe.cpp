@@ -69,6 +69,7 @@ struct ncclConfig_t {
   const char* netName;
 };
 ncclResult_t ncclCommInitRank(...);
+ncclResult_t ncclCommDestroy(...);
 
 namespace c10d {
 class NCCLComm;
@@ -130,14 +131,19 @@ void number(const char* name, unsigned long long value) {
   separator = ", ";
 }
 
+template <class>
+constexpr bool kIsTemplate = false;
+template <template <class> class Template, class T>
+constexpr bool kIsTemplate<Template<T>> = true;
+
 void recorder() {
   FIELD("recorder.enabled", Recorder, enabled_);
   FIELD("recorder.entries", Recorder, entries_);
   FIELD("recorder.capacity", Recorder, max_entries_);
-  FIELD("recorder.next", Recorder, next_);
+  FIELD("recorder.mutex", Recorder, mutex_);
   FIELD("recorder.id", Recorder, id_);
   FIELD("recorder.epoch", Recorder, reset_epoch_);
-  FIELD("recorder.statuses", Recorder, all_pg_status_);
+  number("recorder.serves_gloo", kIsTemplate<Recorder>);
   FIELD("recorder.members", Recorder, pg_name_to_ranks_);
 
   using Entry = Recorder::Entry;
@@ -149,6 +155,7 @@ void recorder() {
   FIELD("entry.sequence", Entry, collective_seq_id_);
   FIELD("entry.title", Entry, profiling_name_);
   FIELD("entry.traceback", Entry, traceback_);
+  FIELD("entry.end_event", Entry, end_);
   FIELD("entry.created", Entry, time_created_);
   FIELD("entry.is_p2p", Entry, isP2P_);
   FIELD("entry.completed", Entry, time_discovered_completed_);
@@ -176,6 +183,7 @@ void recorder() {
   FIELD("status.enqueued_name", Status, lastEnqueuedWorkName);
 
 #ifdef WITH_HOOK
+  FIELD("hook.callbacks", c10d::ProcessGroup, preHooks_);
   FIELD("hook.group", c10d::FlightRecorderHook, pg_);
   FIELD("hook.group_id", c10d::FlightRecorderHook, pg_id_);
   FIELD("hook.sequence", c10d::FlightRecorderHook, collective_seq_);
@@ -204,6 +212,7 @@ void groups() {
 
 void backends() {
   using Gloo = c10d::ProcessGroupGloo;
+  FIELD("gloo.group_id", Gloo, local_id_);
   FIELD("gloo.tags", Gloo, collectiveCounter_);
   FIELD("gloo.sequence", Gloo, seq_);
   FIELD("gloo.queue", Gloo, workQueue_);
@@ -225,6 +234,7 @@ void backends() {
   FIELD("recv_work.buffer", Gloo::RecvWork, buffer_);
   FIELD("recv_work.sequence", Gloo::RecvWork, seq_);
 #ifdef WITH_NCCL
+  FIELD("nccl.group_id", c10d::ProcessGroupNCCL, local_id_);
   FIELD("nccl.sequence", c10d::ProcessGroupNCCL, seqCollective_);
   FIELD("nccl.p2p_sequence", c10d::ProcessGroupNCCL, seqP2P_);
   FIELD("nccl.status", c10d::ProcessGroupNCCL, pgStatus_);

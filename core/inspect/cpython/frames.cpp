@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/code.h"
 #include "inspect/cpython/line_table.h"
 #include "inspect/cpython/lost_callers.h"
 #include "inspect/cpython/objects.h"
@@ -10,8 +11,6 @@
 
 namespace pyext::cpython {
 namespace {
-
-constexpr size_t kLargestLineTable = size_t{16} << 20;
 
 // Free-threaded builds from 3.14 give each thread its own copy of the bytecode.
 Address bytecode_of(const Python& python, Remote<FrameData> frame, Object code) {
@@ -94,17 +93,10 @@ std::optional<Frame> FrameReader::read_frame(Remote<FrameData> frame) {
 
 std::shared_ptr<const Code> FrameReader::read_code(Object code, Remote<FrameData> frame) {
   if (const auto known = codes_.find(code); known != codes_.end()) return known->second;
-  if (type_name_of(python_, code) != "code") throw ReadError(code, "not a code object");
-  const auto& layout = python_.layout.code;
-  const auto text = [&](Layout::ObjectField<Object> field) {
-    return read_str(python_, python_.read(code, field));
-  };
-  auto decoded = std::make_shared<const Code>(
-      Code{layout.qualified_name ? text(layout.qualified_name)
-                                 : find_qualified_name(python_, frame, code, text(layout.name)),
-           text(layout.file), python_.read(code, layout.first_line),
-           read_bytes(python_, python_.read(code, layout.line_table), kLargestLineTable), code});
-  return codes_.emplace(code, std::move(decoded)).first->second;
+  Code decoded = read_code_object(python_, code);
+  if (!python_.layout.code.qualified_name)
+    decoded.function = find_qualified_name(python_, frame, code, decoded.function);
+  return codes_.emplace(code, std::make_shared<const Code>(std::move(decoded))).first->second;
 }
 
 }  // namespace pyext::cpython

@@ -31,6 +31,7 @@ void get_group_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("backend.size", l.backend.size);
   numbers.get("backend.name", l.backend.name);
   numbers.get("backend.description", l.backend.description);
+  numbers.get("gloo.group_id", l.gloo.group_id);
   numbers.get("gloo.tags", l.gloo.tags);
   numbers.get("gloo.sequence", l.gloo.sequence);
   numbers.get("gloo.queue", l.gloo.queue);
@@ -38,12 +39,14 @@ void get_group_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("gloo.status", l.gloo.status);
   numbers.get("gloo.options", l.gloo.options);
   numbers.get("gloo.contexts", l.gloo.contexts);
+  numbers.get("nccl.group_id", l.nccl.group_id);
   numbers.get("nccl.sequence", l.nccl.sequence);
   numbers.get("nccl.p2p_sequence", l.nccl.p2p_sequence);
   numbers.get("nccl.status", l.nccl.status);
   numbers.get("status.enqueued", l.status.enqueued);
   numbers.get("status.completed", l.status.completed);
   numbers.get("status.enqueued_name", l.status.enqueued_name);
+  numbers.get("hook.callbacks", l.hook.callbacks);
   numbers.get("hook.group", l.hook.group);
   numbers.get("hook.group_id", l.hook.group_id);
   numbers.get("hook.sequence", l.hook.sequence);
@@ -74,10 +77,10 @@ void get_recorder_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("recorder.enabled", l.recorder.enabled);
   numbers.get("recorder.entries", l.recorder.entries);
   numbers.get("recorder.capacity", l.recorder.capacity);
-  numbers.get("recorder.next", l.recorder.next);
+  numbers.get("recorder.mutex", l.recorder.mutex);
   numbers.get("recorder.id", l.recorder.id);
   numbers.get("recorder.epoch", l.recorder.epoch);
-  numbers.get("recorder.statuses", l.recorder.statuses);
+  numbers.get("recorder.serves_gloo", l.recorder.serves_gloo);
   numbers.get("recorder.members", l.recorder.members);
   numbers.get("entry.size", l.entry.size);
   numbers.get("entry.rank_size", l.entry.rank_size);
@@ -88,6 +91,7 @@ void get_recorder_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("entry.sequence", l.entry.sequence);
   numbers.get("entry.title", l.entry.title);
   numbers.get("entry.traceback", l.entry.traceback);
+  numbers.get("entry.end_event", l.entry.end_event);
   numbers.get("entry.created", l.entry.created);
   numbers.get("entry.is_p2p", l.entry.is_p2p);
   numbers.get("entry.completed", l.entry.completed);

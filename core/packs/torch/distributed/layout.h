@@ -5,7 +5,9 @@
 #include <string>
 
 #include "platform/memory/address.h"
+#include "platform/runtime/glibc.h"
 #include "platform/runtime/libstdcxx.h"
+#include "platform/runtime/libstdcxx_tree.h"
 
 namespace pyext::torch::distributed {
 
@@ -69,6 +71,7 @@ struct Layout {
   std::map<uint64_t, std::string> operation_types;  // of OpType: "ALLREDUCE"
 
   struct {
+    Field<c10d::Backend, uint64_t> group_id;
     Field<c10d::Backend, uint32_t> tags;                 // collectiveCounter_
     Field<c10d::Backend, uint64_t> sequence;             // seq_
     Field<c10d::Backend, std::byte> queue;               // workQueue_, a std::deque
@@ -98,6 +101,7 @@ struct Layout {
 
   // c10d::ProcessGroupNCCL, which torch 2.16 no longer has.
   struct {
+    Field<c10d::Backend, uint64_t> group_id;
     Field<c10d::Backend, uint64_t> sequence;
     Field<c10d::Backend, uint64_t> p2p_sequence;
     Field<c10d::Backend, Remote<c10d::Status>> status;
@@ -111,6 +115,7 @@ struct Layout {
 
   // FlightRecorderHook, which records for the backends that do not do so themselves.
   struct {
+    Field<c10d::ProcessGroup, libstdcxx::HashTable> callbacks;  // preHooks_
     Field<c10d::Hook, Remote<c10d::ProcessGroup>> group;
     Field<c10d::Hook, uint64_t> group_id;
     Field<c10d::Hook, uint64_t> sequence;
@@ -120,11 +125,11 @@ struct Layout {
     Field<c10d::Recorder, uint8_t> enabled;
     Field<c10d::Recorder, libstdcxx::StdVector> entries;
     Field<c10d::Recorder, uint64_t> capacity;
-    Field<c10d::Recorder, uint64_t> next;  // the index at which the next entry will stand
-    Field<c10d::Recorder, uint64_t> id;    // and its id
+    Field<c10d::Recorder, glibc::Mutex> mutex;
+    Field<c10d::Recorder, uint64_t> id;  // of the next entry
     Field<c10d::Recorder, uint64_t> epoch;
-    Field<c10d::Recorder, std::byte> statuses;  // a std::map, by the group's id
-    Field<c10d::Recorder, std::byte> members;   // a std::map, by the group's label
+    Field<c10d::Recorder, libstdcxx::Tree> members;  // by the group's label
+    uint64_t serves_gloo = 0;
   } recorder;
 
   struct {
@@ -137,6 +142,7 @@ struct Layout {
     Field<c10d::Entry, uint64_t> sequence;
     Field<c10d::Entry, Address> title;
     Field<c10d::Entry, Remote<c10d::Traceback>> traceback;
+    Field<c10d::Entry, Address> end_event;
     Field<c10d::Entry, int64_t> created;  // in nanoseconds since 1970
     Field<c10d::Entry, uint8_t> is_p2p;
     Field<c10d::Entry, OptionalNumber> completed;

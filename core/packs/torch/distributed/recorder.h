@@ -15,6 +15,11 @@ enum class Extent : uint8_t {
   kAll,
 };
 
+struct RecordedGroup : ProcessGroup {
+  // Tells it from an earlier group of the same name. Compare it with Counters::group_id.
+  uint64_t id = 0;
+};
+
 struct Recording {
   // Whether any recorder exists and is on. A backend may still not use it: gloo before torch 2.8.
   bool is_on = false;
@@ -22,7 +27,7 @@ struct Recording {
   // twice, and so can a group that has been destroyed. `is_default` and `is_awaited` are never set,
   // and `members` is empty if the recorder was not told of them. gloo's sends and receives are here
   // only from torch 2.16.
-  std::vector<ProcessGroup> groups;
+  std::vector<RecordedGroup> groups;
 };
 
 // Gives nothing if the layout of this torch does not describe the recorder. It throws no ReadError.
