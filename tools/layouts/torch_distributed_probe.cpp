@@ -84,8 +84,12 @@ struct IntraNodeComm : c10::intrusive_ptr_target {};
 }  // namespace intra_node_comm
 }  // namespace c10d
 
+#include <torch/csrc/distributed/c10d/FileStore.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupWrapper.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #if __has_include(<torch/csrc/distributed/c10d/FlightRecorder.hpp>)
 #include <torch/csrc/distributed/c10d/FlightRecorder.hpp>
@@ -231,6 +235,18 @@ void backends() {
 #endif
 }
 
+void waits() {
+  FIELD("gloo.threads", c10d::ProcessGroupGloo, threads_);
+  number("reduce_op.size", sizeof(c10d::ReduceOp));
+  FIELD("wrapper.backend", c10d::ProcessGroupWrapper, backend_);
+  FIELD("wrapper.checker", c10d::ProcessGroupWrapper, glooBackend_);
+  FIELD("future.callbacks", c10::ivalue::Future, callbacks_);
+  NUMBER("future.callback_size", c10::ivalue::Future, sizeof(object.callbacks_[0]));
+  FIELD("store.inner", c10d::PrefixStore, store_);
+  FIELD("store.port", c10d::TCPStore, addr_.port);
+  FIELD("store.path", c10d::FileStore, path_);
+}
+
 void operation_types() {
 #define OPERATION(name) NUMBER("type." #name, c10d::OpType, T::name)
   OPERATION(BROADCAST);
@@ -262,6 +278,7 @@ void operation_types() {
   recorder();
   groups();
   backends();
+  waits();
   operation_types();
   std::printf("}\n");
   std::fflush(stdout);

@@ -70,6 +70,18 @@ void get_work_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("recv_work.sequence", l.recv_work.sequence);
 }
 
+void get_wait_fields(const LayoutNumbers& numbers, Layout& l) {
+  numbers.get("gloo.threads", l.gloo.threads);
+  numbers.get("reduce_op.size", l.reduce_op_size);
+  numbers.get("wrapper.backend", l.wrapper.backend);
+  numbers.get("wrapper.checker", l.wrapper.checker);
+  numbers.get("future.callbacks", l.future.callbacks);
+  numbers.get("future.callback_size", l.future.callback_size);
+  numbers.get("store.inner", l.store.inner);
+  numbers.get("store.port", l.store.port);
+  numbers.get("store.path", l.store.path);
+}
+
 void get_recorder_fields(const LayoutNumbers& numbers, Layout& l) {
   numbers.get("recorder.enabled", l.recorder.enabled);
   numbers.get("recorder.entries", l.recorder.entries);
@@ -112,6 +124,7 @@ Layout make_layout(const std::map<std::string, uint16_t>& numbers) {
   Layout layout;
   get_group_fields(LayoutNumbers(numbers), layout);
   get_work_fields(LayoutNumbers(numbers), layout);
+  get_wait_fields(LayoutNumbers(numbers), layout);
   get_recorder_fields(LayoutNumbers(numbers), layout);
   constexpr std::string_view kType = "type.";
   for (const auto& [key, number] : numbers) {

@@ -15,6 +15,8 @@ struct ProcessGroup;
 struct Backend;  // and the classes that derive from it, at the same address
 struct Options;
 struct Work;  // likewise
+struct Future;
+struct Store;
 struct Status;
 struct Recorder;
 struct Entry;
@@ -76,6 +78,7 @@ struct Layout {
     Field<c10d::Backend, Remote<c10d::Status>> status;
     Field<c10d::Backend, Remote<c10d::Options>> options;
     Field<c10d::Backend, libstdcxx::StdVector> contexts;
+    Field<c10d::Backend, libstdcxx::StdVector> threads;  // in the order of `running`
   } gloo;
 
   struct {
@@ -95,6 +98,24 @@ struct Layout {
   };
   Transfer send_work;
   Transfer recv_work;
+  uint64_t reduce_op_size = 0;
+
+  // ProcessGroupWrapper, which TORCH_DISTRIBUTED_DEBUG=DETAIL puts around each backend.
+  struct {
+    Field<c10d::Backend, Remote<c10d::Backend>> backend;
+    Field<c10d::Backend, Remote<c10d::Backend>> checker;
+  } wrapper;
+
+  struct {
+    Field<c10d::Future, libstdcxx::StdVector> callbacks;  // each starts with a std::function
+    uint64_t callback_size = 0;
+  } future;
+
+  struct {
+    Field<c10d::Store, Remote<c10d::Store>> inner;  // of a PrefixStore
+    Field<c10d::Store, uint16_t> port;              // of a TCPStore
+    Field<c10d::Store, Address> path;               // of a FileStore
+  } store;
 
   // c10d::ProcessGroupNCCL, which torch 2.16 no longer has.
   struct {
