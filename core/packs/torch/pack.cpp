@@ -8,6 +8,7 @@
 #include "packs/torch/autograd/commands.h"
 #include "packs/torch/conventions.h"
 #include "packs/torch/diagnoses.h"
+#include "packs/torch/distributed/command.h"
 #include "packs/torch/identify.h"
 #include "packs/torch/printers.h"
 #include "packs/torch/reader.h"
@@ -71,6 +72,7 @@ Pack make_pack() {
   pack.build_folders = extension_folders;
   pack.commands = gdb_script_commands();
   std::ranges::move(autograd::commands(), std::back_inserter(pack.commands));
+  pack.commands.push_back(distributed::collectives_command());
   pack.check_set_up = check_layout;
   pack.stepping = step_rules();
   return pack;

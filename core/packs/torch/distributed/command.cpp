@@ -1,0 +1,73 @@
+#include "packs/torch/distributed/command.h"
+
+#include <chrono>
+
+#include "inspect/report/collectives_json.h"
+#include "packs/context.h"
+#include "packs/torch/distributed/command_text.h"
+#include "packs/torch/distributed/rank_state.h"
+#include "packs/torch/identify.h"
+
+namespace pyext::torch::distributed {
+namespace {
+
+constexpr int kCollectivesFormat = 1;
+
+// Nothing for a core or a remote process, to which this host's clock does not apply.
+std::optional<double> time_of_look(Target& target) {
+  if (target.identity().empty()) return std::nullopt;
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role) {
+  json::Json groups = json::Json::array();
+  if (role.state) {
+    for (const ProcessGroup& group : role.state->groups)
+      groups.push_back(process_group_json(group));
+  }
+  return json::dump(
+             {{"format", kCollectivesFormat},
+              {"pid", pid},
+              {"time", json::or_null(now)},
+              {"rank", json::or_null(role.rank)},
+              {"world_size", json::or_null(role.world_size)},
+              {"groups", std::move(groups)},
+              {"how_to_record", json::or_null(role.state ? role.state->how_to_record : "")}}) +
+         "\n";
+}
+
+void show_collectives(Context& context, const Arguments& arguments) {
+  Stop& stop = context.stop();
+  Target& target = stop.process().target();
+  const bool has_torch = find_c10(stop.process()) != nullptr;
+  ProcessStacks stacks;
+  JobRole role;
+  if (has_torch) {
+    stacks = stop.read_stacks({.detail = Detail::kNames, .suspended = Suspended::kNone});
+    read_role(stop, stacks, arguments.has("all") ? Extent::kAll : Extent::kReport, role);
+  }
+  const std::optional<double> now = time_of_look(target);
+  if (arguments.has("json")) {
+    context.print(collectives_as_json(target.info().pid, now, role));
+  } else if (role.state) {
+    context.print(collectives_as_text(role, now, ShortPaths(stacks), context.style()));
+  } else {
+    context.print(has_torch ? "The process has no process group.\n"
+                            : "The process has not loaded torch.\n");
+  }
+}
+
+}  // namespace
+
+Command collectives_command() {
+  return {.name = "collectives",
+          .summary = "Print this rank's process groups, with their recent and pending collectives.",
+          .details =
+              "Each operation has its number in the group, its state, its age, its tensors and the\n"
+              "line of your code that issued it. The history comes from PyTorch's Flight Recorder.",
+          .options = {{"all", 'a', "", "Print every entry that the recorder holds."},
+                      {"json", 'j', "", "Print it as JSON."}},
+          .run = show_collectives};
+}
+
+}  // namespace pyext::torch::distributed
