@@ -154,7 +154,7 @@ def test_gdb_prints_a_value_of_its_history_as_it_was(lab, extension):
 
 
 @pytest.mark.parametrize("abi", mostly_wide(torch_layouts.ABIS, "cxx11"))
-@pytest.mark.parametrize("torch", ["torch-2.5", "torch-newest-headers", wide("torch-2.14")])
+@pytest.mark.parametrize("torch", [wide("torch-2.5"), "torch-newest-headers", wide("torch-2.14")])
 def test_shipped_layout_equals_what_the_headers_say(torch, abi):
     layout = torch_layouts.probe(program(torch), abi)
     shipped = torch_layouts.shipped_file(layout).read_text()

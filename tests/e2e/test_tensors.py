@@ -183,9 +183,16 @@ def test_unknown_build_is_learnt_from_its_headers(model, tmp_path):
     assert re.search(
         r"<Tensor: no values, as pyext has no layout for torch 2\..*pyext layout", before
     )
-    saved = subprocess.check_output(
-        [tree / "bin/pyext", "layout", model.argv[0]], env=env, text=True
+    # The rest of a layout must be made even if the headers of torch.distributed do not compile.
+    compiler = tmp_path / "c++"
+    compiler.write_text(
+        '#!/bin/sh\ncase "$*" in *distributed_probe*) echo error: other; exit 1; esac\nexec c++ "$@"'
     )
+    compiler.chmod(0o755)
+    saved = subprocess.check_output(
+        [tree / "bin/pyext", "layout", model.argv[0]], env={**env, "CXX": str(compiler)}, text=True
+    )
+    assert saved.endswith("It does not cover torch.distributed: error: other\n")
     assert f"to {tmp_path}/data/pyext/layouts/torch-2." in saved
     assert "<Tensor [2, 3] float32 cpu requires_grad" in subprocess.check_output(
         ask, env=env, text=True

@@ -33,6 +33,7 @@ from .environments import (
     PYTHONS,
     SEAM,
     TOOLS,
+    RECORDING_TORCH,
     TORCHES,
     TRANSFORMERS,
     TVM,
@@ -71,7 +72,7 @@ def test_everything(*, wide: bool) -> None:
     build_for_tests(wide=wide)
     build_fuzzer()
     install_all(
-        [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
+        [*PYTHONS, *TORCHES, RECORDING_TORCH, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
     install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .installable import Installable
 from .shell import FailedError, run
@@ -76,6 +76,9 @@ TORCHES = [
     _torch("2.5", "3.11", "1"),
     Environment("torch-pypi", "python3", pip=("torch", "numpy"), wide=True),
 ]
+
+# The first release in which gloo uses the Flight Recorder.
+RECORDING_TORCH = replace(_torch("2.8", "3.12", "2"), wide=True)
 
 # Enough to make the layout of the newest release, without the gigabytes that running it takes.
 HEADERS = Environment(

@@ -46,4 +46,6 @@ def lint() -> None:
     if problems:
         raise FailedError("\n".join(problems))
     announce("clang-tidy")
-    tidy.check(clang_tool("clang-tidy"), source_files("*.cpp", "*.c"))
+    # That probe compiles only against the empty headers that `pyext layout` makes for it.
+    files = [f for f in source_files("*.cpp", "*.c") if not f.endswith("distributed_probe.cpp")]
+    tidy.check(clang_tool("clang-tidy"), files)
