@@ -8,6 +8,7 @@
 
 #include <fstream>
 #include <mutex>
+#include <deque>
 #include <set>
 #include <thread>
 #include <unordered_set>
@@ -15,6 +16,7 @@
 #include "own_memory.h"
 #include "platform/runtime/glibc.h"
 #include "platform/runtime/libstdcxx.h"
+#include "platform/runtime/libstdcxx_deque.h"
 #include "platform/runtime/libstdcxx_tree.h"
 #include "platform/runtime/link_map.h"
 
@@ -133,6 +135,29 @@ TEST_F(RuntimeTest, AnOrderedSetGivesItsItems) {
   EXPECT_EQ(tree.size, set.size());
   EXPECT_EQ(items, set);
   EXPECT_EQ(tree.items(memory(), 3).size(), 3U);
+}
+
+TEST_F(RuntimeTest, ADequeGivesItsItemsInOrder) {
+  using Item = std::array<int64_t, 11>;  // which does not divide a block
+  std::deque<Item> deque;
+  for (int64_t i = 0; i < 20; ++i) deque.push_back({i});
+  deque.pop_front();
+  auto read = memory().read<libstdcxx::Deque>(address_of(&deque));
+  const std::vector<Address> items = read.items(memory(), sizeof(Item), 100);
+  ASSERT_EQ(items.size(), deque.size());
+  for (size_t i = 0; i < items.size(); ++i) EXPECT_EQ(items[i], address_of(&deque[i]));
+  EXPECT_EQ(read.items(memory(), sizeof(Item), 3).size(), 3U);
+  read.end.slot = read.begin.slot;
+  EXPECT_THROW(read.items(memory(), sizeof(Item), 100), ReadError);
+}
+
+TEST_F(RuntimeTest, AHashTableIsRecognisedOnlyAtItsStart) {
+  const std::array<std::unordered_set<int64_t>, 2> sets{{{}, {4, 5, 6}}};
+  EXPECT_EQ(sizeof(sets[0]), libstdcxx::kHashTableSize);
+  for (uint64_t offset = 0; offset <= libstdcxx::kHashTableSize; offset += kWord) {
+    EXPECT_EQ(libstdcxx::is_hash_table(memory(), address_of(&sets) + offset),
+              offset % libstdcxx::kHashTableSize == 0);
+  }
 }
 
 struct Sidecar {

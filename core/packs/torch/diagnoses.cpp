@@ -5,7 +5,7 @@
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
-#include "packs/torch/collectives.h"
+#include "packs/torch/distributed/rank_state.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 
@@ -18,6 +18,7 @@ using diagnose::text_of_object;
 using diagnose::variable;
 
 constexpr std::string_view kFetcher = "torch/utils/data/_utils/fetch.py";
+constexpr std::string_view kWorker = "torch/utils/data/_utils/worker.py";
 
 // What a fetcher was asked for. For an iterable dataset it is None, or a list of Nones.
 struct Indices {
@@ -34,7 +35,7 @@ Indices classify_indices(Stop& stop, cpython::Object indices) {
   return {first.empty() || !types.of(first[0]).derives_from("NoneType"), is_list};
 }
 
-// Completes "It was in a DataLoader".
+// "loading sample 13"; empty if that is not known.
 std::string what_is_loaded(Stop& stop, const ThreadStack& thread, const Frame& fetch) {
   // Before 3.12 the comprehension has a frame of its own.
   const Frame* loop = python_frame(thread, "<listcomp>", kFetcher);
@@ -42,15 +43,14 @@ std::string what_is_loaded(Stop& stop, const ThreadStack& thread, const Frame& f
   const cpython::Object indices = variable(stop, fetch, "possibly_batched_index");
   const std::string batch = text_of_object(stop, indices);
   if (!sample.empty())
-    return fmt::format(", loading sample {}{}", sample, indices ? " of the batch " + batch : "");
+    return fmt::format("loading sample {}{}", sample, indices ? " of the batch " + batch : "");
   const auto [are_known, are_batch] = classify_indices(stop, indices);
-  return are_known ? fmt::format(", loading {} {}", are_batch ? "the batch" : "sample", batch) : "";
+  return are_known ? fmt::format("loading {} {}", are_batch ? "the batch" : "sample", batch) : "";
 }
 
 // Nothing unless the thread is in a worker's loop, or is fetching. `verb` is "was" or "is".
 std::optional<Finding> data_loader(Stop& stop, const ThreadStack& thread, std::string_view verb) {
-  const Frame* worker =
-      own_python_frame(thread, "_worker_loop", "torch/utils/data/_utils/worker.py");
+  const Frame* worker = own_python_frame(thread, "_worker_loop", kWorker);
   const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
   if (!worker && !fetch) return std::nullopt;
   Finding finding{"dataloader", fmt::format("It {} in a DataLoader", verb), {thread.tid}};
@@ -59,7 +59,8 @@ std::optional<Finding> data_loader(Stop& stop, const ThreadStack& thread, std::s
     finding.cause = fmt::format("It {} DataLoader worker {}", verb, *number);
     finding.facts["worker"] = static_cast<int64_t>(*number);
   }
-  finding.cause += (fetch ? what_is_loaded(stop, thread, *fetch) : "") + ".";
+  const std::string loading = fetch ? what_is_loaded(stop, thread, *fetch) : "";
+  finding.cause += (loading.empty() ? "" : ", " + loading) + ".";
   return finding;
 }
 
@@ -70,7 +71,22 @@ const ThreadStack* failed_thread(Stop& stop, const ProcessStacks& stacks) {
   return is_abrupt ? diagnose::dying_thread(stacks) : nullptr;
 }
 
+void add_rank(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  std::ranges::move(
+      distributed::read_role(stop, stacks, distributed::Extent::kReport, diagnosis.role),
+      std::back_inserter(diagnosis.notes));
+}
+
+void add_task(Stop& stop, const ProcessStacks& stacks, JobRole& role) {
+  for (const ThreadStack& thread : stacks.threads) {
+    const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
+    if (fetch && own_python_frame(thread, "_worker_loop", kWorker))
+      role.task = what_is_loaded(stop, thread, *fetch);
+  }
+}
+
 void add_data_loader(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
+  add_task(stop, stacks, diagnosis.role);
   if (stacks.crash || stacks.death) {
     const ThreadStack* thread = failed_thread(stop, stacks);
     if (auto finding = thread ? data_loader(stop, *thread, "was") : std::nullopt)
@@ -121,7 +137,7 @@ void add_compiled_kernel(const ThreadStack& thread, std::vector<Finding>& findin
 
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   best_effort("tell which collective it waits in", diagnosis.notes,
-              [&] { read_collective(stop, stacks, diagnosis.role); });
+              [&] { add_rank(stop, stacks, diagnosis); });
   best_effort("tell whether it was in a DataLoader", diagnosis.notes,
               [&] { add_data_loader(stop, stacks, diagnosis); });
   const ThreadStack* thread = diagnose::crashed_thread(stacks);

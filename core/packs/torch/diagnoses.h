@@ -4,7 +4,7 @@
 
 namespace pyext::torch {
 
-// Adds the collective that the process waits in, and the DataLoader sample or the autograd node
+// Adds the process's place in a distributed job, and the DataLoader sample or the autograd node
 // at which it crashed.
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis);
 

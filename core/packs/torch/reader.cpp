@@ -3,6 +3,7 @@
 #include "packs/torch/arguments.h"
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/compiled_code.h"
+#include "packs/torch/distributed/observer.h"
 #include "packs/torch/parameter_names.h"
 
 namespace pyext::torch {
@@ -51,10 +52,17 @@ void Reader::annotate(Conventions& conventions) {
   conventions.inspectors.emplace_back([this](Capture& capture) {
     autograd::annotate_threads(values_.process(), autograd_, capture);
   });
+  if (values_.has_python() && !values_.process().target().stands_still() && observer().has_groups())
+    conventions.inspectors.emplace_back([this](Capture& capture) { observer().inspect(capture); });
   conventions.argument_readers.emplace_back(
       [this](std::string_view signature, Address entry, const Registers& registers) {
         return tensor_arguments(tensors_, signature, entry, registers);
       });
+}
+
+distributed::Observer& Reader::observer() {
+  if (!observer_) observer_ = std::make_shared<distributed::Observer>(values_, tensors_);
+  return *observer_;
 }
 
 std::string Reader::parameter_name(Address impl) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -11,6 +12,10 @@
 
 namespace pyext::torch {
 
+namespace distributed {
+class Observer;
+}  // namespace distributed
+
 // Reads tensors, modules and the autograd engine, for one stop.
 class Reader final : public ValueReader {
  public:
@@ -18,6 +23,8 @@ class Reader final : public ValueReader {
 
   Tensors& tensors() { return tensors_; }
   autograd::Reader& autograd() { return autograd_; }
+  // Only in a program with Python.
+  distributed::Observer& observer();
 
   std::optional<tensor::View> view_of(cpython::Object object, const cpython::Type& type) override;
   std::optional<tensor::View> read_array(ArrayHandle array) override;
@@ -26,7 +33,7 @@ class Reader final : public ValueReader {
   std::string source_of(std::string_view file) override;
   // The path of each frame's nn.Module in the model, or the lines that a kernel was compiled from.
   std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override;
-  // Adds autograd's nodes, and the tensor arguments of native functions.
+  // Adds autograd's nodes and the tensor arguments of native functions, and reads a rank's state.
   void annotate(Conventions& conventions) override;
 
  private:
@@ -35,6 +42,7 @@ class Reader final : public ValueReader {
   Values& values_;
   Tensors tensors_;
   autograd::Reader autograd_;
+  std::shared_ptr<distributed::Observer> observer_;
   std::optional<Modules> modules_;  // nothing in a program without Python
   std::optional<std::unordered_map<Address, std::string>> parameter_names_;
 };
