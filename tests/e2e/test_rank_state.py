@@ -1,6 +1,7 @@
 """What a report says of one rank: its groups, its operations, and which of those it waits for."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -19,9 +20,18 @@ RECORDER = {"on": "TORCH_FR_BUFFER_SIZE=2000", "off": "TORCH_FR_BUFFER_SIZE=0"}
 class Jobs:
     """Runs the scenarios of rank_waits.py, one at a time."""
 
-    def __init__(self, torch, server):
+    def __init__(self, torch, folder, cleanup):
         self.torch = torch
-        self.server = server
+        self.folder = folder
+        self.cleanup = cleanup
+
+    @functools.cached_property
+    def server(self):
+        """It starts within a test, so that it has only a test's capabilities."""
+        env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        argv = [program(self.torch), "-W", "ignore", PROGRAMS / "rank_waits.py"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return self.cleanup.enter_context(subprocess.Popen(argv, cwd=self.folder, env=env, **pipes))
 
     @contextlib.contextmanager
     def run(self, name, count, recorder="on", *, settles=True):
@@ -52,11 +62,8 @@ class Jobs:
     scope="module", params=["torch-2.14", wide("torch-2.5"), wide("torch-2.8"), wide("torch-pypi")]
 )
 def jobs(request, tmp_path_factory):
-    env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    argv = [program(request.param), "-W", "ignore", PROGRAMS / "rank_waits.py"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(argv, cwd=tmp_path_factory.mktemp("job"), env=env, **pipes) as server:
-        yield Jobs(request.param, server)
+    with contextlib.ExitStack() as cleanup:
+        yield Jobs(request.param, tmp_path_factory.mktemp("job"), cleanup)
 
 
 def report(truth, *options, **settings):

@@ -5,6 +5,7 @@ An empty line ends the job.
 """
 
 import datetime
+import importlib
 import json
 import os
 import signal
@@ -380,6 +381,10 @@ def run_rank(name, rank, path, settings):
 
 
 def run_job(name, *settings):
+    if name in ("ddp", "hook", "own_future", "fsdp1", "fsdp2", "mesh", "pipeline", "busy"):
+        # These take seconds, which each rank would spend again.
+        for module in ("_dynamo", "distributed.fsdp", "distributed.pipelining"):
+            importlib.import_module(f"torch.{module}")
     with tempfile.TemporaryDirectory() as folder:
         pids = []
         for rank in range(SCENARIOS[name][1]):

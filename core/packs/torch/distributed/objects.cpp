@@ -54,9 +54,7 @@ std::vector<cpython::Item> Objects::items(cpython::Object dict, size_t limit) co
 }
 
 Address Objects::bound_object(cpython::Object instance) const {
-  if (!is(instance, "pybind11_object") && !is(instance, "pybind11_builtins.pybind11_object"))
-    return {};
-  return cpython::read_body<Address>(python(), instance);
+  return is_none(instance) ? Address() : cpython::read_body<Address>(python(), instance);
 }
 
 }  // namespace pyext::torch::distributed

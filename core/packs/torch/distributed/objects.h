@@ -33,7 +33,7 @@ class Objects {
   // Of a list or a tuple. These two throw ReadError rather than leave anything out.
   std::vector<cpython::Object> elements(cpython::Object sequence, size_t limit) const;
   std::vector<cpython::Item> items(cpython::Object dict, size_t limit) const;
-  // The C++ object behind an instance of a class that pybind11 binds.
+  // The C++ object behind an instance of a class that pybind11 binds. Check its type.
   Address bound_object(cpython::Object instance) const;
 
  private:
