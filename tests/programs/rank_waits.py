@@ -120,10 +120,6 @@ def later(work):
     return work.get_future().then(lambda _: 1).then(lambda _: 2)
 
 
-def pending():
-    return dist.all_reduce(DATA, async_op=True)
-
-
 def in_thread(function):
     thread = threading.Thread(target=function)
     thread.start()
@@ -148,7 +144,7 @@ SCENARIOS |= {
 @scenario()
 def second_of_three(rank):
     if rank == 0:
-        works = [pending() for _ in range(3)]
+        works = [dist.all_reduce(DATA, async_op=True) for _ in range(3)]
         tell(rank=rank)
         works[1].wait()
     rest(rank=rank)
@@ -157,7 +153,7 @@ def second_of_three(rank):
 @scenario()
 def other_future(rank):
     if rank == 0:
-        _future = later(pending())
+        _future = later(dist.all_reduce(DATA, async_op=True))
         tell(rank=rank)
         torch.futures.Future().wait()
     rest(rank=rank)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 
 #include "support/text.h"
@@ -12,17 +13,6 @@ namespace {
 constexpr size_t kMostGroups = 10'000;
 constexpr size_t kMostBackends = 32;
 constexpr size_t kLongestText = 4096;
-constexpr std::string_view kGloo = "gloo";
-
-// The different backends of a configuration such as "cpu:gloo,cuda:nccl".
-std::vector<std::string> backend_names(std::string_view config) {
-  std::vector<std::string> names;
-  for (const std::string_view part : split(config, ',')) {
-    const std::string name(part.substr(part.find(':') + 1));
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
-  }
-  return names;
-}
 
 bool is_device_backend(std::string_view name) {
   return contains(name, "nccl") || contains(name, "xccl");
@@ -122,39 +112,44 @@ const WorldReader::Members& WorldReader::members(const Group& group, cpython::Ob
   return known;
 }
 
-void WorldReader::add_backends(Group group, std::string_view config, std::vector<Group>& groups) {
+// An empty `device` stands for any.
+void WorldReader::find_backend(const Layout& layout, std::string_view device, Group& group) {
   Memory& memory = tensors_.memory();
-  const Layout* layout = distributed_layout(tensors_);
-  std::vector<Group> found;
-  if (const Remote<c10d::ProcessGroup> native = group.native; native && layout) {
-    const Address text = memory.read(native, layout->group.description);
-    group.report.description = memory.read_string(text, kLongestText);
-    if (group.report.description == "undefined") group.report.description.clear();
-    for (const Address item :
-         memory.read(native, layout->group.backends_by_device).items(memory, kMostBackends)) {
-      Group each = group;
-      each.backend = memory.read<Remote<c10d::Backend>>(item + kWord);
-      if (tensors_.rtti().type_of(each.backend).is_a("c10d::ProcessGroupWrapper")) {
-        each.checker = memory.read(each.backend, layout->wrapper.checker);
-        each.backend = memory.read(each.backend, layout->wrapper.backend);
-      }
-      each.is_gloo = tensors_.rtti().type_of(each.backend).is_a("c10d::ProcessGroupGloo");
-      if (std::ranges::count(found, each.backend, &Group::backend) == 0)
-        found.push_back(std::move(each));
+  const torch::Layout::Names& devices = tensors_.layout().devices;
+  for (const Address item :
+       memory.read(group.native, layout.group.backends_by_device).items(memory, kMostBackends)) {
+    const auto name = devices.find(memory.read<uint8_t>(item));
+    if (!device.empty() && (name == devices.end() || name->second != device)) continue;
+    group.backend = memory.read<Remote<c10d::Backend>>(item + kWord);
+    if (tensors_.rtti().type_of(group.backend).is_a("c10d::ProcessGroupWrapper")) {
+      group.checker = memory.read(group.backend, layout.wrapper.checker);
+      group.backend = memory.read(group.backend, layout.wrapper.backend);
     }
+    group.is_gloo = tensors_.rtti().type_of(group.backend).is_a("c10d::ProcessGroupGloo");
+    return;
   }
-  // The configuration has the names, and only a backend's class tells which is which.
-  const std::vector<std::string> names = backend_names(config);
-  for (const std::string& name : names) {
-    const auto fits = [&](const Group& each) {
-      if (names.size() == 1) return true;
-      if (name == kGloo || each.is_gloo) return name == kGloo && each.is_gloo;
-      return names.size() == 2 && std::ranges::count(names, kGloo) == 1;
-    };
-    const auto match = std::ranges::find_if(found, fits);
-    Group& added = groups.emplace_back(match == found.end() ? group : *match);
+}
+
+// `config` is such as "cpu:gloo,cuda:nccl". Devices for which it names one backend share that.
+void WorldReader::add_backends(Group group, std::string_view config, std::vector<Group>& groups) {
+  const Layout* layout = group.native ? distributed_layout(tensors_) : nullptr;
+  if (layout) {
+    const Address text = tensors_.memory().read(group.native, layout->group.description);
+    group.report.description = tensors_.memory().read_string(text, kLongestText);
+    if (group.report.description == "undefined") group.report.description.clear();
+  }
+  std::vector<std::pair<std::string_view, std::string_view>> backends;  // the name, and a device
+  for (const std::string_view part : split(config, ',')) {
+    const std::string_view name = part.substr(part.find(':') + 1);
+    if (std::ranges::count(backends | std::views::keys, name) == 0)
+      backends.emplace_back(name, part.substr(0, part.find(':')));
+  }
+  if (backends.size() <= 1) backends = {{backends.empty() ? "" : backends[0].first, ""}};
+  for (const auto& [name, device] : backends | std::views::take(kMostBackends)) {
+    Group& added = groups.emplace_back(group);
     added.report.backend = name;
     added.report.queues_on_device = is_device_backend(name);
+    if (layout) find_backend(*layout, device, added);
   }
 }
 

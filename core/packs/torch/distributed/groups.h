@@ -64,6 +64,7 @@ class WorldReader {
   cpython::Object default_group(cpython::Object module) const;
   const Members& members(const Group& group, cpython::Object ranks, std::optional<int> world_size);
   Remote<c10d::ProcessGroup> native_group(cpython::Object object);
+  void find_backend(const Layout& layout, std::string_view device, Group& group);
   void add_backends(Group group, std::string_view config, std::vector<Group>& groups);
   std::optional<int> rank_in_excepthook() const;
 

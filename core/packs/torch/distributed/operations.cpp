@@ -51,13 +51,16 @@ GroupOperations::GroupOperations(Stop& stop, Tensors& tensors, Group group,
   const auto counters = read_counters(stop, group_.backend, group_.native);
   const auto id = counters ? counters->group_id : std::nullopt;
   if (counters) {
-    report.backend = counters->backend;
+    // NCCL's variants have names of their own. A plugin that is built on gloo keeps its name.
+    if (!group_.is_gloo) report.backend = counters->backend;
     report.queues_on_device = counters->queues_on_device;
     report.last_issued = counted_ = counters->last_issued;
   }
   is_hooked_ = group_.is_gloo && id && !layout_->gloo.status;
   for (const RecordedGroup& each : recording.groups) {
-    if (each.backend != report.backend || (id ? each.id != id : each.name != report.name)) continue;
+    const bool is_of_backend =
+        each.backend == report.backend || (id && group_.is_gloo && each.backend == "gloo");
+    if (!is_of_backend || (id ? each.id != id : each.name != report.name)) continue;
     is_recorded_ = true;
     report.operations = each.operations;
     report.last_issued = std::max(report.last_issued, each.last_issued);
