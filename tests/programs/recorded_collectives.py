@@ -20,7 +20,7 @@ torch.set_num_threads(1)
 
 
 def join(rank, name):
-    store = f"file://{os.getcwd()}/{name}-{leader}"
+    store = f"file://{os.getcwd()}/{name}-{leader}.store"
     dist.init_process_group("gloo", init_method=store, rank=rank, world_size=3)
 
 

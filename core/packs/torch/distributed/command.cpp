@@ -19,7 +19,7 @@ std::optional<double> time_of_look(Target& target) {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role) {
+std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role, const std::vector<std::string>& notes) {
   json::Json groups = json::Json::array();
   if (role.state) {
     for (const ProcessGroup& group : role.state->groups)
@@ -31,6 +31,7 @@ std::string collectives_as_json(int pid, std::optional<double> now, const JobRol
               {"time", json::or_null(now)},
               {"rank", json::or_null(role.rank)},
               {"world_size", json::or_null(role.world_size)},
+              {"notes", notes},
               {"groups", std::move(groups)},
               {"how_to_record", json::or_null(role.state ? role.state->how_to_record : "")}}) +
          "\n";
@@ -42,14 +43,18 @@ void show_collectives(Context& context, const Arguments& arguments) {
   const bool has_torch = find_c10(stop.process()) != nullptr;
   ProcessStacks stacks;
   JobRole role;
+  std::vector<std::string> notes;
   if (has_torch) {
     stacks = stop.read_stacks({.detail = Detail::kNames, .suspended = Suspended::kNone});
-    read_role(stop, stacks, arguments.has("all") ? Extent::kAll : Extent::kReport, role);
+    notes = read_role(stop, stacks, arguments.has("all") ? Extent::kAll : Extent::kReport, role);
   }
   const std::optional<double> now = time_of_look(target);
   if (arguments.has("json")) {
-    context.print(collectives_as_json(target.info().pid, now, role));
-  } else if (role.state) {
+    context.print(collectives_as_json(target.info().pid, now, role, notes));
+    return;
+  }
+  for (const std::string& note : notes) context.print(Style::plain(note) + "\n");
+  if (role.state) {
     context.print(collectives_as_text(role, now, ShortPaths(stacks), context.style()));
   } else {
     context.print(has_torch ? "The process has no process group.\n"
