@@ -28,6 +28,7 @@ from .environments import (
     HOSTS,
     INCIDENTS,
     KERNELS,
+    LAUNCHERS,
     PEERS,
     PLAYWRIGHT,
     PYTHONS,
@@ -74,7 +75,7 @@ def test_everything(*, wide: bool) -> None:
         [*PYTHONS, *TORCHES, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
     )
     install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
-    install_all([WHEELS, GO, KERNELS, TRANSFORMERS, BUILDERS], wide=wide)
+    install_all([WHEELS, GO, KERNELS, TRANSFORMERS, LAUNCHERS, BUILDERS], wide=wide)
     if install_all([CODE_SERVER, PLAYWRIGHT], wide=wide):
         system.install_with_apt(system.APT_BROWSER)
     lint()

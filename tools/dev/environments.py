@@ -156,6 +156,22 @@ TRANSFORMERS = Environment(
     wide=True,
     base=_python("3.13"),
 )
+# On top of those two, which have all else that these need.
+LAUNCHERS = Environment(
+    "launchers",
+    "python3",
+    pip=(
+        "--no-deps",
+        "--no-compile",
+        "pytorch-lightning",
+        "lightning-utilities",
+        "torchmetrics",
+        "accelerate",
+        "psutil",
+    ),
+    wide=True,
+    base=_python("3.13"),
+)
 
 BUNDLER = Environment("bundler", "python3", ("python=3.12", "pyinstaller"), wide=True)
 

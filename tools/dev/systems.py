@@ -118,6 +118,7 @@ RUST = Environment("rust", "rustc", ("rust",), wide=True)
 # PyO3 and the crates that it needs, in usr/share/cargo/registry, so that cargo needs no network.
 PYO3_CRATES = DebianTree("pyo3-crates", "bookworm", "librust-pyo3-dev")
 GVISOR = DebianTree("gvisor", "trixie", "runsc", program="runsc")
+SLURM = DebianTree("slurm", "bookworm", "slurmctld slurmd slurm-client", program="srun")
 
 # This guest runs the programs of the host, under a kernel that has Yama.
 X86_64_GUEST = DebianTree("guest-x86-64", "trixie", "linux-image-amd64 busybox-static")
@@ -166,6 +167,7 @@ ALL: list[Installable] = [
     RUST,
     PYO3_CRATES,
     GVISOR,
+    SLURM,
     X86_64_GUEST,
     AARCH64_GUEST,
     *AARCH64_PYTHONS.values(),

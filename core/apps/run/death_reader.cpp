@@ -6,6 +6,7 @@
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
 #include "inspect/diagnose/job_role.h"
+#include "inspect/diagnose/live_state.h"
 #include "inspect/report/paths.h"
 #include "inspect/stack/library_path.h"
 #include "inspect/target/live_process.h"
@@ -108,8 +109,10 @@ class DeathReader {
   }
 
   ProcessStacks stacks_of(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
+    const diagnose::LiveState state(ending_.pid);
     ProcessStacks stacks =
         stop.read_stacks({.detail = detail, .selected_thread = death_.tid}, locals_length);
+    state.add_to(stacks);
     stacks.death = death_;
     std::ranges::stable_partition(stacks.threads,
                                   [&](const ThreadStack& each) { return each.tid == death_.tid; });
@@ -138,17 +141,7 @@ class DeathReader {
     // The owners of these processes end them with SIGTERM.
     const auto names_worker = [](const Finding& each) { return each.facts.contains("worker"); };
     return worker == diagnose::Worker::kInPoolTask ||
-           std::ranges::any_of(stacks.findings, names_worker) || is_rank(stacks.role);
-  }
-
-  // The children of a rank inherit its variables.
-  bool is_rank(const JobRole& role) {
-    if (!role.rank) return false;
-    LiveProcess parent(ending_.parent);
-    Program program(parent, binaries_);
-    std::vector<std::string> notes;
-    const JobRole inherited = diagnose::read_role(program.stop(), notes);
-    return inherited.rank != role.rank || inherited.rank_variable != role.rank_variable;
+           std::ranges::any_of(stacks.findings, names_worker) || diagnose::is_rank(stacks);
   }
 
   ProcessStacks explained(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
@@ -178,7 +171,9 @@ class DeathReader {
     ProcessStacks stacks{.pid = ending_.pid,
                          .host = host_name(),
                          .notes = {"Its stacks could not be read: " + problem},
-                         .death = death_};
+                         .death = death_,
+                         .parent = ending_.parent,
+                         .time = diagnose::seconds_since_1970()};
     stacks.findings = {diagnose::explain_signal(nullptr, stacks, origin)};
     return stacks;
   }

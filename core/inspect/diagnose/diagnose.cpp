@@ -6,7 +6,10 @@
 #include "inspect/diagnose/hangs/deadlock.h"
 #include "inspect/diagnose/hangs/job_deadlock.h"
 #include "inspect/diagnose/hangs/lost_threads.h"
+#include "inspect/diagnose/job_family.h"
 #include "inspect/diagnose/job_role.h"
+#include "inspect/diagnose/live_state.h"
+#include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
@@ -23,6 +26,7 @@ void complete(Stop& stop, ProcessStacks& stacks) {
     if (pack->diagnose) pack->run_step(notes, [&] { pack->diagnose(stop, stacks, diagnosis); });
   }
   stacks.role = std::move(diagnosis.role);
+  settle_own_rank(stop, stacks);
   stacks.findings = std::move(diagnosis.findings);
   best_effort("look for a deadlock", notes, [&] { add_deadlocks(stop, stacks, notes); });
   if (!stacks.findings.empty() && !omitted.note().empty()) notes.push_back(omitted.note());
@@ -36,7 +40,7 @@ void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kern
   std::map<int, int> parents;
   std::set<int> pythons;
   for (const ProcessStacks& process : processes) {
-    parents[process.pid] = procfs::number(process.pid, process.pid, "PPid");
+    parents[process.pid] = process.parent;
     if (!process.python_version.empty()) pythons.insert(process.pid);
   }
   std::erase_if(processes, [&](const ProcessStacks& process) {
@@ -59,7 +63,10 @@ ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length) {
   Program program(target, binaries);
   Stop& stop = program.stop();
+  std::optional<LiveState> state;
+  if (const auto* live = dynamic_cast<const LiveProcess*>(&target)) state.emplace(live->pid());
   ProcessStacks stacks = stop.read_stacks({std::nullopt, detail}, locals_length);
+  if (state) state->add_to(stacks);
   complete(stop, stacks);
   return stacks;
 }

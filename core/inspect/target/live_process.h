@@ -23,6 +23,7 @@ class LiveProcess final : public Target {
   // process cannot be read.
   explicit LiveProcess(int pid, std::optional<Traced> traced = std::nullopt);
 
+  int pid() const { return pid_; }
   // From now on it is read while it runs.
   void never_pause() { may_pause_ = false; }
 

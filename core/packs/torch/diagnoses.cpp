@@ -6,6 +6,7 @@
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/collectives.h"
+#include "packs/torch/launchers.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 
@@ -122,6 +123,7 @@ void add_compiled_kernel(const ThreadStack& thread, std::vector<Finding>& findin
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   best_effort("tell which collective it waits in", diagnosis.notes,
               [&] { read_collective(stop, stacks, diagnosis.role); });
+  take_rank_from_launcher(stacks, diagnosis.role);
   best_effort("tell whether it was in a DataLoader", diagnosis.notes,
               [&] { add_data_loader(stop, stacks, diagnosis); });
   const ThreadStack* thread = diagnose::crashed_thread(stacks);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "platform/linux/procfs.h"
+#include "platform/linux/cgroups.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -21,52 +21,17 @@ std::optional<uint64_t> number_in_file(const std::string& path, std::string_view
   return std::nullopt;
 }
 
-bool lists_memory(std::string_view controllers) {
-  return std::ranges::count(split(controllers, ','), "memory") > 0;
-}
-
-struct CgroupMembership {
-  std::string name;
-  bool is_unified = true;
-};
-
-// Each line is "ID:CONTROLLERS:NAME". Version 2 has the controllers that version 1 does not.
-CgroupMembership memory_membership(int pid) {
-  const std::string text = read_file(procfs::thread_file(pid, pid, "cgroup")).value_or("");
-  CgroupMembership found;
-  for (const std::string_view line : split(text, '\n')) {
-    const auto fields = split(line, ':');
-    if (fields.size() < 3) continue;
-    const std::string name(line.substr(fields[0].size() + fields[1].size() + 2));
-    if (lists_memory(fields[1])) return {name, false};
-    if (fields[1].empty()) found.name = name;
-  }
-  return found;
-}
-
 }  // namespace
 
 std::vector<MemoryCgroup> MemoryCgroup::of_process(int pid) {
-  const auto [name, is_unified] = memory_membership(pid);
-  if (!name.starts_with('/') || name.starts_with("/..")) return {};
-  const std::string mounts = read_file("/proc/self/mountinfo").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    // "ID PARENT DEVICE ROOT FOLDER ... - TYPE SOURCE OPTIONS"
-    const auto fields = split(line, ' ');
-    if (fields.size() < 10) continue;
-    const std::string_view type = fields[fields.size() - 3];
-    if (is_unified ? type != "cgroup2" : type != "cgroup" || !lists_memory(fields.back())) continue;
-    const std::string_view root = fields[3] == "/" ? "" : fields[3];
-    if (!(name + "/").starts_with(std::string(root) + "/")) continue;
-    std::vector<MemoryCgroup> groups;
-    for (std::string_view each = name == "/" ? "" : std::string_view(name);;
-         each = each.substr(0, each.rfind('/'))) {
-      groups.push_back({std::string(each.empty() ? "/" : each),
-                        std::string(fields[4]).append(each.substr(root.size())), is_unified});
-      if (each.size() <= root.size()) return groups;
-    }
-  }
-  return {};
+  // Version 2 has the controllers that version 1 does not.
+  auto membership = cgroup_membership(pid, "memory");
+  if (!membership) membership = cgroup_membership(pid, "");
+  if (!membership) return {};
+  std::vector<MemoryCgroup> groups;
+  for (auto& [name, path] : cgroup_folders(*membership))
+    groups.push_back({std::move(name), std::move(path), membership->controller.empty()});
+  return groups;
 }
 
 std::optional<uint64_t> MemoryCgroup::number(const char* file, const char* key) const {

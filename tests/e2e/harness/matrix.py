@@ -37,6 +37,7 @@ INSTALLED = {
         environments.GO,
         environments.KERNELS,
         environments.TRANSFORMERS,
+        environments.LAUNCHERS,
         environments.CUOBJDUMP,
         environments.CODE_SERVER,
         environments.DAP_SCHEMA,
