@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "apps/run/job_reader.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
@@ -25,11 +26,6 @@ bool has_returned_from_main(int tid) {
   const Address start = procfs::start_of_stack(tid);
   const auto registers = registers_of_tracee(tid);
   return start && registers && AddressRange{start - kShallowStack, start}.contains(registers->sp());
-}
-
-// Even a program that embeds Python maps its library, or some of its extension modules.
-bool maps_python(int tid) {
-  return contains(read_file(procfs::thread_file(tid, tid, "maps")).value_or(""), "python");
 }
 
 // This reads no native stack and no symbols.
@@ -134,14 +130,16 @@ class DeathReader {
     if (death_.status == 0) return false;
     diagnose::complete(stop, stacks);
     if (death_.status) {
-      return std::ranges::any_of(stacks.findings, [&](const Finding& each) {
+      const bool has_cause = std::ranges::any_of(stacks.findings, [&](const Finding& each) {
         return each.tids.empty() || std::ranges::count(each.tids, death_.tid) > 0;
       });
+      if (!has_cause) reading_.plain_exit = std::move(stacks);
+      return has_cause;
     }
     // The owners of these processes end them with SIGTERM.
     const auto names_worker = [](const Finding& each) { return each.facts.contains("worker"); };
     return worker == diagnose::Worker::kInPoolTask ||
-           std::ranges::any_of(stacks.findings, names_worker) || diagnose::is_rank(stacks);
+           std::ranges::any_of(stacks.findings, names_worker) || stacks.role.spawn_index || diagnose::is_rank(stacks);
   }
 
   ProcessStacks explained(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {

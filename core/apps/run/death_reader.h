@@ -11,6 +11,7 @@ namespace pyext::run {
 struct DeathReading {
   bool runs_python = false;
   std::optional<ProcessStacks> report;  // nothing if the end is routine, or has explained itself
+  std::optional<ProcessStacks> plain_exit;  // with a failing status, if it gets no report
 };
 
 // Reads a process whose threads stand at their exit. Every process passes through here, so it

@@ -36,6 +36,9 @@ class Endings {
   OomWatch& oom_watch() { return oom_; }
   const OomWatch& oom_watch() const { return oom_; }
 
+  // Whether it has just got a signal that asks it to end.
+  bool is_obeying(int pid) const { return was_asked_to_end(pid) || latest(pid, SIGTERM); }
+
   // For a process whose threads stand at their exit. Nothing if its end is routine.
   std::optional<Ending> assess(int pid, const Death& death);
 

@@ -31,6 +31,13 @@ void Family::remove(int pid) {
   if (ended_.size() > kEndedRemembered) ended_.pop_front();
 }
 
+std::vector<int> Family::pids() const {
+  std::vector<int> all;
+  all.reserve(members_.size());
+  for (const auto& [pid, member] : members_) all.push_back(pid);
+  return all;
+}
+
 bool Family::contains(int pid) const {
   return members_.contains(pid) || std::ranges::count(ended_, pid) > 0;
 }

@@ -21,6 +21,8 @@ class Family {
   void add_child(int parent, int child);
   void remove(int pid);
 
+  size_t size() const { return members_.size(); }
+  std::vector<int> pids() const;
   // Whether it is traced, or has just ended.
   bool contains(int pid) const;
   // The process that started it, even if that has ended; 0 for a root.

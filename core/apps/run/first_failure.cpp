@@ -33,10 +33,18 @@ std::optional<std::string> FirstFailure::add(const ProcessStacks& process) {
   }
   at_ = Clock::now();
   sender_ = sender;
+  verb_ = "died";
   name_ = process_label(process);
   cause_ = process.death && !process.findings.empty() ? process.findings[0].cause : "";
   has_followers_ = false;
   return std::nullopt;
+}
+
+void FirstFailure::add_departure(const ProcessStacks& process) {
+  if (is_recent(at_)) return;
+  add(process);
+  cause_ = "It left the job while other ranks waited.";
+  verb_ = "ended";
 }
 
 void FirstFailure::add_unreported() {
@@ -46,7 +54,7 @@ void FirstFailure::add_unreported() {
 
 std::optional<std::string> FirstFailure::reminder() const {
   if (!has_followers_ || cause_.empty()) return std::nullopt;
-  return fmt::format("{} died first, and its report is above. {}", name_, cause_);
+  return fmt::format("{} {} first, and its report is above. {}", name_, verb_, cause_);
 }
 
 }  // namespace pyext::run

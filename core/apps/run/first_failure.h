@@ -14,6 +14,8 @@ class FirstFailure {
  public:
   // For a process that is reported. If it follows another, returns a sentence that says so.
   std::optional<std::string> add(const ProcessStacks& process);
+  // For a rank whose leaving has made another one fail.
+  void add_departure(const ProcessStacks& process);
   // What fails from now on has nothing to do with what has, as in the next test of a suite.
   void start_afresh() { at_.reset(); }
   // A Python process has ended with an error of its own.
@@ -29,6 +31,7 @@ class FirstFailure {
   std::optional<Clock::time_point> latest_;
   int sender_ = 0;
   std::string name_;
+  std::string_view verb_;
   std::string cause_;  // empty for a crash
   bool has_followers_ = false;
 };

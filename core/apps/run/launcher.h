@@ -10,6 +10,7 @@ struct Task {
   uint64_t count = 1;
   bool first_on_host = true;
   bool one_host = true;
+  uint64_t count_on_host = 1;
 };
 
 // Only if the launcher started pyext itself: a shell within a job has the same variables.

@@ -43,6 +43,8 @@ ReportFile::ReportFile(const std::string& path)
 void ReportFile::add_crash(const ProcessStacks& process) {
   const std::string json = process_as_json(process);
   crashes_.append(crashes_.size() > kReportStart.size() ? "," : "").append(json);
+  crashed_.insert(process.pid);
+  dying_.insert(process.pid);
   std::erase_if(snapshot_, [&](const auto& each) { return each.first == process.pid; });
 }
 
@@ -52,7 +54,8 @@ void ReportFile::set_snapshot(std::span<const ProcessStacks> processes,
   snapshot_.clear();
   job_findings_ = {};
   for (const ProcessStacks& process : processes) {
-    snapshot_.emplace_back(process.pid, process_as_json(process));
+    if (!(process.crash || process.death ? crashed_ : dying_).contains(process.pid))
+      snapshot_.emplace_back(process.pid, process_as_json(process));
     job_findings_.add(process);
   }
 }

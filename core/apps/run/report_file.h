@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -27,8 +28,11 @@ class ReportFile {
   ~ReportFile() { finish(); }
 
   void add_crash(const ProcessStacks& process);
+  // Those that add_crash() has had count only for the findings about the job.
   void set_snapshot(std::span<const ProcessStacks> processes,
                     std::span<const UnreadableProcess> unreadable);
+  // The process has ended, so its pid may be used again.
+  void forget(int pid) { dying_.erase(pid); }
   // Throws an Error if it cannot. The file then stays as it was, and the next save makes up for it.
   void save();
   // Removes the second copy, and waits until the report is on the disk.
@@ -53,6 +57,8 @@ class ReportFile {
   bool in_place_;
   std::string crashes_{kReportStart};                  // the report up to the end of the last crash
   std::vector<std::pair<int, std::string>> snapshot_;  // each process's pid and JSON
+  std::set<int> crashed_;  // their pids
+  std::set<int> dying_;    // those of them that have not ended yet
   std::vector<UnreadableProcess> unreadable_;
   JobFindingsJson job_findings_;  // of the snapshot
   Copy published_;

@@ -11,8 +11,6 @@
 #include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
 #include "packs/cuda/gpu_dump.h"
-#include "platform/linux/procfs.h"
-#include "support/descriptors.h"
 #include "support/log.h"
 #include "support/new_file.h"
 #include "support/text.h"
@@ -21,6 +19,7 @@ namespace pyext::run {
 namespace {
 
 constexpr auto kLongestCountsDelay = std::chrono::hours(1);
+constexpr auto kLongestSnapshot = std::chrono::minutes(1);
 
 std::string how_it_ends(const ProcessStacks& stacks) {
   if (stacks.crash) return "dying of " + signal_name(stacks.crash->signal);
@@ -44,22 +43,13 @@ Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
     : options_(std::move(options)),
       output_(output),
       file_(file),
-      style_(Style::for_output(::isatty(STDERR_FILENO) != 0)) {}
-
-ProcessStacks Reporter::examine(int pid, const std::optional<Crash>& crash) {
-  if (descriptors_are_scarce()) binaries_ = {};
-  LiveProcess process(pid, LiveProcess::Traced{crash});
-  ProcessStacks stacks;
-  process.while_stopped(
-      [&] { stacks = diagnose::examine(process, binaries_, detail(), options_.locals_length); });
-  binaries_.drop_deleted();
-  return stacks;
-}
+      style_(Style::for_output(::isatty(STDERR_FILENO) != 0)),
+ reader_(detail_for(options_.full || file_), options_.locals_length) {}
 
 // A crash is reported even if the process cannot be read, as when its parent kills it meanwhile.
 ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {
   try {
-    return examine(pid, crash);
+    return reader_.read_one(pid, crash);
   } catch (const std::exception& error) {
     return {.pid = pid,
             .host = host_name(),
@@ -68,18 +58,28 @@ ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {
   }
 }
 
-void Reporter::crash(int pid, const Crash& crash) {
-  const ProcessStacks stacks = examine_crash(pid, crash);
-  report(stacks, true);
+RankFailures::Report Reporter::read_ranks(ProcessStacks& failed, RankFailures::Failure failure,
+                                          const Tracees& tracees) {
+  try {
+    return ranks_.on_failure(failed, failure, tracees);
+  } catch (const std::exception& error) {
+    return {.remark = fmt::format("the other ranks could not be read: {}", error.what())};
+  }
+}
+
+void Reporter::crash(int pid, const Crash& crash, const Tracees& tracees) {
+  ProcessStacks stacks = examine_crash(pid, crash);
+  RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kReported, tracees);
+  report(stacks, true, std::move(ranks));
   if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
 }
 
-bool Reporter::death(const Ending& ending) {
+bool Reporter::death(const Ending& ending, const Tracees& tracees) {
   // After a failure, a launcher may kill the rest of its job.
   if (ending.may_be_routine && first_.has_just_failed()) return false;
-  if (descriptors_are_scarce()) binaries_ = {};
-  auto [runs_python, stacks] = read_death(ending, binaries_, detail(), options_.locals_length);
-  binaries_.drop_deleted();
+  auto [runs_python, stacks, plain_exit] =
+      read_death(ending, reader_.binaries(), reader_.detail(), options_.locals_length);
+  reader_.tidy();
   const bool exits_with_error = ending.death.status.value_or(0) != 0;
   if (auto exception = exceptions_.extract(ending.pid); exception && exits_with_error) {
     std::vector<Finding>& findings = exception.mapped().findings;
@@ -88,19 +88,48 @@ bool Reporter::death(const Ending& ending) {
     stacks->death = ending.death;
   }
   if (stacks) {
+    using enum RankFailures::Failure;
+    RankFailures::Report ranks =
+        read_ranks(*stacks, ending.hits_whole_job ? kWholeJob : kReported, tracees);
     // The stack of the job's first process shows how far the job had come.
-    report(std::move(*stacks), ending.parent == 0);
+    report(std::move(*stacks), ending.parent == 0, std::move(ranks));
     return true;
   }
+  if (plain_exit && report_plain_exit(std::move(*plain_exit), tracees)) return true;
   if (runs_python && exits_with_error) first_.add_unreported();
   keep_output_open();
   return false;
 }
 
+bool Reporter::report_plain_exit(ProcessStacks stacks, const Tracees& tracees) {
+  RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kPlainExit, tracees);
+  if (ranks.job.processes.empty()) return false;
+  if (ranks.leaver) {
+    report_departure(stacks, ranks);
+    return false;
+  }
+  if (stacks.findings.empty()) {
+    const int status = stacks.death.value_or(Death{}).status.value_or(0);
+    stacks.findings = {{.kind = "exit",
+                        .cause = fmt::format("It exited with status {}.", status),
+                        .facts = {{"status", int64_t{status}}}}};
+  }
+  report(std::move(stacks), true, std::move(ranks));
+  return true;
+}
+
+void Reporter::report_departure(const ProcessStacks& failed, const RankFailures::Report& ranks) {
+  const ProcessStacks leaver = ranks.leaver.value_or(ProcessStacks{});
+  first_.add_departure(leaver);
+  report_job(ranks.job,
+             fmt::format("{} has failed, after {} left the job. This is the job as it was then.",
+                         process_label(failed), process_label(leaver)));
+}
+
 bool Reporter::keep_exception(int tid, const siginfo_t& info) {
   if (!options_.locals_length || !may_announce_exception(info)) return false;
   try {
-    auto stacks = read_uncaught_exception(tid, binaries_, *options_.locals_length);
+    auto stacks = read_uncaught_exception(tid, reader_.binaries(), *options_.locals_length);
     if (!stacks) return false;
     exceptions_[stacks->pid] = *stacks;
     return true;
@@ -110,12 +139,28 @@ bool Reporter::keep_exception(int tid, const siginfo_t& info) {
   }
 }
 
-void Reporter::report(ProcessStacks stacks, bool never_brief) {
-  const bool is_new = counter_.add(stacks);
+std::string Reporter::summary_of(const JobReading& job) const {
+  JobSummary summary;
+  for (const ProcessStacks& process : job.processes) summary.add(process);
+  return summary.text(text_options());
+}
+
+void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks) {
+  if (ranks.leaver) report_departure(stacks, std::exchange(ranks, {}));
+  // The job stands in the place of the process, unless that is no more to blame than the others.
+  const bool shows_job = !ranks.job.processes.empty() && !ranks.blames_none;
+  const bool is_new = counter_.add(stacks) || shows_job;
   const std::optional<std::string> follows = first_.add(stacks);
-  const bool is_brief = follows && !never_brief && may_be_consequence(stacks);
+  const bool is_brief = follows && !never_brief && !shows_job && may_be_consequence(stacks);
   if (follows && is_new) stacks.notes.insert(stacks.notes.begin(), *follows);
-  if (is_new && is_brief) {
+  if (shows_job) {
+    std::ranges::replace_if(
+        ranks.job.processes, [&](const ProcessStacks& each) { return each.pid == stacks.pid; },
+        stacks);
+    output_.write(fmt::format("\npyext: process {} is {}.\n{}\n", stacks.pid, how_it_ends(stacks),
+                              summary_of(ranks.job)));
+    for (const UnreadableProcess& each : ranks.job.unreadable) output_.say(each.reason);
+  } else if (is_new && is_brief) {
     output_.say(fmt::format("{} is {}. {} {}", process_label(stacks), how_it_ends(stacks),
                             stacks.findings[0].cause, follows.value_or("")));
   } else if (is_new) {
@@ -126,10 +171,32 @@ void Reporter::report(ProcessStacks stacks, bool never_brief) {
     counts_due_ = Clock::now() + counts_delay_;
     counts_delay_ = std::min<Clock::duration>(2 * counts_delay_, kLongestCountsDelay);
   }
+  if (!ranks.remark.empty()) output_.say(ranks.remark);
+  keep_output_open();
+  if (file_) file_->add_crash(stacks);
+  if (ranks.blames_none) {
+    report_job(ranks.job, "the signal went to the whole job. These are its ranks at that moment.");
+  } else if (file_) {
+    if (shows_job) file_->set_snapshot(ranks.job.processes, ranks.job.unreadable);
+    save(is_new && !is_brief);
+  }
+}
+
+void Reporter::report_job(const JobReading& job, std::string_view why) {
+  for (const UnreadableProcess& each : job.unreadable) output_.say(each.reason);
+  output_.write(fmt::format("\npyext: {}\n{}\n", why,
+                            job.processes.size() == 1
+                                ? stacks_as_text(job.processes[0], text_options())
+                                : summary_of(job)));
   keep_output_open();
   if (!file_) return;
-  file_->add_crash(stacks);
-  save(is_new && !is_brief);
+  file_->set_snapshot(job.processes, job.unreadable);
+  save(true);
+}
+
+void Reporter::forget(int pid) {
+  exceptions_.erase(pid);
+  if (file_) file_->forget(pid);
 }
 
 void Reporter::keep_output_open() {
@@ -139,27 +206,10 @@ void Reporter::keep_output_open() {
 void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   print_counts();
   const diagnose::KernelWaits waits = diagnose::read_kernel_waits(pids);
-  std::vector<ProcessStacks> processes;
-  std::vector<UnreadableProcess> unreadable;
-  for (const int pid : pids) {
-    try {
-      processes.push_back(examine(pid, std::nullopt));
-    } catch (const std::exception& error) {
-      if (procfs::has_exited(pid, pid)) continue;
-      output_.say(error.what());
-      unreadable.push_back({pid, host_name(), procfs::name(pid, pid), error.what()});
-    }
-  }
-  diagnose::complete_job(processes, waits);
-  JobSummary summary;
-  for (const ProcessStacks& process : processes) summary.add(process);
-  const TextOptions options{style_, options_.full, true, options_.folding};
-  output_.write(fmt::format(
-      "\npyext: {}\n{}\n", why,
-      processes.size() == 1 ? stacks_as_text(processes[0], options) : summary.text(options)));
-  if (!file_) return;
-  file_->set_snapshot(processes, unreadable);
-  save(true);
+  JobReading job = reader_.read({pids, {}, kLongestSnapshot});
+  diagnose::complete_job(job.processes, waits);
+  ranks_.add_ended(job.processes);
+  report_job(job, why);
 }
 
 void Reporter::print_counts() {

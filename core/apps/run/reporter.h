@@ -9,11 +9,13 @@
 #include "apps/run/endings.h"
 #include "apps/run/error_output.h"
 #include "apps/run/first_failure.h"
+#include "apps/run/job_reader.h"
+#include "apps/run/rank_failures.h"
 #include "apps/run/report_file.h"
 #include "apps/run/signals.h"
+#include "inspect/report/stack_text.h"
 #include "inspect/report/style.h"
 #include "inspect/stack/outline.h"
-#include "inspect/symbols/binary.h"
 
 namespace pyext::run {
 
@@ -32,14 +34,15 @@ class Reporter {
   // `file` is null without --report.
   Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file);
 
-  void crash(int pid, const Crash& crash);
+  void crash(int pid, const Crash& crash, const Tracees& tracees);
   // For a process whose threads stand at their exit. Returns false if there was nothing to report.
-  bool death(const Ending& ending);
+  bool death(const Ending& ending, const Tracees& tracees);
   // If this signal of a thread announces an uncaught exception, reads that for the process's death,
   // and returns true.
   bool keep_exception(int tid, const siginfo_t& info);
+  RankFailures& ranks() { return ranks_; }
   void start_afresh() { first_.start_afresh(); }
-  void forget(int pid) { exceptions_.erase(pid); }
+  void forget(int pid);
   void snapshot(const std::vector<int>& pids, std::string_view why);
 
   // When print_counts() is next to be called, if a crash has repeated.
@@ -49,10 +52,15 @@ class Reporter {
   void finish();
 
  private:
-  Detail detail() const { return detail_for(options_.full || file_); }
-  ProcessStacks examine(int pid, const std::optional<Crash>& crash);
   ProcessStacks examine_crash(int pid, const Crash& crash);
-  void report(ProcessStacks stacks, bool never_brief);
+  TextOptions text_options() const { return {style_, options_.full, true, options_.folding}; }
+  std::string summary_of(const JobReading& job) const;
+  RankFailures::Report read_ranks(ProcessStacks& failed, RankFailures::Failure failure,
+                                  const Tracees& tracees);
+  bool report_plain_exit(ProcessStacks stacks, const Tracees& tracees);
+  void report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks);
+  void report_departure(const ProcessStacks& failed, const RankFailures::Report& ranks);
+  void report_job(const JobReading& job, std::string_view why);
   void keep_output_open();
   void save(bool announce);
   void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
@@ -61,7 +69,8 @@ class Reporter {
   ErrorOutput& output_;
   ReportFile* file_;
   Style style_;
-  BinaryCache binaries_;
+  JobReader reader_;
+  RankFailures ranks_{reader_};
   CrashCounter counter_;
   FirstFailure first_;
   std::map<int, ProcessStacks> exceptions_;  // by pid

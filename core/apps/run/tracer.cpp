@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "apps/run/leaving_rank.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "platform/linux/tracee.h"
@@ -56,13 +57,14 @@ bool Tracer::handle_event() {
 
 Clock::time_point Tracer::next_due() const {
   Clock::time_point first = endings_.oom_watch().next_due();
-  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due()})
+  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due(), parking_.next_due()})
     first = std::min(first, due.value_or(first));
   return first;
 }
 
 void Tracer::run_due() {
   reserve_.run_due();
+  if (const auto due = parking_.next_due(); due && Clock::now() >= *due) end_parking();
   // A sample must not replace the one that a waiting death is to be compared with.
   if (!peek_event(P_ALL, 0)) {
     family_.run_due();
@@ -95,6 +97,7 @@ void Tracer::finish() {
 
 void Tracer::on_event(siginfo_t event) {
   const int tid = event.si_pid;
+  parking_.forget(tid);
   // A ptrace stop ends when the thread is resumed. Any other event must be taken, and a later one
   // may have replaced it by now.
   if (event.si_code != CLD_TRAPPED)
@@ -104,11 +107,15 @@ void Tracer::on_event(siginfo_t event) {
     on_trap(tid, event.si_status & 0xff, event.si_status >> 8);
     return;
   }
+  reporter_.ranks().on_end(tid, event.si_code == CLD_EXITED
+                                    ? Death{.tid = tid, .status = event.si_status}
+                                    : Death{.tid = tid, .signal = event.si_status});
   forget(tid);
   listener_.on_end(event);
 }
 
 void Tracer::forget(int tid) {
+  if (tid == parking_.awaited()) end_parking();
   leak_checks_.forget(tid);
   ending_.erase(tid);
   vforked_.erase(tid);
@@ -137,6 +144,11 @@ void Tracer::on_trap(int tid, int signal, int event) {
     on_signal(tid, signal);
     return;
   }
+  if (event == PTRACE_EVENT_STOP && parking_.keep(tid)) return;
+  // A rank that starts threads again has recovered, and needs its peers.
+  if (event == PTRACE_EVENT_CLONE && parking_.awaited() != 0 &&
+      procfs::process_of(tid) == parking_.awaited())
+    end_parking();
   if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) on_fork(tid, event);
   if (event == PTRACE_EVENT_EXEC && !suspects_) leak_checks_.on_program(tid);
   if (event == PTRACE_EVENT_EXIT) on_exit(tid);
@@ -187,7 +199,10 @@ void Tracer::on_fork(int tid, int event) {
 void Tracer::on_exit(int tid) {
   const int status = event_message(tid);
   if (status == SIGKILL) reserve_.release();
-  if (status == 0 && !ends_its_process(tid)) return;
+  if (status == 0 && !ends_its_process(tid)) {
+    on_thread_exit(tid);
+    return;
+  }
   const int pid = procfs::process_of(tid);
   if (const auto crash = suspects_ ? suspects_->on_exit(pid, status) : std::nullopt)
     report_once(pid, *crash);
@@ -198,7 +213,26 @@ void Tracer::on_exit(int tid) {
   // Until its exec, the child of a vfork() has only its parent's memory to show.
   if (vforked_.contains(pid) && procfs::is_forked(pid)) return;
   const auto ending = endings_.assess(pid, *death);
-  if (ending && reporter_.death(*ending)) listener_.on_death(pid);
+  if (ending && reporter_.death(*ending, tracees())) listener_.on_death(pid);
+}
+
+void Tracer::on_thread_exit(int tid) {
+  RankFailures& ranks = reporter_.ranks();
+  if ((family_.size() < 2 && !ranks.has_sibling_tasks()) || !is_group_thread(tid)) return;
+  const int pid = procfs::process_of(tid);
+  if (pid != 0 && !endings_.is_obeying(pid)) parking_.begin(pid, ranks.on_leave(pid, tracees()));
+}
+
+void Tracer::end_parking() {
+  for (const int tid : parking_.end()) resume(tid, 0);
+}
+
+Tracees Tracer::tracees() const {
+  return [this] {
+    std::vector<int> pids = family_.pids();
+    std::erase_if(pids, [&](int pid) { return ending_.contains(pid); });
+    return pids;
+  };
 }
 
 // Nothing if only the thread ends.
@@ -212,7 +246,7 @@ std::optional<Death> Tracer::death_at_exit(int pid, int tid, int status) const {
 
 bool Tracer::report_once(int pid, const Crash& crash) {
   if (pid == 0 || !ending_.insert(pid).second) return false;
-  reporter_.crash(pid, crash);
+  reporter_.crash(pid, crash, tracees());
   return true;
 }
 

@@ -9,6 +9,7 @@
 #include "apps/run/endings.h"
 #include "apps/run/leak_checks.h"
 #include "apps/run/memory_reserve.h"
+#include "apps/run/parking.h"
 #include "apps/run/reporter.h"
 #include "apps/run/suspects.h"
 
@@ -87,6 +88,9 @@ class Tracer {
   std::optional<Crash> crash_at_signal(int tid, const siginfo_t& info);
   void on_fork(int tid, int event);
   void on_exit(int tid);
+  void on_thread_exit(int tid);
+  void end_parking();
+  Tracees tracees() const;
   std::optional<Death> death_at_exit(int pid, int tid, int status) const;
   bool report_once(int pid, const Crash& crash);
 
@@ -96,6 +100,7 @@ class Tracer {
   LeakChecks leak_checks_;
   Family family_;
   Endings endings_{family_};
+  Parking parking_;
   std::set<int> vforked_;
   std::set<int> ending_;              // the processes whose crash or death has been dealt with
   std::optional<Suspects> suspects_;  // only if a signal does not show whether it will be fatal

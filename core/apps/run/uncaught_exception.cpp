@@ -2,8 +2,9 @@
 
 #include <cstdlib>
 
+#include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/evidence.h"
-#include "inspect/diagnose/job_role.h"
+#include "inspect/diagnose/live_state.h"
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
@@ -21,6 +22,13 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
     return std::nullopt;
   cpython::Types& types = stop.values().types();
   const cpython::Object exception = diagnose::variable(stop, *hook, "exception");
+  // By its exit, a rank has lost the state of its framework.
+  ProcessStacks diagnosed = stacks;
+  diagnose::LiveState(stacks.pid).add_to(diagnosed);
+  diagnose::complete(stop, diagnosed);
+  stacks.role = diagnosed.role;
+  stacks.parent = diagnosed.parent;
+  stacks.time = diagnosed.time;
   stacks.notes.clear();
   ThreadStack traceback;
   traceback.frames = traceback_frames(stop, diagnose::variable(stop, *hook, "frames"),
@@ -38,7 +46,6 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
        .evidence = {
            "The frames below are those of its traceback, with their variables as they are now."}}};
   stacks.threads = {std::move(traceback)};
-  stacks.role = diagnose::read_role(stop, stacks.notes);
   return stacks;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "inspect/cpython/objects.h"
+#include "inspect/cpython/pending_exception.h"
 #include "inspect/cpython/variables.h"
 #include "inspect/stack/sites.h"
 #include "inspect/values/program.h"
@@ -13,20 +14,13 @@ namespace {
 
 constexpr size_t kMostTracebackEntries = 100'000;
 
-// From 3.11 a frame object starts with f_back, and then points to the interpreter's frame.
-Remote<cpython::FrameData> data_of_frame(const cpython::Python& python, cpython::Object frame) {
-  using Data = Remote<cpython::FrameData>;
-  if (python.layout.minor < 11) return Data(Address(frame));
-  return Data(cpython::read_body<std::array<Address, 2>>(python, frame)[1]);
-}
-
 std::vector<cpython::Frame> read_entries(const cpython::Python& python, cpython::Object entries) {
   cpython::FrameReader reader(python);
   std::vector<cpython::Frame> frames;
   for (const cpython::Object entry :
        cpython::sequence_items(python, entries, kMostTracebackEntries)) {
     const auto pair = cpython::sequence_items(python, entry, 2);
-    auto frame = reader.read_frame(data_of_frame(python, pair.at(0)));
+    auto frame = reader.read_frame(cpython::data_of_frame(python, pair.at(0)));
     if (!frame) continue;
     // The frame has gone on since, through its `finally` blocks.
     frame->line = static_cast<int>(cpython::read_unsigned(python, pair.at(1)).value_or(0));
@@ -41,7 +35,13 @@ std::vector<cpython::Frame> read_entries(const cpython::Python& python, cpython:
 std::vector<Frame> traceback_frames(Stop& stop, cpython::Object entries,
                                     std::optional<size_t> locals_length,
                                     std::vector<std::string>& notes) {
-  const std::vector<cpython::Frame> frames = read_entries(stop.values().types().python(), entries);
+  return shown_frames(stop, read_entries(stop.values().types().python(), entries), locals_length,
+                      notes);
+}
+
+std::vector<Frame> shown_frames(Stop& stop, const std::vector<cpython::Frame>& frames,
+                                std::optional<size_t> locals_length,
+                                std::vector<std::string>& notes) {
   Conventions conventions = known_conventions();
   stop.values().annotate(conventions, locals_length);
   const std::vector<FrameNotes> details = conventions.annotate_python

@@ -14,6 +14,10 @@ namespace pyext {
 std::vector<Frame> traceback_frames(Stop& stop, cpython::Object entries,
                                     std::optional<size_t> locals_length,
                                     std::vector<std::string>& notes);
+// The same for frames that have been read already.
+std::vector<Frame> shown_frames(Stop& stop, const std::vector<cpython::Frame>& frames,
+                                std::optional<size_t> locals_length,
+                                std::vector<std::string>& notes);
 
 // If the thread has stopped for an uncaught exception, this puts that exception's frames on top of
 // its stack.

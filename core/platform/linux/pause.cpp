@@ -93,6 +93,9 @@ class Pause {
   bool has_settled(int tid) {
     // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if pyext is killed.
     const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    // The tracer may have taken the event of a stop in which it keeps the thread.
+    if (seized_ && event && event->si_pid == 0 && (threads_[tid] = registers_of_tracee(tid)))
+      return true;
     // The end of a main thread is no event until all the other threads have ended.
     if (event && event->si_pid == 0 && (tid != pid_ || !procfs::has_exited(pid_, tid)))
       return false;
@@ -139,6 +142,12 @@ bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>
   pause.stop_all();
   inspect(pause.threads());
   return true;
+}
+
+void interrupt_tracee(int pid) {
+  for (const int tid : procfs::thread_ids(pid)) {
+    if (!is_blocked_in_transfer(pid, tid)) ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+  }
 }
 
 void with_ending_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {

@@ -22,7 +22,9 @@ bool with_process_paused(int pid, const std::function<void(const PausedThreads&)
 // The same for a process that the calling thread has seized. It is left with stops to be waited
 // for.
 bool with_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect);
-// The same, and it leaves no thread alone. For a process that is about to end.
+// Begins such a pause, and does not wait for the threads to stop.
+void interrupt_tracee(int pid);
+// Like with_tracee_paused(), and it leaves no thread alone. For a process that is about to end.
 void with_ending_tracee_paused(int pid, const std::function<void(const PausedThreads&)>& inspect);
 
 }  // namespace pyext
