@@ -14,7 +14,7 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
-#include "packs/torch/launchers.h"
+#include "packs/torch/distributed/launchers.h"
 #include "platform/linux/procfs.h"
 #include "support/best_effort.h"
 

@@ -8,7 +8,7 @@
 #include "inspect/diagnose/job_family.h"
 #include "inspect/diagnose/job_role.h"
 #include "inspect/diagnose/live_state.h"
-#include "packs/torch/launchers.h"
+#include "packs/torch/distributed/launchers.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/tracee.h"
 #include "support/log.h"

@@ -1,4 +1,4 @@
-#include "packs/torch/launchers.h"
+#include "packs/torch/distributed/launchers.h"
 
 #include <algorithm>
 #include <array>
