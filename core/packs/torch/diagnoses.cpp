@@ -5,6 +5,7 @@
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
+#include "packs/torch/distributed/launchers.h"
 #include "packs/torch/distributed/rank_state.h"
 #include "support/best_effort.h"
 #include "support/text.h"
@@ -138,6 +139,7 @@ void add_compiled_kernel(const ThreadStack& thread, std::vector<Finding>& findin
 void add_diagnoses(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   best_effort("tell which collective it waits in", diagnosis.notes,
               [&] { add_rank(stop, stacks, diagnosis); });
+  take_rank_from_launcher(stacks, diagnosis.role);
   best_effort("tell whether it was in a DataLoader", diagnosis.notes,
               [&] { add_data_loader(stop, stacks, diagnosis); });
   const ThreadStack* thread = diagnose::crashed_thread(stacks);
