@@ -57,7 +57,7 @@ def native(function):
 
 
 def rank(number, *frames, threads=(), **more):
-    stacks = [frames or [python("step", 12)], *threads]
+    stacks = [list(frames) or [python("step", 12)], *threads]
     return {
         "pid": 100 + number,
         "host": "node",
