@@ -12,6 +12,7 @@ from tools.dev.build import FUZZER
 from tools.dev.on_demand import provide_fuzzer
 
 from .harness.cuda import nvcc
+from .harness.job_reports import two_absent_ranks, waiting
 from .harness.lab import pyext
 from .harness.matrix import wide
 from .harness.reports import python_frames
@@ -82,6 +83,10 @@ def reports(lab):
     indented = json.dumps(json.loads(report), indent=1, sort_keys=True).splitlines(keepends=True)
     logged = "".join(f"12:00:01 [rank0] {line}" for line in indented)
     texts = [report, f"0: {report[:300]}\n0: {report[300:]}", logged, json.dumps({"log": report})]
+    cycle = [waiting(0, "1", [0, 2, 1]), waiting(1, "2", [0, 2, 1])]
+    for one, other in cycle, cycle[::-1]:
+        one["groups"].append({**other["groups"][0], "last_issued": 0, "operations": []})
+    texts += [json.dumps({"format": 1, "processes": job}) for job in (two_absent_ranks(), cycle)]
     return [*map(str.encode, texts), gzip.compress(report.encode("utf-16"))]
 
 

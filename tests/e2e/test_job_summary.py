@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from .harness.compile import compile_library
-from .harness.job_text import summary_of
+from .harness.job_reports import native, python, rank, summary_of, two_absent_ranks, waiting
 from .harness.lab import pyext
 
 SPINNING_RANKS = """import logging.handlers, mmap, queue, time
@@ -46,42 +46,6 @@ def test_ranks_that_spin_in_a_stripped_library_stay_together(lab):
             "7 processes with 2 distinct stacks",
             "  ranks 0-5 in <module> at program.py:11",
         ]
-
-
-def python(function, line, file="/app/train.py"):
-    return {"kind": "python", "function": function, "file": file, "line": line}
-
-
-def native(function):
-    return {"kind": "native", "function": function, "module": "/lib/libwork.so"}
-
-
-def rank(number, *frames, threads=(), **more):
-    stacks = [list(frames) or [python("step", 12)], *threads]
-    return {
-        "pid": 100 + number,
-        "host": "node",
-        "rank": number,
-        "python": "3.12.0",
-        "threads": [{"tid": 100 + number + i, "frames": each} for i, each in enumerate(stacks)],
-        **more,
-    }
-
-
-def waiting(number, name, members, sequence=1, **group):
-    operation = {"kind": "collective", "name": "all_reduce", "sequence": sequence}
-    operation |= {"state": "pending", "awaited": True, "peer": None, "issued": 1000.5}
-    operation |= {"inputs": [{"sizes": [4, 2], "dtype": "float32"}], "outputs": []}
-    operation["place"] = {"function": "step", "file": "/app/train.py", "line": 12}
-    group |= {"name": name, "members": [members], "last_issued": sequence}
-    return rank(
-        number,
-        python("all_reduce", 90, "/env/site-packages/torch/distributed/distributed_c10d.py"),
-        python("step", 12),
-        time=1010.0,
-        collective={"name": "all_reduce", "sequence": sequence, "group": name},
-        groups=[{**group, "operations": [operation]}],
-    )
 
 
 def merge(processes, *options, **more):
@@ -209,13 +173,6 @@ def test_merged_report_keeps_each_value():
     assert json.dumps(json.loads(merge([process], "--json").stdout)["processes"]) == json.dumps(
         [process]
     )
-
-
-def two_absent_ranks():
-    ranks = [waiting(n, "0", [0, 4, 1], 4, default=True) for n in (0, 1)]
-    absent = {**ranks[0]["groups"][0], "last_issued": 3, "operations": []}
-    ranks += [rank(n, python("save", 30), time=1010.0, groups=[absent]) for n in (2, 3)]
-    return [{**each, "world_size": 4} for each in ranks]
 
 
 def test_verdict_comes_first_and_then_its_suspects():

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from .harness.job_text import summary_of
+from .harness.job_reports import summary_of
 from .harness.lab import pyext, wait_until_settled
 from .harness.matrix import PROGRAMS, PYEXT, program, wide
 
