@@ -39,15 +39,18 @@ class Jobs:
         print(name, RECORDER[recorder], file=self.server.stdin, flush=True)
         try:
             truths = []
-            for _ in range(count):
-                truths.append(json.loads(self.server.stdout.readline()))
+            while len(truths) < count:
+                line = self.server.stdout.readline()
+                if "{" not in line and line:
+                    continue  # Some builds of gloo print as they connect.
+                truths.append(json.loads(line[line.index("{") :]))
                 assert "error" not in truths[-1], truths[-1]["error"]
             for truth in truths if settles else []:
                 wait_until_settled(truth["pid"])
             yield sorted(truths, key=lambda truth: truth.get("rank", 99))
         finally:
             print(file=self.server.stdin, flush=True)
-            while self.server.stdout.readline() not in ("ended\n", ""):
+            while (line := self.server.stdout.readline()) and not line.endswith("ended\n"):
                 pass
 
     def records(self, recorder):
@@ -311,6 +314,25 @@ def test_a_rank_waits_for_the_worker_that_owes_its_batch(jobs):
 def test_an_orphaned_child_of_a_rank_is_no_rank(jobs):
     with jobs.run("orphan", 2) as (_, child):
         has(report(child), rank=None, child_of_rank=1, groups=None, collective=None)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize(("name", "count"), [("call", 2), ("transfers", 4)])
+def test_a_core_says_the_same_as_the_live_rank(jobs, name, count):
+    core = jobs.folder / "core"
+    with jobs.run(name, count, "off") as truths:
+        live = report(truths[0])
+        gdb = [program("gdb"), "-nx", "-batch", "-iex", "set auto-solib-add off"]
+        subprocess.run([*gdb, "-p", str(truths[0]["pid"]), "-ex", f"gcore {core}"], check=True)
+    (process,) = json.loads(pyext("core", core, "--json").stdout)["processes"]
+    core.unlink()
+    has(process, rank=0, job=live["job"], collective=live["collective"])
+    assert awaited(live, truths[0])["issued"]
+
+    def timeless(operations):
+        return [{**each, "issued": None} for each in operations]
+
+    assert timeless(pending(process)) == timeless(pending(live))
 
 
 def test_a_torch_without_a_layout_gives_what_python_knows(jobs):

@@ -2,6 +2,8 @@
 
 #include "packs/torch/distributed/recorder.h"
 #include "packs/torch/distributed/recorder_instances.h"
+#include "platform/runtime/libstdcxx_deque.h"
+#include "platform/runtime/libstdcxx_tree.h"
 #include "platform/runtime/rtti.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -76,8 +78,12 @@ class CounterReader {
   Remote<c10d::Hook> hook_of(Remote<c10d::ProcessGroup> group) {
     constexpr size_t kMostHooks = 64;
     if (!group || !layout_.hook.callbacks) return {};
+    // The hooks are in a std::unordered_map, or in newer releases a std::map.
+    const Address map = layout_.hook.callbacks.in(group);
     for (const Address item :
-         memory_.read(group, layout_.hook.callbacks).items(memory_, kMostHooks)) {
+         libstdcxx::is_hash_table(memory_, map)
+             ? memory_.read<libstdcxx::HashTable>(map).items(memory_, kMostHooks)
+             : memory_.read<libstdcxx::Tree>(map).items(memory_, kMostHooks)) {
       const auto pointer =
           memory_.try_read<libstdcxx::SharedPointer>(memory_.read<Address>(item + kWord));
       if (!pointer || !pointer->is_alive(memory_) ||

@@ -56,7 +56,7 @@ GroupOperations::GroupOperations(Stop& stop, Tensors& tensors, Group group,
     report.queues_on_device = counters->queues_on_device;
     report.last_issued = counted_ = counters->last_issued;
   }
-  is_hooked_ = group_.is_gloo && id && !layout_->gloo.status;
+  is_hooked_ = id && (group_.is_gloo ? !layout_->gloo.status : !tensors.rtti().type_of(group_.backend).is_a("c10d::ProcessGroupNCCL"));
   for (const RecordedGroup& each : recording.groups) {
     const bool is_of_backend =
         each.backend == report.backend || (id && group_.is_gloo && each.backend == "gloo");
@@ -190,8 +190,7 @@ Operation& GroupOperations::of_buffer(Address buffer, Operation transfer) {
 
 // A hook has numbered the collective by now, but no backend has.
 Operation& GroupOperations::being_checked(std::string name) {
-  const bool is_numbered = !layout_->gloo.status && is_recorded_;
-  const auto sequence = counted_ ? std::optional(*counted_ + (is_numbered ? 0 : 1)) : std::nullopt;
+  const auto sequence = counted_ ? std::optional(*counted_ + (is_hooked_ ? 0 : 1)) : std::nullopt;
   Operation* entry = find_collective(sequence);
   if (!entry) return add_collective({.name = std::move(name), .sequence = sequence});
   entry->state = Operation::State::kPending;
