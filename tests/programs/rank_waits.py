@@ -302,7 +302,7 @@ def join_late(rank, port):
     if rank < 2:
         tell(rank=rank, port=port)
         dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=3)
-    rest(rank=rank, port=port)
+    rest(rank=rank, port=port, parent=os.getppid())
 
 
 @scenario(3, joins=False)
@@ -336,12 +336,23 @@ class Samples(torch.utils.data.Dataset):
 
 
 @scenario()
-def loader(rank):
+def loader(rank, **options):
     if rank == 1:
-        options = {"batch_size": 4, "num_workers": 2, "persistent_workers": True}
+        options |= {"batch_size": 4, "num_workers": 2, "persistent_workers": True}
         for batch in torch.utils.data.DataLoader(Samples(), **options):
             if batch[0] == 8:
-                tell(rank=rank)
+                tell(rank=rank, threads=[thread.name for thread in threading.enumerate()])
+
+
+@scenario()
+def pinned_loader(rank):
+    """Without an accelerator torch would not start its thread that pins memory."""
+    torch.accelerator.is_available = lambda: True
+    torch.accelerator.current_accelerator = lambda **_: torch.device("cpu")
+    torch.accelerator.current_device_index = lambda: 0
+    torch.accelerator.set_device_index = lambda _: None
+    torch.Tensor.pin_memory = lambda tensor, *_: tensor
+    loader(rank, pin_memory=True)
 
 
 @scenario()

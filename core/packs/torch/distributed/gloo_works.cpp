@@ -114,7 +114,7 @@ class WorkReader {
     // A work's own number counts the sends and receives before it too.
     if (number > collectives_ || number > position ||
         position + collectives_ > number + all_operations_)
-      return operation;
+      return {.name = operation.name, .state = operation.state};
     operation.sequence = number;
     operation.inputs = operands_in(tensors_, members, known->inputs);
     operation.outputs = operands_in(tensors_, members, known->outputs);
@@ -193,6 +193,18 @@ std::vector<GlooWork> read_works(Tensors& tensors, const Layout& layout, const G
     add(memory.read<Address>(item), {});
   std::ranges::stable_sort(works, {}, [](const GlooWork& work) { return work.operation.sequence; });
   return works;
+}
+
+bool runs_the_same(Memory& memory, const Layout& layout, Remote<c10d::Backend> backend,
+                   const std::vector<GlooWork>& works) {
+  std::vector<Address> now =
+      pointers_in(memory, memory.read(backend, layout.gloo.running), kMostThreads);
+  std::erase(now, Address());
+  std::vector<Address> before;
+  for (const GlooWork& work : works) {
+    if (work.pthread) before.push_back(work.address);
+  }
+  return std::ranges::is_permutation(now, before);
 }
 
 std::string name_of_work(const DynamicType& type) {

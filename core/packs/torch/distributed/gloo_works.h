@@ -19,6 +19,10 @@ struct GlooWork {
 std::vector<GlooWork> read_works(Tensors& tensors, const Layout& layout, const Group& group,
                                  Remote<c10d::Backend> backend);
 
+// Whether the backend's threads still run just those of `works` that they did.
+bool runs_the_same(Memory& memory, const Layout& layout, Remote<c10d::Backend> backend,
+                   const std::vector<GlooWork>& works);
+
 // Operation::name for a work of this class; empty if it is not known. This needs no layout.
 std::string name_of_work(const DynamicType& type);
 

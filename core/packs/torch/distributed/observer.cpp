@@ -69,11 +69,14 @@ Observation Observer::observe(std::span<const RankThread> threads, Extent extent
   seen.world_size = world.size;
   seen.job = world.job;
 
+  const bool runs_on = !stop_.process().target().stands_still();
   std::vector<GroupOperations> groups;
   if (!world.groups.empty()) {
     const Recording recording = read_recorders(stop_, extent);
     for (Group& group : world.groups)
       groups.emplace_back(stop_, tensors_, std::move(group), recording);
+    // All that follows must be read between the two looks at the counters.
+    if (runs_on) stop_.process().memory().forget();
     step("tell which collective it waits in", [&] {
       for (GroupOperations& group : groups) {
         group.add_works(threads, pid());
@@ -86,9 +89,9 @@ Observation Observer::observe(std::span<const RankThread> threads, Extent extent
   step("tell whether it is making a process group", [&] { add_rendezvous(threads, seen); });
 
   bool is_torn = false;
-  if (!stop_.process().target().stands_still()) {
-    for (GroupOperations& group : groups) is_torn = group.has_moved_on() || is_torn;
-  }
+  step("tell whether it has run on", [&] {
+    for (GroupOperations& group : groups) is_torn = (runs_on && group.has_moved_on()) || is_torn;
+  });
   if (is_torn) {
     seen.awaited.sequence.reset();
     seen.state.rendezvous.reset();

@@ -220,7 +220,10 @@ bool GroupOperations::has_moved_on() {
   const auto now = group_.backend ? read_counters(stop_, group_.backend, group_.native) : std::nullopt;
   if (!now) return false;
   group_.report.last_issued = std::max(group_.report.last_issued, now->last_issued);
-  return now->last_issued != counted_ || count_with_transfers() != counted_with_transfers_;
+  if (now->last_issued != counted_ || count_with_transfers() != counted_with_transfers_) return true;
+  // The tensors of a work that has ended may have been freed while they were read.
+  Memory fresh(stop_.process().target());
+  return group_.is_gloo && !runs_the_same(fresh, *layout_, group_.backend, works_);
 }
 
 ProcessGroup GroupOperations::finish(bool is_torn) && {

@@ -39,7 +39,7 @@ class GroupOperations {
   // The last one that was issued, if it is pending, or has not reached the recorder yet.
   Operation* newest_collective(const std::string& name);
 
-  // Whether a process that was not paused has issued anything since this was made.
+  // Whether a process that was not paused has issued or finished anything since this was made.
   bool has_moved_on();
   // Without operations if `is_torn`.
   ProcessGroup finish(bool is_torn) &&;
