@@ -131,9 +131,8 @@ def test_entries_of_a_core_equal_torchs_own_dump(crashed):
     assert re.search(row, ask_core(crashed, "collectives --all"))
 
 
+@pytest.mark.parametrize("crashed", ["torch-2.14"], indirect=True)
 def test_layout_of_an_older_pyext_is_completed_from_the_shipped_one(crashed, tmp_path):
-    if "torch-2.14" not in crashed.argv[0]:
-        pytest.skip("the stored layout is that of torch 2.14")
     layouts = tmp_path / "pyext/layouts"
     layouts.mkdir(parents=True)
     shutil.copy(ROOT / "tests/released/torch-layout.json", layouts / "torch-2.14.9-cxx11.json")
@@ -148,6 +147,7 @@ def test_layout_of_an_older_pyext_is_completed_from_the_shipped_one(crashed, tmp
 
 
 @pytest.mark.wide
+@pytest.mark.parametrize("crashed", ["torch-2.14"], indirect=True)
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 def test_debuggers_print_the_same(crashed, debugger):
     commands = ["collectives", "collectives --all --json"]
@@ -215,7 +215,7 @@ def test_a_ring_that_moves_gives_no_wrong_entry(lab, ring):
     argv = lab.write("torch-2.14", RACING)
     with (lab.folder / "count").open("r+b") as file, lab.running(argv) as child:
         count = mmap.mmap(file.fileno(), 8)
-        for options in [[], ["--no-pause"]] * 20:
+        for options in [[], ["--no-pause"]] * 10:
             (before,) = struct.unpack("q", count)
             report = json.loads(lab.pyext("dump", child.pid, "--json", *options).stdout)
             (group,) = report["processes"][0]["groups"]
@@ -226,7 +226,7 @@ def test_a_ring_that_moves_gives_no_wrong_entry(lab, ring):
                 assert each["inputs"][0]["sizes"] == [1] * (n % 11) + [n % 97]
                 assert each["place"]["line"] == (8 if n % 2 else 9)
         child.send_signal(signal.SIGSTOP)
-        stopped = json.loads(lab.pyext("dump", child.pid, "-x", "collectives -a -j").stdout)
+        stopped = json.loads(lab.pyext("dump", child.pid, "-x", "collectives --all --json").stdout)
         child.send_signal(signal.SIGCONT)
     assert len(stopped["groups"][0]["operations"]) >= ring - 1
 

@@ -52,6 +52,8 @@ def entries():
     return pickle.loads(dump()).get("entries", []) if dump else []
 
 
+output = os.dup(1)
+os.dup2(2, 1)  # Some releases of gloo greet on standard output.
 leader = os.getpid()
 alive, held = os.pipe()
 rank = next((number for number in (1, 2) if os.fork() == 0), 0)
@@ -76,5 +78,6 @@ if rank:
 while not all(entry["retired"] for entry in entries()):
     time.sleep(0.01)
 works = [dist.all_reduce(torch.ones(7, n + 1), async_op=True) for n in range(PENDING)]
+os.dup2(output, 1)
 native.stop_here(truth(entries=entries()))
 os._exit(0)
