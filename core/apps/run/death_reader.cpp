@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "apps/run/job_reader.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
 #include "inspect/diagnose/job_role.h"
+#include "inspect/diagnose/live_state.h"
 #include "inspect/report/paths.h"
 #include "inspect/stack/library_path.h"
 #include "inspect/target/live_process.h"
@@ -24,11 +26,6 @@ bool has_returned_from_main(int tid) {
   const Address start = procfs::start_of_stack(tid);
   const auto registers = registers_of_tracee(tid);
   return start && registers && AddressRange{start - kShallowStack, start}.contains(registers->sp());
-}
-
-// Even a program that embeds Python maps its library, or some of its extension modules.
-bool maps_python(int tid) {
-  return contains(read_file(procfs::thread_file(tid, tid, "maps")).value_or(""), "python");
 }
 
 // This reads no native stack and no symbols.
@@ -108,8 +105,10 @@ class DeathReader {
   }
 
   ProcessStacks stacks_of(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
+    const diagnose::LiveState state(ending_.pid);
     ProcessStacks stacks =
         stop.read_stacks({.detail = detail, .selected_thread = death_.tid}, locals_length);
+    state.add_to(stacks);
     stacks.death = death_;
     std::ranges::stable_partition(stacks.threads,
                                   [&](const ThreadStack& each) { return each.tid == death_.tid; });
@@ -131,24 +130,16 @@ class DeathReader {
     if (death_.status == 0) return false;
     diagnose::complete(stop, stacks);
     if (death_.status) {
-      return std::ranges::any_of(stacks.findings, [&](const Finding& each) {
+      const bool has_cause = std::ranges::any_of(stacks.findings, [&](const Finding& each) {
         return each.tids.empty() || std::ranges::count(each.tids, death_.tid) > 0;
       });
+      if (!has_cause) reading_.plain_exit = std::move(stacks);
+      return has_cause;
     }
     // The owners of these processes end them with SIGTERM.
     const auto names_worker = [](const Finding& each) { return each.facts.contains("worker"); };
     return worker == diagnose::Worker::kInPoolTask ||
-           std::ranges::any_of(stacks.findings, names_worker) || is_rank(stacks.role);
-  }
-
-  // The children of a rank inherit its variables.
-  bool is_rank(const JobRole& role) {
-    if (!role.rank) return false;
-    LiveProcess parent(ending_.parent);
-    Program program(parent, binaries_);
-    std::vector<std::string> notes;
-    const JobRole inherited = diagnose::read_role(program.stop(), notes);
-    return inherited.rank != role.rank || inherited.rank_variable != role.rank_variable;
+           std::ranges::any_of(stacks.findings, names_worker) || stacks.role.spawn_index || diagnose::is_rank(stacks);
   }
 
   ProcessStacks explained(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {
@@ -178,7 +169,9 @@ class DeathReader {
     ProcessStacks stacks{.pid = ending_.pid,
                          .host = host_name(),
                          .notes = {"Its stacks could not be read: " + problem},
-                         .death = death_};
+                         .death = death_,
+                         .parent = ending_.parent,
+                         .time = diagnose::seconds_since_1970()};
     stacks.findings = {diagnose::explain_signal(nullptr, stacks, origin)};
     return stacks;
   }
