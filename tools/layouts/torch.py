@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tools.dev import cross
 from tools.dev.environments import base_python
-from tools.dev.shell import BUILD, ROOT
+from tools.dev.shell import BUILD, ROOT, FailedError
 
 LAYOUTS = ROOT / "core/packs/torch/layouts"
 ABIS = ("cxx11", "pre-cxx11")
@@ -59,6 +59,8 @@ def main(places: list[str], *, aarch64: bool) -> None:
     for place in places:
         layouts = [probe_for_aarch64(Path(place))] if aarch64 else [probe(place, a) for a in ABIS]
         for layout in layouts:
+            if "distributed" not in json.loads(layout):
+                raise FailedError(f"no layout of torch.distributed; run `pyext layout {place}`")
             path = shipped_file(layout, aarch64=aarch64)
             path.write_text(layout)
             print(f"wrote {path.name}")
