@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
 import subprocess
 
@@ -11,22 +10,8 @@ import pytest
 
 from .harness.job_text import summary_of
 from .harness.lab import pyext, wait_until_settled
+from .harness.launchers import mpirun
 from .harness.matrix import PROGRAMS, PYEXT, program, wide
-
-
-def mpirun(count, *options):
-    found = shutil.which("mpirun") or pytest.skip("there is no mpirun")
-    loopback = ["--mca", "oob_tcp_if_include", "lo", "--host", f"localhost:{count}"]
-    return [
-        found,
-        "--allow-run-as-root",
-        "--bind-to",
-        "none",
-        *loopback,
-        "-n",
-        str(count),
-        *options,
-    ]
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "apps/run/job_reader.h"
+#include "apps/run/leaving_rank.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
@@ -121,8 +122,8 @@ class DeathReader {
     const diagnose::Worker worker = diagnose::worker_kind(stop, stacks);
     // The process that owns a worker says enough. One that was just forked has no worker's frames.
     if (ending_.hits_whole_job)
-      return worker == diagnose::Worker::kNone &&
-             (ending_.parent == 0 || !procfs::is_forked(ending_.pid));
+      return has_group_threads(ending_.pid) || (worker == diagnose::Worker::kNone &&
+             (ending_.parent == 0 || !procfs::is_forked(ending_.pid)));
     const auto call = diagnose::abrupt_exit(stop, stacks);
     if (call &&
         (worker != diagnose::Worker::kNone || !is_shortcut_of_library(*call, stacks.threads[0])))

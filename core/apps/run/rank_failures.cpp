@@ -132,7 +132,7 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   processes.insert(processes.begin(), subject);
   diagnose::settle_ranks(processes);
   add_ended(processes);
-  if (!processes[0].role.child_of_rank) infer_from_siblings(processes[0], processes);
+  if (!processes[0].role.child_of_rank && is_in_group(subject)) infer_from_siblings(processes[0], processes);
   subject.role = processes[0].role;
   std::set<int> foreign;
   for (const ProcessStacks& each : processes) {
@@ -232,16 +232,18 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
   return held;
 }
 
-bool RankFailures::is_member(ProcessStacks& failed) const {
-  const JobRole& role = failed.role;
-  if (role.child_of_rank) return false;
+bool RankFailures::is_in_group(const ProcessStacks& process) const {
   const auto serves_group = [](const ThreadStack& each) {
     return torch::is_group_thread(each.name);
   };
-  const bool is_in_group = members_.contains(failed.pid) ||
-                           std::ranges::any_of(failed.threads, serves_group) ||
-                           (failed.threads.empty() && has_group_threads(failed.pid));
-  if (!is_in_group) return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
+  return members_.contains(process.pid) || std::ranges::any_of(process.threads, serves_group) ||
+         (process.threads.empty() && has_group_threads(process.pid));
+}
+
+bool RankFailures::is_member(ProcessStacks& failed) const {
+  const JobRole& role = failed.role;
+  if (role.child_of_rank) return false;
+  if (!is_in_group(failed)) return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
   drop_inherited_rank(failed);
   return role.world_size != 1;
 }
@@ -266,7 +268,11 @@ RankFailures::Report RankFailures::report_departure(ProcessStacks& failed, Failu
 RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure failure,
                                               const Tracees& tracees) {
   const int pid = failed.pid;
-  if (follows_report(pid) || !is_member(failed)) return {};
+  if (follows_report(pid)) return {};
+  // The launcher may be the first to die of such a signal.
+  if (!is_member(failed) &&
+      (failure != Failure::kWholeJob || std::ranges::none_of(tracees(), has_group_threads)))
+    return {};
   Report report;
   // A crash or a kill is a cause of its own, while an exception may be that of a lost connection.
   const bool may_follow = failed.death && failed.death->status;

@@ -62,6 +62,7 @@ class RankFailures {
 
   std::optional<JobReading> read_others(int pid, const Tracees& tracees, bool spares_memory);
   void complete_reading(JobReading& job, ProcessStacks& subject) const;
+  bool is_in_group(const ProcessStacks& process) const;
   bool is_member(ProcessStacks& failed) const;
   bool follows_report(int pid) const;
   bool departure_explains(int pid) const;
