@@ -5,6 +5,7 @@ An empty line ends the job.
 """
 
 import datetime
+import importlib
 import json
 import os
 import signal
@@ -119,10 +120,6 @@ def later(work):
     return work.get_future().then(lambda _: 1).then(lambda _: 2)
 
 
-def pending():
-    return dist.all_reduce(DATA, async_op=True)
-
-
 def in_thread(function):
     thread = threading.Thread(target=function)
     thread.start()
@@ -147,7 +144,7 @@ SCENARIOS |= {
 @scenario()
 def second_of_three(rank):
     if rank == 0:
-        works = [pending() for _ in range(3)]
+        works = [dist.all_reduce(DATA, async_op=True) for _ in range(3)]
         tell(rank=rank)
         works[1].wait()
     rest(rank=rank)
@@ -156,7 +153,7 @@ def second_of_three(rank):
 @scenario()
 def other_future(rank):
     if rank == 0:
-        _future = later(pending())
+        _future = later(dist.all_reduce(DATA, async_op=True))
         tell(rank=rank)
         torch.futures.Future().wait()
     rest(rank=rank)
@@ -380,6 +377,10 @@ def run_rank(name, rank, path, settings):
 
 
 def run_job(name, *settings):
+    if name in ("ddp", "hook", "own_future", "fsdp1", "fsdp2", "mesh", "pipeline", "busy"):
+        # These take seconds, which each rank would spend again.
+        for module in ("_dynamo", "distributed.fsdp", "distributed.pipelining"):
+            importlib.import_module(f"torch.{module}")
     with tempfile.TemporaryDirectory() as folder:
         pids = []
         for rank in range(SCENARIOS[name][1]):
