@@ -55,7 +55,7 @@ std::vector<std::string> read_role(Stop& stop, const ProcessStacks& stacks, Exte
   if (!find_c10(stop.process()) || !stop.values().has_python()) return {};
   const std::vector<RankThread> threads = rank_threads(stacks);
   if (std::ranges::any_of(threads, runs_agent)) {
-    role = {};
+    role = {.rank_variable = role.rank_variable};
     return {};
   }
   Target& target = stop.process().target();
