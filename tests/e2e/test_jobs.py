@@ -64,6 +64,13 @@ def test_torchrun_job_names_the_rank_that_skipped(lab, torch, mode):
         wanted = f"  ranks 0-1,3 in all_reduce #{number} (ranks.py:"
         text = pyext("dump", "--children", launcher.pid).stdout
         report = pyext("dump", "--children", launcher.pid, "--json").stdout
+        pids = [each["pid"] for each in json.loads(report)["processes"] if each["rank"] is not None]
+        named = json.loads(pyext("dump", *pids, "--json", "--hang-after=0").stdout)["findings"]
+        assert json.loads(pyext("dump", pids[0], "--json").stdout)["findings"] == []
+    findings = json.loads(report)["findings"]
+    assert [(each["ranks"], each["waiting"]) for each in findings] == [([2], [0, 1, 3])]
+    assert [each["ranks"] for each in named] == [[2]]
+    assert json.loads(pyext("merge", "--json", input=report).stdout)["findings"] == findings
     lines = summary_of(text)
     assert lines[0].startswith("9 processes with")
     assert lines[1].startswith("  rank 2 in <module> at ranks.py:")

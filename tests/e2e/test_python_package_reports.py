@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from .harness.job_reports import two_absent_ranks
+from .harness.lab import pyext
 from .harness.matrix import PREFIX, SHARE, program
 from .harness.watched import finished, package_env, run, saved, write
 
@@ -96,6 +98,19 @@ def test_a_saved_death(lab, package):
     run(lab, "pyext_debug.enable('r.json')\nctypes.CDLL(None).exit(7)", 7)
     report = package.Report.from_json((lab.folder / "r.json").read_text())
     assert (report.processes[0].death.status, report.processes[0].death.signal) == (7, None)
+    assert unknown_keys(report) == set()
+
+
+def test_a_job_and_its_verdict(package):
+    ranks = two_absent_ranks()
+    ranks[2]["awaited_worker"] = {"pid": 7, "name": "loader worker 0"}
+    ranks[3]["rendezvous"] = {"function": "new_group", "group": "1", "members": [[1, 4, 2]]}
+    saved = json.dumps({"format": 1, "processes": ranks})
+    report = package.Report.from_json(pyext("merge", "--json", input=saved).stdout)
+    (group,) = report.processes[0].groups
+    assert (group.members, group.operations[0].inputs[0].sizes) == ([range(4)], [4, 2])
+    assert list(report.processes[3].rendezvous.members[0]) == [1, 3]
+    assert report.findings[0].ranks and report.findings[0].evidence
     assert unknown_keys(report) == set()
 
 
