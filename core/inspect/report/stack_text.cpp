@@ -19,7 +19,6 @@ constexpr size_t kThreadsNamed = 6;
 constexpr size_t kFunctionsNamed = 5;
 constexpr size_t kLongestSource = 160;
 constexpr size_t kLongestCommand = 120;
-constexpr size_t kLongestGroupName = 80;
 
 using Group = std::vector<const ThreadStack*>;
 
@@ -330,11 +329,8 @@ const ProcessGroup* awaited_group(const JobRole& role) {
 std::string process_group_text(const JobRole& role) {
   const ProcessGroup* group = awaited_group(role);
   if (role.group.empty() || (group && group->is_default)) return "";
-  std::string text = "group " + shortened(role.group, kLongestGroupName);
-  if (!group) return text;
-  if (!group->description.empty() && group->description != group->name)
-    text += fmt::format(" \"{}\"", shortened(group->description, kLongestGroupName));
-  return group->members.empty() ? text : fmt::format("{} [{}]", text, group->members.text());
+  return group ? group_label(role.group, group->description, group->members)
+               : group_label(role.group, "", {});
 }
 
 std::string collective_text(const JobRole& role) {

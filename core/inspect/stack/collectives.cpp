@@ -8,8 +8,7 @@ namespace pyext {
 
 std::string group_label(const std::string& name, const std::string& description,
                         const RankList& members) {
-  // A name can be a hash of 40 digits.
-  constexpr size_t kLongestName = 24;
+  constexpr size_t kLongestName = 80;
   std::string text = "group " + shortened(name, kLongestName);
   if (!description.empty() && description != name)
     text += fmt::format(" \"{}\"", shortened(description, kLongestName));
