@@ -224,7 +224,7 @@ def ddp(rank):
 
 @scenario()
 def hook(rank):
-    from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+    from torch.distributed.algorithms.ddp_comm_hooks import default_hooks  # noqa: PLC0415
 
     model = torch.nn.parallel.DistributedDataParallel(layers())
     model.register_comm_hook(None, default_hooks.fp16_compress_hook)
@@ -246,14 +246,14 @@ def own_future(rank):
 
 @scenario()
 def fsdp1(rank):
-    from torch.distributed.fsdp import FullyShardedDataParallel
+    from torch.distributed.fsdp import FullyShardedDataParallel  # noqa: PLC0415
 
     train(rank, FullyShardedDataParallel(layers(), device_id=torch.device("cpu")), "forward")
 
 
 @scenario()
 def fsdp2(rank):
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import fully_shard  # noqa: PLC0415
 
     model = layers()
     mesh = dist.init_device_mesh("cpu", (2,))
@@ -263,7 +263,7 @@ def fsdp2(rank):
 
 @scenario(4)
 def mesh(rank):
-    from torch.distributed import tensor
+    from torch.distributed import tensor  # noqa: PLC0415
 
     whole = dist.init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     group = whole.get_group("dp")
@@ -277,7 +277,7 @@ def mesh(rank):
 
 @scenario()
 def pipeline(rank):
-    from torch.distributed import pipelining
+    from torch.distributed import pipelining  # noqa: PLC0415
 
     example = torch.ones(1, 4)
     stage = pipelining.PipelineStage(layers(), rank, 2, torch.device("cpu"), example)

@@ -20,15 +20,16 @@ bool is_decorator(const cpython::Frame& frame) {
 
 // These involve no other rank.
 bool is_query(std::string_view function) {
-  return starts_with_any(function, std::to_array<std::string_view>(
-                                       {"get_", "is_", "_get_", "_check_", "_rank_not_in_group"})) ||
+  return starts_with_any(function,
+                         std::to_array<std::string_view>(
+                             {"get_", "is_", "_get_", "_check_", "_rank_not_in_group"})) ||
          contains(function, ".");
 }
 
 Making read_init(const Objects& objects, Tensors& tensors, const RankThread& thread,
                  const cpython::Frame& init) {
-  Making making{.rendezvous = {"init_process_group",
-                               objects.text(objects.variable(init, "group_name"))}};
+  Making making{
+      .rendezvous = {"init_process_group", objects.text(objects.variable(init, "group_name"))}};
   // With env://, only the frames further in have the numbers until the store exists.
   for (const cpython::Frame& frame : thread.frames) {
     if (&frame != &init && !frame.code->file.ends_with("torch/distributed/rendezvous.py")) continue;

@@ -36,8 +36,8 @@ std::vector<Address> first_words(Memory& memory, Address object, size_t count) {
 std::optional<uint64_t> find_tables(Memory& memory, Address object, size_t words, uint64_t count) {
   for (uint64_t offset = 0; offset < words * kWord; offset += kWord) {
     uint64_t found = 0;
-    while (found < count && libstdcxx::is_hash_table(
-                                memory, object + offset + (found * libstdcxx::kHashTableSize)))
+    while (found < count &&
+           libstdcxx::is_hash_table(memory, object + offset + (found * libstdcxx::kHashTableSize)))
       ++found;
     if (found == count) return offset;
   }

@@ -16,8 +16,8 @@ namespace pyext::torch::distributed {
 
 // One backend of one process group. Without a layout, the addresses are null.
 struct Group {
-  ProcessGroup report;     // without its operations and their numbers
-  cpython::Object object;  // the ProcessGroup in Python
+  ProcessGroup report;                                   // without its operations and their numbers
+  cpython::Object object;                                // the ProcessGroup in Python
   std::shared_ptr<const std::vector<int>> global_ranks;  // by the rank within the group
   Remote<c10d::ProcessGroup> native;
   Remote<c10d::Backend> backend;

@@ -56,7 +56,9 @@ GroupOperations::GroupOperations(Stop& stop, Tensors& tensors, Group group,
     report.queues_on_device = counters->queues_on_device;
     report.last_issued = counted_ = counters->last_issued;
   }
-  is_hooked_ = id && (group_.is_gloo ? !layout_->gloo.status : !tensors.rtti().type_of(group_.backend).is_a("c10d::ProcessGroupNCCL"));
+  is_hooked_ = id && (group_.is_gloo
+                          ? !layout_->gloo.status
+                          : !tensors.rtti().type_of(group_.backend).is_a("c10d::ProcessGroupNCCL"));
   for (const RecordedGroup& each : recording.groups) {
     const bool is_of_backend =
         each.backend == report.backend || (id && group_.is_gloo && each.backend == "gloo");
@@ -217,10 +219,12 @@ Operation* GroupOperations::newest_collective(const std::string& name) {
 }
 
 bool GroupOperations::has_moved_on() {
-  const auto now = group_.backend ? read_counters(stop_, group_.backend, group_.native) : std::nullopt;
+  const auto now =
+      group_.backend ? read_counters(stop_, group_.backend, group_.native) : std::nullopt;
   if (!now) return false;
   group_.report.last_issued = std::max(group_.report.last_issued, now->last_issued);
-  if (now->last_issued != counted_ || count_with_transfers() != counted_with_transfers_) return true;
+  if (now->last_issued != counted_ || count_with_transfers() != counted_with_transfers_)
+    return true;
   // The tensors of a work that has ended may have been freed while they were read.
   Memory fresh(stop_.process().target());
   return group_.is_gloo && !runs_the_same(fresh, *layout_, group_.backend, works_);

@@ -33,9 +33,10 @@ bool has_inherited_groups(Stop& stop, const ProcessStacks& stacks, const RankSta
     return group.backend == "gloo" || group.backend == "nccl";
   };
   return std::ranges::any_of(state.groups, has_threads) &&
-         std::ranges::none_of(stacks.threads, [&](const ThreadStack& thread) {
-           return thread.tid != stacks.pid && is_thread_of_backend(thread);
-         }) &&
+         std::ranges::none_of(stacks.threads,
+                              [&](const ThreadStack& thread) {
+                                return thread.tid != stacks.pid && is_thread_of_backend(thread);
+                              }) &&
          stop.process().target().info().is_forked;
 }
 

@@ -15,8 +15,8 @@ namespace pyext::torch::distributed {
 
 // Sets what torch knows of the process's rank, and of what it waits for. The rest of `role` stays.
 // `stacks` are those of all threads, read at this stop. `role.state` stays null in a process that
-// has no group and is not making one, and in the forked child of a rank. Returns notes on what could
-// not be read.
+// has no group and is not making one, and in the forked child of a rank. Returns notes on what
+// could not be read.
 std::vector<std::string> read_role(Stop& stop, const ProcessStacks& stacks, Extent extent,
                                    JobRole& role);
 

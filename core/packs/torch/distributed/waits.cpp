@@ -43,7 +43,8 @@ class ThreadWait {
     const bool is_in_backward =
         thread_.frames.empty() ||
         &thread_.frames.front() == find_frame(thread_, "_engine_run_backward", "autograd/graph.py");
-    if (!layout_ || !condition_ || condition_->owner != Condition::Owner::kFuture || !is_in_backward)
+    if (!layout_ || !condition_ || condition_->owner != Condition::Owner::kFuture ||
+        !is_in_backward)
       return std::nullopt;
     GroupOperations* owner = nullptr;
     const GlooWork* oldest = nullptr;
@@ -87,7 +88,8 @@ class ThreadWait {
   AwaitedOperation marked(const GroupOperations& group, Operation& operation) const {
     operation.is_awaited = operation.state == Operation::State::kPending;
     if (operation.place.file.empty()) operation.place = place_of(thread_);
-    return {call_ ? call_->function : operation.name, operation.sequence, group.group().report.name};
+    return {call_ ? call_->function : operation.name, operation.sequence,
+            group.group().report.name};
   }
 
   AwaitedOperation marked_check(GroupOperations& group) const {
@@ -158,7 +160,8 @@ class ThreadWait {
     if (!group || !call_ || call_->is_async) return std::nullopt;
     const bool blocks = call_->function == "barrier" || contains(call_->function, "object") ||
                         is_in_system_call(search_.process, thread_);
-    Operation* newest = blocks ? group->newest_collective(canonical_name(call_->function)) : nullptr;
+    Operation* newest =
+        blocks ? group->newest_collective(canonical_name(call_->function)) : nullptr;
     if (!newest || (!newest->place.file.empty() && newest->place != place_of(thread_)))
       return std::nullopt;
     return marked(*group, *newest);
