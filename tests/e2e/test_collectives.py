@@ -118,7 +118,9 @@ def test_live_entries_equal_torchs_own_dump(lab, torch):
         shown = groups[0]["operations"]
         assert shown[:24] == world["operations"][-PENDING - 8 :][:24]
         assert shown[-1] == world["operations"][-1]
-    assert text.startswith("Rank 0 of 3\n\nGroup 0 (default_pg): ranks 0-2; gloo; last collective #")
+    assert text.startswith(
+        "Rank 0 of 3\n\nGroup 0 (default_pg): ranks 0-2; gloo; last collective #"
+    )
     row = rf"#{last} +all_reduce +pending +[\d.]+ s ago +float32\[7, 20\] +<\w+> at recorded_coll"
     assert re.search(row, text)
 
@@ -189,6 +191,15 @@ def test_a_reset_hides_entries_and_keeps_the_numbers(lab):
     assert len(view.truth["entries"]) == PENDING
     assert_equal_to_dump(answer, view.truth["entries"])
     assert answer["groups"][1]["last_issued"] == 1
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("viewer", ["dump", "core"])
+def test_entries_outlast_the_interpreter(lab, viewer):
+    view = lab.view(viewer, job(lab, "torch-2.14", "exit"), ["collectives --all --json"])
+    answer = json.loads(view.outputs[0])
+    assert_equal_to_dump(answer, view.truth["entries"])
+    assert "remembers" in answer["notes"][0]
 
 
 RACING = """import mmap, struct, threading, torch, torch.distributed as dist

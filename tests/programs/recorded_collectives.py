@@ -3,6 +3,7 @@
 Importing torch is slow, so the other ranks are forked. They live as long as rank 0 does.
 """
 
+import ctypes
 import os
 import pickle
 import sys
@@ -11,6 +12,7 @@ import warnings
 
 import torch
 import torch.distributed as dist
+
 from support import native, truth
 
 PENDING = 20
@@ -77,6 +79,13 @@ if rank:
 
 while not all(entry["retired"] for entry in entries()):
     time.sleep(0.01)
+if "exit" in sys.argv:
+    libc = ctypes.CDLL(None)
+    libc.strdup.restype = ctypes.c_void_p
+    facts = ctypes.c_void_p(libc.strdup(truth(entries=entries())))
+    libc["__cxa_atexit"](native.stop_here, facts, None)
+    os.dup2(output, 1)
+    sys.exit()
 works = [dist.all_reduce(torch.ones(7, n + 1), async_op=True) for n in range(PENDING)]
 os.dup2(output, 1)
 native.stop_here(truth(entries=entries()))

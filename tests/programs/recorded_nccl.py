@@ -12,8 +12,9 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from support import native, truth
 from torch.testing._internal.distributed import fake_pg
+
+from support import native, truth
 
 calls = ctypes.CDLL(sys.argv[1])
 calls.recorder_of.restype = ctypes.c_void_p

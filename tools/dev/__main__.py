@@ -32,9 +32,9 @@ from .environments import (
     PEERS,
     PLAYWRIGHT,
     PYTHONS,
+    RECORDING_TORCH,
     SEAM,
     TOOLS,
-    RECORDING_TORCH,
     TORCHES,
     TRANSFORMERS,
     TVM,
@@ -73,7 +73,18 @@ def test_everything(*, wide: bool) -> None:
     build_for_tests(wide=wide)
     build_fuzzer()
     install_all(
-        [*PYTHONS, *TORCHES, RECORDING_TORCH, HEADERS, TVM, BINDERS, BUNDLER, BARE_CUDA_GDB, CUOBJDUMP], wide=wide
+        [
+            *PYTHONS,
+            *TORCHES,
+            RECORDING_TORCH,
+            HEADERS,
+            TVM,
+            BINDERS,
+            BUNDLER,
+            BARE_CUDA_GDB,
+            CUOBJDUMP,
+        ],
+        wide=wide,
     )
     install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, LAUNCHERS, BUILDERS], wide=wide)

@@ -59,7 +59,9 @@ namespace at::cuda {
 using namespace c10::cuda;
 }  // namespace at::cuda
 
-#define NCCL_CONFIG_INITIALIZER {}
+#define NCCL_CONFIG_INITIALIZER \
+  {                             \
+  }
 #define NCCL_SPLIT_NOCOLOR -1
 enum ncclResult_t { ncclSuccess, ncclSystemError, ncclInvalidUsage, ncclInProgress };
 using ncclComm_t = struct ncclComm*;

@@ -119,8 +119,8 @@ Layout parse_layout(std::string_view json, const std::string& path) {
     read_offsets(document.at("offsets"), layout);
     if (document.contains("engine")) layout.engine = read_engine(document.at("engine"));
     if (document.contains("distributed")) {
-      layout.distributed =
-          distributed::make_layout(document.at("distributed").get<std::map<std::string, uint16_t>>());
+      layout.distributed = distributed::make_layout(
+          document.at("distributed").get<std::map<std::string, uint16_t>>());
     }
     layout.dtypes = names_in(document.at("dtypes"), true);
     layout.devices = names_in(document.at("devices"), true);

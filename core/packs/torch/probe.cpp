@@ -114,14 +114,14 @@ ProgramResult run_probe(const Build& build, std::string_view source,
   std::vector<std::string> command{compiler};
   command.insert(command.end(), options.begin(), options.end());
   // The headers define functions that call into libtorch. The probe calls none, and drops them.
-  command.insert(
-      command.end(),
-      {"-std=c++20", "-w", "-fno-access-control", "-ffunction-sections", "-fdata-sections",
-       fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", build.cxx11_abi), "-I" + headers,
-       fmt::format("{}/{}", share_folder(), source), "-o", program,
-       (build.libraries / "libc10.so").string(),
-       "-Wl,--gc-sections,--unresolved-symbols=ignore-all,--disable-new-dtags", "-Xlinker", "-rpath",
-       "-Xlinker", build.libraries.string() + ":" + (build.install.prefix / "lib").string()});
+  command.insert(command.end(),
+                 {"-std=c++20", "-w", "-fno-access-control", "-ffunction-sections",
+                  "-fdata-sections", fmt::format("-D_GLIBCXX_USE_CXX11_ABI={:d}", build.cxx11_abi),
+                  "-I" + headers, fmt::format("{}/{}", share_folder(), source), "-o", program,
+                  (build.libraries / "libc10.so").string(),
+                  "-Wl,--gc-sections,--unresolved-symbols=ignore-all,--disable-new-dtags",
+                  "-Xlinker", "-rpath", "-Xlinker",
+                  build.libraries.string() + ":" + (build.install.prefix / "lib").string()});
   const ProgramResult result = run_program(command, kTimeout);
   return result.succeeded ? run_program({program}, kTimeout) : result;
 }

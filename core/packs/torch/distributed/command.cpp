@@ -19,7 +19,8 @@ std::optional<double> time_of_look(Target& target) {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role, const std::vector<std::string>& notes) {
+std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role,
+                                const std::vector<std::string>& notes) {
   json::Json groups = json::Json::array();
   if (role.state) {
     for (const ProcessGroup& group : role.state->groups)
@@ -37,6 +38,16 @@ std::string collectives_as_json(int pid, std::optional<double> now, const JobRol
          "\n";
 }
 
+// The recorder outlasts destroy_process_group, and Python itself.
+void add_former_groups(Stop& stop, Extent extent, JobRole& role, std::vector<std::string>& notes) {
+  const Recording recording = read_recorders(stop, extent);
+  if (recording.groups.empty()) return;
+  role.state = std::make_shared<const RankState>(
+      RankState{.groups = {recording.groups.begin(), recording.groups.end()}});
+  notes.emplace_back(
+      "The process has no process group of its own now. The Flight Recorder remembers these.");
+}
+
 void show_collectives(Context& context, const Arguments& arguments) {
   Stop& stop = context.stop();
   Target& target = stop.process().target();
@@ -46,7 +57,9 @@ void show_collectives(Context& context, const Arguments& arguments) {
   std::vector<std::string> notes;
   if (has_torch) {
     stacks = stop.read_stacks({.detail = Detail::kNames, .suspended = Suspended::kNone});
-    notes = read_role(stop, stacks, arguments.has("all") ? Extent::kAll : Extent::kReport, role);
+    const Extent extent = arguments.has("all") ? Extent::kAll : Extent::kReport;
+    notes = read_role(stop, stacks, extent, role);
+    if (!role.state) add_former_groups(stop, extent, role, notes);
   }
   const std::optional<double> now = time_of_look(target);
   if (arguments.has("json")) {
@@ -54,7 +67,7 @@ void show_collectives(Context& context, const Arguments& arguments) {
     return;
   }
   for (const std::string& note : notes) context.print(Style::plain(note) + "\n");
-  if (role.state) {
+  if (role.state && (role.rank || !role.state->groups.empty())) {
     context.print(collectives_as_text(role, now, ShortPaths(stacks), context.style()));
   } else {
     context.print(has_torch ? "The process has no process group.\n"
@@ -65,14 +78,15 @@ void show_collectives(Context& context, const Arguments& arguments) {
 }  // namespace
 
 Command collectives_command() {
-  return {.name = "collectives",
-          .summary = "Print this rank's process groups, with their recent and pending collectives.",
-          .details =
-              "Each operation has its number in the group, its state, its age, its tensors and the\n"
-              "line of your code that issued it. The history comes from PyTorch's Flight Recorder.",
-          .options = {{"all", 'a', "", "Print every entry that the recorder holds."},
-                      {"json", 'j', "", "Print it as JSON."}},
-          .run = show_collectives};
+  return {
+      .name = "collectives",
+      .summary = "Print this rank's process groups, with their recent and pending collectives.",
+      .details =
+          "Each operation has its number in the group, its state, its age, its tensors and the\n"
+          "line of your code that issued it. The history comes from PyTorch's Flight Recorder.",
+      .options = {{"all", 'a', "", "Print every entry that the recorder holds."},
+                  {"json", 'j', "", "Print it as JSON."}},
+      .run = show_collectives};
 }
 
 }  // namespace pyext::torch::distributed

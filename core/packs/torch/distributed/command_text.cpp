@@ -23,7 +23,8 @@ std::string operand_list(const std::vector<Operand>& operands) {
     }
     const auto end =
         std::find_if(first, operands.end(), [&](const Operand& each) { return each != *first; });
-    parts.push_back(fmt::format("{}{}[{}]", end - first > 1 ? fmt::format("{} x ", end - first) : "",
+    parts.push_back(fmt::format("{}{}[{}]",
+                                end - first > 1 ? fmt::format("{} x ", end - first) : "",
                                 first->dtype, fmt::join(first->sizes, ", ")));
     first = end;
   }
@@ -86,10 +87,10 @@ std::string operation_table(const std::vector<Operation>& operations, std::optio
   std::vector<Row> rows;
   std::array<size_t, std::tuple_size_v<Row>> widths{};
   for (const Operation& each : operations) {
-    const Row& row = rows.emplace_back(
-        Row{each.sequence ? fmt::format("#{}", *each.sequence) : "", name_column(each),
-            state_column(each), time_column(each, now), tensors_column(each),
-            place_column(each.place, paths)});
+    const Row& row =
+        rows.emplace_back(Row{each.sequence ? fmt::format("#{}", *each.sequence) : "",
+                              name_column(each), state_column(each), time_column(each, now),
+                              tensors_column(each), place_column(each.place, paths)});
     for (size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths.at(i), row.at(i).size());
   }
   std::string text;
@@ -110,10 +111,13 @@ std::string operation_table(const std::vector<Operation>& operations, std::optio
 std::string collectives_as_text(const JobRole& role, std::optional<double> now,
                                 const ShortPaths& paths, const Style& style) {
   const RankState& state = *role.state;
-  std::string text = role.rank ? fmt::format("Rank {}", *role.rank) : "An unknown rank";
-  if (role.world_size) text += fmt::format(" of {}", *role.world_size);
-  if (state.rendezvous) text += fmt::format(", which waits in {}", state.rendezvous->function);
-  text = Style::plain(text) + "\n";
+  std::string text;
+  if (role.rank) {
+    text = fmt::format("Rank {}", *role.rank);
+    if (role.world_size) text += fmt::format(" of {}", *role.world_size);
+    if (state.rendezvous) text += fmt::format(", which waits in {}", state.rendezvous->function);
+    text = Style::plain(text) + "\n";
+  }
   for (const ProcessGroup& group : state.groups) {
     text += "\n" + style.heading(group_heading(group)) + "\n" +
             operation_table(group.operations, now, paths, style);

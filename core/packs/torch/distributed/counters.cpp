@@ -50,7 +50,8 @@ class CounterReader {
     const Remote<c10d::Status> status = memory_.read(backend, layout_.gloo.status);
     // They differ after a send or a receive, or a monitored_barrier, which the status leaves out.
     const auto enqueued = static_cast<uint64_t>(memory_.read(status, layout_.status.enqueued));
-    if (enqueued == counters.last_issued && enqueued == memory_.read(backend, layout_.gloo.sequence))
+    if (enqueued == counters.last_issued &&
+        enqueued == memory_.read(backend, layout_.gloo.sequence))
       counters.last_name = last_name(status);
     return counters;
   }
@@ -130,8 +131,9 @@ std::string how_to_record(Stop& stop, std::string_view backend) {
   if (!recorders.has_symbols)
     return "pyext cannot find the Flight Recorder, because torch's libraries are stripped.";
   if (!recorders.on.empty()) return "";
-  return fmt::format("The Flight Recorder is off. For the history of collectives, start the job with {}=2000.",
-                     layout.recorder.serves_gloo ? "TORCH_FR_BUFFER_SIZE" : "TORCH_NCCL_TRACE_BUFFER_SIZE");
+  return fmt::format(
+      "The Flight Recorder is off. For the history of collectives, start the job with {}=2000.",
+      layout.recorder.serves_gloo ? "TORCH_FR_BUFFER_SIZE" : "TORCH_NCCL_TRACE_BUFFER_SIZE");
 }
 
 }  // namespace pyext::torch::distributed

@@ -5,7 +5,7 @@
 namespace pyext::torch::distributed {
 namespace {
 
-constexpr size_t kMostListedWorks = 32;
+constexpr size_t kMostListedWorks = 16;  // as many as a report has of the recorder's
 constexpr size_t kMostListedTransfers = 256;
 
 bool is_pending_transfer(const Operation& operation) {

@@ -83,7 +83,8 @@ class RecorderReader {
     group.backend = newest.backend;
     group.queues_on_device = runs_on_device(group.backend);
     // Two threads can record in another order than they took their numbers.
-    const RingSlot& highest = *std::ranges::max_element(slots | std::views::reverse, {}, &RingSlot::sequence);
+    const RingSlot& highest =
+        *std::ranges::max_element(slots | std::views::reverse, {}, &RingSlot::sequence);
     group.last_issued = highest.sequence;
     draft.label_id = highest.id;
 

@@ -24,9 +24,9 @@ struct Recording {
   // Whether any recorder exists and is on. A backend may still not use it: gloo before torch 2.8.
   bool is_on = false;
   // One for each group and backend that has entries, so a group with two backends can be here
-  // twice, and so can a group that has been destroyed. `is_default` and `is_awaited` are never set,
-  // and `members` is empty if the recorder was not told of them. gloo's sends and receives are here
-  // only from torch 2.16.
+  // twice, and a group that has been destroyed can be here. `is_default` and `is_awaited` are never
+  // set, and `members` is empty if the recorder was not told of them. gloo's sends and receives are
+  // here only from torch 2.16.
   std::vector<RecordedGroup> groups;
 };
 

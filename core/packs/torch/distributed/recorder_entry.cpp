@@ -89,7 +89,8 @@ std::vector<int64_t> EntryReader::numbers_in(const SmallVector& vector, uint64_t
 std::vector<Operand> EntryReader::operands(const SmallVector& ranks,
                                            const libstdcxx::StdVector& dtypes,
                                            std::span<const int64_t>& sizes) {
-  const auto types = memory_.read_array<uint8_t>(dtypes.begin, dtypes.size(1, kMostRecordedNumbers));
+  const auto types =
+      memory_.read_array<uint8_t>(dtypes.begin, dtypes.size(1, kMostRecordedNumbers));
   if (types.size() != ranks.size) throw ReadError(dtypes.begin, "an entry with too few types");
   std::vector<Operand> found;
   for (const int64_t rank : numbers_in(ranks, layout_.entry.rank_size)) {

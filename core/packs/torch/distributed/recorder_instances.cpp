@@ -10,7 +10,8 @@ namespace pyext::torch::distributed {
 namespace {
 
 // FlightRecorder<c10::Event>::get()::instance
-constexpr std::string_view kHostRecorder = "_ZZN4c10d14FlightRecorderIN3c105EventEE3getEvE8instance";
+constexpr std::string_view kHostRecorder =
+    "_ZZN4c10d14FlightRecorderIN3c105EventEE3getEvE8instance";
 // getFlightRecorder(backend)::registry, a hash table from a backend's name to its recorder
 constexpr std::string_view kRecorderRegistry =
     "_ZZN4c10d17getFlightRecorderERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEE8registry";

@@ -58,7 +58,8 @@ std::vector<RingSlot> Ring::slots() const {
     for (size_t offset = 0; offset < copy.size(); offset += size) {
       const auto entry = std::span(copy).subspan(offset, size);
       const uint64_t id = copied_field(entry, fields.id);
-      if (id >= start_.next_id || (fields.epoch && copied_field(entry, fields.epoch) != start_.epoch))
+      if (id >= start_.next_id ||
+          (fields.epoch && copied_field(entry, fields.epoch) != start_.epoch))
         continue;
       found.push_back({.address = Remote<c10d::Entry>(start + offset),
                        .id = id,

@@ -18,9 +18,9 @@ struct RingSlot {
   bool has_event = false;
 };
 
-// One look at one recorder, whose process may be running. torch writes an entry once, and later only
-// marks it. So all that is read of an entry between the constructor and first_intact_id() is right,
-// unless the ring has come round to that entry meanwhile:
+// One look at one recorder, whose process may be running. torch writes an entry once, and later
+// only marks it. So all that is read of an entry between the constructor and first_intact_id() is
+// right, unless the ring has come round to that entry meanwhile:
 //
 //     Ring ring(memory, layout, recorder);
 //     ... read the entries of ring.slots() ...
