@@ -23,8 +23,9 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
   cpython::Types& types = stop.values().types();
   const cpython::Object exception = diagnose::variable(stop, *hook, "exception");
   // By its exit, a rank has lost the state of its framework.
-  ProcessStacks diagnosed = stacks;
-  diagnose::LiveState(stacks.pid).add_to(diagnosed);
+  const diagnose::LiveState state(stacks.pid);
+  ProcessStacks diagnosed = stop.read_stacks({std::nullopt, Detail::kNames});
+  state.add_to(diagnosed);
   diagnose::complete(stop, diagnosed);
   stacks.role = diagnosed.role;
   stacks.parent = diagnosed.parent;

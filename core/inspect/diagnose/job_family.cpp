@@ -131,6 +131,8 @@ void settle_descendant(const Relative& relative) {
   if (is_sure_rank(role) || (role.child_of_rank && !has_variable)) return;
   for (const ProcessStacks* process : relative.ancestors) {
     const JobRole& above = process->role;
+    // A shell may be the wrapper of a peer.
+    if (!above.rank && !is_python_process(*process)) continue;
     if (above.rank || above.child_of_rank) {
       if (role.rank && above.rank && are_peers(role, above)) return;
       // A peer too, whose rank is not known yet.
@@ -144,7 +146,7 @@ void settle_descendant(const Relative& relative) {
       return;
     }
     // A launcher's helpers have its variable.
-    if (has_variable && is_python_process(*process) && above.rank_variable == role.rank_variable &&
+    if (has_variable && above.rank_variable == role.rank_variable &&
         (!role.rank || is_task_variable(role.rank_variable))) {
       take_rank(role);
       return;
