@@ -290,7 +290,9 @@ def test_job_on_two_hosts(tmp_path, fault, kind, suspects):
         for pid in launchers:
             wait_until_settled(pid)
         reports = [
-            subprocess.check_output([*host, PYEXT, "dump", "--children", str(pid), "--json"], text=True)
+            subprocess.check_output(
+                [*host, PYEXT, "dump", "--children", str(pid), "--json"], text=True
+            )
             for host, pid in zip(hosts, launchers)
         ]
     merged = json.loads(pyext("merge", "--json", input="".join(reports)).stdout)

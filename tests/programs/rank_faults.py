@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 import traceback
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -249,9 +250,7 @@ def mesh_late():
     if rank == 3:
         time.sleep(here(FOREVER, tp))
     dist.all_reduce(ones(), group=tp)
-    if rank == 0:
-        dist.all_reduce(ones(), group=dp)
-    dist.recv(ones(), 0)
+    dist.all_reduce(ones(), group=dp)
 
 
 def mesh_wrong_dimension():
@@ -300,11 +299,13 @@ def dies(how):
 
 
 def wait_for_the_others():
-    """Until the three other ranks sleep, twice running, with nothing left to do."""
-    others = [pid for pid in open("pids").read().split() if int(pid) != os.getpid()]
+    """Until the three other ranks have slept for a while, and so wait for this one."""
+    others = set(Path("pids").read_text().split()) - {str(os.getpid())}
     calm = 0
     while calm < 10:
-        states = [open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[0] for pid in others]
+        states = [
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] for pid in others
+        ]
         calm = calm + 1 if set(states) == {"S"} else 0
         time.sleep(0.02)
 
@@ -346,7 +347,7 @@ def healthy():
 
 
 def run_rank(fault, number):
-    global rank
+    global rank  # noqa: PLW0603
     rank = number
     with open("pids", "a") as file:
         print(os.getpid(), file=file)

@@ -6,9 +6,9 @@
 #include <link.h>
 #include <sys/syscall.h>
 
+#include <deque>
 #include <fstream>
 #include <mutex>
-#include <deque>
 #include <set>
 #include <thread>
 #include <unordered_set>

@@ -69,8 +69,8 @@ class FakeJob {
 
   void add_to(JobVerdict& verdict) const {
     for (ProcessStacks process : processes) {
-      process.role.state =
-          std::make_shared<RankState>(states_.at(static_cast<size_t>(process.role.rank.value_or(0))));
+      process.role.state = std::make_shared<RankState>(
+          states_.at(static_cast<size_t>(process.role.rank.value_or(0))));
       verdict.add(process);
     }
   }

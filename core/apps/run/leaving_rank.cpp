@@ -90,8 +90,8 @@ void add_pending_exception(ProcessStacks& stacks, BinaryCache& binaries,
     const cpython::Python& python = stop.values().types().python();
     const cpython::Object exception = failure_of(stop, cpython::read_runtime(python));
     if (!exception || stacks.threads.empty()) return;
-    std::vector<Frame> frames = shown_frames(stop, cpython::raising_frames(python, exception),
-                                             locals_length, stacks.notes);
+    std::vector<Frame> frames =
+        shown_frames(stop, cpython::raising_frames(python, exception), locals_length, stacks.notes);
     if (frames.empty()) return;
     ThreadStack& thread = stacks.threads[0];
     stacks.findings.insert(
@@ -101,7 +101,8 @@ void add_pending_exception(ProcessStacks& stacks, BinaryCache& binaries,
                               diagnose::text_of_object(stop, exception)),
          .tids = {thread.tid},
          .facts = {{"type", stop.values().types().of(exception).name}},
-         .evidence = {"The process then left its job. The frames below are those of the traceback."}});
+         .evidence = {
+             "The process then left its job. The frames below are those of the traceback."}});
     static_cast<Stack&>(thread) = {std::move(frames)};
   });
 }

@@ -73,7 +73,8 @@ void infer_from_siblings(ProcessStacks& process, const std::vector<ProcessStacks
   const JobRole* model = nullptr;
   for (const ProcessStacks& each : others) {
     const bool is_sibling = each.parent == process.parent || each.pid == process.parent;
-    if (each.pid == process.pid || !is_sibling || !each.role.rank || !each.role.world_size) continue;
+    if (each.pid == process.pid || !is_sibling || !each.role.rank || !each.role.world_size)
+      continue;
     if (model && model->world_size != each.role.world_size) return;
     if (!model || each.role.state) model = &each.role;
     taken.insert(*each.role.rank);
@@ -119,7 +120,8 @@ std::optional<JobReading> RankFailures::read_others(int pid, const Tracees& trac
   }
   // A pause ends some system calls with EINTR. Python retries those, but not every program does.
   const auto is_left_out = [&](int each) { return each == pid || !maps_python(each); };
-  std::erase_if(request.traced, [&](int each) { return !is_own_tracee(each) || is_left_out(each); });
+  std::erase_if(request.traced,
+                [&](int each) { return !is_own_tracee(each) || is_left_out(each); });
   std::erase_if(request.others, is_left_out);
   // The time may not last for all.
   std::ranges::stable_partition(request.traced, has_group_threads);
@@ -132,7 +134,8 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   processes.insert(processes.begin(), subject);
   diagnose::settle_ranks(processes);
   add_ended(processes);
-  if (!processes[0].role.child_of_rank && is_in_group(subject)) infer_from_siblings(processes[0], processes);
+  if (!processes[0].role.child_of_rank && is_in_group(subject))
+    infer_from_siblings(processes[0], processes);
   subject.role = processes[0].role;
   std::set<int> foreign;
   for (const ProcessStacks& each : processes) {
@@ -142,9 +145,9 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   }
   std::erase_if(processes, [&](const ProcessStacks& each) {
     const JobRole& role = each.role;
-    return each.pid != subject.pid &&
-           (each.python_version.empty() || foreign.contains(each.pid) ||
-            foreign.contains(each.parent) || (!role.rank && !role.child_of_rank && !role.spawn_index));
+    return each.pid != subject.pid && (each.python_version.empty() || foreign.contains(each.pid) ||
+                                       foreign.contains(each.parent) ||
+                                       (!role.rank && !role.child_of_rank && !role.spawn_index));
   });
 }
 
@@ -243,7 +246,8 @@ bool RankFailures::is_in_group(const ProcessStacks& process) const {
 bool RankFailures::is_member(ProcessStacks& failed) const {
   const JobRole& role = failed.role;
   if (role.child_of_rank) return false;
-  if (!is_in_group(failed)) return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
+  if (!is_in_group(failed))
+    return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
   drop_inherited_rank(failed);
   return role.world_size != 1;
 }

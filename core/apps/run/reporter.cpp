@@ -44,7 +44,7 @@ Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
       output_(output),
       file_(file),
       style_(Style::for_output(::isatty(STDERR_FILENO) != 0)),
- reader_(detail_for(options_.full || file_), options_.locals_length) {}
+      reader_(detail_for(options_.full || file_), options_.locals_length) {}
 
 // A crash is reported even if the process cannot be read, as when its parent kills it meanwhile.
 ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {

@@ -57,7 +57,8 @@ bool Tracer::handle_event() {
 
 Clock::time_point Tracer::next_due() const {
   Clock::time_point first = endings_.oom_watch().next_due();
-  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due(), parking_.next_due()})
+  for (const auto& due :
+       {reporter_.counts_due(), family_.next_due(), reserve_.next_due(), parking_.next_due()})
     first = std::min(first, due.value_or(first));
   return first;
 }

@@ -1,6 +1,7 @@
 #include "inspect/diagnose/ranks/absences.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 #include "inspect/diagnose/ranks/rank_text.h"
@@ -10,6 +11,7 @@ namespace {
 
 // The peers of a dead rank fail at once, and the hosts' clocks cannot tell that order.
 constexpr double kSameMomentSeconds = 1;
+constexpr size_t kMostMeetingsShown = 4;
 
 const Waiter& first_to_wait(const Meeting& meeting) {
   return *std::ranges::max_element(meeting.waiters, {}, &Waiter::seconds);
@@ -27,9 +29,11 @@ std::string_view stop_text(Suspension suspension) {
 
 std::string worker_text(const Worker& worker) {
   std::string text = fmt::format("That is process {}, which ", worker.pid);
-  if (worker.end) return fmt::format("{}{} {}.", text, worker.end->text, in_function(*worker.place));
+  if (worker.end)
+    return fmt::format("{}{} {}.", text, worker.end->text, in_function(*worker.place));
   text += "is ";
-  if (worker.suspension != Suspension::kNone) text += fmt::format("{} ", stop_text(worker.suspension));
+  if (worker.suspension != Suspension::kNone)
+    text += fmt::format("{} ", stop_text(worker.suspension));
   if (worker.is_deadlocked) text += "deadlocked ";
   return fmt::format("{}{}{}.", text, in_function(*worker.place),
                      worker.task->empty() ? "" : ", " + *worker.task);
@@ -42,6 +46,19 @@ std::string absence_text(const Meeting& meeting) {
   const bool sends = waiter.call->kind == Operation::Kind::kSend;
   return fmt::format("not {} what rank {} waits to {}", sends ? "received" : "sent",
                      waiter.rank->number, sends ? "send" : "receive");
+}
+
+std::string wait_text(const Meeting& meeting) {
+  const Waiter& first = first_to_wait(meeting);
+  const std::vector<int> ranks = meeting.waiting_ranks();
+  const std::string where = meeting_text(meeting) + at_line(first.place());
+  if (first.has_given_up)
+    return fmt::format("{} given up waiting in {}.", named(ranks, "has", "have"), where);
+  const std::optional<double> seconds = first.seconds();
+  if (!seconds)
+    return fmt::format("{} in {}, for an unknown time.", named(ranks, "waits", "wait"), where);
+  return fmt::format("{} waited for {} in {}.", named(ranks, "has", "have"),
+                     duration_text(*seconds), where);
 }
 
 // Keeps the order of the first rank of each class.
@@ -87,10 +104,16 @@ Absences::Absences(const RankTable& table, const Job& job, const RankWaits& wait
     for (const Rank* rank : meeting.missing) {
       if (rank->host == first.rank->host && is_outdated(*rank, first)) continue;
       Missed& missed = missed_[rank];
-      if (!missed.meeting || first.seconds() > missed.seconds) missed = {&meeting, first.seconds()};
+      missed.meetings.push_back(&meeting);
+      if (!missed.oldest || first.seconds() > missed.seconds) {
+        missed.oldest = &meeting;
+        missed.seconds = first.seconds();
+      }
       if (rank->worker_pid != 0) awaited_workers_[{rank->host, rank->worker_pid}] = nullptr;
     }
   }
+  for (auto& [rank, missed] : missed_)
+    std::ranges::stable_sort(missed.meetings, {}, &Meeting::progress);
   for (const Worker& worker : table.workers()) {
     if (const auto found = awaited_workers_.find({worker.host, worker.pid});
         found != awaited_workers_.end())
@@ -133,25 +156,17 @@ std::vector<int> Absences::unreported() const {
   return numbers;
 }
 
-void Absences::add_waiters(RankFinding& found, const Meeting& meeting,
-                           const std::vector<int>& suspects) const {
-  const Waiter& first = first_to_wait(meeting);
-  const std::vector<int> direct = meeting.waiting_ranks();
-  const std::optional<double> seconds = first.seconds();
-  const std::string where = meeting_text(meeting) + at_line(first.place());
-  std::string sentence = fmt::format("{} in {}, for an unknown time.", named(direct, "waits", "wait"), where);
-  if (first.has_given_up) {
-    sentence = fmt::format("{} given up waiting in {}.", named(direct, "has", "have"), where);
-  } else if (seconds) {
-    sentence = fmt::format("{} waited for {} in {}.", named(direct, "has", "have"),
-                           duration_text(*seconds), where);
+void Absences::add_waiters(RankFinding& found, const std::vector<const Meeting*>& meetings,
+                           std::vector<int> suspects) const {
+  add_meeting_facts(found.finding, *meetings[0]);
+  std::vector<int> direct;
+  for (const Meeting* meeting : meetings | std::views::take(kMostMeetingsShown)) {
+    found.finding.evidence.push_back(capitalized(wait_text(*meeting)));
+    std::ranges::copy(meeting->waiting_ranks(), std::back_inserter(direct));
   }
-  found.finding.evidence.push_back(capitalized(sentence));
-  add_meeting_facts(found.finding, meeting);
-  std::vector<int> roots = suspects;
-  std::ranges::copy(direct, std::back_inserter(roots));
+  std::ranges::copy(direct, std::back_inserter(suspects));
   std::set<int> waiting(direct.begin(), direct.end());
-  for (const int rank : waits_.waiting_for(roots)) waiting.insert(rank);
+  for (const int rank : waits_.waiting_for(suspects)) waiting.insert(rank);
   found.waiting.assign(waiting.begin(), waiting.end());
   mention_other_waiters(found, direct);
 }
@@ -164,10 +179,10 @@ void Absences::judge_age(RankFinding& found, const Meeting& meeting, bool is_cer
   if (is_certain || first_to_wait(meeting).has_given_up) return;
   const std::string limit = duration_text(hang_seconds_);
   if (found.is_hang) {
-    finding.evidence.push_back(fmt::format("That wait is past the limit of {}.", limit));
+    finding.evidence.push_back(fmt::format("The wait is past the limit of {}.", limit));
   } else if (seconds) {
     finding.evidence.push_back(
-        fmt::format("The job may only be slow, as that wait is within the limit of {}.", limit));
+        fmt::format("The job may only be slow, as the wait is within the limit of {}.", limit));
   } else {
     finding.evidence.emplace_back("The job may only be slow. A second look would tell.");
   }
@@ -175,18 +190,20 @@ void Absences::judge_age(RankFinding& found, const Meeting& meeting, bool is_cer
 
 RankFinding Absences::describe_late(const std::vector<const Rank*>& ranks) const {
   const Rank& rank = *ranks[0];
-  const Meeting& meeting = *missed_.at(&rank).meeting;
+  const Missed& missed = missed_.at(&rank);
+  const Meeting& meeting = *missed.meetings[0];
   const std::vector<int> numbers = numbers_of(ranks);
   const Worker* worker = worker_of(rank);
   const std::string place = in_function(*rank.place);
-  RankFinding found{{"rank_late", fmt::format("{} {}.", named(numbers, "has", "have"),
-                                              absence_text(meeting))}};
+  RankFinding found{
+      {"rank_late", fmt::format("{} {}.", named(numbers, "has", "have"), absence_text(meeting))}};
   Finding& finding = found.finding;
   add_place_facts(finding, *rank.place);
   const std::string_view they_are = ranks.size() == 1 ? "It is" : "They are";
   if (waits_.is_stopped(rank)) {
     finding.kind = "rank_stopped";
-    finding.cause = fmt::format("{} {}, {}.", named(numbers, "is", "are"), stop_text(rank.suspension), place);
+    finding.cause =
+        fmt::format("{} {}, {}.", named(numbers, "is", "are"), stop_text(rank.suspension), place);
     if (rank.suspension == Suspension::kSignal)
       finding.remedy = fmt::format("`kill -CONT {}` lets rank {} go on.", rank.pid, rank.number);
   } else if (rank.worker_name) {
@@ -207,20 +224,23 @@ RankFinding Absences::describe_late(const std::vector<const Rank*>& ranks) const
   }
   if (std::ranges::any_of(rank.transfers, [](const Transfer& each) { return each.is_awaited; }) &&
       !waits_.is_stopped(rank)) {
-    finding.evidence.push_back(fmt::format("{} in a send or a receive whose peer is not known, and "
-                                           "that peer may be the cause.", they_are));
+    finding.evidence.push_back(
+        fmt::format("{} in a send or a receive whose peer is not known, and "
+                    "that peer may be the cause.",
+                    they_are));
     finding.is_guess = true;
   }
   if (!rank.has_state() && meeting.kind != Meeting::Kind::kRendezvous)
     finding.evidence.push_back(fmt::format("{} in no process group.", they_are));
-  add_waiters(found, meeting, numbers);
-  if (is_outdated(rank, first_to_wait(meeting))) {
+  add_waiters(found, missed.meetings, numbers);
+  if (is_outdated(rank, first_to_wait(*missed.oldest))) {
     finding.cause = capitalized(finding.cause);
     finding.is_guess = true;
-    finding.remedy = "By the hosts' clocks, the suspect was read before that wait began. Dump all "
-                     "hosts again, at one time.";
+    finding.remedy =
+        "By the hosts' clocks, the suspect was read before that wait began. Dump all "
+        "hosts again, at one time.";
   } else {
-    judge_age(found, meeting, rank.is_deadlocked || (worker && worker->is_deadlocked));
+    judge_age(found, *missed.oldest, rank.is_deadlocked || (worker && worker->is_deadlocked));
   }
   blame(found, job_, ranks);
   return found;
@@ -232,12 +252,14 @@ std::vector<RankFinding> Absences::late() const {
     if (!rank->end && !waits_.only_waits(*rank)) ranks.push_back(rank);
   }
   std::ranges::sort(ranks, {}, [&](const Rank* rank) {
-    return std::tuple(!waits_.is_stopped(*rank), -missed_.at(rank).seconds.value_or(0), rank->number);
+    return std::tuple(!waits_.is_stopped(*rank), -missed_.at(rank).seconds.value_or(0),
+                      rank->number);
   });
   const auto likeness = [&](const Rank& rank) {
     const Worker* worker = worker_of(rank);
     return std::tuple(rank.place, rank.suspension, rank.is_deadlocked, rank.worker_name,
-                      worker ? worker->place : nullptr, missed_.at(&rank).meeting->waiters[0].call);
+                      worker ? worker->place : nullptr,
+                      missed_.at(&rank).meetings[0]->waiters[0].call);
   };
   return describe_classes(classes_of(ranks, likeness), "not arrived either",
                           std::bind_front(&Absences::describe_late, this));
@@ -252,7 +274,7 @@ RankFinding Absences::describe_death(const std::vector<const Rank*>& ranks) cons
   found.finding.cause = capitalized(found.finding.cause);
   add_place_facts(found.finding, *rank.place);
   if (const auto missed = missed_.find(&rank); missed != missed_.end())
-    add_waiters(found, *missed->second.meeting, numbers);
+    add_waiters(found, missed->second.meetings, numbers);
   blame(found, job_, ranks);
   return found;
 }
@@ -303,16 +325,16 @@ std::optional<RankFinding> Absences::vanished() const {
   const Worker& worker = *orphans.begin()->second;
   found.finding = {.kind = "rank_died",
                    .cause = capitalized(named(found.ranks, "has", "have")) + " died.",
-                   .evidence = {fmt::format("Rank {} has no report, but its child, process {}{}, "
-                                            "has. A forked child keeps the rank's connections open.",
-                                            worker.rank, worker.pid,
-                                            worker.host->empty() ? "" : " on " + *worker.host)},
+                   .evidence = {fmt::format(
+                       "Rank {} has no report, but its child, process {}{}, "
+                       "has. A forked child keeps the rank's connections open.",
+                       worker.rank, worker.pid, worker.host->empty() ? "" : " on " + *worker.host)},
                    .remedy = "Start the job with `pyext run` to see how a rank dies.",
                    .is_guess = true};
   const auto meeting = std::ranges::find_if(waits_.meetings(), [&](const Meeting& each) {
     return each.lacks_reports && each.group->members.contains(worker.rank);
   });
-  if (meeting != waits_.meetings().end()) add_waiters(found, *meeting, {});
+  if (meeting != waits_.meetings().end()) add_waiters(found, {&*meeting}, {});
   return found;
 }
 
@@ -333,15 +355,17 @@ std::optional<RankFinding> Absences::remainder() const {
     finding.kind = "rank_unreported";
     finding.cause = fmt::format("{} no report, and no other rank is missing.",
                                 named(found.ranks, "has", "have"));
-    finding.remedy = "A rank without a report has died, could not be read, or runs on another host. "
-                     "Give `pyext merge` the reports of all hosts.";
+    finding.remedy =
+        "A rank without a report has died, could not be read, or runs on another host. "
+        "Give `pyext merge` the reports of all hosts.";
   } else {
     found.ranks.clear();
     finding.kind = "all_arrived";
-    finding.cause = fmt::format("all members have arrived in {} and agree, so this evidence blames no rank.",
-                                meeting_text(*oldest));
+    finding.cause =
+        fmt::format("all members have arrived in {} and agree, so this evidence blames no rank.",
+                    meeting_text(*oldest));
   }
-  add_waiters(found, *oldest, {});
+  add_waiters(found, {oldest}, {});
   judge_age(found, *oldest, false);
   if (oldest->lacks_reports) return found;
   if (found.is_hang) finding.remedy = "Look at the network between them, and at their devices.";

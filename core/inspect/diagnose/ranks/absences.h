@@ -24,14 +24,15 @@ class Absences {
 
  private:
   struct Missed {
-    const Meeting* meeting = nullptr;  // in which others have waited longest for the rank
-    std::optional<double> seconds;
+    std::vector<const Meeting*> meetings;  // in the order in which the rank would come to them
+    const Meeting* oldest = nullptr;
+    std::optional<double> seconds;  // of the longest wait in that one
   };
 
   const Worker* worker_of(const Rank& rank) const;
   std::vector<int> unreported() const;
-  void add_waiters(RankFinding& found, const Meeting& meeting,
-                   const std::vector<int>& suspects) const;
+  void add_waiters(RankFinding& found, const std::vector<const Meeting*>& meetings,
+                   std::vector<int> suspects) const;
   void judge_age(RankFinding& found, const Meeting& meeting, bool is_certain) const;
   RankFinding describe_late(const std::vector<const Rank*>& ranks) const;
   RankFinding describe_death(const std::vector<const Rank*>& ranks) const;

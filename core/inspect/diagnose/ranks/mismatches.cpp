@@ -89,7 +89,8 @@ std::optional<Mismatch> compare(const Group* group, const std::vector<Issue>& is
   if (std::ranges::all_of(issues, is_like_first)) return std::nullopt;
   for (const Aspect& aspect : kAspects) {
     std::map<std::string, std::vector<const Issue*>> by_value;
-    for (const Issue& each : issues) by_value[aspect.value(*each.collective->call)].push_back(&each);
+    for (const Issue& each : issues)
+      by_value[aspect.value(*each.collective->call)].push_back(&each);
     by_value.erase("");
     if (by_value.size() < 2) continue;
     Mismatch mismatch{group, issues[0].collective->sequence, aspect.name};
@@ -201,8 +202,10 @@ std::string remedy_for(const Mismatch& mismatch) {
     return "All members must issue the same collectives in the same order. Look for a branch or a "
            "loop that depends on the rank or on its data.";
   }
-  return fmt::format("All members must pass the same {}. If they should, one of them has skipped "
-                     "or added a collective.", mismatch.differs);
+  return fmt::format(
+      "All members must pass the same {}. If they should, one of them has skipped "
+      "or added a collective.",
+      mismatch.differs);
 }
 
 }  // namespace

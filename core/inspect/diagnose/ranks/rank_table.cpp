@@ -75,9 +75,9 @@ ProcessRecord RankTable::record_of(const ProcessStacks& process) {
 }
 
 void RankTable::add_group(Rank& rank, const ProcessGroup& group) {
-  Membership membership{shared(groups_, {group.name, group.backend, group.members,
-                                         group.description, group.is_default,
-                                         group.queues_on_device})};
+  Membership membership{
+      shared(groups_, {group.name, group.backend, group.members, group.description,
+                       group.is_default, group.queues_on_device})};
   History history;
   bool has_pending = false;
   for (const Operation& each : group.operations) {

@@ -22,6 +22,12 @@ std::optional<uint64_t> progress_in(const Rank& rank, const Group* group) {
   return membership ? membership->last_issued : 0;
 }
 
+uint64_t total_issued(const Rank& rank) {
+  uint64_t total = 0;
+  for (const Membership& each : rank.memberships) total += each.last_issued.value_or(0);
+  return total;
+}
+
 // A rank that a timeout or a launcher has ended still shows what it was waiting for.
 bool is_lost(const Rank& rank) {
   return rank.end && rank.end->kind == End::Kind::kViolent;
@@ -165,11 +171,12 @@ std::vector<RankWaits::Candidate> RankWaits::candidates_of(const Rank& rank) con
     const bool has_given_up = !current->is_pending();
     if (has_given_up && !has_failed(rank, each)) continue;
     const bool on_device = each.group->queues_on_device;
-    found.push_back({kCollective,
-                     each.group,
-                     current->sequence,
-                     {&rank, current->call, each.issued, each.is_awaited && !on_device, has_given_up},
-                     each.is_awaited || on_device || has_given_up});
+    found.push_back(
+        {kCollective,
+         each.group,
+         current->sequence,
+         {&rank, current->call, each.issued, each.is_awaited && !on_device, has_given_up},
+         each.is_awaited || on_device || has_given_up});
   }
   for (const Transfer& each : rank.transfers) {
     const bool on_device = each.group->queues_on_device;
@@ -232,9 +239,9 @@ void RankWaits::add_rendezvous(const Group* group, const std::vector<Candidate>&
   Meeting meeting{Meeting::Kind::kRendezvous, group};
   for (const Candidate& each : waits) meeting.waiters.push_back(each.waiter);
   const std::vector<const Rank*> members = job_.reported(group->members);
-  meeting.lacks_reports = members.size() < (group->members.empty()
-                                                ? static_cast<size_t>(job_.world_size)
-                                                : group->members.size());
+  meeting.lacks_reports =
+      members.size() <
+      (group->members.empty() ? static_cast<size_t>(job_.world_size) : group->members.size());
   std::ranges::copy_if(members, std::back_inserter(meeting.missing), [&](const Rank* member) {
     const bool is_in_it = member->joins == group && !is_lost(*member) && !is_stopped(*member);
     return !is_in_it && !has_joined(*member, *group);
@@ -244,7 +251,9 @@ void RankWaits::add_rendezvous(const Group* group, const std::vector<Candidate>&
 
 void RankWaits::link() {
   for (size_t index = 0; index < meetings_.size(); ++index) {
-    const Meeting& meeting = meetings_[index];
+    Meeting& meeting = meetings_[index];
+    for (const Waiter& waiter : meeting.waiters)
+      meeting.progress = std::min(meeting.progress, total_issued(*waiter.rank));
     const int node = node_of_meeting(index);
     awaited_by_[node] = meeting.waiting_ranks();
     for (const Rank* rank : meeting.missing) awaited_by_[rank->number].push_back(node);

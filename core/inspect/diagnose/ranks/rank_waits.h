@@ -36,6 +36,9 @@ struct Meeting {
   std::vector<const Rank*> missing;
   std::optional<size_t> earlier;
   bool lacks_reports = false;  // it needs a rank of which nothing is known
+  // How many collectives its waiters have issued in all groups, at the least. The ranks run one
+  // program, so this puts the meetings of different groups in that program's order.
+  uint64_t progress = UINT64_MAX;
 
   std::optional<double> longest_wait() const;
   std::vector<int> waiting_ranks() const;

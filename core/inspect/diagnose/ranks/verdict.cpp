@@ -27,9 +27,9 @@ std::vector<RankFinding> judge_job(const RankTable& table, const Job& job, doubl
   for (const Mismatch& each : mismatches) {
     if (each.is_pending && each.sequence) stuck[each.group] = *each.sequence;
     for (const Mismatch::Side& side : each.sides) {
-      std::ranges::copy_if(side.ranks, std::inserter(explained, explained.end()), [](const Rank* rank) {
-        return rank->end && rank->end->kind != End::Kind::kViolent;
-      });
+      std::ranges::copy_if(
+          side.ranks, std::inserter(explained, explained.end()),
+          [](const Rank* rank) { return rank->end && rank->end->kind != End::Kind::kViolent; });
     }
   }
   const RankWaits waits(job, stuck);
@@ -41,14 +41,16 @@ std::vector<RankFinding> judge_job(const RankTable& table, const Job& job, doubl
   if (auto vanished = absences.vanished()) findings.push_back(std::move(*vanished));
   const bool has_death = !findings.empty();
   std::vector<RankFinding> past_mismatches;
-  for (const Mismatch& each : std::span(mismatches).first(std::min(mismatches.size(), kMostFindings))) {
+  for (const Mismatch& each :
+       std::span(mismatches).first(std::min(mismatches.size(), kMostFindings))) {
     (each.is_pending || !explained.empty() ? findings : past_mismatches)
         .push_back(describe_mismatch(each, job, waits));
   }
   append(describe_cycles(job, waits, hang_seconds));
   // At any moment some rank of a healthy job is a little late. Beside a death, that says nothing.
   std::vector<RankFinding> late = absences.late();
-  if (has_death || !explained.empty()) std::erase_if(late, [](const RankFinding& each) { return !each.is_hang; });
+  if (has_death || !explained.empty())
+    std::erase_if(late, [](const RankFinding& each) { return !each.is_hang; });
   append(std::move(late));
   append(std::move(past_mismatches));
   if (auto remainder = findings.empty() ? absences.remainder() : std::nullopt)

@@ -12,7 +12,8 @@
 //   for (const RankFinding& each : verdict.findings()) show(each.finding);
 //
 // rank_table.h keeps a few bytes of each process, jobs.h tells the jobs apart, and rank_waits.h
-// finds who waits for whom. mismatches.h, cycles.h and absences.h each look for one kind of first cause.
+// finds who waits for whom. mismatches.h, cycles.h and absences.h each look for one kind of first
+// cause.
 namespace pyext::diagnose {
 
 // A wait that has lasted so long is a hang. It is half of the usual timeout of a collective.
