@@ -4,7 +4,7 @@
     rank_faults.py FAULT RANK...  only these ranks, for a job on several hosts
     rank_faults.py                starts a job for each line "FOLDER FAULT" of its input
 
-The rank at fault writes down the truth: its rank, the line, and the group in which others miss it.
+The rank at fault writes down the truth: its rank, the line, and the group that is held up.
 """
 
 import ctypes
@@ -147,7 +147,7 @@ def wrong_group():
 def swapped_groups():
     first, second = dist.new_group(), dist.new_group()
     if rank == 0:
-        dist.all_reduce(ones(), group=here(second, first))
+        dist.all_reduce(ones(), group=here(second, second))
     dist.all_reduce(ones(), group=first)
 
 

@@ -115,7 +115,7 @@ Suspicion find_suspects(const std::vector<Link>& links, const Job& job) {
             &first, line_of(first), used};
   }
   const std::string skipped = fmt::format(
-      "{} gone on without the {}{}", named(absent, "has", "have"), meeting_text(meeting), line);
+      "{} gone on without {}{}", named(absent, "has", "have"), meeting_text(meeting), line);
   const bool shows_majority = has_history && meeting.kind == Meeting::Kind::kCollective;
   if (shows_majority || meeting.waiters.size() > meeting.missing.size())
     return {first.missing, skipped, &first, first.missing[0]->place};
