@@ -36,15 +36,15 @@ Making read_init(const Objects& objects, Tensors& tensors, const RankThread& thr
     if (!making.rank) making.rank = objects.number(objects.variable(frame, "rank"));
     if (!making.world_size)
       making.world_size = objects.number(objects.variable(frame, "world_size"));
-    if (const auto port = objects.number(objects.variable(frame, "port")); port > 0)
+    if (const auto port = objects.number(objects.variable(frame, "port")); port && *port > 0)
       making.job = std::to_string(*port);
   }
   if (making.job.empty())
     making.job = job_of_store(tensors, objects.bound_object(objects.variable(init, "store")));
   if (making.job.empty())
     making.job = job_of_method(objects.text(objects.variable(init, "init_method")));
-  if (making.world_size > 0 && making.world_size <= RankList::kLimit)
-    making.rendezvous.members = RankList::of_runs({{0, *making.world_size, 1}});
+  if (const int size = making.world_size.value_or(0); size > 0 && size <= RankList::kLimit)
+    making.rendezvous.members = RankList::of_runs({{0, size, 1}});
   return making;
 }
 

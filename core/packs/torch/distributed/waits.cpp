@@ -10,11 +10,11 @@ namespace {
 
 constexpr std::string_view kMonitoredBarrier = "monitored_barrier";
 
-// Operation::name for a function whose collective has the same name in every backend.
-std::string certain_name(const std::optional<Call>& call) {
+// Whether every backend runs the function's collective under the function's own name.
+bool has_certain_name(std::string_view function) {
   constexpr auto kCertain = std::to_array<std::string_view>(
       {"all_reduce", "broadcast", "barrier", "reduce", "gather", "scatter", "all_gather"});
-  return call && std::ranges::count(kCertain, call->function) > 0 ? call->function : "";
+  return std::ranges::count(kCertain, function) > 0;
 }
 
 // Finds what one thread waits for.
@@ -31,9 +31,12 @@ class ThreadWait {
   std::optional<AwaitedOperation> mark() {
     if (!layout_) return std::nullopt;
     if (!condition_) return mark_on_device();
+    const Condition condition = *condition_;
     for (GroupOperations& group : search_.groups) {
-      const bool is_buffer = condition_->owner == Condition::Owner::kBuffer;
-      if (auto found = is_buffer ? mark_transfer(group) : mark_work(group)) return found;
+      auto found = condition.owner == Condition::Owner::kBuffer
+                       ? mark_transfer(group, condition.object)
+                       : mark_work(group, condition);
+      if (found) return found;
     }
     return std::nullopt;
   }
@@ -93,17 +96,18 @@ class ThreadWait {
   }
 
   AwaitedOperation marked_check(GroupOperations& group) const {
-    AwaitedOperation awaited = marked(group, group.being_checked(certain_name(call_)));
+    const std::string name = call_ && has_certain_name(call_->function) ? call_->function : "";
+    AwaitedOperation awaited = marked(group, group.being_checked(name));
     if (awaited.name.empty()) awaited.name = kMonitoredBarrier;
     return awaited;
   }
 
-  std::optional<AwaitedOperation> mark_work(GroupOperations& group) const {
+  std::optional<AwaitedOperation> mark_work(GroupOperations& group, Condition condition) const {
     const auto is_awaited = [&](const GlooWork& work) {
       if (work.operation.state != Operation::State::kPending) return false;
-      return condition_->owner == Condition::Owner::kWork
-                 ? work.address == condition_->object
-                 : completes(search_.tensors, *layout_, work.address, condition_->object);
+      return condition.owner == Condition::Owner::kWork
+                 ? work.address == condition.object
+                 : completes(search_.tensors, *layout_, work.address, condition.object);
     };
     if (std::ranges::any_of(group.checks(), is_awaited)) return marked_check(group);
     const auto work = std::ranges::find_if(group.works(), is_awaited);
@@ -114,9 +118,8 @@ class ThreadWait {
     return awaited;
   }
 
-  std::optional<AwaitedOperation> mark_transfer(GroupOperations& operations) const {
+  std::optional<AwaitedOperation> mark_transfer(GroupOperations& operations, Address buffer) const {
     const Group& group = operations.group();
-    const Address buffer = condition_->object;
     if (group.checker && Transport(search_.tensors, *layout_, group.checker).owns(buffer))
       return marked_check(operations);
     if (!group.is_gloo) return std::nullopt;
@@ -125,8 +128,9 @@ class ThreadWait {
 
     const bool is_barrier = call_ && call_->function == kMonitoredBarrier;
     // A hook gives the barrier no number, so there it counts as the transfers that it is made of.
-    Operation* operation = is_barrier && !operations.is_hooked() ? &operations.monitored_barrier()
-                                                                 : awaited_transfer(operations);
+    Operation* operation = is_barrier && !operations.is_hooked()
+                               ? &operations.monitored_barrier()
+                               : awaited_transfer(operations, buffer);
     if (!operation) return std::nullopt;
     // Only the first rank of a monitored_barrier waits with the timeout of the call.
     const bool has_usual_timeout =
@@ -138,8 +142,8 @@ class ThreadWait {
     return marked(operations, *operation);
   }
 
-  Operation* awaited_transfer(GroupOperations& operations) const {
-    const auto work = find_transfer_work(search_.tensors, *layout_, thread_, condition_->object);
+  Operation* awaited_transfer(GroupOperations& operations, Address buffer) const {
+    const auto work = find_transfer_work(search_.tensors, *layout_, thread_, buffer);
     if (!work) return nullptr;
     Operation transfer{.kind = work->sends ? Operation::Kind::kSend : Operation::Kind::kReceive,
                        .name = work->sends ? "send" : "recv"};
@@ -150,7 +154,7 @@ class ThreadWait {
       if (!transfer.peer) transfer.peer = call_->peer;
       transfer.tag = call_->tag;
     }
-    return &operations.of_buffer(condition_->object, std::move(transfer));
+    return &operations.of_buffer(buffer, std::move(transfer));
   }
 
   // Such a call usually returns at once. It blocks while the ranks connect, in a barrier, and with
@@ -160,8 +164,10 @@ class ThreadWait {
     if (!group || !call_ || call_->is_async) return std::nullopt;
     const bool blocks = call_->function == "barrier" || contains(call_->function, "object") ||
                         is_in_system_call(search_.process, thread_);
-    Operation* newest =
-        blocks ? group->newest_collective(canonical_name(call_->function)) : nullptr;
+    const std::string name = canonical_name(call_->function);
+    const bool is_collective =
+        has_certain_name(name) || name == "reduce_scatter" || name == "all_to_all";
+    Operation* newest = blocks && is_collective ? group->newest_collective(name) : nullptr;
     if (!newest || (!newest->place.file.empty() && newest->place != place_of(thread_)))
       return std::nullopt;
     return marked(*group, *newest);
