@@ -158,10 +158,12 @@ def test_every_kind_of_pending_collective_is_listed_and_none_is_awaited(jobs, re
     ("name", "recorder"),
     [
         ("call", "off"),
-        ("objects", "on"),
         ("chain", "on"),
         ("detail", "on"),
-        *(wide(name, "on") for name in ("call", "wait", "future", "collection", "thread")),
+        *(
+            wide(name, "on")
+            for name in ("call", "objects", "wait", "future", "collection", "thread")
+        ),
         *(wide(name, "off") for name in ("detail", "objects", "wait", "chain")),
     ],
 )
@@ -297,6 +299,7 @@ def test_ranks_in_init_process_group(jobs):
         assert members(process["rendezvous"]) == [0, 1, 2]
 
 
+@pytest.mark.wide
 def test_a_group_has_an_entry_for_each_backend(jobs):
     with jobs.run("two_backends", 1) as (truth,):
         process = report(truth)
