@@ -1,5 +1,7 @@
 #include "packs/torch/distributed/counters.h"
 
+#include <utility>
+
 #include "packs/torch/distributed/recorder.h"
 #include "packs/torch/distributed/recorder_instances.h"
 #include "platform/runtime/libstdcxx_deque.h"
@@ -66,7 +68,7 @@ class CounterReader {
     // out what a CUDA graph has captured.
     const Remote<c10d::Status> status = memory_.read(backend, layout_.nccl.status);
     if (memory_.read(backend, layout_.nccl.p2p_sequence) != 0 ||
-        static_cast<uint64_t>(memory_.read(status, layout_.status.enqueued)) != issued) {
+        std::cmp_not_equal(memory_.read(status, layout_.status.enqueued), issued)) {
       return counters;
     }
     const int64_t finished = std::max<int64_t>(memory_.read(status, layout_.status.completed), 0);
@@ -108,7 +110,7 @@ std::optional<Counters> read_counters(Stop& stop, Remote<c10d::Backend> backend,
   const torch::Layout* layout = layout_with_distributed(stop);
   if (!layout) return std::nullopt;
   try {
-    return CounterReader(stop.process().target(), layout->distributed.value()).read(backend, group);
+    return CounterReader(stop.process().target(), distributed_part(*layout)).read(backend, group);
   } catch (const ReadError& error) {
     log::failure("read the counters of a process group", error);
     return std::nullopt;
@@ -121,7 +123,7 @@ std::string how_to_record(Stop& stop, std::string_view backend) {
     return "pyext has no layout of this torch's Flight Recorder. Make one with "
            "`pyext layout PYTHON`.";
   }
-  const Layout& layout = whole->distributed.value();
+  const Layout& layout = distributed_part(*whole);
   if (backend == "gloo" && !layout.recorder.serves_gloo) {
     return "For the history of gloo's collectives, use torch 2.8 or later, and start the job with "
            "TORCH_FR_BUFFER_SIZE=2000.";

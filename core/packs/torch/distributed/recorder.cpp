@@ -33,8 +33,8 @@ class RecorderReader {
   RecorderReader(Stop& stop, const torch::Layout& layout, RecorderInstance instance, Extent extent)
       : memory_(stop.process().target()),
         layout_(layout),
-        fields_(layout.distributed.value()),
-        python_(stop.installation().python ? &*stop.installation().python : nullptr),
+        fields_(distributed_part(layout)),
+        python_(stop.values().has_python() ? &stop.values().types().python() : nullptr),
         instance_(instance),
         extent_(extent) {}
 
@@ -176,7 +176,7 @@ Recording read_recorders(Stop& stop, Extent extent) {
   Recording recording;
   const int looks = stop.process().target().stands_still() ? 1 : kLooksAtRing;
   for (const RecorderInstance instance :
-       find_recorders(stop.process(), layout->distributed.value()).on) {
+       find_recorders(stop.process(), distributed_part(*layout)).on) {
     recording.is_on = true;
     RecorderReader reader(stop, *layout, instance, extent);
     std::optional<std::vector<RecordedGroup>> groups;

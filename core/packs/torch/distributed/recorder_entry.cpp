@@ -6,6 +6,7 @@
 #include "inspect/cpython/line_table.h"
 #include "inspect/stack/library_path.h"
 #include "packs/torch/distributed/recorder.h"
+#include "packs/torch/distributed/recorder_instances.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -35,7 +36,7 @@ std::optional<int> peer_in_title(std::string_view title) {
 }  // namespace
 
 EntryReader::EntryReader(Memory& memory, const torch::Layout& layout, const cpython::Python* python)
-    : memory_(memory), layout_(layout.distributed.value()), dtypes_(layout.dtypes) {
+    : memory_(memory), layout_(distributed_part(layout)), dtypes_(layout.dtypes) {
   if (python) {
     python_.emplace(cpython::Python{memory, python->layout, python->runtime, python->string_hash,
                                     python->static_type_names});
@@ -106,24 +107,25 @@ std::vector<Operand> EntryReader::operands(const SmallVector& ranks,
 
 SourcePlace EntryReader::own_place(Remote<c10d::Traceback> traceback) {
   if (!python_ || !traceback) return {};
+  const cpython::Python& python = *python_;
   const auto& fields = layout_.traceback;
   const libstdcxx::StdVector recorded = memory_.read(traceback, fields.frames);
   std::vector<Frame> frames(
       recorded.size(std::max<uint64_t>(fields.frame_size, 1), kDeepestTraceback));
   Remote<c10d::PythonFrame> at(recorded.begin);
   for (Frame& frame : frames) {
-    frame.site =
-        site_at(cpython::Object(memory_.read(at, fields.code)), memory_.read(at, fields.offset));
+    frame.site = site_at(python, cpython::Object(memory_.read(at, fields.code)),
+                         memory_.read(at, fields.offset));
     at = Remote<c10d::PythonFrame>(at + fields.frame_size);
   }
   const Frame* own = innermost_own_frame(frames);
   return own ? SourcePlace{own->site->function, own->site->file, own->site->line} : SourcePlace{};
 }
 
-std::shared_ptr<const Site> EntryReader::site_at(cpython::Object code, int offset) {
+std::shared_ptr<const Site> EntryReader::site_at(const cpython::Python& python,
+                                                 cpython::Object code, int offset) {
   std::shared_ptr<const Site>& site = sites_[{code, offset}];
   if (site) return site;
-  const cpython::Python& python = python_.value();
   if (!codes_.contains(code)) codes_.emplace(code, cpython::read_code_object(python, code));
   const cpython::Code& decoded = codes_.at(code);
   site = std::make_shared<const Site>(

@@ -36,7 +36,8 @@ class EntryReader {
   std::vector<Operand> operands(const SmallVector& ranks, const libstdcxx::StdVector& dtypes,
                                 std::span<const int64_t>& sizes);
   SourcePlace own_place(Remote<c10d::Traceback> traceback);
-  std::shared_ptr<const Site> site_at(cpython::Object code, int offset);
+  std::shared_ptr<const Site> site_at(const cpython::Python& python, cpython::Object code,
+                                      int offset);
 
   Memory& memory_;
   const Layout& layout_;

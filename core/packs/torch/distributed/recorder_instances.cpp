@@ -74,6 +74,11 @@ RecorderInstances find_recorders(Process& process, const Layout& layout) {
   return found;
 }
 
+const Layout& distributed_part(const torch::Layout& layout) {
+  if (!layout.distributed) throw Error("this layout does not describe torch.distributed");
+  return *layout.distributed;
+}
+
 const torch::Layout* layout_with_distributed(Stop& stop) {
   if (!find_c10(stop.process())) return nullptr;
   Tensors& tensors = stop.values().reader<Reader>().tensors();

@@ -22,5 +22,7 @@ RecorderInstances find_recorders(Process& process, const Layout& layout);
 
 // Null unless pyext has a layout of this torch that describes torch.distributed.
 const torch::Layout* layout_with_distributed(Stop& stop);
+// Throws an Error if it has none.
+const Layout& distributed_part(const torch::Layout& layout);
 
 }  // namespace pyext::torch::distributed
