@@ -224,7 +224,7 @@ def ddp(rank):
 
 @scenario()
 def hook(rank):
-    from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+    from torch.distributed.algorithms.ddp_comm_hooks import default_hooks  # noqa: PLC0415
 
     model = torch.nn.parallel.DistributedDataParallel(layers())
     model.register_comm_hook(None, default_hooks.fp16_compress_hook)
@@ -246,14 +246,14 @@ def own_future(rank):
 
 @scenario()
 def fsdp1(rank):
-    from torch.distributed.fsdp import FullyShardedDataParallel
+    from torch.distributed.fsdp import FullyShardedDataParallel  # noqa: PLC0415
 
     train(rank, FullyShardedDataParallel(layers(), device_id=torch.device("cpu")), "forward")
 
 
 @scenario()
 def fsdp2(rank):
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import fully_shard  # noqa: PLC0415
 
     model = layers()
     mesh = dist.init_device_mesh("cpu", (2,))
@@ -263,7 +263,7 @@ def fsdp2(rank):
 
 @scenario(4)
 def mesh(rank):
-    from torch.distributed import tensor
+    from torch.distributed import tensor  # noqa: PLC0415
 
     whole = dist.init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     group = whole.get_group("dp")
@@ -277,7 +277,7 @@ def mesh(rank):
 
 @scenario()
 def pipeline(rank):
-    from torch.distributed import pipelining
+    from torch.distributed import pipelining  # noqa: PLC0415
 
     example = torch.ones(1, 4)
     stage = pipelining.PipelineStage(layers(), rank, 2, torch.device("cpu"), example)
@@ -302,7 +302,7 @@ def join_late(rank, port):
     if rank < 2:
         tell(rank=rank, port=port)
         dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=3)
-    rest(rank=rank, port=port)
+    rest(rank=rank, port=port, parent=os.getppid())
 
 
 @scenario(3, joins=False)
@@ -336,12 +336,23 @@ class Samples(torch.utils.data.Dataset):
 
 
 @scenario()
-def loader(rank):
+def loader(rank, **options):
     if rank == 1:
-        options = {"batch_size": 4, "num_workers": 2, "persistent_workers": True}
+        options |= {"batch_size": 4, "num_workers": 2, "persistent_workers": True}
         for batch in torch.utils.data.DataLoader(Samples(), **options):
             if batch[0] == 8:
-                tell(rank=rank)
+                tell(rank=rank, threads=[thread.name for thread in threading.enumerate()])
+
+
+@scenario()
+def pinned_loader(rank):
+    """Without an accelerator torch would not start its thread that pins memory."""
+    torch.accelerator.is_available = lambda: True
+    torch.accelerator.current_accelerator = lambda **_: torch.device("cpu")
+    torch.accelerator.current_device_index = lambda: 0
+    torch.accelerator.set_device_index = lambda _: None
+    torch.Tensor.pin_memory = lambda tensor, *_: tensor
+    loader(rank, pin_memory=True)
 
 
 @scenario()
