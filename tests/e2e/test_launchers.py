@@ -106,7 +106,11 @@ def test_ranks_from_the_environment(lab):
     ],
 )
 def test_variables(lab, variables, rank):
-    argv = ["env", *variables.split(), *lab.write("3.13", "print('stopped', flush=True)\nsys.stdin.read()")]
+    argv = [
+        "env",
+        *variables.split(),
+        *lab.write("3.13", "print('stopped', flush=True)\nsys.stdin.read()"),
+    ]
     with lab.running(argv) as child:
         assert dumped(child.pid)["processes"][0]["rank"] == rank
 
@@ -247,7 +251,9 @@ def test_rank_that_has_not_joined_yet(lab, launcher):
         # Each of the others has begun to listen for its peers.
         for pid in pids[::2]:
             tasks = Path(f"/proc/{pid}/task")
-            eventually(lambda tasks=tasks: any("gloo" in each.read_text() for each in tasks.glob("*/comm")))
+            eventually(
+                lambda tasks=tasks: any("gloo" in each.read_text() for each in tasks.glob("*/comm"))
+            )
         together, merged = dumped("--children", first.pid), dumped_one_by_one(first.pid)
     assert (roles(together["processes"]), blamed(together)) == (by_pid(pids), [1])
     assert roles(together["processes"], "child_of_rank") == {}
@@ -258,7 +264,9 @@ def test_rank_that_has_not_joined_yet(lab, launcher):
 @pytest.mark.parametrize("library", ["lightning", "accelerate"])
 def test_libraries_with_launchers(lab, host_with_own_network, library):
     on_loopback(lab)
-    folders = [prefix(name).glob("lib/python3.??/site-packages") for name in ("launchers", "transformers")]
+    folders = [
+        prefix(name).glob("lib/python3.??/site-packages") for name in ("launchers", "transformers")
+    ]
     lab.env["PYTHONPATH"] += "".join(f":{next(each)}" for each in folders)
     lab.env.update(HF_HUB_OFFLINE="1", HF_HOME=str(lab.folder), **SLURM_TASK, SLURM_JOB_NAME="bash")
     argv = [*host_with_own_network, program("torch-2.14")]
@@ -276,7 +284,15 @@ def test_libraries_with_launchers(lab, host_with_own_network, library):
 @pytest.fixture
 def host_with_own_network(host_of_its_own):
     """For launchers that listen on all interfaces."""
-    return ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    return [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+    ]
 
 
 @pytest.mark.wide
@@ -288,7 +304,9 @@ def test_slurm_recipe(lab):
         number = shell(f"sbatch --parsable -N2 -n3 --wrap 'srun {job}'").stdout.strip()
         line = faulty_line(lab)
         rank_pids(lab)
-        result = shell(f"srun --overlap --jobid {number} pyext dump --all --json | tee all | pyext merge")
+        result = shell(
+            f"srun --overlap --jobid {number} pyext dump --all --json | tee all | pyext merge"
+        )
         report = json.loads(shell(f"{PYEXT} merge --json all").stdout)
     print(result.stdout[:2000])
     assert (result.returncode, result.stderr) == (0, "")

@@ -46,7 +46,9 @@ def saved(lab, name="report.json"):
 
 def ranks_of(lab, report):
     """The entry of each rank, of which there must be just one."""
-    ranks = sorted((e for e in report["processes"] if e["rank"] is not None), key=lambda e: e["rank"])
+    ranks = sorted(
+        (e for e in report["processes"] if e["rank"] is not None), key=lambda e: e["rank"]
+    )
     assert [each["pid"] for each in ranks] == rank_pids(lab)
     return ranks
 
@@ -54,7 +56,11 @@ def ranks_of(lab, report):
 def assert_blames_rank_1(lab, text, report, how):
     first, failed, last = ranks_of(lab, report)
     finding = report["findings"][0]
-    assert (finding["kind"], finding["ranks"], finding["pids"]) == ("rank_died", [1], [failed["pid"]])
+    assert (finding["kind"], finding["ranks"], finding["pids"]) == (
+        "rank_died",
+        [1],
+        [failed["pid"]],
+    )
     assert f"Rank 1 {how}" in finding["message"]
     assert text.count(f"Rank 1 {how}") == 1
     for peer in (first, last):
@@ -94,6 +100,8 @@ def test_failure_with_its_line_comes_before_the_errors_of_the_peers(lab, launche
         ("mp-fork", "raises", "torch-2.14", 1),
         ("fork", "raises", "torch-2.5", 1),
         ("fork", "raises_with_finally", "torch-2.5", 1),
+        ("fork", "raises", "torch-2.8", 1),
+        ("mp-spawn", "raises", "torch-2.8", 1),
         ("fork", "raises", "torch-pypi", 1),
     ],
 )

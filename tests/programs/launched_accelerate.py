@@ -3,6 +3,7 @@
 import time
 
 from accelerate import Accelerator
+
 from launched import announce
 
 accelerator = Accelerator(cpu=True)

@@ -2,6 +2,7 @@
 
 import pytorch_lightning as lightning
 import torch
+
 from launched import announce
 
 

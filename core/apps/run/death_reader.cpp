@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "apps/run/group_threads.h"
 #include "apps/run/job_reader.h"
-#include "apps/run/leaving_rank.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
@@ -122,8 +122,9 @@ class DeathReader {
     const diagnose::Worker worker = diagnose::worker_kind(stop, stacks);
     // The process that owns a worker says enough. One that was just forked has no worker's frames.
     if (ending_.hits_whole_job)
-      return has_group_threads(ending_.pid) || (worker == diagnose::Worker::kNone &&
-             (ending_.parent == 0 || !procfs::is_forked(ending_.pid)));
+      return has_group_threads(ending_.pid) ||
+             (worker == diagnose::Worker::kNone &&
+              (ending_.parent == 0 || !procfs::is_forked(ending_.pid)));
     const auto call = diagnose::abrupt_exit(stop, stacks);
     if (call &&
         (worker != diagnose::Worker::kNone || !is_shortcut_of_library(*call, stacks.threads[0])))
@@ -140,7 +141,8 @@ class DeathReader {
     // The owners of these processes end them with SIGTERM.
     const auto names_worker = [](const Finding& each) { return each.facts.contains("worker"); };
     return worker == diagnose::Worker::kInPoolTask ||
-           std::ranges::any_of(stacks.findings, names_worker) || stacks.role.spawn_index || diagnose::is_rank(stacks);
+           std::ranges::any_of(stacks.findings, names_worker) || stacks.role.spawn_index ||
+           diagnose::is_rank(stacks);
   }
 
   ProcessStacks explained(Stop& stop, Detail detail, std::optional<size_t> locals_length) const {

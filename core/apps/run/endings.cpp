@@ -129,8 +129,7 @@ std::optional<Ending> Endings::assess(int pid, const Death& death) {
   Ending ending{pid, family_.parent_of(pid), death};
   if (death.signal == SIGKILL) return assess_kill(ending) ? std::optional(ending) : std::nullopt;
   // After any SIGTERM, an exit is the program's way to obey.
-  if (death.status)
-    return is_obeying(pid) ? std::nullopt : std::optional(ending);
+  if (death.status) return is_obeying(pid) ? std::nullopt : std::optional(ending);
   const Sent* sent = latest(pid, death.signal);
   if (!sent || sent->from_job || death.signal == SIGINT) return std::nullopt;
   // A job that has given a child a terminal of its own closes that to end the child.

@@ -21,7 +21,8 @@ ProcessStacks JobReader::read_one(int pid, const std::optional<Crash>& crash) {
   BinaryCache& cache = binaries();
   LiveProcess process(pid, LiveProcess::Traced{crash});
   ProcessStacks stacks;
-  process.while_stopped([&] { stacks = diagnose::examine(process, cache, detail_, locals_length_); });
+  process.while_stopped(
+      [&] { stacks = diagnose::examine(process, cache, detail_, locals_length_); });
   tidy();
   return stacks;
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <thread>
 
+#include "apps/run/group_threads.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/cpython/pending_exception.h"
 #include "inspect/diagnose/evidence.h"
@@ -14,7 +15,6 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
-#include "packs/torch/distributed/launchers.h"
 #include "platform/linux/procfs.h"
 #include "support/best_effort.h"
 
@@ -46,24 +46,13 @@ cpython::Object failure_of(Stop& stop, const cpython::Runtime& runtime) {
 bool sleeps_like_waiting_rank(int pid) {
   const auto call = procfs::system_call(pid, pid);
   if (!call || call->number != SYS_futex) return false;
-  bool is_rank = false;
-  for (const int tid : procfs::thread_ids(pid)) {
-    if (tid != pid && !is_group_thread(tid)) continue;
-    if (procfs::status(pid, tid, "State") != "S") return false;
-    is_rank = is_rank || tid != pid;
-  }
-  return is_rank;
+  const auto sleeps = [&](int tid) {
+    return (tid != pid && !has_group_thread_name(tid)) || procfs::status(pid, tid, "State") == "S";
+  };
+  return std::ranges::all_of(procfs::thread_ids(pid), sleeps) && has_group_threads(pid);
 }
 
 }  // namespace
-
-bool is_group_thread(int tid) {
-  return torch::is_group_thread(procfs::name(tid, tid));
-}
-
-bool has_group_threads(int pid) {
-  return std::ranges::any_of(procfs::thread_ids(pid), is_group_thread);
-}
 
 LeavingRank read_leaving_rank(int pid, BinaryCache& binaries) {
   LiveProcess process(pid);
@@ -90,8 +79,8 @@ void add_pending_exception(ProcessStacks& stacks, BinaryCache& binaries,
     const cpython::Python& python = stop.values().types().python();
     const cpython::Object exception = failure_of(stop, cpython::read_runtime(python));
     if (!exception || stacks.threads.empty()) return;
-    std::vector<Frame> frames = shown_frames(stop, cpython::raising_frames(python, exception),
-                                             locals_length, stacks.notes);
+    std::vector<Frame> frames =
+        shown_frames(stop, cpython::raising_frames(python, exception), locals_length, stacks.notes);
     if (frames.empty()) return;
     ThreadStack& thread = stacks.threads[0];
     stacks.findings.insert(
@@ -101,7 +90,8 @@ void add_pending_exception(ProcessStacks& stacks, BinaryCache& binaries,
                               diagnose::text_of_object(stop, exception)),
          .tids = {thread.tid},
          .facts = {{"type", stop.values().types().of(exception).name}},
-         .evidence = {"The process then left its job. The frames below are those of the traceback."}});
+         .evidence = {
+             "The process then left its job. The frames below are those of the traceback."}});
     static_cast<Stack&>(thread) = {std::move(frames)};
   });
 }

@@ -11,11 +11,8 @@
 // in healthy jobs too, so they read little and pause nothing.
 namespace pyext::run {
 
-bool is_group_thread(int tid);
-bool has_group_threads(int pid);
-
 struct LeavingRank {
-  ProcessStacks outline;  // without threads, and with the role that its environment gives
+  ProcessStacks outline;    // without threads, and with the role that its environment gives
   bool is_failing = false;  // with an exception that it is handling, or has not caught
   bool is_shutting_down = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "apps/run/group_threads.h"
 #include "apps/run/leaving_rank.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/job_family.h"
@@ -73,7 +74,8 @@ void infer_from_siblings(ProcessStacks& process, const std::vector<ProcessStacks
   const JobRole* model = nullptr;
   for (const ProcessStacks& each : others) {
     const bool is_sibling = each.parent == process.parent || each.pid == process.parent;
-    if (each.pid == process.pid || !is_sibling || !each.role.rank || !each.role.world_size) continue;
+    if (each.pid == process.pid || !is_sibling || !each.role.rank || !each.role.world_size)
+      continue;
     if (model && model->world_size != each.role.world_size) return;
     if (!model || each.role.state) model = &each.role;
     taken.insert(*each.role.rank);
@@ -119,7 +121,8 @@ std::optional<JobReading> RankFailures::read_others(int pid, const Tracees& trac
   }
   // A pause ends some system calls with EINTR. Python retries those, but not every program does.
   const auto is_left_out = [&](int each) { return each == pid || !maps_python(each); };
-  std::erase_if(request.traced, [&](int each) { return !is_own_tracee(each) || is_left_out(each); });
+  std::erase_if(request.traced,
+                [&](int each) { return !is_own_tracee(each) || is_left_out(each); });
   std::erase_if(request.others, is_left_out);
   // The time may not last for all.
   std::ranges::stable_partition(request.traced, has_group_threads);
@@ -132,7 +135,8 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   processes.insert(processes.begin(), subject);
   diagnose::settle_ranks(processes);
   add_ended(processes);
-  if (!processes[0].role.child_of_rank && is_in_group(subject)) infer_from_siblings(processes[0], processes);
+  if (!processes[0].role.child_of_rank && is_in_group(subject))
+    infer_from_siblings(processes[0], processes);
   subject.role = processes[0].role;
   std::set<int> foreign;
   for (const ProcessStacks& each : processes) {
@@ -142,9 +146,9 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   }
   std::erase_if(processes, [&](const ProcessStacks& each) {
     const JobRole& role = each.role;
-    return each.pid != subject.pid &&
-           (each.python_version.empty() || foreign.contains(each.pid) ||
-            foreign.contains(each.parent) || (!role.rank && !role.child_of_rank && !role.spawn_index));
+    return each.pid != subject.pid && (each.python_version.empty() || foreign.contains(each.pid) ||
+                                       foreign.contains(each.parent) ||
+                                       (!role.rank && !role.child_of_rank && !role.spawn_index));
   });
 }
 
@@ -233,17 +237,16 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
 }
 
 bool RankFailures::is_in_group(const ProcessStacks& process) const {
-  const auto serves_group = [](const ThreadStack& each) {
-    return torch::is_group_thread(each.name);
-  };
-  return members_.contains(process.pid) || std::ranges::any_of(process.threads, serves_group) ||
+  return members_.contains(process.pid) ||
+         std::ranges::any_of(process.threads, torch::serves_group) ||
          (process.threads.empty() && has_group_threads(process.pid));
 }
 
 bool RankFailures::is_member(ProcessStacks& failed) const {
   const JobRole& role = failed.role;
   if (role.child_of_rank) return false;
-  if (!is_in_group(failed)) return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
+  if (!is_in_group(failed))
+    return role.spawn_index || (role.world_size != 1 && diagnose::is_rank(failed));
   drop_inherited_rank(failed);
   return role.world_size != 1;
 }
@@ -268,7 +271,7 @@ RankFailures::Report RankFailures::report_departure(ProcessStacks& failed, Failu
 RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure failure,
                                               const Tracees& tracees) {
   const int pid = failed.pid;
-  if (follows_report(pid)) return {};
+  if (follows_report(pid)) return {.was_shown = shown_.contains(pid)};
   // The launcher may be the first to die of such a signal.
   if (!is_member(failed) &&
       (failure != Failure::kWholeJob || std::ranges::none_of(tracees(), has_group_threads)))
@@ -296,6 +299,9 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
   if (!report.leaver && !failed.role.child_of_rank) members_[pid] = {failed, Clock::now()};
   if (report.job.processes.empty()) return report;
   remember(report.job, kQuietAfterReport);
+  for (const ProcessStacks& each : report.job.processes) {
+    if (waits_for_ranks(each)) shown_.insert(each.pid);
+  }
   report.blames_none = failure == Failure::kWholeJob;
   if (report.blames_none) entry_of(report.job, pid)->death.reset();
   if (!report.blames_none) report.remark = remark_on(report.job);
@@ -304,6 +310,7 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
 
 void RankFailures::on_end(int pid, const Death& death) {
   quiet_until_.erase(pid);
+  shown_.erase(pid);
   const auto finish = [&](ProcessStacks& process) {
     if (!process.death && !process.crash) process.death = death;
   };

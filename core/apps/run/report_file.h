@@ -57,8 +57,8 @@ class ReportFile {
   bool in_place_;
   std::string crashes_{kReportStart};                  // the report up to the end of the last crash
   std::vector<std::pair<int, std::string>> snapshot_;  // each process's pid and JSON
-  std::set<int> crashed_;  // their pids
-  std::set<int> dying_;    // those of them that have not ended yet
+  std::set<int> crashed_;                              // their pids
+  std::set<int> dying_;                                // those of them that have not ended yet
   std::vector<UnreadableProcess> unreadable_;
   JobFindingsJson job_findings_;  // of the snapshot
   Copy published_;

@@ -44,7 +44,7 @@ Reporter::Reporter(ReportOptions options, ErrorOutput& output, ReportFile* file)
       output_(output),
       file_(file),
       style_(Style::for_output(::isatty(STDERR_FILENO) != 0)),
- reader_(detail_for(options_.full || file_), options_.locals_length) {}
+      reader_(detail_for(options_.full || file_), options_.locals_length) {}
 
 // A crash is reported even if the process cannot be read, as when its parent kills it meanwhile.
 ProcessStacks Reporter::examine_crash(int pid, const Crash& crash) {
@@ -147,6 +147,13 @@ std::string Reporter::summary_of(const JobReading& job) const {
 
 void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks) {
   if (ranks.leaver) report_departure(stacks, std::exchange(ranks, {}));
+  // The report that shows where it waited says more than the error that has ended the wait.
+  if (ranks.was_shown && !stacks.findings.empty() && stacks.findings[0].kind == "python_exception") {
+    output_.say(fmt::format("{} is {}. {}", process_label(stacks), how_it_ends(stacks),
+                            first_.add(stacks).value_or("It follows the failure above.")));
+    keep_output_open();
+    return;
+  }
   // The job stands in the place of the process, unless that is no more to blame than the others.
   const bool shows_job = !ranks.job.processes.empty() && !ranks.blames_none;
   const bool is_new = counter_.add(stacks) || shows_job;

@@ -40,6 +40,7 @@ class Reporter {
   // If this signal of a thread announces an uncaught exception, reads that for the process's death,
   // and returns true.
   bool keep_exception(int tid, const siginfo_t& info);
+  JobReader& reader() { return reader_; }
   RankFailures& ranks() { return ranks_; }
   void start_afresh() { first_.start_afresh(); }
   void forget(int pid);

@@ -6,7 +6,6 @@
 
 #include <bit>
 
-#include "apps/run/leaving_rank.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "platform/linux/tracee.h"
@@ -57,7 +56,8 @@ bool Tracer::handle_event() {
 
 Clock::time_point Tracer::next_due() const {
   Clock::time_point first = endings_.oom_watch().next_due();
-  for (const auto& due : {reporter_.counts_due(), family_.next_due(), reserve_.next_due(), parking_.next_due()})
+  for (const auto& due :
+       {reporter_.counts_due(), family_.next_due(), reserve_.next_due(), parking_.next_due()})
     first = std::min(first, due.value_or(first));
   return first;
 }
@@ -116,6 +116,7 @@ void Tracer::on_event(siginfo_t event) {
 
 void Tracer::forget(int tid) {
   if (tid == parking_.awaited()) end_parking();
+  group_threads_.forget(tid);
   leak_checks_.forget(tid);
   ending_.erase(tid);
   vforked_.erase(tid);
@@ -218,7 +219,8 @@ void Tracer::on_exit(int tid) {
 
 void Tracer::on_thread_exit(int tid) {
   RankFailures& ranks = reporter_.ranks();
-  if ((family_.size() < 2 && !ranks.has_sibling_tasks()) || !is_group_thread(tid)) return;
+  if (family_.size() < 2 && !ranks.has_sibling_tasks()) return;
+  if (!group_threads_.is_one(tid, reporter_.reader())) return;
   const int pid = procfs::process_of(tid);
   if (pid != 0 && !endings_.is_obeying(pid)) parking_.begin(pid, ranks.on_leave(pid, tracees()));
 }

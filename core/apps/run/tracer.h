@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "apps/run/endings.h"
+#include "apps/run/group_threads.h"
 #include "apps/run/leak_checks.h"
 #include "apps/run/memory_reserve.h"
 #include "apps/run/parking.h"
@@ -100,6 +101,7 @@ class Tracer {
   LeakChecks leak_checks_;
   Family family_;
   Endings endings_{family_};
+  GroupThreads group_threads_;
   Parking parking_;
   std::set<int> vforked_;
   std::set<int> ending_;              // the processes whose crash or death has been dealt with

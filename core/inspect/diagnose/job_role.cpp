@@ -160,9 +160,10 @@ void settle_own_rank(Stop& stop, ProcessStacks& stacks) {
   // A program sets the other variables for itself, but never those of a task.
   const bool is_task = is_task_variable(role.rank_variable);
   if (!(is_worker && is_task) && !is_inherited(role, stacks.parent)) return;
-  // If a task has started the parent as one of several ranks, the task's number is not the parent's.
-  const bool is_parents = !is_task || (stacks.parent != 0 &&
-                                       !may_be_started_by_multiprocessing(stacks.parent));
+  // If a task has started the parent as one of several ranks, the task's number is not the
+  // parent's.
+  const bool is_parents =
+      !is_task || (stacks.parent != 0 && !may_be_started_by_multiprocessing(stacks.parent));
   if (is_parents && !role.spawn_index) {
     role.child_of_rank = role.rank;
   } else {

@@ -25,7 +25,8 @@ std::optional<CgroupMembership> find_membership(std::string_view list,
   for (const std::string_view line : split(list, '\n')) {
     const auto fields = split(line, ':');
     if (fields.size() < 3) continue;
-    if (controller.empty() ? !fields[1].empty() : !lists_controller(fields[1], controller)) continue;
+    if (controller.empty() ? !fields[1].empty() : !lists_controller(fields[1], controller))
+      continue;
     return CgroupMembership{std::string(line.substr(fields[0].size() + fields[1].size() + 2)),
                             std::string(controller)};
   }

@@ -23,7 +23,16 @@ def on_loopback(lab):
 def mpirun(count, *options):
     found = shutil.which("mpirun") or pytest.skip("there is no mpirun")
     loopback = ["--mca", "oob_tcp_if_include", "lo", "--host", f"localhost:{count}"]
-    return [found, "--allow-run-as-root", "--bind-to", "none", *loopback, "-n", str(count), *options]
+    return [
+        found,
+        "--allow-run-as-root",
+        "--bind-to",
+        "none",
+        *loopback,
+        "-n",
+        str(count),
+        *options,
+    ]
 
 
 def torchrun(torch="torch-2.14"):

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "inspect/diagnose/death.h"
+#include "inspect/diagnose/evidence.h"
 
 namespace pyext::torch {
 namespace {
@@ -34,6 +35,15 @@ void take_rank_from_launcher(const ProcessStacks& stacks, JobRole& role) {
 
 bool is_group_thread(std::string_view name) {
   return name == "pt_gloo_runloop" || name == "pt_nccl_watchdg";
+}
+
+bool serves_group(const ThreadStack& thread) {
+  return is_group_thread(thread.name) ||
+         diagnose::native_frame(thread, "c10d::ProcessGroupGloo::runLoop") != nullptr;
+}
+
+bool destroys_group(const ThreadStack& thread) {
+  return diagnose::native_frame(thread, "c10d::ProcessGroupGloo::~ProcessGroupGloo") != nullptr;
 }
 
 }  // namespace pyext::torch
