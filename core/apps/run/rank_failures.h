@@ -40,7 +40,7 @@ class RankFailures {
     // Set if the job is shown as it was when another rank left it, before this failure.
     std::optional<ProcessStacks> leaver;
     std::string remark;
-    bool was_shown = false;  // as it waited, in the report of a failure just before
+    bool was_shown = false;    // as it waited, in the report of a failure just before
     bool blames_none = false;  // `job` shows the failed process as if it ran on
   };
   // For a process that is held at its crash or its exit. It may add to `failed`.
@@ -77,7 +77,7 @@ class RankFailures {
   std::vector<ProcessStacks> ended_;  // the latest ranks to end
   std::optional<Departure> departure_;
   std::map<int, Clock::time_point> quiet_until_;  // by pid: a failure before then is a consequence
-  std::set<int> shown_;  // those of them that a report has shown waiting
+  std::set<int> shown_;                           // those of them that a report has shown waiting
   Clock::time_point next_look_;                   // at a departure without an exception
   Clock::duration look_delay_ = std::chrono::seconds(1);  // doubles with each use
 };

@@ -148,7 +148,8 @@ std::string Reporter::summary_of(const JobReading& job) const {
 void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks) {
   if (ranks.leaver) report_departure(stacks, std::exchange(ranks, {}));
   // The report that shows where it waited says more than the error that has ended the wait.
-  if (ranks.was_shown && !stacks.findings.empty() && stacks.findings[0].kind == "python_exception") {
+  if (ranks.was_shown && !stacks.findings.empty() &&
+      stacks.findings[0].kind == "python_exception") {
     output_.say(fmt::format("{} is {}. {}", process_label(stacks), how_it_ends(stacks),
                             first_.add(stacks).value_or("It follows the failure above.")));
     keep_output_open();
