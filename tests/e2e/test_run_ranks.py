@@ -100,6 +100,8 @@ def test_failure_with_its_line_comes_before_the_errors_of_the_peers(lab, launche
         ("mp-fork", "raises", "torch-2.14", 1),
         ("fork", "raises", "torch-2.5", 1),
         ("fork", "raises_with_finally", "torch-2.5", 1),
+        ("fork", "raises", "torch-2.8", 1),
+        ("mp-spawn", "raises", "torch-2.8", 1),
         ("fork", "raises", "torch-pypi", 1),
     ],
 )

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "apps/run/group_threads.h"
 #include "apps/run/job_reader.h"
-#include "apps/run/leaving_rank.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"

@@ -6,6 +6,7 @@
 #include <map>
 #include <thread>
 
+#include "apps/run/group_threads.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/cpython/pending_exception.h"
 #include "inspect/diagnose/evidence.h"
@@ -14,7 +15,6 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
-#include "packs/torch/distributed/launchers.h"
 #include "platform/linux/procfs.h"
 #include "support/best_effort.h"
 
@@ -46,24 +46,13 @@ cpython::Object failure_of(Stop& stop, const cpython::Runtime& runtime) {
 bool sleeps_like_waiting_rank(int pid) {
   const auto call = procfs::system_call(pid, pid);
   if (!call || call->number != SYS_futex) return false;
-  bool is_rank = false;
-  for (const int tid : procfs::thread_ids(pid)) {
-    if (tid != pid && !is_group_thread(tid)) continue;
-    if (procfs::status(pid, tid, "State") != "S") return false;
-    is_rank = is_rank || tid != pid;
-  }
-  return is_rank;
+  const auto sleeps = [&](int tid) {
+    return (tid != pid && !has_group_thread_name(tid)) || procfs::status(pid, tid, "State") == "S";
+  };
+  return std::ranges::all_of(procfs::thread_ids(pid), sleeps) && has_group_threads(pid);
 }
 
 }  // namespace
-
-bool is_group_thread(int tid) {
-  return torch::is_group_thread(procfs::name(tid, tid));
-}
-
-bool has_group_threads(int pid) {
-  return std::ranges::any_of(procfs::thread_ids(pid), is_group_thread);
-}
 
 LeavingRank read_leaving_rank(int pid, BinaryCache& binaries) {
   LiveProcess process(pid);

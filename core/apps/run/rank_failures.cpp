@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "apps/run/group_threads.h"
 #include "apps/run/leaving_rank.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/job_family.h"
@@ -236,10 +237,8 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
 }
 
 bool RankFailures::is_in_group(const ProcessStacks& process) const {
-  const auto serves_group = [](const ThreadStack& each) {
-    return torch::is_group_thread(each.name);
-  };
-  return members_.contains(process.pid) || std::ranges::any_of(process.threads, serves_group) ||
+  return members_.contains(process.pid) ||
+         std::ranges::any_of(process.threads, torch::serves_group) ||
          (process.threads.empty() && has_group_threads(process.pid));
 }
 
@@ -272,7 +271,7 @@ RankFailures::Report RankFailures::report_departure(ProcessStacks& failed, Failu
 RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure failure,
                                               const Tracees& tracees) {
   const int pid = failed.pid;
-  if (follows_report(pid)) return {};
+  if (follows_report(pid)) return {.was_shown = shown_.contains(pid)};
   // The launcher may be the first to die of such a signal.
   if (!is_member(failed) &&
       (failure != Failure::kWholeJob || std::ranges::none_of(tracees(), has_group_threads)))
@@ -300,6 +299,9 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
   if (!report.leaver && !failed.role.child_of_rank) members_[pid] = {failed, Clock::now()};
   if (report.job.processes.empty()) return report;
   remember(report.job, kQuietAfterReport);
+  for (const ProcessStacks& each : report.job.processes) {
+    if (waits_for_ranks(each)) shown_.insert(each.pid);
+  }
   report.blames_none = failure == Failure::kWholeJob;
   if (report.blames_none) entry_of(report.job, pid)->death.reset();
   if (!report.blames_none) report.remark = remark_on(report.job);
@@ -308,6 +310,7 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
 
 void RankFailures::on_end(int pid, const Death& death) {
   quiet_until_.erase(pid);
+  shown_.erase(pid);
   const auto finish = [&](ProcessStacks& process) {
     if (!process.death && !process.crash) process.death = death;
   };
