@@ -123,11 +123,6 @@ std::optional<int> read_spawn_index(const Objects& objects, const RankThread& th
   return wrap ? objects.number(objects.variable(*wrap, "i")) : std::nullopt;
 }
 
-bool runs_agent(const RankThread& thread) {
-  return find_frame(thread, "launch_agent", "torch/distributed/launcher/api.py") ||
-         find_frame(thread, "main", "torch/distributed/run.py");
-}
-
 bool runs_loader_worker(const RankThread& thread) {
   return find_frame(thread, "_worker_loop", "torch/utils/data/_utils/worker.py") != nullptr;
 }

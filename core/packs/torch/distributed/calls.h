@@ -38,8 +38,6 @@ std::optional<Making> read_making(const Objects& objects, Tensors& tensors,
 // The number that torch.multiprocessing.spawn has given to this process.
 std::optional<int> read_spawn_index(const Objects& objects, const RankThread& thread);
 
-// Whether the thread runs torchrun itself.
-bool runs_agent(const RankThread& thread);
 bool runs_loader_worker(const RankThread& thread);
 
 // Nothing unless the thread waits for a batch. The pid is the one that the target knows.

@@ -55,10 +55,6 @@ std::vector<std::string> read_role(Stop& stop, const ProcessStacks& stacks, Exte
                                    JobRole& role) {
   if (!find_c10(stop.process()) || !stop.values().has_python()) return {};
   const std::vector<RankThread> threads = rank_threads(stacks);
-  if (std::ranges::any_of(threads, runs_agent)) {
-    role = {.rank_variable = role.rank_variable};
-    return {};
-  }
   Target& target = stop.process().target();
   Observer& observer = stop.values().reader<Reader>().observer();
   const std::optional<Observation>& in_pause = observer.inspected();
