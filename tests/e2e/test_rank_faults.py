@@ -90,6 +90,7 @@ STANDING = [
     ("late", "rank_late", 1, False),
     ("two_late", "rank_late", 2, False),
     ("late_for_async", "rank_late", 1, False),
+    ("late_with_listener", "rank_late", 1, False),
     ("late_root", "rank_late", 1, False),
     ("own_deadlock", "rank_late", 1, True),
     ("stopped", "rank_stopped", 1, False),

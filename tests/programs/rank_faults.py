@@ -90,6 +90,15 @@ def late_for_async():
     works[-1].wait()
 
 
+def late_with_listener():
+    """The late rank has a thread that waits for messages all the time."""
+    side = dist.new_group()
+    if rank == 2:
+        threading.Thread(target=dist.recv, args=[ones(), 0, side]).start()
+        time.sleep(here(FOREVER))
+    dist.all_reduce(ones())
+
+
 def late_root():
     if rank == 0:
         time.sleep(here(FOREVER))

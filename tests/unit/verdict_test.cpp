@@ -165,6 +165,54 @@ TEST(Verdict, WatchdogsVictimIsNotBlamed) {
   EXPECT_EQ(job.findings().at(0).ranks, Ranks{0});
 }
 
+TEST(Verdict, WatchdogsVictimIsNotBlamedWhenNoReportedRankIsMissing) {
+  FakeJob job(3);
+  job.add_group("1", {0, 1, 2}, true);
+  Operation without_age = awaited_for(0, 1);
+  without_age.issued.reset();
+  job.issue({0, 1, 2}, without_age, "1");
+  job.at(0).crash = Crash{100, SIGABRT};
+  EXPECT_EQ(job.only_finding().finding.kind, "all_arrived");
+  job.processes.pop_back();
+  EXPECT_EQ(job.only_finding().finding.kind, "rank_unreported");
+}
+
+TEST(Verdict, RankThatHasRunAheadAndFailedIsBlamed) {
+  FakeJob job(2);
+  job.add_group("1", {0, 1}, true);
+  job.issue({1}, awaited_for(2, 1), "1");
+  job.at(1).crash = Crash{101, SIGABRT};
+  EXPECT_EQ(job.only_finding().ranks, Ranks{1});
+}
+
+TEST(Verdict, FirstDeathIsBlamedAndNotTheLaterKill) {
+  FakeJob job(3);
+  job.at(2).death = Death{.status = 1};
+  job.at(2).time = kNow - 20;
+  job.issue({0, 1}, awaited_for(20, 1));
+  job.at(0).death = Death{.signal = SIGKILL};
+  EXPECT_EQ(job.only_finding().ranks, Ranks{2});
+}
+
+TEST(Verdict, OperationInTheBackgroundIsNeverAHang) {
+  FakeJob job(2);
+  Operation in_background = awaited_for(900, 1);
+  in_background.is_awaited = false;
+  job.issue({0}, in_background);
+  EXPECT_FALSE(job.only_finding().is_hang);
+}
+
+TEST(Verdict, LateRankIsNamedAndNotTheCycleThatItsBatchSuggests) {
+  FakeJob job(3);
+  job.add_group("1", {0, 1, 2}, true);
+  Operation send = receive_for(400, 2);
+  send.kind = Operation::Kind::kSend;
+  job.issue({1}, send, "1");
+  job.issue({1}, receive_for(400, 0), "1");
+  job.issue({2}, awaited_for(400, 1), "1");
+  EXPECT_EQ(job.only_finding().ranks, Ranks{0});
+}
+
 TEST(Verdict, GroupsQueuedOnADeviceInOppositeOrdersAreAGuess) {
   for (const double seconds : {0.5, 20.0, 400.0}) {
     FakeJob job(3);
@@ -211,12 +259,13 @@ TEST(Verdict, MismatchWithoutAMajorityNamesBothSides) {
 }
 
 TEST(Verdict, ShapesMayDifferWhereTheBackendAllowsIt) {
-  for (const char* name : {"all_reduce", "all_to_all"}) {
+  for (const char* name : {"all_reduce", "all_to_all", "scatter"}) {
     FakeJob job(2);
     Operation operation = finished_at(1, name);
-    operation.inputs = {{{2, 3}, "float32"}};
+    operation.inputs = operation.outputs = {{{2, 3}, "float32"}};
     job.issue({0}, operation);
-    operation.inputs = {{{name == std::string("all_reduce") ? 6 : 7}, "float32"}};
+    operation.inputs =
+        operation.outputs = {{{name == std::string("all_reduce") ? 6 : 7}, "float32"}};
     job.issue({1}, operation);
     EXPECT_TRUE(job.findings().empty()) << name;
   }

@@ -48,6 +48,31 @@ std::string absence_text(const Meeting& meeting) {
                      waiter.rank->number, sends ? "send" : "receive");
 }
 
+// A rank that fails on its own can have been waiting for a moment, as any rank does. With a device
+// it can have run far ahead. There a watchdog ends the wait, by an abort.
+bool has_died_of_waiting(const Waiter& waiter) {
+  if (!waiter.rank->end) return false;
+  if (waiter.has_given_up) return true;
+  const std::optional<double> seconds = waiter.seconds();
+  if (waiter.is_blocked) return seconds > kSameMomentSeconds;
+  if (!waiter.holds_up) return false;
+  return seconds ? *seconds > kShortestWatchdogSeconds
+                 : waiter.rank->end->kind == End::Kind::kAbort;
+}
+
+// Why a rank that seems to wait for nobody may do so after all. Empty if there is no such reason.
+std::string hidden_wait_text(const Rank& rank) {
+  if (std::ranges::any_of(rank.transfers, &Transfer::is_awaited))
+    return "It is not known with which rank it exchanges a message. That rank may be the cause.";
+  if (!rank.call->empty())
+    return fmt::format("The state of its own {} is not known, so it may only be waiting.",
+                       *rank.call);
+  const auto is_on_device = [](const Membership& each) { return each.group->queues_on_device; };
+  return rank.lacks_history && std::ranges::any_of(rank.memberships, is_on_device)
+             ? "Without a history its sends and receives are not known, so it may only be waiting."
+             : "";
+}
+
 std::string wait_text(const Meeting& meeting) {
   const Waiter& first = first_to_wait(meeting);
   const std::vector<int> ranks = meeting.waiting_ranks();
@@ -55,6 +80,10 @@ std::string wait_text(const Meeting& meeting) {
   if (first.has_given_up)
     return fmt::format("{} given up waiting in {}.", named(ranks, "has", "have"), where);
   const std::optional<double> seconds = first.seconds();
+  if (!first.holds_up) {
+    return fmt::format("{} issued {}, and may be busy meanwhile.", named(ranks, "has", "have"),
+                       where);
+  }
   if (!seconds)
     return fmt::format("{} in {}, for an unknown time.", named(ranks, "waits", "wait"), where);
   return fmt::format("{} waited for {} in {}.", named(ranks, "has", "have"),
@@ -114,6 +143,7 @@ Absences::Absences(const RankTable& table, const Job& job, const RankWaits& wait
   }
   for (auto& [rank, missed] : missed_)
     std::ranges::stable_sort(missed.meetings, {}, &Meeting::progress);
+  if (awaited_workers_.empty()) return;
   for (const Worker& worker : table.workers()) {
     if (const auto found = awaited_workers_.find({worker.host, worker.pid});
         found != awaited_workers_.end())
@@ -137,6 +167,7 @@ std::vector<int> Absences::unreported() const {
       groups.insert(meeting.group);
     }
   }
+  if (groups.empty() && peers.empty()) return {};
   std::vector<bool> is_needed(static_cast<size_t>(job_.world_size));
   const auto need = [&](int rank) {
     if (rank >= 0 && rank < job_.world_size) is_needed[static_cast<size_t>(rank)] = true;
@@ -164,6 +195,14 @@ void Absences::add_waiters(RankFinding& found, const std::vector<const Meeting*>
     found.finding.evidence.push_back(capitalized(wait_text(*meeting)));
     std::ranges::copy(meeting->waiting_ranks(), std::back_inserter(direct));
   }
+  std::vector<int> dead;
+  std::ranges::copy_if(direct, std::back_inserter(dead),
+                       [&](int number) { return job_.find(number)->end != nullptr; });
+  if (!dead.empty()) {
+    found.finding.evidence.push_back(fmt::format("Of those, {} since ended: rank {} {}.",
+                                                 named(dead, "has", "have"), dead[0],
+                                                 job_.find(dead[0])->end->text));
+  }
   std::ranges::copy(direct, std::back_inserter(suspects));
   std::set<int> waiting(direct.begin(), direct.end());
   for (const int rank : waits_.waiting_for(suspects)) waiting.insert(rank);
@@ -173,10 +212,11 @@ void Absences::add_waiters(RankFinding& found, const std::vector<const Meeting*>
 
 void Absences::judge_age(RankFinding& found, const Meeting& meeting, bool is_certain) const {
   const std::optional<double> seconds = meeting.longest_wait();
-  found.is_hang = is_certain || seconds >= hang_seconds_;
+  const bool holds_up = meeting.waiters[0].holds_up;
+  found.is_hang = holds_up && (is_certain || seconds >= hang_seconds_);
   Finding& finding = found.finding;
   finding.cause = found.is_hang ? "The job hangs: " + finding.cause : capitalized(finding.cause);
-  if (is_certain || first_to_wait(meeting).has_given_up) return;
+  if (is_certain || !holds_up || first_to_wait(meeting).has_given_up) return;
   const std::string limit = duration_text(hang_seconds_);
   if (found.is_hang) {
     finding.evidence.push_back(fmt::format("The wait is past the limit of {}.", limit));
@@ -222,12 +262,8 @@ RankFinding Absences::describe_late(const std::vector<const Rank*>& ranks) const
     finding.evidence.push_back(
         fmt::format("{} {}{}.", they_are, rank.is_deadlocked ? "deadlocked " : "", place));
   }
-  if (std::ranges::any_of(rank.transfers, [](const Transfer& each) { return each.is_awaited; }) &&
-      !waits_.is_stopped(rank)) {
-    finding.evidence.push_back(
-        fmt::format("{} in a send or a receive whose peer is not known, and "
-                    "that peer may be the cause.",
-                    they_are));
+  if (std::string doubt = hidden_wait_text(rank); !doubt.empty() && finding.kind == "rank_late") {
+    finding.evidence.push_back(std::move(doubt));
     finding.is_guess = true;
   }
   if (!rank.has_state() && meeting.kind != Meeting::Kind::kRendezvous)
@@ -257,7 +293,7 @@ std::vector<RankFinding> Absences::late() const {
   });
   const auto likeness = [&](const Rank& rank) {
     const Worker* worker = worker_of(rank);
-    return std::tuple(rank.place, rank.suspension, rank.is_deadlocked, rank.worker_name,
+    return std::tuple(rank.place, rank.suspension, rank.is_deadlocked, rank.worker_name, rank.call,
                       worker ? worker->place : nullptr,
                       missed_.at(&rank).meetings[0]->waiters[0].call);
   };
@@ -282,10 +318,8 @@ RankFinding Absences::describe_death(const std::vector<const Rank*>& ranks) cons
 std::vector<RankFinding> Absences::deaths(const std::set<const Rank*>& explained) const {
   std::set<const Rank*> victims = explained;
   for (const Meeting& meeting : waits_.meetings()) {
-    if (meeting.missing.empty() && !meeting.earlier) continue;
-    // A rank that has failed on its own can be waiting for a moment, as any rank does.
     for (const Waiter& waiter : meeting.waiters) {
-      if (waiter.has_given_up || waiter.seconds() > kSameMomentSeconds) victims.insert(waiter.rank);
+      if (has_died_of_waiting(waiter)) victims.insert(waiter.rank);
     }
   }
   std::vector<const Rank*> dead;
@@ -297,7 +331,7 @@ std::vector<RankFinding> Absences::deaths(const std::set<const Rank*>& explained
     if (rank->time && (!first_time || rank->time < first_time)) first_time = rank->time;
   }
   std::erase_if(dead, [&](const Rank* rank) {
-    return first_time && rank->time > *first_time + kSameMomentSeconds && !missed_.contains(rank);
+    return first_time && rank->time > *first_time + kSameMomentSeconds;
   });
   if (dead.empty()) return {};
   const auto kind_of = [](const Rank* rank) { return rank->end->kind; };
@@ -340,12 +374,13 @@ std::optional<RankFinding> Absences::vanished() const {
 
 std::optional<RankFinding> Absences::remainder() const {
   const Meeting* oldest = nullptr;
-  const auto weight = [](const Meeting& each) {
-    return std::pair(each.lacks_reports, each.longest_wait());
-  };
+  std::pair<bool, std::optional<double>> greatest;
   for (const Meeting& each : waits_.meetings()) {
-    const bool misses_nobody = each.missing.empty() && !each.earlier;
-    if (misses_nobody && (!oldest || weight(each) > weight(*oldest))) oldest = &each;
+    if (!each.missing.empty() || each.earlier) continue;
+    const std::pair weight(each.lacks_reports, each.longest_wait());
+    if (oldest && weight <= greatest) continue;
+    oldest = &each;
+    greatest = weight;
   }
   if (!oldest) return std::nullopt;
   RankFinding found{.ranks = unreported()};

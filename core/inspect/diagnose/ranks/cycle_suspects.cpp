@@ -114,8 +114,8 @@ Suspicion find_suspects(const std::vector<Link>& links, const Job& job) {
                         named(meeting.waiting_ranks()), group_text(*meeting.group)),
             &first, line_of(first), used};
   }
-  const std::string skipped = fmt::format(
-      "{} gone on without {}{}", named(absent, "has", "have"), meeting_text(meeting), line);
+  const std::string skipped = fmt::format("{} gone on without {}{}", named(absent, "has", "have"),
+                                          meeting_text(meeting), line);
   const bool shows_majority = has_history && meeting.kind == Meeting::Kind::kCollective;
   if (shows_majority || meeting.waiters.size() > meeting.missing.size())
     return {first.missing, skipped, &first, first.missing[0]->place};

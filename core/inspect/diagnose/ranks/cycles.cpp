@@ -33,13 +33,8 @@ std::optional<double> time_together(const std::vector<Link>& links) {
 }
 
 double seconds_to_deliver(const Call& call) {
-  double elements = 0;
-  for (const Operand& operand : call.inputs.empty() ? call.outputs : call.inputs) {
-    double count = 1;
-    for (const int64_t size : operand.sizes) count *= static_cast<double>(size);
-    elements += count;
-  }
-  return kDeliverySeconds + elements / kFewestElementsPerSecond;
+  return kDeliverySeconds +
+         static_cast<double>(element_count(call.data())) / kFewestElementsPerSecond;
 }
 
 // Take collectives that need every member. Each rank issues what the next one waits for only after
@@ -63,7 +58,7 @@ Certainty certainty_of(const std::vector<Link>& links, const Job& job) {
   if (are_blocked && need_every_member) return Certainty::kCertain;
   const std::optional<double> together = time_together(links);
   if (!together) return Certainty::kPossible;
-  const double clocks = job.spans_hosts() ? kClockDifferenceSeconds : 0;
+  const double clocks = job.spans_hosts ? kClockDifferenceSeconds : 0;
   if (are_blocked && *together > needed + clocks) return Certainty::kCertain;
   return *together > (are_blocked ? 0 : kDeliverySeconds) ? Certainty::kPossible
                                                           : Certainty::kRefuted;

@@ -20,6 +20,7 @@ Job settle(int world_size, Claims claims) {
   std::ranges::stable_sort(claims, {}, &Rank::number);
   Job job{world_size};
   for (const Rank* rank : claims) {
+    job.spans_hosts = job.spans_hosts || rank->host != claims[0]->host;
     if (job.ranks.empty() || job.ranks.back()->number != rank->number) {
       job.ranks.push_back(rank);
       continue;
@@ -82,10 +83,6 @@ std::vector<const Rank*> Job::reported(const RankList& members) const {
     if (const Rank* rank = find(number)) found.push_back(rank);
   }
   return found;
-}
-
-bool Job::spans_hosts() const {
-  return std::ranges::any_of(ranks, [&](const Rank* rank) { return rank->host != ranks[0]->host; });
 }
 
 std::vector<Job> find_jobs(const RankTable& table) {

@@ -14,7 +14,8 @@ namespace {
 constexpr size_t kMostSidesShown = 6;
 constexpr size_t kMostOperandsShown = 3;
 
-// Which tensors must be alike on all ranks. A list of shards may be uneven, but not its total.
+// Which tensors must be alike on all ranks. A list of shards may be uneven, but not its total. The
+// backends do not agree on which tensors of a scatter are its outputs.
 struct Agreement {
   std::string_view name;
   std::vector<Operand> Call::* operands = nullptr;
@@ -25,7 +26,7 @@ constexpr auto kAgreements = std::to_array<Agreement>({{"all_reduce", &Call::inp
                                                        {"gather", &Call::inputs},
                                                        {"reduce_scatter", &Call::inputs},
                                                        {"all_gather", &Call::outputs},
-                                                       {"scatter", &Call::outputs},
+                                                       {"scatter"},
                                                        {"all_to_all"},
                                                        {"barrier"},
                                                        {"monitored_barrier"}});
@@ -36,21 +37,10 @@ const Agreement* agreement_for(const Call& call) {
 }
 
 std::span<const Operand> compared_operands(const Call& call) {
-  if (call.kind != Operation::Kind::kCollective)
-    return call.inputs.empty() ? call.outputs : call.inputs;
+  if (call.kind != Operation::Kind::kCollective) return call.data();
   const Agreement* agreement = agreement_for(call);
   if (!agreement || !agreement->operands) return {};
   return call.*agreement->operands;
-}
-
-uint64_t element_count(std::span<const Operand> operands) {
-  uint64_t total = 0;
-  for (const Operand& operand : operands) {
-    uint64_t count = 1;
-    for (const int64_t size : operand.sizes) count *= static_cast<uint64_t>(size);
-    total += count;
-  }
-  return total;
 }
 
 // One respect in which calls can differ. An empty value is unknown, and differs from none.
@@ -160,7 +150,7 @@ std::optional<Mismatch> oversized_send(const Job& job, const Rank& sender) {
 // "all_reduce of float32[4] at train.py:12".
 std::string issue_text(const Call& call) {
   std::vector<std::string> operands;
-  for (const Operand& each : call.inputs.empty() ? call.outputs : call.inputs)
+  for (const Operand& each : call.data())
     operands.push_back(fmt::format("{}[{}]", each.dtype, fmt::join(each.sizes, ", ")));
   std::string text = call_text(call);
   if (!operands.empty() && call.name != "barrier")

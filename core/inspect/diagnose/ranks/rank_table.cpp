@@ -30,10 +30,21 @@ bool runs_users_code(const ThreadStack& thread) {
   return frame && !library_path(frame->site->file);
 }
 
+bool has_long_waited(const ProcessStacks& process) {
+  if (!process.role.state || !process.time) return false;
+  const auto is_old = [&](const Operation& each) {
+    return each.state == Operation::State::kPending && each.issued &&
+           *each.issued + kShortestWatchdogSeconds < process.time;
+  };
+  return std::ranges::any_of(process.role.state->groups, [&](const ProcessGroup& group) {
+    return std::ranges::any_of(group.operations, is_old);
+  });
+}
+
 std::optional<End> end_of(const ProcessStacks& process) {
   using enum End::Kind;
   if (const std::optional<Crash>& crash = process.crash) {
-    return End{crash->signal == SIGABRT ? kOwnError : kViolent,
+    return End{crash->signal == SIGABRT ? kAbort : kViolent,
                "crashed with " + signal_name(crash->signal)};
   }
   const std::optional<Death>& death = process.death;
@@ -43,11 +54,21 @@ std::optional<End> end_of(const ProcessStacks& process) {
                fmt::format("exited with status {}", *death->status)};
   }
   if (death->out_of_memory) return End{kViolent, "was killed by the kernel for lack of memory"};
-  return End{death->signal == SIGKILL ? kViolent : kTerminated,
+  return End{death->signal == SIGKILL && !has_long_waited(process) ? kViolent : kTerminated,
              "was killed by " + signal_name(death->signal)};
 }
 
 }  // namespace
+
+uint64_t element_count(std::span<const Operand> operands) {
+  uint64_t total = 0;
+  for (const Operand& operand : operands) {
+    uint64_t count = 1;
+    for (const int64_t size : operand.sizes) count *= static_cast<uint64_t>(size);
+    total += count;
+  }
+  return total;
+}
 
 const Collective* Membership::current() const {
   const auto pending = std::ranges::find_if(*history, &Collective::is_pending);
@@ -84,8 +105,13 @@ void RankTable::add_group(Rank& rank, const ProcessGroup& group) {
     const bool is_pending = each.state == Operation::State::kPending;
     const bool is_transfer = each.kind != Operation::Kind::kCollective;
     if (is_transfer ? !is_pending : !each.sequence) continue;
-    const Call* call = shared(calls_, {each.kind, each.name, each.peer, each.tag, each.inputs,
-                                       each.outputs, shared(places_, each.place)});
+    Call content{each.kind, each.name, each.peer, each.tag, {}, {}, shared(places_, each.place)};
+    // Its sizes may differ on every rank and in every call, and are never compared.
+    if (each.name != "all_to_all") {
+      content.inputs = each.inputs;
+      content.outputs = each.outputs;
+    }
+    const Call* call = shared(calls_, std::move(content));
     if (is_transfer) {
       rank.transfers.push_back({membership.group, call, each.issued, each.is_awaited});
       continue;
@@ -117,12 +143,15 @@ void RankTable::add(const ProcessStacks& process) {
       Rank{record_of(process), *role.rank,
            std::clamp(role.world_size.value_or(0), 0, RankList::kLimit), shared(texts_, role.job),
            process.time, std::ranges::count_if(process.threads, runs_users_code) > 1});
+  rank.call = shared(texts_, role.collective);
   if (!role.state) return;
   const RankState& state = *role.state;
+  rank.lacks_history = !state.how_to_record.empty();
   rank.memberships.reserve(state.groups.size());
   for (const ProcessGroup& group : state.groups) add_group(rank, group);
   if (const std::optional<Rendezvous>& joins = state.rendezvous)
-    rank.joins = shared(groups_, {joins->group, "", joins->members, joins->function});
+    rank.joins =
+        shared(groups_, {joins->group, "", joins->members, joins->function, false, false, true});
   if (state.worker) {
     rank.worker_pid = state.worker->pid;
     rank.worker_name = shared(texts_, state.worker->name);

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "inspect/stack/collectives.h"
@@ -24,8 +25,12 @@ struct Call {
   std::vector<Operand> outputs;
   const SourcePlace* place = nullptr;
 
+  // What it sends, or else what it receives.
+  std::span<const Operand> data() const { return inputs.empty() ? outputs : inputs; }
   std::strong_ordering operator<=>(const Call&) const = default;
 };
+
+uint64_t element_count(std::span<const Operand> operands);
 
 struct Collective {
   uint64_t sequence = 0;
@@ -44,8 +49,13 @@ struct Group {
   std::string description;
   bool is_default = false;
   bool queues_on_device = false;
+  bool is_being_made = false;  // and then `description` is the function that makes it
 
-  std::strong_ordering operator<=>(const Group&) const = default;
+  // Each member may give the group a description of its own.
+  bool operator<(const Group& other) const {
+    return std::tie(name, backend, members, is_being_made) <
+           std::tie(other.name, other.backend, other.members, other.is_being_made);
+  }
 };
 
 struct Membership {
@@ -67,10 +77,13 @@ struct Transfer {
   bool is_awaited = false;
 };
 
+// A rank that dies after it has waited so long has probably been ended for that reason.
+inline constexpr double kShortestWatchdogSeconds = 30;
+
 // How a process ended.
 struct End {
   // From the likeliest cause of other ranks' ends to the least likely.
-  enum class Kind : uint8_t { kViolent, kOwnError, kTerminated, kSuccess };
+  enum class Kind : uint8_t { kViolent, kAbort, kOwnError, kTerminated, kSuccess };
 
   Kind kind = Kind::kViolent;
   std::string text;  // "was killed by SIGKILL"
@@ -101,9 +114,13 @@ struct Rank : ProcessRecord {
   bool has_other_threads = false;  // that run the user's code, and so might issue something
   std::vector<Membership> memberships;
   std::vector<Transfer> transfers;
-  const Group* joins = nullptr;  // in a rendezvous; its `description` is the function
+  const Group* joins = nullptr;  // in a rendezvous
   int worker_pid = 0;
   const std::string* worker_name = nullptr;  // null unless it waits for a worker
+
+  // The call of the library that it is in; empty if none. Its operation may be unknown.
+  const std::string* call = nullptr;
+  bool lacks_history = false;
 
   bool has_state() const { return !memberships.empty() || joins; }
   const Membership* membership(const Group* group) const;

@@ -20,8 +20,7 @@ std::string host_sentence(const Job& job, const std::vector<const Rank*>& suspec
   const std::string who = capitalized(named(numbers_of(suspects)));
   if (suspects.size() == 1) return fmt::format("{} is process {}{}.", who, first.pid, on_host);
   const auto shares_host = [&](const Rank* rank) { return rank->host == first.host; };
-  if (on_host.empty() || !job.spans_hosts() || !std::ranges::all_of(suspects, shares_host))
-    return "";
+  if (on_host.empty() || !job.spans_hosts || !std::ranges::all_of(suspects, shares_host)) return "";
   const bool are_all =
       std::cmp_equal(std::ranges::count_if(job.ranks, shares_host), suspects.size());
   return fmt::format("{} share the host {}{}.", who, *first.host,

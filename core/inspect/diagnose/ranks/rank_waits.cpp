@@ -44,9 +44,12 @@ bool is_queued_behind(const Rank& rank, const Membership& membership) {
          });
 }
 
+// A group in which a collective has finished is an earlier one of the same name.
 bool has_joined(const Rank& rank, const Group& made) {
   return std::ranges::any_of(rank.memberships, [&](const Membership& each) {
-    return each.group->name == made.name &&
+    const bool is_used =
+        each.last_issued > 0U && (each.history->empty() || !each.history->front().is_pending());
+    return !is_used && each.group->name == made.name &&
            (made.members.empty() || each.group->members == made.members);
   });
 }
@@ -96,8 +99,6 @@ struct RankWaits::Candidate {
   const Group* group = nullptr;
   uint64_t sequence = 0;
   Waiter waiter;
-  // False for an asynchronous operation that nothing waits for yet.
-  bool holds_up = true;
 };
 
 RankWaits::RankWaits(const Job& job, const StuckGroups& stuck)
@@ -116,13 +117,13 @@ RankWaits::RankWaits(const Job& job, const StuckGroups& stuck)
     if (!is_lost(*rank) && !is_stopped(*rank))
       std::ranges::copy(candidates_of(*rank), std::back_inserter(all));
   }
+  const auto holds_up = [](const Candidate& each) { return each.waiter.holds_up; };
   // If no rank is seen to wait, the ranks may be polling their pending operations.
-  if (std::ranges::any_of(all, &Candidate::holds_up))
-    std::erase_if(all, [](const Candidate& each) { return !each.holds_up; });
+  if (std::ranges::any_of(all, holds_up)) std::erase_if(all, std::not_fn(holds_up));
   const auto by_value = [](const Group* a, const Group* b) { return a != b && *a < *b; };
   std::map<const Group*, std::vector<Candidate>, decltype(by_value)> by_group;
   for (const Candidate& each : all) {
-    if (each.holds_up) held_up_.insert(each.waiter.rank);
+    if (holds_up(each)) held_up_.insert(each.waiter.rank);
     if (each.kind == Meeting::Kind::kTransfer) {
       add_transfer(each);
     } else {
@@ -171,12 +172,11 @@ std::vector<RankWaits::Candidate> RankWaits::candidates_of(const Rank& rank) con
     const bool has_given_up = !current->is_pending();
     if (has_given_up && !has_failed(rank, each)) continue;
     const bool on_device = each.group->queues_on_device;
-    found.push_back(
-        {kCollective,
-         each.group,
-         current->sequence,
-         {&rank, current->call, each.issued, each.is_awaited && !on_device, has_given_up},
-         each.is_awaited || on_device || has_given_up});
+    found.push_back({kCollective,
+                     each.group,
+                     current->sequence,
+                     {&rank, current->call, each.issued, each.is_awaited && !on_device,
+                      has_given_up, each.is_awaited || on_device || has_given_up}});
   }
   for (const Transfer& each : rank.transfers) {
     const bool on_device = each.group->queues_on_device;
@@ -184,8 +184,8 @@ std::vector<RankWaits::Candidate> RankWaits::candidates_of(const Rank& rank) con
     found.push_back({kTransfer,
                      each.group,
                      0,
-                     {&rank, each.call, each.issued, each.is_awaited && !on_device},
-                     each.is_awaited || on_device});
+                     {&rank, each.call, each.issued, each.is_awaited && !on_device, false,
+                      each.is_awaited || on_device}});
   }
   if (rank.joins) found.push_back({kRendezvous, rank.joins, 0, {&rank, nullptr, {}, true}});
   return found;

@@ -19,6 +19,7 @@ struct Waiter {
   std::optional<double> since;
   bool is_blocked = false;  // false if the program can run on meanwhile
   bool has_given_up = false;
+  bool holds_up = true;  // false for an asynchronous operation that nothing waits for yet
 
   std::optional<double> seconds() const;
   const SourcePlace& place() const;

@@ -67,10 +67,10 @@ class CounterReader {
     // The status mixes the numbers of collectives with those of sends and receives. It also leaves
     // out what a CUDA graph has captured.
     const Remote<c10d::Status> status = memory_.read(backend, layout_.nccl.status);
-    if (memory_.read(backend, layout_.nccl.p2p_sequence) != 0 ||
-        std::cmp_not_equal(memory_.read(status, layout_.status.enqueued), issued)) {
-      return counters;
-    }
+    if (memory_.read(backend, layout_.nccl.p2p_sequence) != 0) return counters;
+    const int64_t enqueued = memory_.read(status, layout_.status.enqueued);
+    counters.is_idle = enqueued > 0 && enqueued == memory_.read(status, layout_.status.completed);
+    if (std::cmp_not_equal(enqueued, issued)) return counters;
     const int64_t finished = std::max<int64_t>(memory_.read(status, layout_.status.completed), 0);
     counters.last_finished = std::min(static_cast<uint64_t>(finished), issued);
     counters.last_name = last_name(status);

@@ -19,6 +19,7 @@ struct Counters {
   std::optional<uint64_t> last_finished;
   std::string last_name;  // Operation::name of the last collective; empty if it is not known
   std::optional<uint64_t> group_id;  // as RecordedGroup::id
+  bool is_idle = false;              // NCCL's watchdog is known to follow no operation
 };
 
 // Nothing if `backend` is of a class that pyext does not know, or cannot be read. From torch 2.15

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "packs/torch/distributed/recorder.h"
 #include "support/text.h"
 
 namespace pyext::torch::distributed {
@@ -13,10 +14,6 @@ namespace {
 constexpr size_t kMostGroups = 10'000;
 constexpr size_t kMostBackends = 32;
 constexpr size_t kLongestText = 4096;
-
-bool is_device_backend(std::string_view name) {
-  return contains(name, "nccl") || contains(name, "xccl");
-}
 
 // A dict whose keys are process groups.
 class ByGroup {
@@ -148,7 +145,7 @@ void WorldReader::add_backends(Group group, std::string_view config, std::vector
   for (const auto& [name, device] : backends | std::views::take(kMostBackends)) {
     Group& added = groups.emplace_back(group);
     added.report.backend = name;
-    added.report.queues_on_device = is_device_backend(name);
+    added.report.queues_on_device = runs_on_device(name);
     if (layout) find_backend(*layout, device, added);
   }
 }

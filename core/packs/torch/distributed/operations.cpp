@@ -55,6 +55,7 @@ GroupOperations::GroupOperations(Stop& stop, Tensors& tensors, Group group,
     if (!group_.is_gloo) report.backend = counters->backend;
     report.queues_on_device = counters->queues_on_device;
     report.last_issued = counted_ = counters->last_issued;
+    is_idle_ = counters->is_idle;
   }
   is_hooked_ = id && (group_.is_gloo
                           ? !layout_->gloo.status
@@ -247,6 +248,11 @@ ProcessGroup GroupOperations::finish(bool is_torn) && {
     entry->peer = transfer.peer;
     entry->tag = transfer.tag;
     entry->is_awaited = transfer.is_awaited;
+  }
+  // What a CUDA graph has captured is recorded, but never given to the watchdog or retired.
+  for (Operation& each : operations) {
+    if (is_idle_ && each.state == Operation::State::kPending && !each.is_awaited)
+      each.state = Operation::State::kFinished;
   }
   if (is_torn) operations.clear();
   return std::move(group_.report);

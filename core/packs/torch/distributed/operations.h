@@ -56,6 +56,7 @@ class GroupOperations {
   const Layout* layout_;
   Group group_;
   bool is_recorded_ = false;
+  bool is_idle_ = false;
   bool is_hooked_ = false;
   std::optional<uint64_t> counted_;
   std::optional<uint64_t> counted_with_transfers_;

@@ -17,10 +17,6 @@ namespace {
 constexpr int kLooksAtRing = 4;
 constexpr size_t kMostRecordedGroups = size_t{1} << 16;
 
-bool runs_on_device(std::string_view backend) {
-  return backend == "nccl" || backend == "xccl";
-}
-
 // A group as it was read, before it is known which of its entries were intact.
 struct GroupDraft {
   RecordedGroup group;

@@ -33,6 +33,9 @@ struct Recording {
 // Gives nothing if the layout of this torch does not describe the recorder. It throws no ReadError.
 Recording read_recorders(Stop& stop, Extent extent);
 
+// Whether the backend of this name only queues its work on a device.
+bool runs_on_device(std::string_view backend);
+
 // Operation::name for any of torch's spellings: a title such as "nccl:_all_gather_base", a member
 // of OpType such as "ALLGATHER", or a function such as "all_gather_into_tensor".
 std::string canonical_name(std::string_view spelling);

@@ -3,8 +3,13 @@
 #include <cctype>
 
 #include "packs/torch/distributed/recorder.h"
+#include "support/text.h"
 
 namespace pyext::torch::distributed {
+
+bool runs_on_device(std::string_view backend) {
+  return contains(backend, "nccl") || contains(backend, "xccl");
+}
 
 std::string canonical_name(std::string_view spelling) {
   spelling.remove_prefix(spelling.find(':') + 1);  // npos + 1 is 0

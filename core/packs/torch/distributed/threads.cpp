@@ -111,6 +111,10 @@ bool is_in_system_call(Process& process, const RankThread& thread) {
   return pc && process.architecture().is_at_system_call(process.memory(), pc);
 }
 
+bool sleeps_on_futex(Process& process, const RankThread& thread) {
+  return futex_of(process, thread).has_value();
+}
+
 std::optional<Condition> awaited_condition(Process& process, Rtti& rtti, const RankThread& thread) {
   // Each of these is larger than `reach`, and has its condition variables before that offset.
   struct Known {

@@ -32,6 +32,8 @@ const cpython::Frame* find_frame(const RankThread& thread, std::string_view func
 // The user's own line at which the thread stands.
 SourcePlace place_of(const RankThread& thread);
 bool is_in_system_call(Process& process, const RankThread& thread);
+// As it does while it joins a thread, or waits for a lock, a queue or a future.
+bool sleeps_on_futex(Process& process, const RankThread& thread);
 
 // The object on whose condition variable a thread sleeps.
 struct Condition {

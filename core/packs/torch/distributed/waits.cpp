@@ -210,9 +210,10 @@ AwaitedOperation mark_threads(std::vector<ThreadWait>& waits) {
 AwaitedOperation mark_awaited(const WaitSearch& search, bool waits_for_worker) {
   std::vector<ThreadWait> foreground;
   std::vector<const RankThread*> others;
+  // Another thread's wait holds the rank up only if the main thread may be waiting for that thread.
   bool is_main_idle = !waits_for_worker;
   for (const RankThread& thread : search.threads) {
-    if (thread.is_main && !is_in_system_call(search.process, thread)) is_main_idle = false;
+    if (thread.is_main && !sleeps_on_futex(search.process, thread)) is_main_idle = false;
     if (thread.frames.empty() && thread.caller_frames.empty()) continue;
     if (thread.is_main || works_for_another(search, thread)) {
       foreground.emplace_back(search, thread);
