@@ -189,7 +189,7 @@ void RankFailures::remember(const JobReading& job, Clock::duration quiet) {
 bool RankFailures::departure_explains(int pid) const {
   if (!departure_ || Clock::now() - departure_->at > kDepartureKept) return false;
   const ProcessStacks* then = entry_of(departure_->job, pid);
-  if (!then || !(departure_->is_ending || pid == departure_->pid || waits_for_ranks(*then)))
+  if (!then || (!departure_->is_ending && pid != departure_->pid && !waits_for_ranks(*then)))
     return false;
   // A rank that has destroyed only one of its groups is still in the job.
   return departure_->is_ending || !has_group_threads(departure_->pid);
@@ -268,6 +268,21 @@ RankFailures::Report RankFailures::report_departure(ProcessStacks& failed, Failu
   return report;
 }
 
+RankFailures::Report RankFailures::report_now(ProcessStacks& failed, Failure failure,
+                                              const Tracees& tracees) {
+  auto job = read_others(failed.pid, tracees, failed.death && failed.death->out_of_memory);
+  if (!job) return {};
+  complete_reading(*job, failed);
+  if (failed.role.child_of_rank) return {};
+  const bool is_reported = failure == Failure::kReported;
+  if (has_other(*job, failed.pid, is_reported ? is_live_rank : is_at_work_in_job))
+    return {std::move(*job)};
+  remember(*job, kDepartureKept);
+  if (!job->unreadable.empty()) return {.remark = job->unreadable[0].reason};
+  const bool is_alone = is_reported && job->processes.size() == 1 && failed.role.world_size > 1;
+  return {.remark = std::string(is_alone ? kHowToSeeOthers : "")};
+}
+
 RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure failure,
                                               const Tracees& tracees) {
   const int pid = failed.pid;
@@ -276,26 +291,12 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
   if (!is_member(failed) &&
       (failure != Failure::kWholeJob || std::ranges::none_of(tracees(), has_group_threads)))
     return {};
-  Report report;
   // A crash or a kill is a cause of its own, while an exception may be that of a lost connection.
-  const bool may_follow = failed.death && failed.death->status;
-  if (failure != Failure::kWholeJob && departure_explains(pid) &&
-      (departure_->pid == pid || may_follow)) {
-    report = report_departure(failed, failure);
-  } else if (auto job = read_others(pid, tracees, failed.death && failed.death->out_of_memory)) {
-    complete_reading(*job, failed);
-    const bool is_reported = failure == Failure::kReported;
-    if (!failed.role.child_of_rank &&
-        has_other(*job, pid, is_reported ? is_live_rank : is_at_work_in_job)) {
-      report.job = std::move(*job);
-    } else {
-      if (!failed.role.child_of_rank) remember(*job, kDepartureKept);
-      if (!job->unreadable.empty()) report.remark = job->unreadable[0].reason;
-      if (is_reported && report.remark.empty() && job->processes.size() == 1 &&
-          failed.role.world_size > 1)
-        report.remark = kHowToSeeOthers;
-    }
-  }
+  const bool may_follow =
+      (failed.death && failed.death->status) || (departure_ && departure_->pid == pid);
+  Report report = failure != Failure::kWholeJob && may_follow && departure_explains(pid)
+                      ? report_departure(failed, failure)
+                      : report_now(failed, failure, tracees);
   if (!report.leaver && !failed.role.child_of_rank) members_[pid] = {failed, Clock::now()};
   if (report.job.processes.empty()) return report;
   remember(report.job, kQuietAfterReport);

@@ -69,6 +69,7 @@ class RankFailures {
   bool follows_report(int pid) const;
   bool departure_explains(int pid) const;
   Report report_departure(ProcessStacks& failed, Failure failure);
+  Report report_now(ProcessStacks& failed, Failure failure, const Tracees& tracees);
   void remember(const JobReading& job, Clock::duration quiet);
 
   JobReader& reader_;
