@@ -179,6 +179,7 @@ def test_signal_to_the_whole_job_blames_the_late_rank(lab):
         text = job.communicate(timeout=TIMEOUT)[1]
     print(text)
     assert "was killed by SIGTERM" not in text
+    assert text.count("processes with") == 1
     assert saved(lab)["findings"][0]["ranks"] == [1]
 
 

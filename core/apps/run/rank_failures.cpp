@@ -287,6 +287,8 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
                                               const Tracees& tracees) {
   const int pid = failed.pid;
   if (follows_report(pid)) return {.was_shown = shown_.contains(pid)};
+  const auto is_quiet = [&](const auto& each) { return follows_report(each.first); };
+  if (failure == Failure::kWholeJob && std::ranges::any_of(quiet_until_, is_quiet)) return {};
   // The launcher may be the first to die of such a signal.
   if (!is_member(failed) &&
       (failure != Failure::kWholeJob || std::ranges::none_of(tracees(), has_group_threads)))
