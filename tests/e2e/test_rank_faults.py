@@ -227,7 +227,15 @@ def test_slow_but_healthy_job_is_never_called_hung(start, looks):
 )
 def test_fault_that_ends_a_rank(tmp_path, fault, kind):
     result = subprocess.run(
-        [PYEXT, "run", "--report", "report.json", "--", *faults("torch-2.14", fault)],
+        [
+            PYEXT,
+            "run",
+            "--report",
+            "report.json",
+            "--hang-after=2",
+            "--",
+            *faults("torch-2.14", fault),
+        ],
         cwd=tmp_path,
         env=ENV,
         preexec_fn=forbid_cores,
@@ -239,6 +247,7 @@ def test_fault_that_ends_a_rank(tmp_path, fault, kind):
     findings = json.loads((tmp_path / "report.json").read_text())["findings"]
     finding = check(findings, truths(tmp_path, 1), kind)
     assert finding["message"].splitlines()[0] in result.stderr
+    assert finding["hang"] == (fault == "others_time_out")
 
 
 @contextlib.contextmanager

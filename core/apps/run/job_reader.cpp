@@ -1,6 +1,7 @@
 #include "apps/run/job_reader.h"
 
 #include "inspect/diagnose/diagnose.h"
+#include "inspect/diagnose/live_state.h"
 #include "inspect/target/live_process.h"
 #include "platform/linux/procfs.h"
 #include "support/descriptors.h"
@@ -30,6 +31,7 @@ ProcessStacks JobReader::read_one(int pid, const std::optional<Crash>& crash) {
 JobReading JobReader::read(const Request& request) {
   const Clock::time_point deadline = Clock::now() + request.limit;
   for (const int pid : request.traced) interrupt_tracee(pid);
+  const double stopped_at = diagnose::seconds_since_1970();
   const Detail detail = request.spares_memory ? Detail::kNames : detail_;
   JobReading reading;
   const auto add = [&](int pid, bool is_traced) {
@@ -42,6 +44,8 @@ JobReading JobReader::read(const Request& request) {
       process.while_stopped([&] {
         reading.processes.push_back(diagnose::examine(process, cache, detail, locals_length_));
       });
+      // pyext's own pause must not count as a wait for another rank.
+      if (is_traced) reading.processes.back().time = stopped_at;
     } catch (const std::exception& error) {
       if (!procfs::has_exited(pid, pid))
         reading.unreadable.push_back({pid, host_name(), procfs::name(pid, pid), error.what()});

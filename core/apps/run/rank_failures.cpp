@@ -209,6 +209,8 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
     const LeavingRank rank = read_leaving_rank(pid, reader_.binaries());
     members_[pid].last_seen = rank.outline;
     if (follows_report(pid) || departure_explains(pid)) return {};
+    // A job that recovers from errors would otherwise be held at each of them.
+    if (rank.is_failing && !left_failing_.insert(pid).second) return {};
     if (!rank.is_failing && (now < next_look_ || !any_rank_may_wait(others))) return {};
 
     auto job = read_others(pid, tracees, false);
@@ -224,14 +226,14 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
     }
     if (!has_other(*job, pid, rank.is_failing ? is_at_work_in_job : waits_for_ranks)) return {};
     departure_ = {pid, std::move(*job), Clock::now(), rank.is_failing || rank.is_shutting_down};
+    if (!rank.is_failing) return {};
   } catch (const std::exception& error) {
     log::debug("cannot read process {} as it leaves its job: {}", pid, error.what());
     return {};
   }
   std::vector<int> held;
   for (const ProcessStacks& each : departure_->job.processes) {
-    if (departure_->is_ending && each.pid != pid && is_live_rank(each) && is_own_tracee(each.pid))
-      held.push_back(each.pid);
+    if (each.pid != pid && is_live_rank(each) && is_own_tracee(each.pid)) held.push_back(each.pid);
   }
   return held;
 }
@@ -314,6 +316,7 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
 void RankFailures::on_end(int pid, const Death& death) {
   quiet_until_.erase(pid);
   shown_.erase(pid);
+  left_failing_.erase(pid);
   const auto finish = [&](ProcessStacks& process) {
     if (!process.death && !process.crash) process.death = death;
   };

@@ -79,7 +79,8 @@ class RankFailures {
   std::optional<Departure> departure_;
   std::map<int, Clock::time_point> quiet_until_;  // by pid: a failure before then is a consequence
   std::set<int> shown_;                           // those of them that a report has shown waiting
-  Clock::time_point next_look_;                   // at a departure without an exception
+  std::set<int> left_failing_;   // the live ranks that have left a group because of an exception
+  Clock::time_point next_look_;  // at a departure without an exception
   Clock::duration look_delay_ = std::chrono::seconds(1);  // doubles with each use
 };
 

@@ -35,10 +35,11 @@ bool is_unchanged(const std::string& path, int fd, size_t size) {
 }  // namespace
 
 // The path is resolved now, since it may name a descriptor that pyext is about to close.
-ReportFile::ReportFile(const std::string& path)
+ReportFile::ReportFile(const std::string& path, double hang_seconds)
     : path_(NewFile(path, true).real_path()),
       spare_path_(fmt::format("{}.pyext-{}", path_, ::getpid())),
-      in_place_(is_mount_point(path_)) {}
+      in_place_(is_mount_point(path_)),
+      hang_seconds_(hang_seconds) {}
 
 void ReportFile::add_crash(const ProcessStacks& process) {
   const std::string json = process_as_json(process);
@@ -52,7 +53,7 @@ void ReportFile::set_snapshot(std::span<const ProcessStacks> processes,
                               std::span<const UnreadableProcess> unreadable) {
   unreadable_.assign(unreadable.begin(), unreadable.end());
   snapshot_.clear();
-  job_findings_ = {};
+  job_findings_ = JobFindingsJson(hang_seconds_);
   for (const ProcessStacks& process : processes) {
     if (!(process.crash || process.death ? crashed_ : dying_).contains(process.pid))
       snapshot_.emplace_back(process.pid, process_as_json(process));

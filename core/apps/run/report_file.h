@@ -22,7 +22,7 @@ namespace pyext::run {
 class ReportFile {
  public:
   // Throws an Error if the file could not be written. It creates nothing.
-  explicit ReportFile(const std::string& path);
+  ReportFile(const std::string& path, double hang_seconds);
   ReportFile(const ReportFile&) = delete;
   ReportFile& operator=(const ReportFile&) = delete;
   ~ReportFile() { finish(); }
@@ -55,6 +55,7 @@ class ReportFile {
   std::string path_;
   std::string spare_path_;
   bool in_place_;
+  double hang_seconds_;
   std::string crashes_{kReportStart};                  // the report up to the end of the last crash
   std::vector<std::pair<int, std::string>> snapshot_;  // each process's pid and JSON
   std::set<int> crashed_;                              // their pids

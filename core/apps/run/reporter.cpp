@@ -140,7 +140,7 @@ bool Reporter::keep_exception(int tid, const siginfo_t& info) {
 }
 
 std::string Reporter::summary_of(const JobReading& job) const {
-  JobSummary summary;
+  JobSummary summary(options_.hang_seconds);
   for (const ProcessStacks& process : job.processes) summary.add(process);
   return summary.text(text_options());
 }

@@ -25,6 +25,7 @@ struct ReportOptions {
   bool full = false;
   bool cuda_core = false;
   FoldChoices folding;
+  double hang_seconds = diagnose::kDefaultHangSeconds;
 };
 
 // Reports on processes that the calling thread traces, to standard error and to the report file.

@@ -243,7 +243,7 @@ void supervise(const Options& options) {
   if (options.report.cuda_core) cuda::ask_for_cuda_cores();
   if (options.report.locals_length) ask_for_uncaught_exceptions();
   std::optional<ReportFile> file;
-  if (!options.report.path.empty()) file.emplace(options.report.path);
+  if (!options.report.path.empty()) file.emplace(options.report.path, options.report.hang_seconds);
   Job job(options.command);
   const InterruptScope never([] { return false; });
   Supervisor(options, job, file ? &*file : nullptr).run();

@@ -247,7 +247,7 @@ class Watcher final : Tracer::Listener {
 
 void watch(const WatchOptions& options) {
   std::optional<ReportFile> file;
-  if (!options.report.path.empty()) file.emplace(options.report.path);
+  if (!options.report.path.empty()) file.emplace(options.report.path, options.report.hang_seconds);
   // The job's folder may be one that is to be unmounted.
   [[maybe_unused]] const int ignored = ::chdir("/");
   ErrorOutput output;

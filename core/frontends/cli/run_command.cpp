@@ -21,6 +21,7 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       ->check(CLI::Range(1, 10'000'000).description(""));
   command->add_flag("--full", options.report.full, "Show every frame, with addresses");
   add_fold_options(*command, options.report.folding);
+  add_hang_option(*command, options.report.hang_seconds);
   command
       ->add_option("--report", options.report.path, "Also write the report to this file, as JSON")
       ->type_name("F.json");
