@@ -75,6 +75,7 @@ def assert_blames_rank_1(lab, text, report, how):
         wide("torchrun", "killed", "was killed by SIGKILL"),
         wide("mpirun", "killed", "was killed by SIGKILL"),
         wide("mp-fork", "killed", "was killed by SIGKILL"),
+        wide("self", "raises_with_atexit", "exited with status 1"),
         wide("fork", "crashes", "crashed with SIGSEGV"),
         wide("fork", "os_exit", "exited with status 3"),
         wide("fork", "raises_with_finally", "exited with status 1"),
@@ -98,6 +99,7 @@ def test_failure_with_its_line_comes_before_the_errors_of_the_peers(lab, launche
         ("fork", "exits", "torch-2.14", 3),
         ("mp-spawn", "raises", "torch-2.14", 1),
         ("mp-fork", "raises", "torch-2.14", 1),
+        ("self", "raises", "torch-2.14", 1),
         ("fork", "raises", "torch-2.5", 1),
         ("fork", "raises_with_finally", "torch-2.5", 1),
         ("fork", "raises", "torch-2.8", 1),
@@ -110,6 +112,43 @@ def test_rank_that_ends_in_pythons_own_way(lab, launcher, fault, torch, status):
     text, report = run(lab, command(launcher, fault, torch))
     assert_blames_rank_1(lab, text, report, f"exited with status {status}")
     assert "Rank 1 exited" in text.partition(PEERS_ERROR)[0]
+    assert ("--locals would" in text) == (status == 1 and not launcher.startswith("mp-"))
+
+
+@pytest.mark.wide
+def test_ranks_that_exit_together_are_not_sought_on_other_hosts(lab):
+    text, report = run(lab, command("mp-spawn", "raises_in_two"))
+    assert sorted(each["pid"] for each in report["processes"]) == sorted(rank_pids(lab))
+    assert "on each host" not in text
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("faults", ["shot,shot,shot", "raises,exits,killed"])
+def test_each_attempt_of_a_restarted_job_starts_afresh(lab, faults):
+    text, report = run(lab, command("restart", faults))
+    failed = [int((lab.folder / str(attempt) / "rank-1").read_text()) for attempt in range(3)]
+    assert [each["pid"] for each in report["processes"] if each["death"]] == failed
+    assert text.count("processes with") == 3
+    assert "It follows the death" not in text
+    assert text.splitlines()[-1].startswith(
+        f"pyext: in the latest series of failures, process {failed[2]} (rank 1) died first"
+    )
+
+
+@pytest.mark.wide
+def test_process_with_threads_that_kills_itself(lab):
+    """Which thread comes to its exit first is a matter of chance."""
+    script = """
+import threading
+for _ in range(30):
+    if os.fork() == 0:
+        for _ in range(8):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        os.kill(os.getpid(), 9)
+    os.wait()
+"""
+    _, report = run(lab, lab.write("3.13", script))
+    assert [each["death"]["sender"] == each["pid"] for each in report["processes"]] == [True] * 30
 
 
 @pytest.mark.wide
@@ -117,6 +156,7 @@ def test_uncaught_exception_with_locals(lab):
     text, report = run(lab, command("fork", "raises"), "--locals")
     finding = assert_blames_rank_1(lab, text, report, "exited with status 1")
     assert f"launched.py:{faulty_line(lab)}" in finding["message"]
+    assert "--locals would" not in text
 
 
 @pytest.mark.wide

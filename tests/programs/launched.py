@@ -3,7 +3,8 @@
     launched.py LAUNCH FAULT
 
 LAUNCH is `task` if a launcher starts each rank, `fork` for a launcher of its own, or `mp-` and a start
-method of torch.multiprocessing. Each rank writes its pid to the file rank-N, and rank 1 the number of
+method of torch.multiprocessing. With `self` rank 0 starts the others, as Lightning's does. With
+`restart`, FAULT is a list with commas, one for each attempt. Each rank writes its pid to the file rank-N, and rank 1 the number of
 its faulty line to `line`.
 """
 
@@ -12,6 +13,7 @@ import ctypes
 import multiprocessing.resource_tracker
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -47,6 +49,8 @@ def go_wrong(fault):
         os.kill(os.getpid(), here(signal.SIGSTOP))
     elif fault == "killed":
         os.kill(os.getpid(), here(signal.SIGKILL))
+    elif fault == "shot":
+        subprocess.run(["kill", "-KILL", str(os.getpid())], check=True)
     elif fault == "crashes":
         ctypes.string_at(here(8), 1)
     elif fault == "os_exit":
@@ -68,6 +72,10 @@ def train(rank, fault):
         train.batches = iter(torch.utils.data.DataLoader(range(9), num_workers=1))
     dist.barrier()
     announce(rank)
+    if rank == 2 and fault == "raises_in_two":
+        # It sleeps for as many seconds as its status says, after Python has shut down.
+        ctypes.CDLL(None).on_exit(ctypes.CDLL(None).sleep, None)
+        sys.exit(9)
     if rank == 1 and fault != "none":
         await_peers()
         go_wrong("late" if fault == "loader" else fault)
@@ -112,6 +120,32 @@ def fork_ranks(fault):
     sys.exit(any([os.wait()[1] for _ in range(WORLD)]))  # noqa: C419
 
 
+def start_other_ranks(fault):
+    rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
+    if rank == 0:
+        for other in range(1, WORLD):
+            env = dict(os.environ, LOCAL_RANK=str(other), WORLD_SIZE=str(WORLD))
+            subprocess.Popen([sys.executable, *sys.argv], env=env)
+    run(rank, fault)
+
+
+def restart_ranks(faults):
+    """Like torchrun, it polls, so it may have sent any SIGKILL. Each attempt has a folder."""
+    for attempt, fault in enumerate(faults):
+        os.mkdir(str(attempt))
+        pids = []
+        for rank in range(WORLD):
+            pids.append(os.fork())
+            if pids[-1] == 0:
+                os.chdir(str(attempt))
+                os.environ.update(RANK=str(rank), WORLD_SIZE=str(WORLD))
+                run(rank, fault)
+                return
+        while pids := [pid for pid in pids if os.waitpid(pid, os.WNOHANG)[0] == 0]:
+            time.sleep(0.02)
+    sys.exit(1)
+
+
 if __name__ == "__main__":
     launch, fault = sys.argv[1:]
     if launch == "task":
@@ -119,6 +153,10 @@ if __name__ == "__main__":
         run(int(next(filter(None, map(os.environ.get, names)))), fault)
     elif launch == "fork":
         fork_ranks(fault)
+    elif launch == "self":
+        start_other_ranks(fault)
+    elif launch == "restart":
+        restart_ranks(fault.split(","))
     else:
         multiprocessing.resource_tracker.ensure_running()
         method = launch.removeprefix("mp-")

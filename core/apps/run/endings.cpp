@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
 #include "platform/linux/tracee.h"
@@ -47,6 +48,16 @@ std::optional<int> target_of_kill(int tid) {
       ((call->number == SYS_kill || call->number == SYS_tkill) && argument(1) == SIGKILL) ||
       (call->number == SYS_tgkill && argument(2) == SIGKILL);
   return kills ? std::optional(argument(0)) : std::nullopt;
+}
+
+// The other threads can come to their exits before the one that has sent the signal, and a thread
+// shows no system call while it runs.
+void await_running_threads(int pid) {
+  const auto runs = [&](int tid) {
+    return !procfs::system_call(pid, tid) && !procfs::has_exited(pid, tid);
+  };
+  if (std::ranges::any_of(procfs::thread_ids(pid), runs))
+    with_ending_tracee_paused(pid, [](const PausedThreads&) {});
 }
 
 // A filter such as `head` closes a standard stream on purpose. Python ignores SIGPIPE, so this
@@ -150,6 +161,7 @@ bool Endings::assess_kill(Ending& ending) {
   const int pid = ending.pid;
   // It shows none of the evidence below.
   if (is_gvisor()) return false;
+  await_running_threads(pid);
   for (const int tid : procfs::thread_ids(pid)) {
     const auto target = target_of_kill(tid);
     // To kill its own group is a way to clean up.

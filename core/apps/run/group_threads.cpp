@@ -64,6 +64,11 @@ bool has_group_threads(int pid) {
   return has_named_group_threads(pid) || has_transport(pid);
 }
 
+bool has_own_group(const ProcessStacks& process) {
+  return std::ranges::any_of(process.threads, torch::serves_group) ||
+         std::ranges::any_of(process.threads, torch::destroys_group);
+}
+
 bool GroupThreads::is_one(int tid, JobReader& reader) {
   if (has_group_thread_name(tid)) return true;
   const Clock::time_point start = Clock::now();

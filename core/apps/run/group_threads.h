@@ -10,6 +10,8 @@ namespace pyext::run {
 bool has_group_thread_name(int tid);
 // Whether a live process has a process group, as far as /proc shows.
 bool has_group_threads(int pid);
+// Whether its stacks show a group. A process that was only forked from a rank has none.
+bool has_own_group(const ProcessStacks& process);
 
 // Tells the threads of process groups from the others as they end. Some builds of the framework do
 // not name them, and the main thread's stack must then say whether it is destroying a group. That

@@ -13,6 +13,11 @@ bool maps_python(int tid) {
   return contains(read_file(procfs::thread_file(tid, tid, "maps")).value_or(""), "python");
 }
 
+double started_at(int pid) {
+  constexpr double kLateness = 1;  // of procfs::start_time
+  return (static_cast<double>(procfs::start_time(pid)) / 1e9) - kLateness;
+}
+
 BinaryCache& JobReader::binaries() {
   if (descriptors_are_scarce()) binaries_ = {};
   return binaries_;

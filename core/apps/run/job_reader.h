@@ -48,5 +48,7 @@ class JobReader {
 
 // Even a program that embeds Python maps its library, or some of its extension modules.
 bool maps_python(int tid);
+// In seconds since 1970, and up to a clock tick early. Negative if the process is gone.
+double started_at(int pid);
 
 }  // namespace pyext::run

@@ -10,7 +10,6 @@
 #include "inspect/diagnose/job_role.h"
 #include "inspect/diagnose/live_state.h"
 #include "packs/torch/distributed/launchers.h"
-#include "platform/linux/procfs.h"
 #include "platform/linux/tracee.h"
 #include "support/log.h"
 
@@ -66,6 +65,12 @@ bool may_share_job(const JobRole& one, const JobRole& other) {
   return one.job.empty() || other.job.empty() || one.job == other.job;
 }
 
+// A launcher starts all ranks of a host, or the first rank starts the others, as Lightning's does.
+bool were_started_together(const ProcessStacks& one, const ProcessStacks& other) {
+  return one.parent == other.parent || one.parent == other.pid ||
+         (other.parent == one.pid && has_own_group(one));
+}
+
 // At its exit a rank no longer has the framework's state. The processes that were started with it
 // tell its job, and its rank too if they leave only one.
 void infer_from_siblings(ProcessStacks& process, const std::vector<ProcessStacks>& others) {
@@ -73,7 +78,7 @@ void infer_from_siblings(ProcessStacks& process, const std::vector<ProcessStacks
   std::set<int> taken;
   const JobRole* model = nullptr;
   for (const ProcessStacks& each : others) {
-    const bool is_sibling = each.parent == process.parent || each.pid == process.parent;
+    const bool is_sibling = were_started_together(process, each);
     if (each.pid == process.pid || !is_sibling || !each.role.rank || !each.role.world_size)
       continue;
     if (model && model->world_size != each.role.world_size) return;
@@ -87,6 +92,10 @@ void infer_from_siblings(ProcessStacks& process, const std::vector<ProcessStacks
     if (!is_last && !has_one_gap) return;
     int rank = is_last ? 0 : *taken.begin();
     while (taken.contains(rank)) ++rank;
+    const auto has_it = [&](const ProcessStacks& each) {
+      return each.role.rank == rank && each.role.state && each.role.job == model->job;
+    };
+    if (std::ranges::any_of(others, has_it)) return;
     role = {rank, model->world_size};
   }
   if (role.world_size == model->world_size && !taken.contains(role.rank.value_or(0)))
@@ -97,15 +106,33 @@ void drop_inherited_rank(ProcessStacks& process) {
   if (process.role.rank && !diagnose::is_rank(process)) process.role = {};
 }
 
-std::string remark_on(const JobReading& job) {
+size_t count_missing_ranks(const std::vector<ProcessStacks>& processes) {
   std::set<int> ranks;
   int world_size = 0;
-  for (const ProcessStacks& each : job.processes) {
+  for (const ProcessStacks& each : processes) {
     if (!each.role.rank) continue;
     ranks.insert(*each.role.rank);
     world_size = std::max(world_size, each.role.world_size.value_or(0));
   }
-  return std::string(std::cmp_less(ranks.size(), world_size) ? kOthersMayBeFirst : "");
+  return std::max(ranks.size(), static_cast<size_t>(world_size)) - ranks.size();
+}
+
+bool is_rank_without_number(const ProcessStacks& process) {
+  return !process.role.rank && !process.role.child_of_rank && has_own_group(process);
+}
+
+// A rank that has lost its number at its exit must not pass for a worker of the rank that has
+// started it.
+void settle_ranks_at_exit(std::vector<ProcessStacks>& processes) {
+  std::map<int, JobRole> unnumbered;
+  for (const ProcessStacks& each : processes) {
+    if (is_rank_without_number(each)) unnumbered[each.pid] = each.role;
+  }
+  diagnose::settle_ranks(processes);
+  if (count_missing_ranks(processes) == 0) return;
+  for (ProcessStacks& each : processes) {
+    if (each.role.child_of_rank && unnumbered.contains(each.pid)) each.role = unnumbered[each.pid];
+  }
 }
 
 }  // namespace
@@ -133,7 +160,7 @@ std::optional<JobReading> RankFailures::read_others(int pid, const Tracees& trac
 void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) const {
   std::vector<ProcessStacks>& processes = job.processes;
   processes.insert(processes.begin(), subject);
-  diagnose::settle_ranks(processes);
+  settle_ranks_at_exit(processes);
   add_ended(processes);
   if (!processes[0].role.child_of_rank && is_in_group(subject))
     infer_from_siblings(processes[0], processes);
@@ -146,6 +173,7 @@ void RankFailures::complete_reading(JobReading& job, ProcessStacks& subject) con
   }
   std::erase_if(processes, [&](const ProcessStacks& each) {
     const JobRole& role = each.role;
+    if (is_rank_without_number(each) && were_started_together(subject, each)) return false;
     return each.pid != subject.pid && (each.python_version.empty() || foreign.contains(each.pid) ||
                                        foreign.contains(each.parent) ||
                                        (!role.rank && !role.child_of_rank && !role.spawn_index));
@@ -156,11 +184,10 @@ void RankFailures::add_ended(std::vector<ProcessStacks>& processes) const {
   for (ProcessStacks ended : ended_) {
     // A launcher that starts a job again gives the same ranks to new processes.
     const auto was_its_peer = [&](const ProcessStacks& each) {
-      constexpr double kLateness = 1;  // of procfs::start_time
       return is_live_rank(each) &&
              (each.parent == ended.parent || each.pid == ended.parent ||
               (!each.role.job.empty() && each.role.job == ended.role.job)) &&
-             (static_cast<double>(procfs::start_time(each.pid)) / 1e9) - kLateness < ended.time;
+             started_at(each.pid) < ended.time;
     };
     if (std::ranges::none_of(processes, was_its_peer)) continue;
     drop_inherited_rank(ended);
@@ -172,6 +199,24 @@ void RankFailures::add_ended(std::vector<ProcessStacks>& processes) const {
     if (ended.role.rank && std::ranges::none_of(processes, is_same))
       processes.push_back(std::move(ended));
   }
+}
+
+// The ranks that `job` lacks may be those of this host that are ending, or have lost their numbers.
+std::string RankFailures::remark_on(const JobReading& job, const ProcessStacks& failed) const {
+  std::set<int> own;
+  for (const ProcessStacks& each : job.processes) {
+    if (is_rank_without_number(each) || (each.pid == failed.pid && !each.role.rank))
+      own.insert(each.pid);
+  }
+  const double start = started_at(failed.pid);
+  const auto add_if_left_out = [&](const ProcessStacks& each) {
+    if (each.time > start && !each.role.child_of_rank && !entry_of(job, each.pid) &&
+        were_started_together(failed, each))
+      own.insert(each.pid);
+  };
+  for (const auto& [pid, member] : members_) add_if_left_out(member.last_seen);
+  std::ranges::for_each(ended_, add_if_left_out);
+  return std::string(count_missing_ranks(job.processes) > own.size() ? kOthersMayBeFirst : "");
 }
 
 bool RankFailures::follows_report(int pid) const {
@@ -309,7 +354,7 @@ RankFailures::Report RankFailures::on_failure(ProcessStacks& failed, Failure fai
   }
   report.blames_none = failure == Failure::kWholeJob;
   if (report.blames_none) entry_of(report.job, pid)->death.reset();
-  if (!report.blames_none) report.remark = remark_on(report.job);
+  if (!report.blames_none) report.remark = remark_on(report.job, failed);
   return report;
 }
 

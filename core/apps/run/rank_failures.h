@@ -64,6 +64,7 @@ class RankFailures {
 
   std::optional<JobReading> read_others(int pid, const Tracees& tracees, bool spares_memory);
   void complete_reading(JobReading& job, ProcessStacks& subject) const;
+  std::string remark_on(const JobReading& job, const ProcessStacks& failed) const;
   bool is_in_group(const ProcessStacks& process) const;
   bool is_member(ProcessStacks& failed) const;
   bool follows_report(int pid) const;

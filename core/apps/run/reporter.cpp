@@ -7,6 +7,7 @@
 #include "apps/run/death_reader.h"
 #include "apps/run/uncaught_exception.h"
 #include "inspect/diagnose/diagnose.h"
+#include "inspect/diagnose/evidence.h"
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
@@ -35,6 +36,14 @@ bool may_be_consequence(const ProcessStacks& stacks) {
   const bool is_plain =
       first.kind == "killed" || first.kind == "terminated" || first.kind == "exit";
   return is_plain && !first.facts.contains("lost_task");
+}
+
+// Once Python has shut down, an exception looks like sys.exit(1). --locals does not see those of
+// the workers of multiprocessing.
+bool may_have_lost_exception(const ProcessStacks& stacks) {
+  return stacks.findings.empty() && stacks.death.value_or(Death{}).status == 1 &&
+         !stacks.threads.empty() && diagnose::innermost_python(stacks.threads[0]) == nullptr &&
+         std::ranges::count(stacks.command, "--multiprocessing-fork") == 0;
 }
 
 }  // namespace
@@ -69,17 +78,20 @@ RankFailures::Report Reporter::read_ranks(ProcessStacks& failed, RankFailures::F
 
 void Reporter::crash(int pid, const Crash& crash, const Tracees& tracees) {
   ProcessStacks stacks = examine_crash(pid, crash);
+  first_.notice_restart(stacks);
   RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kReported, tracees);
   report(stacks, true, std::move(ranks));
   if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
 }
 
 bool Reporter::death(const Ending& ending, const Tracees& tracees) {
-  // After a failure, a launcher may kill the rest of its job.
-  if (ending.may_be_routine && first_.has_just_failed()) return false;
+  // After a failure, a launcher may kill the rest of its job, and then start new ranks.
+  const bool may_be_cleanup = ending.may_be_routine && first_.has_just_failed();
+  if (may_be_cleanup && !first_.is_newer(ending.pid)) return false;
   auto [runs_python, stacks, plain_exit] =
       read_death(ending, reader_.binaries(), reader_.detail(), options_.locals_length);
   reader_.tidy();
+  if (may_be_cleanup && !(stacks && is_of_distributed_job(*stacks))) return false;
   const bool exits_with_error = ending.death.status.value_or(0) != 0;
   if (auto exception = exceptions_.extract(ending.pid); exception && exits_with_error) {
     std::vector<Finding>& findings = exception.mapped().findings;
@@ -89,6 +101,7 @@ bool Reporter::death(const Ending& ending, const Tracees& tracees) {
   }
   if (stacks) {
     using enum RankFailures::Failure;
+    first_.notice_restart(*stacks);
     RankFailures::Report ranks =
         read_ranks(*stacks, ending.hits_whole_job ? kWholeJob : kReported, tracees);
     // The stack of the job's first process shows how far the job had come.
@@ -102,19 +115,26 @@ bool Reporter::death(const Ending& ending, const Tracees& tracees) {
 }
 
 bool Reporter::report_plain_exit(ProcessStacks stacks, const Tracees& tracees) {
+  first_.notice_restart(stacks);
   RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kPlainExit, tracees);
   if (ranks.job.processes.empty()) return false;
   if (ranks.leaver) {
     report_departure(stacks, ranks);
     return false;
   }
+  const bool lacks_line = !options_.locals_length && may_have_lost_exception(stacks);
   if (stacks.findings.empty()) {
     const int status = stacks.death.value_or(Death{}).status.value_or(0);
     stacks.findings = {{.kind = "exit",
                         .cause = fmt::format("It exited with status {}.", status),
                         .facts = {{"status", int64_t{status}}}}};
   }
+  const std::string label = process_label(stacks);
   report(std::move(stacks), true, std::move(ranks));
+  if (!lacks_line) return true;
+  output_.say(
+      fmt::format("if an exception ended {}, --locals would add its line to the report.", label));
+  keep_output_open();
   return true;
 }
 
