@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -248,6 +249,28 @@ def test_fault_that_ends_a_rank(tmp_path, fault, kind):
     finding = check(findings, truths(tmp_path, 1), kind)
     assert finding["message"].splitlines()[0] in result.stderr
     assert finding["hang"] == (fault == "others_time_out")
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize(
+    ("torch", "words"),
+    [
+        ("torch-2.14", ""),
+        ("torch-2.14", "destroy"),
+        ("torch-2.14", "spawn"),
+        ("torch-2.8", ""),
+        ("torch-pypi", ""),
+    ],
+)
+def test_ranks_that_exit_after_a_timeout_are_not_blamed(tmp_path, torch, words):
+    python, path, *words = script(torch, "rank_timeout.py", *words.split())
+    torchrun = "-m torch.distributed.run --nproc-per-node=3 --rdzv-backend=c10d"
+    torchrun += " --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+    command = [python, *([] if "spawn" in words else torchrun.split()), path, *words]
+    pyext("run", "--report", "report.json", "--", *command, cwd=tmp_path, env=ENV, status=1)
+    findings = json.loads((tmp_path / "report.json").read_text())["findings"]
+    assert (findings[0]["kind"], findings[0]["ranks"]) == ("rank_late", [1]), findings
+    assert Path(path).read_text().splitlines()[findings[0]["facts"]["line"] - 1].endswith("# late")
 
 
 @contextlib.contextmanager

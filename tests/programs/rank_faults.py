@@ -393,6 +393,7 @@ def launch(fault, ranks=range(WORLD)):
 def launch_in(folder, fault):
     os.setsid()
     os.chdir(folder)
+    os.dup2(2, 1)  # Some releases of gloo print, and the output is for the pids.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     launch(fault)
 

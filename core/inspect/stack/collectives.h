@@ -64,7 +64,7 @@ struct ProcessGroup {
   std::string name;         // the same on all members
   std::string description;  // "mesh_tp"; empty if it has none
   std::string backend;
-  RankList members;
+  RankList members;  // empty if the rank has left the group
   bool is_default = false;
   // The backend only queues work on a device, so the program runs on while it is pending.
   bool queues_on_device = false;

@@ -5,7 +5,9 @@
 #include "inspect/diagnose/evidence.h"
 #include "inspect/diagnose/fault.h"
 #include "packs/torch/autograd/threads.h"
+#include "packs/torch/distributed/former_groups.h"
 #include "packs/torch/distributed/launchers.h"
+#include "packs/torch/identify.h"
 #include "packs/torch/distributed/rank_state.h"
 #include "support/best_effort.h"
 #include "support/text.h"
@@ -76,6 +78,9 @@ void add_rank(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
   std::ranges::move(
       distributed::read_role(stop, stacks, distributed::Extent::kReport, diagnosis.role),
       std::back_inserter(diagnosis.notes));
+  JobRole& role = diagnosis.role;
+  if (find_c10(stop.process()) && !role.state && !role.child_of_rank)
+    distributed::read_former_groups(stop, stacks, role);
 }
 
 void add_task(Stop& stop, const ProcessStacks& stacks, JobRole& role) {

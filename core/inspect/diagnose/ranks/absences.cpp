@@ -267,7 +267,7 @@ RankFinding Absences::describe_late(const std::vector<const Rank*>& ranks) const
     finding.is_guess = true;
   }
   if (!rank.has_state() && meeting.kind != Meeting::Kind::kRendezvous)
-    finding.evidence.push_back(fmt::format("{} in no process group.", they_are));
+    finding.evidence.push_back(fmt::format("{} in no process group now.", they_are));
   add_waiters(found, missed.meetings, numbers);
   if (is_outdated(rank, first_to_wait(*missed.oldest))) {
     finding.cause = capitalized(finding.cause);
@@ -288,7 +288,7 @@ std::vector<RankFinding> Absences::late() const {
     if (!rank->end && !waits_.only_waits(*rank)) ranks.push_back(rank);
   }
   std::ranges::sort(ranks, {}, [&](const Rank* rank) {
-    return std::tuple(!waits_.is_stopped(*rank), -missed_.at(rank).seconds.value_or(0),
+    return std::tuple(!waits_.is_stopped(*rank), !rank->has_state() || !hidden_wait_text(*rank).empty(), -missed_.at(rank).seconds.value_or(0),
                       rank->number);
   });
   const auto likeness = [&](const Rank& rank) {

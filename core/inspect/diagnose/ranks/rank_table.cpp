@@ -129,6 +129,29 @@ void RankTable::add_group(Rank& rank, const ProcessGroup& group) {
   rank.memberships.push_back(membership);
 }
 
+void RankTable::identify_former_groups() {
+  constexpr size_t kMostNamesakes = 64;
+  const auto identify = [&](const Rank& rank, const Group& former) {
+    const Group* found = nullptr;
+    size_t tried = 0;
+    for (auto each = groups_.lower_bound({former.name, former.backend});
+         each != groups_.end() && each->name == former.name && each->backend == former.backend &&
+         tried++ < kMostNamesakes;
+         ++each) {
+      if (!each->is_being_made && each->members.contains(rank.number) &&
+          (!each->is_default || std::cmp_equal(each->members.size(), rank.world_size)))
+        found = &*each;
+    }
+    return found;
+  };
+  for (Rank& rank : ranks_) {
+    if (!rank.has_left) continue;
+    rank.transfers.clear();
+    for (Membership& each : rank.memberships) each.group = identify(rank, *each.group);
+    std::erase_if(rank.memberships, [](const Membership& each) { return !each.group; });
+  }
+}
+
 void RankTable::add(const ProcessStacks& process) {
   const JobRole& role = process.role;
   if (!role.rank) {
@@ -148,7 +171,10 @@ void RankTable::add(const ProcessStacks& process) {
   const RankState& state = *role.state;
   rank.lacks_history = !state.how_to_record.empty();
   rank.memberships.reserve(state.groups.size());
-  for (const ProcessGroup& group : state.groups) add_group(rank, group);
+  for (const ProcessGroup& group : state.groups) {
+    add_group(rank, group);
+    rank.has_left = rank.has_left || group.members.empty();
+  }
   if (const std::optional<Rendezvous>& joins = state.rendezvous)
     rank.joins =
         shared(groups_, {joins->group, "", joins->members, joins->function, false, false, true});

@@ -121,14 +121,17 @@ struct Rank : ProcessRecord {
   // The call of the library that it is in; empty if none. Its operation may be unknown.
   const std::string* call = nullptr;
   bool lacks_history = false;
+  bool has_left = false;  // its groups, of which it still knows a little
 
-  bool has_state() const { return !memberships.empty() || joins; }
+  bool has_state() const { return !has_left && (!memberships.empty() || joins); }
   const Membership* membership(const Group* group) const;
 };
 
 class RankTable {
  public:
   void add(const ProcessStacks& process);
+  // A rank that has left its groups knows only their names. This finds them among the others'.
+  void identify_former_groups();
 
   const std::deque<Rank>& ranks() const { return ranks_; }
   const std::deque<Worker>& workers() const { return workers_; }

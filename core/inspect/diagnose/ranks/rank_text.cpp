@@ -132,7 +132,7 @@ void mention_other_waiters(RankFinding& found, std::vector<int> mentioned) {
   std::ranges::set_difference(found.waiting, mentioned, std::back_inserter(others));
   if (others.empty()) return;
   found.finding.evidence.push_back(
-      capitalized(named(others, "only waits", "only wait") + " for these ranks in turn."));
+      capitalized(named(others, "is", "are") + " only held up by the ranks above."));
 }
 
 }  // namespace pyext::diagnose::ranks

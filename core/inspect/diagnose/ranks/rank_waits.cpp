@@ -150,17 +150,19 @@ bool RankWaits::has_failed(const Rank& rank, const Membership& membership) const
   const Collective& last = *membership.current();
   if (last.state == Operation::State::kFailed) return true;
   const Rank* member = last_members_.at(membership.group);
-  if (!member || !needs_every_member(last.call->name) ||
-      progress_in(*member, membership.group) >= last.sequence)
+  const bool is_gone = rank.end || rank.has_left;
+  const bool needs_member =
+      needs_every_member(last.call->name) || (is_gone && last.call->name.empty());
+  if (!member || !needs_member || progress_in(*member, membership.group) >= last.sequence)
     return false;
   if (member->end) return true;
-  if (!rank.time || !member->time || !membership.issued) return false;
+  if (!rank.time || !member->time) return false;
   const bool same_host = member->host == rank.host;
   const double shortest = same_host ? kShortestTimeout : kShortestTimeoutAcrossHosts;
   // The ranks that are read at a death all stand still, so their order does not matter.
-  const bool is_read_later = rank.end ? *member->time > *rank.time - shortest
-                                      : *member->time > *rank.time + (same_host ? 0 : shortest);
-  return is_read_later && *member->time > *membership.issued + shortest;
+  if (is_gone) return *member->time > *rank.time - shortest;
+  return *member->time > *rank.time + (same_host ? 0 : shortest) && membership.issued &&
+         *member->time > *membership.issued + shortest;
 }
 
 std::vector<RankWaits::Candidate> RankWaits::candidates_of(const Rank& rank) const {

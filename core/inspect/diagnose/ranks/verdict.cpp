@@ -90,6 +90,7 @@ void JobVerdict::add(const ProcessStacks& process) {
 
 std::vector<RankFinding> JobVerdict::findings() const {
   std::vector<RankFinding> all;
+  table_->identify_former_groups();
   const std::vector<ranks::Job> jobs = ranks::find_jobs(*table_);
   size_t judged = 0;
   for (const ranks::Job& job : jobs) {

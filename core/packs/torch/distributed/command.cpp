@@ -1,7 +1,6 @@
 #include "packs/torch/distributed/command.h"
 
-#include <chrono>
-
+#include "inspect/diagnose/live_state.h"
 #include "inspect/report/collectives_json.h"
 #include "packs/context.h"
 #include "packs/torch/distributed/command_text.h"
@@ -16,7 +15,7 @@ constexpr int kCollectivesFormat = 1;
 // Nothing for a core or a remote process, to which this host's clock does not apply.
 std::optional<double> time_of_look(Target& target) {
   if (target.identity().empty()) return std::nullopt;
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  return diagnose::seconds_since_1970();
 }
 
 std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role,
