@@ -7,8 +7,8 @@
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/distributed/former_groups.h"
 #include "packs/torch/distributed/launchers.h"
-#include "packs/torch/identify.h"
 #include "packs/torch/distributed/rank_state.h"
+#include "packs/torch/identify.h"
 #include "support/best_effort.h"
 #include "support/text.h"
 

@@ -288,8 +288,9 @@ std::vector<RankFinding> Absences::late() const {
     if (!rank->end && !waits_.only_waits(*rank)) ranks.push_back(rank);
   }
   std::ranges::sort(ranks, {}, [&](const Rank* rank) {
-    return std::tuple(!waits_.is_stopped(*rank), !rank->has_state() || !hidden_wait_text(*rank).empty(), -missed_.at(rank).seconds.value_or(0),
-                      rank->number);
+    return std::tuple(!waits_.is_stopped(*rank),
+                      !rank->has_state() || !hidden_wait_text(*rank).empty(),
+                      -missed_.at(rank).seconds.value_or(0), rank->number);
   });
   const auto likeness = [&](const Rank& rank) {
     const Worker* worker = worker_of(rank);
