@@ -111,9 +111,7 @@ def test_rank_that_ends_in_pythons_own_way(lab, launcher, fault, torch, status):
     lab.env.update(SLURM_TASK)
     text, report = run(lab, command(launcher, fault, torch))
     assert_blames_rank_1(lab, text, report, f"exited with status {status}")
-    # These close their sockets while Python shuts down, and the peers are not held for that.
-    if fault != "raises" or torch not in ("torch-2.5", "torch-2.8"):
-        assert "Rank 1 exited" in text.partition(PEERS_ERROR)[0]
+    assert "Rank 1 exited" in text.partition(PEERS_ERROR)[0]
     assert ("--locals would" in text) == (fault == "raises" and not launcher.startswith("mp-"))
 
 

@@ -12,12 +12,11 @@ import torch.distributed as dist
 def train(rank):
     dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=3)
     dist.barrier()
-    backend = dist.group.WORLD._get_backend(torch.device("cpu"))
-    backend._set_default_timeout(datetime.timedelta(seconds=3))
+    group = dist.new_group(timeout=datetime.timedelta(seconds=5))
     try:
         if rank == 1:
             time.sleep(9999)  # late
-        dist.all_reduce(torch.ones(4))
+        dist.all_reduce(torch.ones(4), group=group)
     finally:
         if "destroy" in sys.argv:
             dist.destroy_process_group()

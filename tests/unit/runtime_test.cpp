@@ -153,7 +153,7 @@ TEST_F(RuntimeTest, ADequeGivesItsItemsInOrder) {
 
 TEST_F(RuntimeTest, AHashTableIsRecognisedOnlyAtItsStart) {
   const std::array<std::unordered_set<int64_t>, 2> sets{{{}, {4, 5, 6}}};
-  EXPECT_EQ(sizeof(sets[0]), libstdcxx::kHashTableSize);
+  EXPECT_EQ(sizeof(sets[0]), libstdcxx::kHashTableSize);  // NOLINT(bugprone-sizeof-container)
   for (uint64_t offset = 0; offset <= libstdcxx::kHashTableSize; offset += kWord) {
     EXPECT_EQ(libstdcxx::is_hash_table(memory(), address_of(&sets) + offset),
               offset % libstdcxx::kHashTableSize == 0);

@@ -285,7 +285,7 @@ TEST(Verdict, TwoStartsOfOneJobGetNoVerdict) {
 
 // Each rank of a healthy mesh is read at a moment of its own, within the same program.
 TEST(Verdict, HealthyJobIsNeverCalledHungHoweverItIsRead) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must repeat.
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int trial = 0; trial < 500; ++trial) {
     FakeJob job(4);
     job.add_group("tp", {0, 1});
@@ -297,7 +297,8 @@ TEST(Verdict, HealthyJobIsNeverCalledHungHoweverItIsRead) {
       job.at(rank).time = kNow + static_cast<double>(steps);
       for (uint64_t step = 0; step < steps; ++step) {
         const bool waits = step + 1 == steps && random() % 2 == 0;
-        Operation operation = waits ? awaited_for(0, step / 3 + 1) : finished_at(step / 3 + 1);
+        const uint64_t sequence = (step / 3) + 1;
+        Operation operation = waits ? awaited_for(0, sequence) : finished_at(sequence);
         operation.issued = kNow + static_cast<double>(step);
         job.issue({rank}, operation, std::array{"tp", "dp", "0"}.at(step % 3));
       }

@@ -9,6 +9,8 @@
 #include "inspect/diagnose/job_family.h"
 #include "inspect/diagnose/job_role.h"
 #include "inspect/diagnose/live_state.h"
+#include "inspect/report/stack_text.h"
+#include "inspect/stack/collectives.h"
 #include "packs/torch/distributed/launchers.h"
 #include "platform/linux/tracee.h"
 #include "support/log.h"
@@ -45,6 +47,12 @@ bool is_live_rank(const ProcessStacks& process) {
 
 bool waits_for_ranks(const ProcessStacks& process) {
   return is_live_rank(process) && !process.role.collective.empty();
+}
+
+// A rank whose number is not known is certainly in the default group.
+bool waits_in_group_with(const ProcessStacks& process, std::optional<int> rank) {
+  const ProcessGroup* group = waits_for_ranks(process) ? awaited_group(process.role) : nullptr;
+  return group && (group->is_default || (rank && group->members.contains(*rank)));
 }
 
 // Not one that is shutting down, nor a task that only has a number.
@@ -271,7 +279,12 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
     }
     if (!has_other(*job, pid, rank.is_failing ? is_at_work_in_job : waits_for_ranks)) return {};
     departure_ = {pid, std::move(*job), Clock::now(), rank.is_failing || rank.is_shutting_down};
-    if (!rank.is_failing) return {};
+    const auto is_doomed = [&](const ProcessStacks& each) {
+      return each.pid != pid && waits_in_group_with(each, stacks.role.rank);
+    };
+    if (!rank.is_failing &&
+        !(rank.is_shutting_down && std::ranges::any_of(departure_->job.processes, is_doomed)))
+      return {};
   } catch (const std::exception& error) {
     log::debug("cannot read process {} as it leaves its job: {}", pid, error.what());
     return {};

@@ -15,11 +15,11 @@ constexpr size_t kMostRunsShown = 24;
 constexpr size_t kShortestSteppedRun = 5;
 
 size_t length_of(const RankList::Run& run) {
-  return static_cast<size_t>(run.stop - run.start - 1) / static_cast<size_t>(run.step) + 1;
+  return (static_cast<size_t>(run.stop - run.start - 1) / static_cast<size_t>(run.step)) + 1;
 }
 
 int last_of(const RankList::Run& run) {
-  return run.start + static_cast<int>(length_of(run) - 1) * run.step;
+  return run.start + (static_cast<int>(length_of(run) - 1) * run.step);
 }
 
 }  // namespace

@@ -94,8 +94,10 @@ class Pause {
     // WNOWAIT leaves an intercepted signal with the kernel, which delivers it if pyext is killed.
     const auto event = wait_for_event(P_PID, tid, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     // The tracer may have taken the event of a stop in which it keeps the thread.
-    if (seized_ && event && event->si_pid == 0 && (threads_[tid] = registers_of_tracee(tid)))
-      return true;
+    if (seized_ && event && event->si_pid == 0) {
+      threads_[tid] = registers_of_tracee(tid);
+      if (threads_[tid]) return true;
+    }
     // The end of a main thread is no event until all the other threads have ended.
     if (event && event->si_pid == 0 && (tid != pid_ || !procfs::has_exited(pid_, tid)))
       return false;

@@ -34,7 +34,7 @@ std::optional<double> time_together(const std::vector<Link>& links) {
 
 double seconds_to_deliver(const Call& call) {
   return kDeliverySeconds +
-         static_cast<double>(element_count(call.data())) / kFewestElementsPerSecond;
+         (static_cast<double>(element_count(call.data())) / kFewestElementsPerSecond);
 }
 
 // Take collectives that need every member. Each rank issues what the next one waits for only after

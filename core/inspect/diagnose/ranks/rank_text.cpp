@@ -70,7 +70,8 @@ std::string call_text(const Call& call) {
   if (call.kind == Operation::Kind::kCollective) return text;
   text += call.kind == Operation::Kind::kSend ? " to " : " from ";
   text += call.peer ? fmt::format("rank {}", *call.peer) : "an unknown rank";
-  return call.tag.value_or(0) == 0 ? text : fmt::format("{} with tag {}", text, *call.tag);
+  const int tag = call.tag.value_or(0);
+  return tag == 0 ? text : fmt::format("{} with tag {}", text, tag);
 }
 
 std::string meeting_text(const Meeting& meeting) {

@@ -29,13 +29,25 @@ std::set<Address> backends_in_use(Tensors& tensors, const ProcessStacks& stacks)
   return backends;
 }
 
+// For a group in which gloo runs nothing any more. From torch 2.16, the entry of a collective that
+// has timed out stays pending.
+void end_operations(ProcessGroup& group) {
+  for (Operation& each : group.operations) {
+    if (each.state == Operation::State::kPending) each.state = Operation::State::kFinished;
+  }
+}
+
 ProcessGroup group_of_backend(Stop& stop, Tensors& tensors, Group group,
                               const Recording& recording) {
   GroupOperations operations(stop, tensors, std::move(group), recording);
-  if (operations.is_recorded()) return std::move(operations).finish(false);
-  operations.add_works({}, 0);
+  const bool is_idle = std::ranges::none_of(
+      read_works(tensors, *distributed_layout(tensors), operations.group(),
+                 operations.group().backend),
+      [](const GlooWork& work) { return work.operation.state == Operation::State::kPending; });
+  if (!operations.is_recorded()) operations.add_works({}, 0);
   const auto counters = read_counters(stop, operations.group().backend);
   ProcessGroup report = std::move(operations).finish(false);
+  if (is_idle) end_operations(report);
   if (report.operations.empty() && counters && counters->last_issued > 0U) {
     report.operations.push_back({.name = counters->last_name,
                                  .sequence = counters->last_issued,
@@ -80,6 +92,7 @@ void read_former_groups(Stop& stop, const ProcessStacks& stacks, JobRole& role) 
       return known.name == each.name && known.backend == each.backend;
     };
     each.members = {};
+    if (!each.queues_on_device) end_operations(each);
     if (std::ranges::none_of(state.groups, is_namesake)) state.groups.push_back(each);
   }
   if (role.rank && !state.groups.empty())
