@@ -259,6 +259,7 @@ def test_fault_that_ends_a_rank(tmp_path, fault, kind):
         ("torch-2.14", "destroy"),
         ("torch-2.14", "spawn"),
         ("torch-2.8", ""),
+        ("torch-2.8", "recorded"),
         ("torch-pypi", ""),
     ],
 )
@@ -267,8 +268,14 @@ def test_ranks_that_exit_after_a_timeout_are_not_blamed(tmp_path, torch, words):
     torchrun = "-m torch.distributed.run --nproc-per-node=3 --rdzv-backend=c10d"
     torchrun += " --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
     command = [python, *([] if "spawn" in words else torchrun.split()), path, *words]
-    pyext("run", "--report", "report.json", "--", *command, cwd=tmp_path, env=ENV, status=1)
+    env = {**ENV, "TORCH_FR_BUFFER_SIZE": "2000"} if "recorded" in words else ENV
+    pyext("run", "--report", "report.json", "--", *command, cwd=tmp_path, env=env, status=1)
     findings = json.loads((tmp_path / "report.json").read_text())["findings"]
+    if torch == "torch-2.8" and not words and findings[0]["kind"] == "rank_died":
+        # It has destroyed its groups before its exit, and its recorder is off.
+        assert findings[0]["guess"]
+        assert "it was waiting for rank 1, which is in train" in findings[0]["message"]
+        return
     assert (findings[0]["kind"], findings[0]["ranks"]) == ("rank_late", [1]), findings
     assert Path(path).read_text().splitlines()[findings[0]["facts"]["line"] - 1].endswith("# late")
 

@@ -312,6 +312,21 @@ RankFinding Absences::describe_death(const std::vector<const Rank*>& ranks) cons
   add_place_facts(found.finding, *rank.place);
   if (const auto missed = missed_.find(&rank); missed != missed_.end())
     add_waiters(found, missed->second.meetings, numbers);
+  const auto is_busy = [&](const Rank* each) {
+    return !each->end && each->has_state() && !waits_.only_waits(*each);
+  };
+  std::vector<const Rank*> busy;
+  std::ranges::copy_if(job_.ranks, std::back_inserter(busy), is_busy);
+  if (rank.end->kind == End::Kind::kOwnError && rank.memberships.empty() &&
+      !missed_.contains(&rank) && !busy.empty()) {
+    found.finding.is_guess = true;
+    found.finding.evidence.push_back(fmt::format(
+        "Its collectives are no longer known. If its error is a timeout, it was waiting for {}.",
+        busy.size() == 1
+            ? fmt::format("rank {}, which is {}", busy[0]->number, in_function(*busy[0]->place))
+            : "one of " + named(numbers_of(busy))));
+    found.finding.remedy = table_.how_to_record();
+  }
   blame(found, job_, ranks);
   return found;
 }
