@@ -4,6 +4,7 @@
 #include <ranges>
 #include <tuple>
 
+#include "inspect/diagnose/ranks/absence_text.h"
 #include "inspect/diagnose/ranks/rank_text.h"
 
 namespace pyext::diagnose::ranks {
@@ -13,39 +14,9 @@ namespace {
 constexpr double kSameMomentSeconds = 1;
 constexpr size_t kMostMeetingsShown = 4;
 
-const Waiter& first_to_wait(const Meeting& meeting) {
-  return *std::ranges::max_element(meeting.waiters, {}, &Waiter::seconds);
-}
-
 // Whether the rank was read before anybody waited for it, and so may have come in time.
 bool is_outdated(const Rank& rank, const Waiter& waiter) {
   return !rank.end && rank.time && waiter.since && *rank.time < *waiter.since;
-}
-
-std::string_view stop_text(Suspension suspension) {
-  if (suspension == Suspension::kDebugger) return "stopped in a debugger";
-  return suspension == Suspension::kFrozen ? "frozen by its cgroup" : "stopped by a signal";
-}
-
-std::string worker_text(const Worker& worker) {
-  std::string text = fmt::format("That is process {}, which ", worker.pid);
-  if (worker.end)
-    return fmt::format("{}{} {}.", text, worker.end->text, in_function(*worker.place));
-  text += "is ";
-  if (worker.suspension != Suspension::kNone)
-    text += fmt::format("{} ", stop_text(worker.suspension));
-  if (worker.is_deadlocked) text += "deadlocked ";
-  return fmt::format("{}{}{}.", text, in_function(*worker.place),
-                     worker.task->empty() ? "" : ", " + *worker.task);
-}
-
-// "has not arrived in all_reduce #4 of the default group".
-std::string absence_text(const Meeting& meeting) {
-  if (meeting.kind != Meeting::Kind::kTransfer) return "not arrived in " + meeting_text(meeting);
-  const Waiter& waiter = meeting.waiters[0];
-  const bool sends = waiter.call->kind == Operation::Kind::kSend;
-  return fmt::format("not {} what rank {} waits to {}", sends ? "received" : "sent",
-                     waiter.rank->number, sends ? "send" : "receive");
 }
 
 // A rank that fails on its own can have been waiting for a moment, as any rank does. With a device
@@ -58,36 +29,6 @@ bool has_died_of_waiting(const Waiter& waiter) {
   if (!waiter.holds_up) return false;
   return seconds ? *seconds > kShortestWatchdogSeconds
                  : waiter.rank->end->kind == End::Kind::kAbort;
-}
-
-// Why a rank that seems to wait for nobody may do so after all. Empty if there is no such reason.
-std::string hidden_wait_text(const Rank& rank) {
-  if (std::ranges::any_of(rank.transfers, &Transfer::is_awaited))
-    return "It is not known with which rank it exchanges a message. That rank may be the cause.";
-  if (!rank.call->empty())
-    return fmt::format("The state of its own {} is not known, so it may only be waiting.",
-                       *rank.call);
-  const auto is_on_device = [](const Membership& each) { return each.group->queues_on_device; };
-  return rank.lacks_history && std::ranges::any_of(rank.memberships, is_on_device)
-             ? "Without a history its sends and receives are not known, so it may only be waiting."
-             : "";
-}
-
-std::string wait_text(const Meeting& meeting) {
-  const Waiter& first = first_to_wait(meeting);
-  const std::vector<int> ranks = meeting.waiting_ranks();
-  const std::string where = meeting_text(meeting) + at_line(first.place());
-  if (first.has_given_up)
-    return fmt::format("{} given up waiting in {}.", named(ranks, "has", "have"), where);
-  const std::optional<double> seconds = first.seconds();
-  if (!first.holds_up) {
-    return fmt::format("{} issued {}, and may be busy meanwhile.", named(ranks, "has", "have"),
-                       where);
-  }
-  if (!seconds)
-    return fmt::format("{} in {}, for an unknown time.", named(ranks, "waits", "wait"), where);
-  return fmt::format("{} waited for {} in {}.", named(ranks, "has", "have"),
-                     duration_text(*seconds), where);
 }
 
 // Keeps the order of the first rank of each class.
@@ -129,7 +70,7 @@ Absences::Absences(const RankTable& table, const Job& job, const RankWaits& wait
                    double hang_seconds)
     : table_(table), job_(job), waits_(waits), hang_seconds_(hang_seconds) {
   for (const Meeting& meeting : waits.meetings()) {
-    const Waiter& first = first_to_wait(meeting);
+    const Waiter& first = meeting.first_waiter();
     for (const Rank* rank : meeting.missing) {
       if (rank->host == first.rank->host && is_outdated(*rank, first)) continue;
       Missed& missed = missed_[rank];
@@ -216,7 +157,7 @@ void Absences::judge_age(RankFinding& found, const Meeting& meeting, bool is_cer
   found.is_hang = holds_up && (is_certain || seconds >= hang_seconds_);
   Finding& finding = found.finding;
   finding.cause = found.is_hang ? "The job hangs: " + finding.cause : capitalized(finding.cause);
-  if (is_certain || !holds_up || first_to_wait(meeting).has_given_up) return;
+  if (is_certain || !holds_up || meeting.first_waiter().has_given_up) return;
   const std::string limit = duration_text(hang_seconds_);
   if (found.is_hang) {
     finding.evidence.push_back(fmt::format("The wait is past the limit of {}.", limit));
@@ -269,7 +210,7 @@ RankFinding Absences::describe_late(const std::vector<const Rank*>& ranks) const
   if (!rank.has_state() && meeting.kind != Meeting::Kind::kRendezvous)
     finding.evidence.push_back(fmt::format("{} in no process group now.", they_are));
   add_waiters(found, missed.meetings, numbers);
-  if (is_outdated(rank, first_to_wait(*missed.oldest))) {
+  if (is_outdated(rank, missed.oldest->first_waiter())) {
     finding.cause = capitalized(finding.cause);
     finding.is_guess = true;
     finding.remedy =

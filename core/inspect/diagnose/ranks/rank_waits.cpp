@@ -81,10 +81,8 @@ const SourcePlace& Waiter::place() const {
   return call && !call->place->file.empty() ? *call->place : *rank->place;
 }
 
-std::optional<double> Meeting::longest_wait() const {
-  std::optional<double> longest;
-  for (const Waiter& waiter : waiters) longest = std::max(longest, waiter.seconds());
-  return longest;
+const Waiter& Meeting::first_waiter() const {
+  return *std::ranges::max_element(waiters, {}, &Waiter::seconds);
 }
 
 std::vector<int> Meeting::waiting_ranks() const {

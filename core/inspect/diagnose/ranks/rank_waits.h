@@ -41,7 +41,8 @@ struct Meeting {
   // program, so this puts the meetings of different groups in that program's order.
   uint64_t progress = UINT64_MAX;
 
-  std::optional<double> longest_wait() const;
+  const Waiter& first_waiter() const;  // the one that has waited longest
+  std::optional<double> longest_wait() const { return first_waiter().seconds(); }
   std::vector<int> waiting_ranks() const;
 };
 
