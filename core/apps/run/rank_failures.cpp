@@ -49,10 +49,23 @@ bool waits_for_ranks(const ProcessStacks& process) {
   return is_live_rank(process) && !process.role.collective.empty();
 }
 
-// A rank whose number is not known is certainly in the default group.
-bool waits_in_group_with(const ProcessStacks& process, std::optional<int> rank) {
-  const ProcessGroup* group = waits_for_ranks(process) ? awaited_group(process.role) : nullptr;
-  return group && (group->is_default || (rank && group->members.contains(*rank)));
+// Whether another rank waits in one of its groups. Even a rank whose number is not known is in the
+// default group.
+bool is_awaited(const JobReading& job, const ProcessStacks& leaver) {
+  return std::ranges::any_of(job.processes, [&](const ProcessStacks& each) {
+    const ProcessGroup* group = waits_for_ranks(each) ? awaited_group(each.role) : nullptr;
+    return each.pid != leaver.pid && group &&
+           (group->is_default || group->members.contains(leaver.role.rank.value_or(-1)));
+  });
+}
+
+std::vector<int> peers_to_hold(const JobReading& job, int leaver) {
+  std::vector<int> held;
+  for (const ProcessStacks& each : job.processes) {
+    if (each.pid != leaver && is_live_rank(each) && is_own_tracee(each.pid))
+      held.push_back(each.pid);
+  }
+  return held;
 }
 
 // Not one that is shutting down, nor a task that only has a number.
@@ -279,21 +292,14 @@ std::vector<int> RankFailures::on_leave(int pid, const Tracees& tracees) {
     }
     if (!has_other(*job, pid, rank.is_failing ? is_at_work_in_job : waits_for_ranks)) return {};
     departure_ = {pid, std::move(*job), Clock::now(), rank.is_failing || rank.is_shutting_down};
-    const auto is_doomed = [&](const ProcessStacks& each) {
-      return each.pid != pid && waits_in_group_with(each, stacks.role.rank);
-    };
-    if (!rank.is_failing &&
-        !(rank.is_shutting_down && std::ranges::any_of(departure_->job.processes, is_doomed)))
-      return {};
+    const bool ends_job =
+        rank.is_failing || (rank.is_shutting_down && is_awaited(departure_->job, stacks));
+    if (!ends_job) return {};
   } catch (const std::exception& error) {
     log::debug("cannot read process {} as it leaves its job: {}", pid, error.what());
     return {};
   }
-  std::vector<int> held;
-  for (const ProcessStacks& each : departure_->job.processes) {
-    if (each.pid != pid && is_live_rank(each) && is_own_tracee(each.pid)) held.push_back(each.pid);
-  }
-  return held;
+  return peers_to_hold(departure_->job, pid);
 }
 
 bool RankFailures::is_in_group(const ProcessStacks& process) const {
