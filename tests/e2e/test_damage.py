@@ -187,12 +187,13 @@ native.stop_here(b"")
     assert "Only the first 10,000 of 10,051 threads are shown." in text
 
 
-def test_more_processes_than_the_limit(lab):
+@pytest.mark.parametrize(("count", "left_out"), [(100_010, 0), wide(4_000_010, 10)])
+def test_very_many_processes(lab, count, left_out):
     one = '{{"pid":{0},"host":"h","rank":{0},"threads":[]}}'
     path = lab.folder / "many.json"
     path.write_text(
-        "".join(f'{{"format":1,"processes":[{one.format(n)}]}}\n' for n in range(100_010))
+        "".join(f'{{"format":1,"processes":[{one.format(n)}]}}\n' for n in range(count))
     )
     result = pyext("merge", path)
-    assert result.stdout.startswith("100,000 processes")
-    assert "10 more processes were left out" in result.stderr
+    assert result.stdout.startswith(f"{count - left_out:,} processes")
+    assert (f"{left_out} more processes were left out" in result.stderr) == (left_out > 0)
