@@ -11,7 +11,11 @@ macro(pyext_pack name)
   elseif(count LESS 3)  # Each has a namespace of its own, so the small ones can share a unit.
     set_source_files_properties(${found} PROPERTIES UNITY_GROUP small_packs)
   else()
-    set_source_files_properties(${found} PROPERTIES UNITY_GROUP pack_${name})
+    foreach(source IN LISTS found)  # one unit for each folder
+      string(REGEX REPLACE "^.*/(packs/.+)/[^/]+$" "\\1" group "${source}")
+      string(MAKE_C_IDENTIFIER "${group}" group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endforeach()
   endif()
   list(APPEND sources ${found})
   string(APPEND pack_declarations "namespace ${name} { Pack make_pack(); }\n")

@@ -4,7 +4,7 @@ set(layers
     support
     platform/elf platform/memory platform/arch platform/linux platform/runtime
     inspect/target inspect/symbols inspect/unwind inspect/cpython inspect/stack inspect/tensor
-    inspect/builds inspect/values inspect/diagnose inspect/report
+    inspect/builds inspect/values inspect/heap inspect/nans inspect/diagnose inspect/report
     control
     packs
     apps/rebuild apps/setup apps/doctor apps/run

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -52,6 +53,9 @@ struct View {
   ArrayHandle owner;
   // Words that change only once the owner has let the memory go, the most telling first; or null.
   std::array<Address, 2> owner_marks{};
+
+  // Booleans of the same shape, true for each element that has no value. Null if all have one.
+  std::shared_ptr<const View> mask;
 
   bool requires_grad = false;
   std::string grad_fn;

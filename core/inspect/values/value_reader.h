@@ -12,6 +12,13 @@
 
 namespace pyext {
 
+namespace heap {
+class HoldingsReader;
+}  // namespace heap
+namespace nans {
+class Guide;
+}  // namespace nans
+
 // Reads objects that keep their members elsewhere than in their attributes, as a model does with
 // its parameters and layers.
 class Members {
@@ -49,6 +56,11 @@ class ValueReader {
   virtual Members* members_of(cpython::Object) { return nullptr; }
   // Whether the class defines __hash__ as id(self).
   virtual bool hashes_as_address(const cpython::Type&) { return false; }
+
+  // For py-memory: see inspect/heap/holdings.h.
+  virtual heap::HoldingsReader* holdings_reader() { return nullptr; }
+  // For print-tensor --find-nan: see inspect/nans/guide.h.
+  virtual nans::Guide* nan_guide() { return nullptr; }
 
   // The text of generated code that has this file name and is in no file; empty if it is not known.
   virtual std::string source_of(std::string_view /*file*/) { return ""; }

@@ -39,6 +39,14 @@ class Values : public std::enable_shared_from_this<Values> {
     throw Error("a pack that pyext needs is not installed.");
   }
 
+  // In the order of the registry.
+  std::vector<ValueReader*> readers() {
+    std::vector<ValueReader*> all;
+    all.reserve(readers_.size());
+    for (const PackReader& each : readers_) all.push_back(each.reader.get());
+    return all;
+  }
+
   std::string repr(cpython::Object object, size_t length);
   // Nothing if the object is no tensor or array. Throws ReadError if it is damaged.
   std::optional<tensor::View> view_of(cpython::Object object);
