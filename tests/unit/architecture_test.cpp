@@ -181,6 +181,19 @@ TEST_F(ArchitectureTest, OnlyAPlainGetterIsEvaluated) {
   EXPECT_FALSE(result_of("\x48\x8b\x46\x08\xc3"));              // mov 8(%rsi), %rax
 }
 
+TEST_F(ArchitectureTest, ADestructorTellsTheSizeThatItFreesLast) {
+  const auto size_in = [&](std::string_view code) {
+    load(code);
+    return x86().deleted_size(memory(), kCode);
+  };
+  // push %rbx; mov $0x18, %esi; call; jmp; mov $0x280, %esi; pop %rbx; jmp
+  EXPECT_EQ(size_in("\x53\xbe\x18\0\0\0\xe8\0\0\0\0\xeb\0\xbe\x80\x02\0\0\x5b\xeb\0"sv), 0x280);
+  // push %rbx; mov $0x18, %esi; call; pop %rbx; ret
+  EXPECT_EQ(size_in("\x53\xbe\x18\0\0\0\xe8\0\0\0\0\x5b\xc3"sv), 0x18);
+  // The same with a jmp at the end, to the operator delete that takes no size.
+  EXPECT_FALSE(size_in("\x53\xbe\x18\0\0\0\xe8\0\0\0\0\x5b\xeb\0"sv));
+}
+
 TEST_F(ArchitectureTest, APrologueLeavesTheArgumentsAlone) {
   // endbr64; push %rbp; mov %rsp, %rbp; push %r15; sub $0x18, %rsp
   const Address body = load("\xf3\x0f\x1e\xfa\x55\x48\x89\xe5\x41\x57\x48\x83\xec\x18");
@@ -222,6 +235,21 @@ TEST_F(ArchitectureTest, OnlyAPlainGetterOfArmIsEvaluated) {
   EXPECT_FALSE(result_of({0xf9400420, kRet}));               // ldr x0, [x1, #8]
   // adrp x0, the page before; add x0, x0, #16
   EXPECT_EQ(result_of({0xf0ffffe0, 0x91004000, kRet}), FakeTarget::kStart.value() - 0x1000 + 16);
+}
+
+TEST_F(ArchitectureTest, ADestructorOfArmTellsTheSizeThatItFreesLast) {
+  constexpr uint32_t kEnter = 0xa9be7bfd;  // stp x29, x30, [sp, #-32]!
+  constexpr uint32_t kLeave = 0xa8c27bfd;  // ldp x29, x30, [sp], #32
+  constexpr uint32_t kSmall = 0xd2800301;  // mov x1, #0x18
+  constexpr uint32_t kLarge = 0xd2805001;  // mov x1, #0x280
+  constexpr uint32_t kCall = 0x94000001;
+  constexpr uint32_t kJump = 0x14000001;
+  const auto size_in = [&](const std::vector<uint32_t>& code) {
+    load(arm_code(code));
+    return aarch64_architecture().deleted_size(memory(), kCode);
+  };
+  EXPECT_EQ(size_in({kEnter, kSmall, kCall, kJump, kLarge, kLeave, kJump}), 0x280);
+  EXPECT_FALSE(size_in({kEnter, kSmall, kCall, kLeave, kJump}));
 }
 
 TEST_F(ArchitectureTest, ArmsSavedFaultCountsOnlyAtTheInstructionThatCausedIt) {

@@ -13,6 +13,10 @@ namespace {
 
 constexpr uint32_t kCustomSizes = 2;  // of TensorImpl::SizesStridesPolicy
 
+struct ClassSizes {
+  std::unordered_map<Address, std::optional<uint64_t>> by_table;
+};
+
 tensor::View without_shape(std::string why) {
   return {.kind = "Tensor", .device = "", .has_shape = false, .why_no_values = std::move(why)};
 }
@@ -210,23 +214,52 @@ std::string Tensors::node_name(Address node) {
   if (!type.is_a("torch::autograd::Node")) return ReadError(node, "not a node").what();
   constexpr std::string_view kGenerated = "torch::autograd::generated::";
   if (type.name.starts_with(kGenerated)) return type.name.substr(kGenerated.size());
-  if (type.name != "torch::autograd::PyNode" || !types_) return type.name;
+  const cpython::Object context = context_of(node);
+  return context ? types_->of(context).name : type.name;
+}
 
-  // Its name is its Python object's class. That pointer has moved between releases, but it is the
-  // node's first to such an object.
+// That pointer has moved between releases, but it is the node's first to such an object.
+cpython::Object Tensors::context_of(Address node) {
+  if (!types_ || rtti_.type_of(node).name != "torch::autograd::PyNode") return {};
   constexpr uint64_t kLargestNode = 512;
   for (uint64_t tried = 0; tried < kLargestNode; tried += sizeof(Address)) {
     const uint64_t offset = (function_offset_ + tried) % kLargestNode;
     try {
-      const cpython::Type& function = types_->of(memory().read<cpython::Object>(node + offset));
-      if (!function.derives_from("torch._C._FunctionBase")) continue;
+      const auto function = memory().read<cpython::Object>(node + offset);
+      if (!types_->of(function).derives_from("torch._C._FunctionBase")) continue;
       function_offset_ = offset;
-      return function.name;
+      return function;
     } catch (const ReadError& error) {
       log::trace("a word of a node is not its Python function: {}", error.what());
     }
   }
-  return type.name;
+  return {};
+}
+
+// The pointer comes just before the sizes. Older releases keep a flag in its lowest bit.
+cpython::Object Tensors::object_of(Address impl) {
+  const Address slot = layout().tensor.rank.in(Remote<TensorImpl>(impl)) - kWord;
+  const cpython::Object object(Address(memory().read<uint64_t>(slot) & ~uint64_t{1}));
+  if (!types_ || !object) return {};
+  try {
+    if (is_tensor(types_->of(object)) && impl_of(object) == impl) return object;
+  } catch (const ReadError& error) {
+    log::trace("a tensor's Python object is being made or freed: {}", error.what());
+  }
+  return {};
+}
+
+// Both kinds of class start with a virtual destructor, whose second entry also frees the object.
+std::optional<uint64_t> Tensors::size_of(Address object) {
+  constexpr uint64_t kLargestObject = 16384;
+  const auto table = memory().read<Address>(object);
+  const auto [entry, is_new] = process_.lasting<ClassSizes>().by_table.try_emplace(table);
+  if (is_new) {
+    const auto size =
+        process_.architecture().deleted_size(memory(), memory().read<Address>(table + kWord));
+    if (size && *size % kWord == 0 && *size <= kLargestObject) entry->second = size;
+  }
+  return entry->second;
 }
 
 }  // namespace pyext::torch

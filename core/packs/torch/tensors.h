@@ -45,6 +45,15 @@ class Tensors {
 
   Address impl_of(cpython::Object tensor);
 
+  // The Python object of a tensor; null if it has none. torch keeps that for as long as the tensor.
+  cpython::Object object_of(Address impl);
+
+  // The size of a node or a tensor, by its class. Nothing if its destructor's code does not tell.
+  std::optional<uint64_t> size_of(Address object);
+
+  // The `ctx` of a Function that is written in Python; null for any other node.
+  cpython::Object context_of(Address node);
+
   // As grad_fn.name() gives it.
   std::string node_name(Address node);
 

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <array>
+#include <utility>
 
 namespace pyext {
 namespace aarch64 {
@@ -137,6 +138,29 @@ std::optional<uint64_t> Aarch64::getter_result(Memory& memory, Address function,
   // adrp x0, page; add x0, x0, #offset
   if (first.is(0x90000000, 0x9f00001f) && second.is(0x91000000, 0xffc003ff) && third.is(kRet))
     return (page_loaded(first, function) + second.field(10, 12)).value();
+  return std::nullopt;
+}
+
+// Compilers put the main path first, so this reads on to the first exit.
+std::optional<uint64_t> Aarch64::deleted_size(Memory& memory, Address destructor) const {
+  constexpr uint64_t kMostInstructions = 4000;
+  std::optional<uint64_t> size;          // the second argument of the next call
+  std::optional<uint64_t> at_last_call;  // and that of the last
+  bool is_leaving = true;                // the link register holds the return address
+  for (uint64_t i = 0; i < kMostInstructions; ++i) {
+    const Code code(memory, destructor + (i * kInstructionSize));
+    if (code.is(kRet)) return at_last_call;
+    if (code.is(0x14000000, 0xfc000000) && is_leaving) return size;  // b
+    if (code.is(0x52800001, 0x7fe0001f)) {                           // mov x1 or w1, #size
+      size = code.field(5, 16);
+    } else if (follows_call(memory, destructor + ((i + 1) * kInstructionSize))) {
+      at_last_call = std::exchange(size, std::nullopt);
+    } else if (code.is(0xa8007bfd, 0xfe007fff)) {  // stp or ldp x29, x30, [sp]
+      is_leaving = code.field(22, 1) != 0;
+    } else if (code.destination() == 1) {
+      size.reset();
+    }
+  }
   return std::nullopt;
 }
 

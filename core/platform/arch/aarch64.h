@@ -44,6 +44,7 @@ class Aarch64 final : public Architecture {
   Registers registers_at_call(Memory& memory, Address return_address, Address sp) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,
                                         Address object) const override;
+  std::optional<uint64_t> deleted_size(Memory& memory, Address destructor) const override;
   std::optional<Registers> saved_registers(Memory& memory, Address context) const override;
   std::optional<Fault> saved_fault(Memory& memory, Address context, int signal) const override;
 };

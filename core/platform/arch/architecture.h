@@ -169,6 +169,11 @@ class Architecture {
                                                 Address /*object*/) const {
     return std::nullopt;
   }
+  // The size that a deleting destructor passes to operator delete as its last act, which is the
+  // size of its class.
+  virtual std::optional<uint64_t> deleted_size(Memory& /*memory*/, Address /*destructor*/) const {
+    return std::nullopt;
+  }
   // Whether a function's code from `entry` up to `pc` only sets up its frame, so that the argument
   // registers are still intact. Debuggers put a function's breakpoint after such code.
   virtual bool is_only_prologue(Memory& /*memory*/, Address entry, Address pc) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "platform/arch/disassembler.h"
 
@@ -320,6 +321,32 @@ std::optional<uint64_t> X86::getter_result(Memory& memory, Address function, Add
   const auto address = address_of(load->operands[1], *load, at_entry);
   if (address && load->mnemonic == "lea") return address->value();
   return address && load->mnemonic == "mov" ? memory.try_read<uint64_t>(*address) : std::nullopt;
+}
+
+// Compilers put the main path first, so this reads on to the first exit.
+std::optional<uint64_t> X86::deleted_size(Memory& memory, Address destructor) const {
+  constexpr int kMostInstructions = 4000;
+  std::optional<uint64_t> size;          // the second argument of the next call
+  std::optional<uint64_t> at_last_call;  // and that of the last
+  bool is_leaving = true;                // nothing is on the stack
+  auto instruction = decode(memory, destructor);
+  for (int i = 0; instruction && i < kMostInstructions; ++i) {
+    const std::string& name = instruction->mnemonic;
+    if (name == "ret") return at_last_call;
+    if (name == "jmp" && is_leaving) return size;
+    if (name == "call") {
+      at_last_call = std::exchange(size, std::nullopt);
+    } else if (is_register(*instruction, 0, "esi") || is_register(*instruction, 0, "rsi")) {
+      const InstructionOperand& source = instruction->operands.back();
+      size.reset();
+      if (name == "mov" && source.kind == InstructionOperand::Kind::kImmediate) size = source.value;
+    } else if (name == "push" || name == "pop" || name == "leave" ||
+               is_register(*instruction, 0, "rsp")) {
+      is_leaving = name != "push" && name != "sub";
+    }
+    instruction = decode(memory, instruction->end);
+  }
+  return std::nullopt;
 }
 
 bool X86::is_only_prologue(Memory& memory, Address entry, Address pc) const {

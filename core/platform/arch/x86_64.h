@@ -51,6 +51,7 @@ class X86 final : public Architecture {
   bool moves_stack_pointer(Memory& memory, AddressRange code) const override;
   std::optional<uint64_t> getter_result(Memory& memory, Address function,
                                         Address object) const override;
+  std::optional<uint64_t> deleted_size(Memory& memory, Address destructor) const override;
   bool is_only_prologue(Memory& memory, Address entry, Address pc) const override;
   void for_each_address_load(Bytes code, uint64_t start,
                              const VisitAddressLoad& visit) const override;
