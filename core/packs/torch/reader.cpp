@@ -4,6 +4,7 @@
 #include "packs/torch/autograd/threads.h"
 #include "packs/torch/compiled_code.h"
 #include "packs/torch/distributed/observer.h"
+#include "packs/torch/holdings.h"
 #include "packs/torch/parameter_names.h"
 
 namespace pyext::torch {
@@ -42,6 +43,11 @@ std::vector<Annotation> Reader::frame_annotations(const std::vector<cpython::Fra
       annotations[i] = {std::string(kCompiledFromAnnotation), std::move(lines)};
   }
   return annotations;
+}
+
+heap::HoldingsReader* Reader::holdings_reader() {
+  if (!holdings_) holdings_ = read_holdings(values_, tensors_, autograd_);
+  return holdings_.get();
 }
 
 std::string Reader::source_of(std::string_view file) {

@@ -30,6 +30,7 @@ class Reader final : public ValueReader {
   std::optional<tensor::View> read_array(ArrayHandle array) override;
   Members* members_of(cpython::Object object) override;
   bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
+  heap::HoldingsReader* holdings_reader() override;
   std::string source_of(std::string_view file) override;
   // The path of each frame's nn.Module in the model, or the lines that a kernel was compiled from.
   std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override;
@@ -43,6 +44,7 @@ class Reader final : public ValueReader {
   Tensors tensors_;
   autograd::Reader autograd_;
   std::shared_ptr<distributed::Observer> observer_;
+  std::shared_ptr<heap::HoldingsReader> holdings_;
   std::optional<Modules> modules_;  // nothing in a program without Python
   std::optional<std::unordered_map<Address, std::string>> parameter_names_;
 };
