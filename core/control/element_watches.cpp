@@ -30,7 +30,7 @@ void check_watchable(const std::string& expression, const tensor::View& view, Ho
     throw Error("{} is on {}, and a watchpoint sees only what the host's processor writes.",
                 expression, view.device);
   }
-  view.require_values();
+  tensor::require_numbers(view);
   if (view.count() == 0) throw Error("{} has no elements.", expression);
   const Architecture& cpu = host.architecture();
   if (cpu.abi().watchpoints == 0) throw Error("pyext sets no watchpoints on {}.", cpu.name());

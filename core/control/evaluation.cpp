@@ -21,6 +21,8 @@ std::string python_step(const Access& step) {
       return fmt::format("('member',{})", Address(step.key).value());
     case Access::Kind::kCell:
       return fmt::format("('cell',{})", step.position);
+    case Access::Kind::kColumn:
+      throw Error("a column of a table cannot be set here.");
     case Access::Kind::kAttribute:
       break;
   }

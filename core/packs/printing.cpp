@@ -16,8 +16,9 @@ void print_array(Context& context, const Arguments& arguments) {
     throw Error("give a tensor, as in `print-tensor x[0, :4]`, or --find-nan.");
   const tensor::View view = evaluate_tensor(context, expression);
   Memory& memory = context.stop().values().memory();
-  print_line(context, view.has_values() ? tensor::heading(view) : tensor::summary(memory, view));
-  if (view.has_values()) context.print(tensor::elements_text(memory, view));
+  const bool has_elements = tensor::shows_elements(view);
+  print_line(context, has_elements ? tensor::heading(view) : tensor::summary(memory, view));
+  if (has_elements) context.print(tensor::elements_text(memory, view));
 }
 
 void print_native(Context& context, const Arguments& arguments) {

@@ -3,6 +3,7 @@
 pyext_pack(torch USES cuda)
 pyext_pack(cuda)
 pyext_pack(numpy)
+pyext_pack(pandas)
 pyext_pack(dlpack USES cuda)
 pyext_pack(tvm USES dlpack)
 pyext_pack(numba)

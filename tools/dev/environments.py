@@ -86,6 +86,12 @@ HEADERS = Environment(
 )
 TVM = Environment("tvm", "python3", pip=("apache-tvm", "apache-tvm-ffi", "numpy", "ml_dtypes"))
 
+# Where pyarrow is installed, pandas 3 keeps strings in Arrow's arrays, even the names of columns.
+PANDAS = [
+    Environment("pandas-3", "python3", pip=("--no-compile", "pandas==3.*", "pyarrow")),
+    Environment("pandas-2", "python3", pip=("--no-compile", "pandas==2.*", "numpy==1.*")),
+]
+
 BINDERS = Environment(
     "binders", "python3", pip=("pybind11", "nanobind", "cython", "cffi", "coverage")
 )

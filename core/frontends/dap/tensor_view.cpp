@@ -66,6 +66,8 @@ Json tensor_view_body(Memory& memory, const std::string& name, const tensor::Vie
   std::vector<std::string> notes;
   if (!view.has_values()) {
     notes.push_back(fmt::format("There are no values, as {}.", view.why_no_values));
+  } else if (!tensor::has_numbers(view)) {
+    notes.emplace_back("Its elements are not numbers.");
   } else if (view.count() == 0) {
     notes.emplace_back("It has no elements.");
   } else {

@@ -6,6 +6,7 @@
 #include "frontends/dap/expression_syntax.h"
 #include "inspect/cpython/dicts.h"
 #include "inspect/tensor/format.h"
+#include "inspect/tensor/properties.h"
 #include "inspect/tensor/statistics.h"
 #include "inspect/values/parts.h"
 #include "platform/memory/omitted_reads.h"
@@ -55,6 +56,7 @@ std::string expression_for(const std::string& parent, const Access& access, bool
       return fmt::format("{}, {}]", parent.substr(0, parent.size() - 1), access.position);
     case Access::Kind::kIndex:
     case Access::Kind::kCell:
+    case Access::Kind::kColumn:
       break;
   }
   return parent + step_text(access);
@@ -76,17 +78,16 @@ class ValueNode final : public Node {
       : Node(std::move(label)),
         way_(std::move(way)),
         content_(std::move(content)),
-        version_(version) {}
+        version_(version),
+        ends_with_stop_(ends_with_stop(content_)) {}
 
   Shown show(const Reading& reading, size_t length) override {
     Values& values = reading.values();
     const ValueContent& content = current(reading);
     const OmittedReads omitted;
     const auto view = view_in(values, content);
-    if (view && way_.is_slice && view->shape.empty() && view->has_values()) {
-      const auto element = tensor::read_element(values.memory(), *view, 0);
-      return {omitted.marked(tensor::element_text(view->dtype, element)), view->dtype.name};
-    }
+    if (view && way_.is_slice && view->shape.empty() && tensor::shows_elements(*view))
+      return {omitted.marked(tensor::element_at(values.memory(), *view, 0)), view->dtype.name};
     const Value value(values, content);
     return {omitted.marked(value.summary(length)), value.type(), view.has_value()};
   }
@@ -127,9 +128,17 @@ class ValueNode final : public Node {
 
  private:
   const ValueContent& current(const Reading& reading) {
-    if (version_ != reading.version) content_ = way_.find(reading);
+    if (version_ == reading.version && !ends_with_stop_) return content_;
+    content_ = way_.find(reading);
     version_ = reading.version;
+    ends_with_stop_ = ends_with_stop(content_);
     return content_;
+  }
+
+  // Each request has a Stop of its own, which owns the reader of such an array's elements.
+  static bool ends_with_stop(const ValueContent& content) {
+    const auto* view = std::get_if<tensor::View>(&content);
+    return view && tensor::properties_of(*view).element_text();
   }
 
   static bool is_namespace(Values& values, const ValueContent& content) {
@@ -143,7 +152,7 @@ class ValueNode final : public Node {
   }
 
   Nodes facts_of(Values& values, const tensor::View& view) {
-    const bool has_elements = view.has_values() && view.count() > 0;
+    const bool has_elements = tensor::shows_elements(view) && view.count() > 0;
     const bool has_rows = has_elements && !view.shape.empty();
     Nodes rows;
     for (auto& [name, text] : tensor::properties(values.memory(), view)) {
@@ -151,11 +160,10 @@ class ValueNode final : public Node {
         continue;
       rows.push_back(text_node(std::move(name), std::move(text)));
     }
-    if (!has_rows) return rows;
+    if (!has_rows || !tensor::has_numbers(view)) return rows;
     rows.push_back(folder_node("statistics", [array = self()](const Reading& reading, size_t) {
       const auto now = view_in(reading.values(), array->current(reading));
       if (!now) throw Error("this is no longer an array.");
-      now->require_values();
       return statistics_rows(reading.values().memory(), *now);
     }));
     return rows;
@@ -170,6 +178,10 @@ class ValueNode final : public Node {
                    return part_at(later.values(), parent->current(later), access);
                  },
                  way_.destination, is_row};
+    const std::string_view positions =
+        is_row && view ? tensor::properties_of(*view).position_attribute() : "";
+    // An assignment would go to a label, or to a copy of the column.
+    if (!positions.empty() || access.kind == Access::Kind::kColumn) way.destination.reset();
     if (way.destination) {
       std::vector<Access>& steps = way.destination->steps;
       // A library that records gradients allows no assignment to the array itself.
@@ -178,7 +190,9 @@ class ValueNode final : public Node {
         steps.push_back({.kind = Access::Kind::kAttribute, .text = "data"});
       steps.push_back(access);
     }
-    Label own{std::move(part.name), expression_for(label().expression, access, is_row_)};
+    std::string parent = label().expression;
+    if (!parent.empty() && !positions.empty()) parent.append(".").append(positions);
+    Label own{std::move(part.name), expression_for(parent, access, is_row_)};
     auto node = std::make_shared<ValueNode>(std::move(own), std::move(way),
                                             std::move(*part.content), reading.version);
     node->is_row_ = is_row;
@@ -188,6 +202,7 @@ class ValueNode final : public Node {
   ValueWay way_;
   ValueContent content_;
   uint64_t version_;     // at which content_ was found
+  bool ends_with_stop_;
   bool is_row_ = false;  // so its expression ends in whole numbers within brackets
 };
 

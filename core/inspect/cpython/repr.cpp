@@ -4,6 +4,7 @@
 #include <map>
 
 #include "inspect/cpython/containers.h"
+#include "inspect/cpython/library_values.h"
 #include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
 #include "support/interrupt.h"
@@ -12,6 +13,38 @@
 
 namespace pyext::cpython {
 namespace {
+
+std::string in_all(uint64_t total, std::string_view noun) {
+  return fmt::format(" ({} in all)", count_of(total, noun));
+}
+
+// A container or a string whose text reaches past the limit. Its positions are bytes of the text.
+struct LongPart {
+  size_t start = 0;
+  size_t first_item = 0;
+  size_t last_item = SIZE_MAX;  // if that was written
+  std::string close;
+  std::string size;  // as in_all() gives it; empty for an instance
+  bool is_string = false;
+};
+
+// What follows the "…" of a text that was cut at `cut`: the size and the closing bracket of each
+// part that is open there. `parts` has the innermost first.
+std::string ending_of(const std::vector<LongPart>& parts, size_t cut) {
+  std::string text;
+  for (const LongPart& part : parts) {
+    if (part.start >= cut) continue;
+    const std::string close = part.first_item <= cut ? part.close : "";
+    if (part.is_string) {
+      text += close + part.size;
+    } else if (text.empty()) {
+      text += part.size + close;
+    } else {
+      text += (part.last_item <= cut ? "" : ", …" + part.size) + close;
+    }
+  }
+  return text;
+}
 
 class Writer {
  public:
@@ -24,7 +57,9 @@ class Writer {
 
   std::string text_of(Object object) {
     write(object);
-    return shortened(out_, length_);
+    if (!is_full()) return out_;
+    const std::string text = shortened(out_, length_);
+    return text + ending_of(long_parts_, text.size() - std::string_view("…").size());
   }
 
  private:
@@ -51,17 +86,35 @@ class Writer {
     open_.push_back(object);
     try {
       const Type& type = types_.of(object);
-      if (const auto text = presenters_.text ? presenters_.text(object, type) : std::nullopt) {
+      auto text = presenters_.text ? presenters_.text(object, type) : std::nullopt;
+      if (!text) text = library_text(types_, object, [this](Object part) { return inner(part); });
+      if (text) {
         out_ += *text;
       } else {
         (this->*method_for(type))(object, type);
       }
     } catch (const ReadError& error) {
-      out_.resize(start.bytes);
-      counted_ = start;
+      go_back_to(start);
       out_ += error.what();
     }
     open_.pop_back();
+  }
+
+  void go_back_to(Extent start) {
+    out_.resize(start.bytes);
+    counted_ = start;
+    std::erase_if(long_parts_, [&](const LongPart& part) { return part.start >= start.bytes; });
+  }
+
+  // The text of a part of the object that is about to be written.
+  std::string inner(Object part) {
+    if (is_full() || open_.size() > kDeepestValue || std::ranges::count(open_, part) > 0)
+      return "...";
+    const Extent start = counted_;
+    write(part);
+    std::string text = out_.substr(start.bytes);
+    go_back_to(start);
+    return text;
   }
 
   static Method method_for(const Type& type) {
@@ -103,10 +156,12 @@ class Writer {
     return type.name.substr(type.name.rfind('.') + 1);
   }
 
-  // Writes "..." for the items of a container that holds itself, or lies too deep.
+  // Writes "..." for the items of a container that holds itself, or lies too deep. `items` are the
+  // first of a container's `total`. What is no container has no total.
   template <class Item, class WriteItem>
   void enclose(std::string_view open, const std::vector<Item>& items, std::string_view close,
-               WriteItem each) {
+               std::optional<uint64_t> total, WriteItem each) {
+    LongPart part{.start = out_.size(), .first_item = out_.size() + open.size()};
     out_ += open;
     if (!items.empty() &&
         (open_.size() > kDeepestValue || std::ranges::count(open_, open_.back()) > 1)) {
@@ -115,14 +170,38 @@ class Writer {
     } else {
       for (size_t i = 0; i < items.size() && !is_full(); ++i) {
         if (i > 0) out_ += ", ";
+        if (i + 1 == total.value_or(items.size())) part.last_item = out_.size();
         each(items[i]);
       }
     }
     out_ += close;
+    if (!is_full()) return;
+    part.close = close;
+    part.size = total ? in_all(*total, "item") : "";
+    long_parts_.push_back(std::move(part));
   }
 
-  void objects(std::string_view open, const std::vector<Object>& items, std::string_view close) {
-    enclose(open, items, close, [&](Object item) { write(item); });
+  void objects(std::string_view open, const std::vector<Object>& items, std::string_view close,
+               std::optional<uint64_t> total = {}) {
+    enclose(open, items, close, total, [&](Object item) { write(item); });
+  }
+
+  // `literal` is that of the first of `total` characters or bytes.
+  void string(std::string_view literal, uint64_t total, std::string_view noun) {
+    constexpr uint64_t kShort = 40;  // the length of such an item is not worth its room
+    const size_t start = out_.size();
+    out_ += literal;
+    if (!is_full() || (total <= kShort && open_.size() > 1)) return;
+    const size_t quote = literal.find_first_of("'\"");
+    long_parts_.push_back({.start = start,
+                           .first_item = start + quote + 1,
+                           .close = std::string(literal.substr(literal.rfind(literal[quote]))),
+                           .size = in_all(total, noun),
+                           .is_string = true});
+  }
+
+  uint64_t size_of(Object object) const {
+    return static_cast<uint64_t>(python_.read(object, layout_.object.size));
   }
 
   // Those of a dict or a set. Where some were not found, "…" and their count stand in their place.
@@ -130,9 +209,9 @@ class Writer {
   void table(std::string_view open, Items items, std::string_view close, WriteItem each) {
     if (items.gap)
       items.found.insert(items.found.begin() + static_cast<ptrdiff_t>(*items.gap), Item{});
-    enclose(open, items.found, close, [&](const Item& item) {
+    enclose(open, items.found, close, items.total, [&](const Item& item) {
       if (item.value) return each(item);
-      out_ += fmt::format("… ({} in all)", count_of(items.total, "item"));
+      out_ += "…" + in_all(items.total, "item");
     });
   }
 
@@ -144,9 +223,9 @@ class Writer {
     });
   }
 
-  void call(const Type& type, Types::Attributes attributes) {
+  void call(const Type& type, Types::Attributes attributes, std::optional<uint64_t> total = {}) {
     if (!attributes.complete) attributes.found.emplace_back();
-    enclose(bare_name(type) + "(", attributes.found, ")", [&](const Types::Attribute& attribute) {
+    enclose(bare_name(type) + "(", attributes.found, ")", total, [&](const Types::Attribute& attribute) {
       if (!attribute.value && attribute.name.empty()) {
         out_ += "…";
         return;
@@ -166,9 +245,10 @@ class Writer {
   void scalar(Object object, const Type& type) {
     if (!type.is_native() && enum_member(object, type)) return;
     if (type.derives_from("str")) {
-      out_ += str_literal(read_code_points(python_, object, most_items()));
+      string(str_literal(read_code_points(python_, object, most_items())),
+ static_cast<uint64_t>(python_.read(object, layout_.str.length)), "character");
     } else if (type.derives_from("bytes")) {
-      out_ += bytes_literal(read_bytes(python_, object, most_items()));
+      string(bytes_literal(read_bytes(python_, object, most_items())), size_of(object), "byte");
     } else if (type.derives_from("float")) {
       out_ += float_repr(python_.read(object, layout_.number.real));
     } else if (type.derives_from("complex")) {
@@ -188,7 +268,7 @@ class Writer {
   }
 
   void bytearray(Object object, const Type& type) {
-    const auto size = static_cast<size_t>(python_.read(object, layout_.object.size));
+    const uint64_t size = size_of(object);
     const auto bytes = python_.memory.read_array<char>(
         python_.read(object, layout_.bytes.mutable_data), std::min(size, most_items()));
     std::string literal = bytes_literal({bytes.data(), bytes.size()});
@@ -196,7 +276,7 @@ class Writer {
     for (size_t at = literal.size(); layout_.minor < 15 && literal[1] == '"' && at-- > 0;) {
       if (literal[at] == '\'') literal.insert(at, 1, '\\');
     }
-    out_ += fmt::format("{}({})", type.name, literal);
+    string(fmt::format("{}({})", type.name, literal), size, "byte");
   }
 
   void tuple(Object object, const Type& type) {
@@ -204,18 +284,18 @@ class Writer {
     const Object fields =
         type.is_native() ? Object() : types_.class_attribute(type.address, "_fields");
     if (!fields || !has_type_flag(python_, fields, layout_.type_flag.is_tuple)) {
-      objects("(", items, items.size() == 1 ? ",)" : ")");
+      objects("(", items, items.size() == 1 ? ",)" : ")", size_of(object));
       return;
     }
     std::vector<Types::Attribute> named;
     for (const Object name : sequence_items(python_, fields, items.size())) {
       named.push_back({read_str(python_, name), items[named.size()]});
     }
-    call(type, {std::move(named)});
+    call(type, {std::move(named)}, size_of(object));
   }
 
   void list(Object object, const Type& /*type*/) {
-    objects("[", sequence_items(python_, object, most_items()), "]");
+    objects("[", sequence_items(python_, object, most_items()), "]", size_of(object));
   }
 
   void dict(Object object, const Type& /*type*/) {
@@ -236,15 +316,13 @@ class Writer {
 
   void default_dict(Object object, const Type& type) {
     const Object factory = types_.own_attribute(object, "default_factory");
-    if (factory) objects(bare_name(type) + "(", {factory}, ", ");
-    if (!factory) out_ += bare_name(type) + "(None, ";
-    pairs("{", mapping_items(types_, object, most_items()), "})");
+    pairs(fmt::format("{}({}, {{", bare_name(type), factory ? inner(factory) : "None"), mapping_items(types_, object, most_items()), "})");
   }
 
   void deque(Object object, const Type& type) {
     const auto [items, size, max_length] = read_deque(python_, object, most_items());
     objects(bare_name(type) + "([", items,
-            max_length < 0 ? "])" : fmt::format("], maxlen={})", max_length));
+            max_length < 0 ? "])" : fmt::format("], maxlen={})", max_length), size);
   }
 
   void set(Object object, const Type& type) {
@@ -352,6 +430,7 @@ class Writer {
   std::string out_;
   Extent counted_;  // how much of out_ is_full() has seen
   std::vector<Object> open_;
+  std::vector<LongPart> long_parts_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/tensor/properties.h"
 #include "inspect/tensor/reader.h"
 
 namespace pyext::tensor {
@@ -12,18 +13,14 @@ constexpr uint64_t kMostShownWhole = 1000;
 constexpr int64_t kEdge = 3;
 constexpr size_t kLineWidth = 100;
 
-std::string value_at(Memory& memory, const View& view, uint64_t position) {
-  return element_text(view.dtype, read_element(memory, view, position));
-}
-
 std::string first_values(Memory& memory, const View& view) {
-  if (!view.has_values()) return "no values, as " + view.why_no_values;
+  if (!shows_elements(view)) return "no values, as " + view.why_no_values;
   if (view.count() == 0) return "empty";
   std::string text;
   for (uint64_t position = 0; position < std::min(view.count(), kSummaryValues); ++position) {
     if (position > 0) text += ", ";
     try {
-      text += value_at(memory, view, position);
+      text += element_at(memory, view, position);
     } catch (const ReadError& error) {
       return text + error.what();
     }
@@ -49,6 +46,7 @@ std::string facts(const View& view) {
     if (!word.empty()) text += " " + word;
   }
   if (view.has_values() && !view.is_contiguous()) text += " strides=" + strides_text(view);
+  if (view.mask) text += " masked";
   if (view.requires_grad) text += " requires_grad";
   if (!view.grad_fn.empty()) text += " grad_fn=" + view.grad_fn;
   return text;
@@ -72,9 +70,9 @@ class Grid {
  private:
   void add(size_t dimension, uint64_t position) {
     if (dimension == view_.shape.size()) {
-      const std::string value = value_at(memory_, view_, position);
+      const std::string value = element_at(memory_, view_, position);
       width_ = std::max(width_, value.size());
-      out_ += fmt::format("{:>{}}", value, width_);
+      out_ += fmt::format("{:>{}}", value, has_numbers(view_) ? width_ : 0);
       ++shown_;
       return;
     }
@@ -114,6 +112,17 @@ class Grid {
 
 }  // namespace
 
+bool shows_elements(const View& view) {
+  return view.has_values() || properties_of(view).element_text();
+}
+
+std::string element_at(Memory& memory, const View& view, uint64_t position) {
+  const Properties& library = properties_of(view);
+  if (is_masked(memory, view, position)) return std::string(library.masked_text());
+  if (library.element_text()) return library.element_text()(element_address(view, position));
+  return element_text(view.dtype, read_element(memory, view, position));
+}
+
 std::string summary(Memory& memory, const View& view) {
   return fmt::format("<{}: {}>", facts(view), first_values(memory, view));
 }
@@ -136,7 +145,7 @@ std::vector<std::pair<std::string, std::string>> properties(Memory& memory, cons
 }
 
 std::string elements_text(Memory& memory, const View& view) {
-  view.require_values();
+  if (!shows_elements(view)) view.require_values();
   return view.count() == 0 ? "[]\n" : Grid(memory, view).text();
 }
 

@@ -9,6 +9,11 @@
 
 namespace pyext::tensor {
 
+// Whether its elements have a text. That of some, such as Python objects, is all that they have.
+bool shows_elements(const View& view);
+// The text of one of them, or the mark of a masked one. Throws ReadError.
+std::string element_at(Memory& memory, const View& view, uint64_t position);
+
 // One line, whose cost does not depend on the size of the view:
 // "<Tensor [2, 3] float32 cpu requires_grad: 0.5, 1.0, …>".
 std::string summary(Memory& memory, const View& view);

@@ -21,6 +21,7 @@ constexpr uint64_t kLargestSide = 1024;
 constexpr uint64_t kSmallestSide = 256;
 constexpr Colour kNanColour{255, 0, 255};
 constexpr Colour kInfColour{255, 0, 0};
+constexpr Colour kMaskedColour{128, 128, 128};
 constexpr std::array<Colour, 4> kHeat{
     {{15, 15, 70}, {25, 110, 150}, {80, 190, 110}, {250, 240, 90}}};
 
@@ -39,7 +40,7 @@ std::vector<std::pair<int64_t, int64_t>> axes_of(const View& view) {
 
 // The view as rows, columns and one or three channels.
 View as_picture(const View& view) {
-  view.require_values();
+  require_numbers(view);
   auto axes = axes_of(view);
   if (view.count() == 0) throw Error("an empty tensor makes no image.");
   if (!has_picture_shape(view)) {
@@ -53,6 +54,7 @@ View as_picture(const View& view) {
   View picture = view;
   picture.shape = {axes[0].first, axes[1].first, axes[2].first};
   picture.strides = {axes[0].second, axes[1].second, axes[2].second};
+  if (view.mask) picture.mask = std::make_shared<View>(as_picture(*view.mask));
   return picture;
 }
 
@@ -63,6 +65,7 @@ struct Cells {
   uint64_t channels = 0;
   bool shrunk = false;
   std::vector<double> means;
+  std::vector<uint64_t> unmasked;  // how many elements of each cell; empty if there is no mask
   double min = std::numeric_limits<double>::infinity();
   double max = -std::numeric_limits<double>::infinity();
 };
@@ -88,6 +91,26 @@ void add_elements(Memory& memory, const View& picture, uint64_t shrink, Cells& c
     }
   };
   for_each_run(memory, picture, add, progress);
+}
+
+void add_unmasked_elements(Memory& memory, const View& picture, uint64_t shrink, Cells& cells,
+                           const Progress& progress) {
+  const auto width = static_cast<uint64_t>(picture.shape[1]);
+  const size_t size = picture.dtype.size;
+  cells.unmasked.resize(cells.means.size());
+  const auto add = [&](const Run& run) {
+    for (size_t i = 0; i < run.elements.size() / size; ++i) {
+      const uint64_t pixel = (run.position + i) / cells.channels;
+      const uint64_t place = (pixel / width / shrink * cells.columns) + (pixel % width / shrink);
+      const uint64_t cell = (place * cells.channels) + ((run.position + i) % cells.channels);
+      const double value = real_value(picture.dtype, run.elements.subspan(i * size, size));
+      const auto count = static_cast<double>(++cells.unmasked[cell]);
+      double& mean = cells.means[cell];
+      const bool is_finite = std::isfinite(value) && std::isfinite(mean);
+      mean += is_finite ? (value / count) - (mean / count) : std::abs(value);
+    }
+  };
+  for_each_unmasked_run(memory, picture, add, progress);
 }
 
 double mean_of(Memory& memory, const View& block) {
@@ -131,9 +154,11 @@ Cells gather(Memory& memory, const View& picture, const Progress& progress) {
   cells.means.resize(cells.rows * cells.columns * cells.channels);
   const bool repeats =
       cells.shrunk && picture.count() / Repeats(picture).stored().count() >= kLeastRepeats;
-  (repeats ? add_distinct_cells : add_elements)(memory, picture, shrink, cells, progress);
-  for (const double mean : cells.means) {
-    if (!std::isfinite(mean)) continue;
+  const auto add_all = repeats ? add_distinct_cells : add_elements;
+  (picture.mask ? add_unmasked_elements : add_all)(memory, picture, shrink, cells, progress);
+  for (size_t cell = 0; cell < cells.means.size(); ++cell) {
+    const double mean = cells.means[cell];
+    if (!std::isfinite(mean) || (picture.mask && cells.unmasked[cell] == 0)) continue;
     cells.min = std::min(cells.min, mean);
     cells.max = std::max(cells.max, mean);
   }
@@ -146,9 +171,15 @@ Cells gather(Memory& memory, const View& picture, const Progress& progress) {
   return cells;
 }
 
-Colour colour_of(const Cells& cells, std::span<const double> cell) {
+// `first` is the cell of the pixel's first channel.
+Colour colour_of(const Cells& cells, uint64_t first) {
+  const auto cell = std::span(cells.means).subspan(first, cells.channels);
   if (std::ranges::any_of(cell, [](double v) { return std::isnan(v); })) return kNanColour;
   if (std::ranges::any_of(cell, [](double v) { return std::isinf(v); })) return kInfColour;
+  if (!cells.unmasked.empty() &&
+      std::ranges::count(std::span(cells.unmasked).subspan(first, cells.channels), 0U) > 0) {
+    return kMaskedColour;
+  }
   const auto level = [&](double value) {
     const long double range = static_cast<long double>(cells.max) - cells.min;
     return range > 0 ? static_cast<double>((static_cast<long double>(value) - cells.min) / range)
@@ -195,7 +226,7 @@ Png draw_png(Memory& memory, const View& view, const Progress& progress) {
   for (uint64_t y = 0; y < cells.rows * zoom; ++y) {
     for (uint64_t x = 0; x < cells.columns * zoom; ++x) {
       const uint64_t first = ((y / zoom * cells.columns) + (x / zoom)) * cells.channels;
-      pixels.push_back(colour_of(cells, std::span(cells.means).subspan(first, cells.channels)));
+      pixels.push_back(colour_of(cells, first));
     }
   }
   const bool heat = cells.channels == 1;
@@ -203,8 +234,9 @@ Png draw_png(Memory& memory, const View& view, const Progress& progress) {
           fmt::format("{} by {} {}", cells.columns * zoom, cells.rows * zoom,
                       heat ? "heat map" : "RGB picture"),
           cells.shrunk,
-          fmt::format("{:.4g} is {}, {:.4g} is {}, NaN magenta, Inf red", cells.min,
-                      heat ? "dark blue" : "black", cells.max, heat ? "yellow" : "white")};
+          fmt::format("{:.4g} is {}, {:.4g} is {}, NaN magenta, Inf red{}", cells.min,
+                      heat ? "dark blue" : "black", cells.max, heat ? "yellow" : "white",
+                      view.mask ? ", masked grey" : "")};
 }
 
 std::string save_png(Memory& memory, const View& view, const std::string& path,

@@ -89,10 +89,14 @@ std::optional<Property> Properties::read(const View& view, std::string_view name
   return std::nullopt;
 }
 
+const Properties& properties_of(const View& view) {
+  static const Properties kPlain;
+  return view.properties ? *view.properties : kPlain;
+}
+
 std::optional<Property> read_property(const View& view, std::string_view name,
                                       std::string_view argument) {
-  static const Properties kPlain;
-  return (view.properties ? *view.properties : kPlain).read(view, name, argument);
+  return properties_of(view).read(view, name, argument);
 }
 
 }  // namespace pyext::tensor

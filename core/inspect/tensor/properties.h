@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -25,17 +26,47 @@ struct Property {
   Property operator[](std::string_view subscript) const;
 };
 
+// The text of an element that is no plain number, such as a string or a date. Throws ReadError.
+using ElementText = std::function<std::string(Address)>;
+
 // One library's attributes and methods. This class itself has those of Python's memoryview, and
 // "dtype", "device" and "data_ptr()".
 class Properties {
  public:
+  Properties() = default;
+  // Such an object reads the target, so a pack's reader owns it, and it ends with the stop.
+  explicit Properties(ElementText text) : element_text_(std::move(text)) {}
   virtual ~Properties() = default;
 
   // `name` is such as "shape", "device.type" or "size()", and `argument` is what stood between the
   // parentheses. Nothing if it is unknown. Throws an Error if this view has no value for it.
   virtual std::optional<Property> read(const View& view, std::string_view name,
                                        std::string_view argument) const;
+  // Whether the library itself defines those in Python, so that this is no sign of an override.
+  virtual bool is_written_in_python() const { return false; }
+
+  // For `view.name`, where that is an array again.
+  virtual std::optional<View> array_attribute(const View&, std::string_view /*name*/) const {
+    return {};
+  }
+  // For `view[subscript]`. Throws an Error.
+  virtual View subscript(const View& view, std::string_view text) const { return slice(view, text); }
+  // Where subscripts are labels: the attribute whose subscripts are positions.
+  virtual std::string_view position_attribute() const { return ""; }
+  virtual View by_position(const View& view, std::string_view text) const {
+    return slice(view, text);
+  }
+
+  virtual std::string_view masked_text() const { return "--"; }
+  // Empty for plain numbers.
+  const ElementText& element_text() const { return element_text_; }
+
+ private:
+  ElementText element_text_;
 };
+
+// The view's own, or else the plain ones.
+const Properties& properties_of(const View& view);
 
 std::optional<Property> read_property(const View& view, std::string_view name,
                                       std::string_view argument);

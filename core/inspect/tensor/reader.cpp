@@ -46,6 +46,10 @@ std::vector<Axis> axes_in_memory_order(const View& view) {
 }
 
 void negate(const DType& dtype, std::span<std::byte> part) {
+  if (dtype.kind == DType::Kind::kBool) {
+    part[0] = std::byte{part[0] == std::byte{0}};
+    return;
+  }
   if (!dtype.is_integer()) {
     part.back() ^= std::byte{0x80};
     return;
@@ -73,7 +77,8 @@ class RunReader {
       : memory_(memory_of(memory, view)), view_(view), axis_(axis), size_(view.dtype.size) {}
 
   uint64_t longest() const {
-    return kRunBytes / (reads_gaps() ? std::max(axis_.distance(), size_) : size_);
+    const uint64_t each = reads_gaps() ? std::max(axis_.distance(), size_) : size_;
+    return std::max<uint64_t>(kRunBytes / each, 1);
   }
 
   Bytes read(Address first, uint64_t count) {
@@ -108,7 +113,56 @@ class RunReader {
   std::vector<std::byte> spread_;
 };
 
-Address address_of(const View& view, uint64_t position) {
+// Cuts views of one shape into blocks. A block is some of one dimension, and all of those after it.
+class Blocks {
+ public:
+  explicit Blocks(const View& view) : slab_(view.count()), most_(kBlockBytes / view.dtype.size) {
+    for (; slab_ > 0 && cut_ < view.shape.size(); ++cut_) {
+      slab_ /= static_cast<uint64_t>(view.shape[cut_]);
+      if (slab_ <= std::max<uint64_t>(most_, 1)) break;
+    }
+  }
+
+  // Fills `buffer` with the block that starts at `position`, and returns its number of elements.
+  uint64_t read(Memory& memory, const View& view, uint64_t position,
+                std::vector<std::byte>& buffer) const {
+    View block = view;
+    block.data = element_address(view, position);
+    if (!view.shape.empty()) {
+      std::fill_n(block.shape.begin(), cut_, 1);
+      block.shape[cut_] = std::min(view.shape[cut_] - unravel(position, view.shape)[cut_],
+                                   static_cast<int64_t>(std::max<uint64_t>(most_ / slab_, 1)));
+    }
+    const uint64_t size = view.dtype.size;
+    buffer.resize(block.count() * size);
+    for_each_run(memory, block, [&](const Run& run) {
+      const uint64_t piece = run.step == 1 ? run.elements.size() : size;
+      for (uint64_t at = 0; at < run.elements.size(); at += piece) {
+        std::memcpy(&buffer[(run.position * size) + (at * run.step)], &run.elements[at], piece);
+      }
+    });
+    return block.count();
+  }
+
+ private:
+  size_t cut_ = 0;
+  uint64_t slab_;
+  uint64_t most_;
+};
+
+}  // namespace
+
+bool has_numbers(const View& view) {
+  return view.has_values() && view.dtype.kind != DType::Kind::kOpaque;
+}
+
+void require_numbers(const View& view) {
+  view.require_values();
+  if (!has_numbers(view))
+    throw Error("that takes numbers, and this {} holds {}.", view.kind, view.dtype.name);
+}
+
+Address element_address(const View& view, uint64_t position) {
   Address address = view.data;
   const std::vector<int64_t> index = unravel(position, view.shape);
   for (size_t i = 0; i < index.size(); ++i) {
@@ -117,11 +171,13 @@ Address address_of(const View& view, uint64_t position) {
   return address;
 }
 
-}  // namespace
+bool is_masked(Memory& memory, const View& view, uint64_t position) {
+  return view.mask && read_element(memory, *view.mask, position).at(0) != std::byte{0};
+}
 
 std::vector<std::byte> read_element(Memory& memory, const View& view, uint64_t position) {
   auto element =
-      memory_of(memory, view).read_array<std::byte>(address_of(view, position), view.dtype.size);
+      memory_of(memory, view).read_array<std::byte>(element_address(view, position), view.dtype.size);
   normalise(view, element);
   return element;
 }
@@ -158,33 +214,44 @@ void for_each_block(Memory& memory, const View& view, const std::function<void(B
                     const Progress& progress) {
   view.require_values();
   const uint64_t total = view.count();
-  const uint64_t size = view.dtype.size;
-  // A block is some of one dimension, and all of those after it.
-  size_t cut = 0;
-  uint64_t slab = total;
-  for (; total > 0 && cut < view.shape.size(); ++cut) {
-    slab /= static_cast<uint64_t>(view.shape[cut]);
-    if (slab * size <= kBlockBytes) break;
-  }
+  const Blocks blocks(view);
   std::vector<std::byte> buffer;
-  for (uint64_t position = 0; position < total; position += buffer.size() / size) {
-    View block = view;
-    block.data = address_of(view, position);
-    if (!view.shape.empty()) {
-      std::fill_n(block.shape.begin(), cut, 1);
-      block.shape[cut] = std::min(view.shape[cut] - unravel(position, view.shape)[cut],
-                                  static_cast<int64_t>(kBlockBytes / (slab * size)));
-    }
-    buffer.resize(block.count() * size);
-    for_each_run(memory, block, [&](const Run& run) {
-      const uint64_t piece = run.step == 1 ? run.elements.size() : size;
-      for (uint64_t at = 0; at < run.elements.size(); at += piece) {
-        std::memcpy(&buffer[(run.position * size) + (at * run.step)], &run.elements[at], piece);
-      }
-    });
+  for (uint64_t position = 0; position < total;) {
+    position += blocks.read(memory, view, position, buffer);
     visit(buffer);
-    if (progress) progress(position + block.count(), total);
+    if (progress) progress(position, total);
   }
+}
+
+void for_each_masked_block(Memory& memory, const View& view,
+                           const std::function<void(Bytes, Bytes)>& visit,
+                           const Progress& progress) {
+  view.require_values();
+  const Blocks blocks(view);
+  std::vector<std::byte> mask;
+  uint64_t position = 0;
+  const auto with_mask = [&](Bytes elements) {
+    position += blocks.read(memory, *view.mask, position, mask);
+    visit(elements, mask);
+  };
+  for_each_block(memory, view, with_mask, progress);
+}
+
+void for_each_unmasked_run(Memory& memory, const View& view,
+                           const std::function<void(const Run&)>& visit, const Progress& progress) {
+  const size_t size = view.dtype.size;
+  uint64_t position = 0;
+  const auto split = [&](Bytes elements, Bytes mask) {
+    for (size_t first = 0; first < mask.size();) {
+      size_t end = first;
+      while (end < mask.size() && mask[end] == std::byte{0}) ++end;
+      if (end > first)
+        visit({elements.subspan(first * size, (end - first) * size), position + first});
+      first = end + 1;
+    }
+    position += mask.size();
+  };
+  for_each_masked_block(memory, view, split, progress);
 }
 
 }  // namespace pyext::tensor

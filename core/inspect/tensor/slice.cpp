@@ -42,6 +42,7 @@ Range parse_range(std::string_view text, int64_t size) {
 
 View slice(View view, std::string_view subscript) {
   if (!view.has_shape) throw Error("this {} has no shape to slice.", view.kind);
+  if (view.mask) view.mask = std::make_shared<View>(slice(*view.mask, subscript));
   std::vector<std::string_view> items = split(subscript, ',');
   for (std::string_view& item : items) item = trim(item);
   if (items.size() > 1 && items.back().empty()) items.pop_back();

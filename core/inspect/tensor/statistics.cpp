@@ -164,9 +164,24 @@ class Accumulator {
   Statistics result_;
 };
 
+// A mask need not repeat where the elements do, so each element is read.
+Statistics measure_unmasked(Memory& memory, const View& view, const Progress& progress,
+                            Sampling sampling) {
+  Repeats none({.dtype = view.dtype,
+                .shape = view.shape,
+                .strides = contiguous_strides(view.shape, view.dtype.size)});
+  Accumulator accumulator(view, none, sampling);
+  for_each_unmasked_run(memory, view, [&](const Run& run) { accumulator.add(run, 1); }, progress);
+  Statistics result = accumulator.take();
+  result.masked = view.count() - result.finite - result.nan.count - result.inf.count;
+  return result;
+}
+
 }  // namespace
 
 Statistics measure(Memory& memory, const View& view, const Progress& progress, Sampling sampling) {
+  require_numbers(view);
+  if (view.mask) return measure_unmasked(memory, view, progress, sampling);
   Repeats repeats(view);
   Accumulator accumulator(view, repeats, sampling);
   const std::function add = [&](const Run& part, uint64_t times) { accumulator.add(part, times); };

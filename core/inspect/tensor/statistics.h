@@ -23,12 +23,14 @@ struct Statistics {
   long double squares = 0;  // the sum of the squared distances from the mean
   Outliers nan;
   Outliers inf;
+  uint64_t masked = 0;         // these are in no other figure
   std::vector<double> sample;  // all of them, or of a large view a random few
 };
 
 enum class Sampling : uint8_t { kNone, kForHistogram };
 
-// In one pass over the memory that the view covers, however often the view repeats it.
+// In one pass over the memory that the view covers, however often the view repeats it. Masked
+// elements are left out.
 Statistics measure(Memory& memory, const View& view, const Progress& progress = {},
                    Sampling sampling = Sampling::kForHistogram);
 

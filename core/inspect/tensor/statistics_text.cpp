@@ -80,6 +80,7 @@ std::string outliers_text(const Statistics& statistics, const View& view) {
 Figures figures_of(const Statistics& statistics, const View& view) {
   const DType& dtype = view.dtype;
   Figures figures{{{"count", with_commas(view.count())}}};
+  if (view.mask) figures.counts.emplace_back("masked", with_commas(statistics.masked));
   if (dtype.can_be_nan()) {
     figures.counts.emplace_back("NaN", describe(statistics.nan, "", view));
     figures.counts.emplace_back("Inf", describe(statistics.inf, "", view));
@@ -87,7 +88,8 @@ Figures figures_of(const Statistics& statistics, const View& view) {
   if (statistics.finite == 0) return figures;
   const bool complex = dtype.kind == DType::Kind::kComplex;
   if (complex || statistics.finite < view.count()) {
-    figures.subject = fmt::format("{}{}", statistics.finite < view.count() ? "finite " : "",
+    figures.subject = fmt::format("{}{}{}", statistics.masked > 0 ? "unmasked " : "",
+                                  statistics.nan.count + statistics.inf.count > 0 ? "finite " : "",
                                   complex ? "magnitudes" : "values");
   }
   const auto extreme = [&](long double value) {

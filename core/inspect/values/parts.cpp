@@ -6,8 +6,10 @@
 
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
+#include "inspect/tensor/format.h"
 #include "inspect/values/dict_keys.h"
 #include "inspect/values/path.h"
+#include "inspect/values/table.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -101,7 +103,10 @@ std::vector<Part> items_of_object(Values& values, Object object, uint64_t first,
   const cpython::Type& type = types.of(object);
   const Container container = container_of(type);
   std::vector<Part> items;
-  if (container == Container::kMapping) {
+  if (Table* table = table_of(values, object)) {
+    for (auto& [step, view] : table->columns(object, first, count))
+      items.push_back({step, {Kind::kColumn, first++, {}, step}, std::move(view)});
+  } else if (container == Container::kMapping) {
     for (const cpython::Item& item : cpython::mapping_page(types, object, first, count))
       items.push_back(keyed_part(values, item, first++));
   } else if (container == Container::kSet) {
@@ -197,11 +202,12 @@ std::optional<tensor::View> view_in(Values& values, const ValueContent& value) {
 uint64_t item_count(Values& values, const ValueContent& value) {
   if (const auto* arrays = std::get_if<std::vector<ArrayHandle>>(&value)) return arrays->size();
   if (const auto view = view_in(values, value)) {
-    const bool has_rows = view->has_values() && !view->shape.empty() && view->count() > 0;
+    const bool has_rows = tensor::shows_elements(*view) && !view->shape.empty() && view->count() > 0;
     return has_rows ? static_cast<uint64_t>(view->shape.front()) : 0;
   }
   const cpython::Python& python = values.types().python();
   const auto object = std::get<Object>(value);
+  if (Table* table = table_of(values, object)) return table->column_count(object);
   switch (container_of(values.types().of(object))) {
     case Container::kSequence:
       return cpython::sequence_size(python, object);
@@ -264,6 +270,7 @@ std::vector<cpython::Types::Attribute> built_in_attributes(cpython::Types& types
 ValueContent part_at(Values& values, const ValueContent& value, const Access& access) {
   const auto* object = std::get_if<Object>(&value);
   if (access.kind == Kind::kAttribute) return follow(values, value, {"", {{true, access.text}}});
+  if (access.kind == Kind::kColumn) return follow(values, value, parse_path("_" + access.text));
   if (access.kind == Kind::kIndex || access.kind == Kind::kRow) {
     std::vector<Part> items = items_of(values, value, access.position, 1);
     if (items.empty() || items[0].access.kind != access.kind) refuse_gone_part();
@@ -287,6 +294,8 @@ std::string step_text(const Access& access) {
   switch (access.kind) {
     case Kind::kAttribute:
       return "." + access.text;
+    case Kind::kColumn:
+      return access.text;
     case Kind::kCell:
       return fmt::format(".__closure__[{}].cell_contents", access.position);
     case Kind::kKey:

@@ -23,7 +23,8 @@ struct Access {
     kKey,
     kSetMember,
     kAttribute,
-    kCell,  // of a function's closure
+    kCell,    // of a function's closure
+    kColumn,  // of a table; `text` is the whole step
   };
 
   Kind kind = Kind::kIndex;
@@ -43,7 +44,7 @@ struct Part {
 // Nothing unless the value is an array of some library.
 std::optional<tensor::View> view_in(Values& values, const ValueContent& value);
 
-// The items of an array are its rows.
+// The items of an array are its rows, and those of a table its columns.
 uint64_t item_count(Values& values, const ValueContent& value);
 // At most `count`, from the one at position `first` on.
 std::vector<Part> items_of(Values& values, const ValueContent& value, uint64_t first, size_t count);

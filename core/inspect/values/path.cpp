@@ -5,8 +5,10 @@
 
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
+#include "inspect/tensor/properties.h"
 #include "inspect/values/dict_keys.h"
 #include "inspect/values/parts.h"
+#include "inspect/values/table.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -39,7 +41,9 @@ class Follower {
       : values_(values), step_(step), overrides_(overrides) {}
 
   ValueContent operator()(const tensor::View& view) const {
-    if (!step_.is_attribute) return tensor::slice(view, step_.text);
+    const tensor::Properties& library = tensor::properties_of(view);
+    if (!step_.is_attribute) return library.subscript(view, step_.text);
+    if (auto array = library.array_attribute(view, step_.text)) return std::move(*array);
     if (step_.text == "data") {
       tensor::View data = tensor::slice(view, "...");
       data.requires_grad = false;
@@ -65,6 +69,12 @@ class Follower {
       if (const Object own = own_attribute(object)) return own;
     }
     if (const auto view = values_.view_of(object)) return (*this)(*view);
+    if (Table* table = table_of(values_, object)) {
+      if (!step_.is_attribute) return table->by_label(object, step_.text);
+      const bool is_of_class = !!types().class_attribute(types().of(object).address, step_.text);
+      if (auto column = is_of_class ? std::nullopt : table->by_name(object, step_.text))
+        return std::move(*column);
+    }
     return step_.is_attribute ? class_attribute(object) : item(object);
   }
 
@@ -164,6 +174,20 @@ class Follower {
   Overrides overrides_;
 };
 
+// For `value.attribute[subscript]`, if that is how a value with labels takes positions.
+std::optional<ValueContent> by_position(Values& values, const ValueContent& value,
+                                        std::string_view attribute, std::string_view subscript) {
+  if (const auto view = view_in(values, value)) {
+    const tensor::Properties& library = tensor::properties_of(*view);
+    if (library.position_attribute() != attribute) return std::nullopt;
+    return library.by_position(*view, subscript);
+  }
+  const auto* object = std::get_if<Object>(&value);
+  Table* table = object ? table_of(values, *object) : nullptr;
+  if (!table || table->position_attribute() != attribute) return std::nullopt;
+  return table->by_position(*object, subscript);
+}
+
 }  // namespace
 
 Path parse_path(std::string_view expression) {
@@ -202,10 +226,16 @@ std::string key_text(Values& values, Object key) {
 
 ValueContent follow(Values& values, ValueContent value, const Path& path, Overrides overrides) {
   std::string walked = path.name;
-  for (const Step& step : path.steps) {
+  for (size_t i = 0; i < path.steps.size(); ++i) {
+    const Step& step = path.steps[i];
     walked += step.is_attribute ? "." + step.text : "[" + step.text + "]";
     try {
-      value = std::visit(Follower(values, step, overrides), value);
+      const bool is_indexed =
+          step.is_attribute && i + 1 < path.steps.size() && !path.steps[i + 1].is_attribute;
+      auto part =
+          is_indexed ? by_position(values, value, step.text, path.steps[i + 1].text) : std::nullopt;
+      if (part) walked += "[" + path.steps[++i].text + "]";
+      value = part ? std::move(*part) : std::visit(Follower(values, step, overrides), value);
     } catch (const NeedsCode& error) {
       throw NeedsCode("cannot read {}: {}.", walked, error.what());
     } catch (const Error& error) {

@@ -8,6 +8,7 @@
 #include "inspect/cpython/objects.h"
 #include "inspect/values/parts.h"
 #include "inspect/values/path.h"
+#include "inspect/values/table.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -58,17 +59,28 @@ bool is_overridden(cpython::Types& types, cpython::Object object, std::string_vi
   return found && !types.of(found).name.ends_with("_descriptor");
 }
 
+std::optional<tensor::Property> shape_of_table(Values& values, cpython::Object object,
+                                               const Ending& ending) {
+  Table* table = ending.name == "shape" ? table_of(values, object) : nullptr;
+  if (!table) return std::nullopt;
+  auto shape = tensor::Property::tuple({static_cast<int64_t>(table->row_count(object)),
+                                        static_cast<int64_t>(table->column_count(object))});
+  for (const std::string_view subscript : ending.subscripts) shape = shape[subscript];
+  return shape;
+}
+
 std::optional<tensor::Property> property_of(Values& values, const ValueContent& value,
                                             const Ending& ending) {
   const auto view = view_in(values, value);
-  if (!view) return std::nullopt;
   const auto* object = std::get_if<cpython::Object>(&value);
+  if (!view) return object ? shape_of_table(values, *object, ending) : std::nullopt;
   const std::string attribute = ending.name.substr(0, ending.name.find_first_of(".("));
   // An attribute that the program has given to the object is read as any other.
   if (object && values.types().own_attribute(*object, attribute)) return std::nullopt;
   auto property = tensor::read_property(*view, ending.name, ending.argument);
   if (!property) return std::nullopt;
-  if (object && is_overridden(values.types(), *object, attribute))
+  if (object && !tensor::properties_of(*view).is_written_in_python() &&
+      is_overridden(values.types(), *object, attribute))
     throw NeedsCode("{} defines its own {}, and pyext runs no code. Use py-eval.", view->kind,
                     attribute);
   for (const std::string_view subscript : ending.subscripts) property = (*property)[subscript];

@@ -87,18 +87,25 @@ cpython::Types& Values::types() {
 }
 
 std::optional<std::string> Values::own_text(cpython::Object object, const cpython::Type& type) {
-  if (const auto view = view_of(object)) return tensor::summary(memory(), *view);
   for (const PackReader& each : readers_) {
     if (auto text =
             ask_pack(*each.pack, object, [&] { return each.reader->text_of(object, type); }))
       return text;
   }
-  return std::nullopt;
+  const auto view = view_of(object);
+  return view ? std::optional(tensor::summary(memory(), *view)) : std::nullopt;
 }
 
 std::string Values::repr(cpython::Object object, size_t length) {
   const OmittedReads omitted;
-  return omitted.marked(cpython::repr(types(), presenters_, object, length));
+  cpython::Presenters presenters = presenters_;
+  // Where a pack's text of an array would be cut, the summary is better, as it starts with the shape.
+  presenters.text = [&](cpython::Object part, const cpython::Type& type) {
+    auto text = presenters_.text(part, type);
+    const auto view = text && shortened(*text, length) != *text ? view_of(part) : std::nullopt;
+    return view ? tensor::summary(memory(), *view) : text;
+  };
+  return omitted.marked(cpython::repr(types(), presenters, object, length));
 }
 
 std::optional<tensor::View> Values::view_of(cpython::Object object) {

@@ -6,6 +6,7 @@
 #include "packs/torch/distributed/observer.h"
 #include "packs/torch/holdings.h"
 #include "packs/torch/parameter_names.h"
+#include "packs/torch/python_values.h"
 
 namespace pyext::torch {
 
@@ -19,7 +20,12 @@ Reader::Reader(Values& values)
 
 std::optional<tensor::View> Reader::view_of(cpython::Object object, const cpython::Type& type) {
   if (!Tensors::is_tensor(type)) return std::nullopt;
+  if (auto masked = masked_view(values_.types(), tensors_, object, type)) return masked;
   return tensors_.read(object, type);
+}
+
+std::optional<std::string> Reader::text_of(cpython::Object object, const cpython::Type& type) {
+  return small_value_text(values_, tensors_, object, type);
 }
 
 std::optional<tensor::View> Reader::read_array(ArrayHandle array) {

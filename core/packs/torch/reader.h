@@ -28,6 +28,7 @@ class Reader final : public ValueReader {
 
   std::optional<tensor::View> view_of(cpython::Object object, const cpython::Type& type) override;
   std::optional<tensor::View> read_array(ArrayHandle array) override;
+  std::optional<std::string> text_of(cpython::Object object, const cpython::Type& type) override;
   Members* members_of(cpython::Object object) override;
   bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
   heap::HoldingsReader* holdings_reader() override;

@@ -25,6 +25,7 @@ INSTALLED = {
         *environments.TORCHES,
         *environments.DEBUGGERS,
         *environments.GREENLETS,
+        *environments.PANDAS,
         environments.RECORDING_TORCH,
         environments.HEADERS,
         environments.TVM,
