@@ -2,6 +2,7 @@
 
 #include "inspect/cpython/objects.h"
 #include "inspect/values/native_values.h"
+#include "inspect/values/table.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -150,6 +151,10 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
   if (auto view = values.view_of(*object)) return std::move(*view);
+  if (Table* table = table_of(values, *object); table && table->column_count(*object) > 0) {
+    throw Error("{0} is a table. Choose a column, as in {0}{1}.", expression,
+                table->columns(*object, 0, 1).at(0).step);
+  }
   if (values.types().of(*object).derives_from(cpython::kTypeWithoutName)) {
     throw Error(
         "{} cannot be read, as the library that defines its type is missing. Give a folder "

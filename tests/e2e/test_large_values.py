@@ -58,7 +58,10 @@ def look_at_large_values(lab, dump, python, size):
         output, counts["--locals"] = dump(child, "--locals", "--json")
         frames = python_frames(json.loads(output)["processes"][0]["threads"][0])
         for depth, frame in enumerate(frames[:21]):
-            assert frame["locals"] == {"depth": str(depth), **reprs}
+            starts = {name: text[:201] for name, text in frame["locals"].items()}
+            assert starts == {"depth": str(depth), **reprs}
+        for name in ("plain", "ordered", "default", "counter", "queue", "sequence", "members"):
+            assert f" ({size:,} items in all)" in frames[0]["locals"][name], name
 
         last = size - 1
         wanted = {
@@ -79,7 +82,7 @@ def look_at_large_values(lab, dump, python, size):
         }
         for index, (expression, text) in enumerate(wanted.items()):
             output, count = dump(child, "-x", f"py-print --length 200 {expression}")
-            assert printed(output) == text, expression
+            assert printed(output)[:201] == text, expression
             counts[index, re.sub(r"\d+", "", expression)] = count
         for expression in ("plain['absent']", "keyed[-7]", "keyed[1, 'a']"):
             output, counts[expression] = dump(child, "-x", f"py-print {expression}", status=1)

@@ -67,8 +67,7 @@ def test_awkward_tensors_say_what_they_are(model):
         "resized": "<Tensor [4] float32 cpu: no values, as its storage is smaller than its shape "
         "needs>",
         "capsule": "<DLTensor [4, 3] float32 cpu strides=[1, 4]: 0.0, 4.0, 8.0, 1.0, 5.0, 9.0, …>",
-        "strings": "<ndarray [1] str_: no values, as pyext cannot decode this dtype>",
-        "number": "np.float32(1.5)",
+        "strings": "array(['a'], dtype='<U1')",
     }
     assert {name: found[name] for name in wanted} == wanted
     assert "has no values to read: it is sparse" in model.ask("print-tensor sparse --stats", 1)

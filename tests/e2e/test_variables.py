@@ -31,7 +31,7 @@ LOCALS = {
     "with_dict": "Plain(a=1, b=2, c=Plain(...))",
     "slotted": "Slotted(x=[Plain(a=1, b=2)])",
     "deep": "[[[[[[[[[[[...]]]]]]]]]]]",
-    "long": repr(list(range(1000)))[:200] + "…",
+    "long": repr(list(range(1000)))[:200] + "… (1,000 items in all)]",
     "shared": "'in a cell'",
 }
 PATHS = {
@@ -45,7 +45,7 @@ PATHS = {
     "batch[1,2]": "local 'batch[1,2]' = 'pair'",
     "long[first.b]": "local 'long[first.b]' = 2",
     "first.kind": "local 'first.kind' = 'class attribute'",
-    "long --length 5": "local 'long' = [0, 1…",
+    "long --length 5": "local 'long' = [0, 1… (1,000 items in all)]",
 }
 
 

@@ -201,7 +201,7 @@ class ValueNode final : public Node {
 
   ValueWay way_;
   ValueContent content_;
-  uint64_t version_;     // at which content_ was found
+  uint64_t version_;  // at which content_ was found
   bool ends_with_stop_;
   bool is_row_ = false;  // so its expression ends in whole numbers within brackets
 };

@@ -225,14 +225,15 @@ class Writer {
 
   void call(const Type& type, Types::Attributes attributes, std::optional<uint64_t> total = {}) {
     if (!attributes.complete) attributes.found.emplace_back();
-    enclose(bare_name(type) + "(", attributes.found, ")", total, [&](const Types::Attribute& attribute) {
-      if (!attribute.value && attribute.name.empty()) {
-        out_ += "…";
-        return;
-      }
-      out_ += printable(attribute.name) + "=";
-      write(attribute.value);
-    });
+    enclose(bare_name(type) + "(", attributes.found, ")", total,
+            [&](const Types::Attribute& attribute) {
+              if (!attribute.value && attribute.name.empty()) {
+                out_ += "…";
+                return;
+              }
+              out_ += printable(attribute.name) + "=";
+              write(attribute.value);
+            });
   }
 
   void constant(Object object, const Type& type) {
@@ -246,7 +247,7 @@ class Writer {
     if (!type.is_native() && enum_member(object, type)) return;
     if (type.derives_from("str")) {
       string(str_literal(read_code_points(python_, object, most_items())),
- static_cast<uint64_t>(python_.read(object, layout_.str.length)), "character");
+             static_cast<uint64_t>(python_.read(object, layout_.str.length)), "character");
     } else if (type.derives_from("bytes")) {
       string(bytes_literal(read_bytes(python_, object, most_items())), size_of(object), "byte");
     } else if (type.derives_from("float")) {
@@ -316,7 +317,8 @@ class Writer {
 
   void default_dict(Object object, const Type& type) {
     const Object factory = types_.own_attribute(object, "default_factory");
-    pairs(fmt::format("{}({}, {{", bare_name(type), factory ? inner(factory) : "None"), mapping_items(types_, object, most_items()), "})");
+    pairs(fmt::format("{}({}, {{", bare_name(type), factory ? inner(factory) : "None"),
+          mapping_items(types_, object, most_items()), "})");
   }
 
   void deque(Object object, const Type& type) {

@@ -50,7 +50,9 @@ class Properties {
     return {};
   }
   // For `view[subscript]`. Throws an Error.
-  virtual View subscript(const View& view, std::string_view text) const { return slice(view, text); }
+  virtual View subscript(const View& view, std::string_view text) const {
+    return slice(view, text);
+  }
   // Where subscripts are labels: the attribute whose subscripts are positions.
   virtual std::string_view position_attribute() const { return ""; }
   virtual View by_position(const View& view, std::string_view text) const {

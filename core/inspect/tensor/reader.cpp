@@ -176,8 +176,8 @@ bool is_masked(Memory& memory, const View& view, uint64_t position) {
 }
 
 std::vector<std::byte> read_element(Memory& memory, const View& view, uint64_t position) {
-  auto element =
-      memory_of(memory, view).read_array<std::byte>(element_address(view, position), view.dtype.size);
+  auto element = memory_of(memory, view)
+                     .read_array<std::byte>(element_address(view, position), view.dtype.size);
   normalise(view, element);
   return element;
 }

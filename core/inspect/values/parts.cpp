@@ -202,7 +202,8 @@ std::optional<tensor::View> view_in(Values& values, const ValueContent& value) {
 uint64_t item_count(Values& values, const ValueContent& value) {
   if (const auto* arrays = std::get_if<std::vector<ArrayHandle>>(&value)) return arrays->size();
   if (const auto view = view_in(values, value)) {
-    const bool has_rows = tensor::shows_elements(*view) && !view->shape.empty() && view->count() > 0;
+    const bool has_rows =
+        tensor::shows_elements(*view) && !view->shape.empty() && view->count() > 0;
     return has_rows ? static_cast<uint64_t>(view->shape.front()) : 0;
   }
   const cpython::Python& python = values.types().python();

@@ -99,7 +99,8 @@ std::optional<std::string> Values::own_text(cpython::Object object, const cpytho
 std::string Values::repr(cpython::Object object, size_t length) {
   const OmittedReads omitted;
   cpython::Presenters presenters = presenters_;
-  // Where a pack's text of an array would be cut, the summary is better, as it starts with the shape.
+  // Where a pack's text of an array would be cut, the summary is better, as it starts with the
+  // shape.
   presenters.text = [&](cpython::Object part, const cpython::Type& type) {
     auto text = presenters_.text(part, type);
     const auto view = text && shortened(*text, length) != *text ? view_of(part) : std::nullopt;

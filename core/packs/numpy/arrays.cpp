@@ -28,7 +28,7 @@ bool is_text_or_time(const Descriptor& type) {
   return type.is_numpys && contains("SUTMm", std::string_view(&type.kind, 1));
 }
 
-constexpr uint64_t kMostInRepr = 1000;     // elements; NumPy leaves some out above that
+constexpr uint64_t kMostInRepr = 1000;    // elements; NumPy leaves some out above that
 constexpr size_t kLongestRepr = 100'000;  // bytes
 
 void add_nested(Memory& memory, const View& view, size_t dimension, uint64_t& position,
@@ -90,8 +90,9 @@ void Arrays::describe_others(const Descriptor& descriptor, bool is_masked_array,
   }
   const std::pair key(Address(descriptor.address), is_masked_array);
   if (!properties_.contains(key)) {
-    properties_.try_emplace(key, is_masked_array, dtype_repr(values_, descriptor),
-                            [this, descriptor](Address at) { return texts().element(descriptor, at); });
+    properties_.try_emplace(
+        key, is_masked_array, dtype_repr(values_, descriptor),
+        [this, descriptor](Address at) { return texts().element(descriptor, at); });
   }
   view.properties = &properties_.at(key);
 }

@@ -136,9 +136,9 @@ std::vector<StructureField> fields_of(const cpython::Python& python, const Descr
 
 StringDescriptor read_string_descriptor(const cpython::Python& python, const Descriptor& type) {
   const auto tail = read_tail<StringTail>(python, type.address);
-  return {tail.missing_value, tail.coerces != 0,
-          tail.allocator ? python.memory.read<Address>(tail.allocator + kArenaInAllocator)
-                         : Address()};
+  return {
+      tail.missing_value, tail.coerces != 0,
+      tail.allocator ? python.memory.read<Address>(tail.allocator + kArenaInAllocator) : Address()};
 }
 
 }  // namespace pyext::numpy

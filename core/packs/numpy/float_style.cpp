@@ -59,7 +59,8 @@ std::string positional(std::string_view scientific) {
   const size_t mark = scientific.find('e');
   std::string digits(scientific.substr(sign.size(), mark - sign.size()));
   std::erase(digits, '.');
-  const auto exponent = static_cast<size_t>(parse_unsigned(scientific.substr(mark + 2)).value_or(0));
+  const auto exponent =
+      static_cast<size_t>(parse_unsigned(scientific.substr(mark + 2)).value_or(0));
   if (scientific[mark + 1] == '-') return sign + "0." + std::string(exponent - 1, '0') + digits;
   if (digits.size() > exponent + 1) return sign + digits.insert(exponent + 1, ".");
   return sign + digits + std::string(exponent + 1 - digits.size(), '0');

@@ -82,7 +82,9 @@ std::string save_npy(Memory& memory, const View& view, const std::string& path,
   const std::string code = quoted_code(saved);
   file.write(header(view.mask ? "[('data', " + code + "), ('mask', '|b1')]" : code, view.shape));
   if (view.mask) {
-    const auto write = [&](Bytes block, Bytes mask) { write_masked(file, view.dtype, block, mask); };
+    const auto write = [&](Bytes block, Bytes mask) {
+      write_masked(file, view.dtype, block, mask);
+    };
     for_each_masked_block(memory, view, write, progress);
   } else {
     const auto write = [&](Bytes block) {

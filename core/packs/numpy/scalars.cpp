@@ -70,7 +70,8 @@ std::optional<std::string> Texts::scalar(cpython::Object object, const cpython::
   const Address body = object + python_.layout.object.header_size;
   if (name == "str_" || name == "bytes_") {
     if (release_ < kNamesTypes) return std::nullopt;
-    return fmt::format("np.{}({})", name, cpython::repr(values_.types(), {}, object, kSingleLength));
+    return fmt::format("np.{}({})", name,
+                       cpython::repr(values_.types(), {}, object, kSingleLength));
   }
   if (name == "bool" || name == "bool_") {
     const std::string word = python_.memory.read<uint8_t>(body) ? "True" : "False";
@@ -82,13 +83,16 @@ std::optional<std::string> Texts::scalar(cpython::Object object, const cpython::
   // Such as ml_dtypes.bfloat16.
   const auto foreign = tensor::DType::named(name);
   if (foreign.size == 0) return std::nullopt;
-  return fmt::format("{}({})", name,
-                     element_text(foreign, python_.memory.read_array<std::byte>(body, foreign.size)));
+  return fmt::format(
+      "{}({})", name,
+      element_text(foreign, python_.memory.read_array<std::byte>(body, foreign.size)));
 }
 
 std::optional<std::string> Texts::number_scalar(std::string_view name, Address value) const {
   static const std::map<std::string_view, std::string_view> kOtherNames{
-      {"longlong", "int64"},     {"ulonglong", "uint64"},       {"float128", "longdouble"},
+      {"longlong", "int64"},
+      {"ulonglong", "uint64"},
+      {"float128", "longdouble"},
       {"complex256", "clongdouble"}};
   if (const auto other = kOtherNames.find(name); other != kOtherNames.end()) name = other->second;
   const tensor::DType dtype = tensor::DType::named(name);
@@ -115,10 +119,9 @@ std::string Texts::time_scalar(std::string_view name, Address value) const {
   const bool needs_unit = name == "timedelta64" || unit.multiple != 1 ||
                           unit.base == TimeUnit::kHours ||
                           (ticks == kNotATime && release_ >= kUnitOfNotATime);
-  return fmt::format(
-      "{}.{}({}{})", release_ < kNamesTypes ? "numpy" : "np", name,
-      is_count ? std::to_string(ticks) : "'" + iso_time(ticks, unit) + "'",
-      needs_unit && unit.base != TimeUnit::kGeneric ? ",'" + unit.text() + "'" : "");
+  return fmt::format("{}.{}({}{})", release_ < kNamesTypes ? "numpy" : "np", name,
+                     is_count ? std::to_string(ticks) : "'" + iso_time(ticks, unit) + "'",
+                     needs_unit && unit.base != TimeUnit::kGeneric ? ",'" + unit.text() + "'" : "");
 }
 
 std::string Texts::void_scalar(std::string_view name, Address body) const {

@@ -60,7 +60,8 @@ View Columns::as_series(View data, Object rows, std::string_view name) {
   bool counts_from_0 = false;
   if (internals_.class_of(rows) == Class::kRangeIndex) {
     const View labels = read(rows);
-    counts_from_0 = size == 0 || (label(labels, 0) == "0" && (size == 1 || label(labels, 1) == "1"));
+    counts_from_0 =
+        size == 0 || (label(labels, 0) == "0" && (size == 1 || label(labels, 1) == "1"));
   }
   set_properties(data, counts_from_0 ? Labels::kPositions : Labels::kOthers,
                  tensor::properties_of(data).element_text());

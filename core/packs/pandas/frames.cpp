@@ -89,9 +89,9 @@ std::vector<uint64_t> Frames::positions_in(const Block& block, uint64_t columns)
       const bool is_open = values_.types().of(bound).name == "NoneType";
       bounds.push_back(is_open ? "" : cpython::integer_literal(python, bound, 24));
     }
-    const tensor::View picked = tensor::slice(
-        {.shape = {static_cast<int64_t>(columns)}, .strides = {1}},
-        fmt::format("{}", fmt::join(bounds, ":")));
+    const tensor::View picked =
+        tensor::slice({.shape = {static_cast<int64_t>(columns)}, .strides = {1}},
+                      fmt::format("{}", fmt::join(bounds, ":")));
     for (uint64_t i = 0; i < picked.count(); ++i)
       positions.push_back(tensor::element_address(picked, i).value());
     return positions;

@@ -74,8 +74,8 @@ std::optional<std::string> timestamp_text(cpython::Types& types, Object object) 
   if (!utc || body.year < 1 || body.year > kLastYear) return std::nullopt;
   const auto& local = body.local;
   const int64_t second = (local[4] * 3600) + (local[5] * 60) + local[6];
-  const std::string text = fmt::format("Timestamp('{}-{:02}-{:02} {}", body.year, local[2], local[3],
-                                       clock_text(second, utc->nanoseconds));
+  const std::string text = fmt::format("Timestamp('{}-{:02}-{:02} {}", body.year, local[2],
+                                       local[3], clock_text(second, utc->nanoseconds));
   if (!body.has_zone) return text + "')";
   const chrono::sys_days day = chrono::year(static_cast<int>(body.year)) / local[2] / local[3];
   const int64_t at = (day.time_since_epoch().count() * kSecondsOfDay) + second;

@@ -13,9 +13,9 @@ namespace {
 
 // THPDtype and its like have an enumerator of one byte, and then the name.
 std::string name_after_enumerator(const cpython::Python& python, cpython::Object object) {
-  constexpr size_t kLongestName = 64;
+  constexpr size_t kNameBytes = 64;
   return printable(
-      python.memory.read_string(object + python.layout.object.header_size + 1, kLongestName));
+      python.memory.read_string(object + python.layout.object.header_size + 1, kNameBytes));
 }
 
 std::string device_repr(const cpython::Python& python, Tensors& tensors, cpython::Object object) {
