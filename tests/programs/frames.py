@@ -1,4 +1,5 @@
 """Holds pandas' frames and NumPy's masked arrays, and writes down what those say of themselves."""
+# ruff: noqa: F841 - pyext reads these variables
 
 import importlib.util
 

@@ -1,4 +1,5 @@
 """Holds the values of one library, and writes down their reprs."""
+# ruff: noqa: PLC0415, SIM115 - each Python has only some of the libraries, and the files stay open
 
 import datetime
 import gzip
@@ -95,7 +96,23 @@ def numpy_scalars(np):
     yield from (np.longdouble(1) / 3, np.True_, np.False_, np.str_("it's"), np.bytes_(b"\xff"))
     yield from (np.void(b"\1\xab"), np.array([(1, 2.5, "a")], "i4,f4,U2")[0])
     yield subclass(np.float64)(2.5)
-    for unit in ["Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as", "15m", "2D"]:
+    for unit in [
+        "Y",
+        "M",
+        "W",
+        "D",
+        "h",
+        "m",
+        "s",
+        "ms",
+        "us",
+        "ns",
+        "ps",
+        "fs",
+        "as",
+        "15m",
+        "2D",
+    ]:
         for value in (0, -1, chance.getrandbits(20), -chance.getrandbits(30), "NaT"):
             yield from (np.datetime64(value, unit), np.timedelta64(value, unit))
     yield np.datetime64(2**62, "ns")
