@@ -372,7 +372,10 @@ def test_a_busy_job_never_gives_a_wrong_operation(jobs, recorder, options):
         before = group["last_issued"]
         for operation in group["operations"]:
             assert operation["sequence"] <= group["last_issued"]
-            if operation["sequence"] >= first:
+            if options and operation["name"] is None:  # It was not yet in the recorder.
+                assert operation["sequence"] == group["last_issued"]
+                assert operation["inputs"] == []
+            elif operation["sequence"] >= first:
                 name, size = [("all_reduce", 40), ("broadcast", 7)][
                     (operation["sequence"] - first) % 2
                 ]

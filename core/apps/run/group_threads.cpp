@@ -20,7 +20,7 @@ namespace {
 constexpr auto kLookIsValid = std::chrono::seconds(1);
 constexpr int kTimePerLookingTime = 100;
 constexpr auto kLookingTimeInAdvance = std::chrono::milliseconds(500);
-constexpr auto kTimeToReachJoin = std::chrono::milliseconds(20);
+constexpr double kCpuSecondsToReachJoin = 0.02;
 constexpr size_t kDescriptorsSearched = 1024;
 
 // gloo waits for its sockets with epoll.
@@ -40,12 +40,16 @@ bool has_named_group_threads(int pid) {
   return std::ranges::any_of(procfs::thread_ids(pid), has_group_thread_name);
 }
 
-// It would soon sleep, to wait for the thread that the tracer holds.
+// It would soon sleep, to wait for the thread that the tracer holds. On a busy machine it may first
+// have to wait for a processor.
 bool main_thread_destroys_group(int pid, JobReader& reader) {
-  const Clock::time_point deadline = Clock::now() + kTimeToReachJoin;
+  const Clock::time_point deadline = Clock::now() + kLookingTimeInAdvance;
+  const double enough = procfs::cpu_seconds(pid) + kCpuSecondsToReachJoin;
   auto call = procfs::system_call(pid, pid);
-  for (; !call && Clock::now() < deadline; call = procfs::system_call(pid, pid))
+  while (!call && procfs::cpu_seconds(pid) < enough && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
+    call = procfs::system_call(pid, pid);
+  }
   if (!call || call->number != SYS_futex) return false;
   LiveProcess process(pid);
   process.never_pause();

@@ -26,6 +26,11 @@ bool is_thread_of_backend(const ThreadStack& thread) {
   });
 }
 
+// Without a pause, a thread that is running shows no stack.
+bool may_be_of_backend(const ThreadStack& thread) {
+  return thread.frames.empty() || is_thread_of_backend(thread);
+}
+
 // A fork copies the groups, but none of their threads. A rank may itself have come from a fork, and
 // then it has made its groups since.
 bool has_inherited_groups(Stop& stop, const ProcessStacks& stacks, const RankState& state) {
@@ -35,7 +40,7 @@ bool has_inherited_groups(Stop& stop, const ProcessStacks& stacks, const RankSta
   return std::ranges::any_of(state.groups, has_threads) &&
          std::ranges::none_of(stacks.threads,
                               [&](const ThreadStack& thread) {
-                                return thread.tid != stacks.pid && is_thread_of_backend(thread);
+                                return thread.tid != stacks.pid && may_be_of_backend(thread);
                               }) &&
          stop.process().target().info().is_forked;
 }
