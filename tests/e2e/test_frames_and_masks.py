@@ -34,13 +34,15 @@ def test_a_frame_shows_its_shape_and_columns(frames):
         "df": f"<DataFrame [3, 9] columns={frames.truth()['columns']}>",
         "twins": "<DataFrame [1, 2] columns=['a', 'a']>",
         "levels": "<DataFrame [1, 2] columns=[('a', 1), ('b', 2)]>",
-        "by_month": "<DataFrame [2, 1] columns=['x']>",
+        "by_month": "<DataFrame [2, 2] columns=['x', 'month']>",
         "empty": "<DataFrame [0, 0] columns=[]>",
         "age": "<Series 'age' [3] float64: 31.0, nan, 7.5>",
         "unnamed": "<Series [3] int64: 5, 6, 7>",
         "df.shape": "(3, 9)",
         "len(df)": "3",
         "age.shape": "(3,)",
+        "age.dtype": "dtype('float64')",
+        "unnamed.values[:1]": "<ndarray [1] int64: 5>",
         "df.index": "<RangeIndex [3] int64: 0, 1, 2>",
     }
     assert {expression: frames.show(expression) for expression in wanted} == wanted
@@ -58,11 +60,12 @@ def test_columns_of_each_dtype(frames):
         "day": ": '2026-01-02T00:00:00', 'NaT', '2026-01-03T00:00:00'",
         "zoned": ": '2026-01-02T00:00:00Z', 'NaT', '2026-01-03T00:00:00Z'",
         "text": ": 'p', <NA>, 'q'",
+        "span": ": (0, 1], (1, 2], (2, 3]",
     }
     for name, values in wanted.items():
         dtype = frames.truth()["dtypes"][name]
         assert frames.show(f'df["{name}"]') == f"<Series '{name}' [3] {dtype}{values}>"
-    assert "[3] IntervalArray: no values" in frames.show("df.span")
+    assert "[2] PeriodArray: no values" in frames.show("by_month.month")
     if frames.has_arrow:
         assert frames.show("arrow.x").endswith("[2] double[pyarrow]: 1.5, <NA>>")
         assert "mean   3.5\n" in frames.ask("print-tensor arrow.y --stats")
@@ -169,7 +172,7 @@ def test_an_editor_opens_a_frame_down_to_its_elements(lab):
         assert ages["statistics"].texts()["NaN"] == "1, the first at [1]"
         assert (names.item(1).value, counts.item(1).value) == ("'b'", "<NA>")
         assert names.item(1).fields["evaluateName"] == "df['name'].iloc[1]"
-        assert pane.hover("df['name'].iloc[1]").endswith("'b'>")
+        assert pane.hover("df['name'].iloc[1]") == "'b'"
         assert "cannot be set" in pane.editor.refusal(
             "setVariable", **ages.item(0).address, value="1"
         )

@@ -52,6 +52,7 @@ def hold():
     twins = pd.DataFrame([[1, 2]], columns=["a", "a"])
     levels = pd.DataFrame([[1, 2]], columns=pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]))
     by_month = pd.DataFrame({"x": [1, 2]}, index=pd.period_range("2026", periods=2, freq="M"))
+    by_month["month"] = by_month.index
     empty = pd.DataFrame()
     if importlib.util.find_spec("pyarrow"):
         arrow = pd.DataFrame({"x": [1.5, None], "y": [3, 4]}).convert_dtypes(

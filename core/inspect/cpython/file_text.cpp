@@ -16,6 +16,14 @@ struct RawFileBody {
   uint32_t flags;
 };
 
+// That of a TextIOWrapper.
+struct TextFileBody {
+  int32_t is_ready;
+  int32_t is_detached;
+  int64_t chunk_size;
+  Object buffer;
+};
+
 // Two bits for `seekable` come before these. 3.15 has put one for "w" before `closefd`.
 bool closes_descriptor(const Python& python, RawFileBody file) {
   return (file.flags & (python.layout.minor >= 15 ? 0x80 : 0x40)) != 0;
@@ -47,7 +55,8 @@ std::string name_field(Types& types, Object file, const InnerText& inner) {
     const Object of_class = types.class_attribute(type.address, "name");
     const bool wraps = type.derives_from("_io.TextIOWrapper") || is_buffered_file(type);
     if (wraps && (!of_class || types.of(of_class).name == "getset_descriptor")) {
-      file = types.own_attribute(file, is_buffered_file(type) ? "raw" : "buffer");
+      file = is_buffered_file(type) ? types.own_attribute(file, "raw")
+                                    : read_body<TextFileBody>(types.python(), file).buffer;
       continue;
     }
     if (const Object own = types.own_attribute(file, "name")) return " name=" + inner(own);

@@ -73,9 +73,6 @@ Values::Values(Process& process, const cpython::Python* python)
   for (const Knowledge* pack : pack_knowledge()) {
     if (pack->make_reader) readers_.push_back({pack, pack->make_reader(*this)});
   }
-  presenters_.text = [this](cpython::Object object, const cpython::Type& type) {
-    return own_text(object, type);
-  };
   presenters_.attributes = [this](cpython::Object object, size_t limit) {
     return attributes(object, limit);
   };
@@ -92,18 +89,17 @@ std::optional<std::string> Values::own_text(cpython::Object object, const cpytho
             ask_pack(*each.pack, object, [&] { return each.reader->text_of(object, type); }))
       return text;
   }
-  const auto view = view_of(object);
-  return view ? std::optional(tensor::summary(memory(), *view)) : std::nullopt;
+  return std::nullopt;
 }
 
 std::string Values::repr(cpython::Object object, size_t length) {
   const OmittedReads omitted;
   cpython::Presenters presenters = presenters_;
-  // Where a pack's text of an array would be cut, the summary is better, as it starts with the
-  // shape.
   presenters.text = [&](cpython::Object part, const cpython::Type& type) {
-    auto text = presenters_.text(part, type);
-    const auto view = text && shortened(*text, length) != *text ? view_of(part) : std::nullopt;
+    auto text = own_text(part, type);
+    // Where a pack's text of an array would be cut, the summary is better: it starts with the
+    // shape.
+    const auto view = !text || shortened(*text, length) != *text ? view_of(part) : std::nullopt;
     return view ? tensor::summary(memory(), *view) : text;
   };
   return omitted.marked(cpython::repr(types(), presenters, object, length));

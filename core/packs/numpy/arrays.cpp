@@ -80,6 +80,9 @@ View Arrays::read_data(Object object, const cpython::Type& type, bool is_masked_
 
 void Arrays::describe_others(const Descriptor& descriptor, bool is_masked_array, View& view) {
   if (!texts().can_write(descriptor)) return;
+  std::vector<int64_t> in_bytes = view.shape;
+  in_bytes.push_back(static_cast<int64_t>(descriptor.size));
+  tensor::check_shape(in_bytes, descriptor.address);
   // The spelling of a structure is too long for a summary.
   view.dtype.name = descriptor.names ? "structured" : dtype_str(values_, descriptor);
   view.dtype.size = descriptor.size;

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/reader.h"
@@ -27,6 +26,25 @@ View unreadable_column(std::string dtype) {
 
 void require_one_dimension(const View& view, Object source) {
   if (view.shape.size() != 1) throw ReadError(source, "not one-dimensional");
+}
+
+// In two's complement, so that a sum can wrap.
+struct LabelRange {
+  uint64_t start = 0;
+  uint64_t step = 1;
+  uint64_t length = 0;
+
+  bool counts_from_0() const { return start == 0 && step == 1; }
+};
+
+LabelRange read_range(Internals& internals, Object index) {
+  const cpython::Python& python = internals.types().python();
+  const auto [start, stop, step, length] =
+      cpython::read_body<std::array<Object, 4>>(python, internals.attribute(index, "_range"));
+  const auto number = [&](Object integer) {
+    return static_cast<uint64_t>(internals.integer(integer));
+  };
+  return {number(start), number(step), number(length)};
 }
 
 }  // namespace
@@ -57,12 +75,8 @@ View Columns::as_series(View data, Object rows, std::string_view name) {
   if (data.shape != std::vector{size}) throw ReadError(rows, "labels that do not fit their data");
   data.has_shape = true;
   data.kind = name.empty() ? "Series" : fmt::format("Series {}", name);
-  bool counts_from_0 = false;
-  if (internals_.class_of(rows) == Class::kRangeIndex) {
-    const View labels = read(rows);
-    counts_from_0 =
-        size == 0 || (label(labels, 0) == "0" && (size == 1 || label(labels, 1) == "1"));
-  }
+  const bool counts_from_0 = internals_.class_of(rows) == Class::kRangeIndex &&
+                             read_range(internals_, rows).counts_from_0();
   set_properties(data, counts_from_0 ? Labels::kPositions : Labels::kOthers,
                  tensor::properties_of(data).element_text());
   return data;
@@ -71,10 +85,8 @@ View Columns::as_series(View data, Object rows, std::string_view name) {
 uint64_t Columns::size_of(Object index) {
   const View view = read(index);
   if (view.has_shape) return view.count();
-  // These are all that an Index can hold besides: periods and intervals.
-  const Object data = internals_.attribute(index, "_data");
-  const Object left = values_.types().own_attribute(data, "_left");
-  return read(left ? left : internals_.field(data, "numpy.ndarray")).count();
+  // An Index of periods keeps them as numbers.
+  return ndarray(internals_.field(internals_.attribute(index, "_data"), "numpy.ndarray")).count();
 }
 
 std::string Columns::label(const View& index, uint64_t position) {
@@ -119,6 +131,8 @@ View Columns::read_by_class(Object object) {
       return wrapped_array(object);
     case Class::kArrowArray:
       return arrow_array(object);
+    case Class::kIntervalArray:
+      return interval_array(object);
     case Class::kOtherArray:
       return unreadable_column(printable(values_.types().of(object).name));
     default:
@@ -134,16 +148,9 @@ View Columns::ndarray(Object object) {
 }
 
 View Columns::range_index(Object index) {
-  const cpython::Python& python = values_.types().python();
-  const auto [start, stop, step, length] =
-      cpython::read_body<std::array<Object, 4>>(python, internals_.attribute(index, "_range"));
-  // In two's complement, so that the sum below wraps as a signed one would not.
-  const auto number = [&](Object integer) {
-    return static_cast<uint64_t>(
-        parse_signed(cpython::integer_literal(python, integer, 24)).value_or(0));
-  };
-  return computed(number(length), "int64", [first = number(start), by = number(step)](Address at) {
-    return std::to_string(static_cast<int64_t>(first + (at.value() * by)));
+  const LabelRange range = read_range(internals_, index);
+  return computed(range.length, "int64", [range](Address at) {
+    return std::to_string(static_cast<int64_t>(range.start + (at.value() * range.step)));
   });
 }
 
@@ -205,6 +212,22 @@ View Columns::categorical(Object array) {
   return computed(codes.count(), "category", [this, codes, labels](Address at) {
     return coded_label(codes, element_address(codes, at.value()), labels);
   });
+}
+
+View Columns::interval_array(Object array) {
+  const View left = read(internals_.attribute(array, "_left"));
+  const View right = read(internals_.attribute(array, "_right"));
+  if (!left.has_shape || left.shape != right.shape) throw ReadError(array, "damaged intervals");
+  const std::string closed = printable(
+      cpython::read_str(values_.types().python(),
+                        internals_.attribute(internals_.attribute(array, "_dtype"), "_closed")));
+  const char open = closed == "left" || closed == "both" ? '[' : '(';
+  const char close = closed == "right" || closed == "both" ? ']' : ')';
+  return computed(left.count(), fmt::format("interval[{}, {}]", left.dtype.name, closed),
+                  [=, this](Address at) {
+                    return fmt::format("{}{}, {}{}", open, label(left, at.value()),
+                                       label(right, at.value()), close);
+                  });
 }
 
 std::string Columns::string_dtype_name(Object dtype) {

@@ -33,6 +33,7 @@ class Columns {
   tensor::View multi_index(cpython::Object index);
   tensor::View masked_array(cpython::Object array);
   tensor::View categorical(cpython::Object array);
+  tensor::View interval_array(cpython::Object array);
   tensor::View wrapped_array(cpython::Object array);
   tensor::View arrow_array(cpython::Object array);
 

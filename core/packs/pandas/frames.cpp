@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/reader.h"
@@ -83,17 +85,16 @@ std::vector<uint64_t> Frames::positions_in(const Block& block, uint64_t columns)
   const cpython::Python& python = values_.types().python();
   std::vector<uint64_t> positions;
   if (values_.types().of(block.placement).derives_from("slice")) {
-    // As bytes at address 0, the columns that the slice picks have their positions as addresses.
-    std::vector<std::string> bounds;
-    for (const Object bound : python.read(block.placement, python.layout.holder.slice)) {
-      const bool is_open = values_.types().of(bound).name == "NoneType";
-      bounds.push_back(is_open ? "" : cpython::integer_literal(python, bound, 24));
+    // pandas makes each bound explicit, but for the end of a slice that counts down to 0.
+    const auto [start, stop, step] = python.read(block.placement, python.layout.holder.slice);
+    const int64_t end =
+        values_.types().of(stop).derives_from("int") ? internals_.integer(stop) : -1;
+    const int64_t by = values_.types().of(step).derives_from("int") ? internals_.integer(step) : 1;
+    for (auto at = static_cast<uint64_t>(internals_.integer(start));
+         at < columns && positions.size() < columns; at += static_cast<uint64_t>(by)) {
+      if (by > 0 ? std::cmp_greater_equal(at, end) : std::cmp_less_equal(at, end)) break;
+      positions.push_back(at);
     }
-    const tensor::View picked =
-        tensor::slice({.shape = {static_cast<int64_t>(columns)}, .strides = {1}},
-                      fmt::format("{}", fmt::join(bounds, ":")));
-    for (uint64_t i = 0; i < picked.count(); ++i)
-      positions.push_back(tensor::element_address(picked, i).value());
     return positions;
   }
   const tensor::View listed = columns_.read(block.placement);
@@ -112,6 +113,7 @@ const Frames::Directory& Frames::directory(Object frame) {
   if (count > kMostColumns) throw ReadError(frame, "a DataFrame with over a million columns");
   Directory made{.rows = parts.axes[1], .places = std::vector<Place>(count)};
   const tensor::View index = columns_.read(parts.axes[0]);
+  made.has_keys = values_.types().of(parts.axes[0]).name != "IntervalIndex";
   for (uint64_t i = 0; i < count; ++i) {
     check_interrupt();
     made.labels.push_back(columns_.label(index, i));
@@ -147,7 +149,7 @@ std::vector<Table::Column> Frames::columns(Object frame, uint64_t first, size_t 
     check_interrupt();
     const std::string& label = all.labels[i];
     const auto [same, end] = all.positions.equal_range(normalised_label(label));
-    const bool is_key = std::next(same) == end && is_literal(label);
+    const bool is_key = all.has_keys && std::next(same) == end && is_literal(label);
     found.push_back({is_key ? "[" + label + "]" : fmt::format(".iloc[:, {}]", i)});
     try {
       found.back().view = column(all, i);

@@ -36,6 +36,7 @@ class Frames final : public Table {
   struct Directory {
     cpython::Object rows;
     std::vector<std::string> labels;
+    bool has_keys = true;  // false for intervals, whose texts only look like literals
     std::vector<Place> places;
     std::multimap<std::string, uint64_t, std::less<>> positions;  // by normalised label
   };

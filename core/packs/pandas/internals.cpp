@@ -26,6 +26,7 @@ constexpr auto kClasses = std::to_array<std::pair<std::string_view, Class>>({
     {"DatetimeArray", Class::kWrappedArray},
     {"TimedeltaArray", Class::kWrappedArray},
     {"ArrowExtensionArray", Class::kArrowArray},
+    {"IntervalArray", Class::kIntervalArray},
     {"ExtensionArray", Class::kOtherArray},
 });
 
@@ -71,6 +72,17 @@ Block Internals::read_block(Object block) {
   if (!values || !placement) throw ReadError(block, "not a block of columns");
   const Object slice = field(placement, "slice");
   return {values, slice ? slice : field(placement, "numpy.ndarray")};
+}
+
+int64_t Internals::integer(Object object) {
+  constexpr size_t kMostDigits = 3;
+  const cpython::Python& python = types_.python();
+  const cpython::Integer read = cpython::read_integer(python, object, kMostDigits);
+  if (read.digit_count > kMostDigits) throw ReadError(object, "too large a number");
+  uint64_t size = 0;
+  for (size_t i = read.digits.size(); i-- > 0;)
+    size = (size << python.layout.integer.digit_bits) | read.digits[i];
+  return static_cast<int64_t>(read.negative ? -size : size);
 }
 
 Object Internals::attribute(Object object, std::string_view name) {

@@ -22,6 +22,7 @@ enum class Class : uint8_t {
   kCategorical,
   kWrappedArray,  // strings or times in an ndarray
   kArrowArray,
+  kIntervalArray,
   kOtherArray,
 };
 
@@ -50,6 +51,8 @@ class Internals {
   std::optional<Storage> storage_of(cpython::Object owner);
   Block read_block(cpython::Object block);
 
+  // Of an int that must fit.
+  int64_t integer(cpython::Object object);
   // An attribute that must be there.
   cpython::Object attribute(cpython::Object object, std::string_view name);
   // The first field of an object of a Cython class that `fits`; null if there is none. Such a class

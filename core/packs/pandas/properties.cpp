@@ -1,21 +1,37 @@
 #include "packs/pandas/properties.h"
 
+#include "inspect/tensor/reader.h"
+#include "inspect/values/path.h"
 #include "support/text.h"
 
 namespace pyext::pandas {
+namespace {
+
+// Whether it holds an ndarray of numbers, and not a dtype such as "int64[pyarrow]".
+bool is_plain(const tensor::View& view) {
+  return has_numbers(view) && !view.mask && !view.big_endian && !view.dtype.name.ends_with(']');
+}
+
+}  // namespace
 
 std::optional<tensor::Property> ColumnProperties::read(const tensor::View& view,
                                                        std::string_view name,
                                                        std::string_view argument) const {
   if (name == "size") return tensor::Property::number(element_count(view));
+  if (name == "dtype" && is_plain(view))
+    return tensor::Property{view.dtype.name, "dtype('" + view.dtype.name + "')"};
   if (name != "shape" && name != "ndim") return std::nullopt;
   return Properties::read(view, name, argument);
 }
 
 std::optional<tensor::View> ColumnProperties::array_attribute(const tensor::View& view,
                                                               std::string_view name) const {
-  if (name == "data") throw Error("a {} has no such attribute", view.kind);
-  return std::nullopt;
+  if (name != "values" || !is_plain(view))
+    throw NeedsCode("that takes code of pandas, and pyext runs none in the target. Use py-eval");
+  tensor::View values = view;
+  values.kind = "ndarray";
+  values.properties = &properties_of_numbers(Labels::kNone);
+  return values;
 }
 
 // pandas takes a slice of whole numbers as positions, and a single one as a label.
