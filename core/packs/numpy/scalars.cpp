@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "inspect/cpython/dicts.h"
@@ -80,12 +81,11 @@ std::optional<std::string> Texts::scalar(cpython::Object object, const cpython::
   if (name == "datetime64" || name == "timedelta64") return time_scalar(name, body);
   if (name == "void") return void_scalar(type.name == "record" ? "record" : "void", body);
   if (type.native_bases.front().starts_with("numpy.")) return number_scalar(name, body);
-  // Such as ml_dtypes.bfloat16.
+  // The small floats of ml_dtypes, which print six digits.
   const auto foreign = tensor::DType::named(name);
-  if (foreign.size == 0) return std::nullopt;
-  return fmt::format(
-      "{}({})", name,
-      element_text(foreign, python_.memory.read_array<std::byte>(body, foreign.size)));
+  if (foreign.kind != tensor::DType::Kind::kFloat) return std::nullopt;
+  const double value = float_value(foreign, python_.memory.read_array<std::byte>(body, foreign.size));
+  return std::isnan(value) ? "nan" : fmt::format("{:g}", value);
 }
 
 std::optional<std::string> Texts::number_scalar(std::string_view name, Address value) const {
