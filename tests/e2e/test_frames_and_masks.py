@@ -96,6 +96,14 @@ def test_labels_are_not_taken_for_positions(frames):
         assert message in frames.ask(f"print-tensor {expression}", 1)
 
 
+def test_damage_is_reported_and_spreads_no_further(frames):
+    assert frames.show("looped").endswith(": an array that holds itself>")
+    assert frames.show("uneven").endswith(": a mask that does not fit its data>")
+    assert "not an array" in frames.ask("py-print halved.lost", 1)
+    assert frames.show("halved.kept") == "<Series 'kept' [1] int64: 2>"
+    assert "DataFrame object at" in frames.show("unfinished")
+
+
 def test_statistics_leave_out_what_is_masked(frames):
     for expression, wanted in frames.truth()["statistics"].items():
         output = frames.ask(f"print-tensor {expression} --stats")

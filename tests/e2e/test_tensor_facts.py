@@ -11,7 +11,6 @@ REFUSED = {
     "x.sum()": "use py-eval",
     "x.T": "Use py-eval",
     "a.numel()": "use py-eval",
-    "words.dtype": "cannot decode this dtype",
     "x[None].stride()": "libraries differ on such a slice",
     "sparse.data_ptr()": "it is sparse",
     "x.shape[3]": "index 3 is out of range for torch.Size([2, 3, 4])",

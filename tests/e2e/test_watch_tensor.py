@@ -126,7 +126,7 @@ def test_refusals(lab, writers, debugger):
         "watch-tensor x[0, :5]": "x[0, :5] has 5 elements",
         "watch-tensor x[:0]": "x[:0] has no elements",
         "watch-tensor x[8, 0]": "out of range",
-        "watch-tensor words[0]": "cannot decode this dtype",
+        "watch-tensor words[0]": "that takes numbers",
         "watch-tensor --delete 1": "there is no watch-tensor 1",
         "watch-tensor x[0, :3]": "watch-tensor 1: will stop",
         "watch-tensor x[1, :2]": "needs 2 hardware watchpoints, and 3 of the processor's 4 are in",

@@ -70,6 +70,12 @@ def hold():
     objects[2] = objects
     labels = np.array(["cat", "dog"] * 600)
 
+    looped, uneven = pd.Index([1, 2]), pd.array([1, None], "Int64")
+    looped._data, uneven._mask = looped, np.zeros(5, bool)
+    halved = pd.DataFrame({"lost": pd.array([1], "Int64"), "kept": [2]})
+    halved._mgr.blocks[halved._mgr.blknos[0]].values._data = None
+    unfinished = pd.DataFrame.__new__(pd.DataFrame)
+
     statistics = {f"shuffled[{name!r}]": of_series(shuffled[name]) for name in shuffled}
     for name, array in {"large": large, "large[::-3, 5:9]": large[::-3, 5:9]}.items():
         statistics[name] = figures(array.compressed(), array.mask.sum())

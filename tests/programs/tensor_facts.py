@@ -86,6 +86,8 @@ expressions = [
         "meta.shape",
         "sparse.shape",
         "words.shape",
+        "words.dtype",
+        "words.itemsize",
         "len(a[0])",
         "len(model)",
         "plain.shape",

@@ -38,11 +38,9 @@ Range parse_range(std::string_view text, int64_t size) {
   return {first, step, span > 0 ? ((span - 1) / std::abs(step)) + 1 : 0};
 }
 
-}  // namespace
-
-View slice(View view, std::string_view subscript) {
+// Leaves the mask as it is.
+View slice_elements(View view, std::string_view subscript) {
   if (!view.has_shape) throw Error("this {} has no shape to slice.", view.kind);
-  if (view.mask) view.mask = std::make_shared<View>(slice(*view.mask, subscript));
   std::vector<std::string_view> items = split(subscript, ',');
   for (std::string_view& item : items) item = trim(item);
   if (items.size() > 1 && items.back().empty()) items.pop_back();
@@ -91,6 +89,14 @@ View slice(View view, std::string_view subscript) {
   view.grad_fn.clear();
   view.grad = {};
   return view;
+}
+
+}  // namespace
+
+View slice(View view, std::string_view subscript) {
+  View part = slice_elements(std::move(view), subscript);
+  if (part.mask) part.mask = std::make_shared<View>(slice_elements(*part.mask, subscript));
+  return part;
 }
 
 }  // namespace pyext::tensor

@@ -84,7 +84,8 @@ std::optional<std::string> Texts::scalar(cpython::Object object, const cpython::
   // The small floats of ml_dtypes, which print six digits.
   const auto foreign = tensor::DType::named(name);
   if (foreign.kind != tensor::DType::Kind::kFloat) return std::nullopt;
-  const double value = float_value(foreign, python_.memory.read_array<std::byte>(body, foreign.size));
+  const double value =
+      float_value(foreign, python_.memory.read_array<std::byte>(body, foreign.size));
   return std::isnan(value) ? "nan" : fmt::format("{:g}", value);
 }
 

@@ -11,7 +11,14 @@ namespace {
 // A day has more attoseconds than 64 bits hold.
 __extension__ using Ticks = __int128;
 
-enum TimeBase : uint8_t { kYears, kMonths, kWeeks, kDays = 4, kMinutes = 6, kSeconds };
+enum TimeBase : uint8_t {
+  kYears = 0,
+  kMonths = 1,
+  kWeeks = 2,
+  kDays = 4,
+  kMinutes = 6,
+  kSeconds = 7
+};
 constexpr std::array kUnitNames{"Y", "M",  "W",  "B",  "D",  "h",  "m",
                                 "s", "ms", "us", "ns", "ps", "fs", "as"};
 constexpr int kEpoch = 1970;

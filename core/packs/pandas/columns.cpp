@@ -182,6 +182,7 @@ View Columns::multi_index(Object index) {
   }
   return computed(codes[0].count(), "object", [this, levels, codes](Address at) {
     std::vector<std::string> parts;
+    parts.reserve(levels.size());
     for (size_t i = 0; i < levels.size(); ++i)
       parts.push_back(coded_label(codes[i], element_address(codes[i], at.value()), levels[i]));
     return fmt::format("({}{})", fmt::join(parts, ", "), parts.size() == 1 ? "," : "");

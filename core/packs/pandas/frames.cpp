@@ -74,6 +74,7 @@ std::string Frames::summary(Object frame) {
   const uint64_t count = column_count(frame);
   const tensor::View index = columns_.read(member(frame, "columns"));
   std::vector<std::string> labels;
+  labels.reserve(kMostColumnsShown + 1);
   for (uint64_t i = 0; i < std::min(count, kMostColumnsShown); ++i)
     labels.push_back(columns_.label(index, i));
   if (count > kMostColumnsShown) labels.emplace_back("…");
@@ -136,7 +137,7 @@ tensor::View Frames::column(const Directory& directory, uint64_t position) {
   if (!values) throw ReadError(directory.rows, "a column that is in no block");
   tensor::View data = columns_.read(values);
   if (data.shape.size() == 2) {
-    if (row >= static_cast<uint64_t>(data.shape[0])) throw ReadError(values, "a damaged block");
+    if (std::cmp_greater_equal(row, data.shape[0])) throw ReadError(values, "a damaged block");
     data = tensor::slice(data, std::to_string(row));
   }
   return columns_.as_series(std::move(data), directory.rows, directory.labels[position]);
