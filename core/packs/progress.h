@@ -7,6 +7,7 @@
 
 #include "inspect/tensor/reader.h"
 #include "packs/context.h"
+#include "support/text.h"
 
 namespace pyext {
 
@@ -23,18 +24,30 @@ class ProgressLine {
   tensor::Progress callback() {
     if (!enabled_) return {};
     return [this](uint64_t done, uint64_t total) {
-      if (Clock::now() < next_) return;
-      next_ = Clock::now() + std::chrono::milliseconds(200);
-      const std::string text =
-          fmt::format("Reading: {:3.0f}%. Ctrl-C stops.",
-                      100 * static_cast<double>(done) / static_cast<double>(total));
-      width_ = text.size();
-      draw(text);
+      if (is_due())
+        show(fmt::format("{:3.0f}%", 100 * static_cast<double>(done) / static_cast<double>(total)));
+    };
+  }
+
+  // For work whose total is not known. The count must only grow.
+  std::function<void(uint64_t)> counter(std::string_view noun) {
+    if (!enabled_) return {};
+    return [this, noun](uint64_t done) {
+      if (is_due()) show(count_of(done, noun));
     };
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  bool is_due() const { return Clock::now() >= next_; }
+
+  void show(const std::string& amount) {
+    next_ = Clock::now() + std::chrono::milliseconds(200);
+    const std::string text = fmt::format("Reading: {}. Ctrl-C stops.", amount);
+    width_ = text.size();
+    draw(text);
+  }
 
   // Not through the debugger: lldb holds a command's output back until it ends.
   static void draw(const std::string& text) {

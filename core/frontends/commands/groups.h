@@ -16,6 +16,8 @@ std::vector<Command> frame_commands();
 std::vector<Command> variable_commands();
 // print-tensor.
 std::vector<Command> tensor_commands();
+// py-memory.
+std::vector<Command> memory_commands();
 // watch-tensor and break-if.
 std::vector<Command> tensor_stop_commands();
 // break-on-load, break-why and symbols.

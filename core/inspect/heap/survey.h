@@ -18,6 +18,8 @@
 
 namespace pyext::heap {
 
+inline constexpr size_t kMostHolders = 200;
+
 struct SurveyOptions {
   size_t holders = 10;  // at most, for each device
   // With a budget, what frames' variables and __main__ lead to is read first.
@@ -39,7 +41,8 @@ struct TypeTotal {
   std::string name;
   uint64_t count = 0;
   uint64_t tracked = 0;  // how many of them the garbage collector tracks
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;    // the sum of sys.getsizeof(), without the blocks that packs describe
+  uint64_t attribute_bytes = 0;  // from 3.11: of instances' attributes, which that leaves out
 };
 
 // A variable, or a value that a path leads to from one.
@@ -48,18 +51,25 @@ struct Place {
     kLocal,      // in a frame of a thread
     kSuspended,  // in a generator, a coroutine or a frame that a traceback keeps
     kGlobal,
+    kTemporary,  // an operand of a running frame, such as a list that is being built
+    kThread,     // in the state of a thread, where a threading.local keeps its values
     kNative,   // no variable leads here, but native code or the interpreter has a reference
     kGarbage,  // nothing leads here, and the collector has yet to free it
+    kSubject,  // within the value that the user asked about
   };
 
   Kind kind = Kind::kNative;
-  std::string path;   // `trainer.history["loss"]`; without a variable, it starts with an address
+  // Such as trainer.history['loss']. Without a variable, it starts with an address. It is empty
+  // for all objects of its kind together.
+  std::string path;
   std::string scope;  // the function or the module that has the variable
   int tid = 0;        // of a local; 0 if that is not known
-  Address address;    // of the value
+  std::string thread;  // its name, or else its id; empty for the main thread
+  Address address;    // of the object at `path`
   std::string type;
   bool is_exact = true;  // false if the value lies beyond `path`, where no expression leads
-  std::string via;       // what the variable is in, or the thread if it is not the main one
+  std::string closure_variable;  // the name of the last cell that `path` goes through
+  std::vector<Place> kept_by;    // for kSuspended: the one place that has the frame
 };
 
 // What a holder's line counts.
@@ -71,10 +81,13 @@ struct Contents {
 
 struct Holder {
   Place place;
-  std::vector<Place> shared_with;  // others that would have to let go too
   std::string device;              // empty for the memory of the process itself
   uint64_t bytes = 0;              // no two holders count the same byte
+  bool is_rest = false;            // the largest parts of the value are holders of their own
+  bool is_partial = false;         // a budget ran out, so it may hold more
   std::optional<Contents> contents;
+  uint64_t shared_bytes = 0;       // the part of `bytes` that other variables lead to as well
+  std::vector<Place> shared_with;  // the main ones, if that part is large
 };
 
 struct Survey {
@@ -86,7 +99,7 @@ struct Survey {
   std::vector<BlockTotal> blocks;  // the process's own first, and then the largest first
   std::vector<TypeTotal> types;    // the largest first
   uint64_t object_count = 0;
-  uint64_t object_bytes = 0;
+  uint64_t object_bytes = 0;    // with their attributes
   std::vector<Holder> holders;  // in the order of `blocks`
   Cut cut = Cut::kNone;         // the budget that ran out, after which all figures are lower bounds
   std::vector<std::string> notes;
@@ -95,8 +108,34 @@ struct Survey {
 // The target must stand still. Throws an Error if it has no Python that pyext can read.
 Survey take_survey(Stop& stop, const SurveyOptions& options);
 
+// What one value holds.
+struct ValueSurvey {
+  struct Share {
+    std::string device;
+    uint64_t alone = 0;   // what would be freed with the value
+    uint64_t shared = 0;  // what else it leads to, short of modules and classes
+    std::vector<Place> shared_with;
+  };
+
+  Place place;
+  std::vector<Share> shares;  // the process's own first
+  std::vector<Holder> parts;
+  std::vector<Place> referrers;  // the nearest to a variable, each as a path to the value
+  uint64_t referrer_count = 0;   // of all references to it
+  std::vector<std::string> notes;
+};
+
+// `value` is a Python object or a pack's NativeObject, and the paths of its parts start with
+// `expression`. Throws an Error if it is neither.
+ValueSurvey survey_value(Stop& stop, Address value, const std::string& expression,
+                         const SurveyOptions& options);
+
 // One line, with the target's text escaped.
 std::string holder_line(const Holder& holder);
+// "`losses` in evaluate", likewise.
+std::string place_text(const Place& place);
+// "60 tensors, which keep their graphs"
+std::string contents_text(const Contents& contents);
 // "1.2 GB", in powers of 1,000.
 std::string size_text(uint64_t bytes);
 

@@ -228,6 +228,13 @@ std::string CoreFile::program_path() const {
               file_.path());
 }
 
+uint64_t CoreFile::memory_size() const {
+  uint64_t size = 0;
+  for (const Segment& segment : segments_)
+    size += static_cast<uint64_t>(segment.range.end - segment.range.start);
+  return size;
+}
+
 std::vector<Thread> CoreFile::threads() {
   std::vector<Thread> threads;
   threads.reserve(notes_.threads.size());

@@ -26,6 +26,8 @@ class CoreFile : public Target {
   std::optional<Crash> crash() override { return notes_.crash; }
   // As the core names it. Throws an Error if it does not.
   std::string program_path() const;
+  // How many bytes of the process's memory it has.
+  uint64_t memory_size() const;
   std::vector<Thread> threads() override;
   Registers registers(int tid) override;
 

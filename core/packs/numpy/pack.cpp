@@ -3,6 +3,7 @@
 #include "packs/pack.h"
 
 #include "packs/numpy/arrays.h"
+#include "packs/numpy/holdings.h"
 #include "packs/numpy/steps.h"
 
 namespace pyext::numpy {
@@ -32,9 +33,12 @@ class Reader final : public ValueReader {
     return arrays_.repr(object, type);
   }
 
+  heap::HoldingsReader* holdings_reader() override { return &holdings_; }
+
  private:
   Values& values_;
   Arrays arrays_;
+  ArrayHoldings holdings_{values_};
 };
 
 }  // namespace

@@ -1,0 +1,34 @@
+#include "inspect/heap/budget.h"
+
+#include <bit>
+
+namespace pyext::heap {
+
+size_t Budget::cached_pages(const SurveyOptions& options) {
+  constexpr uint64_t kUsual = 4096;
+  if (!options.memory) return kUsual;
+  return std::bit_floor(std::clamp<uint64_t>(*options.memory / 8 / WordCache::kPageSize, 16, kUsual));
+}
+
+Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
+  // The rest of the time is for the search for holders.
+  if (options_.time && std::chrono::steady_clock::now() - start_ > *options_.time * 3 / 4)
+    return Survey::Cut::kTime;
+  if (!options_.memory) return Survey::Cut::kNone;
+  // The packs read through this cache, which would grow to 16 MB.
+  graph.reader.values().memory().forget();
+  constexpr uint64_t kBytesOfAShape = 1024;
+  constexpr uint64_t kLaterBytesOfANode = 24;
+  // A vector that grows has two copies for a moment.
+  const uint64_t growing = (graph.size() * sizeof(Graph::Record)) +
+                           (graph.edges.size() * sizeof(Edge)) + (graph.nouns.size() * 16) +
+                           graph.reader.own_bytes() + other_bytes;
+  const uint64_t bytes = (growing * 3 / 2) + graph.addresses.own_bytes() +
+                         (graph.addresses.size() * sizeof(Node)) +
+                         (graph.size() * kLaterBytesOfANode) +
+                         (graph.reader.shapes().size() * kBytesOfAShape);
+  // The two caches and the roots take the rest.
+  return bytes > *options_.memory * 2 / 3 ? Survey::Cut::kMemory : Survey::Cut::kNone;
+}
+
+}  // namespace pyext::heap

@@ -1,0 +1,215 @@
+#include "inspect/heap/shapes.h"
+
+#include <algorithm>
+
+#include "inspect/cpython/objects.h"
+#include "support/log.h"
+
+namespace pyext::heap {
+namespace {
+
+using Kind = Shape::Kind;
+
+// Py_TPFLAGS_HAVE_GC, which is part of the stable ABI, and Py_TPFLAGS_MANAGED_WEAKREF.
+constexpr uint64_t kCollectedFlag = uint64_t{1} << 14;
+constexpr uint64_t kManagedWeakListFlag = uint64_t{1} << 3;
+constexpr uint64_t kLargestBasicSize = uint64_t{1} << 24;
+constexpr uint64_t kLargestScannedSize = 4096;
+constexpr std::array kPseudoKinds{Kind::kNothing, Kind::kNative, Kind::kRunningFrame};
+
+constexpr auto kBuiltInKinds = std::to_array<std::pair<std::string_view, Kind>>({
+    {"str", Kind::kStr},
+    {"bytes", Kind::kBytes},
+    {"int", Kind::kInt},
+    {"float", Kind::kNumber},
+    {"complex", Kind::kNumber},
+    {"bytearray", Kind::kByteArray},
+    {"array.array", Kind::kArray},
+    {"_io.StringIO", Kind::kStringIo},
+    {"list", Kind::kList},
+    {"tuple", Kind::kTuple},
+    {"set", Kind::kSet},
+    {"frozenset", Kind::kSet},
+    {"collections.deque", Kind::kDeque},
+    {"_queue.SimpleQueue", Kind::kSimpleQueue},
+    {"dict", Kind::kDict},
+    {"frozendict", Kind::kDict},
+    {"collections.OrderedDict", Kind::kOrderedDict},
+    {"cell", Kind::kCell},
+    {"weakref", Kind::kWeakReference},
+    {"weakproxy", Kind::kWeakReference},
+    {"weakcallableproxy", Kind::kWeakReference},
+    {"weakref.ReferenceType", Kind::kWeakReference},
+    {"weakref.ProxyType", Kind::kWeakReference},
+    {"weakref.CallableProxyType", Kind::kWeakReference},
+    {"module", Kind::kModule},
+    {"type", Kind::kType},
+    {"frame", Kind::kFrame},
+    {"generator", Kind::kGenerator},
+    {"coroutine", Kind::kGenerator},
+    {"async_generator", Kind::kGenerator},
+});
+
+// The nearest base with a kind of its own; null if there is none.
+std::pair<Kind, cpython::Object> built_in_base(const cpython::Python& python,
+                                               const cpython::Type& type) {
+  constexpr int kMostBases = 256;
+  cpython::Object base = type.address;
+  for (int i = 0; base && i < kMostBases; ++i, base = python.read(base, python.layout.type.base)) {
+    const std::string name = cpython::name_of_type(python, base);
+    const auto* known =
+        std::ranges::find(kBuiltInKinds, name, &std::pair<std::string_view, Kind>::first);
+    // A class written in Python may have any name.
+    const bool is_heap = python.read(base, python.layout.type.flags) & python.layout.type_flag.heap;
+    if (known != kBuiltInKinds.end() && (!is_heap || name.find('.') != std::string::npos))
+      return {known->second, base};
+  }
+  return {Kind::kOther, {}};
+}
+
+// The attributes of built-in types that no table of members describes.
+std::vector<Shape::Member> computed_members(const cpython::Layout& layout,
+                                            const cpython::Type& type) {
+  const auto at = [](auto field) { return static_cast<uint64_t>(field.offset); };
+  if (type.derives_from("BaseException")) {
+    const uint64_t context = at(layout.holder.exception_context);
+    return {{at(layout.holder.exception_arguments), "args"},
+            {context - kWord, "__traceback__"},
+            {context, "__context__"},
+            {at(layout.holder.exception_cause), "__cause__"}};
+  }
+  if (type.derives_from("traceback")) return {{layout.object.header_size, "tb_next"}};
+  const auto closure = std::ranges::find(type.members, "__closure__", &cpython::Type::Member::name);
+  if (!type.derives_from("function") || closure == type.members.end()) return {};
+  return {{closure->offset - (2 * kWord), "__defaults__"},
+          {closure->offset - kWord, "__kwdefaults__"}};
+}
+
+}  // namespace
+
+Shapes::Shapes(Values& values, WordCache& words)
+    : values_(values), layout_(values.types().python().layout), words_(words) {
+  for (const Kind kind : kPseudoKinds) add({.kind = kind});
+}
+
+uint64_t Shapes::all_references_to(Address object) {
+  if (layout_.free_threaded) {
+    // The two low bits of the shared count are flags. A high bit marks a deferred count.
+    const int64_t count = int64_t{words_.read(object, layout_.object.own_references)} +
+                          (words_.read(object, layout_.object.shared_references) >> 2);
+    return static_cast<uint64_t>(std::max<int64_t>(count, 0));
+  }
+  // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
+  const uint64_t count = words_.read(object, layout_.object.references);
+  return count >> 48 == 0 && count >> 33 != 0 ? 0 : count;
+}
+
+const Shape* Shapes::look_up(Address object, Address type) {
+  if (!could_be_object(type)) return nullptr;
+  if (const auto known = by_type_.find(type); known != by_type_.end()) return known->second;
+  const auto is_metatype = [&](Address each) {
+    return could_be_object(each) &&
+           (words_.read(each, layout_.type.flags) & layout_.type_flag.is_type) != 0;
+  };
+  const Address metatype = words_.read(type, layout_.object.type);
+  if (!is_metatype(metatype) || !is_metatype(words_.read(metatype, layout_.object.type)))
+    return nullptr;
+  const Shape* shape = nullptr;
+  try {
+    shape = &add(read_shape(values_.types().of(cpython::Object(object))));
+  } catch (const ReadError& error) {
+    log::trace("what is at {} is no type: {}", hex(type), error.what());
+  }
+  return by_type_[type] = shape;
+}
+
+Shape Shapes::read_shape(const cpython::Type& type) {
+  const cpython::Python& python = values_.types().python();
+  const auto size_of = [&](cpython::Object each) {
+    return static_cast<uint64_t>(python.read(each, layout_.type.basic_size));
+  };
+  const auto [kind, base] = built_in_base(python, type);
+  const uint64_t flags = python.read(type.address, layout_.type.flags);
+  Shape shape{.kind = kind, .type = &type, .basic_size = size_of(type.address)};
+  shape.item_size = static_cast<uint64_t>(python.read(type.address, layout_.type.item_size));
+  if (shape.basic_size > kLargestBasicSize || shape.item_size > kLargestBasicSize)
+    throw ReadError(type.address, "a type of impossible size");
+  shape.is_heap_type = (flags & layout_.type_flag.heap) != 0;
+  shape.is_collected = (flags & kCollectedFlag) != 0;
+  shape.has_managed_dict = (flags & layout_.type_flag.managed_dict) != 0;
+  shape.has_inline_values = (flags & layout_.type_flag.inline_values) != 0;
+  if (shape.has_managed_dict || (layout_.minor >= 12 && (flags & kManagedWeakListFlag)))
+    shape.prefix_size = 2 * kWord;
+  if (!shape.has_managed_dict) {
+    shape.dict_offset = python.read(type.address, layout_.type.dict_offset);
+  } else if (shape.is_heap_type) {
+    shape.shared_keys = python.read(type.address, layout_.type.shared_keys);
+  }
+  for (ValueReader* reader : values_.readers()) {
+    HoldingsReader* pack = reader->holdings_reader();
+    if (!shape.pack && pack && pack->describes(type)) shape.pack = pack;
+  }
+  const bool is_known = base && kind != Kind::kModule && kind != Kind::kStringIo;
+  find_members(shape, is_known ? size_of(base) : layout_.object.header_size);
+  return shape;
+}
+
+// `known_size` is that of the start of the object, which the code for its kind reads.
+void Shapes::find_members(Shape& shape, uint64_t known_size) {
+  // Each named link of these stands for a variable.
+  if (shape.has_variables()) return;
+  // tp_weaklistoffset comes two words after tp_clear. That list does not keep its references alive.
+  std::vector<uint64_t> taken{
+      words_.read(layout_.slot.clear.in(shape.type->address) + (2 * kWord)),
+      static_cast<uint64_t>(shape.dict_offset)};
+  std::vector<Shape::Member> members = computed_members(layout_, *shape.type);
+  for (const cpython::Type::Member& each : shape.type->members)
+    members.push_back({each.offset, each.name});
+  for (Shape::Member& member : members) {
+    if (member.offset < known_size || member.offset + kWord > shape.basic_size ||
+        shape.kind == Kind::kTuple || std::ranges::count(taken, member.offset) > 0)
+      continue;
+    taken.push_back(member.offset);
+    shape.members.push_back(std::move(member));
+  }
+  // What follows the start of these is their items. A pack knows its own structures best.
+  if (shape.pack || (shape.item_size > 0 && shape.kind != Kind::kOther)) return;
+  const uint64_t end = std::min(shape.basic_size, kLargestScannedSize);
+  for (uint64_t offset = known_size / kWord * kWord; offset + kWord <= end; offset += kWord) {
+    if (std::ranges::count(taken, offset) == 0)
+      shape.unknown_words.push_back(static_cast<uint32_t>(offset));
+  }
+}
+
+const Shape& Shapes::add(Shape shape) {
+  shape.index = static_cast<uint32_t>(all_.size());
+  index_.push_back(&all_.emplace_back(std::move(shape)));
+  return all_.back();
+}
+
+const Shape& Shapes::of_kind(Kind kind) const {
+  return all_[static_cast<size_t>(std::ranges::find(kPseudoKinds, kind) - kPseudoKinds.begin())];
+}
+
+const Shape& Shapes::of_block(std::string_view category, const std::string& device) {
+  for (const Shape* each : blocks_) {
+    if (each->category == category && devices_[each->device] == device) return *each;
+  }
+  const auto position = std::ranges::find(devices_, device) - devices_.begin();
+  if (position == std::ssize(devices_)) devices_.push_back(device);
+  blocks_.push_back(
+      &add({.kind = Kind::kBlock, .category = category, .device = static_cast<uint32_t>(position)}));
+  return *blocks_.back();
+}
+
+std::string Shapes::name_of(const Shape& shape) const {
+  if (!shape.type) return "";
+  try {
+    return values_.types().full_name(shape.type->address);
+  } catch (const ReadError& error) {
+    log::failure("read the full name of a type", error);
+    return shape.type->name;
+  }
+}
+
+}  // namespace pyext::heap
