@@ -197,11 +197,16 @@ class Walk final : private LinkSink {
   void link(Address target, const Link& how) override {
     take_step();
     if (!Shapes::could_be_object(target) && !reader_.is_made_up(target)) {
-      ++graph_.damaged;
+      count_damage(target);
     } else if (!common_.has(target)) {
       if (edges_left_-- == 0) throw NodeIsFull();
       graph_.edges.push_back({graph_.addresses.add(target) & kNoNode, how.kind != Link::Kind::kHidden});
     }
+  }
+
+  void count_damage(Address target) {
+    log::trace("a reference to {} leads to no object", hex(target));
+    ++graph_.damaged;
   }
 
   void owns(const Block& block) override {
@@ -252,9 +257,10 @@ class Walk final : private LinkSink {
     count_blocks_once(graph_, std::move(extents_));
     std::ranges::sort(unreadable_);
     for (Edge& edge : graph_.edges) {
-      const Node node = graph_.by_rank[graph_.addresses.rank(edge.target)];
-      if (node == kNoNode && edge.is_named && std::ranges::binary_search(unreadable_, +edge.target))
-        ++graph_.damaged;
+      const AddressSet::Key key = edge.target;
+      const Node node = graph_.by_rank[graph_.addresses.rank(key)];
+      if (node == kNoNode && edge.is_named && std::ranges::binary_search(unreadable_, key))
+        count_damage(graph_.addresses.address_of(key));
       edge.target = std::min(node, nothing) & kNoNode;
     }
     graph_.has_noun.resize(graph_.size());
