@@ -1,6 +1,8 @@
 #include <chrono>
 
 #include "frontends/commands/groups.h"
+#include "inspect/cpython/dicts.h"
+#include "inspect/cpython/interpreters.h"
 #include "inspect/report/memory_report.h"
 #include "inspect/values/parts.h"
 #include "packs/expression.h"
@@ -38,6 +40,18 @@ std::optional<ValueContent> value_in_any_frame(Context& context, const Path& pat
   return std::nullopt;
 }
 
+// A module need not have been imported by any frame, and __main__ may have no frame left.
+std::optional<ValueContent> value_in_modules(Values& values, const Path& path) {
+  const cpython::Python& python = values.types().python();
+  for (const cpython::Interpreter& each : cpython::read_runtime(python).interpreters) {
+    const cpython::Object main = cpython::find_module(python, each.address, "__main__");
+    cpython::Object found = main ? values.types().own_attribute(main, path.name) : main;
+    if (!found) found = cpython::find_module(python, each.address, path.name);
+    if (found) return follow(values, found, path);
+  }
+  return std::nullopt;
+}
+
 ValueContent evaluate_for_memory(Context& context, const std::string& expression) {
   Values& values = context.stop().values();
   const size_t end_of_name = std::min(expression.find_first_of(".["), expression.size());
@@ -52,7 +66,8 @@ ValueContent evaluate_for_memory(Context& context, const std::string& expression
   if (auto result = selected.find() ? evaluate_python(context, selected, expression) : std::nullopt)
     return std::move(result->value);
   if (auto value = value_in_any_frame(context, path)) return std::move(*value);
-  throw Error("no frame has a variable '{}'. Give the value's address, as py-memory --json shows it.",
+  if (auto value = value_in_modules(values, path)) return std::move(*value);
+  throw Error("'{}' is no module, and no variable of a running frame. Give the value's address, as py-memory --json shows it.",
               path.name);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/computed_members.h"
 #include "inspect/cpython/dicts.h"
 #include "inspect/cpython/objects.h"
 #include "support/log.h"
@@ -145,6 +146,9 @@ Object Types::own_attribute(Object instance, std::string_view name) {
   const std::vector<Type::Member>& members = of(instance).members;
   const auto member = std::ranges::find(members, name, &Type::Member::name);
   if (member != members.end()) return python_.memory.read<Object>(instance + member->offset);
+  for (const Type::Member& computed : computed_members(python_.layout, of(instance))) {
+    if (computed.name == name) return python_.memory.read<Object>(instance + computed.offset);
+  }
   return Dict::attributes_of(python_, instance).get(name);
 }
 

@@ -62,19 +62,25 @@ AddressRange ObjectReader::operands_of(Address frame) {
   const Address end = layout_.minor >= 11
                           ? frame + frame_size(frame)
                           : variables + (std::min(item_count(frame), kMostFrameWords) * kWord);
-  return {variables + (variable_count(frame) * kWord), end};
+  const Address start = variables + (variable_count(frame) * kWord);
+  return {start, std::clamp(end_of_operands(frame).value_or(end), start, std::max(start, end))};
 }
 
-// Of a frame that is not running.
-Address ObjectReader::end_of_operands(Address frame) {
+// Up to 3.13 a frame does not record it while it runs, or calls native code.
+std::optional<Address> ObjectReader::end_of_operands(Address frame) {
   const auto& layout = layout_.frame;
-  const auto words = [](int count) { return static_cast<uint64_t>(std::max(count, 0)) * kWord; };
-  if (layout.slots_used)
-    return layout.variables.in(as_frame(frame)) + words(words_.read(frame, layout.slots_used));
-  if (layout.stack_depth)
-    return words_.read(frame, layout.stack_base) + words(words_.read(frame, layout.stack_depth));
-  if (layout.stack_end) return words_.read(frame, layout.stack_end);
-  return words_.pointer(layout.locals.in(as_frame(frame)) + (2 * kWord));  // f_stacktop in 3.7
+  if (layout.slots_used || layout.stack_depth) {
+    const int count = words_.read(frame, layout.slots_used ? layout.slots_used : layout.stack_depth);
+    const Address start = layout.slots_used ? Address(layout.variables.in(as_frame(frame)))
+                                            : words_.read(frame, layout.stack_base);
+    if (count < 0) return std::nullopt;
+    return start + (static_cast<uint64_t>(count) * kWord);
+  }
+  // In 3.7 it comes two words after the locals.
+  const Address end = layout.stack_end
+                          ? words_.read(frame, layout.stack_end)
+                          : words_.pointer(layout.locals.in(as_frame(frame)) + (2 * kWord));
+  return end ? std::optional(end) : std::nullopt;
 }
 
 void ObjectReader::read_variables(Address frame, LinkSink& sink) {
@@ -109,9 +115,9 @@ void ObjectReader::read_frame_holder(Address object, const Shape& shape, LinkSin
         layout_.minor == 11 ? frame : layout_.frame.globals.in(as_frame(frame)) - kWord;
     link_if_object(referent_of(words_.pointer(function)), {}, sink);
   }
+  if (!end_of_operands(frame)) return;
   const AddressRange operands = operands_of(frame);
-  const Address last = std::min(operands.end, end_of_operands(frame));
-  for (Address at = operands.start; at < last; at = at + kWord)
+  for (Address at = operands.start; at < operands.end; at = at + kWord)
     link_if_object(referent_of(words_.pointer(at)), {}, sink);
 }
 

@@ -200,7 +200,7 @@ void ObjectReader::read_items(Address object, const Shape& shape, LinkSink& sink
 
 void ObjectReader::read_links(Address object, const Shape& shape, LinkSink& sink) {
   if (shape.has_managed_dict || shape.dict_offset != 0) read_attributes(object, shape, sink);
-  for (const Shape::Member& member : shape.members) {
+  for (const cpython::Type::Member& member : shape.members) {
     if (const Address value = words_.pointer(object + member.offset))
       sink.link(value, {.kind = Link::Kind::kMember, .text = member.name});
   }

@@ -76,7 +76,7 @@ class ObjectReader {
   void read_attributes(Address object, const Shape& shape, LinkSink& sink);
   void read_type(Address type, LinkSink& sink);
   void read_frame_holder(Address object, const Shape& shape, LinkSink& sink);
-  Address end_of_operands(Address frame);
+  std::optional<Address> end_of_operands(Address frame);
 
   const cpython::Python& python_;
   const cpython::Layout& layout_;

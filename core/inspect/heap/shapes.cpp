@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/computed_members.h"
 #include "inspect/cpython/objects.h"
 #include "support/log.h"
 
@@ -67,24 +68,6 @@ std::pair<Kind, cpython::Object> built_in_base(const cpython::Python& python,
   return {Kind::kOther, {}};
 }
 
-// The attributes of built-in types that no table of members describes.
-std::vector<Shape::Member> computed_members(const cpython::Layout& layout,
-                                            const cpython::Type& type) {
-  const auto at = [](auto field) { return static_cast<uint64_t>(field.offset); };
-  if (type.derives_from("BaseException")) {
-    const uint64_t context = at(layout.holder.exception_context);
-    return {{at(layout.holder.exception_arguments), "args"},
-            {context - kWord, "__traceback__"},
-            {context, "__context__"},
-            {at(layout.holder.exception_cause), "__cause__"}};
-  }
-  if (type.derives_from("traceback")) return {{layout.object.header_size, "tb_next"}};
-  const auto closure = std::ranges::find(type.members, "__closure__", &cpython::Type::Member::name);
-  if (!type.derives_from("function") || closure == type.members.end()) return {};
-  return {{closure->offset - (2 * kWord), "__defaults__"},
-          {closure->offset - kWord, "__kwdefaults__"}};
-}
-
 }  // namespace
 
 Shapes::Shapes(Values& values, WordCache& words)
@@ -102,6 +85,17 @@ uint64_t Shapes::all_references_to(Address object) {
   // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
   const uint64_t count = words_.read(object, layout_.object.references);
   return count >> 48 == 0 && count >> 33 != 0 ? 0 : count;
+}
+
+bool Shapes::is_object(Address candidate) {
+  constexpr uint64_t kImmortal = uint64_t{3} << 30;  // from 3.14
+  if (!could_be_object(candidate)) return false;
+  const uint64_t count = all_references_to(candidate);
+  // A program that is not position independent has its heap at addresses that could be counts. A
+  // table of types, as a module's state is, would then pass for an object.
+  const bool is_pointer = !layout_.free_threaded && count != kImmortal &&
+                          could_be_object(Address(count)) && words_.is_readable(Address(count));
+  return count > 0 && !is_pointer && of(candidate);
 }
 
 const Shape* Shapes::look_up(Address object, Address type) {
@@ -162,10 +156,9 @@ void Shapes::find_members(Shape& shape, uint64_t known_size) {
   std::vector<uint64_t> taken{
       words_.read(layout_.slot.clear.in(shape.type->address) + (2 * kWord)),
       static_cast<uint64_t>(shape.dict_offset)};
-  std::vector<Shape::Member> members = computed_members(layout_, *shape.type);
-  for (const cpython::Type::Member& each : shape.type->members)
-    members.push_back({each.offset, each.name});
-  for (Shape::Member& member : members) {
+  std::vector<cpython::Type::Member> members = cpython::computed_members(layout_, *shape.type);
+  std::ranges::copy(shape.type->members, std::back_inserter(members));
+  for (cpython::Type::Member& member : members) {
     if (member.offset < known_size || member.offset + kWord > shape.basic_size ||
         shape.kind == Kind::kTuple || std::ranges::count(taken, member.offset) > 0)
       continue;

@@ -45,11 +45,6 @@ struct Shape {
     kNothing,
   };
 
-  struct Member {
-    uint64_t offset = 0;
-    std::string name;
-  };
-
   Kind kind = Kind::kNothing;
   uint32_t index = 0;
   const cpython::Type* type = nullptr;
@@ -64,7 +59,7 @@ struct Shape {
   bool is_collected = false;
   bool has_managed_dict = false;
   bool has_inline_values = false;
-  std::vector<Member> members;
+  std::vector<cpython::Type::Member> members;
   // The words of a native structure, any of which may point to an object.
   std::vector<uint32_t> unknown_words;
 
@@ -98,9 +93,7 @@ class Shapes {
     return recent.shape;
   }
   // For a word that may be anything.
-  bool is_object(Address candidate) {
-    return could_be_object(candidate) && references_to(candidate) > 0 && of(candidate);
-  }
+  bool is_object(Address candidate);
   static bool could_be_object(Address candidate) {
     constexpr uint64_t kLowest = 0x10000;
     return candidate.value() % kWord == 0 && candidate.value() >= kLowest &&

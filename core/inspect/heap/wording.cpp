@@ -22,7 +22,7 @@ std::string where_it_is(const Place& place) {
     case Place::Kind::kGlobal:
       return place.scope == "__main__" ? " in __main__" : " in module " + place.scope;
     case Place::Kind::kTemporary:
-      return ", a temporary value in " + place.scope + in_thread(place);
+      return ", probably a temporary value in " + place.scope + in_thread(place);
     case Place::Kind::kThread:
       return ", thread-local data" + (place.thread.empty() ? " of the main thread" : in_thread(place));
     case Place::Kind::kNative:

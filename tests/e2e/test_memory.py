@@ -1,0 +1,239 @@
+"""py-memory on Python's own objects and on NumPy's."""
+
+import json
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from .harness.attached import status_of
+from .harness.lab import eventually, script
+from .harness.matrix import PYEXT, PYTHONS, TORCHES, mostly_wide, wide
+from .harness.terminal import Terminal
+
+MB = 1_000_000
+ALL = "py-memory --json --top 40"
+
+
+def answers(lab, argv, commands):
+    """The JSON of each command, all from one pause."""
+    with lab.running(argv) as child:
+        options = [word for line in commands for word in ("-x", line)]
+        return [json.loads(line) for line in lab.pyext("dump", child.pid, *options).stdout.splitlines()]
+
+
+def megabytes(holder, key="bytes"):
+    return round(holder[key] / MB)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_counts_and_sizes_agree_with_the_interpreter(lab, python):
+    commands = [ALL, *(f"py-memory --json samples[{index}]" for index in range(42))]
+    report, *samples = answers(lab, script(python, "memory_census.py"), commands)
+    assert report["complete"]
+    assert report["notes"] == []
+    ours = {each["name"]: each for each in report["types"] if each["tracked"]}
+    theirs = lab.truth()["types"]
+    assert len(theirs) > 50
+    assert theirs["__main__.Looped"][0] == 3000
+    # The census and the call that stops the program make a few of these.
+    fleeting = {"dict", "list", "tuple", "frame", "collections.Counter", "list_iterator", "cell"}
+    for name in {*ours, *theirs}:
+        count, size = theirs.get(name, (0, 0))
+        found = ours.get(name, {"tracked": 0, "count": 0, "bytes": 0})
+        assert abs(found["tracked"] - count) <= (5 if name in fleeting else 0), (name, found, count)
+        if name not in fleeting and found["count"] == count:
+            assert found["bytes"] == pytest.approx(size, rel=0.01), name
+    assert [
+        (each["value"]["type"].rpartition(".")[2], each["holds"][0]["alone_bytes"])
+        for each in samples
+    ] == [tuple(each) for each in lab.truth()["samples"]]
+
+
+# By the number of megabytes.
+HOLDERS = {
+    40: ("global", "__main__", "trainer.history['loss']"),
+    26: ("local", "evaluate", "first"),
+    24: ("local", "evaluate", "outputs"),
+    21: ("local", "work", "batch"),
+    20: ("global", "library", "CACHE"),
+    19: ("global", "__main__", "chain"),
+    18: ("suspended", "fail", "loaded"),
+    17: ("suspended", "produce", "pending"),
+    16: ("global", "__main__", "recent"),
+    15: ("global", "__main__", "cached"),
+    14: ("global", "__main__", "callback.__self__.seen"),
+    13: ("global", "__main__", "with_default.__defaults__[0]"),
+    12: ("global", "__main__", "closure.__closure__[0].cell_contents"),
+    11: ("global", "__main__", "Registry.entries"),
+    10: ("global", "__main__", "slotted.rows"),
+    9: ("global", "__main__", "members"),
+}
+
+
+def assert_names_all_holders(report):
+    found = {megabytes(each): each for each in report["holders"]}
+    assert {
+        size: (each["kind"], each["scope"], each["path"])
+        for size, each in found.items()
+        if size in HOLDERS
+    } == HOLDERS
+    assert (found[27]["kind"], found[27]["scope"]) == ("temporary", "evaluate")
+    assert (found[23]["kind"], found[22]["kind"]) == ("garbage", "native")
+    assert found[24]["contents"] == {"count": 25, "noun": "bytes object", "remark": None}
+    assert found[19]["contents"]["count"] == 1900
+    assert megabytes(found[26], "shared_bytes") == 26
+    assert [each["path"] for each in found[26]["shared_with"]] == ["second"]
+    assert found[40]["shared_with"] == []
+    assert found[17]["kept_by"]["path"] == "generator"
+    assert found[18]["kept_by"]["path"].startswith("error.__traceback__.tb_next")
+    assert found[12]["closure_variable"] == "captured"
+    assert found[24]["tid"] == report["pid"] != found[21]["tid"]
+    assert sum(each["bytes"] for each in report["holders"]) <= report["object_bytes"]
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_holders_are_named_and_their_paths_lead_to_them(lab, python):
+    argv = script(python, "memory_holders.py")
+    paths = {size: path for size, (kind, _, path) in HOLDERS.items() if kind != "suspended"}
+    paths[20] = "library.CACHE"
+    report, *values = answers(lab, argv, [ALL, *(f"py-memory --json {path}" for path in paths.values())])
+    assert_names_all_holders(report)
+    addresses = {megabytes(each): each["address"] for each in report["holders"]}
+    assert [each["value"]["address"] for each in values] == [addresses[size] for size in paths]
+
+
+@pytest.mark.parametrize("viewer", ["core", "gdb", "lldb:core", wide("gcore"), wide("lldb:attach")])
+def test_cores_and_debuggers_give_the_same_answer(lab, viewer):
+    view = lab.view(viewer, script("debian", "memory_holders.py"), [ALL, "py-memory"])
+    report = json.loads(view.outputs[0])
+    assert_names_all_holders(report)
+    assert (report["core_bytes"] if "core" in viewer else report["resident_bytes"]) > 5 * MB
+    assert report["paused_seconds"] is None
+    assert "paused" not in view.outputs[1]
+
+
+def test_text(lab):
+    with lab.running(script("debian", "memory_holders.py")) as child:
+        text = lab.pyext("dump", child.pid, "-x", "py-memory --top 30").stdout
+        resident = int(status_of(child.pid, "VmRSS").split()[0]) * 1024
+    assert float(re.match(r"([\d.]+) MB is resident:\n", text)[1]) == pytest.approx(resident / MB, rel=0.1)
+    for line in [
+        "40 MB: `trainer.history['loss']` in __main__ (40 bytes objects)",
+        "26 MB: `first` in evaluate (26 bytes objects); shared with `second` in evaluate",
+        "23 MB: garbage in cycles that no variable reaches (23 bytes objects)",
+        "21 MB: `batch` in work of thread loader (21 bytes objects)",
+        "20 MB: `CACHE` in module library (20 bytes objects)",
+        "17 MB: `pending` in produce, a frame kept by `generator` in __main__ (17 bytes objects)",
+    ]:
+        assert f"\n  {line}\n" in text
+    assert "8.0 MB: `odd[" in text
+    assert "\x1b" not in text
+    assert "The parts add up to more than the whole." in text  # No byte was ever written.
+    assert re.search(r"\nThe process was paused for \d+\.\d\d s\.\n$", text)
+
+
+ONE_VALUE = """
+class Box: pass
+common = [bytes(1_000_000) for _ in range(3)]
+def main():
+    box = Box()
+    box.own, box.borrowed, box.module = [bytes(1_000_000) for _ in range(7)], common, json
+    alias, index = box, {"key": [box]}
+    native.stop_here(truth(address=hex(id(box))))
+main()
+"""
+
+
+def test_one_value_alone_shared_and_its_referrers(lab):
+    with lab.running(lab.write("debian", ONE_VALUE)) as child:
+        address = lab.truth()["address"]
+        by_name, by_address, text = (
+            lab.pyext("dump", child.pid, "-x", line).stdout
+            for line in ("py-memory --json box", f"py-memory --json {address}.own", "py-memory box")
+        )
+        for line, message in [
+            ("py-memory nothing", "'nothing' is no module, and no variable"),
+            ("py-memory box.absent", "cannot read box.absent"),
+            ("py-memory 0x10", "unreadable at"),
+            ("py-memory len(box)", "pyext runs no code"),
+            ("py-memory --top 0", "--top takes a number from 1 to 200"),
+        ]:
+            assert message in lab.pyext("dump", child.pid, "-x", line, status=1).stderr
+    report = json.loads(by_name)
+    (share,) = report["holds"]
+    assert (megabytes(share, "alone_bytes"), megabytes(share, "shared_bytes")) == (7, 3)
+    assert [each["path"] for each in share["shared_with"]] == ["common"]
+    assert [each["path"] for each in report["parts"]][:2] == ["box.own", "box.borrowed"]
+    assert sorted(each["path"] for each in report["referrers"]) == ["alias", "box", "index['key'][0]"]
+    assert [each["path"] for each in json.loads(by_address)["referrers"]] == ["box.own"]
+    assert "7.0 MB alone, and 3.0 MB shared with `common` in __main__\n" in text
+
+
+ARRAYS = """import numpy as np
+whole = np.zeros((1000, 1000))
+views = [whole[row] for row in range(10)] + [whole.T]
+heads = [np.zeros(500_000, np.int32)[:3] for _ in range(6)]
+words = np.zeros(25_000, "U50")
+objects = np.array([bytes(1_000_000 + n) for n in range(4)] + [None], object)
+lent = np.frombuffer(bytearray(3_000_000), np.uint8)
+owned = whole.nbytes + sum(each.base.nbytes for each in heads) + words.nbytes + objects.nbytes
+native.stop_here(truth(owned=owned))
+"""
+
+
+@pytest.mark.parametrize("python", mostly_wide(TORCHES, "torch-2.14", "torch-2.5"))
+def test_arrays_count_once(lab, python):
+    (report,) = answers(lab, lab.write(python, ARRAYS), [ALL])
+    (data,) = [each for each in report["blocks"] if each["category"] == "array data"]
+    assert data["bytes"] == pytest.approx(lab.truth()["owned"], rel=0.001)
+    found = {each["path"]: each for each in report["holders"]}
+    sizes = {"heads": 12, "whole": 8, "words": 5, "objects": 4, "lent": 3}
+    assert {path: megabytes(found[path]) for path in sizes} == sizes
+    assert found["heads"]["contents"] == {
+        "count": 6,
+        "noun": "array",
+        "remark": "which are views of larger ones",
+    }
+    assert [each["path"] for each in found["whole"]["shared_with"]] == ["views"]
+    assert report["notes"] == []
+
+
+DAMAGE = """import collections
+def word(value, offset): return ctypes.c_int64.from_address(id(value) + offset)
+sound = [bytes(1_000_000) for _ in range(5)]
+endless, wild, huge = [1], [[], []], bytes(100)
+queue, table = collections.deque(range(200)), {"a": 1.5}
+word(endless, 16).value = word(endless, 32).value = word(huge, 16).value = 1 << 40
+word(queue, 16).value = 1 << 60
+ctypes.c_int64.from_address(word(wild, 24).value).value = 0x7770000
+word(table, 32).value = 0x7770000
+native.stop_here(b"{}")
+os._exit(0)
+"""
+
+
+def test_damaged_objects_are_passed_over(lab):
+    (report,) = answers(lab, lab.write("debian", "import gc; gc.disable()\n" + DAMAGE), [ALL])
+    assert report["holders"][0]["path"] == "sound"
+    assert "led to no readable object" in report["notes"][0]
+
+
+def test_progress_and_ctrl_c(lab):
+    source = "rows = [[[]] for _ in range(2_000_000)]\nnative.stop_here(truth())"
+    with lab.running(lab.write("debian", source)) as child:
+        # Progress shows only after half a second. A pyext that is held up is as good as a heap
+        # that takes so long, on a machine of any speed.
+        command = [PYEXT, "dump", str(child.pid), *["-x", "py-memory"] * 100]
+        with Terminal(command, lab.env) as terminal:
+            tracer = eventually(lambda: int(status_of(child.pid, "TracerPid")))
+            pyext = int(status_of(tracer, "Tgid"))
+            eventually(lambda: int(status_of(pyext, "RssAnon").split()[0]) > 40_000)
+            os.kill(pyext, signal.SIGSTOP)
+            time.sleep(0.6)
+            os.kill(pyext, signal.SIGCONT)
+            terminal.expect(r"Reading: [\d,]+ objects\. Ctrl-C stops\.")
+            terminal.type("\x03")
+            assert terminal.finish() in (130, -signal.SIGINT)
