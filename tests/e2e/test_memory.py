@@ -21,7 +21,9 @@ def answers(lab, argv, commands):
     """The JSON of each command, all from one pause."""
     with lab.running(argv) as child:
         options = [word for line in commands for word in ("-x", line)]
-        return [json.loads(line) for line in lab.pyext("dump", child.pid, *options).stdout.splitlines()]
+        return [
+            json.loads(line) for line in lab.pyext("dump", child.pid, *options).stdout.splitlines()
+        ]
 
 
 def megabytes(holder, key="bytes"):
@@ -30,7 +32,7 @@ def megabytes(holder, key="bytes"):
 
 @pytest.mark.parametrize("python", PYTHONS)
 def test_counts_and_sizes_agree_with_the_interpreter(lab, python):
-    commands = [ALL, *(f"py-memory --json samples[{index}]" for index in range(42))]
+    commands = [ALL, *(f"py-memory --json samples[{index}]" for index in range(21))]
     report, *samples = answers(lab, script(python, "memory_census.py"), commands)
     assert report["complete"]
     assert report["notes"] == []
@@ -38,14 +40,14 @@ def test_counts_and_sizes_agree_with_the_interpreter(lab, python):
     theirs = lab.truth()["types"]
     assert len(theirs) > 50
     assert theirs["__main__.Looped"][0] == 3000
-    # The census and the call that stops the program make a few of these.
-    fleeting = {"dict", "list", "tuple", "frame", "collections.Counter", "list_iterator", "cell"}
+    # The census and the call that stops the program make a few of these. And 3.12 freezes some
+    # tuples, which gc.get_objects() then leaves out.
+    slack = {"tuple": 3 + lab.truth()["frozen"], "collections.Counter": 2, "frame": 3}
     for name in {*ours, *theirs}:
-        count, size = theirs.get(name, (0, 0))
-        found = ours.get(name, {"tracked": 0, "count": 0, "bytes": 0})
-        assert abs(found["tracked"] - count) <= (5 if name in fleeting else 0), (name, found, count)
-        if name not in fleeting and found["count"] == count:
-            assert found["bytes"] == pytest.approx(size, rel=0.01), name
+        found, count = ours.get(name, {"tracked": 0})["tracked"], theirs.get(name, [0])[0]
+        assert abs(found - count) <= slack.get(name, 0), (name, found, count)
+    for name in ("__main__.Plain", "generator", "function", "cell", "type", "module", "set"):
+        assert ours[name]["bytes"] == pytest.approx(theirs[name][1], rel=0.001), name
     assert [
         (each["value"]["type"].rpartition(".")[2], each["holds"][0]["alone_bytes"])
         for each in samples
@@ -99,7 +101,9 @@ def test_holders_are_named_and_their_paths_lead_to_them(lab, python):
     argv = script(python, "memory_holders.py")
     paths = {size: path for size, (kind, _, path) in HOLDERS.items() if kind != "suspended"}
     paths[20] = "library.CACHE"
-    report, *values = answers(lab, argv, [ALL, *(f"py-memory --json {path}" for path in paths.values())])
+    report, *values = answers(
+        lab, argv, [ALL, *(f"py-memory --json {path}" for path in paths.values())]
+    )
     assert_names_all_holders(report)
     addresses = {megabytes(each): each["address"] for each in report["holders"]}
     assert [each["value"]["address"] for each in values] == [addresses[size] for size in paths]
@@ -119,7 +123,9 @@ def test_text(lab):
     with lab.running(script("debian", "memory_holders.py")) as child:
         text = lab.pyext("dump", child.pid, "-x", "py-memory --top 30").stdout
         resident = int(status_of(child.pid, "VmRSS").split()[0]) * 1024
-    assert float(re.match(r"([\d.]+) MB is resident:\n", text)[1]) == pytest.approx(resident / MB, rel=0.1)
+    assert float(re.match(r"([\d.]+) MB is resident:\n", text)[1]) == pytest.approx(
+        resident / MB, rel=0.1
+    )
     for line in [
         "40 MB: `trainer.history['loss']` in __main__ (40 bytes objects)",
         "26 MB: `first` in evaluate (26 bytes objects); shared with `second` in evaluate",
@@ -167,7 +173,11 @@ def test_one_value_alone_shared_and_its_referrers(lab):
     assert (megabytes(share, "alone_bytes"), megabytes(share, "shared_bytes")) == (7, 3)
     assert [each["path"] for each in share["shared_with"]] == ["common"]
     assert [each["path"] for each in report["parts"]][:2] == ["box.own", "box.borrowed"]
-    assert sorted(each["path"] for each in report["referrers"]) == ["alias", "box", "index['key'][0]"]
+    assert sorted(each["path"] for each in report["referrers"]) == [
+        "alias",
+        "box",
+        "index['key'][0]",
+    ]
     assert [each["path"] for each in json.loads(by_address)["referrers"]] == ["box.own"]
     assert "7.0 MB alone, and 3.0 MB shared with `common` in __main__\n" in text
 

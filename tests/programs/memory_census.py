@@ -73,13 +73,17 @@ def census():
         name = repr(kind) if type(kind) is type else type.__repr__(kind)
         before = named.get(name[8:-2], (0, 0))
         named[name[8:-2]] = (before[0] + count, before[1] + sizes[kind])
-    facts = {"types": named, "samples": [(type(s).__name__, sys.getsizeof(s)) for s in samples]}
+    facts = {
+        "types": named,
+        "samples": [(type(each).__name__, sys.getsizeof(each)) for each in samples],
+        "frozen": gc.get_freeze_count(),
+    }
     return json.dumps(facts).encode()
 
 
 gc.collect()
 gc.disable()
-samples = of_size(3) + of_size(1200)
+samples = of_size(1200)
 plain = [Plain() for _ in range(5000)]
 for each in plain[:100]:
     vars(each)

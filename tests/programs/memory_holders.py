@@ -50,7 +50,7 @@ def make_closure():
     return lambda: captured
 
 
-def with_default(kept=chunks(13)):  # noqa: B006, B008
+def with_default(kept=chunks(13)):  # noqa: B008
     pass
 
 
@@ -104,7 +104,7 @@ def evaluate():
         outputs.append(output)
     first = chunks(26)
     second = list(first)
-    [*chunks(27), native.stop_here(truth()), second]  # noqa: B018
+    [*chunks(27), native.stop_here(truth()), second]
 
 
 trainer = Trainer()

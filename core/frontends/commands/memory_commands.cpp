@@ -18,7 +18,8 @@ size_t top_option(const Arguments& arguments) {
   if (given == arguments.options.end()) return kUsual;
   const auto count = parse_unsigned(given->second);
   if (!count || *count == 0 || *count > heap::kMostHolders)
-    throw Error("--top takes a number from 1 to {}, not \"{}\".", heap::kMostHolders, given->second);
+    throw Error("--top takes a number from 1 to {}, not \"{}\".", heap::kMostHolders,
+                given->second);
   return *count;
 }
 
@@ -67,8 +68,10 @@ ValueContent evaluate_for_memory(Context& context, const std::string& expression
     return std::move(result->value);
   if (auto value = value_in_any_frame(context, path)) return std::move(*value);
   if (auto value = value_in_modules(values, path)) return std::move(*value);
-  throw Error("'{}' is no module, and no variable of a running frame. Give the value's address, as py-memory --json shows it.",
-              path.name);
+  throw Error(
+      "'{}' is no module, and no variable of a running frame. Give the value's address, as "
+      "py-memory --json shows it.",
+      path.name);
 }
 
 // A gradient need not be a Python object, but the tensor that has it knows where it is.
@@ -77,8 +80,9 @@ Address subject_of(Context& context, const std::string& expression) {
   const ValueContent value = evaluate_for_memory(context, expression);
   if (const auto* object = std::get_if<cpython::Object>(&value)) return *object;
   if (expression.ends_with(kGradient)) {
-    const auto owner = view_in(context.stop().values(),
-                               evaluate_for_memory(context, expression.substr(0, expression.size() - kGradient.size())));
+    const auto owner = view_in(
+        context.stop().values(),
+        evaluate_for_memory(context, expression.substr(0, expression.size() - kGradient.size())));
     if (owner && owner->grad) return owner->grad.address;
   }
   throw Error("{} is only a view that pyext made, and holds nothing. Give the whole array.",
@@ -104,8 +108,9 @@ void print_memory(Context& context, const Arguments& arguments) {
     const heap::SurveyOptions options{.holders = top, .progress = progress.counter("object")};
     if (expression.empty()) {
       const heap::Survey survey = heap::take_survey(stop, options);
-      text = as_json ? memory_as_json(survey, target.info().pid, pause())
-                     : memory_as_text(survey, arguments.has("top") ? top : 5, pause(), context.style());
+      text = as_json
+                 ? memory_as_json(survey, target.info().pid, pause())
+                 : memory_as_text(survey, arguments.has("top") ? top : 5, pause(), context.style());
     } else {
       const heap::ValueSurvey survey =
           heap::survey_value(stop, subject_of(context, expression), expression, options);

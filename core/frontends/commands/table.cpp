@@ -38,8 +38,8 @@ void check_set_up(Context& context, const Arguments& /*arguments*/) {
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
   for (const auto group :
-       {stack_commands, frame_commands, variable_commands, tensor_commands, memory_commands, tensor_stop_commands,
-        breakpoint_commands, stepping_commands, python_stop_commands}) {
+       {stack_commands, frame_commands, variable_commands, tensor_commands, memory_commands,
+        tensor_stop_commands, breakpoint_commands, stepping_commands, python_stop_commands}) {
     for (Command& command : group()) commands.push_back(std::move(command));
   }
   for (const Pack& pack : all_packs())

@@ -4,8 +4,7 @@
 
 namespace pyext::cpython {
 
-std::vector<Type::Member> computed_members(const Layout& layout,
-                                            const Type& type) {
+std::vector<Type::Member> computed_members(const Layout& layout, const Type& type) {
   const auto at = [](auto field) { return static_cast<uint64_t>(field.offset); };
   if (type.derives_from("BaseException")) {
     const uint64_t context = at(layout.holder.exception_context);

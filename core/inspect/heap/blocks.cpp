@@ -28,7 +28,8 @@ void count_blocks_once(Graph& graph, std::vector<Extent> extents) {
   for (auto first = extents.begin(); first != extents.end();) {
     Address end = first->range.end;
     auto last = first + 1;
-    for (; last != extents.end() && last->device == first->device && last->range.start < end; ++last)
+    for (; last != extents.end() && last->device == first->device && last->range.start < end;
+         ++last)
       end = std::max(end, last->range.end);
     count_cluster(graph, {first, last}, static_cast<uint64_t>(end - first->range.start));
     first = last;

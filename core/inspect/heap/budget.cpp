@@ -7,7 +7,8 @@ namespace pyext::heap {
 size_t Budget::cached_pages(const SurveyOptions& options) {
   constexpr uint64_t kUsual = 4096;
   if (!options.memory) return kUsual;
-  return std::bit_floor(std::clamp<uint64_t>(*options.memory / 8 / WordCache::kPageSize, 16, kUsual));
+  return std::bit_floor(
+      std::clamp<uint64_t>(*options.memory / 8 / WordCache::kPageSize, 16, kUsual));
 }
 
 Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
@@ -23,10 +24,9 @@ Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
   const uint64_t growing = (graph.size() * sizeof(Graph::Record)) +
                            (graph.edges.size() * sizeof(Edge)) + (graph.nouns.size() * 16) +
                            graph.reader.own_bytes() + other_bytes;
-  const uint64_t bytes = (growing * 3 / 2) + graph.addresses.own_bytes() +
-                         (graph.addresses.size() * sizeof(Node)) +
-                         (graph.size() * kLaterBytesOfANode) +
-                         (graph.reader.shapes().size() * kBytesOfAShape);
+  const uint64_t bytes =
+      (growing * 3 / 2) + graph.addresses.own_bytes() + (graph.addresses.size() * sizeof(Node)) +
+      (graph.size() * kLaterBytesOfANode) + (graph.reader.shapes().size() * kBytesOfAShape);
   // The two caches and the roots take the rest.
   return bytes > *options_.memory * 2 / 3 ? Survey::Cut::kMemory : Survey::Cut::kNone;
 }

@@ -33,8 +33,9 @@ class Collector {
 
  private:
   bool can_be_tracked(Address object, const Shape& shape) {
-    return shape.is_collected && (shape.kind != Shape::Kind::kType ||
-                                  (words_.read(object, layout_.type.flags) & layout_.type_flag.heap));
+    return shape.is_collected &&
+           (shape.kind != Shape::Kind::kType ||
+            (words_.read(object, layout_.type.flags) & layout_.type_flag.heap));
   }
   bool is_in_a_list(Address node);
   Address object_after(Address node);

@@ -157,7 +157,8 @@ class Descent {
     uint64_t rest = bytes_[start] - bytes_[end];
     for (size_t i = 0; may_split && i + 1 < chain.size(); ++i) {
       if (!is_sequence(chain[i]))
-        rest -= choose_children(chain[i], chain[i + 1], part_of(bytes_[start], kLargeSibling), depth);
+        rest -=
+            choose_children(chain[i], chain[i + 1], part_of(bytes_[start], kLargeSibling), depth);
     }
     if (start != end) found_.push_back({start, kNoNode, rest, true});
     return bytes_[start];

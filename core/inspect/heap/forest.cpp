@@ -42,18 +42,21 @@ class Planter {
   void plant_variables() {
     const Roots& roots = graph_.reader.roots();
     std::vector<Node>& order = forest_.order;
-    for (const Roots::Scope& each : roots.programs) claim(graph_.find(each.address), Forest::kScope);
+    for (const Roots::Scope& each : roots.programs)
+      claim(graph_.find(each.address), Forest::kScope);
     for (size_t i = 0; i < roots.frames.size(); ++i)
       claim(graph_.find(NodeReader::node_of_frame(i)), Forest::kScope);
     const size_t own_scopes = order.size();
-    for (const Roots::Scope& each : roots.libraries) claim(graph_.find(each.address), Forest::kScope);
+    for (const Roots::Scope& each : roots.libraries)
+      claim(graph_.find(each.address), Forest::kScope);
     const size_t scopes = order.size();
 
     // A value that is a variable's own takes that name, even if the variable is a library's.
     for (size_t i = 0; i < own_scopes; ++i) claim_variables(order[i]);
     const size_t own_variables = order.size();
     for (size_t i = own_scopes; i < scopes; ++i) claim_variables(order[i]);
-    const std::vector<Node> later(order.begin() + static_cast<ptrdiff_t>(own_variables), order.end());
+    const std::vector<Node> later(order.begin() + static_cast<ptrdiff_t>(own_variables),
+                                  order.end());
     order.resize(own_variables);
     named_done_ = scopes;
     grow_by_names();

@@ -34,9 +34,8 @@ uint64_t ObjectReader::variable_count(Address frame) {
   return count < kMostFrameWords ? count : 0;
 }
 
-// From 3.11; 0 for no frame.
+// From 3.11.
 uint64_t ObjectReader::frame_size(Address frame) {
-  if (!frame) return 0;
   const Address code = code_of(frame);
   const int64_t words = layout_.code.frame_words
                             ? words_.read(code, layout_.code.frame_words)
@@ -46,11 +45,22 @@ uint64_t ObjectReader::frame_size(Address frame) {
   return static_cast<uint64_t>(std::clamp<int64_t>(words, 0, kMostFrameWords)) * kWord;
 }
 
+// Of the variables and operands that follow a frame object or a generator.
+uint64_t ObjectReader::slots_size(Address object, const Shape& shape) {
+  const Address frame = own_frame(object, shape);
+  if (!frame) return 0;
+  // Up to 3.10 the first slot is a part of the structure.
+  if (layout_.minor < 11) return checked(object, (item_count(object) - 1) * kWord);
+  const auto header = static_cast<uint64_t>(layout_.frame.variables.offset);
+  return std::max(frame_size(frame), header) - header;
+}
+
 // The frame within an object; null if it has none, or has finished.
 Address ObjectReader::own_frame(Address object, const Shape& shape) {
   if (layout_.minor < 11) return shape.kind == Shape::Kind::kFrame ? object : Address();
   if (shape.kind == Shape::Kind::kGenerator) {
-    const bool has_finished = words_.read(object, layout_.generator.state) > layout_.generator.executing;
+    const bool has_finished =
+        words_.read(object, layout_.generator.state) > layout_.generator.executing;
     return has_finished ? Address() : layout_.generator.frame.in(as(object));
   }
   const Address frame = words_.read(object, layout_.holder.frame);
@@ -70,7 +80,8 @@ AddressRange ObjectReader::operands_of(Address frame) {
 std::optional<Address> ObjectReader::end_of_operands(Address frame) {
   const auto& layout = layout_.frame;
   if (layout.slots_used || layout.stack_depth) {
-    const int count = words_.read(frame, layout.slots_used ? layout.slots_used : layout.stack_depth);
+    const int count =
+        words_.read(frame, layout.slots_used ? layout.slots_used : layout.stack_depth);
     const Address start = layout.slots_used ? Address(layout.variables.in(as_frame(frame)))
                                             : words_.read(frame, layout.stack_base);
     if (count < 0) return std::nullopt;

@@ -117,7 +117,8 @@ class Walk final : private LinkSink {
   }
 
   void find_operands(size_t position) {
-    const AddressRange slots = reader_.objects().operands_of(reader_.roots().frames[position].address);
+    const AddressRange slots =
+        reader_.objects().operands_of(reader_.roots().frames[position].address);
     for (Address at = slots.start; at < slots.end; at = at + kWord) {
       const Address object = cpython::untagged(reader_.words().pointer(at));
       if (!shapes_.is_object(object)) continue;
@@ -200,7 +201,8 @@ class Walk final : private LinkSink {
       count_damage(target);
     } else if (!common_.has(target)) {
       if (edges_left_-- == 0) throw NodeIsFull();
-      graph_.edges.push_back({graph_.addresses.add(target) & kNoNode, how.kind != Link::Kind::kHidden});
+      graph_.edges.push_back(
+          {graph_.addresses.add(target) & kNoNode, how.kind != Link::Kind::kHidden});
     }
   }
 
@@ -215,7 +217,8 @@ class Walk final : private LinkSink {
       return;
     const AddressSet::Key key = graph_.addresses.add(reader_.add_block(), true);
     graph_.edges.push_back({key & kNoNode, false});
-    new_blocks_.push_back({key, &shapes_.of_block(block.category, block.device),
+    new_blocks_.push_back({key,
+                           &shapes_.of_block(block.category, block.device),
                            {block.start, block.start + block.bytes}});
   }
 

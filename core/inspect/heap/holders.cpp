@@ -15,7 +15,8 @@ void label_nodes(Partition& partition, const std::vector<Candidate>& candidates)
   uint8_t garbage = Partition::kNoLabel;
   for (size_t i = 0; i < candidates.size(); ++i) {
     const Node node = candidates[i].node;
-    const uint8_t label = i < partition.shown.size() ? static_cast<uint8_t>(i) : Partition::kNoLabel;
+    const uint8_t label =
+        i < partition.shown.size() ? static_cast<uint8_t>(i) : Partition::kNoLabel;
     if (Forest::is_node(node)) labels[node] = label;
     if (node == Forest::kNative) native = label;
     if (node == Forest::kGarbage) garbage = label;

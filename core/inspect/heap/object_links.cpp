@@ -15,9 +15,8 @@ void ObjectReader::link_if_object(Address candidate, const Link& how, LinkSink& 
 void ObjectReader::scan(AddressRange range, LinkSink& sink) {
   constexpr int64_t kMostWords = 65'536;
   const int64_t count = std::clamp<int64_t>((range.end - range.start) / 8, 0, kMostWords);
-  words_.for_each_item(range.start, static_cast<uint64_t>(count), kWord, [&](uint64_t, Address at) {
-    link_if_object(words_.pointer(at), {}, sink);
-  });
+  words_.for_each_item(range.start, static_cast<uint64_t>(count), kWord,
+                       [&](uint64_t, Address at) { link_if_object(words_.pointer(at), {}, sink); });
 }
 
 void ObjectReader::read_sequence(Address items, uint64_t count, LinkSink& sink) {

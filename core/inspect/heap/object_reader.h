@@ -60,8 +60,6 @@ class ObjectReader {
   uint64_t keys_size(Address keys);
   uint64_t shared_capacity(Address keys);
   uint64_t dict_table_size(Address dict);
-  uint64_t frame_size(Address frame);
-  Address own_frame(Address object, const Shape& shape);
 
   // In object_links.cpp and frame_contents.cpp.
   void link_if_object(Address candidate, const Link& how, LinkSink& sink);
@@ -75,6 +73,9 @@ class ObjectReader {
   void read_values(Address keys, Address values, Link::Kind kind, LinkSink& sink);
   void read_attributes(Address object, const Shape& shape, LinkSink& sink);
   void read_type(Address type, LinkSink& sink);
+  uint64_t frame_size(Address frame);
+  uint64_t slots_size(Address object, const Shape& shape);
+  Address own_frame(Address object, const Shape& shape);
   void read_frame_holder(Address object, const Shape& shape, LinkSink& sink);
   std::optional<Address> end_of_operands(Address frame);
 

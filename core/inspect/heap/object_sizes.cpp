@@ -79,7 +79,8 @@ uint64_t ObjectReader::shared_capacity(Address keys) {
 
 uint64_t ObjectReader::dict_table_size(Address dict) {
   const Address keys = words_.read(dict, layout_.dict.keys);
-  const uint64_t values = words_.read(dict, layout_.dict.values) ? shared_capacity(keys) * kWord : 0;
+  const uint64_t values =
+      words_.read(dict, layout_.dict.values) ? shared_capacity(keys) * kWord : 0;
   const bool is_only_user = words_.read(keys) == 1;
   return values + (is_only_user ? keys_size(keys) : 0);
 }
@@ -118,7 +119,11 @@ uint64_t ObjectReader::own_size(Address object, const Shape& shape) {
     case kByteArray:
     case kArray: {
       const AddressRange buffer = buffer_of(object, shape);
-      return shape.basic_size + static_cast<uint64_t>(buffer.end - buffer.start);
+      // From 3.15 a bytearray's buffer is within a bytes object of its own.
+      const bool has_header =
+          shape.kind == kByteArray && layout_.minor >= 15 && buffer.end > buffer.start;
+      return shape.basic_size + static_cast<uint64_t>(buffer.end - buffer.start) +
+             (has_header ? static_cast<uint64_t>(layout_.bytes.data.offset) + 1 : 0);
     }
     case kStringIo:  // a buffer, the position, the length, and the capacity in code points
       return shape.basic_size + checked(words_.pointer(body), words_.read(body + (3 * kWord)) * 4);
@@ -134,7 +139,8 @@ uint64_t ObjectReader::own_size(Address object, const Shape& shape) {
       return shape.basic_size + checked(table, slots * 2 * kWord);
     }
     case kDeque: {
-      const uint64_t end = (words_.read(body + (3 * kWord)) % 64) + (item_count(object) & INT32_MAX);
+      const uint64_t end =
+          (words_.read(body + (3 * kWord)) % 64) + (item_count(object) & INT32_MAX);
       return shape.basic_size + ((end + 63) / 64 * 66 * kWord);
     }
     case kDict:
@@ -153,8 +159,7 @@ uint64_t ObjectReader::own_size(Address object, const Shape& shape) {
     }
     case kFrame:
     case kGenerator:
-      if (layout_.minor < 11) break;
-      return shape.basic_size + frame_size(own_frame(object, shape));
+      return shape.basic_size + slots_size(object, shape);
     default:
       break;
   }

@@ -50,9 +50,9 @@ class LinkFinder final : public LinkSink {
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && !std::isdigit(static_cast<unsigned char>(text[0])) &&
-         text.size() < kLongestName && std::ranges::all_of(text, [](unsigned char c) {
-           return std::isalnum(c) || c == '_' || c >= 0x80;
-         });
+         text.size() < kLongestName &&
+         std::ranges::all_of(
+             text, [](unsigned char c) { return std::isalnum(c) || c == '_' || c >= 0x80; });
 }
 
 std::string name_of_variable(const cpython::Python& python, cpython::Object code, uint64_t index) {
@@ -85,7 +85,8 @@ void PathWriter::arrive(Node node) {
   if (!graph_.shape(node).is_object()) return;
   const cpython::Object object(place_.address);
   try {
-    if (Members* members = values_.members_of(object)) model_ = {object, members, place_.path.size()};
+    if (Members* members = values_.members_of(object))
+      model_ = {object, members, place_.path.size()};
   } catch (const Error& error) {
     log::failure("tell whether an object has members", error);
   }

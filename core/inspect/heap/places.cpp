@@ -35,9 +35,8 @@ bool Places::is_inside(Node node) const {
     const auto edges = graph_.edges_of(node);
     return std::ranges::any_of(edges.first(std::min(edges.size(), kMostMembers)), [&](Edge edge) {
       return edge.is_named && forest_.parent[edge.target] == node &&
-             std::ranges::count(shown, graph_.address(edge.target), [](const auto& each) {
-               return Address(each.value);
-             }) > 0;
+             std::ranges::count(shown, graph_.address(edge.target),
+                                [](const auto& each) { return Address(each.value); }) > 0;
     });
   } catch (const Error& error) {
     log::failure("read the members of an object", error);
@@ -76,7 +75,8 @@ Place Places::of_root(Node root) const {
 Place Places::of_chain(const std::vector<Node>& chain, size_t skipped) const {
   constexpr size_t kLongestPath = 100;
   PathWriter writer(graph_, of_root(chain.front()), chain.front());
-  for (size_t i = 1; i < std::min(chain.size(), kLongestPath); ++i) writer.go_to(chain[i], i + 1 == chain.size() ? skipped : 0);
+  for (size_t i = 1; i < std::min(chain.size(), kLongestPath); ++i)
+    writer.go_to(chain[i], i + 1 == chain.size() ? skipped : 0);
   Place place = writer.finish();
   place.is_exact = place.is_exact && chain.size() <= kLongestPath;
   return place;

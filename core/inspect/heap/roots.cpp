@@ -16,7 +16,10 @@ using cpython::Object;
 class RootFinder {
  public:
   RootFinder(Values& values, std::vector<std::string>& notes)
-      : process_(values.process()), types_(values.types()), python_(types_.python()), notes_(notes) {}
+      : process_(values.process()),
+        types_(values.types()),
+        python_(types_.python()),
+        notes_(notes) {}
 
   Roots find() {
     roots_.runtime = cpython::read_runtime(python_);

@@ -75,13 +75,28 @@ Shapes::Shapes(Values& values, WordCache& words)
   for (const Kind kind : kPseudoKinds) add({.kind = kind});
 }
 
+// The header has the id of the thread that owns the object, 16 bits of flags, a mutex, the
+// collector's bits, the owner's count and the other threads' count. Each is checked, since the
+// search for tracked objects tries every address.
+uint64_t Shapes::biased_references_to(Address object) {
+  constexpr uint64_t kImpossibleFlags = 0xfcfff0;
+  constexpr int64_t kMerged = 3;  // in the low bits of the shared count, once the owner has let go
+  constexpr int64_t kDeferred = INT64_MAX / 8;  // is added for what frames do not count
+  constexpr int64_t kLargestCount = int64_t{1} << 32;
+  const Address owner = words_.pointer(object);
+  const int64_t own = words_.read(object, layout_.object.own_references);
+  const int64_t shared = words_.read(object, layout_.object.shared_references);
+  const int64_t others = shared >> 2;
+  const bool is_sound =
+      (words_.read(object + kWord) & kImpossibleFlags) == 0 &&
+      (own > 0 || (shared & 3) == kMerged) &&
+      (std::abs(others) < kLargestCount || std::abs(others - kDeferred) < kLargestCount) &&
+      (!owner || could_be_object(owner));
+  return is_sound ? static_cast<uint64_t>(std::max<int64_t>(own + others, 0)) : 0;
+}
+
 uint64_t Shapes::all_references_to(Address object) {
-  if (layout_.free_threaded) {
-    // The two low bits of the shared count are flags. A high bit marks a deferred count.
-    const int64_t count = int64_t{words_.read(object, layout_.object.own_references)} +
-                          (words_.read(object, layout_.object.shared_references) >> 2);
-    return static_cast<uint64_t>(std::max<int64_t>(count, 0));
-  }
+  if (layout_.free_threaded) return biased_references_to(object);
   // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
   const uint64_t count = words_.read(object, layout_.object.references);
   return count >> 48 == 0 && count >> 33 != 0 ? 0 : count;
@@ -110,11 +125,21 @@ const Shape* Shapes::look_up(Address object, Address type) {
     return nullptr;
   const Shape* shape = nullptr;
   try {
-    shape = &add(read_shape(values_.types().of(cpython::Object(object))));
+    shape = &add(read_shape(type_of(cpython::Object(object))));
   } catch (const ReadError& error) {
     log::trace("what is at {} is no type: {}", hex(type), error.what());
   }
   return by_type_[type] = shape;
+}
+
+// A static type that was never made ready has no base. The entries of an lru_cache have such a type
+// in 3.8 and 3.9.
+const cpython::Type& Shapes::type_of(cpython::Object object) {
+  const cpython::Python& python = values_.types().python();
+  const cpython::Object type = cpython::type_of(python, object);
+  if (python.read(type, layout_.type.base) || python.read(type, layout_.type.mro))
+    return values_.types().of(object);
+  return unready_types_.emplace_back(cpython::Type{type, cpython::name_of_type(python, type)});
 }
 
 Shape Shapes::read_shape(const cpython::Type& type) {
@@ -153,9 +178,8 @@ void Shapes::find_members(Shape& shape, uint64_t known_size) {
   // Each named link of these stands for a variable.
   if (shape.has_variables()) return;
   // tp_weaklistoffset comes two words after tp_clear. That list does not keep its references alive.
-  std::vector<uint64_t> taken{
-      words_.read(layout_.slot.clear.in(shape.type->address) + (2 * kWord)),
-      static_cast<uint64_t>(shape.dict_offset)};
+  std::vector<uint64_t> taken{words_.read(layout_.slot.clear.in(shape.type->address) + (2 * kWord)),
+                              static_cast<uint64_t>(shape.dict_offset)};
   std::vector<cpython::Type::Member> members = cpython::computed_members(layout_, *shape.type);
   std::ranges::copy(shape.type->members, std::back_inserter(members));
   for (cpython::Type::Member& member : members) {
@@ -190,8 +214,8 @@ const Shape& Shapes::of_block(std::string_view category, const std::string& devi
   }
   const auto position = std::ranges::find(devices_, device) - devices_.begin();
   if (position == std::ssize(devices_)) devices_.push_back(device);
-  blocks_.push_back(
-      &add({.kind = Kind::kBlock, .category = category, .device = static_cast<uint32_t>(position)}));
+  blocks_.push_back(&add(
+      {.kind = Kind::kBlock, .category = category, .device = static_cast<uint32_t>(position)}));
   return *blocks_.back();
 }
 

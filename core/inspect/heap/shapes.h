@@ -115,6 +115,8 @@ class Shapes {
   };
 
   const Shape* look_up(Address object, Address type);
+  uint64_t biased_references_to(Address object);
+  const cpython::Type& type_of(cpython::Object object);
   Shape read_shape(const cpython::Type& type);
   void find_members(Shape& shape, uint64_t known_size);
   const Shape& add(Shape shape);
@@ -122,6 +124,7 @@ class Shapes {
   Values& values_;
   const cpython::Layout& layout_;
   WordCache& words_;
+  std::deque<cpython::Type> unready_types_;
   std::deque<Shape> all_;
   std::vector<const Shape*> index_;
   std::unordered_map<Address, const Shape*> by_type_;

@@ -84,8 +84,9 @@ std::vector<Place> Crossings::owners(const Forest& forest, const Places& places,
     if (found.size() == kMostOwners || each.bytes < std::min(shared, sharers[0].bytes) / 4) break;
     while (each.only_target == kNoNode && places.is_inside(each.common.back()))
       each.common.pop_back();
-    found.push_back(each.only_target == kNoNode ? places.of(each.common.back())
-                                                : places.through(each.common.back(), each.only_target));
+    found.push_back(each.only_target == kNoNode
+                        ? places.of(each.common.back())
+                        : places.through(each.common.back(), each.only_target));
   }
   return found;
 }
@@ -99,7 +100,8 @@ void add_sharing(const Partition& partition, std::vector<Holder>& holders) {
   std::vector<Node> entries;
   // Only variables count as owners, and their trees come first.
   for (const Node source : forest.order) {
-    if (forest.parent[source] == Forest::kNative || forest.parent[source] == Forest::kGarbage) break;
+    if (forest.parent[source] == Forest::kNative || forest.parent[source] == Forest::kGarbage)
+      break;
     for (const Edge edge : graph.edges_of(source)) {
       const uint8_t label = partition.labels[edge.target];
       if (label >= holders.size() || label == partition.labels[source] ||
@@ -114,7 +116,8 @@ void add_sharing(const Partition& partition, std::vector<Holder>& holders) {
   add_shared_bytes(partition, std::move(entries), is_shared, holders);
   for (size_t i = 0; i < holders.size(); ++i) {
     if (holders[i].shared_bytes >= holders[i].bytes / 4)
-      holders[i].shared_with = crossings[i].owners(forest, partition.places, holders[i].shared_bytes);
+      holders[i].shared_with =
+          crossings[i].owners(forest, partition.places, holders[i].shared_bytes);
   }
 }
 

@@ -26,7 +26,8 @@ void add_process_size(Target& target, Survey& survey) {
     const std::vector<int> threads = procfs::thread_ids(pid);
     // The main thread may have exited, and then shows no memory.
     for (size_t i = 0; i < threads.size() && survey.process_bytes == 0; ++i)
-      survey.process_bytes = uint64_t{1024} * static_cast<uint64_t>(procfs::number(pid, threads[i], "VmRSS"));
+      survey.process_bytes =
+          uint64_t{1024} * static_cast<uint64_t>(procfs::number(pid, threads[i], "VmRSS"));
     if (survey.process_bytes > 0) survey.basis = Survey::Basis::kResident;
   }
 }
@@ -86,7 +87,8 @@ void add_notes(const Graph& graph, std::vector<std::string>& notes) {
   }
   if (reader.failure_count() > 0) {
     notes.push_back(fmt::format("pyext could not tell all that {} holds. The first reason: {}",
-                                count_of(reader.failure_count(), "object"), reader.first_failure()));
+                                count_of(reader.failure_count(), "object"),
+                                reader.first_failure()));
   }
   if (std::ranges::any_of(reader.roots().runtime.interpreters, &cpython::Interpreter::collecting))
     notes.emplace_back("The garbage collector was at work, so some garbage may be missing.");

@@ -53,21 +53,21 @@ struct Place {
     kGlobal,
     kTemporary,  // an operand of a running frame, such as a list that is being built
     kThread,     // in the state of a thread, where a threading.local keeps its values
-    kNative,   // no variable leads here, but native code or the interpreter has a reference
-    kGarbage,  // nothing leads here, and the collector has yet to free it
-    kSubject,  // within the value that the user asked about
+    kNative,     // no variable leads here, but native code or the interpreter has a reference
+    kGarbage,    // nothing leads here, and the collector has yet to free it
+    kSubject,    // within the value that the user asked about
   };
 
   Kind kind = Kind::kNative;
   // Such as trainer.history['loss']. Without a variable, it starts with an address. It is empty
   // for all objects of its kind together.
   std::string path;
-  std::string scope;  // the function or the module that has the variable
-  int tid = 0;        // of a local; 0 if that is not known
+  std::string scope;   // the function or the module that has the variable
+  int tid = 0;         // of a local; 0 if that is not known
   std::string thread;  // its name, or else its id; empty for the main thread
-  Address address;    // of the object at `path`
+  Address address;     // of the object at `path`
   std::string type;
-  bool is_exact = true;  // false if the value lies beyond `path`, where no expression leads
+  bool is_exact = true;          // false if the value lies beyond `path`, where no expression leads
   std::string closure_variable;  // the name of the last cell that `path` goes through
   std::vector<Place> kept_by;    // for kSuspended: the one place that has the frame
 };
@@ -81,10 +81,10 @@ struct Contents {
 
 struct Holder {
   Place place;
-  std::string device;              // empty for the memory of the process itself
-  uint64_t bytes = 0;              // no two holders count the same byte
-  bool is_rest = false;            // the largest parts of the value are holders of their own
-  bool is_partial = false;         // a budget ran out, so it may hold more
+  std::string device;       // empty for the memory of the process itself
+  uint64_t bytes = 0;       // no two holders count the same byte
+  bool is_rest = false;     // the largest parts of the value are holders of their own
+  bool is_partial = false;  // a budget ran out, so it may hold more
   std::optional<Contents> contents;
   uint64_t shared_bytes = 0;       // the part of `bytes` that other variables lead to as well
   std::vector<Place> shared_with;  // the main ones, if that part is large

@@ -24,7 +24,8 @@ std::string where_it_is(const Place& place) {
     case Place::Kind::kTemporary:
       return ", probably a temporary value in " + place.scope + in_thread(place);
     case Place::Kind::kThread:
-      return ", thread-local data" + (place.thread.empty() ? " of the main thread" : in_thread(place));
+      return ", thread-local data" +
+             (place.thread.empty() ? " of the main thread" : in_thread(place));
     case Place::Kind::kNative:
       return ", which only native code holds";
     case Place::Kind::kGarbage:
@@ -50,8 +51,9 @@ std::string place_text(const Place& place) {
     return place.kind == Place::Kind::kGarbage ? "garbage in cycles that no variable reaches"
                                                : "objects that only native code holds";
   }
-  const std::string closure =
-      place.closure_variable.empty() ? "" : ", through the closure's `" + place.closure_variable + "`";
+  const std::string closure = place.closure_variable.empty()
+                                  ? ""
+                                  : ", through the closure's `" + place.closure_variable + "`";
   return printable(fmt::format("{}`{}`{}{}", place.is_exact ? "" : "something within ", place.path,
                                where_it_is(place), closure));
 }

@@ -47,7 +47,8 @@ std::string process_rows(const heap::Survey& survey, size_t type_count,
   text += size_row(survey.object_bytes, count_of(survey.object_count, "Python object"));
   for (const heap::TypeTotal& type :
        std::span(survey.types).first(std::min(type_count, survey.types.size()))) {
-    text += size_row(type.bytes + type.attribute_bytes, with_commas(type.count) + " " + type.name, 2);
+    text +=
+        size_row(type.bytes + type.attribute_bytes, with_commas(type.count) + " " + type.name, 2);
   }
   if (survey.basis == heap::Survey::Basis::kUnknown) return text;
   if (counted <= survey.process_bytes) {
@@ -96,7 +97,8 @@ std::string memory_as_text(const heap::Survey& survey, size_t type_count,
     if (std::exchange(device, block.device) == block.device) continue;
     uint64_t total = 0;
     const std::string rows = block_rows(survey, device, total);
-    text += "\n" + style.heading(fmt::format("{} is on {}:", size_text(total), device)) + "\n" + rows;
+    text +=
+        "\n" + style.heading(fmt::format("{} is on {}:", size_text(total), device)) + "\n" + rows;
     text += holder_rows(survey.holders, device, "The largest holders:", style);
   }
   return text + closing_lines(notes, pause, style);
@@ -105,10 +107,12 @@ std::string memory_as_text(const heap::Survey& survey, size_t type_count,
 std::string memory_as_text(const heap::ValueSurvey& survey, std::optional<double> pause,
                            const Style& style) {
   const heap::Place& place = survey.place;
-  std::string text = style.heading(fmt::format("`{}`, the {} at {}, holds:", place.path,
-                                               place.type.empty() ? "value" : place.type,
-                                               hex(place.address))) + "\n";
-  for (const heap::ValueSurvey::Share& share : survey.shares) text += "  " + share_line(share) + "\n";
+  std::string text =
+      style.heading(fmt::format("`{}`, the {} at {}, holds:", place.path,
+                                place.type.empty() ? "value" : place.type, hex(place.address))) +
+      "\n";
+  for (const heap::ValueSurvey::Share& share : survey.shares)
+    text += "  " + share_line(share) + "\n";
   text += "\n" + style.heading("Its largest parts:") + "\n";
   for (const heap::Holder& part : survey.parts) text += "  " + heap::holder_line(part) + "\n";
   if (survey.referrers.empty()) {

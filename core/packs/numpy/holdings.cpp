@@ -52,7 +52,8 @@ ArraySize size_of_array(const cpython::Python& python, cpython::Object object,
                         const ArrayFields& array) {
   if (array.rank < 0 || std::cmp_greater(array.rank, tensor::kMaxRank))
     throw ReadError(object, "an array of impossible rank");
-  const auto shape = python.memory.read_array<int64_t>(array.shape, static_cast<size_t>(array.rank));
+  const auto shape =
+      python.memory.read_array<int64_t>(array.shape, static_cast<size_t>(array.rank));
   tensor::check_shape(shape, object);
   ArraySize size;
   for (const int64_t length : shape) size.count *= static_cast<uint64_t>(length);
