@@ -13,16 +13,6 @@ namespace {
 using cpython::Object;
 using tensor::View;
 
-// What follows the object header in a PyArrayObject. This much is the same in NumPy 1 and 2.
-struct NumpyArray {
-  Address data;
-  int32_t rank;
-  Address shape;
-  Address strides;
-  Object base;
-  Object descriptor;
-};
-
 // Strings and times: they hold no NaN, and NumPy's repr of them is more telling than a summary.
 bool is_text_or_time(const Descriptor& type) {
   return type.is_numpys && contains("SUTMm", std::string_view(&type.kind, 1));

@@ -13,6 +13,17 @@ namespace pyext::numpy {
 // The name of the type, and that of an array's ArrayHandle.
 inline constexpr std::string_view kArrayType = "numpy.ndarray";
 
+// What follows the object header in a PyArrayObject. This much is the same in NumPy 1 and 2.
+struct NumpyArray {
+  Address data;
+  int32_t rank;
+  Address shape;
+  Address strides;
+  cpython::Object base;
+  cpython::Object descriptor;
+  int32_t flags;
+};
+
 // Reads NumPy's objects, for one stop. All methods throw ReadError for one that is damaged.
 class Arrays {
  public:

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "inspect/heap/holdings.h"
-#include "inspect/values/values.h"
+#include "packs/numpy/arrays.h"
+#include "packs/numpy/descriptor.h"
 
 namespace pyext::numpy {
 
@@ -16,7 +17,16 @@ class ArrayHoldings final : public heap::HoldingsReader {
                 heap::Holdings& holdings) override;
 
  private:
+  struct Size {
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+    bool has_objects = false;
+  };
+
+  Size size_of(cpython::Object object, const NumpyArray& array);
+
   Values& values_;
+  Descriptor last_descriptor_;  // which most arrays share with the one before
 };
 
 }  // namespace pyext::numpy
