@@ -23,7 +23,8 @@ struct Event {
     kWriter,        // after a kWritten that said to stop, once all threads stand still
     kStopped,       // the debugger has stopped, for whatever reason
     kHalted,        // the same, but the debugger shows no frame, and so needs no symbols yet
-    kAttached,      // the same, for the first look at a process or core
+    kShown,         // the debugger shows a stop to the user; it changes nothing
+    kAttached,      // like kStopped, for the first look at a process or core
     kBreakpoints,   // the user has added one, or changed one in a .py file
     kLeaving,       // the debugger is about to detach; not every debugger says so
     kExited,        // by itself or by a signal
@@ -95,6 +96,7 @@ struct PackWatchHit {
   std::string_view command;
   int watch = 0;
   std::string description;
+  std::vector<std::string> details;  // lines
 };
 using StopReason = std::variant<LibraryLoaded, ExceptionThrown, PythonBreakpointHit,
                                 ExceptionRaised, Evaluated, StepEnded, HooksFailed, PackWatchHit>;

@@ -1,5 +1,6 @@
 #include "control/action_text.h"
 
+#include "control/module_line.h"
 #include "inspect/report/stack_text.h"
 #include "support/text.h"
 
@@ -12,6 +13,15 @@ std::string place_as_text(const StopPlace& place, const Style& style) {
   std::string text;
   for (const size_t position : *place.frames) text += frame_as_text(place.stacks, position, style);
   return text;
+}
+
+// Empty if the place shows it already.
+std::string module_of_place(const StopPlace& place) {
+  if (!place.frames || place.frames->empty()) return "";
+  const std::vector<Frame>& frames = place.stacks.threads.at(0).frames;
+  const bool is_shown = std::ranges::any_of(
+      *place.frames, [&](size_t position) { return has_module_path(frames.at(position)); });
+  return is_shown ? "" : module_line(frames);
 }
 
 class ReasonWriter {
@@ -58,7 +68,9 @@ class ReasonWriter {
   }
 
   std::string operator()(const PackWatchHit& hit) const {
-    return heading(fmt::format("{} {}: {}", hit.command, hit.watch, hit.description));
+    std::string text = heading(fmt::format("{} {}: {}", hit.command, hit.watch, hit.description));
+    for (const std::string& line : hit.details) text += Style::plain(line) + "\n";
+    return text;
   }
 
  private:
@@ -78,7 +90,8 @@ std::string origin_as_text(const NativeOrigin& origin, const Style& style) {
 std::string action_as_text(const Action& action, const Style& style) {
   std::string text = action.notices;
   for (const StopReason& reason : action.reasons) text += std::visit(ReasonWriter(style), reason);
-  return action.place ? text + place_as_text(*action.place, style) : text;
+  if (!action.place) return text;
+  return text + place_as_text(*action.place, style) + module_of_place(*action.place);
 }
 
 }  // namespace pyext::control

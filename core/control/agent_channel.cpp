@@ -19,16 +19,23 @@ cpython::Object agent_variable(const ThreadStack& thread, std::string_view name,
   return found ? found->value : cpython::Object();
 }
 
-std::string agent_file(std::string_view name) {
-  return File::open(fmt::format("{}/agent/{}.py", share_folder(), name)).read_all(kMailboxSize);
+std::string agent_file(std::string_view name, std::string_view folder = "agent") {
+  return File::open(fmt::format("{}/{}/{}.py", share_folder(), folder, name))
+      .read_all(kMailboxSize);
 }
 
 // The answer to the message "load": see agent/loader.py.
 std::string agent_source() {
   std::string source = agent_file("loader");
-  for (const auto& file : std::filesystem::directory_iterator(share_folder() + "/agent")) {
-    const std::string name = file.path().stem();
-    if (file.path().extension() == ".py") source += '\0' + name + '\0' + agent_file(name);
+  for (const auto& folder : std::filesystem::directory_iterator(share_folder())) {
+    const std::string package = folder.path().filename();
+    if (package != "agent" && !package.ends_with("_agent")) continue;
+    const std::string prefix = package == "agent" ? "" : package + ".";
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      const std::string name = file.path().stem();
+      if (file.path().extension() != ".py") continue;
+      source += fmt::format("{0}{1}{2}{0}{3}", '\0', prefix, name, agent_file(name, package));
+    }
   }
   return source;
 }

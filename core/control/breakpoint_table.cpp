@@ -109,7 +109,7 @@ std::string BreakpointTable::settings() const {
     if (each.enabled && each.log)
       logs += fmt::format("{}:{},", each.number, python_text(*each.log));
   }
-  std::string text = raises_.settings();
+  std::string text = raises_.settings() + agent_watches_.settings();
   if (!places.empty()) text += fmt::format("'revision':{},'places':[{}],", revision_, places);
   if (!hit_rules.empty()) text += fmt::format("'hit_rules':{{{}}},", hit_rules);
   return logs.empty() ? text : text + fmt::format("'logs':{{{}}},", logs);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "control/agent_watches.h"
 #include "control/hit_rule.h"
 #include "control/raise_table.h"
 #include "inspect/target/debugger.h"
@@ -49,7 +50,10 @@ class BreakpointTable {
   std::vector<PythonBreakpoint>& edit();
   int add(PythonBreakpoint breakpoint);
   RaiseTable& raises() { return raises_; }
-  bool empty() const { return breakpoints_.empty() && raises_.empty(); }
+  AgentWatches& agent_watches() { return agent_watches_; }
+  bool empty() const { return !needs_hooks() && agent_watches_.empty(); }
+  // Those of the interpreter. A pack's module in the agent has its own.
+  bool needs_hooks() const { return !breakpoints_.empty() || !raises_.empty(); }
   // Keeps one for each of the debugger's own breakpoints in a .py file. Returns what to tell the
   // user.
   std::string follow(const std::vector<Breakpoint>& in_python_files);
@@ -74,6 +78,7 @@ class BreakpointTable {
 
   std::vector<PythonBreakpoint> breakpoints_;
   RaiseTable raises_;
+  AgentWatches agent_watches_;
   int last_number_ = 0;
   uint64_t revision_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/element_watches.h"
+#include "control/module_line.h"
 #include "control/unbound_report.h"
 #include "inspect/symbols/loader.h"
 #include "support/interrupt.h"
@@ -52,6 +53,10 @@ Action Controller::on_event(const Event& event, Host& host) {
     if (python_.on_leaving(host)) guard_.cover_agent({});
     return {};
   }
+  if (event.kind == Event::Kind::kShown) {
+    const bool is_own = std::exchange(has_shown_place_, false) || python_.made_last_stop(host);
+    return is_own ? Action() : Action::notify(module_line(host));
+  }
   using enum Event::Kind;
   constexpr std::array kNeedNewLook{kLoader, kLoaderAhead,  kAttached, kBreakpoints,
                                     kForked, kForkedToExec, kRequests};
@@ -63,6 +68,7 @@ Action Controller::on_event(const Event& event, Host& host) {
     update_traps(host, looks_anew);
     throw;
   }
+  if (action.place) has_shown_place_ = true;
   if (!is_over_) update_traps(host, looks_anew);
   action.notices += guard_.take_warning();
   return action;
@@ -135,6 +141,7 @@ Action Controller::dispatch(const Event& event, Host& host) {
       program_ended(Ending::kExec, host);
       break;
     case Event::Kind::kLeaving:
+    case Event::Kind::kShown:
       break;
   }
   return action;

@@ -104,6 +104,7 @@ class Controller {
   Address load_notifier_;  // null until the debugger has been told of it
   bool watching_loads_ = false;
   bool has_run_ = false;
+  bool has_shown_place_ = false;  // of the stop that the debugger is about to report
   bool is_over_ = false;
   bool awaits_exec_ = false;  // so nothing in this program is worth a breakpoint
   bool loses_loads_ = false;  // and the user has been told so, for this process

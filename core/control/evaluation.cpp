@@ -46,8 +46,8 @@ std::string python_steps(const std::optional<Destination>& destination) {
 // The agent also sends other messages, from places at which it serves no request.
 bool is_at_python_stop(const ThreadStack& thread, Host& host) {
   const auto message = thread.agent ? AgentChannel::read(thread, host) : std::nullopt;
-  return message &&
-         (message->kind == "line" || message->kind == "raise" || message->kind == "value");
+  constexpr std::array<std::string_view, 4> kStops{"line", "raise", "watch", "value"};
+  return message && std::ranges::count(kStops, message->kind) > 0;
 }
 
 void Evaluation::require_finished() const {

@@ -59,6 +59,7 @@ bool PythonControl::publish() {
 
 std::string PythonControl::announcement(Host& host) {
   const std::optional<cpython::Version>& version = host.stop().installation().version;
+  if (!table_->empty() && !table_->needs_hooks()) return "";
   if (!version || std::exchange(announced_, true)) return "";
   const bool is_new = version->minor >= 12;
   return fmt::format("pyext hooks into Python through {}, until the last {} is gone.{}\n",
@@ -339,8 +340,9 @@ Action PythonControl::on_message(const Message& message, const ProcessStacks& st
                                         : table_->on_bound(number, message.text, next()));
   }
   if (kind == "value") return evaluation_.on_value(message);
-  if (kind == "raise") {
-    Action action = on_raise(message, table_->raises(), native_errors_, host);
+  if (kind == "raise" || kind == "watch" || kind == "remark") {
+    Action action = kind == "raise" ? on_raise(message, table_->raises(), native_errors_, host)
+                                    : table_->agent_watches().on_message(message, host);
     if (action.stops()) end_step();
     return action;
   }

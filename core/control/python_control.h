@@ -15,6 +15,7 @@ namespace pyext::control {
 // Python breakpoints and steps in one process. It only joins these parts:
 //
 //   BreakpointTable, Stepper   what the user wants; each writes its part of the agent's settings
+//   AgentWatches               the same for the modules that packs add to the agent
 //   Evaluation                 the same for py-eval
 //   AgentChannel               brings those settings to the agent, and its messages back
 //   Injector                   makes a thread run the agent, for as long as the channel is behind

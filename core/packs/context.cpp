@@ -1,5 +1,6 @@
 #include "packs/context.h"
 
+#include "control/stub.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -53,6 +54,17 @@ void Context::select_thread(const std::string& wanted) {
   if (fitting.size() > 1)
     throw Error("{} have that name: {}. Give one's id.", count_of(fitting.size(), "thread"),
                 list_some(fitting, kMostListed));
+}
+
+void require_live_python(Context& context) {
+  control::Host& host = context.host();
+  if (host.has_process() && host.is_core())
+    throw Error("a core file cannot run. Start the program instead.");
+  if (const std::string why = control::why_no_stub(host.architecture()); !why.empty())
+    throw Error(why);
+  if (!host.has_process()) return;
+  const cpython::Installation& installation = host.stop().installation();
+  if (installation.version && !installation.python) throw Error(installation.problem);
 }
 
 }  // namespace pyext

@@ -60,4 +60,7 @@ class Context {
   control::Resume resume_ = control::Resume::kNo;
 };
 
+// Throws an Error if pyext cannot stop in this program's Python code.
+void require_live_python(Context& context);
+
 }  // namespace pyext

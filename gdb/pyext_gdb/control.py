@@ -172,6 +172,10 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
             first = self.state.known_pid != inferior.pid and _was_found_running(inferior)
             self.notify("attached" if first and not self.children.has(inferior.num) else "stopped")
 
+    def after_stop(self, _event: object) -> None:
+        if gdb.selected_inferior().pid and not self.walking:
+            self.notify("shown")
+
     def before_detach(self) -> None:
         thread = gdb.selected_thread()
         if not self.state.traps.watches_loads or not thread or not thread.is_stopped():

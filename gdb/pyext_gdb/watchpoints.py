@@ -45,6 +45,7 @@ class GdbWatchpoints(GdbControl):
     def connect(self, core: Core) -> None:
         super().connect(core)
         gdb.events.stop.connect(core.hold_signals(self._show_writer))
+        gdb.events.stop.connect(core.hold_signals(self.after_stop))  # It must be the last to speak.
 
     def other_watchpoints(self) -> int:
         if not gdb.parameter("can-use-hw-watchpoints"):

@@ -33,6 +33,9 @@ class Hook:
                 sp = core.session.frame_of_python_line()
                 if sp:
                     plugin.adapter.select_frame(sp, 0)
+        if context.GetThread() == process.GetSelectedThread():
+            with plugin.within(context):
+                plugin.notify("shown")
         provider.renew(process)
         if sp and not self._saved:
             self._saved = {name: self._value_of(name) for name in QUIET}

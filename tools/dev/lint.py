@@ -19,6 +19,7 @@ TYPED = (
     "core/control/agent",
     "core/control/startup",
     "core/packs/setuptools",
+    "core/packs/torch/torch_agent",
 )
 
 

@@ -1,7 +1,8 @@
 """Runs the agent's modules without the import system: modules.py says why.
 
 bootstrap.py runs this file, and leaves its `mailbox` among the globals. After this file's own text,
-the mailbox has the name and the text of each module, with a zero byte after each.
+the mailbox has the name and the text of each module, with a zero byte after each. A pack's
+modules are named as in `NAME_agent.FILE`, and import the agent's own as `agent.FILE`.
 """
 
 import sys
@@ -22,17 +23,21 @@ def load(sources: "dict[bytes, bytes]", name: str) -> "ModuleType":
     def import_module(name: str, *arguments: "Any") -> "Any":
         if name == "__future__":
             return future
-        if len(arguments) < 4 or arguments[3] == 0:
+        if len(arguments) >= 4 and arguments[3]:
+            name = arguments[0]["_package"] + name
+        elif name.startswith("agent."):
+            name = name[len("agent.") :]
+        elif "." not in name or name.encode() not in sources:
             return sys.modules.get(name) or real["__import__"](name, *arguments)
         if name not in loaded:
             loaded[name] = module_type("pyext")
-            vars(loaded[name])["__builtins__"] = builtins
+            vars(loaded[name]).update(__builtins__=builtins, _package=name[: name.find(".") + 1])
             exec(compile(sources[name.encode()], "<pyext>", "exec"), vars(loaded[name]))
         return loaded[name]
 
     # With a copy, the agent is also safe from a program that replaces a built-in function later.
     builtins = {**real, "__import__": import_module}
-    module: ModuleType = import_module(name, None, None, (), 1)
+    module: ModuleType = import_module("agent." + name)
     return module
 
 

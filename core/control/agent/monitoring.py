@@ -39,7 +39,7 @@ class Monitoring:
 
     def update(self) -> None:
         api, events, session = self.api, self.api.events, self.session
-        active = session.is_active()
+        active = session.needs_hooks()
         if self.tool is None and not active:
             return
         if self.tool is None:

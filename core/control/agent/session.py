@@ -16,6 +16,7 @@ from .steps import Step
 from .texts import describe, fill_in
 from .tracing import Tracing
 from .variables import visible_in
+from .watchers import Watchers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Session:
         self.hit_rules: dict[int, tuple[int, int, int]] = {}  # see control/hit_rule.h
         self.hits: dict[int, int] = {}  # of the places that have one
         self.raises: Raises | None = None
+        self.watchers = Watchers(self)
         self.request: dict[str, Any] | None = None  # of py-eval
         self.stop_lock = vars(_thread)["RLock"]()
         self.asleep = False
@@ -121,6 +123,9 @@ class Session:
         return bool(self.inside) and _thread.get_ident() in self.inside
 
     def is_active(self) -> bool:
+        return self.needs_hooks() or bool(self.watchers.wanted)
+
+    def needs_hooks(self) -> bool:
         return bool(self.places or self.step or self.raises or self.request)
 
     def renew_locks_after_fork(self) -> None:
@@ -156,11 +161,13 @@ class Session:
         if known == (self.attachment, self.version):  # Else another thread has heard news since.
             self.places, self.plans, self.step, self.asleep = [], {}, None, False
             self.raises = self.request = None
+            self.watchers.wanted = []
             self.update_hooks()
 
     def update_hooks(self) -> None:
         try:
             self.hooks.update()
+            self.watchers.update()
         except Exception as error:
             reraise_if_from_signal_handler(error)
             if self.is_active():
@@ -190,6 +197,7 @@ class Session:
         self.hit_rules = settings.get("hit_rules", {})
         self.logs, self.request = settings.get("logs", {}), settings.get("eval")
         self.raises = Raises(self, settings["raises"]) if "raises" in settings else None
+        self.watchers.wanted = settings.get("watches", [])
         step = settings.get("step")
         if not step:
             self.step = None

@@ -212,7 +212,7 @@ class Tracing:
 
     def update(self) -> None:
         session = self.session
-        active = self.active = session.is_active() and not session.asleep
+        active = self.active = session.needs_hooks() and not session.asleep
         self.update_new_threads()
         for frame in session.running():
             if isinstance(frame.f_trace, TimeLimit):
@@ -223,7 +223,7 @@ class Tracing:
                 self.unhook([frame])
         change = self.arm if active else self.disarm
         # Leaving must load nothing. Without _ctypes, other threads retire their own hooks.
-        leaves_alone = not session.is_active() and "_ctypes" not in sys.modules
+        leaves_alone = not session.needs_hooks() and "_ctypes" not in sys.modules
         if len(sys._current_frames()) > 1 and not leaves_alone:
             in_every_thread(change)
         else:

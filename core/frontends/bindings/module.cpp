@@ -40,22 +40,16 @@ class PythonSession {
 
   py::object on_event(const std::string& kind, uint64_t pc, bool colour) {
     using Kind = control::Event::Kind;
-    static const std::map<std::string, Kind> kKinds{{"loader", Kind::kLoader},
-                                                    {"loader-ahead", Kind::kLoaderAhead},
-                                                    {"trap", Kind::kTrap},
-                                                    {"watch", Kind::kWatch},
-                                                    {"stopped", Kind::kStopped},
-                                                    {"attached", Kind::kAttached},
-                                                    {"breakpoints", Kind::kBreakpoints},
-                                                    {"leaving", Kind::kLeaving},
-                                                    {"exited", Kind::kExited},
-                                                    {"exec", Kind::kExec},
-                                                    {"gone", Kind::kGone},
-                                                    {"forked", Kind::kForked},
-                                                    {"forked-to-exec", Kind::kForkedToExec},
-                                                    {"requests", Kind::kRequests},
-                                                    {"written", Kind::kWritten},
-                                                    {"writer", Kind::kWriter}};
+    static const std::map<std::string, Kind> kKinds{
+        {"loader", Kind::kLoader},     {"loader-ahead", Kind::kLoaderAhead},
+        {"trap", Kind::kTrap},         {"watch", Kind::kWatch},
+        {"stopped", Kind::kStopped},   {"shown", Kind::kShown},
+        {"attached", Kind::kAttached}, {"breakpoints", Kind::kBreakpoints},
+        {"leaving", Kind::kLeaving},   {"exited", Kind::kExited},
+        {"exec", Kind::kExec},         {"gone", Kind::kGone},
+        {"forked", Kind::kForked},     {"forked-to-exec", Kind::kForkedToExec},
+        {"requests", Kind::kRequests}, {"written", Kind::kWritten},
+        {"writer", Kind::kWriter}};
     const InterruptScope scope([&] { return interrupted(); });
     const Reply reply =
         session_.on_event({kKinds.at(kind), Address(pc)}, Style::for_output(colour));

@@ -33,8 +33,6 @@ void extend_backtrace(Context& context, ProcessStacks& stacks);
 double evaluation_seconds(const Arguments& arguments);
 // As py-eval does. The debugger must then resume the program.
 void begin_evaluation(Context& context, const control::Evaluation::Request& request);
-// Throws an Error if pyext cannot stop in this program's Python code.
-void require_live_python(Context& context);
 
 inline constexpr Option kLengthOption{"length", 'n', "N", "Cut each value after N characters."};
 

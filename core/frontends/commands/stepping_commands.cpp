@@ -98,17 +98,6 @@ void step(Context& context, const Arguments& /*arguments*/) {
 
 }  // namespace
 
-void require_live_python(Context& context) {
-  control::Host& host = context.host();
-  if (host.has_process() && host.is_core())
-    throw Error("a core file cannot run. Start the program instead.");
-  if (const std::string why = control::why_no_stub(host.architecture()); !why.empty())
-    throw Error(why);
-  if (!host.has_process()) return;
-  const cpython::Installation& installation = host.stop().installation();
-  if (installation.version && !installation.python) throw Error(installation.problem);
-}
-
 std::vector<Command> stepping_commands() {
   return {
       {.name = "py-break",

@@ -36,7 +36,7 @@ Runner::~Runner() {
 }
 
 bool Runner::wants(const control::Event& event) {
-  return event.kind != Kind::kStopped;
+  return event.kind != Kind::kStopped && event.kind != Kind::kShown;
 }
 
 void Runner::on_action(const control::Event& event, const control::Action& action,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/arguments.h"
 #include "inspect/cpython/dicts.h"
 #include "inspect/cpython/objects.h"
 #include "support/log.h"
@@ -158,6 +159,15 @@ std::optional<Variable> find_variable(Types& types, const Frame& frame, std::str
     }
   }
   return std::nullopt;
+}
+
+Object first_argument(Types& types, const Frame& frame) {
+  const Python& python = types.python();
+  if (python.read(frame.code->address, python.layout.code.argument_count) == 0) return {};
+  const Object value =
+      untagged(python.memory.read<Address>(python.layout.frame.variables.in(frame.address)));
+  if (value && !derives_from(types, value, {"cell"})) return value;
+  return in_slots(types, frame).front().value;
 }
 
 Object find_self(Types& types, const Frame& frame) {

@@ -20,9 +20,20 @@ constexpr std::array<std::string_view, 1> kGilFunctions{"take_gil"};
 constexpr std::array<std::string_view, 5> kCollectorFunctions{
     "gc_collect", "_PyGC_Collect", "PyGC_Collect", "collect_with_callback", "_Py_RunGC"};
 
+// A function of the agent that stands between the program's own has `pass_on` in its name.
+void hide_passing_frames(ThreadStack& stack) {
+  const auto passes_on = [](const Frame& frame) {
+    return frame.site->file == kAgentFile && contains(frame.site->function, "pass_on");
+  };
+  const auto unplaced = std::span(stack.frames).last(std::min(stack.unplaced, stack.frames.size()));
+  stack.unplaced -= static_cast<size_t>(std::ranges::count_if(unplaced, passes_on));
+  std::erase_if(stack.frames, passes_on);
+}
+
 // So that a thread at a Python breakpoint is shown at its line.
 void hide_agent(ThreadStack& stack) {
   std::vector<Frame>& frames = stack.frames;
+  hide_passing_frames(stack);
   const auto first = std::ranges::find_if(frames, is_python);
   if (first == frames.end() || first->site->file != kAgentFile ||
       frames[0].site->function != "ctermid")

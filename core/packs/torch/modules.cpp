@@ -3,9 +3,9 @@
 #include <array>
 #include <unordered_set>
 
+#include "inspect/cpython/arguments.h"
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
-#include "inspect/cpython/variables.h"
 #include "support/log.h"
 
 namespace pyext::torch {
@@ -146,6 +146,13 @@ Attributes Modules::parameters(Object root) {
 
 // A module is looked for below its nearest callers first. That is where it nearly always is, so the
 // rest of the model is not read.
+std::string Modules::path_from_callers(const Attributes& callers, Object module) {
+  for (auto caller = callers.rbegin(); caller != callers.rend(); ++caller) {
+    if (const auto path = path_between(caller->value, module)) return joined(caller->name, *path);
+  }
+  return "";
+}
+
 std::vector<std::string> Modules::paths(const std::vector<cpython::Frame>& frames) {
   std::vector<std::string> found(frames.size());
   Attributes callers;  // each with its path, outermost first
@@ -153,17 +160,15 @@ std::vector<std::string> Modules::paths(const std::vector<cpython::Frame>& frame
     // Every call of a module passes through two frames of this file.
     if (frames[i].code->file.ends_with("/torch/nn/modules/module.py")) continue;
     try {
-      const Object self = cpython::find_self(types_, frames[i]);
+      // A method may call it anything, and a hook or a helper takes its module first too.
+      const Object self = cpython::first_argument(types_, frames[i]);
       if (!self || !is_module(self)) continue;
       const auto known = std::ranges::find(callers, self, &cpython::Types::Attribute::value);
       if (known != callers.end()) {
         found[i] = known->name;
         continue;
       }
-      for (auto caller = callers.rbegin(); caller != callers.rend() && found[i].empty(); ++caller) {
-        if (const auto path = path_between(caller->value, self))
-          found[i] = joined(caller->name, *path);
-      }
+      found[i] = path_from_callers(callers, self);
       if (callers.size() < kMostCallers) callers.push_back({found[i], self});
     } catch (const ReadError& error) {
       log::failure("find a frame's module", error);

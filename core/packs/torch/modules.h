@@ -31,9 +31,16 @@ class Modules final : public Members {
   // The submodule at a position; null if there is none.
   cpython::Object child(cpython::Object module, size_t position) override;
 
-  // For each frame, innermost first, the path of its `self` in the model that the frames further
-  // out are running: "encoder.layers.3". Empty for the model itself, and for other frames.
+  // For each frame, innermost first, the path of its first argument in the model that the frames
+  // further out are running: "encoder.layers.3". Empty for the model itself, and for other frames.
   std::vector<std::string> paths(const std::vector<cpython::Frame>& frames);
+
+  // The path from `ancestor` to `module`; nothing if none was found.
+  std::optional<std::string> path_between(cpython::Object ancestor, cpython::Object module);
+  // The path of a module below the nearest of its callers, which come outermost first, each with
+  // its own path. Empty if it is below none.
+  std::string path_from_callers(const std::vector<cpython::Types::Attribute>& callers,
+                                cpython::Object module);
 
   // The parameters of a module and of those below it, named as named_parameters() does.
   std::vector<cpython::Types::Attribute> parameters(cpython::Object root);
@@ -53,8 +60,6 @@ class Modules final : public Members {
   // One of the dicts of members; null if the module does not have it.
   cpython::Object member_dict(cpython::Object module, std::string_view dict);
   cpython::Items members(cpython::Object module, std::string_view dict, size_t limit);
-  // The path from `ancestor` to `module`; nothing if none was found.
-  std::optional<std::string> path_between(cpython::Object ancestor, cpython::Object module);
 
   cpython::Types& types_;
   std::unordered_map<Address, bool> module_types_;

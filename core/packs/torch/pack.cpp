@@ -10,6 +10,7 @@
 #include "packs/torch/diagnoses.h"
 #include "packs/torch/distributed/command.h"
 #include "packs/torch/identify.h"
+#include "packs/torch/nan_command.h"
 #include "packs/torch/printers.h"
 #include "packs/torch/reader.h"
 #include "packs/torch/steps.h"
@@ -73,6 +74,7 @@ Pack make_pack() {
   pack.commands = gdb_script_commands();
   std::ranges::move(autograd::commands(), std::back_inserter(pack.commands));
   pack.commands.push_back(distributed::collectives_command());
+  pack.commands.push_back(break_on_nan_command());
   pack.check_set_up = check_layout;
   pack.stepping = step_rules();
   return pack;

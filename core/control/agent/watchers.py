@@ -1,0 +1,68 @@
+"""Runs the modules that packs add to the agent. control/agent_watches.h has the debugger's half.
+
+Such a module is loaded once the program has imported its library, and defines a class `Watcher`:
+
+    Watcher(session)     sets nothing up yet
+    configure(watches)   gets the options of each watch by its id, and sets the hooks that they need
+    close()              removes all hooks
+
+It reports with `session.stop("watch", ids, text)` or `session.tell("remark", ids, text)`. Its hooks
+call `session.look_for_debugger()`, and do nothing while `session.is_inside()`. A function of it that
+calls the program's code must have `pass_on` in its name, which hides its frame.
+"""
+
+from __future__ import annotations
+
+from .imports import ImportWatch, is_imported
+from .signals import reraise_if_from_signal_handler
+from .texts import describe
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .session import Session
+
+
+class Watchers:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.wanted: list[tuple[int, str, str, dict[str, Any]]] = []  # id, module, library, options
+        self.running: dict[str, Any] = {}  # by module
+        self.waiting: dict[str, ImportWatch] = {}  # by library
+        self.failed: set[int] = set()
+
+    def update(self) -> None:
+        wanted = [each for each in self.wanted if each[0] not in self.failed]
+        self.await_imports({library for _, _, library, _ in wanted if not is_imported(library)})
+        ready: dict[str, dict[int, dict[str, Any]]] = {}
+        for number, module, library, options in wanted:
+            if library not in self.waiting:
+                ready.setdefault(module, {})[number] = options
+        for module in [each for each in self.running if each not in ready]:
+            self.running.pop(module).close()
+        for module, watches in ready.items():
+            self.configure(module, watches)
+
+    def await_imports(self, libraries: set[str]) -> None:
+        session = self.session
+        for library in set(self.waiting) - libraries:
+            self.waiting.pop(library).close()
+        for library in libraries - set(self.waiting):
+            self.waiting[library] = ImportWatch(
+                library, lambda: session.change(self.update), session.look_for_debugger
+            )
+            if is_imported(library):  # Another thread has just finished it.
+                self.waiting.pop(library).close()
+
+    def configure(self, module: str, watches: dict[int, dict[str, Any]]) -> None:
+        try:
+            if module not in self.running:
+                self.running[module] = __import__(module).Watcher(self.session)
+            self.running[module].configure(watches)
+        except Exception as error:
+            reraise_if_from_signal_handler(error)
+            self.failed.update(watches)
+            if module in self.running:
+                self.running.pop(module).close()
+            self.session.tell("failed", text=f"{module} could not start: {describe(error)}")
