@@ -41,6 +41,9 @@ class Injector {
   bool queue_call(Host& host);
   // The agent has been reached.
   void withdraw();
+  // The agent keeps the other threads waiting by itself. It has long work to do, in which each of
+  // its calls would hit the breakpoints that wait for those threads.
+  void forget_other_threads() { returns_.clear(); }
 
   void add_traps(std::vector<Address>& out) const;
   bool is_at_point(Address pc) const;

@@ -319,6 +319,10 @@ Action PythonControl::on_injected(Host& host) {
 Action PythonControl::on_message(const Message& message, const ProcessStacks& stacks, Host& host) {
   const std::string& kind = message.kind;
   if (kind == "load" || kind == "check") return Action::notify(announcement(host));
+  if (kind == "busy") {
+    if (channel_.state() == AgentChannel::State::kCurrent) injector_.forget_other_threads();
+    return {};
+  }
   if (kind == "notice") return Action::notify(Style::plain(message.text) + "\n");
   if (kind == "failed") return {{HooksFailed{message.text}}};
   if (kind == "call") {

@@ -63,6 +63,8 @@ class Debugger:
             if self.has_gone():
                 return False
             ctermid()
+            if kind == "busy" and mailbox[0]:  # To look would release the GIL: see watchers.py.
+                break
             # The user may have detached while the thread stood here.
             if self.has_gone():
                 return False

@@ -21,7 +21,9 @@ class ImportWatch:
     importlib then sets an attribute of the package's spec when the package has run to its end.
     """
 
-    def __init__(self, name: str, on_import: Callable[[], None], on_look: Callable[[], None]):
+    def __init__(
+        self, name: str, on_import: Callable[[], None], on_look: Callable[[], None]
+    ) -> None:
         self.name, self.on_import, self.on_look = name, on_import, on_look
         self.spec: Any = None
         self.spec_type: Any = None

@@ -7,11 +7,13 @@ Such a module is loaded once the program has imported its library, and defines a
     close()              removes all hooks
 
 It reports with `session.stop("watch", ids, text)` or `session.tell("remark", ids, text)`. Its hooks
-call `session.look_for_debugger()`, and do nothing while `session.is_inside()`. A function of it that
+call `session.look_for_debugger()`, and do nothing while `session.is_inside()`. A function that
 calls the program's code must have `pass_on` in its name, which hides its frame.
 """
 
 from __future__ import annotations
+
+import sys
 
 from .imports import ImportWatch, is_imported
 from .signals import reraise_if_from_signal_handler
@@ -23,12 +25,16 @@ if TYPE_CHECKING:
 
     from .session import Session
 
+MOST_SECONDS_ALONE = 2
+HALF_MICROSECOND = 5e-7  # Python cuts the switch interval to whole microseconds.
+
 
 class Watchers:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.wanted: list[tuple[int, str, str, dict[str, Any]]] = []  # id, module, library, options
         self.running: dict[str, Any] = {}  # by module
+        self.applied: dict[str, dict[int, dict[str, Any]]] = {}  # what those have been given
         self.waiting: dict[str, ImportWatch] = {}  # by library
         self.failed: set[int] = set()
 
@@ -39,10 +45,20 @@ class Watchers:
         for number, module, library, options in wanted:
             if library not in self.waiting:
                 ready.setdefault(module, {})[number] = options
-        for module in [each for each in self.running if each not in ready]:
-            self.running.pop(module).close()
-        for module, watches in ready.items():
-            self.configure(module, watches)
+        if ready == self.applied:
+            return
+        self.applied = ready
+        # This may take long. Other threads must not run on unchecked, so it keeps the GIL.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(MOST_SECONDS_ALONE)
+        try:
+            self.session.tell("busy")
+            for module in [each for each in self.running if each not in ready]:
+                self.running.pop(module).close()
+            for module, watches in ready.items():
+                self.configure(module, watches)
+        finally:
+            sys.setswitchinterval(interval + HALF_MICROSECOND)
 
     def await_imports(self, libraries: set[str]) -> None:
         session = self.session

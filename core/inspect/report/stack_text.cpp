@@ -139,9 +139,9 @@ class Writer {
         continue;
       }
       const Site& site = *row.frame->site;
-      line(fmt::format("  File \"{}\", line {}, in {}", style_.file(site.file),
+      line(fmt::format("  File \"{}\", line {}, in {}{}", style_.file(site.file),
                        site.line != 0 ? std::to_string(site.line) : "?",
-                       style_.function(site.function)));
+                       style_.function(site.function), annotations(site)));
       if (!site.source.empty()) line("    " + source_text(site));
       locals(*row.frame, "      ");
     }

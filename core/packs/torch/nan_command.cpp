@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kBreakOnNan = "break-on-nan";
 // tests/bench/nans.py measures it.
 constexpr std::string_view kCostOfNanChecks =
-    "Each check costs about 30 microseconds and a pass over the result, and on a GPU a wait for "
+    "Each check costs about 15 microseconds and a pass over the result, and on a GPU a wait for "
     "it.\nA step can take 1.5 times as long with large tensors, and 10 times with tiny ones.\n";
 
 control::AgentWatch::Report report_of_nan(std::string_view text, Stop& stop,

@@ -40,8 +40,18 @@ class Suspicion:
         with_inf = bool(self.report and self.report.is_infinity)
         return any(is_bad(each.get(), with_inf=with_inf) for each in self.carriers)
 
-    def is_carried_by(self, inputs: Named) -> bool:
-        return any(each.is_in(value) for each in self.carriers for _, value in inputs)
+    def is_carried_by(self, inputs: Named, current: Named) -> bool:
+        """`inputs` has the values before the operator, and `current` the tensors themselves."""
+        with_inf, is_carried = bool(self.report and self.report.is_infinity), False
+        for (_, value), (_, tensor) in zip(inputs, current):
+            others = [each for each in self.carriers if not each.is_in(tensor)]
+            if len(others) == len(self.carriers):
+                continue
+            if is_bad(value, with_inf=with_inf):
+                is_carried = True
+            elif value is not tensor:  # It had been masked, and another NaN may have got in.
+                self.carriers = others
+        return is_carried
 
 
 class ThreadState(LOCAL):  # type: ignore[misc]
@@ -105,7 +115,7 @@ class Detector:
         self.thread.sightings += 1
         current, inputs = inputs_of(operator, given), inputs_of(operator, {**given, **dict(old)})
         suspicion = self.thread.suspicion
-        if suspicion and suspicion.is_carried_by(current):
+        if suspicion and suspicion.is_carried_by(inputs, current):
             suspicion.carriers += [WeakTensor(tensor) for _, tensor in results]
             return None
         found = self.find_fault(operator, inputs, results)

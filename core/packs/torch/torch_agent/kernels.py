@@ -85,8 +85,8 @@ class Kernels:
     def close(self) -> None:
         """Makes the dispatcher skip the key again.
 
-        The kernels are covered and not freed, since another thread may be waiting for the GIL inside
-        one. Each holds this object, and so its own registration, for good.
+        The kernels are covered and not freed, since another thread may be waiting for the GIL
+        inside one. Each holds this object, and so its own registration, for good.
         """
         self.is_closed = True
         self.register(dict.fromkeys(self.hooked, torch.library.fallthrough_kernel))

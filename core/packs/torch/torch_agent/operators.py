@@ -41,8 +41,9 @@ MOVERS = words(
 OVERWRITERS = words("copy normal uniform bernoulli random exponential geometric cauchy log_normal")
 # Their other results are scratch memory for backward, parts of which they never write.
 FIRST_RESULT_ONLY = (
-    "_ctc_loss", "_cudnn_ctc_loss", "_scaled_dot_product", "_flash_attention", "_efficient_attention",
-    "_thnn_fused", "native_batch_norm", "_native_batch_norm", "cudnn_batch_norm", "_batch_norm",
+    "_ctc_loss", "_cudnn_ctc_loss", "_scaled_dot_product", "_flash_attention", "_thnn_fused",
+    "_efficient_attention", "native_batch_norm", "_native_batch_norm", "cudnn_batch_norm",
+    "_batch_norm",
 )  # fmt: skip
 # The types that come back from Python as they went in.
 PLAIN_TYPES = words("Tensor int float bool complex number str Device Generator SymInt")

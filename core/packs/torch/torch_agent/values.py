@@ -20,7 +20,7 @@ LARGEST_COPY = 1 << 16  # in elements
 class looking:
     """Hides pyext's own calls from autograd, modes and subclasses."""
 
-    __slots__ = "guards"
+    __slots__ = ("guards",)
 
     def __enter__(self) -> None:
         self.guards = guards = native.DisableTorchFunction(), native._AutoDispatchBelowAutograd()
@@ -59,8 +59,13 @@ def stored(tensor: Any) -> Any:
 
 
 def computable(dense: Any) -> Any:
-    """Few operators take float8."""
-    return dense if dense.dtype in USUAL_DTYPES or dense.dtype.itemsize > 1 else dense.float()
+    """Few operators take float8 or complex32."""
+    dtype = dense.dtype
+    if dtype in USUAL_DTYPES:
+        return dense
+    if dtype.is_complex:
+        return dense if dtype.itemsize >= torch.complex64.itemsize else dense.to(torch.complex64)
+    return dense.float()
 
 
 def elements(value: Any) -> Any:
