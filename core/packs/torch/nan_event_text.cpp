@@ -118,6 +118,9 @@ std::vector<std::string> nan_details(const NanEvent& event) {
     lines.push_back(fmt::format("  It did so with {}:", event.name));
   }
   add_operands(event, lines);
+  const auto has_inf = [](const NanOperand& each) { return each.infinities > 0; };
+  if (!event.is_infinity && std::ranges::any_of(event.inputs, has_inf))
+    lines.emplace_back("  An input has an infinity. `break-on-nan --inf` stops where one is made.");
   if (is_forward_call(event)) {
     if (!event.node.empty()) lines.push_back("  This forward call runs within " + event.node + ".");
     return lines;
