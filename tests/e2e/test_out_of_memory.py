@@ -26,6 +26,13 @@ def load():
 print(os.getpid(), flush=True), input()
 load()
 """
+KEEPING_GRAPHS = """import torch
+def evaluate(model):
+    losses = []
+    while True: losses.append(model(torch.randn(4096, 128)).pow(2).mean())
+print(os.getpid(), flush=True), input()
+evaluate(torch.nn.Sequential(torch.nn.Linear(128, 128), torch.nn.GELU()))
+"""
 
 
 @contextlib.contextmanager
@@ -61,11 +68,11 @@ def entering(cgroup):
 
 
 @contextlib.contextmanager
-def growing(lab, *, outside=(), inside=()):
+def growing(lab, python="debian", source=GROWING, *, outside=(), inside=()):
     """pyext, and the pid of a program that is ready to grow."""
     argv = [*outside, PYEXT, "run", "--report", lab.folder / "report.json", "--", *inside]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    argv += lab.write("debian", GROWING)
+    argv += lab.write(python, source)
     with subprocess.Popen(argv, env=lab.env, text=True, start_new_session=True, **pipes) as job:
         try:
             yield job, int(job.stdout.readline())
@@ -114,6 +121,31 @@ def test_limit_of_a_cgroup(lab, cgroup, pyext_is):
         assert 0.6 * LIMIT < finding["facts"]["size"] < 1.2 * LIMIT
 
 
+@pytest.mark.parametrize("pyext_is", ["outside", "inside"])
+def test_holders_of_the_victims_memory(lab, cgroup, pyext_is):
+    where = {"inside" if pyext_is == "outside" else "outside": entering(cgroup)}
+    with growing(lab, **where) as (job, _):
+        grow(job)
+        text, _, finding = outcome(lab, job)
+    facts = finding["facts"]
+    assert (facts["holder"], facts["holder_scope"]) == ("kept", "load")
+    assert 0.7 * facts["size"] < facts["holder_bytes"] < facts["size"]
+    assert " MB: `kept` in load (" in text
+
+
+@pytest.mark.parametrize("pyext_is", ["outside", "inside"])
+def test_holders_of_a_victim_that_keeps_graphs(lab, cgroup, pyext_is):
+    (cgroup.parent / "memory.limit_in_bytes").write_text(str(5 * LIMIT))
+    where = {"inside" if pyext_is == "outside" else "outside": entering(cgroup)}
+    with growing(lab, "torch-2.14", KEEPING_GRAPHS, **where) as (job, _):
+        grow(job)
+        text, _, finding = outcome(lab, job)
+    facts = finding["facts"]
+    assert (facts["holder"], facts["holder_scope"]) == ("losses", "evaluate")
+    assert 0.5 * facts["size"] < facts["holder_bytes"] < facts["size"]
+    assert "tensors, which keep their graphs)" in text
+
+
 def test_victim_whose_memory_the_kernel_has_taken(lab, cgroup):
     with growing(lab, inside=entering(cgroup)) as (job, pid):
         job.send_signal(signal.SIGSTOP)
@@ -125,6 +157,7 @@ def test_victim_whose_memory_the_kernel_has_taken(lab, cgroup):
     assert_names_the_limit(process, finding, cgroup)
     assert (process["threads"], "size" in finding["facts"]) == ([], False)
     assert "the kernel had already taken its memory" in text
+    assert "holder" not in finding["facts"]
 
 
 def test_oom_kill_of_another_process_is_not_blamed(lab, cgroup):

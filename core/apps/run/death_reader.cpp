@@ -4,6 +4,7 @@
 
 #include "apps/run/group_threads.h"
 #include "apps/run/job_reader.h"
+#include "apps/run/victim_holders.h"
 #include "inspect/cpython/interpreters.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/ending.h"
@@ -67,8 +68,7 @@ class DeathReader {
   DeathReading read() {
     if (death_.status == 0 && (has_returned_from_main(death_.tid) || !maps_python(death_.tid)))
       return {};
-    std::optional<Reaping> reaping;
-    if (death_.signal == SIGKILL) reaping.emplace(death_.tid);
+    if (death_.signal == SIGKILL) reaping_.emplace(death_.tid);
     std::string problem;
     try {
       read_process();
@@ -77,7 +77,7 @@ class DeathReader {
       log::debug("cannot read process {} as it ends: {}", ending_.pid, problem);
     }
     const bool is_due = reading_.report || death_.out_of_memory;
-    if (is_due && reaping && reaping->has_begun()) {
+    if (is_due && !has_whole_stacks_ && reaping_ && reaping_->has_begun()) {
       reading_.report = without_stacks("the kernel had already taken its memory.", true);
     } else if (is_due && !reading_.report) {
       reading_.report = without_stacks(problem, false);
@@ -87,6 +87,7 @@ class DeathReader {
 
  private:
   void read_process() {
+    const Clock::time_point start = Clock::now();
     LiveProcess process(ending_.pid, LiveProcess::Traced{});
     Program program(process, binaries_);
     Stop& stop = program.stop();
@@ -99,6 +100,8 @@ class DeathReader {
       // Others wait for a victim's memory, so it is read once, and without DWARF.
       if (death_.out_of_memory) {
         reading_.report = explained(stop, Detail::kNames, locals_length_);
+        has_whole_stacks_ = reaping_ && !reaping_->has_begun();
+        if (reaping_ && has_whole_stacks_) add_holders(stop, *reaping_, start, *reading_.report);
       } else if (deserves_report(stop)) {
         reading_.report = explained(stop, detail_, locals_length_);
       }
@@ -184,6 +187,8 @@ class DeathReader {
   BinaryCache& binaries_;
   Detail detail_;
   std::optional<size_t> locals_length_;
+  std::optional<Reaping> reaping_;
+  bool has_whole_stacks_ = false;  // they were read before the kernel began to take the memory
   DeathReading reading_;
 };
 
