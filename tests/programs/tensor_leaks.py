@@ -17,7 +17,7 @@ def make_model():
 
 def saved_by(node):
     if isinstance(node, torch.autograd.function.BackwardCFunction):
-        return list(node.saved_tensors)
+        return [each for each in node.saved_tensors if each is not None]
     found = []
     for name in dir(node):
         if name.startswith("_raw_saved_"):
