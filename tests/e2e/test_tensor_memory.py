@@ -79,7 +79,7 @@ def test_storage_on_gpus_counts_by_device(lab, python):
     assert [found["cuda:0"], found["cuda:1"]] == truth["sizes"]
     holders = {each["device"]: each["path"] for each in report["holders"] if each["device"]}
     assert holders == {"cuda:0": "first", "cuda:1": "second"}
-    assert "3.0 GB: `first` in on_devices" in text
+    assert "3.0 GB on cuda:0: `first` in on_devices" in text
 
 
 @pytest.mark.wide
