@@ -6,6 +6,7 @@
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/properties.h"
+#include "inspect/values/array_objects.h"
 #include "inspect/values/dict_keys.h"
 #include "inspect/values/parts.h"
 #include "inspect/values/table.h"
@@ -55,7 +56,10 @@ class Follower {
           "of a {}, pyext reads only slices, .data, .grad and facts such as .shape. Use py-eval",
           view.kind);
     if (!view.grad) throw Error("it has no gradient");
-    return values_.read_array(view.grad);
+    tensor::View gradient = values_.read_array(view.grad);
+    // One that wraps another array keeps it in an attribute.
+    const Object wrapper = gradient.has_values() ? Object() : object_of_array(values_, view.grad);
+    return wrapper ? ValueContent(wrapper) : std::move(gradient);
   }
 
   ValueContent operator()(const std::vector<ArrayHandle>& tensors) const {
@@ -189,6 +193,11 @@ std::optional<ValueContent> by_position(Values& values, const ValueContent& valu
 }
 
 }  // namespace
+
+bool is_name(std::string_view text) {
+  const std::string name = take_name(text);
+  return text.empty() && !name.empty() && !std::isdigit(static_cast<unsigned char>(name[0]));
+}
 
 Path parse_path(std::string_view expression) {
   std::string_view rest = trim(expression);

@@ -32,6 +32,9 @@ struct Path {
   std::vector<Step> steps;
 };
 
+// Whether a path can start with it.
+bool is_name(std::string_view text);
+
 // From `self.layers[0].weight` or `batch["x"][:2]`. Throws an Error for any other expression.
 Path parse_path(std::string_view expression);
 

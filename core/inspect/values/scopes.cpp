@@ -1,0 +1,191 @@
+#include "inspect/values/scopes.h"
+
+#include <algorithm>
+
+#include "inspect/cpython/interpreters.h"
+#include "inspect/stack/capture.h"
+#include "inspect/stack/library_path.h"
+#include "inspect/values/native_values.h"
+#include "inspect/values/path.h"
+#include "support/interrupt.h"
+#include "support/log.h"
+#include "support/text.h"
+
+namespace pyext {
+namespace {
+
+constexpr std::string_view kDecimalDigits = "0123456789";
+constexpr size_t kMostChoices = 6;
+
+// The "4182#7:" or "#7:" with which a path starts; empty if it has none.
+std::string_view frame_prefix(std::string_view path) {
+  const size_t mark = path.find_first_not_of(kDecimalDigits);
+  if (mark == std::string_view::npos || path[mark] != '#') return {};
+  const size_t colon = path.find_first_not_of(kDecimalDigits, mark + 1);
+  const bool is_prefix = colon != std::string_view::npos && colon > mark + 1 && path[colon] == ':';
+  return is_prefix ? path.substr(0, colon + 1) : std::string_view();
+}
+
+// Likewise for an address.
+std::string_view leading_address(std::string_view path) {
+  const std::string_view start = path.substr(0, path.find_first_of(".["));
+  return start.starts_with("0x") && parse_unsigned(start, 16) ? start : std::string_view();
+}
+
+cpython::Object variable_in(cpython::Types& types, const Scope& scope,
+                            const std::string& name) try {
+  const auto variable = cpython::find_variable(types, *scope.frame, name);
+  return variable && variable->scope != "builtin" ? variable->value : cpython::Object();
+} catch (const Error& error) {
+  log::trace("{} has no value for '{}': {}", scope.label, name, error.what());
+  return {};
+}
+
+}  // namespace
+
+bool needs_scopes(std::string_view expression) {
+  const std::string_view address = leading_address(expression);
+  if (!address.empty() && expression.size() > address.size()) return true;
+  for (size_t at = 0; at < expression.size(); ++at) {
+    const bool starts = at == 0 || expression[at - 1] == '[';
+    if (starts && !frame_prefix(expression.substr(at)).empty()) return true;
+  }
+  return false;
+}
+
+Scopes::Scopes(Stop& stop, int selected_thread, FindNear find_near)
+    : values_(stop.values()), selected_thread_(selected_thread), find_near_(std::move(find_near)) {
+  ProcessStacks stacks = stop.read_stacks({.selected_thread = selected_thread});
+  std::ranges::stable_partition(
+      stacks.threads, [&](const ThreadStack& thread) { return thread.tid == selected_thread; });
+  for (const ThreadStack& thread : stacks.threads) {
+    add_stack(thread, "Thread " + thread_label(thread.tid, thread.name), thread.tid,
+              thread.tid == selected_thread);
+  }
+  for (const SuspendedStack& each : stacks.suspended)
+    add_stack(each, fmt::format("Suspended {} \"{}\"", each.kind, each.name), 0, false);
+
+  if (!values_.has_python()) return;
+  const cpython::Python& python = values_.types().python();
+  const cpython::Runtime runtime = cpython::read_runtime(python);
+  if (!runtime.why_cut.empty())
+    gaps_.push_back(fmt::format("Some threads may be missing: {}.", runtime.why_cut));
+  if (stacks.threads.size() >= kMaxThreads)
+    gaps_.push_back(fmt::format("pyext reads at most {} threads.", with_commas(kMaxThreads)));
+  cpython::FrameReader reader(python);
+  for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+    for (const cpython::ThreadInfo& thread : interpreter.threads) {
+      if (const std::string why = reader.read(thread.address).why_cut; !why.empty())
+        gaps_.push_back(fmt::format("A thread's outer frames cannot be read: {}.", why));
+    }
+  }
+}
+
+void Scopes::add_stack(const Stack& stack, const std::string& label, int tid, bool is_selected) {
+  for (const Frame& frame : stack.frames) {
+    if (!frame.python) continue;
+    const std::string place = fmt::format("#{} {}", frame.number, frame.site->function);
+    const std::string thread = is_selected ? "" : std::to_string(tid);
+    scopes_.push_back({frame.python, is_selected ? place : fmt::format("{} {}", label, place),
+                       tid != 0 ? fmt::format("{}#{}:", thread, frame.number) : "", tid,
+                       library_path(frame.python->code->file).has_value()});
+  }
+}
+
+const Scopes::Near& Scopes::near(const std::string& name) {
+  const auto [entry, is_new] = near_.try_emplace(name);
+  if (!is_new) return entry->second;
+  try {
+    if (const auto value = find_near_(name)) entry->second = {*value, true};
+  } catch (const Error& error) {
+    log::trace("'{}' is no Python object in the selected frame: {}", name, error.what());
+    entry->second.is_taken = true;
+  }
+  return entry->second;
+}
+
+const std::vector<Scopes::Match>& Scopes::matches(const std::string& name) {
+  const auto [entry, is_new] = matches_.try_emplace(name);
+  std::vector<Match>& found = entry->second;
+  for (const bool in_libraries : {false, true}) {
+    if (!is_new || !found.empty()) break;
+    for (const Scope& scope : scopes_) {
+      check_interrupt();
+      if (scope.is_library != in_libraries || found.size() > kMostChoices) continue;
+      const cpython::Object value = variable_in(values_.types(), scope, name);
+      if (value && std::ranges::count(found, value, &Match::value) == 0)
+        found.push_back({&scope, value});
+    }
+  }
+  return found;
+}
+
+std::string Scopes::name_of(const Scope& scope, const cpython::Variable& variable, Use use) {
+  const std::string& name = variable.name;
+  if (!is_name(name)) return hex(variable.value);
+  if (near(name).value == variable.value) return name;
+  if (!near(name).is_taken && use == Use::kStart) {
+    const std::vector<Match>& found = matches(name);
+    if (found.size() == 1 && found[0].value == variable.value) return name;
+  }
+  const bool is_visible = variable_in(values_.types(), scope, name) == variable.value;
+  return is_visible && !scope.prefix.empty() ? scope.prefix + name : hex(variable.value);
+}
+
+std::optional<Scopes::Result> Scopes::start_of(std::string_view prefix, const std::string& name) {
+  if (!prefix.empty()) {
+    const std::string own = std::to_string(selected_thread_) + "#";
+    if (prefix.starts_with(own)) prefix.remove_prefix(own.size() - 1);
+    const auto scope = std::ranges::find(scopes_, prefix, &Scope::prefix);
+    if (scope == scopes_.end()) {
+      throw Error("{} is no Python frame. `py-bt all` shows the threads and their frames' numbers.",
+                  prefix.substr(0, prefix.size() - 1));
+    }
+    const auto variable = cpython::find_variable(values_.types(), *scope->frame, name);
+    if (!variable) throw Error("{} has no variable '{}'.", scope->label, name);
+    return Result{variable->value};
+  }
+  if (const cpython::Object value = near(name).value) return Result{value};
+  const std::vector<Match>& found = matches(name);
+  if (found.empty()) return std::nullopt;
+  if (found.size() == 1) return Result{found[0].value, found[0].scope};
+  std::vector<std::string> choices;
+  choices.reserve(found.size());
+  for (const auto& [scope, value] : found) {
+    choices.push_back(fmt::format("{} ({})", name_of(*scope, {name, value}, Use::kSubscript),
+                                  scope->frame->code->function));
+  }
+  throw Error("the selected frame has no variable '{}', and several others do, such as {}.", name,
+              list_of(choices));
+}
+
+// A subscript may be a path itself, as in optimizer.state[model.weight].
+std::string Scopes::key_in(const std::string& subscript) {
+  const std::string_view rest = std::string_view(subscript).substr(frame_prefix(subscript).size());
+  const std::string name(rest.substr(0, rest.find_first_of(".[")));
+  const bool is_path = rest.size() < subscript.size() ||
+                       (leading_address(rest).empty() ? is_name(name) && name != "None" && near(name).value
+                                                      : name.size() < rest.size());
+  const auto key = is_path ? evaluate(subscript) : std::nullopt;
+  const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
+  return object ? key_text(values_, *object) : subscript;
+}
+
+std::optional<Scopes::Result> Scopes::evaluate(std::string_view expression) {
+  const std::string_view address = leading_address(expression);
+  const std::string_view prefix = address.empty() ? frame_prefix(expression) : address;
+  Path path =
+      parse_path((address.empty() ? "" : "_") + std::string(expression.substr(prefix.size())));
+  auto result = address.empty()
+                    ? start_of(prefix, path.name)
+                    : Result{value_at(values_, Address(parse_unsigned(address, 16).value_or(0)))};
+  if (!result) return std::nullopt;
+  if (!address.empty()) path.name = address;
+  for (Step& step : path.steps) {
+    if (!step.is_attribute) step.text = key_in(step.text);
+  }
+  result->value = follow(values_, std::move(result->value), path);
+  return result;
+}
+
+}  // namespace pyext

@@ -1,0 +1,184 @@
+#include "packs/torch/nans/guide.h"
+
+#include "inspect/cpython/containers.h"
+#include "inspect/cpython/objects.h"
+#include "inspect/values/stop.h"
+#include "packs/torch/autograd/engine.h"
+#include "packs/torch/autograd/saved_tensors.h"
+#include "packs/torch/identify.h"
+#include "packs/torch/modules.h"
+#include "packs/torch/nans/operators.h"
+#include "support/text.h"
+
+namespace pyext::torch {
+namespace {
+
+using cpython::Object;
+using nans::Role;
+using SavedKind = nans::SavedArray::Kind;
+
+constexpr size_t kMostModuleParts = 100'000;
+
+// These follow members that the layout has, in every release. A TensorImpl has its version counter
+// two words after its AutogradMeta, and the count follows the virtual table and the references. An
+// AutogradMeta has its output's number after requires_grad and two more flags.
+constexpr uint64_t kCounterAfterMeta = 2 * kWord;
+constexpr uint64_t kVersionInCounter = 2 * kWord;
+constexpr uint64_t kOutputAfterFlag = 4;
+
+class NanGuide final : public nans::Guide {
+ public:
+  NanGuide(Values& values, Tensors& tensors, autograd::Reader& autograd)
+      : values_(values),
+        types_(values.types()),
+        tensors_(tensors),
+        autograd_(autograd),
+        modules_(types_),
+        saved_(values.process(), tensors, &types_) {}
+
+  std::optional<tensor::View> elements_of(Object object, const cpython::Type& type) override {
+    if (!Tensors::is_tensor(type)) return std::nullopt;
+    const Object local = types_.own_attribute(object, "_local_tensor");
+    if (!local || !Tensors::is_tensor(types_.of(local))) return std::nullopt;
+    const tensor::View whole = tensors_.read(object, type);
+    if (whole.has_values()) return std::nullopt;
+    // The result of a collective is wrapped once more.
+    const Object result = types_.of(local).name == "AsyncCollectiveTensor"
+                              ? types_.own_attribute(local, "elem")
+                              : Object();
+    tensor::View shard = tensors_.read(tensors_.impl_of(result ? result : local));
+    shard.kind = "local shard of " + type.name;
+    shard.requires_grad = whole.requires_grad;
+    shard.grad_fn = whole.grad_fn;
+    shard.node = whole.node;
+    shard.grad = whole.grad;
+    return shard;
+  }
+
+  ArrayHandle handle_of(Object object, const cpython::Type& type) override {
+    return Tensors::is_tensor(type) ? ArrayHandle{kTensorImpl, tensors_.impl_of(object)}
+                                    : ArrayHandle{};
+  }
+
+  std::optional<std::vector<nans::ModulePart>> parts_of(Object object) override {
+    if (!modules_.is_module(object)) return std::nullopt;
+    const cpython::Python& python = types_.python();
+    std::vector<nans::ModulePart> parts;
+    for (const auto& [name, role] :
+         {std::pair("_parameters", Role::kParameter), std::pair("_buffers", Role::kBuffer),
+          std::pair("_modules", Role::kModule)}) {
+      const Object dict = types_.own_attribute(object, name);
+      if (!dict || !types_.of(dict).derives_from("dict")) continue;
+      for (const auto& [key, value] : cpython::mapping_items(types_, dict, kMostModuleParts).found) {
+        if (!types_.of(value).derives_from("NoneType"))
+          parts.push_back({cpython::read_str(python, key), value, role});
+      }
+    }
+    return parts;
+  }
+
+  // An operator that works in place gives its tensor a new grad_fn at once. The other views of that
+  // memory get theirs only when they are next used.
+  std::optional<nans::Output> output_in(ArrayHandle array) override {
+    if (array.type != kTensorImpl) return std::nullopt;
+    const Layout& layout = tensors_.layout();
+    const auto meta = memory().read(Remote<TensorImpl>(array.address), layout.tensor.autograd);
+    const bool is_view =
+        tensors_.rtti().type_of(meta).is_a("torch::autograd::DifferentiableViewMeta");
+    if (is_view && was_written(array)) return std::nullopt;
+    return nans::Output{
+        memory().read(meta, layout.autograd.grad_fn),
+        memory().read<uint32_t>(layout.autograd.requires_grad.in(meta) + kOutputAfterFlag)};
+  }
+
+  bool was_written(ArrayHandle array) override {
+    if (array.type != kTensorImpl) return false;
+    const auto counter = memory().read<Address>(
+        tensors_.layout().tensor.autograd.in(Remote<TensorImpl>(array.address)) + kCounterAfterMeta);
+    return !tensors_.rtti().type_of(counter).is_a("c10::VariableVersion::VersionCounter") ||
+           memory().read<uint32_t>(counter + kVersionInCounter) != 0;
+  }
+
+  std::optional<nans::Node> node_at(Address address) override {
+    const EngineLayout& layout = autograd_.layout();
+    const Remote<Node> remote(address);
+    const DynamicType& type = tensors_.rtti().type_of(address);
+    if (type.is_a("torch::autograd::AccumulateGrad")) {
+      return nans::Node{.name = type.name,
+                        .sequence = UINT64_MAX,
+                        .leaf = {kTensorImpl, memory().read(remote, layout.node.variable)}};
+    }
+    const autograd::Node read = autograd_.node(address);
+    // A Function that is written in Python may have the name of one of torch's own.
+    const std::string_view known =
+        type.name.starts_with("torch::autograd::generated::") ? read.name : std::string_view();
+    nans::Node node{.name = read.name, .sequence = read.sequence_nr, .traits = traits_of(known)};
+    if (read.forward) node.line = fmt::format("{}:{}", read.forward->file, read.forward->line);
+    Address edge = memory().read(remote, layout.node.edges).begin;
+    for (const Address next : autograd_.next_nodes(address)) {
+      node.inputs.push_back({next, memory().read(Remote<Edge>(edge), layout.edge.input)});
+      edge = edge + layout.edge.size;
+    }
+    add_saved(address, known, node);
+    return node;
+  }
+
+  nans::RunningPasses running_passes(Stop& stop) override {
+    if (!find_c10(stop.process()) || !tensors_.has_layout()) return {};
+    const Capture threads = capture(stop.process(), stop.installation(), {}, std::nullopt);
+    const autograd::State state = autograd::read_state(stop.process(), autograd_, threads);
+    nans::RunningPasses passes;
+    const auto add_tasks = [&](const std::vector<autograd::Task>& tasks) {
+      for (const autograd::Task& task : tasks) passes.pending.insert(task.node.address);
+    };
+    for (const autograd::Running& running : state.running) add_tasks(running.tasks);
+    for (const autograd::Queue& queue : state.queues) add_tasks(queue.tasks);
+    for (const autograd::Waiting& waiting : state.waiting) {
+      for (const autograd::WaitingNode& each : waiting.nodes)
+        passes.pending.insert(each.node.address);
+      std::ranges::copy(autograd_.roots(waiting.graph_task), std::back_inserter(passes.roots));
+    }
+    if (!state.is_idle()) {
+      passes.gaps.emplace_back(
+          "Backward is running. The gradients on their way between its nodes were not checked.");
+    }
+    return passes;
+  }
+
+ private:
+  Memory& memory() { return values_.memory(); }
+
+  SavedKind kind_of(const autograd::SavedTensor& saved, std::string_view name) {
+    if (!saved.is_output) return updates_its_buffers(name) ? SavedKind::kChanged : SavedKind::kInput;
+    if (was_written({kTensorImpl, saved.impl})) return SavedKind::kChanged;
+    return saves_its_result(name) ? SavedKind::kResult : SavedKind::kByProduct;
+  }
+
+  void add_saved(Address address, std::string_view name, nans::Node& node) {
+    const autograd::Saved saved = saved_.of(address);
+    for (const autograd::SavedTensor& each : saved.tensors)
+      node.saved.push_back({{kTensorImpl, each.impl}, kind_of(each, name)});
+    node.objects = saved.packed;
+    if (saved.context) node.objects.push_back(saved.context);
+    node.packed = saved.packed.size();
+    node.is_complete = saved.is_complete;
+    node.is_released =
+        saved.is_complete && saved.tensors.empty() && saved.packed.empty() && always_saves(name);
+  }
+
+  Values& values_;
+  cpython::Types& types_;
+  Tensors& tensors_;
+  autograd::Reader& autograd_;
+  Modules modules_;
+  autograd::SavedTensors saved_;
+};
+
+}  // namespace
+
+std::unique_ptr<nans::Guide> make_nan_guide(Values& values, Tensors& tensors,
+                                            autograd::Reader& autograd) {
+  return std::make_unique<NanGuide>(values, tensors, autograd);
+}
+
+}  // namespace pyext::torch
