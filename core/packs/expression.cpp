@@ -1,8 +1,11 @@
 #include "packs/expression.h"
 
 #include "inspect/cpython/objects.h"
+#include "inspect/nans/guides.h"
 #include "inspect/values/native_values.h"
 #include "inspect/values/table.h"
+#include "packs/printing.h"
+#include "packs/scopes.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -11,6 +14,12 @@ namespace {
 
 // The debugger has no value of a type that pyext prints for an expression.
 class NotNative : public Error {
+ public:
+  using Error::Error;
+};
+
+// Neither language knows the first name in the selected frame.
+class UnknownName : public Error {
  public:
   using Error::Error;
 };
@@ -68,6 +77,9 @@ std::optional<ValueContent> argument(Context& context, const SelectedFrame& sele
 }
 
 ValueContent in_either_language(Context& context, const std::string& expression) {
+  if (needs_scopes(expression)) {
+    if (auto result = open_scopes(context).evaluate(expression)) return std::move(result->value);
+  }
   const auto path = as_path(expression);
   if (as_address(expression.substr(0, expression.find('['))) || (!path && context.debugger())) {
     return native_with_steps(context, expression);
@@ -84,9 +96,22 @@ ValueContent in_either_language(Context& context, const std::string& expression)
     return native_with_steps(context, expression);
   } catch (const NotNative& error) {
     if (auto result = in_python()) return std::move(result->value);
-    if (!selected.find()) throw;
-    throw Error("{} has no variable '{}'. As C++: {}", selected.frame().site->function, steps.name,
-                error.what());
+    if (!selected.find()) throw UnknownName(error.what());
+    throw UnknownName("{} has no variable '{}'. As C++: {}", selected.frame().site->function,
+                      steps.name, error.what());
+  }
+}
+
+ValueContent in_any_frame(Context& context, const std::string& expression) {
+  try {
+    return in_either_language(context, expression);
+  } catch (const UnknownName&) {
+    Scopes scopes = open_scopes(context);
+    auto result = scopes.evaluate(expression);
+    if (!result) throw;
+    if (result->scope)
+      print_line(context, fmt::format("From {}:", result->scope->label));
+    return std::move(result->value);
   }
 }
 
@@ -144,10 +169,24 @@ NativeValue evaluate_native(Context& context, const std::string& expression) {
   return std::move(*value);
 }
 
+Scopes open_scopes(Context& context) {
+  const auto selected = std::make_shared<SelectedFrame>(SelectedFrame::or_callers(context));
+  // In the order of in_either_language.
+  const auto find_near = [&context, selected](const std::string& name) {
+    const auto result = selected->find() ? evaluate_python(context, *selected, name) : std::nullopt;
+    const bool tries_native = context.debugger() && !(result && selected->is_debuggers_frame());
+    std::string why_not;
+    if (argument(context, *selected, {name}) || (tries_native && try_native(context, name, why_not)))
+      throw Error("{} is a native variable here.", name);
+    return result ? std::optional(std::get<cpython::Object>(result->value)) : std::nullopt;
+  };
+  return {context.stop(), context.selected_thread(), find_near};
+}
+
 tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   Values& values = context.stop().values();
-  ValueContent value = in_either_language(context, expression);
-  if (auto* view = std::get_if<tensor::View>(&value)) return std::move(*view);
+  const ValueContent value = in_any_frame(context, expression);
+  if (auto view = nans::Guides(values).elements_in(value)) return std::move(*view);
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
   if (auto view = values.view_of(*object)) return std::move(*view);

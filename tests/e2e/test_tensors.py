@@ -116,16 +116,17 @@ def test_a_view_larger_than_a_block_is_saved_in_order(model, tmp_path):
 
 def test_find_nan(model):
     lines = model.ask("print-tensor --find-nan").splitlines()
-    found = [re.sub(r"^#\d+ | <.*>", "", line) for line in lines[:5]]
-    assert found[:3] == [
-        "Model.forward: self.scale: 1 Inf, the first at [1]",
-        "Model.forward: self.heads.a.weight.grad: 1 NaN, the first at [0, 0]",
+    found = [re.sub(r"^#\d+ | <.*>", "", line) for line in lines if line.startswith("#")]
+    assert found[:2] == [
+        "<module>: model.heads.a.weight.grad: 1 NaN, the first at [0, 0]",
         "<module>: holes: 1 NaN, the first at [1, 2]",
     ]
-    path = re.fullmatch(r"<module>: (recent\[0\]\[0x\w+\]): 1 NaN, the first at \[\]", found[3])[1]
-    for expression in (path, "recent[0][model.heads]"):
-        assert model.ask(f"print-tensor {expression}").endswith("\nnan\n")
-    assert found[4].startswith("NaN or Inf in 4 of ")
+    assert found[2:] == [
+        "<module>: recent[0][model.heads]: 1 NaN, the first at []",
+        "<module>: model.scale: 1 Inf, the first at [1]",
+    ]
+    assert model.ask("print-tensor recent[0][model.heads]").endswith("\nnan\n")
+    assert [line for line in lines if line.startswith("NaN or Inf in 4 of ")]
     assert "2 not checked, as it is sparse." in lines
     assert not [line for line in lines if "undefined" in line]
     assert "it has no gradient" in model.ask("py-print model.heads.a.bias.grad", 1)

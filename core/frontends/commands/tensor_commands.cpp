@@ -1,17 +1,15 @@
-#include <map>
-
 #include "frontends/commands/groups.h"
+#include "inspect/nans/search.h"
+#include "inspect/report/nan_json.h"
 #include "inspect/tensor/format.h"
-#include "inspect/tensor/outlier_search.h"
 #include "inspect/tensor/png.h"
 #include "inspect/tensor/statistics.h"
-#include "inspect/values/reach.h"
 #include "packs/expression.h"
 #include "packs/numpy/npy.h"
 #include "packs/printing.h"
 #include "packs/progress.h"
+#include "packs/scopes.h"
 #include "support/environment.h"
-#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -22,62 +20,32 @@ tensor::Statistics measure(Context& context, const tensor::View& view) {
   return tensor::measure(context.stop().values().memory(), view, progress.callback());
 }
 
-void find_nan(Context& context) {
-  const auto selected = SelectedFrame::or_callers(context, true);
-  std::vector<const cpython::Frame*> frames;
-  std::vector<std::string> places;
-  for (const Frame& frame : selected.frames()) {
-    if (!frame.python) continue;
-    frames.push_back(frame.python.get());
-    places.push_back(fmt::format("#{} {}", frame.number, frame.site->function));
+void find_nan(Context& context, const Arguments& arguments) {
+  context.stop().values().types();  // which throws if there is no Python
+  Scopes scopes = open_scopes(context);
+  const nans::Report report =
+      nans::search(context.stop(), scopes, ProgressLine(context.output()).callback());
+  if (arguments.has("json")) {
+    context.print(nans_as_json(report));
+    return;
   }
-  if (frames.empty()) selected.position();
-  const Reach reach = reach_tensors(context.stop().values(), frames);
-
-  tensor::OutlierSearch search(context.stop().values().memory());
-  const auto outliers_in = [&](const tensor::View& view) {
-    ProgressLine progress(context.output());
-    return tensor::outliers_text(search.search(view, progress.callback()), view);
-  };
-  size_t checked = 0;
-  size_t bad = 0;
-  std::map<std::string, size_t> skipped;
-  for (const auto& [frame, path, view] : reach.tensors) {
-    if (!view.has_values()) {
-      ++skipped[view.why_no_values];
-      continue;
-    }
-    try {
-      const std::string found = view.dtype.can_be_nan() ? outliers_in(view) : "";
-      ++checked;
-      if (found.empty()) continue;
-      ++bad;
-      print_line(context,
-                 fmt::format("{}: {} {}: {}", places[frame], path, tensor::heading(view), found));
-    } catch (const ReadError& error) {
-      log::debug("could not search {} for NaN: {}", path, error.what());
-      ++skipped["its memory cannot be read"];
-    }
-  }
-  print_line(context,
-             fmt::format("NaN or Inf in {} of {}.", with_commas(bad), count_of(checked, "tensor")));
-  for (const auto& [why, count] : skipped) {
-    print_line(context, fmt::format("{} not checked, as {}.", with_commas(count), why));
-  }
-  if (!reach.complete)
-    print_line(context, "Some objects were damaged, or too many or too deep to search.");
+  for (const std::string& line : nans::report_lines(report, arguments.has("all")))
+    print_line(context, line);
 }
 
 void print_tensor(Context& context, const Arguments& arguments) {
   const std::string expression = arguments.expression();
+  const size_t of_search = arguments.options.count("all") + arguments.options.count("json");
   if (arguments.has("find-nan")) {
-    if (!expression.empty() || arguments.options.size() > 1) {
+    if (!expression.empty() || arguments.options.size() > 1 + of_search) {
       throw Error(
-          "--find-nan checks the whole stack, and stands alone. For one tensor, use --stats.");
+          "--find-nan checks the whole process, and takes only --all and --json. For one tensor, "
+          "use --stats.");
     }
-    find_nan(context);
+    find_nan(context, arguments);
     return;
   }
+  if (of_search > 0) throw Error("--all and --json go only with --find-nan.");
   if (expression.empty() || arguments.options.empty()) {
     print_array(context, arguments);
     return;
@@ -105,13 +73,17 @@ std::vector<Command> tensor_commands() {
        .summary = "Print a torch tensor, a NumPy array, a DLPack or TVM tensor, or a memoryview.",
        .details =
            "EXPR is a Python name with attributes and subscripts, a C++ expression or an address.\n"
-           "It may end in a slice: print-tensor self.weight.grad[0, :4, ::2]",
+           "It may end in a slice: print-tensor self.weight.grad[0, :4, ::2]\n"
+           "A name that the selected frame lacks is looked for in all other frames. #7:x is x in\n"
+           "frame 7, and 4182#7:x is the same in thread 4182.",
        .options = {{"stats", 's', "",
                     "Print its range, mean, deviation, NaNs, Infs and a histogram."},
                    {"save", 'o', "F.npy", "Save it for numpy.load."},
                    {"image", 'i', "F.png", "Save it as a heat map or an RGB picture."},
                    {"find-nan", 'f', "",
-                    "Instead, check every tensor that the stack's variables reach."}},
+                    "Instead, search all threads for NaN, and say where it was born."},
+                   {"all", 'a', "", "With --find-nan: do not cut long lists."},
+                   {"json", 'j', "", "With --find-nan: print all of it as JSON."}},
        .run = print_tensor},
   };
 }

@@ -40,7 +40,8 @@ std::string bounds_text(const Span& span) {
   if (span.first) text = (span.first->is_inside ? " from " : " after ") + text_of(span.first->module);
   if (!span.last) return text;
   if (span.last->is_inside) return text + " up to " + text_of(span.last->module);
-  return text + (span.first ? " and before " : " before ") + text_of(span.last->module);
+  if (span.first) text += span.first->is_inside ? " to" : " and";
+  return text + " before " + text_of(span.last->module);
 }
 
 std::string operator_text(const Span::Operator& each) {
@@ -125,7 +126,8 @@ std::string layers_sentence(const LayerStates& states) {
     said = &layers->back();
   }
   if (clauses.size() == 1) {
-    clauses.emplace_back("no layer's are clean");
+    return fmt::format("In {}, the {} of all layers {}.", states.model, noun,
+                       states.with_nan.empty() ? "have Inf" : "are NaN");
   }
   clauses.back().insert(0, "and ");
   return fmt::format("In {}, {}.", states.model, fmt::join(clauses, ", "));

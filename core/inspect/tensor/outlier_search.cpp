@@ -55,7 +55,7 @@ Statistics OutlierSearch::search(const View& view, const Progress& progress) {
     return measure(memory_, part, progress, Sampling::kNone);
   };
   view.require_values();
-  const auto extent = view.count() > 0 ? extent_of(view) : std::nullopt;
+  const auto extent = view.count() > 0 && !view.mask ? extent_of(view) : std::nullopt;
   if (!extent) return read(view);
   Ranges& finite =
       finite_[{view.device, view.dtype.name, view.big_endian, view.data.value() % view.dtype.size}];

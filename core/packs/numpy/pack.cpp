@@ -4,6 +4,7 @@
 
 #include "packs/numpy/arrays.h"
 #include "packs/numpy/holdings.h"
+#include "packs/numpy/nans.h"
 #include "packs/numpy/steps.h"
 
 namespace pyext::numpy {
@@ -15,6 +16,8 @@ using tensor::View;
 class Reader final : public ValueReader {
  public:
   explicit Reader(Values& values) : values_(values), arrays_(values) {}
+
+  nans::Guide* nan_guide() override { return &scalar_guide(); }
 
   std::optional<View> view_of(Object object, const cpython::Type& type) override {
     if (!type.derives_from(kArrayType)) return std::nullopt;

@@ -5,6 +5,7 @@
 #include "packs/torch/compiled_code.h"
 #include "packs/torch/distributed/observer.h"
 #include "packs/torch/holdings.h"
+#include "packs/torch/nans/guide.h"
 #include "packs/torch/parameter_names.h"
 #include "packs/torch/python_values.h"
 
@@ -54,6 +55,17 @@ std::vector<Annotation> Reader::frame_annotations(const std::vector<cpython::Fra
 heap::HoldingsReader* Reader::holdings_reader() {
   if (!holdings_) holdings_ = read_holdings(values_, tensors_, autograd_);
   return holdings_.get();
+}
+
+nans::Guide* Reader::nan_guide() {
+  if (!nan_guide_ && values_.has_python())
+    nan_guide_ = make_nan_guide(values_, tensors_, autograd_);
+  return nan_guide_.get();
+}
+
+cpython::Object Reader::object_of(ArrayHandle array) {
+  const bool is_readable = array.type == kTensorImpl && tensors_.has_layout();
+  return is_readable ? tensors_.object_of(array.address) : cpython::Object();
 }
 
 std::string Reader::source_of(std::string_view file) {

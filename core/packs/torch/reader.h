@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "inspect/values/array_objects.h"
 #include "inspect/values/values.h"
 #include "packs/torch/autograd/reader.h"
 #include "packs/torch/modules.h"
@@ -17,7 +18,7 @@ class Observer;
 }  // namespace distributed
 
 // Reads tensors, modules and the autograd engine, for one stop.
-class Reader final : public ValueReader {
+class Reader final : public ValueReader, public ArrayObjects {
  public:
   explicit Reader(Values& values);
 
@@ -32,6 +33,8 @@ class Reader final : public ValueReader {
   Members* members_of(cpython::Object object) override;
   bool hashes_as_address(const cpython::Type& type) override { return Tensors::is_tensor(type); }
   heap::HoldingsReader* holdings_reader() override;
+  nans::Guide* nan_guide() override;
+  cpython::Object object_of(ArrayHandle array) override;
   std::string source_of(std::string_view file) override;
   // The path of each frame's nn.Module in the model, or the lines that a kernel was compiled from.
   std::vector<Annotation> frame_annotations(const std::vector<cpython::Frame>& frames) override;
@@ -46,6 +49,7 @@ class Reader final : public ValueReader {
   autograd::Reader autograd_;
   std::shared_ptr<distributed::Observer> observer_;
   std::shared_ptr<heap::HoldingsReader> holdings_;
+  std::shared_ptr<nans::Guide> nan_guide_;
   std::optional<Modules> modules_;  // nothing in a program without Python
   std::optional<std::unordered_map<Address, std::string>> parameter_names_;
 };

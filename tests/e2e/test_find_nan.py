@@ -1,0 +1,262 @@
+"""print-tensor --find-nan: where it says a NaN was born, and that each of its paths works."""
+
+import contextlib
+import json
+import re
+import subprocess
+
+import pytest
+
+from .harness.lab import Lab, allow_cores, pyext, script
+from .harness.matrix import NEWER_TORCH, wide
+
+FIND = "print-tensor --find-nan"
+# A path, and then a heading.
+PRINTED = re.compile(r"(?m)^(?:(?:Thread|Suspended) .*? )?[^:\n]+: (.+?) (<[^<>]*>)(?:: |$| \()")
+
+
+def run(target, *commands):
+    """The output of each command, for `target` of ("dump", pid) or ("core", path)."""
+    words = [word for command in commands for word in ("-x", command, "-x", "version")]
+    return pyext(*target, *words).stdout.split(pyext("version").stdout)[:-1]
+
+
+def items_in(report):
+    spans = report["spans"]
+    evidence = [each for span in spans for each in (span["first_nan"], *span["finite"])]
+    return [*report["values"], *evidence, *(each for span in spans for each in span["sources"])]
+
+
+def assert_counts(items, outputs):
+    for item, output in zip(items, outputs):
+        counts = re.search(r"(?m)^ *NaN +([\d,]+).*\n *Inf +([\d,]+)", output)
+        assert counts, (item, output)
+        assert [int(each.replace(",", "")) for each in counts.groups()] == [
+            item["nan"],
+            item["inf"],
+        ], (item, output)
+        assert f"<{item['type']} {item['shape']} " in output
+
+
+def search(target):
+    """The text and the JSON, once each path in them has led back to its tensor."""
+    text, report = run(target, FIND, f"{FIND} --json")
+    report = json.loads(report)
+    assert report["format"] == 1
+    assert text.startswith(report["conclusion"])
+    items = list({item["path"]: item for item in items_in(report)}.values())
+    assert {path for path, _ in PRINTED.findall(text)} <= {item["path"] for item in items}
+    if items:
+        commands = [f"print-tensor {item['path']} --stats" for item in items]
+        assert_counts(items, run(target, *commands))
+    return text, report
+
+
+@contextlib.contextmanager
+def case(lab, name, *arguments, python="torch-2.14"):
+    with lab.running(script(python, "nan_cases.py", name, *arguments)) as child:
+        yield ("dump", child.pid)
+
+
+def paths_of(report, role=None):
+    return [item["path"] for item in report["values"] if role in (None, item["role"])]
+
+
+@pytest.fixture(scope="module")
+def planted(request, tmp_path_factory):
+    """Gives the core and the truth of the random model with a seed."""
+    folder = tmp_path_factory.mktemp("planted")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    argv = script(request.param, "nan_models.py")
+    with subprocess.Popen(argv, cwd=folder, preexec_fn=allow_cores, **pipes) as server:
+
+        def plant(seed):
+            for old in folder.iterdir():
+                old.unlink()
+            print(seed, file=server.stdin, flush=True)
+            assert server.stdout.readline() == "done\n"
+            truth = json.loads((folder / "truth.json").read_text())
+            cores = [path for path in folder.iterdir() if path.suffix != ".json"]
+            if not cores:
+                pytest.skip("this machine does not write cores to the working directory")
+            return cores[0], truth
+
+        yield plant
+        server.stdin.close()
+    for old in folder.iterdir():
+        old.unlink()
+
+
+def position_of(bound, truth):
+    """Of a module among the layers: -1 for the embedding, and their count for the head."""
+    name, _, rest = bound["module"].partition(".")[2].partition(".")
+    return {"embed": -1, "head": truth["count"]}.get(name) or int(rest.partition(".")[0])
+
+
+SEEDS = [
+    *(("torch-2.14", seed) for seed in range(6)),
+    *(wide("torch-2.14", seed) for seed in range(6, 120)),
+    *(wide(torch, seed) for torch in ("torch-2.5", "torch-pypi") for seed in range(200, 220)),
+]
+
+
+@pytest.mark.parametrize(("planted", "seed"), SEEDS, indirect=["planted"], scope="module")
+def test_the_span_holds_a_planted_fault(planted, seed):
+    core, truth = planted(seed)
+    text, report = search(("core", core))
+    assert sorted(paths_of(report, "gradient")) == sorted(truth["nan_gradients"]) or (
+        truth["pass"] == "forward"
+    )
+    span = report["spans"][0]
+    assert span["pass"] == truth["pass"], text
+    operators = [[each["name"], each["sequence_nr"]] for each in span["operators"]]
+    assert truth["node"] in operators, (truth, text)
+    first = position_of(span["first"], truth) if span["first"] else -1
+    last = position_of(span["last"], truth) if span["last"] else truth["count"]
+    assert first <= truth["layer"] <= last, (truth, text)
+    assert span["released"] == (truth["moment"] == "stepped")
+    if not span["released"]:
+        assert last - first <= 3, (truth, text)
+
+
+@pytest.mark.parametrize("torch", NEWER_TORCH)
+def test_a_forward_nan_is_traced_to_its_layer_and_comes_before_inf(lab, torch):
+    with case(lab, "forward", python=torch) as target:
+        text, report = search(target)
+    lines = text.splitlines()
+    assert lines[0] == "The NaN was born in the forward pass, in model.layers.7."
+    assert "after model.layers.7.linear1 and before model.layers.7.linear2" in lines[1]
+    assert re.fullmatch(r" +LogBackward0 seq \d+ at \S+nan_cases.py:\d+ \(a common cause\)", lines[2])
+    assert re.search(r"Last finite: 0x\w+ <Tensor \[.*> \(saved by LogBackward0 seq \d+\)", text)
+    assert paths_of(report)[0] == "loss"
+    assert text.rindex(" NaN, the first") < text.index("model.mask <") < text.index("best <")
+    assert "more saved tensors" in text
+
+
+def test_gradients_are_named_by_the_model_and_grouped(lab):
+    with case(lab, "gradients") as target:
+        text, report = search(target)
+        (everything,) = run(target, f"{FIND} --all")
+    wanted = lab.truth()["paths"]
+    assert text.startswith("In model, the gradients of layers 0-7 are NaN, and 8-11 are clean.\n")
+    assert "in or between model.layers.7 and model.layers.8." in text
+    assert sorted(paths_of(report)) == sorted(wanted)
+    assert sorted(path for path, _ in PRINTED.findall(everything)) == sorted(wanted)
+    assert [path[:15] for path, _ in PRINTED.findall(text)] == ["model.layers.7."] * 4
+    assert f"… and {len(wanted) - 4} more gradients" in text
+
+
+def test_clipped_gradients_blame_no_operator(lab):
+    with case(lab, "clipped") as target:
+        text, report = search(target)
+    assert report["spans"] == []
+    assert "the gradients of all layers are NaN" in text
+    assert "clipping by the total norm" in text
+
+
+def test_an_optimizers_state_is_named_by_its_parameter(lab):
+    with case(lab, "stepped") as target:
+        text, report = search(target)
+    assert "the parameters of ['a-b'] are NaN, and those of c are clean" in text
+    assert "optimizer.state[model['a-b'].weight]['exp_avg']" in paths_of(report)
+
+
+def test_a_nan_in_the_input_is_not_blamed_on_an_operator(lab):
+    with case(lab, "bad_input") as target:
+        text, _ = search(target)
+    assert text.startswith(
+        "The NaN first shows in the forward pass, in model.0, and may have come with batch['x'].\n"
+    )
+
+
+def test_what_was_not_checked_is_said(lab):
+    with case(lab, "unseen") as target:
+        text, _ = search(target)
+    assert text.startswith("No NaN was found, but not all could be checked")
+    for part in ("1 not checked, as it is sparse.", "Backward has freed", "Hooks have packed"):
+        assert part in text
+
+
+@pytest.mark.parametrize("torch", ["torch-2.14", wide("torch-2.8"), wide("torch-pypi")])
+def test_local_shards(lab, torch):
+    with case(lab, "sharded", python=torch) as target:
+        text, report = search(target)
+        (inner,) = run(target, "print-tensor weight.grad._local_tensor[0]")
+    assert {item["path"]: item["nan"] for item in report["values"]} == lab.truth()["counts"]
+    assert "model.0.weight.grad <local shard of DTensor [4, 4] float32" in text
+    assert "__torch_dispatch__" not in text
+    assert inner.endswith("[nan, nan, nan, nan]\n")
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_a_language_model(lab, direction):
+    with case(lab, "language_model", direction, python="transformers") as target:
+        text, _ = search(target)
+    assert text.startswith(f"The NaN was born in the {direction} pass, in model.model.layers.4.")
+    assert ("LogBackward0" if direction == "forward" else "SqrtBackward0") in text
+
+
+@pytest.fixture(scope="module")
+def threads(tmp_path_factory, native_library):
+    lab = Lab(tmp_path_factory.mktemp("threads"), native_library)
+    lab.argv = script("torch-2.14", "nan_cases.py", "threads")
+    lab.core = lab.kernel_core(lab.argv)
+    yield lab
+    lab.core.unlink()
+
+
+def test_every_thread_is_searched(threads):
+    text, report = search(("core", threads.core))
+    found = {(item["path"], item["nan"]) for item in report["values"]}
+    alike = {(path, count) for path, count in found if re.fullmatch(r"\d+#\d+:logits", path)}
+    assert sorted(count for _, count in alike) == [1, 2]
+    assert found - alike == {("scores", 1), ("mean", 1), ("half_masked", 1)}
+    assert re.search(r'(?m)^Thread \d+ "scorer" #\d+ threads.<locals>.score: scores <', text)
+    assert "Searched the variables of 4 threads" in text
+
+
+def test_a_name_of_other_frames_must_be_unique(threads):
+    def ask(expression, status):
+        result = pyext("core", threads.core, "-x", f"print-tensor {expression}", status=status)
+        return result.stdout + result.stderr
+
+    assert re.match(r'From Thread \d+ "scorer" #\d+ .*:\n<ndarray', ask("scores[:2]", 0))
+    assert re.search(r"several others do, such as \d+#\d+:logits .* and \d+#", ask("logits", 1))
+    assert "#999 is no Python frame" in ask("#999:logits", 1)
+    assert "has no variable 'nothing'" in ask("nothing", 1)
+    assert "only with --find-nan" in ask("scores --json", 1)
+    assert "takes only --all and --json" in ask("--find-nan --stats", 1)
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_the_paths_work_in_a_debugger(threads, debugger):
+    def debug(commands):
+        return threads.debug(debugger, commands, argv=threads.argv, core=threads.core)
+
+    items = json.loads(debug([f"{FIND} --json"])[0])["values"]
+    assert len(items) == 5
+    assert_counts(items, debug([f"print-tensor {item['path']} --stats" for item in items]))
+
+
+@pytest.mark.parametrize("python", ["debian", wide("3.8"), wide("3.14"), wide("3.14t")])
+def test_floats_wherever_they_are(lab, python):
+    with case(lab, "plain", python=python) as target:
+        text, report = search(target)
+    paths = paths_of(report)
+    assert text.splitlines()[0].endswith("other values have NaN.")
+    assert paths[-1] == "best"
+    named = {"ratio", "latency", "keyed['a b']", 'keyed["it\'s"]', "keyed[(1, 2)]"}
+    assert named | {"add.__closure__[0].cell_contents"} <= set(paths)
+    assert [path for path in paths if re.fullmatch(r"#\d+:loss", path)]
+    # Three more keys, the attribute, the set's member and the generator's list.
+    assert len(paths) == len(named) + 3 + 6
+    assert "\x1b" not in text
+
+
+def test_long_lists_are_grouped_and_limits_are_named(lab):
+    with case(lab, "many", python="debian") as target:
+        text, report = search(target)
+    assert paths_of(report) == [f"history[{i}]" for i in range(5, 55)]
+    assert "… and 46 more like these" in text
+    assert "1 object lay more than 32 steps from a variable." in text
