@@ -109,8 +109,7 @@ ValueContent in_any_frame(Context& context, const std::string& expression) {
     Scopes scopes = open_scopes(context);
     auto result = scopes.evaluate(expression);
     if (!result) throw;
-    if (result->scope)
-      print_line(context, fmt::format("From {}:", result->scope->label));
+    if (result->scope) print_line(context, fmt::format("From {}:", result->scope->label));
     return std::move(result->value);
   }
 }
@@ -176,7 +175,8 @@ Scopes open_scopes(Context& context) {
     const auto result = selected->find() ? evaluate_python(context, *selected, name) : std::nullopt;
     const bool tries_native = context.debugger() && !(result && selected->is_debuggers_frame());
     std::string why_not;
-    if (argument(context, *selected, {name}) || (tries_native && try_native(context, name, why_not)))
+    if (argument(context, *selected, {name}) ||
+        (tries_native && try_native(context, name, why_not)))
       throw Error("{} is a native variable here.", name);
     return result ? std::optional(std::get<cpython::Object>(result->value)) : std::nullopt;
   };

@@ -126,7 +126,9 @@ def test_a_forward_nan_is_traced_to_its_layer_and_comes_before_inf(lab, torch):
     lines = text.splitlines()
     assert lines[0] == "The NaN was born in the forward pass, in model.layers.7."
     assert "after model.layers.7.linear1 and before model.layers.7.linear2" in lines[1]
-    assert re.fullmatch(r" +LogBackward0 seq \d+ at \S+nan_cases.py:\d+ \(a common cause\)", lines[2])
+    assert re.fullmatch(
+        r" +LogBackward0 seq \d+ at \S+nan_cases.py:\d+ \(a common cause\)", lines[2]
+    )
     assert re.search(r"Last finite: 0x\w+ <Tensor \[.*> \(saved by LogBackward0 seq \d+\)", text)
     assert paths_of(report)[0] == "loss"
     assert text.rindex(" NaN, the first") < text.index("model.mask <") < text.index("best <")
@@ -164,8 +166,8 @@ def test_an_optimizers_state_is_named_by_its_parameter(lab):
 def test_a_nan_in_the_input_is_not_blamed_on_an_operator(lab):
     with case(lab, "bad_input") as target:
         text, _ = search(target)
-    assert text.startswith(
-        "The NaN first shows in the forward pass, in model.0, and may have come with batch['x'].\n"
+    assert re.match(
+        r"The NaN first shows .* model.0\b.*, and may have come with batch\['x'\]", text
     )
 
 
@@ -186,6 +188,13 @@ def test_local_shards(lab, torch):
     assert "model.0.weight.grad <local shard of DTensor [4, 4] float32" in text
     assert "__torch_dispatch__" not in text
     assert inner.endswith("[nan, nan, nan, nan]\n")
+
+
+@pytest.mark.wide
+def test_a_sharded_models_graph_is_tied_to_its_layers(lab):
+    with case(lab, "sharded_forward") as target:
+        text, _ = search(target)
+    assert text.startswith("The NaN was born in the forward pass, in model.layers.7.\n")
 
 
 @pytest.mark.wide

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import sys
 import threading
 from math import inf, nan
@@ -172,14 +173,30 @@ def unseen():
     stop()
 
 
-def sharded():
-    import torch.distributed as dist
+def shard(*modules):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    mesh = init_device_mesh("cpu", (1,))
+    for module in modules:
+        fully_shard(module, mesh=mesh)
+
+
+def sharded_forward():
+    model = encoder()
+    model.layers[7].linear1.register_forward_hook(lambda _module, _inputs, y: torch.log(y))
+    shard(*model.layers, model)
+    loss = model(torch.randn(2, 4, 8)).sum()
+    stop()
+    torch.distributed.destroy_process_group()
+
+
+def sharded():
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
-    fully_shard(model, mesh=init_device_mesh("cpu", (1,)))
+    shard(model)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     torch.sqrt(model(torch.ones(2, 4)) * 0).sum().backward()
     optimizer.step()
@@ -189,7 +206,7 @@ def sharded():
         counts[f"model.{name}"] = each.to_local().isnan().sum().item()
         counts[f"model.{name}.grad"] = each.grad.to_local().isnan().sum().item()
     stop(counts=counts)
-    dist.destroy_process_group()
+    torch.distributed.destroy_process_group()
 
 
 def language_model():

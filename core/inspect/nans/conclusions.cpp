@@ -37,7 +37,8 @@ std::string bounds_text(const Span& span) {
   if (span.first && span.first == span.last && span.first->is_inside && span.is_in_one_call)
     return " of " + text_of(span.first->module);
   std::string text;
-  if (span.first) text = (span.first->is_inside ? " from " : " after ") + text_of(span.first->module);
+  if (span.first)
+    text = (span.first->is_inside ? " from " : " after ") + text_of(span.first->module);
   if (!span.last) return text;
   if (span.last->is_inside) return text + " up to " + text_of(span.last->module);
   if (span.first) text += span.first->is_inside ? " to" : " and";
@@ -55,7 +56,8 @@ std::string operator_text(const Span::Operator& each) {
 void add_operators(const Span& span, bool all, std::vector<std::string>& lines) {
   const size_t count = span.operators.size();
   std::vector<size_t> shown(count);
-  for (size_t i = 0; i < count; ++i) shown[i] = span.pass == Span::Pass::kForward ? count - 1 - i : i;
+  for (size_t i = 0; i < count; ++i)
+    shown[i] = span.pass == Span::Pass::kForward ? count - 1 - i : i;
   std::ranges::stable_partition(shown, [&](size_t i) { return span.operators[i].is_suspect; });
   if (!all && count > kShownOperators + 1) shown.resize(kShownOperators);
   std::ranges::sort(shown);
@@ -72,12 +74,16 @@ void add_span(const Span& span, bool all, std::vector<std::string>& lines) {
       "  {}{} made it{}:",
       count == 1 ? "The operator" : fmt::format("One of the {} operators", with_commas(count)),
       bounds_text(span),
-      span.has_outside_inputs || !span.sources.empty() ? ", or took it from outside the graph" : ""));
+      span.has_outside_inputs || !span.sources.empty() ? ", or took it from outside the graph"
+                                                       : ""));
   add_operators(span, all, lines);
   for (const Item& source : span.sources) lines.push_back("  Input with NaN: " + item_text(source));
-  for (const Item& finite : std::span(span.finite).first(all || span.finite.empty() ? span.finite.size() : 1))
-    lines.push_back((is_forward ? "  Last finite: " : "  Last finite gradient: ") + item_text(finite));
-  lines.push_back((is_forward ? "  First NaN: " : "  First NaN gradient: ") + item_text(span.first_nan));
+  for (const Item& finite :
+       std::span(span.finite).first(all || span.finite.empty() ? span.finite.size() : 1))
+    lines.push_back((is_forward ? "  Last finite: " : "  Last finite gradient: ") +
+                    item_text(finite));
+  lines.push_back((is_forward ? "  First NaN: " : "  First NaN gradient: ") +
+                  item_text(span.first_nan));
   if (span.is_released) {
     lines.emplace_back(
         "  Backward has freed the tensors that would narrow this down. Look before backward(), or "
@@ -120,7 +126,8 @@ std::string layers_sentence(const LayerStates& states) {
   for (const auto& [layers, verb] : kinds) {
     if (layers->empty()) continue;
     const std::string names = layers_text(*layers, said);
-    const bool continues = said && said->number && layers->front().number && said->name == layers->front().name;
+    const bool continues =
+        said && said->number && layers->front().number && said->name == layers->front().name;
     const std::string subject = said ? "those of " : fmt::format("the {} of ", noun);
     clauses.push_back(fmt::format("{}{} {}", continues ? "" : subject, names, verb));
     said = &layers->back();
@@ -136,7 +143,8 @@ std::string layers_sentence(const LayerStates& states) {
 // What the gradients alone suggest, for a model whose graph is gone.
 std::string gradients_hint(const LayerStates& states) {
   if (states.clean.empty() && states.with_inf.empty()) {
-    return "  A NaN in the loss does that, and so does clipping by the total norm after any one NaN. "
+    return "  A NaN in the loss does that, and so does clipping by the total norm after any one "
+           "NaN. "
            "break-on-nan finds the first.";
   }
   const Layer& last = states.with_nan.back();
@@ -172,7 +180,8 @@ std::string headline(const Span& span) {
   const std::string where =
       fmt::format("the {} pass{}{}", span.pass == Span::Pass::kForward ? "forward" : "backward",
                   location.empty() ? "" : ", ", location);
-  if (span.is_masked) return fmt::format("A NaN that does not reach the result was born in {}.", where);
+  if (span.is_masked)
+    return fmt::format("A NaN that does not reach the result was born in {}.", where);
   if (span.sources.empty()) return fmt::format("The NaN was born in {}.", where);
   return fmt::format("The NaN first shows in {}, and may have come with {}.", where,
                      span.sources.front().path);

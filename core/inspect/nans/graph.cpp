@@ -123,8 +123,8 @@ std::vector<std::string> Graph::gaps() const {
                                count_of(incomplete, "operator")));
   }
   if (unreadable_ > 0) {
-    gaps.push_back(fmt::format("{} of the graph could not be read: {}", count_of(unreadable_, "node"),
-                               why_unreadable_));
+    gaps.push_back(fmt::format("{} of the graph could not be read: {}",
+                               count_of(unreadable_, "node"), why_unreadable_));
   }
   if (has_too_many_)
     gaps.push_back(fmt::format("pyext reads at most {} nodes.", with_commas(kMostVertices)));

@@ -1,8 +1,8 @@
 #pragma once
 
 // What a pack tells `print-tensor --find-nan` about its library. The search itself knows Python's
-// objects and plain arrays. A pack adds its numbers and wrapped arrays, the parts of its models, and
-// the graph of operators that it records in order to compute gradients.
+// objects and plain arrays. A pack adds its numbers and wrapped arrays, the parts of its models,
+// and the graph of operators that it records in order to compute gradients.
 
 #include <cstdint>
 #include <optional>
@@ -28,6 +28,12 @@ struct ModulePart {
   Role role = Role::kModule;
 };
 
+// An array that the graph uses in place of a parameter, as a gathered copy of a sharded one.
+struct StandIn {
+  ArrayHandle array;
+  cpython::Object parameter;
+};
+
 // One of the results of an operator.
 struct Output {
   Address node;  // null for a value that the graph does not record
@@ -36,9 +42,9 @@ struct Output {
 
 // What holds for an operator whatever its inputs are. Each is false where that is not known.
 struct Traits {
-  bool only_moves = false;       // its results are elements of its one input
-  bool only_casts = false;       // its result is its one input, in another type or on another device
-  bool shows_inputs = false;     // if its result is finite, so are all its inputs
+  bool only_moves = false;    // its results are elements of its one input
+  bool only_casts = false;    // its result is its one input, in another type or on another device
+  bool shows_inputs = false;  // if its result is finite, so are all its inputs
   bool passes_gradient = false;  // if the gradient of any input is finite, so is that of its result
   bool is_suspect = false;       // it makes NaN from ordinary values, forward or backward
 };
@@ -93,6 +99,8 @@ class Guide {
   virtual ArrayHandle handle_of(cpython::Object, const cpython::Type&) { return {}; }
   // Nothing unless the object is a module of a model.
   virtual std::optional<std::vector<ModulePart>> parts_of(cpython::Object) { return {}; }
+  // For the object that ties the two together.
+  virtual std::optional<StandIn> stand_in_of(cpython::Object, const cpython::Type&) { return {}; }
 
   // The result that an array holds now. Nothing if it may have changed since.
   virtual std::optional<Output> output_in(ArrayHandle) { return {}; }

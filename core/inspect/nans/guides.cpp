@@ -57,6 +57,10 @@ std::optional<std::vector<ModulePart>> Guides::parts_of(cpython::Object object) 
   return first([&](Guide& guide) { return guide.parts_of(object); });
 }
 
+std::optional<StandIn> Guides::stand_in_of(cpython::Object object, const cpython::Type& type) {
+  return first([&](Guide& guide) { return guide.stand_in_of(object, type); });
+}
+
 std::optional<Output> Guides::output_in(ArrayHandle array) {
   return first([&](Guide& guide) { return guide.output_in(array); });
 }

@@ -22,6 +22,7 @@ class Guides final : public Guide {
   std::optional<tensor::DType> number_type(const cpython::Type& type) override;
   ArrayHandle handle_of(cpython::Object object, const cpython::Type& type) override;
   std::optional<std::vector<ModulePart>> parts_of(cpython::Object object) override;
+  std::optional<StandIn> stand_in_of(cpython::Object object, const cpython::Type& type) override;
   std::optional<Output> output_in(ArrayHandle array) override;
   bool was_written(ArrayHandle array) override;
   std::optional<Node> node_at(Address address) override;

@@ -34,7 +34,8 @@ bool add_item_lines(std::span<const Item> items, bool all, std::vector<std::stri
       return true;
     }
     const auto size = static_cast<size_t>(
-        std::ranges::find_if(items, [&](const Item& each) { return each.group != items[0].group; }) -
+        std::ranges::find_if(items,
+                             [&](const Item& each) { return each.group != items[0].group; }) -
         items.begin());
     const size_t shown = all || size <= kShownInGroup + 1 ? size : kShownInGroup;
     for (const Item& item : items.first(shown))

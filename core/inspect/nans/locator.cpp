@@ -25,7 +25,8 @@ Locator::Locator(const std::vector<Vertex>& vertices)
       if (carries) {
         carried[at] = module;
       } else {
-        modules_[at] = std::exchange(is_first, false) ? *module : common_start(modules_[at], *module);
+        modules_[at] =
+            std::exchange(is_first, false) ? *module : common_start(modules_[at], *module);
       }
     }
   }
@@ -59,14 +60,16 @@ void Locator::set_bounds(const std::vector<size_t>& operators, Span& span) const
   std::vector<size_t> after = anchors_from(operators, false);
   std::unordered_set<size_t> all(before.begin(), before.end());
   all.insert(after.begin(), after.end());
-  std::erase_if(before, [&](size_t at) { return sequence_of(at) > sequence_of(operators.front()); });
+  std::erase_if(before,
+                [&](size_t at) { return sequence_of(at) > sequence_of(operators.front()); });
   std::erase_if(after, [&](size_t at) { return sequence_of(at) < sequence_of(operators.back()); });
   if (!before.empty()) span.first = {modules_[before.back()], before.back() == operators.front()};
   if (!after.empty()) span.last = {modules_[after.front()], after.front() == operators.back()};
   if (before.empty() || after.empty()) return;
   // If a module runs twice, the span may lie between the two calls.
   const auto runs_once = [&](size_t anchor) {
-    return std::ranges::count_if(all, [&](size_t at) { return modules_[at] == modules_[anchor]; }) == 1;
+    return std::ranges::count_if(all,
+                                 [&](size_t at) { return modules_[at] == modules_[anchor]; }) == 1;
   };
   span.is_in_one_call =
       before.back() == after.front() || runs_once(before.back()) || runs_once(after.front());

@@ -83,7 +83,8 @@ void Models::add_model(const Walk::Module& model) {
   const auto open = [&](const Walk::Module& module, size_t owner) {
     const bool has_modules = std::ranges::count(module.parts, Role::kModule, &ModulePart::role) > 0;
     for (auto part = module.parts.rbegin(); part != module.parts.rend(); ++part)
-      waiting.push_back({part->object, part->role, model.place, owner, part->name, false, has_modules});
+      waiting.push_back(
+          {part->object, part->role, model.place, owner, part->name, false, has_modules});
   };
   for (open(model, kNone); !waiting.empty();) {
     check_interrupt();

@@ -18,7 +18,7 @@ class Models {
     size_t model = 0;      // the walk's place of the outermost module
     size_t owner = kNone;  // the part that holds it; none if the model itself does
     std::string name;
-    bool is_shared = false;           // another module holds it too
+    bool is_shared = false;  // another module holds it too
     bool owner_has_modules = false;
   };
 

@@ -7,27 +7,31 @@
 
 namespace pyext::nans {
 
-Namer::Way Namer::way_to(const Models::Part& part, Scopes::Use use) {
-  Way way = way_to(part.model, use, Through::kWalk);
+Namer::Way Namer::way_to(const Models::Part& part, Scopes::Reach reach) {
+  Way way = way_to(part.model, reach, Through::kWalk);
   way.path += text_of(models_.steps_to(part));
   way.pattern += ".*";
   return way;
 }
 
 // An optimizer keeps its state by parameter, and the parameter's path says more than its address.
-std::string Namer::key_of(cpython::Object key) {
+std::string Namer::key_of(const Way& dict, cpython::Object key) {
   const Models::Part* part = models_.part_of(key);
-  return part ? way_to(*part, Scopes::Use::kSubscript).path : key_text(values_, key);
+  using enum Scopes::Reach;
+  return part ? way_to(*part, dict.starts_near ? kSelectedFrame : kAllFrames).path
+              : key_text(values_, key);
 }
 
-Namer::Way Namer::way_to(size_t place, Scopes::Use use, Through through) {
+Namer::Way Namer::way_to(size_t place, Scopes::Reach reach, Through through) {
   const Place& at = walk_.place(place);
   const Models::Part* part = through == Through::kModels ? models_.part_of(at.object) : nullptr;
-  if (part) return way_to(*part, use);
-  if (at.step == Place::Step::kVariable)
-    return {scopes_.name_of(*at.scope, {at.name, at.object}, use), at.name, at.scope};
+  if (part) return way_to(*part, reach);
+  if (at.step == Place::Step::kVariable) {
+    const std::string name = scopes_.name_of(*at.scope, {at.name, at.object}, reach);
+    return {name, at.name, at.scope, name == at.name && scopes_.is_near(name)};
+  }
   if (at.parent == kNone) return {hex(at.object), "*"};
-  Way way = way_to(at.parent, use, through);
+  Way way = way_to(at.parent, reach, through);
   const bool is_attribute = at.step == Place::Step::kAttribute;
   way.pattern += is_attribute ? "." + at.name : "[]";
   if (at.step == Place::Step::kIndex) {
@@ -35,8 +39,10 @@ Namer::Way Namer::way_to(size_t place, Scopes::Use use, Through through) {
   } else if (at.step == Place::Step::kCell) {
     way.path += fmt::format(".__closure__[{}].cell_contents", at.index);
   } else if (at.step == Place::Step::kKey) {
-    way.path += "[" + (through == Through::kModels ? key_of(at.key) : key_text(values_, at.key)) + "]";
-  } else if (is_attribute && (is_name(at.name) || values_.members_of(walk_.place(at.parent).object))) {
+    way.path +=
+        "[" + (through == Through::kModels ? key_of(way, at.key) : key_text(values_, at.key)) + "]";
+  } else if (is_attribute &&
+             (is_name(at.name) || values_.members_of(walk_.place(at.parent).object))) {
     way.path += step_to_part(at.name);
   } else {
     way.path = hex(at.object);
@@ -45,7 +51,7 @@ Namer::Way Namer::way_to(size_t place, Scopes::Use use, Through through) {
 }
 
 Namer::Way Namer::way_to(const Arrays& arrays, const Array& array) {
-  if (array.place != kNone) return way_to(array.place, Scopes::Use::kStart, Through::kModels);
+  if (array.place != kNone) return way_to(array.place, Scopes::Reach::kAllFrames, Through::kModels);
   if (array.owner == kNone) return {address_of(array), "*"};
   Way way = way_to(arrays, arrays[array.owner]);
   way.path += ".grad";
@@ -98,7 +104,7 @@ Item Namer::item_of(const Arrays& arrays, const std::vector<Vertex>& vertices, s
 
 const std::string& Namer::model_at(size_t place) {
   const auto [entry, is_new] = model_paths_.try_emplace(place);
-  if (is_new) entry->second = way_to(place, Scopes::Use::kStart, Through::kWalk).path;
+  if (is_new) entry->second = way_to(place, Scopes::Reach::kAllFrames, Through::kWalk).path;
   return entry->second;
 }
 

@@ -24,13 +24,14 @@ class Namer {
     std::string path;
     std::string pattern;  // the path without its positions, keys and layers
     const Scope* scope = nullptr;
+    bool starts_near = false;  // with a name of the selected frame
   };
   enum class Through : uint8_t { kModels, kWalk };
 
-  Way way_to(size_t place, Scopes::Use use, Through through);
-  Way way_to(const Models::Part& part, Scopes::Use use);
+  Way way_to(size_t place, Scopes::Reach reach, Through through);
+  Way way_to(const Models::Part& part, Scopes::Reach reach);
   Way way_to(const Arrays& arrays, const Array& array);
-  std::string key_of(cpython::Object key);
+  std::string key_of(const Way& dict, cpython::Object key);
   std::string address_of(const Array& array);
   bool leads_to(const std::string& path, const tensor::View& view);
 

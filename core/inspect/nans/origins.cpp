@@ -23,7 +23,8 @@ std::vector<size_t> ranked_arrays(std::vector<std::pair<uint64_t, size_t>> ranke
 
 class ForwardSearch {
  public:
-  ForwardSearch(std::vector<Vertex>& vertices, const Arrays& arrays, const std::vector<size_t>& order)
+  ForwardSearch(std::vector<Vertex>& vertices, const Arrays& arrays,
+                const std::vector<size_t>& order)
       : vertices_(vertices),
         arrays_(arrays),
         order_(order),
@@ -182,7 +183,8 @@ class BackwardSearch {
       }
       std::ranges::sort(graph, std::greater(), [&](size_t at) { return sequence_of(at); });
     }
-    std::ranges::sort(graphs, std::greater(), [&](const auto& each) { return sequence_of(each[0]); });
+    std::ranges::sort(graphs, std::greater(),
+                      [&](const auto& each) { return sequence_of(each[0]); });
     return graphs;
   }
 
@@ -268,7 +270,8 @@ std::vector<Origin> find_origins(std::vector<Vertex>& vertices, const Arrays& ar
                                  Guide& guide) {
   const std::vector<size_t> order = inputs_first(vertices);
   std::vector<Origin> origins = ForwardSearch(vertices, arrays, order).run();
-  std::ranges::move(BackwardSearch(vertices, arrays, guide).run(order), std::back_inserter(origins));
+  std::ranges::move(BackwardSearch(vertices, arrays, guide).run(order),
+                    std::back_inserter(origins));
   std::ranges::stable_partition(origins, [](const Origin& origin) { return !origin.is_masked; });
   return origins;
 }

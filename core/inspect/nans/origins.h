@@ -2,10 +2,10 @@
 
 // Where in a graph a NaN was born.
 //
-// Forward: an operator that puts out a NaN has made it, or has taken it from an input. So the search
-// starts at an array with NaN, and goes back along every input that is not known to have been
-// finite. One of the operators on those ways has made the NaN, or has taken it from outside the
-// graph. Of the arrays with NaN, those count that have no other one before them.
+// Forward: an operator that puts out a NaN has made it, or has taken it from an input. So the
+// search starts at an array with NaN, and goes back along every input that is not known to have
+// been finite. One of the operators on those ways has made the NaN, or has taken it from outside
+// the graph. Of the arrays with NaN, those count that have no other one before them.
 //
 // Backward is the same in reverse. It starts at a leaf whose gradient has NaN, and goes towards the
 // loss until it meets operators that are known to have received a finite gradient.
@@ -29,8 +29,7 @@ struct Origin {
 };
 
 // The likeliest cause first. This adds to the vertices what follows from their neighbours.
-std::vector<Origin> find_origins(std::vector<Vertex>& vertices, const Arrays& arrays,
-                                 Guide& guide);
+std::vector<Origin> find_origins(std::vector<Vertex>& vertices, const Arrays& arrays, Guide& guide);
 
 // Each vertex after all of its inputs. Only damage makes a cycle, whose vertices are left out.
 std::vector<size_t> inputs_first(const std::vector<Vertex>& vertices);

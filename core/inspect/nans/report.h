@@ -53,7 +53,7 @@ struct Span {
   std::optional<Bound> last;
   bool is_in_one_call = false;  // of the innermost module that holds both bounds
 
-  std::vector<Item> finite;   // that show where the NaN was not yet, the nearest first
+  std::vector<Item> finite;  // that show where the NaN was not yet, the nearest first
   Item first_nan;
   std::vector<Item> sources;  // arrays with NaN that the operators take from outside the graph
   bool has_outside_inputs = false;

@@ -132,12 +132,15 @@ class Search {
 
   void name_leaves(const Models& models, Namer& namer) {
     for (Vertex& vertex : graph_.vertices()) {
+      if (vertex.leaf == kNone) continue;
       const auto found = parts_.find(vertex.leaf);
-      if (found == parts_.end() || found->second->is_shared) continue;
-      const Models::Part& part = *found->second;
-      vertex.module = models.steps_to(part);
-      if (!part.owner_has_modules) vertex.module.pop_back();
-      vertex.module.insert(vertex.module.begin(), namer.model_at(part.model));
+      const Models::Part* part = found != parts_.end()
+                                     ? found->second
+                                     : models.part_of(walk_.parameter_behind(vertex.node.leaf));
+      if (!part || part->is_shared) continue;
+      vertex.module = models.steps_to(*part);
+      if (!part->owner_has_modules) vertex.module.pop_back();
+      vertex.module.insert(vertex.module.begin(), namer.model_at(part->model));
     }
   }
 

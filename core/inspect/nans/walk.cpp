@@ -31,7 +31,8 @@ bool derives_from_any(const cpython::Type& type, std::initializer_list<std::stri
 // As `from math import inf` makes one.
 bool names_a_constant(std::string name) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return std::ranges::count(std::array{"nan", "inf", "ninf", "pinf", "infty", "infinity"}, name) > 0;
+  return std::ranges::count(std::array{"nan", "inf", "ninf", "pinf", "infty", "infinity"}, name) >
+         0;
 }
 
 bool is_finite_number(Memory& memory, const tensor::View& view) {
@@ -76,7 +77,8 @@ Walk::Shape Walk::shape_of(Object object) {
 }
 
 void Walk::add_number(Place place) {
-  const bool is_named = place.step == Place::Step::kVariable || place.step == Place::Step::kAttribute;
+  const bool is_named =
+      place.step == Place::Step::kVariable || place.step == Place::Step::kAttribute;
   if (place.tier == kConstants || (is_named && names_a_constant(place.name))) return;
   auto view = guides_.elements_in(place.object);
   if (!view) return;
@@ -132,9 +134,9 @@ void Walk::read_variables(const Scope& scope, bool of_globals, std::vector<Place
   const cpython::Python& python = values_.types().python();
   const Object globals = python.read(scope.frame->address, python.layout.frame.globals);
   if (of_globals && !globals_.insert(globals).second) return;
-  const cpython::Variables variables = of_globals
-                                           ? cpython::read_namespace(python, globals)
-                                           : cpython::read_all_locals(values_.types(), *scope.frame);
+  const cpython::Variables variables =
+      of_globals ? cpython::read_namespace(python, globals)
+                 : cpython::read_all_locals(values_.types(), *scope.frame);
   if (variables.names_not_read > 0) ++too_long_;
   const Tier in_library = of_globals ? kConstants : kLibraryFrames;
   for (const cpython::Variable& each : variables.found) {
@@ -208,6 +210,8 @@ void Walk::visit_instance(size_t at) {
     if (!has_more) return;
   } else if (auto parts = guides_.parts_of(object)) {
     modules_.push_back({at, std::move(*parts)});
+  } else if (const auto stand_in = guides_.stand_in_of(object, type)) {
+    stand_ins_.emplace(stand_in->array.address, stand_in->parameter);
   }
   const bool is_whole = for_each_child(values_, object, kMostItems, [&](const Child& child) {
     add_child(at, place_of(child));
@@ -217,7 +221,8 @@ void Walk::visit_instance(size_t at) {
   for (auto& [name, value] : built_in_attributes(values_.types(), object))
     add_child(at, {value, Place::Step::kAttribute, std::move(name)}, kDetours);
   if (!type.derives_from("_queue.SimpleQueue")) return;
-  for (const Object item : cpython::simple_queue_items(values_.types().python(), object, kMostItems))
+  for (const Object item :
+       cpython::simple_queue_items(values_.types().python(), object, kMostItems))
     add_child(at, {item});
 }
 
@@ -235,7 +240,8 @@ void Walk::visit(size_t at) {
     case Shape::kFunction: {
       size_t cell = 0;
       for (const cpython::Variable& each : cpython::read_closure(values_.types(), object))
-        add_child(at, {.object = each.value, .step = Place::Step::kCell, .index = cell++}, kDetours);
+        add_child(at, {.object = each.value, .step = Place::Step::kCell, .index = cell++},
+                  kDetours);
       break;
     }
     case Shape::kGenerator:
@@ -260,6 +266,11 @@ void Walk::run() {
       }
     }
   }
+}
+
+Object Walk::parameter_behind(ArrayHandle array) const {
+  const auto found = stand_ins_.find(array.address);
+  return found == stand_ins_.end() ? Object() : found->second;
 }
 
 std::vector<std::string> Walk::gaps() const {

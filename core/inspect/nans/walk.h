@@ -61,6 +61,8 @@ class Walk {
 
   const Place& place(size_t position) const { return places_[position]; }
   const std::deque<Module>& modules() const { return modules_; }
+  // The parameter that an array stands for; null if there is none.
+  cpython::Object parameter_behind(ArrayHandle array) const;
   // Those that were reached since the last call.
   std::vector<Reached> take_arrays() { return std::exchange(arrays_, {}); }
   // The numbers that are not finite, once for each place that holds one.
@@ -93,6 +95,7 @@ class Walk {
   std::unordered_map<Address, Shape> shapes_;   // by type
   std::set<Address> globals_;
   std::deque<Module> modules_;
+  std::unordered_map<Address, cpython::Object> stand_ins_;
   std::vector<Reached> arrays_;
   std::vector<Reached> bad_numbers_;
   uint64_t number_count_ = 0;

@@ -120,11 +120,11 @@ const std::vector<Scopes::Match>& Scopes::matches(const std::string& name) {
   return found;
 }
 
-std::string Scopes::name_of(const Scope& scope, const cpython::Variable& variable, Use use) {
+std::string Scopes::name_of(const Scope& scope, const cpython::Variable& variable, Reach reach) {
   const std::string& name = variable.name;
   if (!is_name(name)) return hex(variable.value);
   if (near(name).value == variable.value) return name;
-  if (!near(name).is_taken && use == Use::kStart) {
+  if (!near(name).is_taken && reach == Reach::kAllFrames) {
     const std::vector<Match>& found = matches(name);
     if (found.size() == 1 && found[0].value == variable.value) return name;
   }
@@ -152,7 +152,7 @@ std::optional<Scopes::Result> Scopes::start_of(std::string_view prefix, const st
   std::vector<std::string> choices;
   choices.reserve(found.size());
   for (const auto& [scope, value] : found) {
-    choices.push_back(fmt::format("{} ({})", name_of(*scope, {name, value}, Use::kSubscript),
+    choices.push_back(fmt::format("{} ({})", name_of(*scope, {name, value}, Reach::kSelectedFrame),
                                   scope->frame->code->function));
   }
   throw Error("the selected frame has no variable '{}', and several others do, such as {}.", name,
@@ -163,9 +163,10 @@ std::optional<Scopes::Result> Scopes::start_of(std::string_view prefix, const st
 std::string Scopes::key_in(const std::string& subscript) {
   const std::string_view rest = std::string_view(subscript).substr(frame_prefix(subscript).size());
   const std::string name(rest.substr(0, rest.find_first_of(".[")));
+  const bool has_steps = name.size() < rest.size();
   const bool is_path = rest.size() < subscript.size() ||
-                       (leading_address(rest).empty() ? is_name(name) && name != "None" && near(name).value
-                                                      : name.size() < rest.size());
+                       (has_steps && !leading_address(rest).empty()) ||
+                       (is_name(name) && (has_steps || (name != "None" && near(name).value)));
   const auto key = is_path ? evaluate(subscript) : std::nullopt;
   const auto* object = key ? std::get_if<cpython::Object>(&key->value) : nullptr;
   return object ? key_text(values_, *object) : subscript;

@@ -2,10 +2,9 @@
 
 // Paths that start outside the selected frame. Such a path starts with one of these:
 //
-//   logits          a name that the selected frame lacks, and that has one value in the other frames
-//   #7:logits       a variable of frame 7 of the selected thread
-//   4182#7:logits   a variable of frame 7 of thread 4182
-//   0x7f3a5c01e0    an address
+//   logits          a name that the selected frame lacks, and that has one value in the other
+//   frames #7:logits       a variable of frame 7 of the selected thread 4182#7:logits   a variable
+//   of frame 7 of thread 4182 0x7f3a5c01e0    an address
 
 #include <functional>
 #include <map>
@@ -52,9 +51,12 @@ class Scopes {
   // Nothing if no frame has the first name. Throws an Error if several do, or a step fails.
   std::optional<Result> evaluate(std::string_view expression);
 
-  enum class Use : uint8_t { kStart, kSubscript };
+  // Within the subscript of a path that starts in the selected frame, other frames are not
+  // searched.
+  enum class Reach : uint8_t { kAllFrames, kSelectedFrame };
+  bool is_near(const std::string& name) { return near(name).is_taken; }
   // The shortest way to write a variable of a scope.
-  std::string name_of(const Scope& scope, const cpython::Variable& variable, Use use);
+  std::string name_of(const Scope& scope, const cpython::Variable& variable, Reach reach);
 
  private:
   struct Match {

@@ -69,12 +69,21 @@ class NanGuide final : public nans::Guide {
           std::pair("_modules", Role::kModule)}) {
       const Object dict = types_.own_attribute(object, name);
       if (!dict || !types_.of(dict).derives_from("dict")) continue;
-      for (const auto& [key, value] : cpython::mapping_items(types_, dict, kMostModuleParts).found) {
+      for (const auto& [key, value] :
+           cpython::mapping_items(types_, dict, kMostModuleParts).found) {
         if (!types_.of(value).derives_from("NoneType"))
           parts.push_back({cpython::read_str(python, key), value, role});
       }
     }
     return parts;
+  }
+
+  std::optional<nans::StandIn> stand_in_of(Object object, const cpython::Type& type) override {
+    if (type.name != "FSDPParam") return std::nullopt;
+    const Object gathered = types_.own_attribute(object, "_unsharded_param");
+    const ArrayHandle array = gathered ? handle_of(gathered, types_.of(gathered)) : ArrayHandle{};
+    if (!array) return std::nullopt;
+    return nans::StandIn{array, types_.own_attribute(object, "sharded_param")};
   }
 
   // An operator that works in place gives its tensor a new grad_fn at once. The other views of that
@@ -94,7 +103,8 @@ class NanGuide final : public nans::Guide {
   bool was_written(ArrayHandle array) override {
     if (array.type != kTensorImpl) return false;
     const auto counter = memory().read<Address>(
-        tensors_.layout().tensor.autograd.in(Remote<TensorImpl>(array.address)) + kCounterAfterMeta);
+        tensors_.layout().tensor.autograd.in(Remote<TensorImpl>(array.address)) +
+        kCounterAfterMeta);
     return !tensors_.rtti().type_of(counter).is_a("c10::VariableVersion::VersionCounter") ||
            memory().read<uint32_t>(counter + kVersionInCounter) != 0;
   }
@@ -149,7 +159,8 @@ class NanGuide final : public nans::Guide {
   Memory& memory() { return values_.memory(); }
 
   SavedKind kind_of(const autograd::SavedTensor& saved, std::string_view name) {
-    if (!saved.is_output) return updates_its_buffers(name) ? SavedKind::kChanged : SavedKind::kInput;
+    if (!saved.is_output)
+      return updates_its_buffers(name) ? SavedKind::kChanged : SavedKind::kInput;
     if (was_written({kTensorImpl, saved.impl})) return SavedKind::kChanged;
     return saves_its_result(name) ? SavedKind::kResult : SavedKind::kByProduct;
   }

@@ -17,8 +17,8 @@ bool rearranges(std::string_view node) {
 }
 
 bool takes_a_part(std::string_view node) {
-  return is_among(node, {"AsStrided", "Select", "Slice", "Split", "SplitWithSizes", "Unbind",
-                         "UnsafeSplit"});
+  return is_among(
+      node, {"AsStrided", "Select", "Slice", "Split", "SplitWithSizes", "Unbind", "UnsafeSplit"});
 }
 
 bool is_arithmetic(std::string_view node) {
@@ -28,9 +28,26 @@ bool is_arithmetic(std::string_view node) {
 // Its backward multiplies or adds up every element of the gradient, and masks none. ReLU and
 // `where` do mask, and Cat hands each input only a part.
 bool mixes_whole_gradient(std::string_view node) {
-  return is_among(node, {"Addmm", "Bmm", "Convolution", "Div", "Exp", "Gelu", "Log", "LogSoftmax",
-                         "Mean", "Mm", "NativeBatchNorm", "NativeGroupNorm", "NativeLayerNorm",
-                         "Rsqrt", "Sigmoid", "Silu", "Softmax", "Sqrt", "Sum", "Tanh"});
+  return is_among(node, {"Addmm",
+                         "Bmm",
+                         "Convolution",
+                         "Div",
+                         "Exp",
+                         "Gelu",
+                         "Log",
+                         "LogSoftmax",
+                         "Mean",
+                         "Mm",
+                         "NativeBatchNorm",
+                         "NativeGroupNorm",
+                         "NativeLayerNorm",
+                         "Rsqrt",
+                         "Sigmoid",
+                         "Silu",
+                         "Softmax",
+                         "Sqrt",
+                         "Sum",
+                         "Tanh"});
 }
 
 }  // namespace
@@ -43,10 +60,10 @@ nans::Traits traits_of(std::string_view node) {
       .only_casts = casts,
       .shows_inputs = rearranges(node) || is_arithmetic(node) || is_among(node, {"Cat", "Stack"}),
       .passes_gradient = moves || casts || is_arithmetic(node) || mixes_whole_gradient(node),
-      .is_suspect =
-          is_among(node, {"Acos", "Acosh", "Asin", "Atan2", "Atanh", "Div", "Erfinv", "Exp", "Fmod",
-                          "Log", "Log10", "Log1P", "Log2", "Logit", "Pow", "Reciprocal", "Remainder",
-                          "Rsqrt", "Sqrt", "Std", "Var", "Xlogy"})};
+      .is_suspect = is_among(
+          node, {"Acos",      "Acosh", "Asin",  "Atan2", "Atanh", "Div",   "Erfinv", "Exp",
+                 "Fmod",      "Log",   "Log10", "Log1P", "Log2",  "Logit", "Pow",    "Reciprocal",
+                 "Remainder", "Rsqrt", "Sqrt",  "Std",   "Var",   "Xlogy"})};
 }
 
 bool saves_its_result(std::string_view node) {
