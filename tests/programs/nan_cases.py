@@ -1,4 +1,5 @@
 """Stops with the NaNs that its argument names."""
+# ruff: noqa: F841, PLC0415
 
 import asyncio
 import math

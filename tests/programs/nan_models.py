@@ -53,6 +53,11 @@ def after_saving(x):
     return blame(y.sqrt_())
 
 
+def after_overflow(x):
+    big = blame(torch.exp(x.abs() + 1e3))
+    return (x + big).abs() - big
+
+
 def in_one_chunk(x):
     first, second = blame(Spoil.apply(x, True)).chunk(2, dim=-1)
     return torch.cat([first + 1, second.sin()], dim=-1)
@@ -70,7 +75,7 @@ FAULTS = {
         lambda x: blame((x * 0) / (x - x)),
         lambda x: blame(x + NAN),
         lambda x: blame((x.abs() + 2).acos_()),
-        lambda x: (lambda big: x + big - big)(blame(torch.exp(x.abs() + 1e3))),
+        after_overflow,
         lambda x: blame(Spoil.apply(x, True)),
         on_a_view,
         after_saving,
