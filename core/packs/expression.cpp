@@ -189,7 +189,6 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   if (auto view = nans::Guides(values).elements_in(value)) return std::move(*view);
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
-  if (auto view = values.view_of(*object)) return std::move(*view);
   if (Table* table = table_of(values, *object); table && table->column_count(*object) > 0) {
     throw Error("{0} is a table. Choose a column, as in {0}{1}.", expression,
                 table->columns(*object, 0, 1).at(0).step);

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from .harness.lab import Lab, allow_cores, pyext, script
-from .harness.matrix import NEWER_TORCH, wide
+from .harness.lab import Lab, pyext, script
+from .harness.matrix import NEWER_TORCH, prefix, wide
 
 FIND = "print-tensor --find-nan"
 # A path, and then a heading.
@@ -68,7 +68,7 @@ def planted(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     argv = script(request.param, "nan_models.py")
-    with subprocess.Popen(argv, cwd=folder, preexec_fn=allow_cores, **pipes) as server:
+    with subprocess.Popen(argv, cwd=folder, **pipes) as server:
 
         def plant(seed):
             for old in folder.iterdir():
@@ -200,7 +200,9 @@ def test_a_sharded_models_graph_is_tied_to_its_layers(lab):
 @pytest.mark.wide
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_a_language_model(lab, direction):
-    with case(lab, "language_model", direction, python="transformers") as target:
+    packages = next(prefix("transformers").glob("lib/python3.??/site-packages"))
+    lab.env.update(PYTHONPATH=f"{lab.env['PYTHONPATH']}:{packages}", HF_HUB_OFFLINE="1")
+    with case(lab, "language_model", direction) as target:
         text, _ = search(target)
     assert text.startswith(f"The NaN was born in the {direction} pass, in model.model.layers.4.")
     assert ("LogBackward0" if direction == "forward" else "SqrtBackward0") in text
@@ -261,6 +263,15 @@ def test_floats_wherever_they_are(lab, python):
     # Three more keys, the attribute, the set's member and the generator's list.
     assert len(paths) == len(named) + 3 + 6
     assert "\x1b" not in text
+
+
+@pytest.mark.parametrize("pandas", ["pandas-3", wide("pandas-2")])
+def test_the_columns_of_a_data_frame(lab, pandas):
+    with case(lab, "frames", python=pandas) as target:
+        text, report = search(target)
+    found = {item["path"]: item["nan"] for item in report["values"]}
+    assert found == {"table['age']": 1, "twice.iloc[:, 1]": 1, "column": 2}
+    assert "1 not checked, as its dtype is object." in text
 
 
 def test_long_lists_are_grouped_and_limits_are_named(lab):

@@ -1,5 +1,5 @@
 """Stops with the NaNs that its argument names."""
-# ruff: noqa: F841, PLC0415
+# ruff: noqa: F841, PLC0415, RUF006
 
 import asyncio
 import math
@@ -98,7 +98,10 @@ def many():
 def frames():
     import pandas as pd
 
-    table = pd.DataFrame({"age": [31.0, np.nan], "size": [1.0, 2.0], "name": ["a", "b"]})
+    table = pd.DataFrame({"age": [31.0, np.nan], "size": [1.0, 2.0], "mixed": ["a", np.nan]})
+    table["mixed"] = table["mixed"].astype(object)
+    table["nullable"] = pd.array([1.0, None], dtype="Float64")
+    twice = pd.DataFrame([[1.0, np.nan]], columns=["a", "a"])
     column = pd.Series([np.nan, 1.0, np.nan])
     stop()
 

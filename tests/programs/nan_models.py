@@ -6,6 +6,7 @@ The core and the truth go into the working folder, and "done" is the answer.
 import json
 import os
 import random
+import resource
 import signal
 import sys
 import warnings
@@ -211,7 +212,8 @@ def train(seed):
     crash(truth, model)
 
 
-# The first optimizer and the first checkpoint import much, which each child would do again.
+resource.setrlimit(resource.RLIMIT_CORE, [resource.getrlimit(resource.RLIMIT_CORE)[1]] * 2)
+# The first optimizer imports much, which each child would do again.
 torch.optim.SGD([torch.ones(1)])
 for line in sys.stdin:
     if os.fork() == 0:

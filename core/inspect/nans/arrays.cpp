@@ -7,8 +7,9 @@ namespace pyext::nans {
 
 void Arrays::check(Array& array) {
   const tensor::View& view = array.view;
-  // An array of integers holds no NaN, wherever its memory is.
-  const bool is_exact = view.dtype.size > 0 && !view.dtype.can_be_nan();
+  // Integers hold no NaN, wherever their memory is, and neither do strings and dates.
+  const bool is_exact = view.dtype.kind == tensor::DType::Kind::kOpaque ? view.has_values()
+                                                                        : !view.dtype.can_be_nan();
   if (!view.has_values() && !is_exact) {
     ++report_.unchecked[view.why_no_values];
     return;

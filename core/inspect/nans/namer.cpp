@@ -36,6 +36,8 @@ Namer::Way Namer::way_to(size_t place, Scopes::Reach reach, Through through) {
   way.pattern += is_attribute ? "." + at.name : "[]";
   if (at.step == Place::Step::kIndex) {
     way.path += fmt::format("[{}]", at.index);
+  } else if (at.step == Place::Step::kColumn) {
+    way.path += at.name;
   } else if (at.step == Place::Step::kCell) {
     way.path += fmt::format(".__closure__[{}].cell_contents", at.index);
   } else if (at.step == Place::Step::kKey) {
@@ -60,7 +62,10 @@ Namer::Way Namer::way_to(const Arrays& arrays, const Array& array) {
 }
 
 std::string Namer::address_of(const Array& array) {
-  if (array.place != kNone) return hex(walk_.place(array.place).object);
+  if (array.place != kNone) {
+    const Place& at = walk_.place(array.place);
+    return hex(at.object) + (at.step == Place::Step::kColumn ? at.name : "");
+  }
   // Only its Python object leads from a wrapper to its elements.
   const cpython::Object object = values_.read_array(array.handle).has_values()
                                      ? cpython::Object()

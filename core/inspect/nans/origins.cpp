@@ -143,16 +143,16 @@ class BackwardSearch {
   }
 
  private:
-  // A leaf that backward has yet to reach has the gradient of an earlier pass.
   size_t gradient_with(State state, const Vertex& vertex) const {
-    if (vertex.leaf == kNone || vertex.is_pending) return kNone;
+    if (vertex.leaf == kNone) return kNone;
     const size_t gradient = arrays_[vertex.leaf].gradient;
     return gradient != kNone && arrays_[gradient].state == state ? gradient : kNone;
   }
 
   void infer_clean(size_t at) {
     const Vertex& vertex = vertices_[at];
-    clean_[at] = gradient_with(State::kFinite, vertex);
+    // A leaf that backward has yet to reach has the gradient of an earlier pass.
+    if (!vertex.is_pending) clean_[at] = gradient_with(State::kFinite, vertex);
     if (!vertex.node.traits.passes_gradient) return;
     // The newest operator's evidence is the nearest. A leaf has the highest number of all.
     uint64_t newest = 0;

@@ -199,8 +199,25 @@ void Walk::visit_generator(size_t at) {
     add_child(at, {each.value});
 }
 
+void Walk::visit_table(size_t at, Table& table) {
+  constexpr size_t kMostColumns = 100'000;
+  const Object object = places_[at].object;
+  if (table.column_count(object) > kMostColumns) ++too_long_;
+  for (Table::Column& column : table.columns(object, 0, kMostColumns)) {
+    arrays_.push_back({places_.size(), {}, std::move(column.view)});
+    places_.push_back({.object = object,
+                       .step = Place::Step::kColumn,
+                       .name = std::move(column.step),
+                       .parent = at});
+  }
+}
+
 void Walk::visit_instance(size_t at) {
   const Object object = places_[at].object;
+  if (Table* table = table_of(values_, object)) {
+    visit_table(at, *table);
+    return;
+  }
   const cpython::Type& type = values_.types().of(object);
   if (auto view = guides_.elements_in(object)) {
     const ArrayHandle handle = guides_.handle_of(object, type);

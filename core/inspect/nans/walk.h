@@ -10,6 +10,7 @@
 
 #include "inspect/nans/guides.h"
 #include "inspect/values/scopes.h"
+#include "inspect/values/table.h"
 
 namespace pyext::nans {
 
@@ -23,12 +24,13 @@ struct Place {
     kIndex,
     kKey,
     kCell,     // of a function's closure
+    kColumn,   // of the table that is this place's object
     kAddress,  // no expression leads to it, as to a member of a set
   };
 
   cpython::Object object;
   Step step = Step::kAddress;
-  std::string name;  // of the variable or the attribute
+  std::string name;  // of the variable or the attribute, or the whole step to a column
   size_t index = 0;
   cpython::Object key;
   size_t parent = kNone;
@@ -85,6 +87,7 @@ class Walk {
   void visit_names(size_t at, const cpython::Variables& names, Tier tier);
   void visit_module(size_t at);
   void visit_generator(size_t at);
+  void visit_table(size_t at, Table& table);
   void visit_instance(size_t at);
 
   Values& values_;
