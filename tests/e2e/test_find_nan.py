@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from .harness.lab import Lab, pyext, script
-from .harness.matrix import NEWER_TORCH, prefix, wide
+from .harness.lab import Lab, pyext, script, wait_until_settled
+from .harness.matrix import NEWER_TORCH, prefix, program, wide
 
 FIND = "print-tensor --find-nan"
 # A path, and then a heading.
@@ -272,6 +272,23 @@ def test_the_columns_of_a_data_frame(lab, pandas):
     found = {item["path"]: item["nan"] for item in report["values"]}
     assert found == {"table['age']": 1, "twice.iloc[:, 1]": 1, "column": 2}
     assert "1 not checked, as its dtype is object." in text
+
+
+def test_globals_that_no_frame_leads_to(lab):
+    (lab.folder / "metrics.py").write_text("history = [float('nan')]\nloss = float('nan')\n")
+    prompt = "__import__('metrics') and None\nloss = float('nan')\nprint('ready', flush=True)\n"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program("debian"), "-qi"], cwd=lab.folder, **pipes) as child:
+        try:
+            print(prompt, end="", file=child.stdin, flush=True)
+            assert child.stdout.readline() == "ready\n"
+            wait_until_settled(child.pid)
+            text, report = search(("dump", child.pid))
+        finally:
+            child.kill()
+    assert len(report["values"]) == 3
+    assert "Module metrics: history[0] <float" in text
+    assert re.search(r"Module __main__: 0x\w+\.loss <float", text)
 
 
 def test_long_lists_are_grouped_and_limits_are_named(lab):

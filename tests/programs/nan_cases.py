@@ -161,7 +161,7 @@ def forward():
 
 def bad_input():
     model = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2))
-    batch = {"x": torch.tensor([[1.0, nan]])}
+    batch = {"x": torch.tensor([[[1.0, nan]]])}
     loss = model(batch["x"]).sum()
     stop()
 

@@ -3,6 +3,7 @@
 The core and the truth go into the working folder, and "done" is the answer.
 """
 
+import contextlib
 import json
 import os
 import random
@@ -67,6 +68,15 @@ def in_one_chunk(x):
 def through_hook(x):
     y = blame(x + 1)
     y.register_hook(lambda gradient: gradient * NAN)
+    return y
+
+
+def interrupt(x):
+    def refuse(_gradient):
+        raise InterruptedError
+
+    y = x + 0
+    y.register_hook(refuse)
     return y
 
 
@@ -196,17 +206,25 @@ def train(seed):
     layer = chance.randrange(len(model.layers))
     faults = FAULTS[direction]
     model.layers[layer].sites[chance.randrange(3)].fault = faults[seed // 2 % len(faults)]
-    moments = {"forward": ["before"] * 3 + ["stepped"], "backward": ["after", "during"]}
+    moments = {
+        "forward": ["before"] * 3 + ["stepped"],
+        "backward": ["after", "during", "interrupted"],
+    }
     moment = chance.choice([*moments[direction], "retained"])
     truth = {"pass": direction, "layer": layer, "count": len(model.layers), "moment": moment}
 
     tokens = torch.randint(10, (2, 4))
+    if moment == "interrupted" and layer > 0:
+        model.layers[layer - 1].sites[0].fault = interrupt
+        for each in model.parameters():
+            each.grad = torch.ones_like(each)  # as an earlier batch leaves it
     loss = nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
     assert loss.isnan().item() == (direction == "forward")
     if moment == "during":
         model.embed.weight.register_post_accumulate_grad_hook(lambda _: crash(truth, model))
     if moment != "before":
-        loss.backward(retain_graph=moment == "retained")
+        with contextlib.suppress(InterruptedError):
+            loss.backward(retain_graph=moment == "retained")
     if moment == "stepped":
         optimizer.step()
     crash(truth, model)

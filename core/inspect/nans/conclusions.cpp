@@ -39,7 +39,7 @@ std::string bounds_text(const Span& span) {
   std::string text;
   if (span.first)
     text = (span.first->is_inside ? " from " : " after ") + text_of(span.first->module);
-  if (!span.last) return text;
+  if (!span.last) return span.first && span.first->is_inside ? text + " on" : text;
   if (span.last->is_inside) return text + " up to " + text_of(span.last->module);
   if (span.first) text += span.first->is_inside ? " to" : " and";
   return text + " before " + text_of(span.last->module);

@@ -129,7 +129,7 @@ class ForwardSearch {
 class BackwardSearch {
  public:
   BackwardSearch(const std::vector<Vertex>& vertices, const Arrays& arrays, Guide& guide)
-      : vertices_(vertices), arrays_(arrays), guide_(guide), clean_(vertices.size(), kNone) {}
+      : vertices_(vertices), arrays_(arrays), guide_(guide), clean_(vertices.size()) {}
 
   std::vector<Origin> run(const std::vector<size_t>& order) {
     for (const size_t at : order) infer_clean(at);
@@ -143,6 +143,12 @@ class BackwardSearch {
   }
 
  private:
+  // A leaf's gradient, which shows that a vertex has received a finite one.
+  struct Proof {
+    size_t gradient = kNone;
+    uint64_t used_at = 0;  // the number of the operator that took the leaf
+  };
+
   size_t gradient_with(State state, const Vertex& vertex) const {
     if (vertex.leaf == kNone) return kNone;
     const size_t gradient = arrays_[vertex.leaf].gradient;
@@ -152,15 +158,12 @@ class BackwardSearch {
   void infer_clean(size_t at) {
     const Vertex& vertex = vertices_[at];
     // A leaf that backward has yet to reach has the gradient of an earlier pass.
-    if (!vertex.is_pending) clean_[at] = gradient_with(State::kFinite, vertex);
+    if (!vertex.is_pending) clean_[at].gradient = gradient_with(State::kFinite, vertex);
     if (!vertex.node.traits.passes_gradient) return;
-    // The newest operator's evidence is the nearest. A leaf has the highest number of all.
-    uint64_t newest = 0;
     for (const Vertex::Edge& edge : vertex.inputs) {
-      const uint64_t sequence = vertices_[edge.vertex].node.sequence;
-      if (clean_[edge.vertex] == kNone || sequence < newest) continue;
-      clean_[at] = clean_[edge.vertex];
-      newest = sequence;
+      Proof proof = clean_[edge.vertex];
+      if (vertices_[edge.vertex].leaf != kNone) proof.used_at = vertex.node.sequence;
+      if (proof.gradient != kNone && proof.used_at >= clean_[at].used_at) clean_[at] = proof;
     }
   }
 
@@ -234,8 +237,13 @@ class BackwardSearch {
     for (size_t i = 0; i < origin.vertices.size(); ++i) {  // NOLINT(modernize-loop-convert)
       check_interrupt();
       const size_t at = origin.vertices[i];
-      if (clean_[at] == kNone) add(vertices_[at].consumers);
-      if (clean_[at] != kNone) finite.emplace_back(sequence_of(at), clean_[at]);
+      // If an exception has ended backward, the leaves that were used earlier may not have had
+      // their turn, and so prove nothing.
+      if (clean_[at].gradient != kNone && clean_[at].used_at >= sequence_of(users.back())) {
+        finite.emplace_back(sequence_of(at), clean_[at].gradient);
+      } else {
+        add(vertices_[at].consumers);
+      }
     }
     // Clipping by the total norm spreads one NaN to all gradients, and writes to each.
     if (finite.empty() && guide_.was_written(arrays_[origin.first_nan].handle)) return std::nullopt;
@@ -246,7 +254,7 @@ class BackwardSearch {
   const std::vector<Vertex>& vertices_;
   const Arrays& arrays_;
   Guide& guide_;
-  std::vector<size_t> clean_;  // a gradient which shows that the vertex has received a finite one
+  std::vector<Proof> clean_;
 };
 
 }  // namespace

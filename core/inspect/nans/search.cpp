@@ -144,6 +144,24 @@ class Search {
     }
   }
 
+  // An operator often saves a view of its input, and the input's own name says more.
+  std::vector<size_t> as_variables(std::vector<size_t> arrays) const {
+    if (arrays.empty()) return arrays;
+    const auto contents = [&](size_t at) {
+      return std::pair(arrays_[at].view.data, arrays_[at].nan.count);
+    };
+    std::map<std::pair<Address, uint64_t>, size_t> named;
+    for (size_t at = 0; at < arrays_.size(); ++at) {
+      if (arrays_[at].place != kNone && arrays_[at].state == State::kNan)
+        named.try_emplace(contents(at), at);
+    }
+    for (size_t& array : arrays) {
+      const auto found = named.find(contents(array));
+      if (arrays_[array].place == kNone && found != named.end()) array = found->second;
+    }
+    return arrays;
+  }
+
   void add_spans(const Models& models, Namer& namer) {
     if (report_.arrays.with_nan == 0) return;
     name_leaves(models, namer);
@@ -173,7 +191,7 @@ class Search {
         continue;
       }
       span.finite = items_of(origin.finite);
-      span.sources = items_of(origin.sources);
+      span.sources = items_of(as_variables(origin.sources));
       span.first_nan = namer.item_of(arrays_, vertices, origin.first_nan);
       report_.spans.push_back(std::move(span));
     }

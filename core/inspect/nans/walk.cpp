@@ -6,7 +6,6 @@
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/generators.h"
 #include "inspect/cpython/objects.h"
-#include "inspect/stack/library_path.h"
 #include "inspect/tensor/reader.h"
 #include "inspect/values/object_children.h"
 #include "inspect/values/parts.h"
@@ -59,11 +58,9 @@ Walk::Shape Walk::shape_of(Object object) {
   const cpython::Type& type = values_.types().of(object);
   if (const auto known = shapes_.find(type.address); known != shapes_.end()) return known->second;
   Shape shape = Shape::kOther;
-  if (derives_from_any(type, {"int", "str", "bytes", "NoneType", "code", "property",
+  if (derives_from_any(type, {"int", "str", "bytes", "NoneType", "code", "module", "property",
                               "builtin_function_or_method"})) {
     shape = Shape::kLeaf;
-  } else if (type.derives_from("module")) {
-    shape = Shape::kModule;
   } else if (type.derives_from("type")) {
     shape = Shape::kClass;
   } else if (type.derives_from("function")) {
@@ -132,20 +129,21 @@ void Walk::add_object(Object object) {
 
 void Walk::read_variables(const Scope& scope, bool of_globals, std::vector<Place>& found) try {
   const cpython::Python& python = values_.types().python();
-  const Object globals = python.read(scope.frame->address, python.layout.frame.globals);
-  if (of_globals && !globals_.insert(globals).second) return;
+  const Object globals = scope.globals;
+  if (of_globals ? !globals_.insert(globals).second : !scope.frame) return;
   const cpython::Variables variables =
       of_globals ? cpython::read_namespace(python, globals)
                  : cpython::read_all_locals(values_.types(), *scope.frame);
   if (variables.names_not_read > 0) ++too_long_;
-  const Tier in_library = of_globals ? kConstants : kLibraryFrames;
+  Tier tier = kOwn;
+  if (scope.kind == Scope::Kind::kLibraryFrame) tier = of_globals ? kConstants : kLibraryFrames;
   for (const cpython::Variable& each : variables.found) {
     if (each.name.starts_with("__") && each.name.ends_with("__")) continue;
     found.push_back({.object = each.value,
                      .step = Place::Step::kVariable,
                      .name = each.name,
                      .scope = &scope,
-                     .tier = scope.is_library ? in_library : kOwn});
+                     .tier = tier});
   }
 } catch (const ReadError& error) {
   log::failure("search a frame's variables", error);
@@ -154,10 +152,11 @@ void Walk::read_variables(const Scope& scope, bool of_globals, std::vector<Place
 
 void Walk::add_variables(const std::vector<Scope>& scopes) {
   std::vector<Place> variables;
-  for (const bool in_libraries : {false, true}) {
+  using enum Scope::Kind;
+  for (const Scope::Kind kind : {kOwnFrame, kOwnModule, kLibraryFrame}) {
     for (const bool of_globals : {false, true}) {
       for (const Scope& scope : scopes) {
-        if (scope.is_library == in_libraries) read_variables(scope, of_globals, variables);
+        if (scope.kind == kind) read_variables(scope, of_globals, variables);
       }
     }
   }
@@ -169,23 +168,14 @@ void Walk::add_variables(const std::vector<Scope>& scopes) {
   }
 }
 
-void Walk::visit_names(size_t at, const cpython::Variables& names, Tier tier) {
-  if (names.names_not_read > 0) ++too_long_;
-  for (const cpython::Variable& each : names.found) {
-    if (!each.name.starts_with("__"))
-      add_child(at, {each.value, Place::Step::kAttribute, each.name}, tier);
-  }
-}
-
-// A library's modules lead to all of its code, so only the user's own are opened.
-void Walk::visit_module(size_t at) {
+void Walk::visit_class(size_t at) {
   const cpython::Python& python = values_.types().python();
-  const Object dict = values_.types().own_attribute(places_[at].object, "__dict__");
-  const Object file = dict ? cpython::Dict::of(python, dict).get("__file__") : Object();
-  if (!file || !cpython::has_type_flag(python, file, python.layout.type_flag.is_str) ||
-      !is_own_file(cpython::read_str(python, file)) || !globals_.insert(dict).second)
-    return;
-  visit_names(at, cpython::read_namespace(python, dict), kDetours);
+  const Object dict = python.read(places_[at].object, python.layout.type.dict);
+  if (!dict) return;
+  for (const cpython::Variable& each : cpython::read_namespace(python, dict).found) {
+    if (!each.name.starts_with("__"))
+      add_child(at, {each.value, Place::Step::kAttribute, each.name}, kConstants);
+  }
 }
 
 void Walk::visit_generator(size_t at) {
@@ -244,15 +234,10 @@ void Walk::visit_instance(size_t at) {
 }
 
 void Walk::visit(size_t at) {
-  const cpython::Python& python = values_.types().python();
   const Object object = places_[at].object;
   switch (shape_of(object)) {
-    case Shape::kModule:
-      visit_module(at);
-      break;
     case Shape::kClass:
-      if (const Object dict = python.read(object, python.layout.type.dict))
-        visit_names(at, cpython::read_namespace(python, dict), kConstants);
+      visit_class(at);
       break;
     case Shape::kFunction: {
       size_t cell = 0;

@@ -76,7 +76,7 @@ class Walk {
  private:
   // Each is walked to its end before the next begins.
   enum Tier : uint8_t { kOwn, kLibraryFrames, kDetours, kConstants, kTierCount };
-  enum class Shape : uint8_t { kLeaf, kNumber, kModule, kClass, kFunction, kGenerator, kOther };
+  enum class Shape : uint8_t { kLeaf, kNumber, kClass, kFunction, kGenerator, kOther };
 
   Shape shape_of(cpython::Object object);
   void add(Place place);
@@ -84,8 +84,7 @@ class Walk {
   void add_child(size_t parent, Place child, Tier at_least = kOwn);
   void read_variables(const Scope& scope, bool of_globals, std::vector<Place>& found);
   void visit(size_t at);
-  void visit_names(size_t at, const cpython::Variables& names, Tier tier);
-  void visit_module(size_t at);
+  void visit_class(size_t at);
   void visit_generator(size_t at);
   void visit_table(size_t at, Table& table);
   void visit_instance(size_t at);

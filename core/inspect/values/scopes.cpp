@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
-#include "inspect/cpython/interpreters.h"
+#include "inspect/cpython/dicts.h"
+#include "inspect/cpython/objects.h"
 #include "inspect/stack/capture.h"
 #include "inspect/stack/library_path.h"
 #include "inspect/values/native_values.h"
 #include "inspect/values/path.h"
+#include "support/best_effort.h"
 #include "support/interrupt.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -34,6 +36,7 @@ std::string_view leading_address(std::string_view path) {
 
 cpython::Object variable_in(cpython::Types& types, const Scope& scope,
                             const std::string& name) try {
+  if (!scope.frame) return cpython::Dict::of(types.python(), scope.globals).get(name);
   const auto variable = cpython::find_variable(types, *scope.frame, name);
   return variable && variable->scope != "builtin" ? variable->value : cpython::Object();
 } catch (const Error& error) {
@@ -74,6 +77,7 @@ Scopes::Scopes(Stop& stop, int selected_thread, FindNear find_near)
     gaps_.push_back(fmt::format("pyext reads at most {} threads.", with_commas(kMaxThreads)));
   cpython::FrameReader reader(python);
   for (const cpython::Interpreter& interpreter : runtime.interpreters) {
+    best_effort("read the list of modules", gaps_, [&] { add_modules(interpreter); });
     for (const cpython::ThreadInfo& thread : interpreter.threads) {
       if (const std::string why = reader.read(thread.address).why_cut; !why.empty())
         gaps_.push_back(fmt::format("A thread's outer frames cannot be read: {}.", why));
@@ -86,9 +90,41 @@ void Scopes::add_stack(const Stack& stack, const std::string& label, int tid, bo
     if (!frame.python) continue;
     const std::string place = fmt::format("#{} {}", frame.number, frame.site->function);
     const std::string thread = is_selected ? "" : std::to_string(tid);
-    scopes_.push_back({frame.python, is_selected ? place : fmt::format("{} {}", label, place),
-                       tid != 0 ? fmt::format("{}#{}:", thread, frame.number) : "", tid,
-                       library_path(frame.python->code->file).has_value()});
+    const cpython::Python& python = values_.types().python();
+    const bool is_library = library_path(frame.python->code->file).has_value();
+    best_effort("read a frame", gaps_, [&] {
+      scopes_.push_back({is_library ? Scope::Kind::kLibraryFrame : Scope::Kind::kOwnFrame,
+                         frame.python,
+                         python.read(frame.python->address, python.layout.frame.globals),
+                         is_selected ? place : fmt::format("{} {}", label, place),
+                         tid != 0 ? fmt::format("{}#{}:", thread, frame.number) : "", tid});
+    });
+  }
+}
+
+// No frame leads to the variables of an idle notebook or prompt, which are in a __main__ with no
+// file. A library's modules are left out, as they lead to all of its code.
+void Scopes::add_modules(const cpython::Interpreter& interpreter) {
+  constexpr size_t kMostModules = 100'000;
+  cpython::Types& types = values_.types();
+  const cpython::Python& python = types.python();
+  const cpython::Object modules =
+      python.read(interpreter.address, python.layout.interpreter.modules);
+  if (!modules) return;
+  for (const auto& [key, module] : cpython::Dict::of(python, modules).items(kMostModules)) {
+    check_interrupt();
+    if (!types.of(key).derives_from("str") || !types.of(module).derives_from("module")) continue;
+    const cpython::Object globals = types.own_attribute(module, "__dict__");
+    if (!globals) continue;
+    const cpython::Object file = cpython::Dict::of(python, globals).get("__file__");
+    const bool has_file = file && types.of(file).derives_from("str");
+    const std::string path = has_file ? cpython::read_str(python, file) : "";
+    const bool is_own = cpython::str_equals(python, key, "__main__")
+                            ? !library_path(path)
+                            : path.starts_with('/') && is_own_file(path);
+    if (!is_own) continue;
+    scopes_.push_back({Scope::Kind::kOwnModule, nullptr, globals,
+                       "Module " + cpython::read_str(python, key), hex(module) + "."});
   }
 }
 
@@ -107,11 +143,12 @@ const Scopes::Near& Scopes::near(const std::string& name) {
 const std::vector<Scopes::Match>& Scopes::matches(const std::string& name) {
   const auto [entry, is_new] = matches_.try_emplace(name);
   std::vector<Match>& found = entry->second;
-  for (const bool in_libraries : {false, true}) {
+  using enum Scope::Kind;
+  for (const Scope::Kind kind : {kOwnFrame, kOwnModule, kLibraryFrame}) {
     if (!is_new || !found.empty()) break;
     for (const Scope& scope : scopes_) {
       check_interrupt();
-      if (scope.is_library != in_libraries || found.size() > kMostChoices) continue;
+      if (scope.kind != kind || found.size() > kMostChoices) continue;
       const cpython::Object value = variable_in(values_.types(), scope, name);
       if (value && std::ranges::count(found, value, &Match::value) == 0)
         found.push_back({&scope, value});
@@ -153,7 +190,7 @@ std::optional<Scopes::Result> Scopes::start_of(std::string_view prefix, const st
   choices.reserve(found.size());
   for (const auto& [scope, value] : found) {
     choices.push_back(fmt::format("{} ({})", name_of(*scope, {name, value}, Reach::kSelectedFrame),
-                                  scope->frame->code->function));
+                                  scope->frame ? scope->frame->code->function : scope->label));
   }
   throw Error("the selected frame has no variable '{}', and several others do, such as {}.", name,
               list_of(choices));

@@ -13,17 +13,22 @@
 #include <string>
 #include <vector>
 
+#include "inspect/cpython/interpreters.h"
 #include "inspect/values/stop.h"
 
 namespace pyext {
 
-// A Python frame of any thread or suspended stack.
+// A Python frame of any thread or suspended stack, or a module of the user's own code.
 struct Scope {
-  std::shared_ptr<const cpython::Frame> frame;
+  // A name is looked for in this order.
+  enum class Kind : uint8_t { kOwnFrame, kOwnModule, kLibraryFrame };
+
+  Kind kind = Kind::kOwnFrame;
+  std::shared_ptr<const cpython::Frame> frame;  // null for a module
+  cpython::Object globals;
   std::string label;   // Thread 4182 "worker" #7 handle_request
-  std::string prefix;  // "4182#7:"; empty if its stack has no thread
+  std::string prefix;  // before a name: "4182#7:". Empty for a stack that has no thread.
   int tid = 0;
-  bool is_library = false;
 };
 
 // Whether a path has a frame's prefix anywhere, or starts with an address and an attribute.
@@ -69,8 +74,9 @@ class Scopes {
   };
 
   void add_stack(const Stack& stack, const std::string& label, int tid, bool is_selected);
+  void add_modules(const cpython::Interpreter& interpreter);
   const Near& near(const std::string& name);
-  // One for each different value. A library's frames count only if none of the user's has the name.
+  // One for each different value, from the first kind of scope that has the name.
   const std::vector<Match>& matches(const std::string& name);
   std::optional<Result> start_of(std::string_view prefix, const std::string& name);
   std::string key_in(const std::string& subscript);
