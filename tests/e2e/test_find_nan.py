@@ -171,6 +171,14 @@ def test_a_nan_in_the_input_is_not_blamed_on_an_operator(lab):
     )
 
 
+@pytest.mark.wide
+def test_scratch_memory_is_no_nan(lab):
+    with case(lab, "scratch") as target:
+        text, _ = search(target)
+    assert lab.truth()["unwritten"]
+    assert text.startswith("No NaN was found.\n")
+
+
 def test_what_was_not_checked_is_said(lab):
     with case(lab, "unseen") as target:
         text, _ = search(target)

@@ -177,6 +177,20 @@ def unseen():
     stop()
 
 
+def scratch():
+    # This makes torch.empty fill its memory with NaN.
+    torch.use_deterministic_algorithms(True)
+    scores = torch.randn(6, 2, 4, requires_grad=True).log_softmax(2)
+    loss = nn.functional.ctc_loss(scores, torch.tensor([[1, 2], [3, 0]]), [6, 3], [2, 1])
+    stop(
+        unwritten=loss.grad_fn.next_functions[0][0]
+        .next_functions[0][0]
+        ._saved_result1.isnan()
+        .any()
+        .item()
+    )
+
+
 def shard(*modules):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard

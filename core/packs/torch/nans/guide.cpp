@@ -167,8 +167,10 @@ class NanGuide final : public nans::Guide {
 
   void add_saved(Address address, std::string_view name, nans::Node& node) {
     const autograd::Saved saved = saved_.of(address);
-    for (const autograd::SavedTensor& each : saved.tensors)
-      node.saved.push_back({{kTensorImpl, each.impl}, kind_of(each, name)});
+    for (const autograd::SavedTensor& each : saved.tensors) {
+      if (!each.is_output || !saves_scratch_memory(name))
+        node.saved.push_back({{kTensorImpl, each.impl}, kind_of(each, name)});
+    }
     node.objects = saved.packed;
     if (saved.context) node.objects.push_back(saved.context);
     node.packed = saved.packed.size();

@@ -77,6 +77,12 @@ bool always_saves(std::string_view node) {
                          "NativeBatchNorm", "NativeLayerNorm", "Pow", "Silu"});
 }
 
+bool saves_scratch_memory(std::string_view node) {
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"CtcLoss", "EfficientAttention", "Rnn", "ThnnFused"},
+      [&](std::string_view part) { return node.find(part) != std::string_view::npos; });
+}
+
 bool updates_its_buffers(std::string_view node) {
   return node.find("BatchNorm") != std::string_view::npos;
 }

@@ -13,6 +13,8 @@ nans::Traits traits_of(std::string_view node);
 bool saves_its_result(std::string_view node);
 // Whether it has saved a tensor whatever its arguments were, until backward frees that.
 bool always_saves(std::string_view node);
+// Whether the outputs that it saves include scratch memory, parts of which it never writes.
+bool saves_scratch_memory(std::string_view node);
 // Whether it writes to the saved inputs that need no gradient, without counting that as a write.
 bool updates_its_buffers(std::string_view node);
 
