@@ -154,6 +154,30 @@ def test_a_saved_file_and_a_picture_keep_the_mask(frames):
     assert [[cell == (128, 128, 128) for cell in row] for row in cells] == [[0, 1, 0], [1, 0, 0]]
 
 
+ARROW = """
+import pyarrow as pa
+columns = [[1.5, float("nan"), 3.0], ["a", None, "é"], [True, False, None], [7, 8, 9]]
+table = pa.table(list(map(pa.array, columns)), names=["x", "a name of some length", "t", "t"])[1:]
+twice = pa.concat_tables([table, table])["x"]
+native.stop_here(truth(shape=table.shape, names=table.column_names))
+"""
+
+
+def test_pyarrows_tables(lab):
+    wanted = {
+        "table['a name of some length']": "<ChunkedArray [2] string: null, 'é'>",
+        "table[2]": "<ChunkedArray [2] bool: False, null>",
+        "table.columns[-1]": "<ChunkedArray [2] int64: 8, 9>",
+        "twice[1:]": "<ChunkedArray [3] double: 3.0, nan, 3.0>",
+    }
+    commands = ["print-tensor table['x'] --stats", *(f"py-print {e}" for e in ["table", *wanted])]
+    view = lab.view("dump", lab.write("pandas-3", ARROW), commands)
+    statistics, summary, *shown = (text.split("' = ")[-1].strip() for text in view.outputs)
+    assert "NaN    1, the first at [0]" in statistics
+    assert summary == "<pyarrow.Table {shape} columns={names}>".format(**view.truth)
+    assert shown == list(wanted.values())
+
+
 MASKED_TENSOR = """
 import torch, warnings
 warnings.simplefilter("ignore")

@@ -5,8 +5,8 @@
 #include "inspect/cpython/objects.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/reader.h"
-#include "packs/pandas/arrow.h"
 #include "packs/pandas/scalars.h"
+#include "packs/pyarrow/column.h"
 #include "support/text.h"
 
 namespace pyext::pandas {
@@ -260,8 +260,9 @@ View Columns::wrapped_array(Object array) {
 View Columns::arrow_array(Object array) {
   cpython::Types& types = values_.types();
   const Object renamed = types.own_attribute(array, "_pa_array");  // in pandas 2.1
-  const auto column = std::make_shared<ArrowColumn>(
-      types.python(), renamed ? renamed : internals_.attribute(array, "_data"));
+  const Object chunked = renamed ? renamed : internals_.attribute(array, "_data");
+  const auto column = std::make_shared<pyarrow::Column>(
+      values_.memory(), pyarrow::native_object(types.python(), chunked));
   if (column->type_name().empty()) {
     View view = computed(column->size(), "ArrowDtype", {});
     view.why_no_values = tensor::kOpaqueType;
@@ -275,9 +276,11 @@ View Columns::arrow_array(Object array) {
     numbers->dtype.name = name;
     return std::move(*numbers);
   }
-  return computed(column->size(), name, [column, name](Address at) {
+  View view = computed(column->size(), name, [column, name](Address at) {
     return column->text(at.value()).value_or(name == "str" ? "nan" : "<NA>");
   });
+  if (name.ends_with(']')) view.why_no_values = column->why_no_numbers();
+  return view;
 }
 
 }  // namespace pyext::pandas

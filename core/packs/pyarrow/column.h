@@ -6,14 +6,20 @@
 
 #include "inspect/cpython/python.h"
 #include "inspect/tensor/view.h"
+#include "platform/runtime/libstdcxx.h"
 
-namespace pyext::pandas {
+namespace pyext::pyarrow {
 
-// A pyarrow.ChunkedArray, in which pandas 3 keeps strings. It is read from the C++ objects behind
-// it, whose types their RTTI confirms. All methods throw ReadError.
-class ArrowColumn {
+// The C++ object behind a pyarrow.ChunkedArray or a pyarrow.Table. Throws ReadError.
+Address native_object(const cpython::Python& python, cpython::Object object);
+// The objects of a vector of at most `limit` shared pointers. Throws ReadError.
+std::vector<Address> objects_in(Memory& memory, const libstdcxx::StdVector& vector, size_t limit);
+
+// An arrow::ChunkedArray: a column of a table, or of pandas 3's strings. RTTI confirms the types of
+// its parts. All methods throw ReadError.
+class Column {
  public:
-  ArrowColumn(const cpython::Python& python, cpython::Object chunked_array);
+  Column(Memory& memory, Address chunked_array);
 
   uint64_t size() const { return size_; }
   // As Arrow spells it; empty for a type whose elements pyext cannot read.
@@ -23,6 +29,8 @@ class ArrowColumn {
   std::optional<std::string> text(uint64_t position) const;
   // Nothing unless the elements are numbers, in one piece, and none is missing.
   std::optional<tensor::View> as_numbers() const;
+  // Why there are none, as View::why_no_values takes it.
+  std::string why_no_numbers() const;
 
  private:
   struct Chunk {
@@ -43,4 +51,4 @@ class ArrowColumn {
   std::vector<Chunk> chunks_;
 };
 
-}  // namespace pyext::pandas
+}  // namespace pyext::pyarrow

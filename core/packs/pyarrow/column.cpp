@@ -1,14 +1,13 @@
-#include "packs/pandas/arrow.h"
+#include "packs/pyarrow/column.h"
 
 #include <algorithm>
 #include <array>
 
 #include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
-#include "platform/runtime/libstdcxx.h"
 #include "platform/runtime/rtti.h"
 
-namespace pyext::pandas {
+namespace pyext::pyarrow {
 namespace {
 
 using libstdcxx::SharedPointer;
@@ -56,27 +55,13 @@ constexpr auto kArrowTypes = std::to_array<ArrowType>({
     {"arrow::UInt64Type", "uint64", "uint64"},
 });
 
-// The Cython class has a shared pointer, and then the same as a plain one.
-ChunkedArray read_chunked(const cpython::Python& python, cpython::Object object) {
-  const auto words = cpython::read_body<std::array<Address, 5>>(python, object);
-  for (size_t i = 0; i + 2 < words.size(); ++i) {
-    if (words.at(i) && words.at(i) == words.at(i + 2))
-      return python.memory.read<ChunkedArray>(words.at(i));
-  }
-  throw ReadError(object, "an Arrow array of an unknown layout");
-}
-
-std::vector<SharedPointer> pointers_in(Memory& memory, const StdVector& vector, size_t limit) {
-  return memory.read_array<SharedPointer>(vector.begin, vector.size(sizeof(SharedPointer), limit));
-}
-
 std::vector<Address> buffers_of(Memory& memory, Rtti& rtti, const ArrayData& data) {
   constexpr size_t kMostBuffers = 3;
   std::vector<Address> buffers;
-  for (const SharedPointer& pointer : pointers_in(memory, data.buffers, kMostBuffers)) {
-    if (pointer.object && !rtti.type_of(pointer.object).is_a("arrow::Buffer"))
-      throw ReadError(pointer.object, "not a buffer of Arrow");
-    buffers.push_back(pointer.object ? memory.read<ArrowBuffer>(pointer.object).data : Address());
+  for (const Address buffer : objects_in(memory, data.buffers, kMostBuffers)) {
+    if (buffer && !rtti.type_of(buffer).is_a("arrow::Buffer"))
+      throw ReadError(buffer, "not a buffer of Arrow");
+    buffers.push_back(buffer ? memory.read<ArrowBuffer>(buffer).data : Address());
   }
   buffers.resize(kMostBuffers);
   return buffers;
@@ -84,11 +69,27 @@ std::vector<Address> buffers_of(Memory& memory, Rtti& rtti, const ArrayData& dat
 
 }  // namespace
 
-ArrowColumn::ArrowColumn(const cpython::Python& python, cpython::Object chunked_array)
-    : memory_(python.memory) {
+// The Cython class has a shared pointer, and then the same as a plain one.
+Address native_object(const cpython::Python& python, cpython::Object object) {
+  const auto words = cpython::read_body<std::array<Address, 5>>(python, object);
+  for (size_t i = 0; i + 2 < words.size(); ++i) {
+    if (words.at(i) && words.at(i) == words.at(i + 2)) return words.at(i);
+  }
+  throw ReadError(object, "an Arrow object of an unknown layout");
+}
+
+std::vector<Address> objects_in(Memory& memory, const StdVector& vector, size_t limit) {
+  const auto pointers =
+      memory.read_array<SharedPointer>(vector.begin, vector.size(sizeof(SharedPointer), limit));
+  std::vector<Address> objects(pointers.size());
+  std::ranges::transform(pointers, objects.begin(), &SharedPointer::object);
+  return objects;
+}
+
+Column::Column(Memory& memory, Address chunked_array) : memory_(memory) {
   constexpr size_t kMostChunks = 100'000;
   Rtti rtti(memory_);
-  const ChunkedArray column = read_chunked(python, chunked_array);
+  const auto column = memory_.read<ChunkedArray>(chunked_array);
   const DynamicType& type = rtti.type_of(column.type.object);
   if (!type.is_a("arrow::DataType") || column.length > INT64_MAX / 16)
     throw ReadError(chunked_array, "an Arrow array of an unknown layout");
@@ -98,8 +99,8 @@ ArrowColumn::ArrowColumn(const cpython::Python& python, cpython::Object chunked_
   type_name_ = known->name;
   number_ = tensor::DType::named(known->number);
   uint64_t end = 0;
-  for (const SharedPointer& array : pointers_in(memory_, column.chunks, kMostChunks)) {
-    const auto data = memory_.read<ArrayData>(memory_.read<Address>(array.object + kWord));
+  for (const Address array : objects_in(memory_, column.chunks, kMostChunks)) {
+    const auto data = memory_.read<ArrayData>(memory_.read<Address>(array + kWord));
     end += data.length;
     std::vector<Address> buffers = buffers_of(memory_, rtti, data);
     chunks_.push_back(
@@ -108,11 +109,11 @@ ArrowColumn::ArrowColumn(const cpython::Python& python, cpython::Object chunked_
   if (end != size_) throw ReadError(chunked_array, "an Arrow array whose pieces do not add up");
 }
 
-bool ArrowColumn::bit(Address bits, uint64_t index) const {
+bool Column::bit(Address bits, uint64_t index) const {
   return ((memory_.read<uint8_t>(bits + (index / 8)) >> (index % 8)) & 1) != 0;
 }
 
-std::string ArrowColumn::string_at(const Chunk& chunk, uint64_t index) const {
+std::string Column::string_at(const Chunk& chunk, uint64_t index) const {
   constexpr uint64_t kLongest = 2000;
   const auto edge = [&](uint64_t at) -> uint64_t {
     return type_name_ == "string" ? memory_.read<uint32_t>(chunk.buffers[1] + (at * 4))
@@ -125,7 +126,7 @@ std::string ArrowColumn::string_at(const Chunk& chunk, uint64_t index) const {
   return size > kLongest ? text.insert(text.size() - 1, "…") : text;
 }
 
-std::optional<std::string> ArrowColumn::text(uint64_t position) const {
+std::optional<std::string> Column::text(uint64_t position) const {
   const auto chunk = std::ranges::upper_bound(chunks_, position, {}, &Chunk::end);
   if (chunk == chunks_.end()) throw ReadError(Address(position), "past the end of an Arrow array");
   const uint64_t index = chunk->offset + position - (chunk->end - chunk->size);
@@ -136,7 +137,7 @@ std::optional<std::string> ArrowColumn::text(uint64_t position) const {
                                    chunk->buffers[1] + (index * number_.size), number_.size));
 }
 
-std::optional<tensor::View> ArrowColumn::as_numbers() const {
+std::optional<tensor::View> Column::as_numbers() const {
   if (number_.size == 0 || type_name_ == "bool" || chunks_.size() != 1 || chunks_[0].may_miss)
     return std::nullopt;
   return tensor::View{.dtype = number_,
@@ -146,4 +147,9 @@ std::optional<tensor::View> ArrowColumn::as_numbers() const {
                       .strides = {static_cast<int64_t>(number_.size)}};
 }
 
-}  // namespace pyext::pandas
+std::string Column::why_no_numbers() const {
+  if (number_.size == 0 || type_name_ == "bool") return "its dtype is " + type_name_;
+  return "Arrow holds it in pieces or with missing values";
+}
+
+}  // namespace pyext::pyarrow
