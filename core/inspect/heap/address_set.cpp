@@ -1,22 +1,12 @@
 #include "inspect/heap/address_set.h"
 
 #include <algorithm>
-#include <bit>
+#include <utility>
 
 namespace pyext::heap {
-namespace {
 
-// std::popcount is a call into libgcc unless the build assumes a processor that has it.
-uint32_t count_bits(uint64_t bits) {
-  bits -= (bits >> 1) & 0x5555555555555555;
-  bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333);
-  return static_cast<uint32_t>((((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101) >>
-                               56);
-}
-
-}  // namespace
-
-uint32_t AddressSet::add_page(uint64_t number) {
+uint32_t AddressSet::find_or_add_page(uint64_t number) {
+  if (const uint32_t known = table_[slot_of(number)]; known != kNoRecord) return known;
   const auto record = static_cast<uint32_t>(pages_.size());
   pages_.push_back({number});
   if (pages_.size() * 2 > table_.size()) {
@@ -27,20 +17,19 @@ uint32_t AddressSet::add_page(uint64_t number) {
   return record;
 }
 
-std::optional<AddressSet::Key> AddressSet::take() {
+bool AddressSet::take_more() {
   for (;;) {
     if (round_.empty()) {
-      if (next_round_.empty()) return std::nullopt;
+      if (next_round_.empty()) return false;
       round_.swap(next_round_);
       std::ranges::sort(round_, std::greater(), [&](uint32_t each) { return pages_[each].number; });
     }
     Page& page = pages_[round_.back()];
     for (uint32_t i = 0; i < page.pending.size(); ++i) {
-      uint64_t& bits = page.pending[i];
-      if (bits == 0) continue;
-      const auto place = static_cast<uint32_t>(std::countr_zero(bits));
-      bits &= bits - 1;
-      return (round_.back() * kPlaces) + (i * 64) + place;
+      if (page.pending[i] == 0) continue;
+      taken_ = std::exchange(page.pending[i], 0);
+      first_taken_ = (round_.back() * kPlaces) + (i * 64);
+      return true;
     }
     page.is_queued = false;
     round_.pop_back();
@@ -65,13 +54,6 @@ void AddressSet::freeze() {
   }
   round_ = {};
   next_round_ = {};
-}
-
-uint32_t AddressSet::rank(Key key) const {
-  const Page& page = pages_[key / kPlaces];
-  const size_t word = key % kPlaces / 64;
-  const uint64_t before = page.known[word] & ((uint64_t{1} << (key % 64)) - 1);
-  return static_cast<uint32_t>(page.pending[word]) + count_bits(before);
 }
 
 }  // namespace pyext::heap

@@ -12,7 +12,7 @@ struct Extent {
 };
 
 // Gives the blocks their sizes. Where extents overlap, one node gets all the bytes, and
-// `graph.by_rank` leads to it in place of the others.
-void count_blocks_once(Graph& graph, std::vector<Extent> extents);
+// `by_rank` leads to it in place of the others.
+void count_blocks_once(Graph& graph, std::span<Extent> extents, FlatArray<Node>& by_rank);
 
 }  // namespace pyext::heap

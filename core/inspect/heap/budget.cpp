@@ -21,12 +21,11 @@ Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
   constexpr uint64_t kBytesOfAShape = 1024;
   constexpr uint64_t kLaterBytesOfANode = 24;
   // A vector that grows has two copies for a moment.
-  const uint64_t growing = (graph.size() * sizeof(Graph::Record)) +
-                           (graph.edges.size() * sizeof(Edge)) + (graph.nouns.size() * 16) +
-                           graph.reader.own_bytes() + other_bytes;
-  const uint64_t bytes =
-      (growing * 3 / 2) + graph.addresses.own_bytes() + (graph.addresses.size() * sizeof(Node)) +
-      (graph.size() * kLaterBytesOfANode) + (graph.reader.shapes().size() * kBytesOfAShape);
+  const uint64_t growing = (graph.nouns.size() * 16) + graph.reader.own_bytes() + other_bytes;
+  const uint64_t bytes = (growing * 3 / 2) + graph.addresses.own_bytes() +
+                         (graph.addresses.size() * sizeof(Node)) + (graph.edges.size() * sizeof(Edge)) +
+                         (graph.size() * (sizeof(Graph::Record) + kLaterBytesOfANode)) +
+                         (graph.reader.shapes().size() * kBytesOfAShape);
   // The two caches and the roots take the rest.
   return bytes > *options_.memory * 2 / 3 ? Survey::Cut::kMemory : Survey::Cut::kNone;
 }

@@ -75,7 +75,7 @@ std::vector<Census> take_census(const Partition& partition) {
 template <class Fits>
 uint64_t items_in_variables(const Partition& partition, Node container, Fits fits) {
   if (container == kNoNode || !partition.graph.shape(container).is_container()) return 0;
-  const std::vector<Node>& parents = partition.forest.parent;
+  const FlatArray<Node>& parents = partition.forest.parent;
   std::unordered_set<Node> found;
   for (const Edge edge : partition.graph.edges_of(container)) {
     const Node parent = parents[edge.target];

@@ -16,7 +16,7 @@ constexpr size_t kLongestDescent = 64;
 class Descent {
  public:
   Descent(const Graph& graph, const Forest& forest, const Places& places,
-          const std::vector<uint64_t>& bytes)
+          const FlatArray<uint64_t>& bytes)
       : graph_(graph), forest_(forest), places_(places), bytes_(bytes) {}
 
   std::vector<Candidate> run() {
@@ -24,9 +24,8 @@ class Descent {
     Candidate native{Forest::kNative};
     Candidate garbage{Forest::kGarbage};
     std::vector<Node> roots;
-    for (Node node = 0; node < graph_.size(); ++node) {
+    for (const Node node : forest_.roots) {
       const Node parent = forest_.parent[node];
-      if (Forest::is_node(parent) || !forest_.has(node)) continue;
       total += bytes_[node];
       if (parent == Forest::kNative) native.bytes += bytes_[node];
       if (parent == Forest::kGarbage) garbage.bytes += bytes_[node];
@@ -167,7 +166,7 @@ class Descent {
   const Graph& graph_;
   const Forest& forest_;
   const Places& places_;
-  const std::vector<uint64_t>& bytes_;
+  const FlatArray<uint64_t>& bytes_;
   uint64_t smallest_ = 1;
   std::vector<Candidate> found_;
 };
@@ -175,7 +174,7 @@ class Descent {
 }  // namespace
 
 std::vector<Candidate> find_candidates(const Graph& graph, const Forest& forest,
-                                       const Places& places, const std::vector<uint64_t>& bytes) {
+                                       const Places& places, const FlatArray<uint64_t>& bytes) {
   return Descent(graph, forest, places, bytes).run();
 }
 

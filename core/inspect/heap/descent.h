@@ -15,6 +15,6 @@ struct Candidate {
 // Goes down from each variable to the most specific value that explains the bulk of what it holds.
 // `bytes` is as weigh() gives it. The largest come first. Very small variables are left out.
 std::vector<Candidate> find_candidates(const Graph& graph, const Forest& forest,
-                                       const Places& places, const std::vector<uint64_t>& bytes);
+                                       const Places& places, const FlatArray<uint64_t>& bytes);
 
 }  // namespace pyext::heap

@@ -20,8 +20,9 @@ struct Forest {
   static constexpr Node kBarred = UINT32_MAX - 5;
   static bool is_node(Node parent) { return parent < kBarred; }
 
-  std::vector<Node> parent;
-  std::vector<Node> order;  // each comes after its parent
+  FlatArray<Node> parent;
+  FlatArray<Node> order;  // each comes after its parent
+  FlatArray<Node> roots;  // those whose parent is no node
 
   bool has(Node node) const { return parent[node] != kUnclaimed && parent[node] != kBarred; }
   // From its root to the node. Empty if that is longer than `limit`.
@@ -35,6 +36,6 @@ Forest forest_without(const Graph& graph, Node subject);
 Forest forest_of_value(const Graph& graph, Node subject);
 
 // The bytes of each node's subtree on one device.
-std::vector<uint64_t> weigh(const Graph& graph, const Forest& forest, uint32_t device);
+FlatArray<uint64_t> weigh(const Graph& graph, const Forest& forest, uint32_t device);
 
 }  // namespace pyext::heap

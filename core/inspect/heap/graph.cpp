@@ -44,7 +44,7 @@ class CommonObjects {
   static constexpr uint64_t kHitsBeforeLook = 3;
   static constexpr uint64_t kCommon = UINT64_MAX;
 
-  bool is_common(Address object) {
+  [[gnu::noinline]] bool is_common(Address object) {
     constexpr uint64_t kLargest = 256;
     Shapes& shapes = reader_.shapes();
     if (object == subject_ || !shapes.is_object(object)) return false;
@@ -128,9 +128,10 @@ class Walk final : private LinkSink {
   }
 
   void read_pending() {
-    while (const auto key = graph_.addresses.take()) {
+    AddressSet& addresses = graph_.addresses;
+    for (auto key = addresses.take(); key != AddressSet::kNoKey; key = addresses.take()) {
       try {
-        read_node(*key);
+        read_node(key);
       } catch (const NodeIsFull& /*full*/) {
         graph_.cut = Survey::Cut::kMemory;
       }
@@ -139,7 +140,7 @@ class Walk final : private LinkSink {
     }
   }
 
-  Node add_node(AddressSet::Key key, const Shape& shape, uint32_t references) {
+  [[gnu::always_inline]] Node add_node(AddressSet::Key key, const Shape& shape, uint32_t references) {
     graph_.records.push_back({key, static_cast<uint32_t>(graph_.edges.size()), 0,
                               shape.index & 0xffffff, references & 0xff});
     return static_cast<Node>(graph_.size() - 1);
@@ -206,7 +207,7 @@ class Walk final : private LinkSink {
     }
   }
 
-  void count_damage(Address target) {
+  [[gnu::noinline]] void count_damage(Address target) {
     log::trace("a reference to {} leads to no object", hex(target));
     ++graph_.damaged;
   }
@@ -233,13 +234,13 @@ class Walk final : private LinkSink {
     new_blocks_.clear();
   }
 
-  void take_step() {
+  [[gnu::always_inline]] void take_step() {
     constexpr uint32_t kStepsPerCheck = 512;
     if (++steps_ % kStepsPerCheck == 0) [[unlikely]]
       check();
   }
 
-  void check() {
+  [[gnu::noinline]] void check() {
     check_interrupt();
     if (options_.progress) options_.progress(graph_.size());
     if (graph_.addresses.is_full() || graph_.edges.size() > INT32_MAX)
@@ -253,15 +254,16 @@ class Walk final : private LinkSink {
   void number_nodes() {
     const Node nothing = add_node(0, shapes_.of_kind(Shape::Kind::kNothing), 0);
     graph_.addresses.freeze();
-    graph_.by_rank.assign(graph_.addresses.size(), kNoNode);
+    FlatArray<Node> by_rank(graph_.addresses.size(), kNoNode);
     for (Node node = 0; node < nothing; ++node)
-      graph_.by_rank[graph_.addresses.rank(graph_.records[node].key)] = node;
+      by_rank[graph_.addresses.rank(graph_.records[node].key)] = node;
     graph_.tallies.resize(shapes_.size());
-    count_blocks_once(graph_, std::move(extents_));
+    count_blocks_once(graph_, extents_, by_rank);
+    find_landmarks(by_rank);
     std::ranges::sort(unreadable_);
     for (Edge& edge : graph_.edges) {
       const AddressSet::Key key = edge.target;
-      const Node node = graph_.by_rank[graph_.addresses.rank(key)];
+      const Node node = by_rank[graph_.addresses.rank(key)];
       if (node == kNoNode && edge.is_named && std::ranges::binary_search(unreadable_, key))
         count_damage(graph_.addresses.address_of(key));
       edge.target = std::min(node, nothing) & kNoNode;
@@ -269,6 +271,21 @@ class Walk final : private LinkSink {
     graph_.has_noun.resize(graph_.size());
     for (const auto& [node, noun] : graph_.nouns) graph_.has_noun[node] = true;
     log::debug("the heap has {} nodes and {} edges", graph_.size(), graph_.edges.size());
+  }
+
+  void find_landmarks(const FlatArray<Node>& by_rank) {
+    const auto add = [&](Address address) {
+      if (const auto key = graph_.addresses.find(address))
+        graph_.landmarks[address] = by_rank[graph_.addresses.rank(*key)];
+    };
+    const Roots& roots = reader_.roots();
+    for (const auto* scopes : {&roots.programs, &roots.libraries, &roots.thread_dicts}) {
+      for (const Roots::Scope& each : *scopes) add(each.address);
+    }
+    for (size_t i = 0; i < roots.frames.size(); ++i) add(NodeReader::node_of_frame(i));
+    for (const auto& [operand, frame] : graph_.operand_frames) add(operand);
+    add(subject_);
+    add(reader_.node_of_native(subject_));
   }
 
   struct NewBlock {
@@ -292,7 +309,7 @@ class Walk final : private LinkSink {
   std::vector<AddressSet::Key> unreadable_;
   std::vector<Address> successors_;
   std::vector<NewBlock> new_blocks_;
-  std::vector<Extent> extents_;
+  FlatArray<Extent> extents_;
 };
 
 }  // namespace

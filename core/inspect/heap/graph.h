@@ -37,9 +37,9 @@ struct Graph {
 
   NodeReader& reader;
   AddressSet addresses;
-  std::vector<Record> records;
-  std::vector<Edge> edges;
-  std::vector<Node> by_rank;
+  FlatArray<Record> records;
+  FlatArray<Edge> edges;
+  std::unordered_map<Address, Node> landmarks;  // the roots, the operands and the subject
   std::unordered_map<Node, uint64_t> huge;
   std::vector<std::pair<Node, const Noun*>> nouns;  // in the order of the nodes
   std::vector<bool> has_noun;
@@ -51,20 +51,20 @@ struct Graph {
   size_t size() const { return records.size(); }
   const Shape& shape(Node node) const { return reader.shapes()[records[node].shape]; }
   Address address(Node node) const { return addresses.address_of(records[node].key); }
-  // kNoNode if the walk did not read it.
+  // Of one of the landmarks; kNoNode if the walk did not read it.
   Node find(Address address) const {
-    const auto key = addresses.find(address);
-    return key ? by_rank[addresses.rank(*key)] : kNoNode;
+    const auto found = landmarks.find(address);
+    return found == landmarks.end() ? kNoNode : found->second;
   }
-  std::span<const Edge> edges_of(Node node) const {
+  [[gnu::always_inline]] std::span<const Edge> edges_of(Node node) const {
     const size_t end = node + 1 < size() ? records[node + 1].first_edge : edges.size();
-    return {edges.data() + records[node].first_edge, edges.data() + end};
+    return {edges.begin() + records[node].first_edge, edges.begin() + end};
   }
-  uint64_t bytes(Node node, uint32_t device) const {
+  [[gnu::always_inline]] uint64_t bytes(Node node, uint32_t device) const {
     if (shape(node).device != device) return 0;
     return records[node].bytes == kHuge ? huge.at(node) : records[node].bytes;
   }
-  void set_bytes(Node node, uint64_t bytes) {
+  [[gnu::always_inline]] void set_bytes(Node node, uint64_t bytes) {
     records[node].bytes = static_cast<uint32_t>(std::min<uint64_t>(bytes, kHuge));
     if (bytes >= kHuge) huge[node] = bytes;
   }

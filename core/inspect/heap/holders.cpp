@@ -8,9 +8,8 @@ namespace {
 
 void label_nodes(Partition& partition, const std::vector<Candidate>& candidates) {
   constexpr uint8_t kInherited = Partition::kNoLabel - 1;
-  std::vector<uint8_t>& labels = partition.labels;
-  labels.assign(partition.graph.size(), Partition::kNoLabel);
-  for (const Node node : partition.forest.order) labels[node] = kInherited;
+  FlatArray<uint8_t>& labels = partition.labels;
+  labels = FlatArray<uint8_t>(partition.graph.size(), kInherited);
   uint8_t native = Partition::kNoLabel;
   uint8_t garbage = Partition::kNoLabel;
   for (size_t i = 0; i < candidates.size(); ++i) {

@@ -12,9 +12,9 @@ struct Partition {
   const Forest& forest;
   const Places& places;
   uint32_t device = 0;
-  std::vector<uint64_t> bytes;  // as weigh() gives them
+  FlatArray<uint64_t> bytes;  // as weigh() gives them
   std::vector<Candidate> shown;
-  std::vector<uint8_t> labels;  // of each node: a position in `shown`
+  FlatArray<uint8_t> labels;  // of each node: a position in `shown`, or a higher number
 };
 
 // At most `count` of them, the largest first.

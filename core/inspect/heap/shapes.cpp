@@ -95,13 +95,6 @@ uint64_t Shapes::biased_references_to(Address object) {
   return is_sound ? static_cast<uint64_t>(std::max<int64_t>(own + others, 0)) : 0;
 }
 
-uint64_t Shapes::all_references_to(Address object) {
-  if (layout_.free_threaded) return biased_references_to(object);
-  // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
-  const uint64_t count = words_.read(object, layout_.object.references);
-  return count >> 48 == 0 && count >> 33 != 0 ? 0 : count;
-}
-
 bool Shapes::is_object(Address candidate) {
   constexpr uint64_t kImmortal = uint64_t{3} << 30;  // from 3.14
   if (!could_be_object(candidate)) return false;

@@ -81,14 +81,19 @@ class Shapes {
   Shapes(Values& values, WordCache& words);
 
   // 0 for memory that is no live object.
-  uint64_t all_references_to(Address object);
+  [[gnu::always_inline]] uint64_t all_references_to(Address object) {
+    if (layout_.free_threaded) return biased_references_to(object);
+    // The allocator links a free block by its first word. From 3.14 the top 16 bits are flags.
+    const uint64_t count = words_.read(object, layout_.object.references);
+    return count >> 48 == 0 && count >> 33 != 0 ? 0 : count;
+  }
   uint32_t references_to(Address object) {
     return static_cast<uint32_t>(std::min<uint64_t>(all_references_to(object), kManyReferences));
   }
   // Null for memory that is no live object.
-  const Shape* of(Address object) {
+  [[gnu::always_inline]] const Shape* of(Address object) {
     const Address type = words_.read(object, layout_.object.type);
-    Recent& recent = recent_[(type.value() >> 4) % recent_.size()];
+    Recent& recent = recent_[((type.value() >> 4) ^ (type.value() >> 12)) % recent_.size()];
     if (recent.type != type) recent = {type, look_up(object, type)};
     return recent.shape;
   }
@@ -128,7 +133,7 @@ class Shapes {
   std::deque<Shape> all_;
   std::vector<const Shape*> index_;
   std::unordered_map<Address, const Shape*> by_type_;
-  std::array<Recent, 509> recent_{};
+  std::array<Recent, 512> recent_{};
   std::vector<const Shape*> blocks_;
   std::vector<std::string> devices_{""};
 };

@@ -101,7 +101,7 @@ ValueSurvey::Share share_on(const Graph& graph, const Forest& value, const Fores
   for (const Node node : value.order)
     (others.has(node) ? share.shared : share.alone) += graph.bytes(node, device);
   if (share.shared == 0 || share.shared < share.alone / 100) return share;
-  const std::vector<uint64_t> bytes = weigh(graph, value, device);
+  const FlatArray<uint64_t> bytes = weigh(graph, value, device);
   Crossings crossings;
   for (const Node source : others.order) {
     if (value.has(source)) continue;

@@ -19,7 +19,7 @@ void WordCache::load(uint64_t page) {
   uint64_t count = 1;
   while (count < most && has(page - count) && !has(page + count)) ++count;
 
-  const auto room = std::span(data_).subspan(slot * kPageSize, count * kPageSize);
+  const auto room = std::span(&data_[slot * kPageSize], count * kPageSize);
   const Address start(page * kPageSize);
   for (uint64_t i = 0; i < count; ++i) tags_[slot + i] = {};
   uint64_t got = source_.read(start, room) / kPageSize;
@@ -27,7 +27,7 @@ void WordCache::load(uint64_t page) {
   if (got == 0 && count > 1) got = source_.read(start, room.first(kPageSize)) / kPageSize;
   if (got == 0) std::ranges::fill(room.first(kPageSize), std::byte{0});
   for (uint64_t i = 0; i < std::max<uint64_t>(got, 1); ++i)
-    tags_[slot + i] = {(page + i) & INT64_MAX, got > 0};
+    tags_[slot + i] = {page + i, got > 0};
 }
 
 }  // namespace pyext::heap

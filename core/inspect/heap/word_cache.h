@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <vector>
 
+#include "inspect/heap/flat_array.h"
 #include "platform/memory/address.h"
 #include "platform/memory/memory_source.h"
 
@@ -20,17 +20,17 @@ class WordCache {
   WordCache(MemorySource& source, size_t pages);
 
   template <class T = uint64_t>
-  T read(Address address) {
+  [[gnu::always_inline]] T read(Address address) {
     const uint64_t within = address.value() & (kPageSize - sizeof(T));
     T value;
     std::memcpy(&value, &data_[(slot_of(address) * kPageSize) + within], sizeof value);
     return value;
   }
   template <class Owner, class T>
-  T read(Address owner, Field<Owner, T> field) {
+  [[gnu::always_inline]] T read(Address owner, Field<Owner, T> field) {
     return read<T>(field.in(Remote<Owner>(owner)));
   }
-  Address pointer(Address address) { return read<Address>(address); }
+  [[gnu::always_inline]] Address pointer(Address address) { return read<Address>(address); }
 
   bool is_readable(Address address) { return tags_[slot_of(address)].is_readable; }
 
@@ -50,11 +50,11 @@ class WordCache {
 
  private:
   struct Tag {
-    uint64_t page : 63 = INT64_MAX;
-    uint64_t is_readable : 1 = 0;
+    uint64_t page = UINT64_MAX;
+    bool is_readable = false;
   };
 
-  size_t slot_of(Address address) {
+  [[gnu::always_inline]] size_t slot_of(Address address) {
     const uint64_t page = address.value() / kPageSize;
     if (tags_[page & mask_].page != page) [[unlikely]]
       load(page);
@@ -66,7 +66,7 @@ class WordCache {
   MemorySource& source_;
   uint64_t mask_;
   std::vector<Tag> tags_;
-  std::vector<std::byte> data_;
+  FlatArray<std::byte> data_;
 };
 
 }  // namespace pyext::heap
