@@ -131,6 +131,7 @@ def test_text(lab):
         "26 MB: `first` in evaluate (26 bytes objects); shared with `second` in evaluate",
         "23 MB: garbage in cycles that no variable reaches (23 bytes objects)",
         "21 MB: `batch` in work of thread loader (21 bytes objects)",
+        "7.0 MB: `level` in 70 frames of descend (70 bytes objects)",
         "20 MB: `CACHE` in module library (20 bytes objects)",
         "17 MB: `pending` in produce, a frame kept by `generator` in __main__ (17 bytes objects)",
     ]:

@@ -92,9 +92,14 @@ def leak():
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(chunks(22)))
 
 
+def descend(depth):
+    level = bytes(MB // 10)
+    return descend(depth - 1) if depth > 1 else native.park(len(level))
+
+
 def work():
     batch = chunks(21)
-    native.park(len(batch))
+    descend(len(batch) + 49)
 
 
 def evaluate():

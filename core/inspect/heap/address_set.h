@@ -68,6 +68,7 @@ class AddressSet {
   }
 
   size_t size() const { return size_; }
+  size_t page_count() const { return pages_.size(); }
   bool is_full() const { return pages_.size() >= kMostPages; }
   uint64_t own_bytes() const {
     return (pages_.size() * sizeof(Page)) + (table_.size() * sizeof(uint32_t));

@@ -5,10 +5,18 @@
 namespace pyext::heap {
 
 size_t Budget::cached_pages(const SurveyOptions& options) {
-  constexpr uint64_t kUsual = 4096;
+  constexpr uint64_t kUsual = 1024;
   if (!options.memory) return kUsual;
   return std::bit_floor(
       std::clamp<uint64_t>(*options.memory / 8 / WordCache::kPageSize, 16, kUsual));
+}
+
+void Budget::fit_cache(Graph& graph) const {
+  constexpr size_t kLargest = 32'768;
+  WordCache& words = graph.reader.words();
+  if (!options_.memory && words.size() < kLargest &&
+      words.pages_read() > (2 * graph.addresses.page_count()) + 8192)
+    words.resize(kLargest);
 }
 
 Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {

@@ -14,6 +14,10 @@ class Budget {
   // A power of two.
   static size_t cached_pages(const SurveyOptions& options);
 
+  // A heap that has grown for long is in no good order, and its pages are read many times. That is
+  // worth a cache of 128 MB, for as long as the walk lasts.
+  void fit_cache(Graph& graph) const;
+
   bool is_limited() const { return options_.time || options_.memory; }
   // So that one long list leaves room for the other variables.
   uint64_t edges_of_a_node() const { return options_.memory ? *options_.memory / 512 : UINT64_MAX; }

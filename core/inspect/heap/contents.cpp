@@ -118,7 +118,7 @@ std::optional<Contents> as_objects(const Partition& partition, const Candidate& 
   } else {
     largest = census.objects.largest();
   }
-  if (!largest.first || largest.second.bytes == 0) return std::nullopt;
+  if (!largest.first || largest.second.bytes <= candidate.bytes / 20) return std::nullopt;
   return Contents{graph.reader.shapes().name_of(*largest.first) + " object", largest.second.count};
 }
 

@@ -1,5 +1,7 @@
 #include "inspect/heap/descent.h"
 
+#include <map>
+
 namespace pyext::heap {
 namespace {
 
@@ -12,6 +14,31 @@ constexpr double kLargeAttribute = 0.2;
 constexpr double kLargeSibling = 0.05;
 constexpr int kDeepestSplit = 3;
 constexpr size_t kLongestDescent = 64;
+
+// A code object, and a position among its variables.
+using Variable = std::pair<Address, uint64_t>;
+
+// The values that count for the variables of running frames.
+std::map<Variable, std::vector<Node>> locals_by_variable(const Graph& graph, const Forest& forest) {
+  struct Names final : LinkSink {
+    void link(Address target, const Link& how) override {
+      of_value.try_emplace(target, how.object, how.index);
+    }
+    std::unordered_map<Address, Variable> of_value;
+  };
+  std::map<Variable, std::vector<Node>> found;
+  for (const Node frame : forest.roots) {
+    if (graph.shape(frame).kind != Shape::Kind::kRunningFrame) continue;
+    Names names;
+    graph.reader.describe(graph.address(frame), graph.shape(frame), names);
+    for (const Edge edge : graph.edges_of(frame)) {
+      if (forest.parent[edge.target] != frame) continue;
+      if (const auto name = names.of_value.extract(graph.address(edge.target)))
+        found[name.mapped()].push_back(edge.target);
+    }
+  }
+  return found;
+}
 
 class Descent {
  public:
@@ -33,7 +60,9 @@ class Descent {
     }
     smallest_ = (total / 1000) + 1;
     const uint64_t all_native = native.bytes;
+    choose_locals();
     for (const Node root : roots) {
+      if (graph_.shape(root).kind == Shape::Kind::kRunningFrame) continue;
       if (forest_.parent[root] == Forest::kScope) {
         for (const Node variable : children(root, smallest_)) choose(variable, 0);
       } else if (forest_.parent[root] == Forest::kSubject) {
@@ -52,6 +81,24 @@ class Descent {
  private:
   static uint64_t part_of(uint64_t bytes, double share) {
     return static_cast<uint64_t>(static_cast<double>(bytes) * share);
+  }
+
+  // One variable of a recursive function, or of many threads' function, gets one line.
+  void choose_locals() {
+    constexpr size_t kFewestAlike = 3;
+    for (auto& [variable, nodes] : locals_by_variable(graph_, forest_)) {
+      std::ranges::stable_sort(nodes, std::greater(), [&](Node node) { return bytes_[node]; });
+      uint64_t total = 0;
+      for (const Node node : nodes) total += bytes_[node];
+      if (total < smallest_) continue;
+      if (nodes.size() >= kFewestAlike && bytes_[nodes[0]] < part_of(total, kBulk)) {
+        found_.push_back({.node = nodes[0], .bytes = total, .alike = {nodes.begin() + 1, nodes.end()}});
+        continue;
+      }
+      for (const Node node : nodes) {
+        if (bytes_[node] >= smallest_) choose(node, 0);
+      }
+    }
   }
 
   bool stands_out(Node native_root, uint64_t all_native) const {

@@ -10,6 +10,7 @@ struct Candidate {
   Node items = kNoNode;  // the container whose items the line counts; it may be beyond `node`
   uint64_t bytes = 0;
   bool is_rest = false;
+  std::vector<Node> alike;  // the same variable in other frames of its function, which counts too
 };
 
 // Goes down from each variable to the most specific value that explains the bulk of what it holds.

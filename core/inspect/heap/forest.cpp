@@ -125,10 +125,27 @@ class Planter {
     }
   }
 
+  // A model's layers lie deep within it, and the optimizer's list of the same tensors would win.
+  // So all of a model is as near as the model itself.
+  void claim_model(Node model) {
+    constexpr int kDictsBetweenLayers = 2;
+    std::vector<std::pair<Node, int>> waiting{{model, 0}};
+    for (size_t i = 0; i < waiting.size(); ++i) {
+      const auto [node, dicts] = waiting[i];
+      for (const Edge edge : graph_.edges_of(node)) {
+        if (!edge.is_named || !claim(edge.target, node)) continue;
+        const Shape& shape = graph_.shape(edge.target);
+        if (shape.is_model || (shape.is_mapping() && dicts < kDictsBetweenLayers))
+          waiting.emplace_back(Node{edge.target}, shape.is_model ? 0 : dicts + 1);
+      }
+    }
+  }
+
   void grow_by_names() {
     for (; grown_ < forest_.order.size(); ++grown_) {
       if (grown_ % 1024 == 0) check_interrupt();
       const Node node = forest_.order[grown_];
+      if (graph_.shape(node).is_model) claim_model(node);
       bool has_hidden = false;
       for (const Edge edge : graph_.edges_of(node)) {
         if (edge.is_named) {

@@ -78,6 +78,7 @@ class Walk final : private LinkSink {
     } catch (const WalkIsOver& over) {
       graph_.cut = over.why;
     }
+    reader_.words().resize(Budget::cached_pages(options_));
     add_new_blocks();
     number_nodes();
   }
@@ -242,6 +243,7 @@ class Walk final : private LinkSink {
 
   [[gnu::noinline]] void check() {
     check_interrupt();
+    budget_.fit_cache(graph_);
     if (options_.progress) options_.progress(graph_.size());
     if (graph_.addresses.is_full() || graph_.edges.size() > INT32_MAX)
       throw WalkIsOver{Survey::Cut::kMemory};

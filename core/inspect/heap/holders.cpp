@@ -17,6 +17,7 @@ void label_nodes(Partition& partition, const std::vector<Candidate>& candidates)
     const uint8_t label =
         i < partition.shown.size() ? static_cast<uint8_t>(i) : Partition::kNoLabel;
     if (Forest::is_node(node)) labels[node] = label;
+    for (const Node other : candidates[i].alike) labels[other] = label;
     if (node == Forest::kNative) native = label;
     if (node == Forest::kGarbage) garbage = label;
   }
@@ -30,7 +31,11 @@ void label_nodes(Partition& partition, const std::vector<Candidate>& candidates)
 }
 
 Place place_of(const Places& places, const Candidate& candidate) {
-  if (Forest::is_node(candidate.node)) return places.of(candidate.node);
+  if (Forest::is_node(candidate.node)) {
+    Place place = places.of(candidate.node);
+    place.frame_count += candidate.alike.size();
+    return place;
+  }
   return {.kind = candidate.node == Forest::kNative ? Place::Kind::kNative : Place::Kind::kGarbage};
 }
 

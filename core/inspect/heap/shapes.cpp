@@ -118,7 +118,7 @@ const Shape* Shapes::look_up(Address object, Address type) {
     return nullptr;
   const Shape* shape = nullptr;
   try {
-    shape = &add(read_shape(type_of(cpython::Object(object))));
+    shape = &add(read_shape(cpython::Object(object)));
   } catch (const ReadError& error) {
     log::trace("what is at {} is no type: {}", hex(type), error.what());
   }
@@ -135,7 +135,21 @@ const cpython::Type& Shapes::type_of(cpython::Object object) {
   return unready_types_.emplace_back(cpython::Type{type, cpython::name_of_type(python, type)});
 }
 
-Shape Shapes::read_shape(const cpython::Type& type) {
+void Shapes::ask_packs(cpython::Object object, Shape& shape) {
+  if (shape.type->native_bases.empty()) return;
+  try {
+    for (ValueReader* reader : values_.readers()) {
+      HoldingsReader* pack = reader->holdings_reader();
+      if (!shape.pack && pack && pack->describes(*shape.type)) shape.pack = pack;
+    }
+    shape.is_model = values_.members_of(object) != nullptr;
+  } catch (const Error& error) {
+    log::failure("ask the packs about a type", error);
+  }
+}
+
+Shape Shapes::read_shape(cpython::Object object) {
+  const cpython::Type& type = type_of(object);
   const cpython::Python& python = values_.types().python();
   const auto size_of = [&](cpython::Object each) {
     return static_cast<uint64_t>(python.read(each, layout_.type.basic_size));
@@ -157,10 +171,7 @@ Shape Shapes::read_shape(const cpython::Type& type) {
   } else if (shape.is_heap_type) {
     shape.shared_keys = python.read(type.address, layout_.type.shared_keys);
   }
-  for (ValueReader* reader : values_.readers()) {
-    HoldingsReader* pack = reader->holdings_reader();
-    if (!shape.pack && pack && pack->describes(type)) shape.pack = pack;
-  }
+  ask_packs(object, shape);
   const bool is_known = base && kind != Kind::kModule && kind != Kind::kStringIo;
   find_members(shape, is_known ? size_of(base) : layout_.object.header_size);
   return shape;

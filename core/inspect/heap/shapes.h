@@ -59,6 +59,7 @@ struct Shape {
   bool is_collected = false;
   bool has_managed_dict = false;
   bool has_inline_values = false;
+  bool is_model = false;  // a pack gives it Members
   std::vector<cpython::Type::Member> members;
   // The words of a native structure, any of which may point to an object.
   std::vector<uint32_t> unknown_words;
@@ -122,7 +123,8 @@ class Shapes {
   const Shape* look_up(Address object, Address type);
   uint64_t biased_references_to(Address object);
   const cpython::Type& type_of(cpython::Object object);
-  Shape read_shape(const cpython::Type& type);
+  Shape read_shape(cpython::Object object);
+  void ask_packs(cpython::Object object, Shape& shape);
   void find_members(Shape& shape, uint64_t known_size);
   const Shape& add(Shape shape);
 

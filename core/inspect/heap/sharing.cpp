@@ -56,7 +56,7 @@ void Crossings::add(Node source, Node target, uint64_t bytes) {
   std::ranges::push_heap(heaviest_, std::greater(), &Crossing::bytes);
 }
 
-std::vector<Place> Crossings::owners(const Forest& forest, const Places& places,
+std::vector<Place> Crossings::owners(const Forest& forest, const Places& places, Node holder,
                                      uint64_t shared) const {
   constexpr size_t kDeepestSource = 1000;
   constexpr size_t kMostOwners = 3;
@@ -79,11 +79,13 @@ std::vector<Place> Crossings::owners(const Forest& forest, const Places& places,
   for (auto& [variable, sharer] : by_variable) sharers.push_back(std::move(sharer));
   std::ranges::stable_sort(sharers, std::greater(), &Sharer::bytes);
 
+  const std::vector<Node> wholes = forest.chain_to(holder, kDeepestSource);
   std::vector<Place> found;
   for (Sharer& each : sharers) {
     if (found.size() == kMostOwners || each.bytes < std::min(shared, sharers[0].bytes) / 4) break;
     while (each.only_target == kNoNode && places.is_inside(each.common.back()))
       each.common.pop_back();
+    if (each.only_target == kNoNode && std::ranges::count(wholes, each.common.back()) > 0) continue;
     found.push_back(each.only_target == kNoNode
                         ? places.of(each.common.back())
                         : places.through(each.common.back(), each.only_target));
@@ -117,7 +119,7 @@ void add_sharing(const Partition& partition, std::vector<Holder>& holders) {
   for (size_t i = 0; i < holders.size(); ++i) {
     if (holders[i].shared_bytes >= holders[i].bytes / 4)
       holders[i].shared_with =
-          crossings[i].owners(forest, partition.places, holders[i].shared_bytes);
+          crossings[i].owners(forest, partition.places, partition.shown[i].node, holders[i].shared_bytes);
   }
 }
 

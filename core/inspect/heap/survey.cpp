@@ -100,7 +100,9 @@ ValueSurvey::Share share_on(const Graph& graph, const Forest& value, const Fores
   ValueSurvey::Share share{graph.reader.shapes().devices()[device]};
   for (const Node node : value.order)
     (others.has(node) ? share.shared : share.alone) += graph.bytes(node, device);
-  if (share.shared == 0 || share.shared < share.alone / 100) return share;
+  // Less is mostly names and numbers, which any module may have too.
+  constexpr uint64_t kSmallestNamed = 100'000;
+  if (share.shared < std::clamp<uint64_t>(share.alone / 10, 1, kSmallestNamed)) return share;
   const FlatArray<uint64_t> bytes = weigh(graph, value, device);
   Crossings crossings;
   for (const Node source : others.order) {
@@ -110,7 +112,7 @@ ValueSurvey::Share share_on(const Graph& graph, const Forest& value, const Fores
         crossings.add(source, edge.target, bytes[edge.target]);
     }
   }
-  share.shared_with = crossings.owners(others, Places(graph, others), share.shared);
+  share.shared_with = crossings.owners(others, Places(graph, others), Forest::kUnclaimed, share.shared);
   return share;
 }
 

@@ -19,6 +19,11 @@ class WordCache {
   // `pages` must be a power of two.
   WordCache(MemorySource& source, size_t pages);
 
+  // Forgets all pages.
+  void resize(size_t pages);
+  size_t size() const { return tags_.size(); }
+  uint64_t pages_read() const { return pages_read_; }
+
   template <class T = uint64_t>
   [[gnu::always_inline]] T read(Address address) {
     const uint64_t within = address.value() & (kPageSize - sizeof(T));
@@ -64,7 +69,8 @@ class WordCache {
   void load(uint64_t page);
 
   MemorySource& source_;
-  uint64_t mask_;
+  uint64_t mask_ = 0;
+  uint64_t pages_read_ = 0;
   std::vector<Tag> tags_;
   FlatArray<std::byte> data_;
 };

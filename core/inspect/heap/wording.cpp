@@ -15,6 +15,8 @@ std::string in_thread(const Place& place) {
 std::string where_it_is(const Place& place) {
   switch (place.kind) {
     case Place::Kind::kLocal:
+      if (place.frame_count > 1)
+        return fmt::format(" in {} of {}", count_of(place.frame_count, "frame"), place.scope);
       return " in " + place.scope + in_thread(place);
     case Place::Kind::kSuspended:
       return fmt::format(" in {}, a frame kept by {}", place.scope,

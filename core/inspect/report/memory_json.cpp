@@ -24,6 +24,7 @@ Json place_as_json(const heap::Place& place) {
           {"exact", place.is_exact},
           {"scope", json::or_null(place.scope)},
           {"tid", json::or_null(place.tid)},
+          {"frame_count", place.frame_count},
           {"address", place.address ? Json(hex(place.address)) : Json()},
           {"type", json::or_null(place.type)},
           {"closure_variable", json::or_null(place.closure_variable)},
