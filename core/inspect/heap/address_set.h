@@ -104,13 +104,13 @@ class AddressSet {
       if (record == kNoRecord || pages_[record].number == number) return slot & (table_.size() - 1);
     }
   }
-// std::popcount is a call into libgcc unless the build assumes a processor that has it.
-static uint32_t count_bits(uint64_t bits) {
-  bits -= (bits >> 1) & 0x5555555555555555;
-  bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333);
-  return static_cast<uint32_t>((((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101) >>
-                               56);
-}
+  // std::popcount is a call into libgcc unless the build assumes a processor that has it.
+  static uint32_t count_bits(uint64_t bits) {
+    bits -= (bits >> 1) & 0x5555555555555555;
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333);
+    return static_cast<uint32_t>(
+        (((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101) >> 56);
+  }
 
   [[gnu::always_inline]] uint32_t record_of(uint64_t number) {
     Recent& recent = recent_[number % recent_.size()];

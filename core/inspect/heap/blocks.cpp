@@ -3,7 +3,8 @@
 namespace pyext::heap {
 namespace {
 
-void count_cluster(Graph& graph, std::span<const Extent> cluster, uint64_t bytes, FlatArray<Node>& by_rank) {
+void count_cluster(Graph& graph, std::span<const Extent> cluster, uint64_t bytes,
+                   FlatArray<Node>& by_rank) {
   const auto is_block = [&](const Extent& each) { return !graph.shape(each.node).is_object(); };
   // A Python object has counted its buffer already.
   const Node owner = std::ranges::max_element(cluster, {}, [&](const Extent& each) {

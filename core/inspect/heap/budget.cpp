@@ -31,7 +31,8 @@ Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
   // A vector that grows has two copies for a moment.
   const uint64_t growing = (graph.nouns.size() * 16) + graph.reader.own_bytes() + other_bytes;
   const uint64_t bytes = (growing * 3 / 2) + graph.addresses.own_bytes() +
-                         (graph.addresses.size() * sizeof(Node)) + (graph.edges.size() * sizeof(Edge)) +
+                         (graph.addresses.size() * sizeof(Node)) +
+                         (graph.edges.size() * sizeof(Edge)) +
                          (graph.size() * (sizeof(Graph::Record) + kLaterBytesOfANode)) +
                          (graph.reader.shapes().size() * kBytesOfAShape);
   // The two caches and the roots take the rest.

@@ -92,7 +92,8 @@ class Descent {
       for (const Node node : nodes) total += bytes_[node];
       if (total < smallest_) continue;
       if (nodes.size() >= kFewestAlike && bytes_[nodes[0]] < part_of(total, kBulk)) {
-        found_.push_back({.node = nodes[0], .bytes = total, .alike = {nodes.begin() + 1, nodes.end()}});
+        found_.push_back(
+            {.node = nodes[0], .bytes = total, .alike = {nodes.begin() + 1, nodes.end()}});
         continue;
       }
       for (const Node node : nodes) {

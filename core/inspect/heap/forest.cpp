@@ -56,8 +56,7 @@ class Planter {
     for (size_t i = 0; i < own_scopes; ++i) claim_variables(order[i]);
     const size_t own_variables = order.size();
     for (size_t i = own_scopes; i < scopes; ++i) claim_variables(order[i]);
-    const std::vector<Node> later(order.begin() + own_variables,
-                                  order.end());
+    const std::vector<Node> later(order.begin() + own_variables, order.end());
     order.shorten_to(own_variables);
     grow_by_names();
     for (const Node node : later) order.push_back(node);

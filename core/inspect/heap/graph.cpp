@@ -141,7 +141,8 @@ class Walk final : private LinkSink {
     }
   }
 
-  [[gnu::always_inline]] Node add_node(AddressSet::Key key, const Shape& shape, uint32_t references) {
+  [[gnu::always_inline]] Node add_node(AddressSet::Key key, const Shape& shape,
+                                       uint32_t references) {
     graph_.records.push_back({key, static_cast<uint32_t>(graph_.edges.size()), 0,
                               shape.index & 0xffffff, references & 0xff});
     return static_cast<Node>(graph_.size() - 1);

@@ -118,8 +118,8 @@ void add_sharing(const Partition& partition, std::vector<Holder>& holders) {
   add_shared_bytes(partition, std::move(entries), is_shared, holders);
   for (size_t i = 0; i < holders.size(); ++i) {
     if (holders[i].shared_bytes >= holders[i].bytes / 4)
-      holders[i].shared_with =
-          crossings[i].owners(forest, partition.places, partition.shown[i].node, holders[i].shared_bytes);
+      holders[i].shared_with = crossings[i].owners(
+          forest, partition.places, partition.shown[i].node, holders[i].shared_bytes);
   }
 }
 

@@ -10,7 +10,8 @@ class Crossings {
   void add(Node source, Node target, uint64_t bytes);
   // Who has them: at most three places, each with a good part of `shared` bytes. `forest` has the
   // sources, and what has `holder` as a part is left out.
-  std::vector<Place> owners(const Forest& forest, const Places& places, Node holder, uint64_t shared) const;
+  std::vector<Place> owners(const Forest& forest, const Places& places, Node holder,
+                            uint64_t shared) const;
 
  private:
   struct Crossing {

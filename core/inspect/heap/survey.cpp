@@ -112,7 +112,8 @@ ValueSurvey::Share share_on(const Graph& graph, const Forest& value, const Fores
         crossings.add(source, edge.target, bytes[edge.target]);
     }
   }
-  share.shared_with = crossings.owners(others, Places(graph, others), Forest::kUnclaimed, share.shared);
+  share.shared_with =
+      crossings.owners(others, Places(graph, others), Forest::kUnclaimed, share.shared);
   return share;
 }
 

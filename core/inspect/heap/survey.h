@@ -67,7 +67,7 @@ struct Place {
   std::string thread;  // its name, or else its id; empty for the main thread
   Address address;     // of the object at `path`
   std::string type;
-  uint64_t frame_count = 1;  // of a local that counts for many calls of its function together
+  uint64_t frame_count = 1;      // of a local that counts for many calls of its function together
   bool is_exact = true;          // false if the value lies beyond `path`, where no expression leads
   std::string closure_variable;  // the name of the last cell that `path` goes through
   std::vector<Place> kept_by;    // for kSuspended: the one place that has the frame

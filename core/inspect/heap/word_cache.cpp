@@ -34,8 +34,7 @@ void WordCache::load(uint64_t page) {
   if (got == 0 && count > 1) got = source_.read(start, room.first(kPageSize)) / kPageSize;
   pages_read_ += got;
   if (got == 0) std::ranges::fill(room.first(kPageSize), std::byte{0});
-  for (uint64_t i = 0; i < std::max<uint64_t>(got, 1); ++i)
-    tags_[slot + i] = {page + i, got > 0};
+  for (uint64_t i = 0; i < std::max<uint64_t>(got, 1); ++i) tags_[slot + i] = {page + i, got > 0};
 }
 
 }  // namespace pyext::heap
