@@ -165,10 +165,10 @@ class Descent {
   }
 
   // Returns the bytes of all that it chose.
-  uint64_t choose_children(Node node, Node except, uint64_t least, int depth) {
+  uint64_t choose_children(Node parent, Node except, uint64_t least, int depth) {
     uint64_t chosen = 0;
-    for (const Node child : children(node, std::max(least, smallest_))) {
-      if (child != except && has_named_edge(graph_, node, child) && !places_.is_inside(child))
+    for (const Node child : children(parent, std::max(least, smallest_))) {
+      if (child != except && has_named_edge(graph_, parent, child) && !places_.is_inside(child))
         chosen += choose(child, depth + 1);
     }
     return chosen;
@@ -179,14 +179,14 @@ class Descent {
     const Shape& shape = graph_.shape(node);
     if (shape.is_container() || graph_.has_noun[node]) return 0;
     const uint64_t least = part_of(bytes_[node], kLargeAttribute) + 1;
-    Node holder = node;
+    Node parent = node;
     for (const Node child : children(node, least)) {
-      if (places_.is_dict_of(node, child)) holder = child;
+      if (places_.is_dict_of(node, child)) parent = child;
     }
-    for (const Node child : children(holder, least)) {
+    for (const Node child : children(parent, least)) {
       if (&graph_.shape(child) == &shape) return 0;
     }
-    return choose_children(holder, kNoNode, least, depth);
+    return choose_children(parent, kNoNode, least, depth);
   }
 
   uint64_t choose(Node start, int depth) {

@@ -13,10 +13,10 @@ bool has_named_edge(const Graph& graph, Node source, Node target) {
 Places::Places(const Graph& graph, const Forest& forest, std::string subject)
     : graph_(graph), forest_(forest), subject_(std::move(subject)) {}
 
-bool Places::is_dict_of(Node owner, Node node) const {
-  return Forest::is_node(owner) && graph_.shape(owner).is_object() &&
-         graph_.reader.objects().dict_of(graph_.address(owner), graph_.shape(owner)) ==
-             graph_.address(node);
+bool Places::is_dict_of(Node instance, Node dict) const {
+  return Forest::is_node(instance) && graph_.shape(instance).is_object() &&
+         graph_.reader.objects().dict_of(graph_.address(instance), graph_.shape(instance)) ==
+             graph_.address(dict);
 }
 
 bool Places::is_inside(Node node) const {

@@ -17,7 +17,7 @@ class Places {
   // Whether the node is only the inside of its parent: an instance's dict, or a dict in which a
   // model keeps what are shown as its members.
   bool is_inside(Node node) const;
-  bool is_dict_of(Node owner, Node node) const;
+  bool is_dict_of(Node instance, Node dict) const;
 
  private:
   Place of_chain(const std::vector<Node>& chain, size_t skipped = 0) const;
