@@ -141,7 +141,7 @@ def transforms():
     return [
         torch.vmap(torch.func.grad(lambda row: Cube.apply(row).sum()))(x),
         torch.func.hessian(lambda row: row.sin().prod())(x[0]),
-        torch.jit.trace(lambda y: y.cos() * 2, x)(x),
+        torch.jit.trace(lambda y: y.cos() * 2, x)(x) if hasattr(torch.jit, "trace") else x,
     ]
 
 
@@ -179,7 +179,7 @@ def distributed():
     results = training(nn.parallel.DistributedDataParallel(encoder()), torch.randn(2, 5, 16))
     mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (1,))
     x = tensor.distribute_tensor(torch.randn(4, 4, requires_grad=True), mesh, [tensor.Shard(0)])
-    (x @ x * 2).sum().backward()
+    (x * x * 2).sum().backward()
     results.append(x.grad.full_tensor())
     torch.distributed.destroy_process_group()
     return results

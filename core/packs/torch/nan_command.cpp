@@ -10,8 +10,8 @@ namespace {
 constexpr std::string_view kBreakOnNan = "break-on-nan";
 // tests/bench/nans.py measures it.
 constexpr std::string_view kCostOfNanChecks =
-    "Each check costs about 15 microseconds and a pass over the result, and on a GPU a wait for "
-    "it.\nA step can take 1.5 times as long with large tensors, and 10 times with tiny ones.\n";
+    "It checks each operator, for about 16 microseconds and a pass over the result.\n"
+    "On a CPU, a training step takes 1.2 to 4 times as long. On a GPU, each check waits for it.\n";
 
 control::AgentWatch::Report report_of_nan(std::string_view text, Stop& stop,
                                           const ThreadStack& thread) {

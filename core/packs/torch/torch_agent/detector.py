@@ -121,18 +121,23 @@ class Detector:
         found = self.find_fault(operator, inputs, results)
         # What an operator has changed in place is known by its memory, and not by the copy's.
         strangers = [
-            (name, value)
+            (name, value, now)
             for (name, value), (_, now) in zip(inputs, current)
             if not found and not self.known.has(now) and is_bad(value, with_inf=False)
         ]
         # A single number is a fill. More may be uninitialized, which matters once it is used.
-        if operator.only_moves and any(getattr(each, "ndim", 0) for _, each in strangers):
+        if operator.only_moves and any(getattr(each, "ndim", 0) for _, each, _ in strangers):
             return None
         for _, tensor in results:
             self.known.add(tensor)
         if found:
             return self.unless_deferred(*found)
-        return self.arrival(operator, strangers) if strangers and not operator.only_moves else None
+        if not strangers or operator.only_moves:
+            return None
+        for _, _, now in strangers:
+            if isinstance(now, Tensor):
+                self.known.add(now)
+        return self.arrival(operator, [each[:2] for each in strangers])
 
     def find_fault(
         self, operator: Operator, inputs: Named, results: Named

@@ -27,6 +27,7 @@ CALL_OF_MODULE = torch.nn.Module._call_impl.__code__
 ENGINE = "_engine_run_backward"
 OWN, TORCH, LIBRARY, USER = range(4)
 MOST_CALLS = 100_000
+MOST_NODES_COMPARED = 12
 sequence_number = native._autograd._get_sequence_nr
 _owners: dict[str, int] = {}
 
@@ -99,18 +100,42 @@ class ForwardLog:
 
     def find(self, node: Any) -> tuple[Place, bool] | None:
         """The place, and whether that is a guess."""
-        number, node_name = node._sequence_nr(), plain_name(node.name())
-        # An operator that changes a view gets this node afterwards.
-        is_late = node_name == "copyslices"
-        found: dict[int, tuple[Place, bool]] = {}  # the newest of each thread
-        for first, end, name, in_place, thread, place in reversed(list(self.calls)):
-            if (in_place and end == number) if is_late else first <= number < end:
-                is_named = is_late or node_name.startswith(plain_name(name)[:6])
-                found.setdefault(thread, (place, is_named or (in_place and end - first <= 2)))
-        named = [place for place, is_named in found.values() if is_named]
-        if named:
-            return named[0], any(each[0] != named[0][0] for each in named)
-        return next(((place, True) for place, _ in found.values()), None)
+        calls = list(self.calls)[::-1]
+        found = calls_for(node, calls)
+        if len(found) <= 1:
+            return next(((place, not fits) for place, fits in found.values()), None)
+        # A node does not say which thread has numbered it. Those before it must fit that one too.
+        earlier = [calls_for(each, calls) for each in nodes_before(node)]
+        scores = {
+            thread: (fits, sum(each[thread][1] for each in earlier if thread in each))
+            for thread, (_, fits) in found.items()
+        }
+        best = [thread for thread in found if scores[thread] == max(scores.values())]
+        if _thread.get_ident() in best:
+            best = [_thread.get_ident()]
+        place, fits = found[best[0]]
+        return place, not fits or any(found[each][0] != place for each in best)
+
+
+def calls_for(node: Any, calls: list[Any]) -> dict[int, tuple[Place, bool]]:
+    """For each thread, its first of these calls with the node's number, and whether that fits."""
+    number, node_name = node._sequence_nr(), plain_name(node.name())
+    is_late = node_name == "copyslices"  # An operator that changes a view gets it afterwards.
+    found: dict[int, tuple[Place, bool]] = {}
+    for first, end, name, in_place, thread, place in calls:
+        if (in_place and end == number) if is_late else first <= number < end:
+            fits = is_late or node_name.startswith(plain_name(name)[:6])
+            found.setdefault(thread, (place, fits))
+    return found
+
+
+def nodes_before(node: Any) -> list[Any]:
+    nodes = [node]
+    for each in nodes:
+        if len(nodes) > MOST_NODES_COMPARED:
+            break
+        nodes += [before for before, _ in each.next_functions if before is not None]
+    return nodes[1 : MOST_NODES_COMPARED + 1]
 
 
 def plain_name(name: str) -> str:

@@ -145,7 +145,7 @@ class WeakTensor:
         self.geometry = dense.storage_offset(), dense.shape, dense.stride()
 
     def is_in(self, value: Any) -> bool:
-        return storage_of(value) == self.storage.pointer
+        return bool(storage_of(value) == self.storage.pointer)
 
     def get(self) -> Any:
         storage = self.storage.get()
