@@ -69,8 +69,8 @@ void add_forward(const NanEvent& event, std::vector<std::string>& lines) {
     return;
   }
   if (event.forward->lines.empty()) return;  // An earlier backward pass has made the node.
-  lines.push_back(event.forward->is_guess ? "  Its forward call was at or just before:"
-                                          : "  Its forward call was at:");
+  lines.emplace_back(event.forward->is_guess ? "  Its forward call was at or just before:"
+                                             : "  Its forward call was at:");
   add_code_lines(*event.forward, lines);
 }
 
@@ -84,9 +84,8 @@ bool is_forward_call(const NanEvent& event) {
 std::string nan_heading(const NanEvent& event) {
   const std::string_view what = event.is_infinity ? "an infinity" : "a NaN";
   const bool is_forward = is_forward_call(event);
-  const std::string where = is_forward      ? in_module(event.place)
-                            : event.forward ? in_module(*event.forward)
-                                            : "";
+  const std::string where =
+      in_module(is_forward ? event.place : event.forward.value_or(CallPlace()));
   if (event.kind == NanEvent::Kind::kArrival) {
     return fmt::format(
         "a NaN that no checked operator made has reached {}{}{}. The program goes on.", event.name,
