@@ -41,7 +41,8 @@ void Graph::add_result(size_t array) try {
   const Array& each = arrays_[array];
   if (vertex_at(each.view.node) == kNone) return;
   const auto output = guides_.output_in(each.handle);
-  const size_t at = output ? vertex_at(output->node) : kNone;
+  if (!output) return;
+  const size_t at = vertex_at(output->node);
   if (at == kNone) return;
   add_evidence({at, output->index}, array);
   if (each.role != Role::kSaved && each.view.has_shape && each.view.count() == 1)
