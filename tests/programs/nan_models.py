@@ -51,7 +51,7 @@ def on_a_view(x):
 
 def after_saving(x):
     y = -x.sigmoid()
-    Site.kept = y.view(-1)
+    Site.kept = y.transpose(0, 1)
     return blame(y.sqrt_())
 
 

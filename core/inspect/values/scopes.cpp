@@ -44,6 +44,13 @@ cpython::Object variable_in(cpython::Types& types, const Scope& scope,
   return {};
 }
 
+// Empty if it has none, or is no module.
+std::string file_of_module(cpython::Types& types, cpython::Object module) {
+  if (!module || !types.of(module).derives_from("module")) return "";
+  const cpython::Object file = types.own_attribute(module, "__file__");
+  return file && types.of(file).derives_from("str") ? cpython::read_str(types.python(), file) : "";
+}
+
 }  // namespace
 
 bool needs_scopes(std::string_view expression) {
@@ -111,20 +118,21 @@ void Scopes::add_modules(const cpython::Interpreter& interpreter) {
   const cpython::Object modules =
       python.read(interpreter.address, python.layout.interpreter.modules);
   if (!modules) return;
-  for (const auto& [key, module] : cpython::Dict::of(python, modules).items(kMostModules)) {
+  const auto all = cpython::Dict::of(python, modules);
+  std::map<std::string, bool> is_library;  // by package, so that its many modules are not read
+  for (const auto& [key, module] : all.items(kMostModules)) {
     check_interrupt();
-    if (!types.of(key).derives_from("str") || !types.of(module).derives_from("module")) continue;
+    if (!types.of(key).derives_from("str")) continue;
+    const std::string name = cpython::read_str(python, key);
+    const auto [package, is_new] = is_library.try_emplace(name.substr(0, name.find('.')));
+    if (is_new)
+      package->second = library_path(file_of_module(types, all.get(package->first))).has_value();
+    if (package->second || !types.of(module).derives_from("module")) continue;
+    const std::string file = file_of_module(types, module);
     const cpython::Object globals = types.own_attribute(module, "__dict__");
-    if (!globals) continue;
-    const cpython::Object file = cpython::Dict::of(python, globals).get("__file__");
-    const bool has_file = file && types.of(file).derives_from("str");
-    const std::string path = has_file ? cpython::read_str(python, file) : "";
-    const bool is_own = cpython::str_equals(python, key, "__main__")
-                            ? !library_path(path)
-                            : path.starts_with('/') && is_own_file(path);
-    if (!is_own) continue;
-    scopes_.push_back({Scope::Kind::kOwnModule, nullptr, globals,
-                       "Module " + cpython::read_str(python, key), hex(module) + "."});
+    if (globals && (name == "__main__" || (file.starts_with('/') && is_own_file(file))))
+      scopes_.push_back(
+          {Scope::Kind::kOwnModule, nullptr, globals, "Module " + name, hex(module) + "."});
   }
 }
 
