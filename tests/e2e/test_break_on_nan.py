@@ -240,7 +240,7 @@ def test_an_attach_within_a_step_and_what_is_left_afterwards(lab, debugger, pyth
         assert output == f"{[True] * 7}\n"
         assert job.returncode == 0
     assert STOP.findall(attached.text) == ["the backward node SqrtBackward0 made a NaN"] * 2
-    first, second = attached.text.split("@@2")
+    first, second = attached.text.rsplit("@@2", 1)
     assert "did not see this node's forward call" in first
     assert f"work at program.py:{marked(RUNNING, '# again')[0]}\n" in second
 
