@@ -8,7 +8,7 @@ from tests.e2e.harness.matrix import PYEXT
 
 from .measure import measure
 
-FORMS = ["records", "shuffled", "rows", "lists", "linked"]
+FORMS = ["records", "rows", "lists", "linked", "shuffled"]
 SMALL, LARGE = 2_500_000, 10_000_000
 
 

@@ -7,6 +7,7 @@
 #include "inspect/values/parts.h"
 #include "packs/expression.h"
 #include "packs/progress.h"
+#include "packs/scopes.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -21,24 +22,6 @@ size_t top_option(const Arguments& arguments) {
     throw Error("--top takes a number from 1 to {}, not \"{}\".", heap::kMostHolders,
                 given->second);
   return *count;
-}
-
-// The report names variables of all frames and threads, so the search goes on from the selected
-// frame: outwards, and then through the other threads.
-std::optional<ValueContent> value_in_any_frame(Context& context, const Path& path) {
-  Values& values = context.stop().values();
-  const int selected = context.selected_thread();
-  ProcessStacks stacks = context.stop().read_stacks({.selected_thread = selected});
-  std::ranges::stable_partition(stacks.threads,
-                                [&](const ThreadStack& each) { return each.tid == selected; });
-  for (const ThreadStack& thread : stacks.threads) {
-    for (const Frame& frame : thread.frames) {
-      if (!frame.python) continue;
-      if (const auto variable = cpython::find_variable(values.types(), *frame.python, path.name))
-        return follow(values, variable->value, path);
-    }
-  }
-  return std::nullopt;
 }
 
 // A module need not have been imported by any frame, and __main__ may have no frame left.
@@ -62,11 +45,9 @@ ValueContent evaluate_for_memory(Context& context, const std::string& expression
     values.types().of(cpython::Object(*address));  // which throws if it is no object
     return follow(values, cpython::Object(*address), path);
   }
+  // The report names variables of all frames and threads.
+  if (auto result = open_scopes(context).evaluate(expression)) return std::move(result->value);
   const Path path = parse_path(expression);
-  const auto selected = SelectedFrame::or_callers(context);
-  if (auto result = selected.find() ? evaluate_python(context, selected, expression) : std::nullopt)
-    return std::move(result->value);
-  if (auto value = value_in_any_frame(context, path)) return std::move(*value);
   if (auto value = value_in_modules(values, path)) return std::move(*value);
   throw Error(
       "'{}' is no module, and no variable of a running frame. Give the value's address, as "

@@ -174,7 +174,7 @@ ObjectReader::Size ObjectReader::size_of(Address object, const Shape& shape) {
     const uint64_t capacity = layout_.values.capacity ? words_.read(values, layout_.values.capacity)
                                                       : shared_capacity(shape.shared_keys);
     // A byte for each records their order.
-    size.attributes = (capacity + 1 + (capacity + 7) / kWord) * kWord;
+    size.attributes = (capacity + 1 + ((capacity + 7) / kWord)) * kWord;
   }
   return size;
 }

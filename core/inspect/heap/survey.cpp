@@ -1,5 +1,7 @@
 #include "inspect/heap/survey.h"
 
+#include <numeric>
+
 #include "inspect/heap/budget.h"
 #include "inspect/heap/holders.h"
 #include "inspect/heap/sharing.h"
@@ -37,8 +39,8 @@ std::vector<uint32_t> devices_in_order(const Graph& graph) {
   const Shapes& shapes = graph.reader.shapes();
   std::vector<uint64_t> bytes(shapes.devices().size());
   for (size_t i = 0; i < shapes.size(); ++i) bytes[shapes[i].device] += graph.tallies[i].bytes;
-  std::vector<uint32_t> devices;
-  for (uint32_t device = 0; device < bytes.size(); ++device) devices.push_back(device);
+  std::vector<uint32_t> devices(bytes.size());
+  std::iota(devices.begin(), devices.end(), 0);
   std::stable_sort(devices.begin() + 1, devices.end(),
                    [&](uint32_t a, uint32_t b) { return bytes[a] > bytes[b]; });
   return devices;
