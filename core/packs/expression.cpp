@@ -183,9 +183,9 @@ Scopes open_scopes(Context& context) {
   return {context.stop(), context.selected_thread(), find_near};
 }
 
-tensor::View evaluate_tensor(Context& context, const std::string& expression) {
-  Values& values = context.stop().values();
-  const ValueContent value = in_any_frame(context, expression);
+namespace {
+
+tensor::View as_tensor(Values& values, const ValueContent& value, const std::string& expression) {
   if (auto view = nans::Guides(values).elements_in(value)) return std::move(*view);
   const auto* object = std::get_if<cpython::Object>(&value);
   if (!object) throw Error("{0} is a list of tensors. Choose one, as in {0}[0].", expression);
@@ -201,6 +201,22 @@ tensor::View evaluate_tensor(Context& context, const std::string& expression) {
   }
   throw Error("{} is no tensor or array, but of type {}. Use py-print.", expression,
               values.types().of(*object).name);
+}
+
+}  // namespace
+
+tensor::View evaluate_tensor(Context& context, const std::string& expression) {
+  return as_tensor(context.stop().values(), in_any_frame(context, expression), expression);
+}
+
+tensor::View evaluate_mutable_tensor(Context& context, const std::string& expression) {
+  Values& values = context.stop().values();
+  const ValueContent value = in_any_frame(context, expression);
+  const auto* object = std::get_if<cpython::Object>(&value);
+  if (object && nans::Guides(values).number_type(values.types().of(*object)))
+    throw Error("{} is a number, which never changes in place. Give a tensor or an array.",
+                expression);
+  return as_tensor(values, value, expression);
 }
 
 std::optional<ValueContent> try_native(Context& context, const std::string& expression,

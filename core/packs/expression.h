@@ -32,6 +32,9 @@ NativeValue evaluate_native(Context& context, const std::string& expression);
 // both languages know the name, the frame that the debugger stands on decides.
 tensor::View evaluate_tensor(Context& context, const std::string& expression);
 
+// The same, but a number is refused: it never changes, and its memory soon goes to another.
+tensor::View evaluate_mutable_tensor(Context& context, const std::string& expression);
+
 // A C++ expression or an address, perhaps with subscripts. Nothing if the debugger has no value of
 // a type that pyext reads for it, and then `why_not` says so.
 std::optional<ValueContent> try_native(Context& context, const std::string& expression,

@@ -26,6 +26,20 @@ def load():
 print(os.getpid(), flush=True), input()
 load()
 """
+MANY_SMALL = """import collections
+def load(shared):
+    rows = {}
+    for i in range(10**9): {}
+large = b"x" * (30 << 20)
+print(os.getpid(), flush=True), input()
+load(b"y" * (1 << 20))
+"""
+FILLING = {
+    "list": ("[]", "rows.append((str(i) * 50, shared))"),
+    "dict": ("{}", "rows[i] = str(i) * 50"),
+    "deque": ("collections.deque()", "rows.append(str(i) * 50)"),
+    "set": ("set()", "rows.add(str(i) * 50)"),
+}
 KEEPING_GRAPHS = """import torch
 def evaluate(model):
     losses = []
@@ -130,7 +144,7 @@ def test_holders_of_the_victims_memory(lab, cgroup, pyext_is):
     facts = finding["facts"]
     assert (facts["holder"], facts["holder_scope"]) == ("kept", "load")
     assert 0.7 * facts["size"] < facts["holder_bytes"] < facts["size"]
-    assert " MB: `kept` in load (" in text
+    assert " MiB: `kept` in load (" in text
 
 
 @pytest.mark.parametrize("pyext_is", ["outside", "inside"])
@@ -144,6 +158,27 @@ def test_holders_of_a_victim_that_keeps_graphs(lab, cgroup, pyext_is):
     assert (facts["holder"], facts["holder_scope"]) == ("losses", "evaluate")
     assert 0.5 * facts["size"] < facts["holder_bytes"] < facts["size"]
     assert "tensors, which keep their graphs)" in text
+
+
+@pytest.mark.parametrize("container", ["list", "dict", "deque", "set"])
+def test_many_small_objects_outweigh_one_large_one(lab, cgroup, container):
+    source = MANY_SMALL.format(*FILLING[container])
+    with growing(lab, "debian", source, outside=entering(cgroup)) as (job, _):
+        grow(job)
+        text, _, finding = outcome(lab, job)
+    facts = finding["facts"]
+    assert (facts["holder"], facts["holder_search"]) == ("rows", "partial")
+    assert facts["holder_bytes"] == pytest.approx(facts["size"] - (40 << 20), rel=0.2)
+    assert " MiB: `rows` in load (" in text.partition("about ")[2]
+
+
+def test_py_memory_stays_within_the_limit_that_it_shares(lab, cgroup):
+    source = "rows = [[i] for i in range(1_150_000)]\nnative.stop_here(truth())"
+    with lab.running([*entering(cgroup), *lab.write("debian", source)]) as child:
+        argv = [*entering(cgroup), PYEXT, "dump", str(child.pid), "-x", "py-memory"]
+        text = subprocess.check_output(argv, text=True, timeout=TIMEOUT)
+    assert "too little free memory" in text
+    assert "`rows` in __main__" in text
 
 
 def test_victim_whose_memory_the_kernel_has_taken(lab, cgroup):

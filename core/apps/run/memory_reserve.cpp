@@ -21,6 +21,14 @@ constexpr auto kRefillDelay = std::chrono::seconds(5);
 
 MemoryReserve::MemoryReserve() : due_(Clock::now() + kFirstFillDelay) {}
 
+uint64_t MemoryReserve::full_size() {
+  uint64_t size = kLargestReserve;
+  for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid())) {
+    if (const auto limit = group.limit()) size = std::min(size, *limit / kShareOfLimit);
+  }
+  return size;
+}
+
 void MemoryReserve::release() {
   if (held_.empty()) return;
   ::munmap(held_.data(), held_.size());
@@ -31,16 +39,9 @@ void MemoryReserve::release() {
 void MemoryReserve::run_due() {
   if (!due_ || Clock::now() < *due_) return;
   due_.reset();
-  uint64_t size = kLargestReserve;
-  uint64_t room = machine_memory().available;
-  for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid())) {
-    const auto limit = group.limit();
-    if (!limit) continue;
-    size = std::min(size, *limit / kShareOfLimit);
-    room = std::min(room, *limit - std::min(*limit, group.usage()));
-  }
+  const uint64_t size = full_size();
   // The reserve must not be what pushes the job over its limit.
-  if (room < kRoomInReserves * size) {
+  if (free_memory() < kRoomInReserves * size) {
     due_ = Clock::now() + kRefillDelay;
     return;
   }

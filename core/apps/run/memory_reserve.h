@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -17,6 +18,8 @@ class MemoryReserve {
   ~MemoryReserve() { release(); }
   MemoryReserve(const MemoryReserve&) = delete;
   MemoryReserve& operator=(const MemoryReserve&) = delete;
+
+  static uint64_t full_size();
 
   // Allocates nothing. The reserve is taken again a while later.
   void release();

@@ -8,6 +8,7 @@
 #include "packs/expression.h"
 #include "packs/progress.h"
 #include "packs/scopes.h"
+#include "platform/linux/memory_limits.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -86,7 +87,9 @@ void print_memory(Context& context, const Arguments& arguments) {
   std::string text;
   {
     ProgressLine progress(context.output());
-    const heap::SurveyOptions options{.holders = top, .progress = progress.counter("object")};
+    // If pyext reached a limit that it shares with the process, the kernel would kill the process.
+    const heap::SurveyOptions options{
+        .holders = top, .room = free_memory() / 2, .progress = progress.counter("object")};
     if (expression.empty()) {
       const heap::Survey survey = heap::take_survey(stop, options);
       text = as_json

@@ -20,7 +20,8 @@ void watch_tensor(Context& context, const Arguments& arguments) {
         } else if (arguments.has("list") || expression.empty()) {
           context.print(watches.list(host));
         } else {
-          context.print(watches.add(expression, evaluate_tensor(context, expression), host));
+          context.print(
+              watches.add(expression, evaluate_mutable_tensor(context, expression), host));
         }
       },
       host, false);

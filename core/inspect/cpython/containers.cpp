@@ -152,16 +152,18 @@ Object deque_item(const Python& python, Object deque, uint64_t position) {
   return deque_page(python, deque, position, 1).at(0);
 }
 
-std::vector<Object> simple_queue_items(const Python& python, Object queue, size_t limit) {
+std::vector<Object> simple_queue_items(const Python& python, Object queue, size_t limit,
+                                       size_t skipped) {
   if (python.layout.minor <= 12) {
     const auto body = read_body<ListQueueBody>(python, queue);
-    return sequence_items(python, body.list, limit, body.first);
+    return sequence_items(python, body.list, limit, body.first + skipped);
   }
   const auto ring = read_body<RingQueueBody>(python, queue);
   if (ring.count > ring.capacity) throw ReadError(queue, "a damaged SimpleQueue");
-  std::vector<Object> items(std::min<uint64_t>(ring.count, limit));
+  std::vector<Object> items(std::min(ring.count - std::min(ring.count, skipped), limit));
+  const uint64_t first = ring.first + skipped;
   for (size_t i = 0; i < items.size(); ++i)
-    items[i] = python.memory.read<Object>(ring.items + ((ring.first + i) % ring.capacity * kWord));
+    items[i] = python.memory.read<Object>(ring.items + ((first + i) % ring.capacity * kWord));
   return items;
 }
 

@@ -18,7 +18,8 @@ Deque read_deque(const Python& python, Object deque, size_t limit);
 // `position` must be less than the size. As in Python, this walks from the nearer end.
 Object deque_item(const Python& python, Object deque, uint64_t position);
 
-std::vector<Object> simple_queue_items(const Python& python, Object queue, size_t limit);
+std::vector<Object> simple_queue_items(const Python& python, Object queue, size_t limit,
+                                       size_t skipped = 0);
 
 // Of a set or a frozenset, in the order in which Python iterates over them.
 Items set_items(const Python& python, Object set, size_t limit);

@@ -18,8 +18,8 @@ struct Presenters {
   std::function<Types::Attributes(Object, size_t limit)> attributes;
 };
 
-// An object as repr() would give it, from memory alone, cut after `length` characters. An instance
-// of a class is its name and attributes. A part that cannot be read says so in its place.
+// An object as repr() would give it, from memory alone, cut after `length` characters and then
+// given its length. An instance is its class and attributes. A part that cannot be read says so.
 std::string repr(Types& types, const Presenters& presenters, Object object, size_t length);
 
 }  // namespace pyext::cpython

@@ -22,13 +22,6 @@ bool is_copy_of_worker(Stop& stop, int pid, const ThreadStack& thread, const Fra
                          procfs::innermost_id(pid, pid);
 }
 
-std::string memory_text(uint64_t bytes) {
-  constexpr double kMebibyte = 1 << 20;
-  const double mebibytes = static_cast<double>(bytes) / kMebibyte;
-  return mebibytes < 1024 ? fmt::format("{:.0f} MiB", mebibytes)
-                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
-}
-
 std::string sender_text(const Death& death) {
   if (death.sender == 0) return "a process in another pid namespace";
   return death.sender_name.empty()
@@ -181,6 +174,13 @@ Finding native_exit(const ThreadStack& thread, const Frame& caller, const std::s
 }
 
 }  // namespace
+
+std::string memory_text(uint64_t bytes) {
+  constexpr double kMebibyte = 1 << 20;
+  const double mebibytes = static_cast<double>(bytes) / kMebibyte;
+  return mebibytes < 1024 ? fmt::format("{:.0f} MiB", mebibytes)
+                          : fmt::format("{:.1f} GiB", mebibytes / 1024);
+}
 
 const Frame* own_python_frame(const ThreadStack& thread, std::string_view function,
                               std::string_view file) {

@@ -18,6 +18,9 @@ struct MemoryShortage {
   bool is_guess = false;
 };
 
+// "512 MiB", in the units in which limits are set.
+std::string memory_text(uint64_t bytes);
+
 // What a tracer knows of a fatal signal beyond the Death.
 struct SignalOrigin {
   bool from_kernel = false;

@@ -15,6 +15,7 @@ void Budget::fit_cache(Graph& graph) const {
   constexpr size_t kLargest = 32'768;
   WordCache& words = graph.reader.words();
   if (!options_.memory && words.size() < kLargest &&
+      kLargest * WordCache::kPageSize < options_.room / 3 &&
       words.pages_read() > (2 * graph.addresses.page_count()) + 8192)
     words.resize(kLargest);
 }
@@ -23,9 +24,8 @@ Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
   // The rest of the time is for the search for holders.
   if (options_.time && std::chrono::steady_clock::now() - start_ > *options_.time * 3 / 4)
     return Survey::Cut::kTime;
-  if (!options_.memory) return Survey::Cut::kNone;
   // The packs read through this cache, which would grow to 16 MB.
-  graph.reader.values().memory().forget();
+  if (options_.memory) graph.reader.values().memory().forget();
   constexpr uint64_t kBytesOfAShape = 1024;
   constexpr uint64_t kLaterBytesOfANode = 24;
   // A vector that grows has two copies for a moment.
@@ -36,7 +36,8 @@ Survey::Cut Budget::check(Graph& graph, uint64_t other_bytes) const {
                          (graph.size() * (sizeof(Graph::Record) + kLaterBytesOfANode)) +
                          (graph.reader.shapes().size() * kBytesOfAShape);
   // The two caches and the roots take the rest.
-  return bytes > *options_.memory * 2 / 3 ? Survey::Cut::kMemory : Survey::Cut::kNone;
+  return bytes > options_.memory.value_or(options_.room) / 3 * 2 ? Survey::Cut::kMemory
+                                                                 : Survey::Cut::kNone;
 }
 
 }  // namespace pyext::heap

@@ -20,7 +20,9 @@ class Budget {
 
   bool is_limited() const { return options_.time || options_.memory; }
   // So that one long list leaves room for the other variables.
-  uint64_t edges_of_a_node() const { return options_.memory ? *options_.memory / 512 : UINT64_MAX; }
+  uint64_t edges_of_a_node() const {
+    return options_.memory ? *options_.memory / 2048 : UINT64_MAX;
+  }
   // `other_bytes` is what the walk keeps beside the graph.
   Survey::Cut check(Graph& graph, uint64_t other_bytes) const;
 

@@ -135,10 +135,21 @@ class Walk final : private LinkSink {
         read_node(key);
       } catch (const NodeIsFull& /*full*/) {
         graph_.cut = Survey::Cut::kMemory;
+        add_sample(static_cast<Node>(graph_.size() - 1));
       }
       if (!new_blocks_.empty()) add_new_blocks();
       take_step();
     }
+  }
+
+  void add_sample(Node node) {
+    constexpr uint64_t kLongest = uint64_t{1} << 36;
+    const Shape& shape = graph_.shape(node);
+    if (!shape.is_container()) return;
+    const uint64_t read = (steps_ - first_step_of_node_) / (shape.is_mapping() ? 2 : 1);
+    const uint64_t length = reader_.objects().length_of(graph_.address(node), shape);
+    if (read > 0 && read < length && length < kLongest)
+      graph_.samples.push_back({node, read, length});
   }
 
   [[gnu::always_inline]] Node add_node(AddressSet::Key key, const Shape& shape,
@@ -151,6 +162,7 @@ class Walk final : private LinkSink {
   void read_node(AddressSet::Key key) {
     const Address address = graph_.addresses.address_of(key);
     edges_left_ = budget_.edges_of_a_node();
+    first_step_of_node_ = steps_;
     if (reader_.is_made_up(address)) {
       const Shape& shape = reader_.shape_of_made_up(address);
       add_node(key, shape, 0);
@@ -306,7 +318,8 @@ class Walk final : private LinkSink {
   CommonObjects common_;
   Collector collector_;
   bool follows_lists_ = !budget_.is_limited();
-  uint32_t steps_ = 0;
+  uint32_t steps_ = 0;  // each link is one
+  uint32_t first_step_of_node_ = 0;
   uint64_t edges_left_ = 0;
   std::vector<AddressSet::Key> held_back_;
   std::vector<AddressSet::Key> unreadable_;

@@ -35,6 +35,13 @@ struct Graph {
     uint64_t attribute_bytes = 0;
   };
 
+  // A container of which a budget allowed only the first items.
+  struct Sample {
+    Node container;
+    uint64_t read;
+    uint64_t length;
+  };
+
   NodeReader& reader;
   AddressSet addresses;
   FlatArray<Record> records;
@@ -43,6 +50,7 @@ struct Graph {
   std::unordered_map<Node, uint64_t> huge;
   std::vector<std::pair<Node, const Noun*>> nouns;  // in the order of the nodes
   std::vector<bool> has_noun;
+  std::vector<Sample> samples;
   std::vector<Tally> tallies;                          // by shape
   std::unordered_map<Address, size_t> operand_frames;  // positions among Roots::frames
   uint64_t damaged = 0;                                // references that lead to no object

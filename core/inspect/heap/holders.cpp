@@ -1,6 +1,7 @@
 #include "inspect/heap/holders.h"
 
 #include "inspect/heap/contents.h"
+#include "inspect/heap/estimates.h"
 #include "inspect/heap/sharing.h"
 
 namespace pyext::heap {
@@ -46,6 +47,7 @@ std::vector<Holder> find_holders(const Graph& graph, const Forest& forest, const
   // Beside the first, one this many times smaller explains nothing.
   constexpr uint64_t kWidestRange = 500;
   Partition partition{graph, forest, places, device, weigh(graph, forest, device)};
+  add_unread_items(graph, forest, partition.bytes);
   const std::vector<Candidate> candidates = find_candidates(graph, forest, places, partition.bytes);
   for (const Candidate& each : candidates) {
     if (partition.shown.size() < std::min(count, kMostHolders) &&
@@ -65,6 +67,7 @@ std::vector<Holder> find_holders(const Graph& graph, const Forest& forest, const
                        .is_partial = graph.cut != Survey::Cut::kNone});
   }
   add_contents(partition, holders);
+  mark_estimates(partition, holders);
   add_sharing(partition, holders);
   return holders;
 }

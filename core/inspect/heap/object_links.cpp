@@ -61,8 +61,17 @@ void ObjectReader::read_deque(Address deque, LinkSink& sink) {
   }
 }
 
+// The length comes first in each kind. A set has it after the number of its used slots.
+uint64_t ObjectReader::length_of(Address object, const Shape& shape) {
+  const Address body = object + layout_.object.header_size;
+  if (shape.kind == Shape::Kind::kSet) return words_.read(body + kWord);
+  if (shape.kind != Shape::Kind::kSimpleQueue) return words_.read(body);
+  return layout_.minor <= 12 ? 0 : words_.read(body + (5 * kWord));
+}
+
 void ObjectReader::read_queue(Address queue, LinkSink& sink) {
   constexpr size_t kMostItems = size_t{1} << 24;
+  constexpr size_t kItemsAtOnce = 4096;
   const Address body = queue + layout_.object.header_size;
   // Up to 3.12 it has a lock, a flag and a list.
   if (layout_.minor <= 12) {
@@ -70,8 +79,11 @@ void ObjectReader::read_queue(Address queue, LinkSink& sink) {
     return;
   }
   try {
-    for (const Address item : cpython::simple_queue_items(python_, as(queue), kMostItems))
-      link_if_object(item, {}, sink);
+    for (size_t first = 0; first < kMostItems; first += kItemsAtOnce) {
+      const auto items = cpython::simple_queue_items(python_, as(queue), kItemsAtOnce, first);
+      if (items.empty()) return;
+      for (const Address item : items) link_if_object(item, {}, sink);
+    }
   } catch (const ReadError& error) {
     log::failure("read a queue", error);
   }

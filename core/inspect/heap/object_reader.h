@@ -23,6 +23,8 @@ class ObjectReader {
   Size size_of(Address object, const Shape& shape);
   // The bytes that the object can lend to an array; empty for most kinds.
   AddressRange buffer_of(Address object, const Shape& shape);
+  // Of a container.
+  uint64_t length_of(Address object, const Shape& shape);
   // Null unless the object has its attributes in a dict.
   Address dict_of(Address object, const Shape& shape);
   void read_links(Address object, const Shape& shape, LinkSink& sink);

@@ -25,6 +25,8 @@ struct SurveyOptions {
   // With a budget, what frames' variables and __main__ lead to is read first.
   std::optional<std::chrono::milliseconds> time;
   std::optional<uint64_t> memory;  // of pyext's own, in bytes
+  // The walk also ends before it takes more than this, but does nothing to save memory.
+  uint64_t room = UINT64_MAX;
   // Called now and then with the number of objects found so far.
   std::function<void(uint64_t objects)> progress;
 };
@@ -82,10 +84,11 @@ struct Contents {
 
 struct Holder {
   Place place;
-  std::string device;       // empty for the memory of the process itself
-  uint64_t bytes = 0;       // no two holders count the same byte
-  bool is_rest = false;     // the largest parts of the value are holders of their own
-  bool is_partial = false;  // a budget ran out, so it may hold more
+  std::string device;        // empty for the memory of the process itself
+  uint64_t bytes = 0;        // no two holders count the same byte
+  bool is_rest = false;      // the largest parts of the value are holders of their own
+  bool is_partial = false;   // a budget ran out, so it may hold more
+  bool is_estimate = false;  // its size comes from the first items of a long container
   std::optional<Contents> contents;
   uint64_t shared_bytes = 0;       // the part of `bytes` that other variables lead to as well
   std::vector<Place> shared_with;  // the main ones, if that part is large
@@ -131,13 +134,13 @@ struct ValueSurvey {
 ValueSurvey survey_value(Stop& stop, Address value, const std::string& expression,
                          const SurveyOptions& options);
 
+// "1.2 GB", in powers of 1,000.
+std::string size_text(uint64_t bytes);
 // One line, with the target's text escaped.
-std::string holder_line(const Holder& holder);
+std::string holder_line(const Holder& holder, std::string (*word_size)(uint64_t) = size_text);
 // "`losses` in evaluate", likewise.
 std::string place_text(const Place& place);
 // "60 tensors, which keep their graphs"
 std::string contents_text(const Contents& contents);
-// "1.2 GB", in powers of 1,000.
-std::string size_text(uint64_t bytes);
 
 }  // namespace pyext::heap

@@ -65,9 +65,10 @@ std::string contents_text(const Contents& contents) {
                    (contents.remark.empty() ? "" : ", " + contents.remark));
 }
 
-std::string holder_line(const Holder& holder) {
+std::string holder_line(const Holder& holder, std::string (*word_size)(uint64_t)) {
   std::string line = holder.is_partial ? "at least " : "";
-  line += size_text(holder.bytes);
+  if (holder.is_estimate) line = "about ";
+  line += word_size(holder.bytes);
   if (!holder.device.empty()) line += " on " + printable(holder.device);
   line += fmt::format(": {}{}", holder.is_rest ? "the rest of " : "", place_text(holder.place));
   if (holder.contents) line += " (" + contents_text(*holder.contents) + ")";
@@ -77,7 +78,7 @@ std::string holder_line(const Holder& holder) {
   for (const Place& place : holder.shared_with) others.push_back(place_text(place));
   const bool is_all = holder.shared_bytes >= holder.bytes - (holder.bytes / 20);
   return fmt::format("{}; {}shared with {}", line,
-                     is_all ? "" : size_text(holder.shared_bytes) + " of it ", list_of(others));
+                     is_all ? "" : word_size(holder.shared_bytes) + " of it ", list_of(others));
 }
 
 }  // namespace pyext::heap

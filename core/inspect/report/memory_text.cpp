@@ -88,7 +88,9 @@ std::string memory_as_text(const heap::Survey& survey, size_t type_count,
                            std::optional<double> pause, const Style& style) {
   std::vector<std::string> notes = survey.notes;
   if (survey.cut != heap::Survey::Cut::kNone)
-    notes.emplace_back("pyext did not read all objects, so all figures are lower bounds.");
+    notes.emplace_back(
+        "There is too little free memory for pyext to read all objects, so all figures are lower "
+        "bounds. Read a core of the process on a larger machine.");
   std::string text = style.heading(process_heading(survey)) + "\n";
   text += process_rows(survey, type_count, notes);
   text += holder_rows(survey.holders, "", "The largest holders:", style);

@@ -40,12 +40,12 @@ struct View {
   bool starts_within_storage = false;  // as a slice does, and not at the start of an allocation
   bool big_endian = false;
   bool conjugate = false;  // still to be applied to what is in memory
-  bool negative = false;   // likewise
+  bool negative = false;   // likewise; it inverts a boolean
 
   // Whether `data` and `strides` are just what the library would give. They can be so without
   // values, and for some slices they only lead to the right elements.
   bool has_exact_layout = true;
-  // How its library spells the shape and the like. Null for the plain way.
+  // How its library spells the shape and the like. Null for the plain way; may end with the stop.
   const Properties* properties = nullptr;
 
   // The object that owns the memory, if that is known. As an array it covers all that memory, and

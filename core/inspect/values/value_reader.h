@@ -51,7 +51,7 @@ class ValueReader {
   virtual std::optional<AddressRange> buffer_of(cpython::Object, const cpython::Type&) {
     return {};
   }
-  // The whole text of a Python object that is no array, in place of its class and attributes.
+  // The whole text of a Python object, in place of its attributes or of an array's summary.
   virtual std::optional<std::string> text_of(cpython::Object, const cpython::Type&) { return {}; }
   virtual Members* members_of(cpython::Object) { return nullptr; }
   // Whether the class defines __hash__ as id(self).

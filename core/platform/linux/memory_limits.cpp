@@ -1,5 +1,7 @@
 #include "platform/linux/memory_limits.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "platform/linux/cgroups.h"
@@ -65,6 +67,16 @@ MachineMemory machine_memory() {
     return number_in_file("/proc/meminfo", key).value_or(0) * 1024;
   };
   return {bytes("MemTotal:"), bytes("MemAvailable:")};
+}
+
+uint64_t free_memory() {
+  const auto [total, available] = machine_memory();
+  uint64_t room = total == 0 ? UINT64_MAX : available;
+  for (const MemoryCgroup& group : MemoryCgroup::of_process(::getpid())) {
+    if (const auto limit = group.limit())
+      room = std::min(room, *limit - std::min(*limit, group.usage()));
+  }
+  return room;
 }
 
 std::optional<uint64_t> machine_oom_kills() {

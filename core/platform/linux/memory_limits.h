@@ -41,6 +41,9 @@ struct MachineMemory {
 };
 MachineMemory machine_memory();
 
+// How much this process can take before the machine or one of its cgroups runs out.
+uint64_t free_memory();
+
 // On the whole machine, since it started.
 std::optional<uint64_t> machine_oom_kills();
 
