@@ -127,6 +127,24 @@ def test_what_a_stop_shows(lab, debugger, python):
     assert "the end" in end
 
 
+MUTATING = """import torch
+@torch.library.custom_op("mine::scale_", mutates_args=["router_logits"])
+def scale_(router_logits: torch.Tensor) -> None:
+    router_logits.numpy()[:] *= 2
+@torch.library.custom_op("mine::step", mutates_args=["state"])
+def step(state: torch.Tensor) -> torch.Tensor:
+    state.numpy()[:] = torch.nan
+    return torch.ones(2)
+scale_(torch.tensor([1, torch.nan]))
+step(torch.ones(2))
+"""
+
+
+def test_custom_operators_that_change_an_argument(lab):
+    _, stop = debug(lab, "gdb", "torch-2.14", MUTATING, ["break-on-nan", "run"])
+    assert STOP.findall(stop) == ["mine::step made a NaN"]
+
+
 QUICK = "uninitialized on_purpose masked_derivatives numbers plain autocast inference checkpoints"
 QUICK += " sparse_and_meta transforms errors"
 

@@ -120,10 +120,11 @@ pause()
 
 @pytest.mark.parametrize("debugger", ["gdb", wide("lldb")])
 def test_refusals(lab, writers, debugger):
-    source = "x = np.zeros((8, 8))\nwords = np.array(['a'])\npause()"
+    source = "x = np.zeros((8, 8))\nwords = np.array(['a'])\nloss = 0.5\npause()"
     wanted = {
         "watch-tensor x": "x has 64 elements, and the processor can watch only 4 aligned pieces",
         "watch-tensor x[0, :5]": "x[0, :5] has 5 elements",
+        "watch-tensor loss": "loss is a number, which never changes in place",
         "watch-tensor x[:0]": "x[:0] has no elements",
         "watch-tensor x[8, 0]": "out of range",
         "watch-tensor words[0]": "that takes numbers",

@@ -6,6 +6,8 @@ Such a module is loaded once the program has imported its library, and defines a
     configure(watches)   gets the options of each watch by its id, and sets the hooks that they need
     close()              removes all hooks
 
+Those two are called again if a signal handler's exception interrupts them.
+
 It reports with `session.stop("watch", ids, text)` or `session.tell("remark", ids, text)`. Its hooks
 call `session.look_for_debugger()`, and do nothing while `session.is_inside()`. A function that
 calls the program's code must have `pass_on` in its name, which hides its frame.
@@ -47,18 +49,25 @@ class Watchers:
                 ready.setdefault(module, {})[number] = options
         if ready == self.applied:
             return
-        self.applied = ready
         # This may take long. Other threads must not run on unchecked, so it keeps the GIL.
         interval = sys.getswitchinterval()
         sys.setswitchinterval(MOST_SECONDS_ALONE)
         try:
             self.session.tell("busy")
-            for module in [each for each in self.running if each not in ready]:
-                self.running.pop(module).close()
-            for module, watches in ready.items():
-                self.configure(module, watches)
+            self.apply(ready)
+        except BaseException:  # as from Ctrl-C, which must not leave the hooks half changed
+            self.apply(ready)
+            raise
         finally:
             sys.setswitchinterval(interval + HALF_MICROSECOND)
+
+    def apply(self, ready: dict[str, dict[int, dict[str, Any]]]) -> None:
+        for module in [each for each in self.running if each not in ready]:
+            self.running[module].close()
+            del self.running[module]
+        for module, watches in ready.items():
+            self.configure(module, watches)
+        self.applied = ready
 
     def await_imports(self, libraries: set[str]) -> None:
         session = self.session

@@ -1,4 +1,4 @@
-"""Decides what a NaN in a result means. Its tests run within `looking()`, and may return a Report.
+"""Decides what a NaN in a result means. Its tests run in `Watcher.check`, and may return a Report.
 
 torch's own derivatives often divide by zero and then mask the result. So a NaN that is made within
 a built-in backward node is only a `Suspicion`, and counts if it outlives the node.
@@ -105,7 +105,7 @@ class Detector:
     def after_operator(
         self, operator: Operator, arguments: Any, options: Any, old: Any, result: Any
     ) -> Report | None:
-        is_simple = type(result) is Tensor and len(operator.written) <= 1
+        is_simple = type(result) is Tensor and operator.returns_all_it_writes
         if is_simple and not is_suspect(result, with_inf=self.with_inf):
             return None
         given = {**dict(zip(operator.names, arguments)), **options}

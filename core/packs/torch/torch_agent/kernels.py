@@ -49,19 +49,20 @@ class Kernels:
         self.add([COPY])
 
     def add(self, names: Iterable[str]) -> None:
-        kernels = {}
+        kernels, seen = {}, set()
         for name in set(names) - self.seen:
             try:
                 operator = Operator(name) if may_be_checked(name) and is_free(name) else None
             except RuntimeError:  # It has kernels, but no schema yet.
                 continue
-            self.seen.add(name)
+            seen.add(name)
             if operator and operator.can_be_checked():
                 kernels[name] = self.make_kernel(operator)
                 kernels[name].owner = self  # See close().
         if kernels and not self.is_closed:
             self.hooked.update(kernels)
             self.register(kernels)
+        self.seen |= seen
 
     def register(self, kernels: dict[str, Any]) -> None:
         # torch warns once if a kernel lies over another. The agent may not import a module.
@@ -90,6 +91,7 @@ class Kernels:
         """
         self.is_closed = True
         self.register(dict.fromkeys(self.hooked, torch.library.fallthrough_kernel))
+        self.hooked = {}
 
 
 def pass_on_call(operator: Operator, keys: Any, arguments: Any, options: Any) -> Any:

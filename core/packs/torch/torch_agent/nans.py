@@ -18,9 +18,8 @@ from agent.texts import describe
 from .detector import Detector, current_node
 from .functions import Patches, hook_classes
 from .kernels import Kernels, pass_on_call
-from .library import never_compile, set_compiler, torch
+from .library import native, never_compile, set_compiler, torch
 from .reports import Report
-from .values import looking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,25 +39,27 @@ class Watcher:
         self.thread = self.detector.thread
         self.kernels = Kernels(self.make_kernel)
         self.patches = Patches()
+        self.is_hooked = False
         self.unchecked: set[str] = set()  # what a check has failed on
 
     def configure(self, watches: dict[int, dict[str, Any]]) -> None:
-        is_new, self.watches = not self.watches, watches
+        self.watches = watches
         self.detector.with_inf = any(options["inf"] for options in watches.values())
-        if is_new:
+        if not self.is_hooked:
             c_module("atexit").register(self.close)  # A native thread may outlive Python.
             self.kernels.add_new()
+            self.patches.undo()
             hook_classes(self, self.patches)
+            self.is_hooked = True
         if self.detector.with_inf:
             self.kernels.add_copies()  # A cast can overflow.
 
     def close(self) -> None:
-        if self.watches:
-            self.watches = {}
-            c_module("atexit").unregister(self.close)
-            self.patches.undo()
-            self.kernels.close()
-            self.detector.forget()
+        self.watches = {}
+        c_module("atexit").unregister(self.close)
+        self.patches.undo()
+        self.kernels.close()
+        self.detector.forget()
 
     def on_packet(self, name: str, overloads: list[str]) -> None:
         if self.watches and not name.startswith("aten::"):
@@ -139,8 +140,10 @@ class Watcher:
     def check(self, test: Any, subject: Any, *arguments: Any) -> Any:
         """Sends the test's result if that is a report. A test that fails gives None."""
         try:
-            with looking():
-                found = test(subject, *arguments)
+            # These hide pyext's own calls from subclasses, autograd and modes.
+            with native.DisableTorchFunction(), native._AutoDispatchBelowAutograd():  # noqa: SIM117
+                with native._DisableTorchDispatch():
+                    found = test(subject, *arguments)
         except Exception as error:
             reraise_if_from_signal_handler(error)
             self.on_failure(subject, error)

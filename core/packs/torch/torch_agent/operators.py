@@ -109,11 +109,12 @@ class Operator:
         self.unread = {
             each.name
             for each in arguments
-            if is_written(each) and (each.kwarg_only or (not is_aten and "out" in each.name))
+            if is_written(each) and (each.kwarg_only or (not is_aten and is_output(each.name)))
         }
         if is_aten and self.stem in OVERWRITERS:
             self.unread.update(self.written)
         self.updated = [name for name in self.written if name not in self.unread]
+        self.returns_all_it_writes = len(self.written) == sum(map(is_written, self.schema.returns))
         self.only_moves = is_aten and self.stem in MOVERS
         is_forward = "backward" not in self.stem
         self.first_result_only = is_forward and self.stem.startswith(FIRST_RESULT_ONLY)
@@ -125,3 +126,7 @@ class Operator:
 
 def is_written(argument: Any) -> bool:
     return bool(argument.alias_info and argument.alias_info.is_write)
+
+
+def is_output(name: str) -> bool:
+    return name in ("out", "output") or name.startswith("out_") or name.endswith("_out")

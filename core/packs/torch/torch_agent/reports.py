@@ -1,4 +1,4 @@
-"""Writes what packs/torch/nan_event.h reads. Call these within `looking()`."""
+"""Writes what packs/torch/nan_event.h reads. `Watcher.check` calls these."""
 
 from __future__ import annotations
 

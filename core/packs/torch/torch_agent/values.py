@@ -1,4 +1,4 @@
-"""Looks at tensors with torch's own operators, so on any device. Call these within `looking()`."""
+"""Looks at tensors with torch's own operators, so on any device. `Watcher.check` calls these."""
 
 from __future__ import annotations
 
@@ -15,23 +15,6 @@ USUAL_DTYPES = frozenset((torch.float32, torch.float64, torch.float16, torch.bfl
 STRIDED = torch.strided
 INFINITY = float("inf")
 LARGEST_COPY = 1 << 16  # in elements
-
-
-class looking:
-    """Hides pyext's own calls from autograd, modes and subclasses."""
-
-    __slots__ = ("guards",)
-
-    def __enter__(self) -> None:
-        self.guards = guards = native.DisableTorchFunction(), native._AutoDispatchBelowAutograd()
-        if native._len_torch_dispatch_stack():
-            self.guards = guards = (*guards, native._DisableTorchDispatch())  # type: ignore[assignment]
-        for guard in guards:
-            guard.__enter__()
-
-    def __exit__(self, *_: object) -> None:
-        for guard in reversed(self.guards):
-            guard.__exit__(None, None, None)
 
 
 def has_floats(tensor: Any) -> bool:
