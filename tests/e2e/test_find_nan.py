@@ -104,9 +104,7 @@ SEEDS = [
 def test_the_span_holds_a_planted_fault(planted, seed):
     core, truth = planted(seed)
     text, report = search(("core", core))
-    assert sorted(paths_of(report, "gradient")) == sorted(truth["nan_gradients"]) or (
-        truth["pass"] == "forward"
-    )
+    assert sorted(paths_of(report, "gradient")) == sorted(truth["nan_gradients"])
     span = report["spans"][0]
     assert span["pass"] == truth["pass"], text
     operators = [[each["name"], each["sequence_nr"]] for each in span["operators"]]
@@ -154,6 +152,44 @@ def test_clipped_gradients_blame_no_operator(lab):
     assert report["spans"] == []
     assert "the gradients of all layers are NaN" in text
     assert "clipping by the total norm" in text
+
+
+def test_frozen_layers_are_not_said_to_have_nan_gradients(lab):
+    source = """import torch
+model = torch.nn.Sequential(*[torch.nn.Linear(2, 2) for _ in range(4)])
+model[:2].requires_grad_(False)
+model(torch.ones(2)).backward(torch.full([2], torch.nan))
+native.stop_here(truth())"""
+    with lab.running(lab.write("torch-2.14", source)) as child:
+        text, _ = search(("dump", child.pid))
+    assert text.splitlines()[0] == "In model, the gradients of layers 2-3 are NaN."
+    assert "clipping" not in text
+
+
+HIDING = """import array, threading
+def new(): return array.array("d", [float("nan")])
+local = threading.local()
+def work():
+    local.loss = new()
+    stored.set(), threading.Event().wait()
+stored = threading.Event()
+threading.Thread(target=work, daemon=True).start(), stored.wait()
+def fail(batch): raise ValueError
+try: fail(new())
+except ValueError as error: kept = error
+def with_default(mask=new()): pass
+with_default.cache = new()
+def produce(rows): yield
+unstarted = produce(new())
+native.stop_here(truth())"""
+
+
+@pytest.mark.parametrize("python", ["debian", "3.13", *map(wide, ["3.8", "3.12", "3.14t", "3.15"])])
+def test_values_that_no_attribute_shows(lab, python):
+    with lab.running(lab.write(python, HIDING)) as child:
+        text, report = search(("dump", child.pid))
+    assert len(paths_of(report)) == 5, text
+    assert {"with_default.cache", "with_default.__defaults__[0]"} <= set(paths_of(report))
 
 
 def test_an_optimizers_state_is_named_by_its_parameter(lab):

@@ -132,17 +132,17 @@ std::string layers_sentence(const LayerStates& states) {
     clauses.push_back(fmt::format("{}{} {}", continues ? "" : subject, names, verb));
     said = &layers->back();
   }
-  if (clauses.size() == 1) {
+  if (clauses.size() == 1 && states.has_all_layers) {
     return fmt::format("In {}, the {} of all layers {}.", states.model, noun,
                        states.with_nan.empty() ? "have Inf" : "are NaN");
   }
-  clauses.back().insert(0, "and ");
+  if (clauses.size() > 1) clauses.back().insert(0, "and ");
   return fmt::format("In {}, {}.", states.model, fmt::join(clauses, ", "));
 }
 
 // What the gradients alone suggest, for a model whose graph is gone.
 std::string gradients_hint(const LayerStates& states) {
-  if (states.clean.empty() && states.with_inf.empty()) {
+  if (states.has_all_layers && states.clean.empty() && states.with_inf.empty()) {
     return "  A NaN in the loss does that, and so does clipping by the total norm after any one "
            "NaN. "
            "break-on-nan finds the first.";

@@ -78,6 +78,11 @@ struct LayerStates {
   std::vector<Layer> with_inf;  // and no NaN
   std::vector<Layer> clean;
   std::vector<Layer> unchecked;  // at least in part
+  bool has_all_layers = true;  // false if some have no such array, as a frozen one has no gradient
+
+  size_t count() const {
+    return with_nan.size() + with_inf.size() + clean.size() + unchecked.size();
+  }
 };
 
 struct Tally {

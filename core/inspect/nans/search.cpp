@@ -124,6 +124,8 @@ class Search {
         continue;
       states.model = namer.model_at(key.first);
       states.role = key.second;
+      if (const auto all = tallies.find({key.first, Role::kParameter}); all != tallies.end())
+        states.has_all_layers = states.count() >= all->second.sorted().count();
       report_.layers.push_back(std::move(states));
     }
     std::ranges::stable_partition(report_.layers,

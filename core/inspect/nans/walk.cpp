@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "inspect/cpython/computed_members.h"
 #include "inspect/cpython/containers.h"
+#include "inspect/cpython/dicts.h"
 #include "inspect/cpython/generators.h"
 #include "inspect/cpython/objects.h"
+#include "inspect/cpython/pending_exception.h"
 #include "inspect/tensor/reader.h"
 #include "inspect/values/object_children.h"
 #include "inspect/values/parts.h"
@@ -178,11 +181,52 @@ void Walk::visit_class(size_t at) {
   }
 }
 
+void Walk::visit_function(size_t at) {
+  cpython::Types& types = values_.types();
+  const Object function = places_[at].object;
+  size_t cell = 0;
+  for (const cpython::Variable& each : cpython::read_closure(types, function))
+    add_child(at, {.object = each.value, .step = Place::Step::kCell, .index = cell++}, kDetours);
+  for (const auto& [name, value] : types.attributes(function, kMostItems).found) {
+    if (!name.starts_with("__")) add_child(at, {value, Place::Step::kAttribute, name}, kDetours);
+  }
+  for (const auto& each : cpython::computed_members(types.python().layout, types.of(function))) {
+    const auto defaults = values_.memory().read<Object>(function + each.offset);
+    add_child(at, {defaults, Place::Step::kAttribute, each.name}, kConstants);
+  }
+}
+
+// What an object keeps where no attribute shows it.
+void Walk::visit_hidden(size_t at, const cpython::Type& type) {
+  cpython::Types& types = values_.types();
+  const cpython::Python& python = types.python();
+  const Object object = places_[at].object;
+  if (type.derives_from("_queue.SimpleQueue")) {
+    for (const Object item : cpython::simple_queue_items(python, object, kMostItems))
+      add_child(at, {item});
+  } else if (type.derives_from("BaseException")) {
+    for (const cpython::Frame& frame : cpython::raising_frames(python, object)) {
+      if (cpython::has_namespace(python, frame)) continue;
+      for (const cpython::Variable& each : cpython::read_locals(types, frame).found)
+        add_child(at, {each.value});
+    }
+  } else if (type.derives_from("_thread._local")) {
+    // A dict has the attributes for each thread. From 3.13 no key comes before it.
+    const uint64_t position = python.layout.minor >= 13 ? 3 : 4;
+    const auto by_thread =
+        python.memory.read<Object>(object + python.layout.object.header_size + (position * kWord));
+    if (!by_thread) return;
+    for (const cpython::Item& each : cpython::Dict::of(python, by_thread).items(kMostItems))
+      add_child(at, {each.value});
+  }
+}
+
 void Walk::visit_generator(size_t at) {
   const cpython::Python& python = values_.types().python();
   if (python.layout.minor < 8) return;
   const cpython::Generator generator = cpython::read_generator(python, places_[at].object);
-  if (generator.state != cpython::Generator::State::kSuspended) return;
+  using enum cpython::Generator::State;
+  if (generator.state != kSuspended && generator.state != kNew) return;
   const auto frame = cpython::FrameReader(python).read_frame(generator.frame);
   if (!frame) return;
   for (const cpython::Variable& each : cpython::read_locals(values_.types(), *frame).found)
@@ -227,10 +271,7 @@ void Walk::visit_instance(size_t at) {
   if (!is_whole) ++too_long_;
   for (auto& [name, value] : built_in_attributes(values_.types(), object))
     add_child(at, {value, Place::Step::kAttribute, std::move(name)}, kDetours);
-  if (!type.derives_from("_queue.SimpleQueue")) return;
-  for (const Object item :
-       cpython::simple_queue_items(values_.types().python(), object, kMostItems))
-    add_child(at, {item});
+  visit_hidden(at, type);
 }
 
 void Walk::visit(size_t at) {
@@ -239,13 +280,9 @@ void Walk::visit(size_t at) {
     case Shape::kClass:
       visit_class(at);
       break;
-    case Shape::kFunction: {
-      size_t cell = 0;
-      for (const cpython::Variable& each : cpython::read_closure(values_.types(), object))
-        add_child(at, {.object = each.value, .step = Place::Step::kCell, .index = cell++},
-                  kDetours);
+    case Shape::kFunction:
+      visit_function(at);
       break;
-    }
     case Shape::kGenerator:
       visit_generator(at);
       break;

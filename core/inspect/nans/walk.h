@@ -85,6 +85,8 @@ class Walk {
   void read_variables(const Scope& scope, bool of_globals, std::vector<Place>& found);
   void visit(size_t at);
   void visit_class(size_t at);
+  void visit_function(size_t at);
+  void visit_hidden(size_t at, const cpython::Type& type);
   void visit_generator(size_t at);
   void visit_table(size_t at, Table& table);
   void visit_instance(size_t at);
