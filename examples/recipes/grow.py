@@ -4,7 +4,7 @@ import time
 import torch
 
 
-def evaluate(model):
+def evaluate(model: torch.nn.Module) -> None:
     losses = []
     for _ in range(50):
         losses.append(model(torch.randn(2048, 256)).mean())
