@@ -41,14 +41,29 @@ def _sources_in(compiled: Path) -> list[Path]:
 
 
 @functools.lru_cache(maxsize=None)
+def _compile_commands() -> list[dict[str, str]]:
+    entries: list[dict[str, str]] = json.loads((BUILD / "compile_commands.json").read_text())
+    return entries[::-1]  # If a file is compiled twice, its first command is to win.
+
+
+@functools.lru_cache(maxsize=None)
 def _built_with() -> dict[Path, list[str]]:
     """The flags that matter to clang-tidy, for the files that CMake compiles."""
     flags = {}
-    for entry in reversed(json.loads((BUILD / "compile_commands.json").read_text())):
+    for entry in _compile_commands():
+        compiled = Path(entry["file"])
         words = iter(shlex.split(entry["command"].replace("-isystem ", "-isystem")))
         relevant = [word for word in words if word.startswith(("-I", "-i", "-D", "-std"))]
-        flags.update(dict.fromkeys(_sources_in(Path(entry["file"])), relevant))
+        flags.update(dict.fromkeys([compiled, *_sources_in(compiled)], relevant))
     return flags
+
+
+def as_compiled(files: list[str]) -> list[str]:
+    """Replaces the files of a unity build by their unit, so that their headers are parsed once."""
+    units = [Path(entry["file"]) for entry in _compile_commands()]
+    unit_of = {source: unit for unit in units for source in _sources_in(unit)}
+    paths = [unit_of.get(ROOT / name, ROOT / name) for name in files]
+    return [str(path.relative_to(ROOT)) for path in dict.fromkeys(paths)]
 
 
 @functools.lru_cache(maxsize=None)
@@ -74,7 +89,7 @@ def _check_one(program: str, version: bytes, name: str) -> str:
     ]
     key = hashlib.sha256(version + " ".join([name, *flags]).replace(str(ROOT), "").encode())
     for part in sorted(_with_headers(path, set())) + [s for s in settings if s.exists()]:
-        key.update(part.read_bytes())
+        key.update(part.read_bytes().replace(bytes(ROOT), b""))
     stamp = PASSED / key.hexdigest()
     if stamp.exists():
         return ""

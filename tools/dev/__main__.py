@@ -92,7 +92,7 @@ def test_everything(*, wide: bool) -> None:
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, LAUNCHERS, BUILDERS], wide=wide)
     if install_all([CODE_SERVER, PLAYWRIGHT], wide=wide):
         system.install_with_apt(system.APT_BROWSER)
-    lint()
+    lint(wide=wide)
     run_unit_tests()
     run_pytest(*(["--wide"] if wide else []))
 

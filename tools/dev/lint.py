@@ -37,7 +37,8 @@ def format_sources(*, check: bool) -> None:
     run(ruff, "check", "--quiet", *([] if check else ["--fix"]))
 
 
-def lint() -> None:
+def lint(*, wide: bool = False) -> None:
+    """With `wide`, clang-tidy also proves that each file compiles alone."""
     announce("clang-format and ruff")
     format_sources(check=True)
     announce("mypy")
@@ -49,4 +50,4 @@ def lint() -> None:
     announce("clang-tidy")
     # That probe compiles only against the empty headers that `pyext layout` makes for it.
     files = [f for f in source_files("*.cpp", "*.c") if not f.endswith("distributed_probe.cpp")]
-    tidy.check(clang_tool("clang-tidy"), files)
+    tidy.check(clang_tool("clang-tidy"), files if wide else tidy.as_compiled(files))

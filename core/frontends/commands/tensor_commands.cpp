@@ -70,7 +70,7 @@ std::vector<Command> tensor_commands() {
   return {
       {.name = "print-tensor",
        .operands = "EXPR",
-       .summary = "Print a torch tensor, a NumPy array, a DLPack or TVM tensor, or a memoryview.",
+       .summary = "Print a tensor of torch, DLPack or TVM, an array, a column or a memoryview.",
        .details =
            "EXPR is a Python name with attributes and subscripts, a C++ expression or an address.\n"
            "It may end in a slice: print-tensor self.weight.grad[0, :4, ::2]\n"

@@ -2,9 +2,10 @@
 
 // Paths that start outside the selected frame. Such a path starts with one of these:
 //
-//   logits          a name that the selected frame lacks, and that has one value in the other
-//   frames #7:logits       a variable of frame 7 of the selected thread 4182#7:logits   a variable
-//   of frame 7 of thread 4182 0x7f3a5c01e0    an address
+//   logits          a name that the selected frame lacks, with one value in the other frames
+//   #7:logits       a variable of frame 7 of the selected thread
+//   4182#7:logits   a variable of frame 7 of thread 4182
+//   0x7f3a5c01e0    an address
 
 #include <functional>
 #include <map>
