@@ -35,10 +35,10 @@ print(os.getpid(), flush=True), input()
 load(b"y" * (1 << 20))
 """
 FILLING = {
-    "list": ("[]", "rows.append((str(i) * 50, shared))"),
-    "dict": ("{}", "rows[i] = str(i) * 50"),
-    "deque": ("collections.deque()", "rows.append(str(i) * 50)"),
-    "set": ("set()", "rows.add(str(i) * 50)"),
+    "list": ("[]", "rows.append((str(i).zfill(300), shared))"),
+    "dict": ("{}", "rows[i] = str(i).zfill(300)"),
+    "deque": ("collections.deque()", "rows.append(str(i).zfill(300))"),
+    "set": ("set()", "rows.add(str(i).zfill(300))"),
 }
 KEEPING_GRAPHS = """import torch
 def evaluate(model):
