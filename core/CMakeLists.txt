@@ -5,9 +5,10 @@ set(layers
     platform/elf platform/memory platform/arch platform/linux platform/runtime
     inspect/target inspect/symbols inspect/unwind inspect/cpython inspect/stack inspect/tensor
     inspect/builds inspect/values inspect/heap inspect/nans inspect/diagnose inspect/report
+    inspect/snapshot
     control
     packs
-    apps/rebuild apps/setup apps/doctor apps/run
+    apps/rebuild apps/setup apps/doctor apps/save apps/run
     frontends/commands frontends/dap)
 
 set(sources "")
@@ -31,8 +32,8 @@ list(TRANSFORM tables REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" tables ${tables})
 file(CONFIGURE OUTPUT cpython_layouts.inc CONTENT "${tables}")
 
-# Only a command that unpacks something loads this, and with it libarchive: see support/unpack.h.
-add_library(pyext_unpacker MODULE support/unpacker/plugin.cpp support/unpacker/gaps.cpp)
+# Only a command that packs or unpacks something loads this, and with it libarchive: see support/unpack.h.
+add_library(pyext_unpacker MODULE support/unpacker/plugin.cpp support/unpacker/gaps.cpp support/unpacker/packer.cpp)
 set_target_properties(pyext_unpacker PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pyext_unpacker PRIVATE .)
 target_link_libraries(pyext_unpacker PRIVATE system::archive system::z system::zstd fmt::fmt-header-only)

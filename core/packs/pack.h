@@ -42,6 +42,8 @@ struct Pack : Knowledge {
   // They work in every debugger. Those that only look also work after -x of `pyext dump` and
   // `core`.
   std::vector<Command> commands;
+  // The names of those that a snapshot must be able to run. They are run as it is taken.
+  std::vector<std::string_view> snapshot_commands;
   control::StepRules stepping;
   // Adds to what py-native-bt is about to print.
   void (*extend_backtrace)(Context&, ProcessStacks&) = nullptr;

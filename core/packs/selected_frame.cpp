@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "inspect/stack/saved_report.h"
+
 namespace pyext {
 
 SelectedFrame::SelectedFrame(Context& context, bool numbered)
@@ -10,6 +12,7 @@ SelectedFrame::SelectedFrame(Context& context, bool numbered)
 
 SelectedFrame::SelectedFrame(Context& context, const StackRequest& request)
     : context_(context), stacks_(context.stop().read_stacks(request)) {
+  require_memory(context.stop().process().target());
   if (stacks_.threads.empty()) throw Error("the selected thread has exited.");
   if (Debugger* debugger = context.debugger()) debugger_frame_ = debugger->selected_frame();
 }

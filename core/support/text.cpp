@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "support/utf8.h"
@@ -138,6 +139,23 @@ std::string list_of(const std::vector<std::string>& items) {
 
 bool has_pattern(const std::string& text, const std::string& pattern) {
   return contains(text, pattern) || ::fnmatch(("*" + pattern + "*").c_str(), text.c_str(), 0) == 0;
+}
+
+std::optional<uint64_t> parse_size(std::string_view text) {
+  double number = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  if (error != std::errc() || !std::isfinite(number) || number < 0) return std::nullopt;
+  std::string unit(trim({end, text.end()}));
+  for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  const size_t power =
+      unit.empty() ? std::string_view::npos : std::string_view("KMGT").find(unit[0]);
+  if (power != std::string_view::npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(power + 1));
+    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  }
+  if (!unit.empty() && unit != "B") return std::nullopt;
+  return number < 0x1p64 ? static_cast<uint64_t>(number) : UINT64_MAX;
 }
 
 }  // namespace pyext

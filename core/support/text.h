@@ -47,4 +47,7 @@ std::string list_of(const std::vector<std::string>& items);
 // The same with at most `most` parts, of which the last may be "7 more".
 std::string list_some(std::vector<std::string> items, size_t most);
 
+// A number of bytes, which may end in K, M, G or T, as in "500M", "1.5GB" or "2 GiB".
+std::optional<uint64_t> parse_size(std::string_view text);
+
 }  // namespace pyext

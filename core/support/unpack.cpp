@@ -21,6 +21,13 @@ void unpack(const ReadBlock& input, const VisitFile& visit) {
   kUnpack(input, visit);
 }
 
+void pack(const std::vector<FileToPack>& files,
+          const std::function<void(std::string_view)>& write) {
+  static auto* const kPack =
+      load_plugin<decltype(pack)>("pyext_unpacker.so", "pyext_pack", "libarchive");
+  kPack(files, write);
+}
+
 ReadBlock blocks_of(int descriptor) {
   return [descriptor, buffer = std::string(kBlockSize, '\0')]() mutable {
     check_interrupt_now();

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/blocks.h"
 
@@ -38,6 +39,15 @@ inline constexpr std::string_view kKnownPackings = "gzip, zstd, xz, bzip2, lz4, 
 // Visits each regular file of an archive, or the content of a compressed file, or else the input as
 // it is. Throws an UnpackError for damaged data, and passes on what `input` and `visit` throw.
 void unpack(const ReadBlock& input, const VisitFile& visit);
+
+struct FileToPack {
+  std::string name;
+  std::vector<std::string_view> content;  // in pieces
+};
+
+// Writes a tar archive that is compressed with zstd and has a checksum. Passes on what `write`
+// throws.
+void pack(const std::vector<FileToPack>& files, const std::function<void(std::string_view)>& write);
 
 // Reads a file or a pipe from its current position. The result throws an Error if a read fails.
 ReadBlock blocks_of(int descriptor);

@@ -16,6 +16,7 @@ from .harness.job_reports import two_absent_ranks, waiting
 from .harness.lab import pyext
 from .harness.matrix import wide
 from .harness.reports import python_frames
+from .harness.snapshots import members
 
 CAPS = ["-rss_limit_mb=1500", "-malloc_limit_mb=600", "-timeout=60"]
 TENSORS = """import numpy, torch
@@ -90,6 +91,15 @@ def reports(lab):
     return [*map(str.encode, texts), gzip.compress(report.encode("utf-16"))]
 
 
+def snapshots(lab):
+    core, path = lab.kernel_core(lab.write("3.13", OBJECTS)), lab.folder / "seed"
+    seeds = []
+    for options in (["--save-up-to", "0"], ["--no-values"]):
+        pyext("core", core, "--save", path, *options)
+        seeds.append(b"\0".join(members(path).values()))
+    return seeds
+
+
 def library(lab):
     subprocess.run(["strip", "-g", lab.env["PYEXT_NATIVE"], "-o", lab.folder / "seed"], check=True)
     return [(lab.folder / "seed").read_bytes()]
@@ -107,6 +117,7 @@ TARGETS = {
     "tensors": ("tensors", lambda lab: memory_of(lab, "torch-2.14", TENSORS), 60),
     "fat_binaries": ("fat_binaries", fat_binaries, 2000),
     "reports": ("reports", reports, 1000),
+    "snapshots": ("snapshots", snapshots, 150),
 }
 
 

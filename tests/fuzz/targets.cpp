@@ -13,6 +13,8 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
 #include "inspect/report/stack_json.h"
+#include "inspect/snapshot/saved_target.h"
+#include "inspect/snapshot/snapshot_file.h"
 #include "inspect/symbols/loaded_image.h"
 #include "inspect/target/core_file.h"
 #include "inspect/tensor/format.h"
@@ -191,6 +193,24 @@ void fuzz_reports(Bytes input) {
   summary.text({.full = true});
 }
 
+// A snapshot's three members, with a zero byte between them. No mutation of the file itself would
+// get past its checksum.
+void fuzz_snapshots(Bytes input) {
+  std::string_view rest = text_of(input);
+  const auto take_member = [&] {
+    const std::string_view member = rest.substr(0, rest.find('\0'));
+    rest.remove_prefix(std::min(member.size() + 1, rest.size()));
+    return std::string(member);
+  };
+  const snapshot::Snapshot saved =
+      snapshot::parse_snapshot({take_member(), take_member(), std::string(rest)});
+  for (const snapshot::SavedProcess& process : saved.processes) {
+    stacks_as_text(process.report.stacks, {});
+    snapshot::SavedTarget target(process);
+    report_on(target);
+  }
+}
+
 template <void (*kLook)(Target&)>
 void fuzz_memory(Bytes input) {
   static PatchedCore core(kLook);
@@ -210,6 +230,7 @@ std::function<void(Bytes)> chosen_target() {
       {"tensors", fuzz_memory<look_at_tensors>},
       {"fat_binaries",
        [](Bytes input) { cuda::for_each_image(input, [](const cuda::Image&) {}, false); }},
+      {"snapshots", fuzz_snapshots},
       {"reports", fuzz_reports}};
   return targets.at(environment("PYEXT_FUZZ"));
 }

@@ -144,6 +144,7 @@ void Reporter::report_departure(const ProcessStacks& failed, const RankFailures:
   report_job(ranks.job,
              fmt::format("{} has failed, after {} left the job. This is the job as it was then.",
                          process_label(failed), process_label(leaver)));
+  snapshots_.save_report(ranks.job);
 }
 
 bool Reporter::keep_exception(int tid, const siginfo_t& info) {
@@ -152,6 +153,7 @@ bool Reporter::keep_exception(int tid, const siginfo_t& info) {
     auto stacks = read_uncaught_exception(tid, reader_.binaries(), *options_.locals_length);
     if (!stacks) return false;
     exceptions_[stacks->pid] = *stacks;
+    snapshots_.copy_early(*stacks);
     return true;
   } catch (const std::exception& error) {
     log::debug("cannot read the exception of thread {}: {}", tid, error.what());
@@ -208,6 +210,12 @@ void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Repo
     if (shows_job) file_->set_snapshot(ranks.job.processes, ranks.job.unreadable);
     save(is_new && !is_brief);
   }
+  if (shows_job || ranks.blames_none) {
+    snapshots_.save(ranks.job.processes, ranks.job.unreadable);
+  } else if (is_new && !is_brief) {
+    snapshots_.save({&stacks, 1});
+  }
+  keep_output_open();
 }
 
 void Reporter::report_job(const JobReading& job, std::string_view why) {
@@ -224,6 +232,7 @@ void Reporter::report_job(const JobReading& job, std::string_view why) {
 
 void Reporter::forget(int pid) {
   exceptions_.erase(pid);
+  snapshots_.forget(pid);
   if (file_) file_->forget(pid);
 }
 
@@ -238,6 +247,8 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   diagnose::complete_job(job.processes, waits);
   ranks_.add_ended(job.processes);
   report_job(job, why);
+  snapshots_.save(job.processes, job.unreadable);
+  keep_output_open();
 }
 
 void Reporter::print_counts() {

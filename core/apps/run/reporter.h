@@ -13,6 +13,7 @@
 #include "apps/run/rank_failures.h"
 #include "apps/run/report_file.h"
 #include "apps/run/signals.h"
+#include "apps/run/snapshot_saver.h"
 #include "inspect/report/stack_text.h"
 #include "inspect/report/style.h"
 #include "inspect/stack/outline.h"
@@ -25,6 +26,7 @@ struct ReportOptions {
   bool full = false;
   bool cuda_core = false;
   FoldChoices folding;
+  save::SaveOptions save;
   double hang_seconds = diagnose::kDefaultHangSeconds;
 };
 
@@ -73,6 +75,7 @@ class Reporter {
   Style style_;
   JobReader reader_;
   RankFailures ranks_{reader_};
+  SnapshotSaver snapshots_{options_.save, options_.hang_seconds, reader_, output_};
   CrashCounter counter_;
   FirstFailure first_;
   std::map<int, ProcessStacks> exceptions_;  // by pid

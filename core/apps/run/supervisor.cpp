@@ -13,6 +13,7 @@
 #include "apps/run/launcher.h"
 #include "apps/run/tracer.h"
 #include "apps/run/uncaught_exception.h"
+#include "apps/save/destination.h"
 #include "apps/setup/launch.h"
 #include "packs/cuda/gpu_dump.h"
 #include "platform/linux/pause.h"
@@ -244,6 +245,7 @@ void supervise(const Options& options) {
   if (options.report.locals_length) ask_for_uncaught_exceptions();
   std::optional<ReportFile> file;
   if (!options.report.path.empty()) file.emplace(options.report.path, options.report.hang_seconds);
+  if (!options.report.save.path.empty()) save::prepare_folder(options.report.save.path);
   Job job(options.command);
   const InterruptScope never([] { return false; });
   Supervisor(options, job, file ? &*file : nullptr).run();

@@ -5,8 +5,10 @@
 #include <random>
 
 #include "apps/run/launcher.h"
+#include "apps/save/destination.h"
 #include "frontends/cli/program.h"
 #include "frontends/commands/dump.h"
+#include "frontends/commands/show_snapshot.h"
 #include "inspect/report/pieces.h"
 #include "inspect/target/core_file.h"
 
@@ -29,6 +31,7 @@ void add_inspect_options(CLI::App& command, InspectOptions& options) {
   command.add_option("--thread", options.thread, "Run the -x commands on this thread")
       ->type_name("TID|NAME")
       ->needs("--execute");
+  add_save_options(command, options.save, false);
   command.parse_complete_callback([&] {
     const bool folds = !options.folding.fold.empty() || !options.folding.keep.empty();
     if (!options.commands.empty() && (options.locals || options.full || options.json || folds)) {
@@ -56,17 +59,26 @@ bool dump(const DumpRequest& request, InspectOptions options) {
   if (request.all && !task.first_on_host) return true;
   options.as_job = request.children || request.all;
   options.with_helpers = request.children;
-  Inspector inspector(options, output_for(task, options, request.all));
+  if (!options.save.path.empty()) save::check_destination(options.save.path);
+  Inspector inspector(options, output_for(task, options, request.all), report_failure);
   return dump_processes(request, inspector, report_failure);
 }
 
-void core(const std::string& path, const FileSearch& search, const InspectOptions& options) {
+void core(const std::string& path, const FileSearch& search, int pid,
+          const InspectOptions& options) {
   for (const std::string& folder : search.folders) {
     if (::access(folder.c_str(), R_OK | X_OK) != 0)
       throw Error("cannot search {}: {}", folder, errno_text(errno));
   }
+  if (!options.save.path.empty()) save::check_destination(options.save.path);
+  if (auto snapshot = snapshot::read_snapshot(path)) {
+    show_snapshot(std::move(*snapshot), pid, options, standard_output(), report_failure);
+    return;
+  }
   CoreFile file(path, search);
-  Inspector inspector(options, standard_output());
+  if (pid != 0 && pid != file.info().pid)
+    throw Error("{} is the core of process {}, and not of {}.", path, file.info().pid, pid);
+  Inspector inspector(options, standard_output(), report_failure);
   inspector.inspect(file);
   inspector.finish();
 }
@@ -128,9 +140,13 @@ void add_inspect_commands(CLI::App& app, int& status) {
 
   static std::string path;
   static FileSearch search;
-  command = app.add_subcommand("core", "Print the stacks in a core file");
-  command->add_option("FILE", path, "The core file")->required()->type_name("");
+  static int pid = 0;
+  command = app.add_subcommand("core", "Print the stacks in a core file or a snapshot");
+  command->add_option("FILE", path, "The core file or snapshot")->required()->type_name("");
   add_inspect_options(*command, options);
+  command->add_option("--pid", pid, "Of a snapshot with several processes, show only this one")
+      ->type_name("PID")
+      ->check(CLI::PositiveNumber.description(""));
   command
       ->add_option("--sysroot", search.sysroot, "A copy of the files of the machine that dumped it")
       ->check(CLI::ExistingDirectory.description(""))
@@ -142,7 +158,7 @@ void add_inspect_commands(CLI::App& app, int& status) {
       ->type_name("DIR")
       ->allow_extra_args(false);
   command->footer("Example: pyext core core.4182.zst --locals");
-  command->callback([] { core(path, search, options); });
+  command->callback([] { core(path, search, pid, options); });
 }
 
 }  // namespace pyext::cli

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <string_view>
 
+#include "apps/save/recording.h"
 #include "inspect/stack/outline.h"
 #include "packs/context.h"
 
@@ -17,6 +18,7 @@ void add_inspect_commands(CLI::App& app, int& status);
 void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes);
 void add_fold_options(CLI::App& command, FoldChoices& choices);
 void add_hang_option(CLI::App& command, double& seconds);
+void add_save_options(CLI::App& command, save::SaveOptions& options, bool takes_folder);
 void add_watch_command(CLI::App& app);  // hidden, for the Python package
 void add_merge_command(CLI::App& app);
 void add_dap_command(CLI::App& app, int& status);

@@ -25,6 +25,7 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
   command
       ->add_option("--report", options.report.path, "Also write the report to this file, as JSON")
       ->type_name("F.json");
+  add_save_options(*command, options.report.save, true);
   command
       ->add_option_function<double>(
           "--timeout", [](double seconds) { options.timeout = seconds; },

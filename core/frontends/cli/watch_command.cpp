@@ -13,7 +13,7 @@ namespace {
 std::string dump_tracees(const std::vector<int>& pids, bool locals, bool as_job) {
   std::string json;
   Inspector inspector({.json = true, .locals = locals, .as_job = as_job},
-                      {[&](std::string_view text) { json += text; }});
+                      {[&](std::string_view text) { json += text; }}, report_failure);
   for (const int pid : pids) {
     try {
       LiveProcess process(pid, LiveProcess::Traced{});

@@ -1,10 +1,13 @@
 #include "frontends/commands/inspect.h"
 
+#include <chrono>
 #include <utility>
 
+#include "apps/save/destination.h"
 #include "frontends/commands/table.h"
 #include "inspect/cpython/presence.h"
 #include "inspect/diagnose/diagnose.h"
+#include "inspect/diagnose/live_state.h"
 #include "inspect/diagnose/progress.h"
 #include "inspect/report/job_summary.h"
 #include "inspect/report/stack_json.h"
@@ -14,6 +17,43 @@
 #include "support/text.h"
 
 namespace pyext {
+namespace {
+
+// A shorter pause for commands is not worth a line.
+constexpr std::chrono::duration<double> kPauseWorthMention(0.1);
+
+}  // namespace
+
+void run_command_lines(Program& program, const InspectOptions& options, const Output& output) {
+  Context context(program, output);
+  if (!options.thread.empty()) context.select_thread(options.thread);
+  for (std::string_view line : options.commands) {
+    std::string_view name = take_word(line);
+    if (name == "pyext") name = take_word(line);
+    run_command(context, name, line);
+  }
+}
+
+void print_process_heading(int pid, const InspectOptions& options, const Output& output) {
+  if (options.as_job && !contains(options.commands[0], "--json"))
+    output.write(output.style.heading(fmt::format("== process {}", pid)) + "\n");
+}
+
+void print_stacks(std::vector<ProcessStacks> processes,
+                  std::span<const UnreadableProcess> unreadable, const InspectOptions& options,
+                  const Output& output) {
+  const TextOptions text{output.style, options.full, true, options.folding};
+  if (options.json) {
+    output.write(stacks_as_json(processes, unreadable, options.hang_seconds));
+  } else if (!options.as_job) {
+    for (const ProcessStacks& each : processes)
+      output.write((&each == processes.data() ? "" : "\n") + stacks_as_text(each, text));
+  } else if (!processes.empty()) {
+    JobSummary summary(options.hang_seconds);
+    for (ProcessStacks& each : processes) summary.add(std::move(each));
+    output.write(summary.text(text));
+  }
+}
 
 void Inspector::prepare(const std::vector<int>& pids) {
   if (options_.watch_seconds > 0) {
@@ -21,7 +61,7 @@ void Inspector::prepare(const std::vector<int>& pids) {
     std::ranges::transform(pids, processes.begin(), procfs::process_of);
     progress_ = diagnose::watch_progress(processes, options_.watch_seconds, binaries_);
   }
-  if (options_.as_job && options_.commands.empty())
+  if (options_.as_job && (options_.commands.empty() || !options_.save.path.empty()))
     kernel_waits_ = diagnose::read_kernel_waits(pids);
 }
 
@@ -39,7 +79,7 @@ void Inspector::inspect_live(int pid, bool pauses) {
              std::ranges::count(held_, procfs::number(pid, pid, "PPid"), &ProcessStacks::pid) > 0) {
     // A pause ends some system calls with EINTR. Python retries those, but not every program does.
     process.never_pause();
-    add_stacks(process);
+    take_up(process, false);
   }
 }
 
@@ -50,51 +90,83 @@ bool Inspector::runs_python(Target& target) {
 
 void Inspector::inspect(Target& target) {
   ++found_;
-  if (!options_.commands.empty()) {
-    if (options_.as_job && !contains(options_.commands[0], "--json")) {
-      output_.write(output_.style.heading(fmt::format("== process {}", target.info().pid)) + "\n");
-    }
-    run_commands(target);
-  } else {
-    add_stacks(target);
-  }
+  if (!options_.commands.empty()) print_process_heading(target.info().pid, options_, output_);
+  take_up(target, !options_.commands.empty());
 }
 
-void Inspector::add_stacks(Target& target) {
-  ProcessStacks stacks =
-      diagnose::examine(target, binaries_, detail_for(options_.full || options_.json),
-                        options_.locals ? std::optional(options_.length) : std::nullopt);
-  std::ranges::move(progress_[stacks.pid], std::back_inserter(stacks.findings));
-  if (options_.json || options_.as_job) {
-    held_.push_back(std::move(stacks));
+void Inspector::take_up(Target& target, bool runs_commands) {
+  const bool saves = !options_.save.path.empty();
+  if (runs_commands && !saves) {
+    Program program(target, binaries_);
+    run_commands(target,
+                 [&](const RunCommands& run) { target.while_stopped([&] { run(program); }); });
     return;
   }
-  if (std::exchange(printed_, true)) output_.write("\n");
-  output_.write(stacks_as_text(stacks, {output_.style, options_.full, true, options_.folding}));
+  ProcessStacks stacks =
+      saves ? record(target, runs_commands)
+            : diagnose::examine(target, binaries_, detail_for(options_.full || options_.json),
+                                options_.locals_length());
+  std::ranges::move(progress_[stacks.pid], std::back_inserter(stacks.findings));
+  if (!options_.json && !options_.as_job && options_.commands.empty()) {
+    if (std::exchange(printed_, true)) output_.write("\n");
+    print_stacks({stacks}, {}, options_, output_);
+  }
+  if (options_.json || options_.as_job || saves) held_.push_back(std::move(stacks));
+}
+
+ProcessStacks Inspector::record(Target& target, bool runs_commands) {
+  std::optional<diagnose::LiveState> state;
+  if (const auto* live = dynamic_cast<const LiveProcess*>(&target)) state.emplace(live->pid());
+  save::SaveOptions options = options_.save;
+  if (options.without_values) options.data_bytes = 0;
+  save::Recording recording(target, binaries_, options, options_.length);
+  if (runs_commands) {
+    run_commands(target, [&](const RunCommands& run) { recording.copy(run); });
+  } else {
+    recording.copy();
+  }
+  ProcessStacks stacks =
+      recording.read_stacks(detail_for(options_.full || options_.json), options_.locals_length());
+  if (state) state->add_to(stacks);
+  recording.diagnose(stacks);
+  recorded_.insert_or_assign(stacks.pid, recording.finish());
+  return stacks;
 }
 
 // All commands see one stop. Their output waits until the process runs again, since a pager that
 // stops reading would otherwise keep it frozen.
-void Inspector::run_commands(Target& target) {
+void Inspector::run_commands(Target& target, const std::function<void(const RunCommands&)>& pause) {
   std::string text;
   Output held = output_;
   held.write = [&](std::string_view more) { text += more; };
-  Program program(target, binaries_);
-  Context context(program, held);
+  const auto start = std::chrono::steady_clock::now();
+  bool has_paused = false;
   try {
-    target.while_stopped([&] {
-      if (!options_.thread.empty()) context.select_thread(options_.thread);
-      for (std::string_view line : options_.commands) {
-        std::string_view name = take_word(line);
-        if (name == "pyext") name = take_word(line);
-        run_command(context, name, line);
-      }
+    pause([&](Program& program) {
+      has_paused = target.stands_still() && !target.identity().empty();
+      run_command_lines(program, options_, held);
     });
   } catch (const Error&) {
     output_.write(text);
     throw;
   }
+  const std::chrono::duration<double> length = std::chrono::steady_clock::now() - start;
   output_.write(text);
+  // py-memory says so itself.
+  if (has_paused && length >= kPauseWorthMention &&
+      !contains(options_.commands.back(), "py-memory"))
+    remark_(fmt::format("process {} was paused for {:.2f} s.", target.info().pid, length.count()));
+}
+
+void Inspector::save() {
+  snapshot::Snapshot snapshot{{}, unreadable_, options_.as_job, options_.hang_seconds};
+  for (ProcessStacks& stacks : held_) {
+    auto recorded = recorded_.extract(stacks.pid);
+    if (!recorded) continue;  // Its pid was given twice.
+    save::attach_report(recorded.mapped(), std::move(stacks), options_.locals_length());
+    snapshot.processes.push_back(std::move(recorded.mapped()));
+  }
+  if (!snapshot.processes.empty()) remark_(save::store(std::move(snapshot), options_.save));
 }
 
 void Inspector::finish() {
@@ -103,14 +175,10 @@ void Inspector::finish() {
                                     : "none of the processes that could be read runs Python.");
   }
   if (options_.as_job) diagnose::complete_job(held_, kernel_waits_);
-  if (options_.json) {
-    if (!held_.empty() || options_.as_job)
-      output_.write(stacks_as_json(held_, unreadable_, options_.hang_seconds));
-  } else if (!held_.empty()) {
-    JobSummary summary(options_.hang_seconds);
-    for (ProcessStacks& process : held_) summary.add(std::move(process));
-    output_.write(summary.text({output_.style, options_.full, true, options_.folding}));
-  }
+  const bool saves = !options_.save.path.empty();
+  if (options_.commands.empty() && (options_.as_job || (options_.json && !held_.empty())))
+    print_stacks(saves ? held_ : std::exchange(held_, {}), unreadable_, options_, output_);
+  if (saves) save();
 }
 
 }  // namespace pyext

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "apps/save/recording.h"
 #include "inspect/diagnose/hangs/kernel_waits.h"
 #include "inspect/diagnose/ranks/verdict.h"
 #include "inspect/report/unreadable.h"
@@ -23,13 +24,30 @@ struct InspectOptions {
   std::vector<std::string> commands;  // lines to run in place of printing the stacks
   std::string thread;                 // that they run on; empty for the usual one
   FoldChoices folding;
+  save::SaveOptions save;
+
+  std::optional<size_t> locals_length() const {
+    return locals ? std::optional(length) : std::nullopt;
+  }
 };
+
+// Gets a sentence for standard error.
+using Remark = std::function<void(std::string_view)>;
+
+// Runs the -x commands on a program that stands still.
+void run_command_lines(Program& program, const InspectOptions& options, const Output& output);
+// What comes before their output if there are several processes.
+void print_process_heading(int pid, const InspectOptions& options, const Output& output);
+// In JSON, grouped as a job, or one after the other.
+void print_stacks(std::vector<ProcessStacks> processes,
+                  std::span<const UnreadableProcess> unreadable, const InspectOptions& options,
+                  const Output& output);
 
 // `pyext dump` and `pyext core`: one report on one or more targets.
 class Inspector {
  public:
-  Inspector(InspectOptions options, Output output)
-      : options_(std::move(options)), output_(std::move(output)) {}
+  Inspector(InspectOptions options, Output output, Remark remark)
+      : options_(std::move(options)), output_(std::move(output)), remark_(std::move(remark)) {}
 
   void inspect(Target& target);
   // Reads what must be read of all live processes together, before any is inspected.
@@ -46,15 +64,21 @@ class Inspector {
 
  private:
   bool runs_python(Target& target);
-  void add_stacks(Target& target);
-  void run_commands(Target& target);
+  void take_up(Target& target, bool runs_commands);
+  ProcessStacks record(Target& target, bool runs_commands);
+  // Calls `pause`, which must call its argument while the target stands still.
+  using RunCommands = std::function<void(Program&)>;
+  void run_commands(Target& target, const std::function<void(const RunCommands&)>& pause);
+  void save();
 
   InspectOptions options_;
   Output output_;
+  Remark remark_;
   BinaryCache binaries_;
   diagnose::KernelWaits kernel_waits_;
   std::map<int, std::vector<Finding>> progress_;  // what the watch has found of each process
   std::vector<ProcessStacks> held_;
+  std::map<int, snapshot::SavedProcess> recorded_;  // by pid
   std::vector<UnreadableProcess> unreadable_;
   bool printed_ = false;
   size_t found_ = 0;

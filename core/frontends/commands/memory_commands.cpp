@@ -75,6 +75,8 @@ void print_memory(Context& context, const Arguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
   Stop& stop = context.stop();
   Target& target = stop.process().target();
+  if (target.saved_report())
+    throw Error("a snapshot holds too little of the heap for that. Use the process, or a core.");
   // A debugger has stopped its process anyway.
   const bool pauses = !context.debugger() && !target.identity().empty() && target.stands_still();
   const auto pause = [&] {

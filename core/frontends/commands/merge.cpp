@@ -10,6 +10,7 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/report/report_reader.h"
 #include "inspect/report/stack_json.h"
+#include "inspect/snapshot/snapshot_file.h"
 #include "support/encodings.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -75,7 +76,8 @@ class Merger {
       unpack(blocks_of(file.get()), [&](const UnpackedFile& content) {
         has_files = true;
         origin_ = content.name.empty() ? name : fmt::format("{} in {}", content.name, name);
-        read_text(as_utf8(content.read));
+        ReadBlock read = content.read;
+        if (!snapshot::is_private_member(read)) read_text(as_utf8(read));
         return true;
       });
       if (!has_files) give_up("it is an archive with no file in it");

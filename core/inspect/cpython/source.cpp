@@ -104,24 +104,51 @@ std::vector<std::string> decode_source(std::string content) {
   return lines;
 }
 
+struct Sources::Loaded {
+  std::string moved_to;  // empty if the file is at its own path
+  std::vector<std::string> notes;
+  std::vector<std::string> lines;
+
+  friend Answer to_answer(const Loaded& loaded) {
+    if (loaded.lines.empty() && loaded.notes.empty()) return {};
+    Answer answer{{loaded.notes.size()}, {loaded.moved_to}};
+    std::ranges::copy(loaded.notes, std::back_inserter(answer.texts));
+    std::ranges::copy(loaded.lines, std::back_inserter(answer.texts));
+    return answer;
+  }
+
+  friend void from_answer(const Answer& answer, Loaded& loaded) {
+    loaded.moved_to = answer.text(0);
+    for (size_t i = 1; i < answer.texts.size(); ++i)
+      (i <= answer.number(0) ? loaded.notes : loaded.lines).push_back(answer.texts[i]);
+  }
+};
+
+Sources::Loaded Sources::load(const std::string& path) {
+  Loaded loaded;
+  auto file = target_.files().open(path);
+  const bool has_moved = !file && (file = target_.files().open_moved(path));
+  if (!file) {
+    log::debug("shows no lines of {}, as that file is missing or may not be read", path);
+    return loaded;
+  }
+  best_effort("show the lines of " + path, loaded.notes,
+              [&] { loaded.lines = decode_source(file->read_all(kLargestSource)); });
+  if (has_moved) {
+    loaded.moved_to = file->path();
+  } else if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
+    loaded.notes.push_back(path + " is newer than the process, so its source lines may be wrong.");
+  }
+  return loaded;
+}
+
 const std::vector<std::string>& Sources::lines(const std::string& path) {
   const auto [entry, is_new] = files_.try_emplace(path);
   if (!is_new || path.starts_with('<') || is_template(path)) return entry->second;
-  auto file = target_.files().open(path);
-  const bool has_moved = !file && (file = target_.files().open_moved(path));
-  if (file) {
-    std::vector<std::string>& decoded = entry->second;
-    best_effort("show the lines of " + path, notes_,
-                [&] { decoded = decode_source(file->read_all(kLargestSource)); });
-    if (has_moved) {
-      moved_[path] = file->path();
-    } else if (loaded_by_ns_ != 0 && file->id().modified_ns > loaded_by_ns_) {
-      notes_.push_back(path + " is newer than the process, so its source lines may be wrong.");
-    }
-  } else {
-    log::debug("shows no lines of {}, as that file is missing or may not be read", path);
-  }
-  return entry->second;
+  Loaded loaded = target_.answers().ask("source", path, [&] { return load(path); });
+  if (!loaded.moved_to.empty()) moved_[path] = std::move(loaded.moved_to);
+  std::ranges::move(loaded.notes, std::back_inserter(notes_));
+  return entry->second = std::move(loaded.lines);
 }
 
 // One note for each folder that has moved.

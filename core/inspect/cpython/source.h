@@ -29,6 +29,9 @@ class Sources {
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
+  struct Loaded;
+
+  Loaded load(const std::string& path);
   void note_moved(std::string_view from, std::string_view to);
 
   Target& target_;

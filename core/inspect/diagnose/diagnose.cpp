@@ -9,6 +9,7 @@
 #include "inspect/diagnose/job_family.h"
 #include "inspect/diagnose/job_role.h"
 #include "inspect/diagnose/live_state.h"
+#include "inspect/stack/saved_report.h"
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "platform/memory/omitted_reads.h"
@@ -17,6 +18,10 @@
 namespace pyext::diagnose {
 
 void complete(Stop& stop, ProcessStacks& stacks) {
+  if (const SavedReport* saved = stop.process().target().saved_report()) {
+    add_saved_diagnosis(*saved, stacks);
+    return;
+  }
   const OmittedReads omitted;
   Diagnosis diagnosis;
   std::vector<std::string>& notes = diagnosis.notes;

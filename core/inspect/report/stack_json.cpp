@@ -3,6 +3,7 @@
 #include <set>
 
 #include "inspect/report/collectives_json.h"
+#include "inspect/report/crash_signature.h"
 #include "inspect/report/json.h"
 
 namespace pyext {
@@ -186,6 +187,7 @@ void write_process(std::string& out, const ProcessStacks& process) {
       {"command", process.command.empty() ? Json() : Json(process.command)},
       {"crash", crash_json(process.crash)},
       {"death", death_json(process.death)},
+      {"signature", or_null(std::string_view(crash_signature(process)))},
       {"findings", std::move(findings)},
       {"notes", process.notes},
       {"parent", or_null(process.parent)},

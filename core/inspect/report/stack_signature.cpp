@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "inspect/report/crash_signature.h"
 #include "inspect/stack/library_path.h"
 #include "support/digest.h"
 #include "support/file.h"
@@ -56,6 +57,10 @@ uint64_t state_signature(const ProcessStacks& process) {
 
 uint64_t stack_signature(const ProcessStacks& process) {
   const bool is_in_job = process.role.rank || process.role.child_of_rank;
+  if (const std::string crash = process.crash ? crash_signature(process) : ""; !crash.empty()) {
+    return digest_of_text(fmt::format("{} {} {}", crash, process.role.rank.has_value(),
+                                      process.role.child_of_rank.has_value()));
+  }
   std::set<uint64_t> stacks;
   for (const ThreadStack& thread : process.threads) {
     const bool is_first = &thread == process.threads.data();

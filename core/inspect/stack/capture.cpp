@@ -255,4 +255,9 @@ Capture capture(Process& process, const cpython::Installation& installation,
   return result;
 }
 
+void prepare_capture(Process& process, const cpython::Installation& installation,
+                     const Conventions& conventions) {
+  Capturer(process, installation, conventions, std::nullopt, std::nullopt).rehearse();
+}
+
 }  // namespace pyext

@@ -66,4 +66,8 @@ Capture capture(Process& process, const cpython::Installation& installation,
                 const Conventions& conventions, std::optional<int> only,
                 std::optional<int> selected = std::nullopt);
 
+// Does what part of a capture's work can be done while the target runs. capture() does so itself.
+void prepare_capture(Process& process, const cpython::Installation& installation,
+                     const Conventions& conventions);
+
 }  // namespace pyext

@@ -45,14 +45,16 @@ std::map<Address, std::vector<Site>> name_generated_code(Process& process,
   // What is left of a damaged stack is not worth a search of every library.
   std::erase_if(instructions, [&](Address each) { return !process.memory().try_read<char>(each); });
   std::ranges::sort(instructions);
-  std::vector<std::string> mapped = names_in_perf_map(process.target(), instructions);
+  Answers& answers = process.target().answers();
+  const auto mapped = names_in_perf_map(process.target(), instructions);
   JitObjects objects(process);
   std::map<Address, std::vector<Site>> named;
   for (size_t i = 0; i < instructions.size(); ++i) {
     const JitObjects::Object* object = objects.at(instructions[i]);
     auto sites = object ? sites_in_object(*object->binary, instructions[i]) : std::vector<Site>();
     // Such a name may be any text, and end in a file's suffix.
-    const std::string& name = mapped[i];
+    const std::string name =
+        answers.ask("perf map", instructions[i].value(), [&] { return mapped[i]; });
     if (sites.empty() && !name.empty())
       sites.push_back(generated_site(name.starts_with('_') ? demangle(name) : name));
     if (!sites.empty()) named.emplace(instructions[i], std::move(sites));

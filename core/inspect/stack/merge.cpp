@@ -336,7 +336,10 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
     if (!request.only_thread) result.suspended.push_back(merger.merge(each));
   }
   std::ranges::copy(sites.notes(), std::back_inserter(result.notes));
-  std::ranges::copy(process.target().files().notes(), std::back_inserter(result.notes));
+  Target& target = process.target();
+  std::ranges::copy(
+      target.answers().ask("refused files", "", [&] { return target.files().notes(); }),
+      std::back_inserter(result.notes));
   if (!request.only_thread && std::ranges::none_of(result.threads, &ThreadStack::collecting) &&
       std::ranges::any_of(captured.threads, &CapturedThread::in_collecting_interpreter)) {
     result.notes.emplace_back("A thread is collecting garbage, but pyext cannot tell which.");

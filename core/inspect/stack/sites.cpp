@@ -11,10 +11,9 @@ namespace pyext {
 std::vector<Site> locate_site(const Site& named, Address pc, Library& library,
                               const Library* interpreter, const Conventions& conventions,
                               cpython::Sources& sources) {
-  DebugInfo* dwarf = library.binary() ? library.binary()->debug_info() : nullptr;
-  if (!dwarf) return {};
+  if (!library.binary()) return {};
   std::vector<Site> sites;
-  for (SourceLocation& location : dwarf->locate(library.link_address(pc))) {
+  for (SourceLocation& location : library.binary()->locate(library.link_address(pc))) {
     Site& site = sites.emplace_back(named);
     site.file = std::move(location.file);
     site.line = location.line;

@@ -9,13 +9,43 @@
 
 namespace pyext {
 
+Answer to_answer(const Symbol& symbol) {
+  if (symbol.name.empty()) return {};
+  return {{symbol.value, symbol.size}, {std::string(symbol.name)}};
+}
+
+void from_answer(const Answer& answer, Symbol& symbol) {
+  symbol = {answer.text(0), answer.number(0), answer.number(1)};
+}
+
+Answer to_answer(const std::vector<SourceLocation>& locations) {
+  Answer answer;
+  for (const SourceLocation& each : locations) {
+    answer.numbers.push_back(static_cast<uint32_t>(each.line));
+    answer.texts.insert(answer.texts.end(), {each.inlined_function, each.file});
+  }
+  return answer;
+}
+
+void from_answer(const Answer& answer, std::vector<SourceLocation>& locations) {
+  for (size_t i = 0; i < answer.numbers.size(); ++i) {
+    locations.push_back({std::string(answer.text(2 * i)), std::string(answer.text((2 * i) + 1)),
+                         static_cast<int>(answer.numbers[i])});
+  }
+}
+
 std::optional<Symbol> Binary::find_exported(std::string_view name) const {
-  return SymbolTable(elf_, SHT_DYNSYM).find(name);
+  return answers_.ask("export", name, [&] { return SymbolTable(elf_, SHT_DYNSYM).find(name); });
 }
 
 std::optional<Symbol> Binary::find(std::string_view name) const {
   if (auto symbol = find_exported(name)) return symbol;
-  return fullest_table().find(name);
+  return answers_.ask("symbol", name, [&] { return fullest_table().find(name); });
+}
+
+bool Binary::is_stripped() const {
+  return answers_.ask("stripped", "",
+                      [&] { return !elf_.section_of_type(SHT_SYMTAB) && !dwarf_file(); });
 }
 
 SymbolTable Binary::fullest_table() const {
@@ -39,8 +69,25 @@ std::vector<Symbol> Binary::functions_at(std::span<const uint64_t> sorted_addres
 
   std::vector<Symbol> symbols;
   symbols.reserve(sorted_addresses.size());
-  for (const uint64_t address : sorted_addresses) symbols.push_back(functions_[address]);
+  for (const uint64_t address : sorted_addresses)
+    symbols.push_back(answers_.ask("function", address, [&] { return functions_[address]; }));
   return symbols;
+}
+
+std::vector<Symbol> Binary::exported_functions_at(
+    std::span<const uint64_t> sorted_addresses) const {
+  std::vector<Symbol> symbols(sorted_addresses.size());
+  SymbolTable(elf_, SHT_DYNSYM).functions_at(sorted_addresses, symbols);
+  for (size_t i = 0; i < symbols.size(); ++i)
+    symbols[i] = answers_.ask("exported function", sorted_addresses[i], [&] { return symbols[i]; });
+  return symbols;
+}
+
+std::vector<SourceLocation> Binary::locate(uint64_t address) {
+  return answers_.ask("lines", address, [&] {
+    DebugInfo* dwarf = debug_info();
+    return dwarf ? dwarf->locate(address) : std::vector<SourceLocation>();
+  });
 }
 
 bool Binary::has_own_dwarf() const {
@@ -48,7 +95,7 @@ bool Binary::has_own_dwarf() const {
 }
 
 void Binary::look_for_debug_file(const std::string& path, TargetFiles& files) {
-  if (debug_file_ || has_own_dwarf()) return;
+  if (debug_file_ || has_own_dwarf() || answers_.is_saved()) return;
   debug_file_ = find_debug_file(elf_, path, files);
 }
 
@@ -78,6 +125,7 @@ bool Binary::resembles(const Binary& other) const {
 }
 
 DebugInfo* Binary::debug_info() {
+  if (answers_.is_saved()) return nullptr;
   if (!debug_info_) {
     if (debug_file_ && *debug_file_) {
       debug_info_ = DebugInfo::open(**debug_file_, user_);

@@ -10,10 +10,16 @@
 #include "inspect/symbols/debug_file.h"
 #include "inspect/symbols/debug_info.h"
 #include "inspect/symbols/symbol_table.h"
+#include "inspect/target/answers.h"
 #include "platform/elf/elf_file.h"
 #include "platform/linux/user.h"
 
 namespace pyext {
+
+Answer to_answer(const Symbol& symbol);
+void from_answer(const Answer& answer, Symbol& symbol);
+Answer to_answer(const std::vector<SourceLocation>& locations);
+void from_answer(const Answer& answer, std::vector<SourceLocation>& locations);
 
 // A program or library on disk, with its separate debug file. Addresses are link-time ones, so it
 // can outlive a stop, or a process.
@@ -23,7 +29,13 @@ class Binary {
   explicit Binary(ElfFile elf, std::optional<User> user = std::nullopt)
       : elf_(std::move(elf)), user_(std::move(user)) {}
 
+  // That of a snapshot, whose sections have no content.
+  Binary(const std::string& path, const SavedLibrary& saved)
+      : elf_(path, saved.headers), answers_(saved.answers) {}
+
   const ElfFile& elf() const { return elf_; }
+  // What a stack needs of the sections' content must be read through here.
+  Answers& answers() const { return answers_; }
 
   // By hash table: cheap enough to ask of every library.
   std::optional<Symbol> find_exported(std::string_view name) const;
@@ -33,12 +45,17 @@ class Binary {
   // The function that holds each address; one with no name where none does.
   std::vector<Symbol> functions_at(std::span<const uint64_t> sorted_addresses);
 
+  // The same among the exported functions, which are far fewer.
+  std::vector<Symbol> exported_functions_at(std::span<const uint64_t> sorted_addresses) const;
+  // See DebugInfo::locate.
+  std::vector<SourceLocation> locate(uint64_t address);
+
   // .symtab, here or in the debug file, or else .dynsym with any MiniDebugInfo.
   SymbolTable fullest_table() const;
   // The file that has the DWARF, which is not read for this; null if there is none.
   const ElfFile* dwarf_file() const;
 
-  bool is_stripped() const { return !elf_.section_of_type(SHT_SYMTAB) && !dwarf_file(); }
+  bool is_stripped() const;
   // Whether it is a build of the same library: it imports and exports mostly the same.
   bool resembles(const Binary& other) const;
 
@@ -53,6 +70,7 @@ class Binary {
 
   ElfFile elf_;
   std::optional<User> user_;
+  mutable Answers answers_;
   std::optional<std::unique_ptr<ElfFile>> debug_file_;
   mutable std::optional<std::unique_ptr<ElfFile>> mini_debug_info_;  // unpacked at first use
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;

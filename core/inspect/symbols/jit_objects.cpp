@@ -35,7 +35,10 @@ struct JitDescriptors {
 
 Address find_jit_descriptor(Library& library) {
   if (const auto exported = library.find_exported(kJitDescriptor)) return *exported;
-  const auto local = SymbolTable(library.binary()->elf(), SHT_SYMTAB).find(kJitDescriptor);
+  const Binary& binary = *library.binary();
+  const auto local = binary.answers().ask("symbol", kJitDescriptor, [&] {
+    return SymbolTable(binary.elf(), SHT_SYMTAB).find(kJitDescriptor);
+  });
   return local ? library.load_address(local->value) : Address();
 }
 

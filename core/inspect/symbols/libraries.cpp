@@ -14,7 +14,17 @@
 
 namespace pyext {
 
+std::shared_ptr<Binary> Library::open_saved() {
+  const SavedLibrary* saved = target_->saved_library(module_.range.start);
+  if (!saved) throw Error("it was not saved");
+  problem_ = saved->problem;
+  if (saved->headers.empty()) throw Error("it could not be read");
+  return std::make_shared<Binary>(module_.path, *saved);
+}
+
 std::shared_ptr<Binary> Library::open() {
+  if (target_->answers().is_saved()) return open_saved();
+  MemorySource& memory = target_->unrecorded();
   if (module_.path == kVdsoName) {
     constexpr int64_t kLargestVdso = 1 << 20;
     std::vector<std::byte> image(static_cast<size_t>(
@@ -22,15 +32,15 @@ std::shared_ptr<Binary> Library::open() {
     // A debugger may know only where the vDSO starts, and reads all or nothing.
     size_t size = 0;
     while (size + kHeaderPageSize <= image.size() &&
-           target_->read(module_.range.start + size,
-                         std::span(image).subspan(size, kHeaderPageSize)) == kHeaderPageSize) {
+           memory.read(module_.range.start + size,
+                       std::span(image).subspan(size, kHeaderPageSize)) == kHeaderPageSize) {
       size += kHeaderPageSize;
     }
     image.resize(size);
     return std::make_shared<Binary>(ElfFile(module_.path, std::move(image)));
   }
   std::array<std::byte, kHeaderPageSize> page{};
-  const Bytes loaded = std::span(page).first(target_->read(module_.range.start, page));
+  const Bytes loaded = std::span(page).first(memory.read(module_.range.start, page));
   if (!loaded.empty() && !text_of(loaded).starts_with(ELFMAG)) throw Error("it is no ELF file");
   TargetFiles& files = target_->files();
   try {
@@ -41,14 +51,14 @@ std::shared_ptr<Binary> Library::open() {
     log::debug("rejected {}: {}; will read it from memory", module_.path, problem_);
   }
   return std::make_shared<Binary>(
-      elf_from_memory(*target_, module_.range.start, module_.path, *room_for_images_),
-      files.user());
+      elf_from_memory(memory, module_.range.start, module_.path, *room_for_images_), files.user());
 }
 
 Binary* Library::binary() {
   if (binary_ || !problem_.empty()) return binary_.get();
   try {
     binary_ = open();
+    if (target_->answers().is_recording()) binary_->answers().start_recording();
     bias_ = module_.range.start.value() - binary_->elf().link_base();
     if (module_.path != kVdsoName && binary_->elf().is_cut_short())
       log::debug("{} is cut short: it has only {} bytes", module_.path,

@@ -31,6 +31,8 @@ class Library {
   Binary* binary();
   // The same, joined to its separate debug file if it has one.
   Binary* binary_with_debug_file();
+  // The same, but null if nothing has asked for it yet.
+  const Binary* opened_binary() const { return binary_.get(); }
   bool has_file() { return binary() && problem_.empty(); }
   // Whether at least its exported symbols can be read.
   bool has_symbols() { return binary() && (has_file() || binary_->elf().section(".dynsym")); }
@@ -55,6 +57,7 @@ class Library {
 
   bool is_mapped_as(const Module& module) const;
   std::shared_ptr<Binary> open();
+  std::shared_ptr<Binary> open_saved();
 
   Target* target_;
   BinaryCache* cache_;

@@ -135,6 +135,7 @@ class LocalTarget final : public RemoteTarget {
 
   ProcessInfo info() override { return info_ ? *info_ : info_.emplace(process_.info()); }
   std::string identity() override { return process_.identity(); }
+  std::optional<Clocks> clocks() override { return process_.clocks(); }
   size_t read(Address address, std::span<std::byte> out) override {
     return process_.read(address, out);
   }

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <memory>
 #include <thread>
 
@@ -62,7 +63,8 @@ bool pause_in_turn(int pid, const std::function<void(const PausedThreads&)>& ins
       continue;
     }
     const auto words = split(command, '\0');
-    const bool is_dump = words.size() > 1 && base_name(words[0]) == "pyext" && words[1] == "dump";
+    const bool is_dump = words.size() > 1 && base_name(words[0]) == "pyext" &&
+                         (words[1] == "dump" || words[1] == "py-spy");
     if (!is_dump || Clock::now() > deadline) return false;
     check_interrupt_now();
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -132,6 +134,19 @@ ProcessInfo LiveProcess::info() {
           procfs::is_forked(pid_),
           procfs::arguments(live_tid_),
           procfs::catches_requests(live_tid_)};
+}
+
+std::optional<Clocks> LiveProcess::clocks() {
+  const auto seconds = [](auto now) {
+    return std::chrono::duration<double>(now.time_since_epoch()).count();
+  };
+  // A time namespace has a monotonic clock of its own.
+  std::error_code absent;
+  const bool is_shared = std::filesystem::read_symlink(proc_file("ns/time"), absent) ==
+                         std::filesystem::read_symlink("/proc/self/ns/time", absent);
+  Clocks now{seconds(std::chrono::system_clock::now())};
+  if (is_shared) now.monotonic = seconds(std::chrono::steady_clock::now());
+  return now;
 }
 
 size_t LiveProcess::read(Address address, std::span<std::byte> out) {

@@ -29,6 +29,7 @@ class LiveProcess final : public Target {
 
   ProcessInfo info() override;
   std::string identity() override { return fmt::format("process {}", pid_); }
+  std::optional<Clocks> clocks() override;
   size_t read(Address address, std::span<std::byte> out) override;
   std::vector<Module> modules() override;
   TargetFiles& files() override { return *files_; }

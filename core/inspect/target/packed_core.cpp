@@ -27,13 +27,9 @@ constexpr uint64_t kSpaceLeftFree = uint64_t{1} << 30;
 constexpr uint64_t kMostTrailingBytes = uint64_t{1} << 20;
 
 uint64_t parse_limit(std::string_view text) {
-  std::string_view digits = text;
-  const size_t unit = std::string_view("KMGT").find(static_cast<char>(std::toupper(text.back())));
-  const size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
-  if (shift > 0) digits.remove_suffix(1);
-  const auto number = parse_unsigned(digits);
-  if (!number) throw Error("PYEXT_UNPACK_LIMIT is {}. Give a size such as 500M or 200G.", text);
-  return std::min(*number, UINT64_MAX >> shift) << shift;
+  const auto size = parse_size(text);
+  if (!size) throw Error("PYEXT_UNPACK_LIMIT is {}. Give a size such as 500M or 200G.", text);
+  return *size;
 }
 
 // The nameless file that receives the core.
@@ -109,6 +105,8 @@ Elf64_Ehdr read_header(const File& packed, UnpackedFile& content) {
   Elf64_Ehdr header{};
   std::memcpy(&header, start.data(), std::min(start.size(), sizeof header));
   if (start.starts_with(ELFMAG) && header.e_type == ET_CORE) return header;
+  if (content.name == "snapshot.json")
+    throw Error("{0} is a snapshot, which only `pyext core {0}` opens.", packed.path());
   if (!content.name.empty()) {
     throw Error(
         "{} is an archive whose first file, {}, is not a core file. Extract the core, and give "

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/target/answers.h"
 #include "platform/arch/registers.h"
 #include "platform/linux/crash.h"
 #include "platform/linux/mapping.h"
@@ -16,6 +17,7 @@
 namespace pyext {
 
 class TargetFiles;
+struct SavedReport;  // inspect/stack/saved_report.h
 
 struct ProcessInfo {
   int pid = 0;
@@ -27,6 +29,12 @@ struct ProcessInfo {
   std::vector<std::string> command;  // empty if it is not known
   // Whether it has a handler for a signal that asks for something, such as SIGTERM.
   std::optional<bool> catches_signals;
+};
+
+// The target's clocks at one moment, in seconds.
+struct Clocks {
+  double wall = 0;  // since 1970
+  std::optional<double> monotonic;
 };
 
 struct Thread {
@@ -62,6 +70,9 @@ class Target : public MemorySource {
   virtual std::string identity() { return ""; }
   virtual const Architecture& architecture() { return host_architecture(); }
 
+  // Nothing for a core or a remote process, to which this host's clocks do not apply.
+  virtual std::optional<Clocks> clocks() { return std::nullopt; }
+
   // Only cuda-gdb has one.
   virtual std::optional<DeviceFocus> device_focus() { return std::nullopt; }
 
@@ -89,6 +100,19 @@ class Target : public MemorySource {
 
   // The pc and sp are always known. Throws an Error that says why a thread has none to give.
   virtual Registers registers(int tid) = 0;
+
+  // The rest is for snapshots: see inspect/snapshot.
+
+  // For what follows from files other than its libraries, such as its source files.
+  Answers& answers() { return answers_; }
+  // The same memory, for bytes that a snapshot has no need of.
+  virtual MemorySource& unrecorded() { return *this; }
+  // These two are null unless the target is a snapshot.
+  virtual const SavedLibrary* saved_library(Address /*start*/) { return nullptr; }
+  virtual const SavedReport* saved_report() { return nullptr; }
+
+ private:
+  Answers answers_;
 };
 
 }  // namespace pyext

@@ -42,24 +42,13 @@ std::optional<FrameRule> read_rule(Dwarf_CFI* table, uint64_t address,
   return rule;
 }
 
-}  // namespace
-
-std::optional<FrameRule> rule_in_object(Binary& object, Address pc) {
-  const Architecture* architecture = find_architecture(object.elf().header().e_machine);
-  if (!architecture) return std::nullopt;
-  const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> table(
-      dwarf_getcfi_elf(object.elf().handle()), &dwarf_cfi_end);
-  return read_rule(table.get(), pc.value(), architecture->registers());
-}
-
 // libdw does not tell where a function starts. The sorted table in .eh_frame_hdr does.
-std::optional<AddressRange> function_around(Address pc, Library& library) {
+std::optional<AddressRange> search_function(Address pc, Library& library) {
   // The version, and the encodings that linkers use.
   constexpr std::string_view kHeader = "\x01\x1b\x03\x3b";
   constexpr size_t kTableOffset = 12;
   constexpr size_t kEntrySize = 8;
-  const Elf64_Shdr* section =
-      library.binary() ? library.binary()->elf().section(".eh_frame_hdr") : nullptr;
+  const Elf64_Shdr* section = library.binary()->elf().section(".eh_frame_hdr");
   const Bytes content = section ? library.binary()->elf().content(*section) : Bytes();
   if (content.size() < kTableOffset || !text_of(content).starts_with(kHeader)) return std::nullopt;
   const auto start_of = [&](size_t index) {
@@ -81,13 +70,31 @@ std::optional<AddressRange> function_around(Address pc, Library& library) {
   return AddressRange{start_of(next - 1), next < count ? start_of(next) : library.range().end};
 }
 
+}  // namespace
+
+std::optional<FrameRule> rule_in_object(Binary& object, Address pc) {
+  const Architecture* architecture = find_architecture(object.elf().header().e_machine);
+  if (!architecture) return std::nullopt;
+  const std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> table(
+      dwarf_getcfi_elf(object.elf().handle()), &dwarf_cfi_end);
+  return read_rule(table.get(), pc.value(), architecture->registers());
+}
+
+std::optional<AddressRange> function_around(Address pc, Library& library) {
+  if (!library.binary()) return std::nullopt;
+  return library.binary()->answers().ask("extent", pc.value(),
+                                         [&] { return search_function(pc, library); });
+}
+
 const FrameRule* FrameRules::at(Address pc, Libraries& libraries) {
   auto entry = rules_.find(pc);
   if (entry == rules_.end()) {
     // A later stop may have a library here, or be able to open this one.
     Library* library = libraries.at(pc);
     if (!library || !library->binary()) return nullptr;
-    entry = rules_.emplace(pc, decode(*library, pc)).first;
+    auto rule = library->binary()->answers().ask("unwind rule", library->link_address(pc),
+                                                 [&] { return decode(*library, pc); });
+    entry = rules_.emplace(pc, std::move(rule)).first;
   }
   const std::optional<FrameRule>& rule = entry->second;
   return rule ? &*rule : nullptr;

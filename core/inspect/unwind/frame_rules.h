@@ -28,6 +28,9 @@ struct FrameRule {
   std::optional<uint64_t> untouched_for;
 };
 
+Answer to_answer(const FrameRule& rule);
+void from_answer(const Answer& answer, FrameRule& rule);
+
 // The rule of an object whose link-time addresses are the target's own.
 std::optional<FrameRule> rule_in_object(Binary& object, Address pc);
 

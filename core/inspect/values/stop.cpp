@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "inspect/stack/saved_report.h"
 #include "inspect/values/traceback.h"
 #include "platform/memory/omitted_reads.h"
 
@@ -19,6 +20,7 @@ uint64_t next_stop_number() {
 Stop::Stop(Process& process) : process_(process), number_(next_stop_number()) {}
 
 const cpython::Installation& Stop::installation() {
+  require_memory(process_.target());
   return installation_ ? *installation_ : installation_.emplace(cpython::find_python(process_));
 }
 
@@ -31,6 +33,8 @@ Values& Stop::values() {
 }
 
 ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_t> locals_length) {
+  if (is_report_only(process_.target()))
+    return stacks_in_report(*process_.target().saved_report(), request);
   // Each variable's text has its own remark. What else is read here is code, or is not shown.
   const OmittedReads not_shown;
   Conventions conventions = known_conventions();
@@ -49,6 +53,7 @@ ProcessStacks Stop::read_stacks(const StackRequest& request, std::optional<size_
 }
 
 const cpython::Frame& Stop::python_frame(const Frame& frame) const {
+  require_memory(process_.target());
   if (is_stale(frame)) throw StaleError("frame");
   if (!frame.python) throw Error("this is not a Python frame.");
   return *frame.python;

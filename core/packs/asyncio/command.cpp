@@ -5,6 +5,7 @@
 
 #include "inspect/report/stack_json.h"
 #include "inspect/report/stack_text.h"
+#include "inspect/stack/saved_report.h"
 #include "packs/asyncio/reader.h"
 #include "packs/context.h"
 
@@ -36,13 +37,15 @@ void keep_running_tasks(ProcessStacks& stacks) {
 
 void print_tasks(Context& context, const Arguments& arguments) {
   Stop& stop = context.stop();
-  const std::optional<cpython::Python>& python = stop.installation().python;
-  if (python && python->layout.minor < 8) throw Error("py-tasks needs Python 3.8 or later.");
+  const bool has_memory = !is_report_only(stop.process().target());
+  const std::optional<cpython::Python>* python = has_memory ? &stop.installation().python : nullptr;
+  if (python && *python && (*python)->layout.minor < 8)
+    throw Error("py-tasks needs Python 3.8 or later.");
   ProcessStacks stacks = stop.read_stacks(
       {.selected_thread = context.selected_thread(), .suspended = Suspended::kWithAllVariables},
       arguments.has("locals") ? std::optional(kListedLength) : std::nullopt);
   keep_running_tasks(stacks);
-  stacks.findings = stop.values().reader<Reader>().deadlocks();
+  if (has_memory) stacks.findings = stop.values().reader<Reader>().deadlocks();
   if (arguments.has("json")) {
     context.print(stacks_as_json({&stacks, 1}));
     return;

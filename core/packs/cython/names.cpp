@@ -81,7 +81,10 @@ class SymbolParser {
     const std::string wrapper =
         fmt::format("{}pw_{}{}{}", kStart, whole_.substr(0, whole_.size() - rest_.size()),
                     number + 1, rest_.substr(digits_at_start(rest_)));
-    return !library_.binary_with_debug_file()->fullest_table().containing(wrapper).empty();
+    const Binary& binary = *library_.binary_with_debug_file();
+    return binary.answers().ask("part of a symbol", wrapper, [&] {
+      return !binary.fullest_table().containing(wrapper).empty();
+    });
   }
 
   std::string_view role_;

@@ -15,8 +15,10 @@ namespace {
 // Stripping leaves the name of the variable that the standard library's panic hook reads.
 bool has_standard_library(Library* library) {
   const Binary* binary = library ? library->binary() : nullptr;
-  const Elf64_Shdr* constants = binary ? binary->elf().section(".rodata") : nullptr;
-  return constants && contains(text_of(binary->elf().content(*constants)), "RUST_BACKTRACE");
+  return binary && binary->answers().ask("rust", "", [&] {
+    const Elf64_Shdr* constants = binary->elf().section(".rodata");
+    return constants && contains(text_of(binary->elf().content(*constants)), "RUST_BACKTRACE");
+  });
 }
 
 Finding describe(const Panic& panic, int tid) {

@@ -33,9 +33,12 @@ void rename_operator(Site& site, Library& library) {
   std::string_view name = site.function;
   if (!name.starts_with(kPrefix) || !name.ends_with(kSuffix)) return;
   name = name.substr(kPrefix.size(), name.size() - kPrefix.size() - kSuffix.size());
-  const ElfFile& elf = library.binary()->elf();
-  const Elf64_Shdr* strings = elf.section(".rodata");
-  site.function = operator_name(name, strings ? text_of(elf.content(*strings)) : "");
+  const Binary& binary = *library.binary();
+  std::string found = binary.answers().ask("operator", name, [&] {
+    const Elf64_Shdr* strings = binary.elf().section(".rodata");
+    return operator_name(name, strings ? text_of(binary.elf().content(*strings)) : "");
+  });
+  if (!found.empty()) site.function = std::move(found);
 }
 
 std::vector<WrapperRule> wrapper_rules() {

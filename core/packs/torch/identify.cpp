@@ -68,8 +68,12 @@ Layout find_layout(Process& process, const cpython::Python* python) {
   if (!c10) throw Error("the program has not loaded torch's libc10.so");
   if (!c10->has_symbols()) throw Error("for {}, {}", c10->path(), c10->problem());
   std::optional<std::string> version = python ? version_in_memory(*python) : std::nullopt;
-  if (!version) version = version_in_files(process.target(), *c10);
-  if (const std::string given = environment("PYEXT_TORCH_VERSION"); !given.empty()) version = given;
+  Answers& answers = process.target().answers();
+  version = answers.ask("torch version", "", [&] {
+    const std::string given = environment("PYEXT_TORCH_VERSION");
+    if (!given.empty()) return std::optional(given);
+    return version ? version : version_in_files(process.target(), *c10);
+  });
   if (!version) {
     throw Error("torch's version is not known; give it, as in PYEXT_TORCH_VERSION=2.9.1");
   }
@@ -78,7 +82,10 @@ Layout find_layout(Process& process, const cpython::Python* python) {
   auto& known = process.lasting<KnownLayout>();
   if (known.layout && known.version == *version && known.users_file == users_file)
     return *known.layout;
-  Layout layout = load_layout(*version, variant);
+  const std::string users_layout = answers.ask("torch layout", "", [&] {
+    return read_file(users_layout_path(*version, variant), kLargestLayout).value_or("");
+  });
+  Layout layout = load_layout(*version, variant, users_layout);
   known = {layout, *version, users_file};
   return layout;
 }

@@ -155,7 +155,7 @@ std::string users_layout_path(std::string_view version, Variant variant) {
   return data_folder() + "/layouts/" + layout_file_name(version, variant);
 }
 
-Layout load_layout(const std::string& version, Variant variant) {
+Layout load_layout(const std::string& version, Variant variant, const std::string& users_layout) {
   std::vector paths{users_layout_path(version, variant)};
   if (const std::string release = release_of(version); !release.empty()) {
     paths.push_back(share_folder() + "/layouts/" + layout_file_name(release, variant));
@@ -164,15 +164,16 @@ Layout load_layout(const std::string& version, Variant variant) {
   }
   std::optional<Layout> chosen;
   for (const std::string& path : paths) {
-    const auto content = read_file(path, size_t{1} << 20);
-    if (!content) {
+    const std::string content =
+        path == paths.front() ? users_layout : read_file(path, kLargestLayout).value_or("");
+    if (content.empty()) {
       log::debug("there is no layout {}", path);
     } else if (!chosen) {
-      chosen = parse_layout(*content, path);
+      chosen = parse_layout(content, path);
       log::debug("chose the layout {} for torch {}", path, version);
     } else {
       // An older pyext made the user's layout without this section.
-      chosen->distributed = parse_layout(*content, path).distributed;
+      chosen->distributed = parse_layout(content, path).distributed;
       log::debug("took the layout of torch.distributed from {}", path);
     }
     if (chosen && chosen->distributed) break;

@@ -26,6 +26,7 @@ struct Node;
 struct Edge;
 
 inline constexpr int kLayoutFormat = 1;
+inline constexpr size_t kLargestLayout = size_t{1} << 20;
 
 // A std::optional<c10::Device>.
 struct OptionalDevice {
@@ -161,6 +162,7 @@ std::string users_layout_path(std::string_view version, Variant variant);
 
 // The layout that the user made for exactly this version, or else the one that pyext ships for its
 // release. Throws an Error that says how to make one.
-Layout load_layout(const std::string& version, Variant variant);
+// `users_layout` is the content of the user's file; empty if there is none.
+Layout load_layout(const std::string& version, Variant variant, const std::string& users_layout);
 
 }  // namespace pyext::torch

@@ -75,6 +75,7 @@ Pack make_pack() {
   std::ranges::move(autograd::commands(), std::back_inserter(pack.commands));
   pack.commands.push_back(distributed::collectives_command());
   pack.commands.push_back(break_on_nan_command());
+  pack.snapshot_commands = {"autograd-queue", "collectives"};
   pack.check_set_up = check_layout;
   pack.stepping = step_rules();
   return pack;

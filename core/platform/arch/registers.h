@@ -13,6 +13,8 @@ namespace pyext {
 // One thread's general registers, each of which may be unknown.
 class Registers {
  public:
+  static constexpr int kMostRegisters = 34;  // of any architecture
+
   // For a thread of which no register is known.
   Registers() : Registers(host_architecture()) {}
   explicit Registers(const Architecture& architecture) : architecture_(&architecture) {}
@@ -61,8 +63,6 @@ class Registers {
   std::optional<Address> return_address(Memory& memory) const;
 
  private:
-  static constexpr int kMostRegisters = 34;  // of any architecture
-
   const RegisterTable& table() const { return architecture_->registers(); }
 
   const Architecture* architecture_;

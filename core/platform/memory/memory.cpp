@@ -43,7 +43,7 @@ Memory& Memory::device() {
 
 bool Memory::try_read(Address address, std::span<std::byte> out) {
   if (is_device_) return source_->read_device(address, out);
-  if (out.size() > kLargestCachedRead) return read_uncached(*source_, address, out);
+  if (is_exact_ || out.size() > kLargestCachedRead) return read_uncached(*source_, address, out);
   while (!out.empty()) {
     const size_t offset = address.value() % kPageSize;
     const size_t count = std::min(out.size(), kPageSize - offset);
@@ -61,6 +61,8 @@ void Memory::read(Address address, std::span<std::byte> out) {
   if (try_read(address, out)) return;
   if (const std::string file = is_device_ ? "" : source_->omitted_file(address); !file.empty())
     throw ReadError(address, fmt::format("it is not in the core, and {} cannot supply it", file));
+  if (address.value() >= kPageSize && source_->is_unsaved(address))
+    throw ReadError(address, "not saved");
   throw ReadError(address, address.value() < kPageSize ? "a null pointer" : "no memory there");
 }
 
@@ -88,6 +90,7 @@ void Memory::forget() {
 
 void Memory::switch_to(MemorySource& source) {
   source_ = &source;
+  is_exact_ = source.wants_exact_reads();
   forget();
   if (device_) device_->switch_to(source);
 }

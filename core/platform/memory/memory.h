@@ -31,7 +31,7 @@ class ReadError : public Error {
 // target running on: call forget() then.
 class Memory {
  public:
-  explicit Memory(MemorySource& source) : source_(&source) {}
+  explicit Memory(MemorySource& source) : source_(&source), is_exact_(source.wants_exact_reads()) {}
 
   // The same for a GPU's memory, with no cache.
   Memory& device();
@@ -104,6 +104,7 @@ class Memory {
   const Page* page(Address start);
 
   MemorySource* source_;
+  bool is_exact_;
   bool is_device_ = false;
   std::unique_ptr<Memory> device_;
   std::unordered_map<Address, std::unique_ptr<Page>> pages_;

@@ -22,6 +22,11 @@ class MemorySource {
   // Reads from that file as it is now. Returns how many bytes it read, up to the mapping's end.
   virtual size_t read_omitted(Address /*address*/, std::span<std::byte> /*out*/) { return 0; }
 
+  // Whether the process had memory here that a snapshot does not hold.
+  virtual bool is_unsaved(Address /*address*/) { return false; }
+  // Whether it is to get each read as it is, and not reads of whole pages for a cache.
+  virtual bool wants_exact_reads() { return false; }
+
   // Only cuda-gdb can read a GPU's memory, and only while it knows a context on the GPU.
   virtual bool has_device_memory() { return false; }
   // Reads all of the bytes, or returns false.

@@ -1,4 +1,4 @@
-// The plugin behind support/unpack.h. It is the only part of pyext that links with libarchive.
+// The plugin behind support/unpack.h. This folder alone links with libarchive.
 
 #include <archive.h>
 #include <archive_entry.h>

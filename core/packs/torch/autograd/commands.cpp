@@ -1,4 +1,5 @@
 #include "packs/torch/autograd/commands.h"
+#include "inspect/stack/saved_report.h"
 
 #include "packs/expression.h"
 #include "packs/torch/autograd/engine.h"
@@ -26,6 +27,7 @@ bool has_torch(Context& context) {
 
 State read_engine(Context& context) {
   Stop& stop = context.stop();
+  require_memory(stop.process().target());
   State state;
   if (has_torch(context)) {
     const Capture threads =

@@ -31,8 +31,7 @@ std::unordered_map<Address, Role> find_roles(Library& engine, const Capture& cap
   }
   std::ranges::sort(addresses);
   addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
-  std::vector<Symbol> symbols(addresses.size());
-  SymbolTable(engine.binary()->elf(), SHT_DYNSYM).functions_at(addresses, symbols);
+  const std::vector<Symbol> symbols = engine.binary()->exported_functions_at(addresses);
   std::unordered_map<Address, Role> roles;
   for (size_t i = 0; i < addresses.size(); ++i) {
     const Role role = role_of(symbols[i].name);

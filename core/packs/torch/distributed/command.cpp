@@ -1,7 +1,7 @@
 #include "packs/torch/distributed/command.h"
 
-#include "inspect/diagnose/live_state.h"
 #include "inspect/report/collectives_json.h"
+#include "inspect/stack/saved_report.h"
 #include "packs/context.h"
 #include "packs/torch/distributed/command_text.h"
 #include "packs/torch/distributed/rank_state.h"
@@ -12,10 +12,9 @@ namespace {
 
 constexpr int kCollectivesFormat = 1;
 
-// Nothing for a core or a remote process, to which this host's clock does not apply.
 std::optional<double> time_of_look(Target& target) {
-  if (target.identity().empty()) return std::nullopt;
-  return diagnose::seconds_since_1970();
+  const std::optional<Clocks> now = target.clocks();
+  return now ? std::optional(now->wall) : std::nullopt;
 }
 
 std::string collectives_as_json(int pid, std::optional<double> now, const JobRole& role,
@@ -50,7 +49,7 @@ void add_former_groups(Stop& stop, Extent extent, JobRole& role, std::vector<std
 void show_collectives(Context& context, const Arguments& arguments) {
   Stop& stop = context.stop();
   Target& target = stop.process().target();
-  const bool has_torch = find_c10(stop.process()) != nullptr;
+  const bool has_torch = !is_report_only(target) && find_c10(stop.process()) != nullptr;
   ProcessStacks stacks;
   JobRole role;
   std::vector<std::string> notes;
@@ -59,6 +58,9 @@ void show_collectives(Context& context, const Arguments& arguments) {
     const Extent extent = arguments.has("all") ? Extent::kAll : Extent::kReport;
     notes = read_role(stop, stacks, extent, role);
     if (!role.state) add_former_groups(stop, extent, role, notes);
+  } else if (is_report_only(target)) {
+    stacks = target.saved_report()->stacks;
+    role = stacks.role;
   }
   const std::optional<double> now = time_of_look(target);
   if (arguments.has("json")) {
@@ -69,8 +71,8 @@ void show_collectives(Context& context, const Arguments& arguments) {
   if (role.state && (role.rank || !role.state->groups.empty())) {
     context.print(collectives_as_text(role, now, ShortPaths(stacks), context.style()));
   } else {
-    context.print(has_torch ? "The process has no process group.\n"
-                            : "The process has not loaded torch.\n");
+    context.print(has_torch || is_report_only(target) ? "The process has no process group.\n"
+                                                      : "The process has not loaded torch.\n");
   }
 }
 

@@ -44,7 +44,7 @@ ProcessGroup group_of_backend(Stop& stop, Tensors& tensors, Group group,
       read_works(tensors, *distributed_layout(tensors), operations.group(),
                  operations.group().backend),
       [](const GlooWork& work) { return work.operation.state == Operation::State::kPending; });
-  if (!operations.is_recorded()) operations.add_works({}, 0);
+  if (!operations.is_recorded()) operations.add_works({});
   const auto counters = read_counters(stop, operations.group().backend);
   ProcessGroup report = std::move(operations).finish(false);
   if (is_idle) end_operations(report);

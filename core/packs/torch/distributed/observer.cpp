@@ -79,10 +79,10 @@ Observation Observer::observe(std::span<const RankThread> threads, Extent extent
     if (runs_on) stop_.process().memory().forget();
     step("tell which collective it waits in", [&] {
       for (GroupOperations& group : groups) {
-        group.add_works(threads, pid());
+        group.add_works(threads);
         group.add_transfers(extent);
       }
-      seen.awaited = mark_awaited({stop_.process(), pid(), objects_, tensors_, threads, groups},
+      seen.awaited = mark_awaited({stop_.process(), objects_, tensors_, threads, groups},
                                   seen.state.worker.has_value());
     });
   }

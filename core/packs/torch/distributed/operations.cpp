@@ -127,7 +127,7 @@ std::optional<uint64_t> GroupOperations::number_of_hook(const Operation& work) {
   return std::nullopt;
 }
 
-void GroupOperations::add_works(std::span<const RankThread> threads, int pid) {
+void GroupOperations::add_works(std::span<const RankThread> threads) {
   if (group_.checker) checks_ = read_works(tensors_, *layout_, group_, group_.checker);
   if (!group_.is_gloo) return;
   works_ = read_works(tensors_, *layout_, group_, group_.backend);
@@ -148,7 +148,7 @@ void GroupOperations::add_works(std::span<const RankThread> threads, int pid) {
                             ? tensors_.memory().read(work.address, layout_->async_work.timeout)
                             : 0;
     const int64_t timeout = own > 0 ? own : Transport(tensors_, *layout_, group_.backend).timeout();
-    operation.issued = start_of_wait(stop_.process(), *runner, pid, timeout);
+    operation.issued = start_of_wait(stop_.process(), *runner, timeout);
   }
 }
 

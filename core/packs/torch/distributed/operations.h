@@ -26,7 +26,7 @@ class GroupOperations {
   std::span<const GlooWork> checks() const { return checks_; }
 
   // Reads gloo's pending collectives, and adds those that the recorder lacks.
-  void add_works(std::span<const RankThread> threads, int pid);
+  void add_works(std::span<const RankThread> threads);
   // Likewise its sends and receives, which take the place of the recorder's pending ones.
   void add_transfers(Extent extent);
 

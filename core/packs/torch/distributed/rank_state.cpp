@@ -89,7 +89,10 @@ std::vector<std::string> read_role(Stop& stop, const ProcessStacks& stacks, Exte
   role.collective = std::move(seen.awaited.name);
   role.sequence = seen.awaited.sequence;
   role.group = std::move(seen.awaited.group);
-  if (auto& worker = seen.state.worker) worker->pid = outer_pid(target, stacks.pid, worker->pid);
+  if (auto& worker = seen.state.worker) {
+    worker->pid = target.answers().ask("outer pid", std::to_string(worker->pid),
+                                       [&] { return outer_pid(target, stacks.pid, worker->pid); });
+  }
   const bool may_be_rank = role.rank || role.spawn_index;
   if (has_groups || seen.state.rendezvous || (seen.state.worker && may_be_rank))
     role.state = std::make_shared<const RankState>(std::move(seen.state));

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <filesystem>
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/stack/library_path.h"
@@ -41,19 +39,6 @@ std::optional<diagnose::FutexWait> futex_of(Process& process, const RankThread& 
   ThreadStack stack;
   stack.registers = thread.registers;
   return diagnose::futex_wait(process, stack, false);
-}
-
-// A core has no clock, and a time namespace has a monotonic clock of its own.
-bool shares_monotonic_clock(Process& process, int pid) {
-  std::error_code absent;
-  return !process.target().identity().empty() &&
-         std::filesystem::read_symlink(fmt::format("/proc/{}/ns/time", pid), absent) ==
-             std::filesystem::read_symlink("/proc/self/ns/time", absent);
-}
-
-template <class Clock>
-double seconds_on() {
-  return std::chrono::duration<double>(Clock::now().time_since_epoch()).count();
 }
 
 }  // namespace
@@ -144,7 +129,7 @@ std::vector<Address> innermost_words(Memory& memory, const RankThread& thread, s
   return memory.words({sp, sp + (count * kWord)}, count);
 }
 
-std::optional<double> start_of_wait(Process& process, const RankThread& thread, int pid,
+std::optional<double> start_of_wait(Process& process, const RankThread& thread,
                                     int64_t timeout_ms) {
   constexpr size_t kWordsOfWait = 160;  // to the end of gloo's own frame
   const auto futex = futex_of(process, thread);
@@ -159,10 +144,11 @@ std::optional<double> start_of_wait(Process& process, const RankThread& thread, 
   const double start = static_cast<double>(seconds) + (static_cast<double>(nanoseconds) / 1e9) -
                        (static_cast<double>(timeout_ms) / 1e3);
   if ((operation->value() & FUTEX_CLOCK_REALTIME) != 0) return start;
-  if (!shares_monotonic_clock(process, pid)) return std::nullopt;
-  const double age = seconds_on<std::chrono::steady_clock>() - start;
+  const std::optional<Clocks> now = process.target().clocks();
+  if (!now || !now->monotonic) return std::nullopt;
+  const double age = *now->monotonic - start;
   if (age < 0 || start < 0) return std::nullopt;
-  return seconds_on<std::chrono::system_clock>() - age;
+  return now->wall - age;
 }
 
 // In every release, the operand of an instruction that calls is the number of arguments.

@@ -49,8 +49,7 @@ std::vector<Address> innermost_words(Memory& memory, const RankThread& thread, s
 
 // When a thread that sleeps until a deadline began to, in seconds since 1970. Nothing unless its
 // stack shows that the wait has this timeout.
-std::optional<double> start_of_wait(Process& process, const RankThread& thread, int pid,
-                                    int64_t timeout_ms);
+std::optional<double> start_of_wait(Process& process, const RankThread& thread, int64_t timeout_ms);
 
 // Whether the frame stands in a call such as `work.wait()`.
 bool calls_without_arguments(const cpython::Python& python, const cpython::Frame& frame);

@@ -138,7 +138,7 @@ class ThreadWait {
                    : !thread_.frames.empty() &&
                          calls_without_arguments(search_.objects.python(), thread_.frames.front());
     if (!operation->issued && has_usual_timeout)
-      operation->issued = start_of_wait(search_.process, thread_, search_.pid, transport.timeout());
+      operation->issued = start_of_wait(search_.process, thread_, transport.timeout());
     return marked(operations, *operation);
   }
 

@@ -18,7 +18,6 @@ struct AwaitedOperation {
 
 struct WaitSearch {
   Process& process;
-  int pid = 0;
   Objects objects;
   Tensors& tensors;
   std::span<const RankThread> threads;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "inspect/stack/stack.h"
+
+namespace pyext {
+
+// Sixteen hexadecimal digits that are equal for the same crash in another run, on another host and
+// at other addresses. docs/json.md says what goes into them, and scripts store them: a change here
+// changes every signature.
+//
+// Empty unless the process has crashed, or has ended itself from a known stack.
+std::string crash_signature(const ProcessStacks& process);
+
+}  // namespace pyext

@@ -1,0 +1,167 @@
+#include "inspect/snapshot/variable_copier.h"
+
+#include <deque>
+#include <unordered_set>
+
+#include "inspect/stack/library_path.h"
+#include "inspect/tensor/format.h"
+#include "inspect/tensor/reader.h"
+#include "inspect/values/parts.h"
+#include "inspect/values/path.h"
+#include "support/interrupt.h"
+#include "support/log.h"
+
+namespace pyext::snapshot {
+namespace {
+
+constexpr size_t kItemsForEachMegabyte = 100;  // of one container
+constexpr size_t kMostItems = 1'000'000;
+constexpr uint64_t kBytesForEachValue = 512;  // so that the time is bounded as well
+
+class VariableCopier {
+ public:
+  VariableCopier(Stop& stop, Recorder& recorder, uint64_t bytes)
+      : values_(stop.values()),
+        recorder_(recorder),
+        end_(recorder.kept_bytes() + bytes),
+        end_of_objects_(end_ - (bytes / 4)),
+        values_left_(bytes / kBytesForEachValue),
+        items_(std::clamp<size_t>((bytes >> 20) * kItemsForEachMegabyte, kItemsForEachMegabyte,
+                                  kMostItems)) {}
+
+  void add_frames(const Stack& stack, bool own) {
+    for (const Frame& frame : stack.frames) {
+      if (frame.python && is_own_file(frame.site->file) == own && has_room())
+        attempt([&] { add_frame(*frame.python, own); });
+    }
+  }
+
+  // Breadth first.
+  void walk() {
+    for (; !pending_.empty() && has_room(); pending_.pop_front()) {
+      --values_left_;
+      attempt([&] { visit(pending_.front()); });
+    }
+  }
+
+  void copy_whole_arrays() {
+    const auto size = [](const tensor::View& view) { return view.count() * view.dtype.size; };
+    std::ranges::stable_sort(arrays_, {}, size);
+    for (const tensor::View& view : arrays_) {
+      if (recorder_.kept_bytes() >= end_ || size(view) > end_ - recorder_.kept_bytes()) break;
+      read_exactly([&] {
+        tensor::for_each_run(values_.memory(), view, [](const tensor::Run&) {});
+        if (view.mask)
+          tensor::for_each_run(values_.memory(), *view.mask, [](const tensor::Run&) {});
+      });
+    }
+  }
+
+ private:
+  struct Pending {
+    ValueContent value;
+    size_t length;  // of the text that it must be able to give
+  };
+
+  bool has_room() const { return recorder_.kept_bytes() < end_of_objects_ && values_left_ > 0; }
+
+  static void attempt(const std::function<void()>& step) {
+    try {
+      check_interrupt();
+      step();
+    } catch (const Error& error) {
+      log::trace("a value is not saved: {}", error.what());
+    }
+  }
+
+  void read_exactly(const std::function<void()>& step) {
+    recorder_.keep_surroundings(false);
+    attempt(step);
+    recorder_.keep_surroundings(true);
+  }
+
+  void add(const ValueContent& value, size_t length) {
+    const auto* object = std::get_if<cpython::Object>(&value);
+    if (!object || (*object && seen_.insert(*object).second)) pending_.push_back({value, length});
+  }
+
+  void add_frame(const cpython::Frame& frame, bool own) {
+    cpython::Types& types = values_.types();
+    const cpython::Python& python = types.python();
+    const auto add_named = [&](const cpython::Variable& variable) {
+      cpython::find_variable(types, frame, variable.name);  // as py-print looks it up
+      add(variable.value, own ? kSingleLength : kListedLength);
+    };
+    for (const cpython::Variable& each : cpython::read_locals(types, frame).found) add_named(each);
+    const cpython::Object globals = python.read(frame.address, python.layout.frame.globals);
+    if (!own || !seen_.insert(globals).second) return;
+    for (const cpython::Variable& each : cpython::read_namespace(python, globals).found) {
+      if (!each.name.starts_with("__") && has_room()) add_named(each);
+    }
+  }
+
+  // These lead to all the code of the process, and say little about its state.
+  bool is_code(cpython::Object object) {
+    const cpython::Type& type = values_.types().of(object);
+    return type.derives_from("module") || type.derives_from("type") ||
+           type.derives_from("function");
+  }
+
+  void visit(const Pending& pending) {
+    const ValueContent& value = pending.value;
+    const auto* object = std::get_if<cpython::Object>(&value);
+    const std::optional<tensor::View> view = view_in(values_, value);
+    if (view && tensor::shows_elements(*view)) {
+      read_exactly([&] {
+        tensor::summary(values_.memory(), *view);
+        tensor::elements_text(values_.memory(), *view);
+      });
+      if (view->has_values() && !view->on_gpu) arrays_.push_back(*view);
+    } else if (object) {
+      values_.repr(*object, pending.length);
+    }
+    if (object && is_code(*object)) return;
+    for (const Part& part : attributes_of(values_, value, items_).found) {
+      if (!part.is_internal && (!view || part.name == "grad")) add_part(value, part);
+    }
+    if (view) return;
+    for (const Part& part : items_of(values_, value, 0, items_)) add_part(value, part);
+  }
+
+  void add_part(const ValueContent& owner, const Part& part) {
+    if (!part.content || !has_room()) return;
+    // To look a name or a key up reads other bytes than to list them all.
+    if (part.access.kind == Access::Kind::kAttribute || part.access.kind == Access::Kind::kKey ||
+        part.access.kind == Access::Kind::kColumn)
+      attempt([&] { part_at(values_, owner, part.access); });
+    add(*part.content, kListedLength);
+  }
+
+  Values& values_;
+  Recorder& recorder_;
+  uint64_t end_;             // of the budget, in the recorder's bytes
+  uint64_t end_of_objects_;  // which leaves a part of it for whole arrays
+  uint64_t values_left_;
+  size_t items_;
+  std::deque<Pending> pending_;
+  std::unordered_set<Address> seen_;
+  std::vector<tensor::View> arrays_;
+};
+
+}  // namespace
+
+void copy_variables(Stop& stop, const ProcessStacks& stacks, Recorder& recorder, uint64_t bytes) {
+  if (!stop.installation().python) return;
+  VariableCopier copier(stop, recorder, bytes);
+  for (const ThreadStack& thread : stacks.threads) copier.add_frames(thread, true);
+  // The variables of a library's frames in the first thread are often the arguments of the failure.
+  if (!stacks.threads.empty()) copier.add_frames(stacks.threads.front(), false);
+  copier.walk();
+  for (const SuspendedStack& each : stacks.suspended) copier.add_frames(each, true);
+  copier.walk();
+  for (const ThreadStack& thread : stacks.threads) copier.add_frames(thread, false);
+  copier.walk();
+  copier.copy_whole_arrays();
+}
+
+}  // namespace pyext::snapshot
