@@ -9,7 +9,7 @@ set(layers
     control
     packs
     apps/rebuild apps/setup apps/doctor apps/save apps/run
-    frontends/commands frontends/dap)
+    frontends/commands frontends/compat frontends/dap)
 
 set(sources "")
 foreach(layer IN LISTS layers ITEMS inspect/diagnose/crashes inspect/diagnose/hangs inspect/diagnose/ranks)

@@ -64,6 +64,8 @@ void wait_if_asked(int argc, char** argv) {
 
 int run(int argc, char** argv) {
   wait_if_asked(argc, argv);
+  if (argc > 1 && argv[1] == std::string_view("py-spy"))
+    return run_as_py_spy({argv + 2, argv + argc});
   CLI::App app("Debug Python programs that run native code, on the release builds that you have.",
                "pyext");
   app.set_version_flag("--version", version_line());
@@ -91,6 +93,7 @@ int run(int argc, char** argv) {
                              debugger.name));
   }
   add_dap_command(app, status);
+  list_py_spy_command(app);
   add_build_commands(app);
   add_setup_commands(app, status);
   app.add_subcommand("version")->group("")->callback([] { write_output(version_line() + "\n"); });

@@ -25,6 +25,10 @@ void add_dap_command(CLI::App& app, int& status);
 void add_build_commands(CLI::App& app);
 void add_setup_commands(CLI::App& app, int& status);
 
+// `pyext py-spy` has py-spy's syntax, so pyext's parser only lists it. Returns the exit status.
+int run_as_py_spy(const std::vector<std::string>& arguments);
+void list_py_spy_command(CLI::App& app);
+
 // For the shells' completion: prints what the last of these words may become.
 void complete_words(const CLI::App& app, const std::vector<std::string>& words);
 // The text of docs/commands.md.
