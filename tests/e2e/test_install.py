@@ -17,6 +17,7 @@ from tools.dev.wheel import build_wheel
 
 from .harness.debuggers import is_lldb, load_line, run_debugger
 from .harness.matrix import DEBUGGERS, prefix, program
+from .harness.py_spy import CONSENT, DUMPS_ITSELF
 
 CRASH = "import ctypes\ndef work(): ctypes.string_at(8, 100)\nwork()\n"
 
@@ -65,6 +66,13 @@ pyext_debug.enable()
     assert "Py  work at" in result.stderr
 
 
+def assert_py_spy_works(home):
+    assert not (home / "env/bin/py-spy").exists()
+    env = {"PATH": str(home / "env/share/pyext/compat")}
+    command = [home / "env/bin/python", "-c", CONSENT + DUMPS_ITSELF]
+    assert "    report (<string>:" in subprocess.check_output(command, env=env, text=True)
+
+
 def pip_install(home, what, **options):
     command = [home / "env/bin/python", "-m", "pip", "install", what]
     return subprocess.run(command, cwd=home, capture_output=True, text=True, check=False, **options)
@@ -85,6 +93,7 @@ def test_wheel(home):
     assert "pyext_debug/py.typed" in names
     assert zipfile.is_zipfile(home / "env/share/pyext/pyext.vsix")
     assert_package_works(home)
+    assert_py_spy_works(home)
     packed = gzip.compress(b'{"format":1,"processes":[{"pid":1,"threads":[]}]}')
     merged = subprocess.check_output([home / "env/bin/pyext", "merge"], input=packed, env={})
     assert merged.startswith(b"1 process")
@@ -125,6 +134,7 @@ def test_pip_from_git(home):
     assert result.returncode == 0, result.stderr
     assert zipfile.is_zipfile(home / "env/share/pyext/pyext.vsix")
     assert_package_works(home)
+    assert_py_spy_works(home)
     for debugger in ("gdb", "lldb"):
         main_job(home, debugger, as_nobody=True)
 

@@ -11,6 +11,7 @@ import pytest
 from tests.e2e.harness.debuggers import TIMEOUT
 from tests.e2e.harness.lab import forbid_cores, pyext
 from tests.e2e.harness.matrix import program
+from tests.e2e.harness.py_spy import CONSENT, DUMPS_ITSELF
 from tests.e2e.harness.reports import assert_matches_truth, assert_whole
 from tests.e2e.harness.supervised import read_until
 from tools.dev.shell import ROOT
@@ -42,6 +43,24 @@ def test_the_remedy_for_a_refused_dump_works(users_lab):
         (process,) = json.loads(lab.pyext("dump", child.pid, "--json").stdout)["processes"]
     assert_whole(process)
     assert_matches_truth(process, lab.truth())
+
+
+def test_a_tool_that_runs_py_spy_on_itself(users_lab):
+    lab = users_lab
+    lab.env["PATH"] = str(lab.prefix / "share/pyext/compat")
+
+    def run(source):
+        argv = lab.write("debian", source)
+        options = {"capture_output": True, "text": True, "timeout": TIMEOUT, **lab.user}
+        return subprocess.run(argv, env=lab.env, check=False, **options)
+
+    refused = run(DUMPS_ITSELF)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "ptrace_scope is 1" in refused.stderr
+    assert "prctl(PR_SET_PTRACER)" in refused.stderr
+    allowed = run(CONSENT + DUMPS_ITSELF)
+    assert (allowed.returncode, allowed.stderr) == (0, "")
+    assert "    report (program.py:" in allowed.stdout
 
 
 @pytest.mark.privileged

@@ -21,6 +21,7 @@ from .environments import (
     CODE_SERVER,
     CUOBJDUMP,
     DAP_SCHEMA,
+    DEBUG_SERVER,
     DEBUGGERS,
     GO,
     GREENLETS,
@@ -90,6 +91,7 @@ def test_everything(*, wide: bool) -> None:
     )
     install_all([INCIDENTS, HOSTS, DAP_SCHEMA, *GREENLETS, *systems.ALL, cross.BUILT], wide=wide)
     install_all([WHEELS, GO, KERNELS, TRANSFORMERS, LAUNCHERS, BUILDERS], wide=wide)
+    install_all([PEERS, DEBUG_SERVER], wide=wide)
     if install_all([CODE_SERVER, PLAYWRIGHT], wide=wide):
         system.install_with_apt(system.APT_BROWSER)
     lint(wide=wide)

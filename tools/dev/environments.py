@@ -229,4 +229,6 @@ TOOLS = Environment(
 # Its wheel has the schema of the Debug Adapter Protocol.
 DAP_SCHEMA = Environment("dap-schema", "python3", pip=("--no-compile", "debugpy"))
 PEERS = Environment("peers", "python", pip=("py-spy", "pystack"))
+# What PyTorch's debug server imports besides PyTorch's own dependencies.
+DEBUG_SERVER = Environment("debug-server", "python3", pip=("requests", "tabulate"), wide=True)
 SEAM = Environment("seam", "python3", pip=("seam-debugger", "pybind11"), base=_python("3.12"))

@@ -43,6 +43,8 @@ INSTALLED = {
         environments.CUOBJDUMP,
         environments.CODE_SERVER,
         environments.DAP_SCHEMA,
+        environments.PEERS,
+        environments.DEBUG_SERVER,
         *systems.ALL,
     ]
 }
