@@ -1,6 +1,6 @@
 #include "frontends/compat/trace_output.h"
 
-#include <algorithm>
+#include <ranges>
 
 #include "inspect/report/json.h"
 #include "support/text.h"
@@ -65,11 +65,11 @@ Json frame_json(const TraceFrame& frame) {
 
 std::string threads_as_text(const ProcessTrace& process, bool shows_activity) {
   std::string text;
-  std::for_each(process.threads.rbegin(), process.threads.rend(), [&](const ThreadTrace& thread) {
+  for (const ThreadTrace& thread : std::views::reverse(process.threads)) {
     check_interrupt();
     text += thread_heading(thread, shows_activity);
     for (const TraceFrame& frame : thread.frames) text += frame_lines(frame);
-  });
+  }
   return text;
 }
 
