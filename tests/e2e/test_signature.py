@@ -55,7 +55,7 @@ def test_same_crash_same_signature(lab, faults):
     paths = list((lab.folder / "saved").iterdir())
     merged = pyext("merge", *paths)
     assert merged.stderr == ""
-    assert merged.stdout.startswith(f"{3 * len(KINDS)} processes, {len(KINDS)} distinct stacks")
+    assert merged.stdout.startswith(f"{3 * len(KINDS)} processes with {len(KINDS)} distinct stacks")
     processes = json.loads(pyext("merge", "--json", *paths).stdout)["processes"]
     assert {each["signature"] for each in processes} == distinct
 

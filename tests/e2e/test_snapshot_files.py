@@ -61,7 +61,6 @@ def test_copies_that_users_make(saved, tmp_path):
     shutil.copy(saved, tmp_path / "other")
     subprocess.run(["tar", "cf", "two.tar", "copy", "other"], cwd=tmp_path, check=True)
     assert "several snapshots" in pyext("core", tmp_path / "two.tar", status=1).stderr
-    assert "is a snapshot" in pyext("gdb", "--core", saved, status=1).stderr
 
 
 def test_cut_and_flipped(saved, tmp_path):

@@ -90,7 +90,7 @@ def test_torch_in_backward(lab, elsewhere, torch):
 
 @pytest.mark.parametrize("python", ["3.13", *map(wide, ("3.8", "3.10", "3.11", "3.14t", "3.15"))])
 def test_tasks(lab, elsewhere, python):
-    with lab.running(script(python, "tasks.py")) as child:
+    with lab.running(script(python, "tasks.py", "c")) as child:
         text = assert_same_as_live(lab, child.pid, python, elsewhere)
     assert '"future:other"' in text
 
@@ -141,6 +141,8 @@ def test_values_and_tensors(lab):
         "print-tensor table",
         "print-tensor batch['x']",
         "print-tensor model[2].weight.grad",
+        "py-up",
+        "print-tensor small",
     ]
     lines = [word for each in commands for word in ("-x", each)]
     middle = ["-x", "print-tensor large[1000, 500]"]

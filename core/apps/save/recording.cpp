@@ -23,10 +23,11 @@ Recording::Recording(Target& target, BinaryCache& binaries, const SaveOptions& o
     : target_(target),
       recorder_(target),
       program_(recorder_, binaries),
-      // pyext may share a memory limit with the process, and holds a page for each piece it keeps.
-      data_bytes_(std::min(options.data_bytes, free_memory() / 16)),
       length_(std::max(length, kListedLength)) {
-  recorder_.set_limit(data_bytes_ + std::min(kRoomForOtherReads, free_memory() / 16));
+  // pyext may share a memory limit with the process, and holds a page for each piece that it keeps.
+  const uint64_t room = free_memory() / 16;
+  data_bytes_ = std::min(options.data_bytes, room);
+  recorder_.set_limit(data_bytes_ + std::min(kRoomForOtherReads, room));
   if (data_bytes_ < options.data_bytes)
     notes_.emplace_back("The snapshot has fewer values than were asked for, as memory was short.");
 }

@@ -39,7 +39,7 @@ class Recording {
   Target& target_;
   snapshot::Recorder recorder_;
   Program program_;
-  uint64_t data_bytes_;
+  uint64_t data_bytes_ = 0;
   size_t length_;
   std::vector<std::string> notes_;  // on what could not be saved
   std::vector<std::string> stack_notes_;

@@ -107,6 +107,8 @@ std::string crash_signature(const ProcessStacks& process) {
   for (const std::string& key : keys_of(*thread, process)) {
     if (seen.insert(key).second) text += "\n" + key;
   }
+  // A saved report has lost the bytes that are no UTF-8, and must give the same signature.
+  std::erase_if(text, [](char c) { return static_cast<unsigned char>(c) > 0x7f; });
   return fmt::format("{:016x}",
                      lzma_crc64(reinterpret_cast<const uint8_t*>(text.data()), text.size(), 0));
 }

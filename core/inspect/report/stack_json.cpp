@@ -1,6 +1,7 @@
 #include "inspect/report/stack_json.h"
 
 #include <set>
+#include <unordered_map>
 
 #include "inspect/report/collectives_json.h"
 #include "inspect/report/crash_signature.h"
@@ -18,40 +19,65 @@ Json locals_json(const Locals& locals) {
   return object;
 }
 
-void write_frame(std::string& out, const Frame& frame) {
-  const Site& site = *frame.site;
-  const bool python = site.kind == FrameKind::kPython;
-  out +=
-      dump({{"kind", std::array{"python", "native", "device"}.at(static_cast<size_t>(site.kind))},
-            {"function", or_null(site.function)},
-            {"file", or_null(site.file)},
-            {"line", or_null(site.line)},
-            {"module", or_null(site.module)},
-            {"pc", python ? Json() : Json(hex(frame.pc))},
-            {"sp", site.kind != FrameKind::kNative ? Json() : Json(hex(frame.sp))},
-            {"inlined", site.inlined},
-            {"folded", frame.folded},
-            {"locals", locals_json(frame.locals)},
-            {"module_path", or_null(site.annotation("module_path"))},
-            {"node", or_null(site.annotation("node"))},
-            {"symbol", or_null(site.symbol)},
-            {"source", or_null(site.source)},
-            {"interpreter", python ? Json(site.interpreter) : Json()},
-            {"wrapper", frame.is_wrapper},
-            {"guessed", frame.guessed},
-            {"recovered", frame.recovery == Recovery::kByCode},
-            {"after_gap", frame.recovery == Recovery::kAfterGap},
-            {"glue", or_null(site.glue)},
-            {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))},
-            {"null_call", site.null_call}});
-  Json others = Json::object();
-  for (const Annotation& each : site.annotations) {
-    if (std::ranges::count(kAnnotationKeys, each.name) == 0) others[each.name] = each.text;
+// Many frames share a site, so the text of its keys is made only once.
+class FrameWriter {
+ public:
+  void operator()(std::string& out, const Frame& frame) {
+    const Site& site = *frame.site;
+    const auto [entry, is_new] = texts_.try_emplace(frame.site);
+    if (is_new) entry->second = texts_of(site);
+    const SiteTexts& texts = entry->second;
+    const auto address = [](bool is_known, Address value) {
+      return is_known ? '"' + hex(value) + '"' : "null";
+    };
+    fmt::format_to(
+        std::back_inserter(out),
+        R"({{{},"pc":{},"sp":{},"inlined":{},"folded":{},"locals":{},{},"wrapper":{},"guessed":{},)"
+        R"("recovered":{},"after_gap":{},{}}})",
+        texts.place, address(site.kind != FrameKind::kPython, frame.pc),
+        address(site.kind == FrameKind::kNative, frame.sp), site.inlined, frame.folded,
+        frame.locals ? dump(locals_json(frame.locals)) : "null", texts.names, frame.is_wrapper,
+        frame.guessed, frame.recovery == Recovery::kByCode, frame.recovery == Recovery::kAfterGap,
+        texts.rest);
   }
-  if (others.empty()) return;
-  out.pop_back();
-  out += R"(,"annotations":)" + dump(others) + '}';
-}
+
+ private:
+  // Members of the frame's object, without braces.
+  struct SiteTexts {
+    std::string place;
+    std::string names;
+    std::string rest;
+  };
+
+  static SiteTexts texts_of(const Site& site) {
+    const auto members = [](const Json& object) {
+      const std::string text = dump(object);
+      return text.substr(1, text.size() - 2);
+    };
+    Json rest = {{"glue", or_null(site.glue)},
+                 {"offset", site.offset == 0 ? Json() : Json(hex(Address(site.offset)))},
+                 {"null_call", site.null_call}};
+    for (const Annotation& each : site.annotations) {
+      if (std::ranges::count(kAnnotationKeys, each.name) == 0)
+        rest["annotations"][each.name] = each.text;
+    }
+    return {members({{"kind",
+                      std::array{"python", "native", "device"}.at(static_cast<size_t>(site.kind))},
+                     {"function", or_null(site.function)},
+                     {"file", or_null(site.file)},
+                     {"line", or_null(site.line)},
+                     {"module", or_null(site.module)}}),
+            members({{"module_path", or_null(site.annotation("module_path"))},
+                     {"node", or_null(site.annotation("node"))},
+                     {"symbol", or_null(site.symbol)},
+                     {"source", or_null(site.source)},
+                     {"interpreter",
+                      site.kind == FrameKind::kPython ? Json(site.interpreter) : Json()}}),
+            members(rest)};
+  }
+
+  std::unordered_map<std::shared_ptr<const Site>, SiteTexts> texts_;
+};
 
 Json gil_json(std::optional<GilUse> gil) {
   if (!gil) return nullptr;
@@ -59,7 +85,7 @@ Json gil_json(std::optional<GilUse> gil) {
   return gil == GilUse::kWaits ? "waits" : "none";
 }
 
-void write_caller(std::string& out, const std::optional<Caller>& caller) {
+void write_caller(std::string& out, const std::optional<Caller>& caller, FrameWriter& write_frame) {
   out.pop_back();
   out += R"(,"caller":)";
   out += dump(caller ? Json{{"tid", caller->tid},
@@ -67,7 +93,7 @@ void write_caller(std::string& out, const std::optional<Caller>& caller) {
                             {"call", caller->call},
                             {"guess", caller->is_guess}}
                      : Json());
-  if (caller) add_array(out, "frames", caller->frames, write_frame);
+  if (caller) add_array(out, "frames", caller->frames, std::ref(write_frame));
   out += '}';
 }
 
@@ -79,18 +105,18 @@ Json awaited_json(const Awaited& awaited) {
   return {{"kind", awaited.kind}, {"text", awaited.text}, {"tasks", std::move(others)}};
 }
 
-void write_suspended(std::string& out, const SuspendedStack& stack) {
+void write_suspended(std::string& out, const SuspendedStack& stack, FrameWriter& write_frame) {
   out += dump({{"kind", stack.kind},
                {"name", or_null(stack.name)},
                {"tid", or_null(stack.tid)},
                {"id", stack.id ? Json(hex(stack.id)) : Json()},
                {"waits_for", awaited_json(stack.awaited)},
                {"notes", stack.notes}});
-  add_array(out, "frames", stack.frames, write_frame);
-  write_caller(out, stack.caller);
+  add_array(out, "frames", stack.frames, std::ref(write_frame));
+  write_caller(out, stack.caller, write_frame);
 }
 
-void write_thread(std::string& out, const ThreadStack& thread) {
+void write_thread(std::string& out, const ThreadStack& thread, FrameWriter& write_frame) {
   const std::optional<DeviceStack>& device = thread.device;
   Json notes = thread.notes;
   if (thread.unplaced > 0) notes.push_back(unplaced_note(thread.why_unplaced));
@@ -112,8 +138,8 @@ void write_thread(std::string& out, const ThreadStack& thread) {
     both = device->frames;
     std::ranges::copy(thread.frames, std::back_inserter(both));
   }
-  add_array(out, "frames", device ? both : thread.frames, write_frame);
-  write_caller(out, thread.caller);
+  add_array(out, "frames", device ? both : thread.frames, std::ref(write_frame));
+  write_caller(out, thread.caller, write_frame);
 }
 
 Json crash_json(const std::optional<Crash>& crash) {
@@ -195,8 +221,13 @@ void write_process(std::string& out, const ProcessStacks& process) {
       {"suspension", or_null(kSuspensionNames.at(static_cast<size_t>(process.suspension)))}};
   add_job_keys(object, role);
   out += dump(object);
-  add_array(out, "threads", process.threads, write_thread);
-  if (!process.suspended.empty()) add_array(out, "suspended", process.suspended, write_suspended);
+  FrameWriter frames;
+  add_array(out, "threads", process.threads,
+            [&](std::string& text, const ThreadStack& each) { write_thread(text, each, frames); });
+  if (process.suspended.empty()) return;
+  add_array(
+      out, "suspended", process.suspended,
+      [&](std::string& text, const SuspendedStack& each) { write_suspended(text, each, frames); });
 }
 
 void write_unreadable(std::string& out, const UnreadableProcess& process) {

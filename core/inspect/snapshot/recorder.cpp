@@ -9,7 +9,7 @@ namespace pyext::snapshot {
 namespace {
 
 constexpr size_t kLine = 64;
-constexpr size_t kSurroundings = 512;
+constexpr size_t kSurroundings = 256;
 
 // The bits for the lines from `first` up to `end`, of which there is at least one.
 uint64_t line_bits(size_t first, size_t end) {
@@ -30,8 +30,12 @@ Recorder::Recorder(Target& target) : target_(target) {
 }
 
 Recorder::Page* Recorder::page_at(Address start) {
+  if (last_page_ && start == last_start_) return last_page_;
   const auto found = pages_.find(start);
-  if (found != pages_.end()) return found->second.get();
+  if (found != pages_.end()) {
+    last_start_ = start;
+    return last_page_ = found->second.get();
+  }
   check_interrupt();
   if (phase_ == Phase::kAfter) return nullptr;
   if (kept_bytes_ >= limit_) {
@@ -133,6 +137,7 @@ Registers Recorder::registers(int tid) {
 SavedProcess Recorder::take() {
   follow_target();
   thread_positions_.clear();
+  last_page_ = nullptr;
   std::vector<Address> starts;
   starts.reserve(pages_.size());
   for (const auto& [start, page] : pages_) starts.push_back(start);

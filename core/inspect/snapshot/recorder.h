@@ -69,6 +69,8 @@ class Recorder final : public Target {
   SavedProcess saved_;
   std::map<int, size_t> thread_positions_;  // in saved_.threads
   std::unordered_map<Address, std::unique_ptr<Page>> pages_;
+  Page* last_page_ = nullptr;  // that was found there
+  Address last_start_;
   uint64_t kept_bytes_ = 0;
   uint64_t limit_ = UINT64_MAX;
   bool has_hit_limit_ = false;

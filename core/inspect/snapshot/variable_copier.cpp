@@ -1,8 +1,10 @@
 #include "inspect/snapshot/variable_copier.h"
 
 #include <deque>
+#include <set>
 #include <unordered_set>
 
+#include "inspect/nans/guides.h"
 #include "inspect/stack/library_path.h"
 #include "inspect/tensor/format.h"
 #include "inspect/tensor/reader.h"
@@ -18,10 +20,41 @@ constexpr size_t kItemsForEachMegabyte = 100;  // of one container
 constexpr size_t kMostItems = 1'000'000;
 constexpr uint64_t kBytesForEachValue = 512;  // so that the time is bounded as well
 
+constexpr size_t kMostLookups = 5000;
+
+// Reads the elements that print-tensor shows, without the cost of formatting them.
+void read_edges(Memory& memory, const tensor::View& view, size_t dimension = 0) {
+  const int64_t size = dimension < view.shape.size() ? view.shape[dimension] : 0;
+  if (dimension == view.shape.size() ||
+      (dimension == 0 && view.count() <= tensor::kMostShownWhole)) {
+    tensor::for_each_run(memory, view, [](const tensor::Run&) {});
+  } else if (size <= 2 * tensor::kEdge) {
+    read_edges(memory, view, dimension + 1);
+  } else {
+    tensor::View edge = view;
+    edge.shape[dimension] = tensor::kEdge;
+    read_edges(memory, edge, dimension + 1);
+    edge.data = edge.data + (static_cast<uint64_t>(size - tensor::kEdge) *
+                             static_cast<uint64_t>(view.strides[dimension]));
+    read_edges(memory, edge, dimension + 1);
+  }
+}
+
+void read_shown_elements(Memory& memory, const tensor::View& view) {
+  constexpr size_t kHighestPlainRank = 4;  // print-tensor leaves out some edges of the higher ones
+  tensor::summary(memory, view);
+  if (tensor::has_numbers(view) && !view.mask && view.shape.size() <= kHighestPlainRank) {
+    read_edges(memory, view);
+  } else {
+    tensor::elements_text(memory, view);
+  }
+}
+
 class VariableCopier {
  public:
   VariableCopier(Stop& stop, Recorder& recorder, uint64_t bytes)
       : values_(stop.values()),
+        guides_(values_),
         recorder_(recorder),
         end_(recorder.kept_bytes() + bytes),
         end_of_objects_(end_ - (bytes / 4)),
@@ -41,6 +74,26 @@ class VariableCopier {
     for (; !pending_.empty() && has_room(); pending_.pop_front()) {
       --values_left_;
       attempt([&] { visit(pending_.front()); });
+    }
+  }
+
+  // A name is first looked for in the selected frame, which may be any, and then in the others.
+  // To find that a frame lacks it reads other bytes again.
+  void look_names_up(const ProcessStacks& stacks) {
+    std::unordered_set<Address> namespaces;
+    size_t left = kMostLookups;
+    cpython::Types& types = values_.types();
+    const auto look_up_in = [&](const cpython::Frame& frame) {
+      const cpython::Python& python = types.python();
+      if (!namespaces.insert(python.read(frame.address, python.layout.frame.globals)).second)
+        return;
+      for (auto name = own_names_.begin(); name != own_names_.end() && left > 0; ++name, --left)
+        cpython::find_variable(types, frame, *name);
+    };
+    for (const ThreadStack& thread : stacks.threads) {
+      for (const Frame& frame : thread.frames) {
+        if (frame.python) read_exactly([&] { look_up_in(*frame.python); });
+      }
     }
   }
 
@@ -89,7 +142,8 @@ class VariableCopier {
     cpython::Types& types = values_.types();
     const cpython::Python& python = types.python();
     const auto add_named = [&](const cpython::Variable& variable) {
-      cpython::find_variable(types, frame, variable.name);  // as py-print looks it up
+      read_exactly([&] { cpython::find_variable(types, frame, variable.name); });
+      if (own) own_names_.insert(variable.name);
       add(variable.value, own ? kSingleLength : kListedLength);
     };
     for (const cpython::Variable& each : cpython::read_locals(types, frame).found) add_named(each);
@@ -113,12 +167,15 @@ class VariableCopier {
     const std::optional<tensor::View> view = view_in(values_, value);
     if (view && tensor::shows_elements(*view)) {
       read_exactly([&] {
-        tensor::summary(values_.memory(), *view);
-        tensor::elements_text(values_.memory(), *view);
+        guides_.elements_in(value);
+        read_shown_elements(values_.memory(), *view);
       });
       if (view->has_values() && !view->on_gpu) arrays_.push_back(*view);
     } else if (object) {
       values_.repr(*object, pending.length);
+      // print-tensor also shows a number, and the local part of a tensor that is split.
+      if (const auto inner = guides_.elements_in(value); inner && tensor::shows_elements(*inner))
+        read_exactly([&] { read_shown_elements(values_.memory(), *inner); });
     }
     if (object && is_code(*object)) return;
     for (const Part& part : attributes_of(values_, value, items_).found) {
@@ -133,11 +190,12 @@ class VariableCopier {
     // To look a name or a key up reads other bytes than to list them all.
     if (part.access.kind == Access::Kind::kAttribute || part.access.kind == Access::Kind::kKey ||
         part.access.kind == Access::Kind::kColumn)
-      attempt([&] { part_at(values_, owner, part.access); });
+      read_exactly([&] { part_at(values_, owner, part.access); });
     add(*part.content, kListedLength);
   }
 
   Values& values_;
+  nans::Guides guides_;
   Recorder& recorder_;
   uint64_t end_;             // of the budget, in the recorder's bytes
   uint64_t end_of_objects_;  // which leaves a part of it for whole arrays
@@ -145,6 +203,7 @@ class VariableCopier {
   size_t items_;
   std::deque<Pending> pending_;
   std::unordered_set<Address> seen_;
+  std::set<std::string> own_names_;
   std::vector<tensor::View> arrays_;
 };
 
@@ -162,6 +221,7 @@ void copy_variables(Stop& stop, const ProcessStacks& stacks, Recorder& recorder,
   for (const ThreadStack& thread : stacks.threads) copier.add_frames(thread, false);
   copier.walk();
   copier.copy_whole_arrays();
+  copier.look_names_up(stacks);
 }
 
 }  // namespace pyext::snapshot

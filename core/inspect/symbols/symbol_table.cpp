@@ -51,8 +51,12 @@ std::optional<Symbol> SymbolTable::defined_as(const Elf64_Sym& symbol,
 std::optional<Symbol> SymbolTable::find(std::string_view name) const {
   if (auto found = more_ ? more_->find(name) : std::nullopt) return found;
   if (!gnu_hash_.empty()) return find_by_hash(name);
-  for (const Elf64_Sym& symbol : symbols_) {
-    if (auto found = defined_as(symbol, name)) return found;
+  // To compare a name costs a cache miss. Most searches are for a variable, and those are few.
+  for (const bool wants_function : {false, true}) {
+    for (const Elf64_Sym& symbol : symbols_) {
+      if ((ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) != wants_function) continue;
+      if (auto found = defined_as(symbol, name)) return found;
+    }
   }
   return std::nullopt;
 }

@@ -9,8 +9,6 @@ namespace pyext::tensor {
 namespace {
 
 constexpr uint64_t kSummaryValues = 6;
-constexpr uint64_t kMostShownWhole = 1000;
-constexpr int64_t kEdge = 3;
 constexpr size_t kLineWidth = 100;
 
 std::string first_values(Memory& memory, const View& view) {

@@ -9,6 +9,10 @@
 
 namespace pyext::tensor {
 
+// A view with more elements shows only so many at each end of each dimension.
+inline constexpr uint64_t kMostShownWhole = 1000;
+inline constexpr int64_t kEdge = 3;
+
 // Whether its elements have a text. That of some, such as Python objects, is all that they have.
 bool shows_elements(const View& view);
 // The text of one of them, or the mark of a masked one. Throws ReadError.

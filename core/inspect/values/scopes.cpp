@@ -82,9 +82,12 @@ Scopes::Scopes(Stop& stop, int selected_thread, FindNear find_near)
     gaps_.push_back(fmt::format("Some threads may be missing: {}.", runtime.why_cut));
   if (stacks.threads.size() >= kMaxThreads)
     gaps_.push_back(fmt::format("pyext reads at most {} threads.", with_commas(kMaxThreads)));
+  const bool is_snapshot = stop.process().target().saved_report() != nullptr;
+  if (is_snapshot) gaps_.emplace_back("A snapshot has only the modules that have frames.");
   cpython::FrameReader reader(python);
   for (const cpython::Interpreter& interpreter : runtime.interpreters) {
-    best_effort("read the list of modules", gaps_, [&] { add_modules(interpreter); });
+    if (!is_snapshot)
+      best_effort("read the list of modules", gaps_, [&] { add_modules(interpreter); });
     for (const cpython::ThreadInfo& thread : interpreter.threads) {
       if (const std::string why = reader.read(thread.address).why_cut; !why.empty())
         gaps_.push_back(fmt::format("A thread's outer frames cannot be read: {}.", why));

@@ -30,6 +30,20 @@ std::vector<cpython::Frame> read_entries(const cpython::Python& python, cpython:
   return frames;
 }
 
+// `pyext run --locals` takes its snapshot while the thread stands in a hook of pyext's own, which
+// holds the traceback. Returns that hook's frame, and drops the thread's frames, which only lead to
+// it.
+std::shared_ptr<const cpython::Frame> take_hook(Target& target, ThreadStack& thread) {
+  if (!target.answers().is_recording() && !target.answers().is_saved()) return nullptr;
+  const auto hook = std::ranges::find_if(thread.frames, is_python);
+  if (hook == thread.frames.end() || hook->site->function != "show_exception_to_pyext")
+    return nullptr;
+  auto frame = hook->python;
+  thread.frames.clear();
+  thread.unplaced = 0;
+  return frame;
+}
+
 }  // namespace
 
 std::vector<Frame> traceback_frames(Stop& stop, cpython::Object entries,
@@ -61,10 +75,12 @@ std::vector<Frame> shown_frames(Stop& stop, const std::vector<cpython::Frame>& f
 }
 
 void add_uncaught_frames(Stop& stop, ThreadStack& thread, std::optional<size_t> locals_length) {
-  if (!thread.agent) return;
+  const auto holder = thread.agent ? thread.agent : take_hook(stop.process().target(), thread);
+  if (!holder) return;
   best_effort("read the frames of the uncaught exception", thread.notes, [&] {
     cpython::Types& types = stop.values().types();
-    const auto entries = cpython::find_variable(types, *thread.agent, "traceback");
+    const auto entries =
+        cpython::find_variable(types, *holder, thread.agent ? "traceback" : "frames");
     if (!entries || !entries->value ||
         cpython::type_name_of(types.python(), entries->value) != "list")
       return;

@@ -19,6 +19,7 @@ using WriteBlock = std::function<void(std::string_view)>;
 class Compressor {
  public:
   explicit Compressor(const WriteBlock& write) : write_(write) {
+    ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_checksumFlag, 1);
   }
 
