@@ -43,7 +43,12 @@ def printed(output):
 
 
 def cut(text):
-    return text if len(text) <= 200 else text[:200] + "…"
+    """A number is left out whole."""
+    if len(text) <= 200:
+        return text
+    return (
+        re.sub(r"(?<=[ (\[{])\d+$", "", text[:200]) if text[200].isdigit() else text[:200]
+    ) + "…"
 
 
 def assert_no_growth(small, large):
@@ -58,7 +63,9 @@ def look_at_large_values(lab, dump, python, size):
         output, counts["--locals"] = dump(child, "--locals", "--json")
         frames = python_frames(json.loads(output)["processes"][0]["threads"][0])
         for depth, frame in enumerate(frames[:21]):
-            starts = {name: text[:201] for name, text in frame["locals"].items()}
+            starts = {
+                name: text[: len(reprs.get(name, text))] for name, text in frame["locals"].items()
+            }
             assert starts == {"depth": str(depth), **reprs}
         for name in ("plain", "ordered", "default", "counter", "queue", "sequence", "members"):
             assert f" ({size:,} items in all)" in frames[0]["locals"][name], name

@@ -40,7 +40,7 @@ CUT = {
     "tuple(range(10))": "(0, 1, 2, 3, 4, 5, 6… (10 items in all))",
     "set(range(99))": "{0, 1, 2, 3, 4, 5, 6… (99 items in all)}",
     "dict.fromkeys(range(50), 1)": "{0: 1, 1: 1, 2: 1, 3… (50 items in all)}",
-    "deque(range(90), 80)": "deque([10, 11, 12, 1… (80 items in all)], maxlen=80)",
+    "deque(range(90), 80)": "deque([10, 11, 12, … (80 items in all)], maxlen=80)",
     "Batch(range(70))": "[0, 1, 2, 3, 4, 5, 6… (70 items in all)]",
     "defaultdict(list, a=1, b=2)": "defaultdict(<class '… (2 items in all)",
     "[[7] * 30, 1, 2]": "[[7, 7, 7, 7, 7, 7, … (30 items in all)], … (3 items in all)]",
@@ -50,6 +50,11 @@ CUT = {
     "[b'x' * 500, 1]": "[b'xxxxxxxxxxxxxxxxx…' (500 bytes in all), … (2 items in all)]",
     "bytearray(b'x' * 50)": "bytearray(b'xxxxxxxx…') (50 bytes in all)",
     "['word'] * 9": "['word', 'word', 'wo… (9 items in all)]",
+    "[1.2345678e-30] * 50": "[1.2345678e-30, … (50 items in all)]",
+    "[-123456789012] * 50": "[-123456789012, … (50 items in all)]",
+    "-1.2345678901234567e-30": repr(-1.2345678901234567e-30),
+    "10**25": repr(10**25),
+    "'1' * 50": "'1111111111111111111…' (50 characters in all)",
     "[1, 2, 3, 4, 5, 678]": "[1, 2, 3, 4, 5, 678]",
 }
 HOLDER = """

@@ -1,6 +1,7 @@
 """Holds the values of one library, and writes down their reprs."""
 # ruff: noqa: PLC0415, SIM115 - each Python has only some of the libraries, and the files stay open
 
+import collections
 import datetime
 import gzip
 import io
@@ -8,6 +9,7 @@ import os
 import pathlib
 import random
 import sys
+from time import gmtime
 
 from support import native, truth
 
@@ -79,8 +81,20 @@ def paths():
         yield change(kind(*arguments)), repr(change(kind(*arguments)))
 
 
+def counters():
+    count = collections.Counter
+    yield from (count(), count("abbcccdd"), subclass(count)("abb"), count(a=-1, b=0.5, c=2**40))
+
+
+def records():
+    return [gmtime(0), os.stat("."), sys.version_info, sys.float_info]
+
+
 def standard():
-    return [*paths(), *((each, repr(each)) for each in [*dates(), *files()])]
+    return [
+        *paths(),
+        *((each, repr(each)) for each in [*dates(), *files(), *counters(), *records()]),
+    ]
 
 
 def numpy_scalars(np):

@@ -1,18 +1,24 @@
 #include "inspect/cpython/repr.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <ranges>
 
+#include "inspect/cpython/classes.h"
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/library_values.h"
 #include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
 #include "support/interrupt.h"
+#include "support/number_cut.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
 namespace pyext::cpython {
 namespace {
+
+constexpr std::string_view kCutMark = "…";
 
 std::string in_all(uint64_t total, std::string_view noun) {
   return fmt::format(" ({} in all)", count_of(total, noun));
@@ -58,8 +64,14 @@ class Writer {
   std::string text_of(Object object) {
     write(object);
     if (!is_full()) return out_;
-    const std::string text = shortened(out_, length_);
-    return text + ending_of(long_parts_, text.size() - std::string_view("…").size());
+    const bool is_in_string =
+        !long_parts_.empty() && long_parts_.front().is_string &&
+        long_parts_.front().start < shortened(out_, length_).size() - kCutMark.size();
+    std::string text = is_in_string || ends_with_huge_integer_
+                           ? shortened(out_, length_)
+                           : shortened_between_numbers(out_, length_);
+    if (text == out_ && !text.ends_with(kCutMark)) return text;
+    return text + ending_of(long_parts_, text.size() - kCutMark.size());
   }
 
  private:
@@ -223,17 +235,17 @@ class Writer {
     });
   }
 
-  void call(const Type& type, Types::Attributes attributes, std::optional<uint64_t> total = {}) {
+  void call(const std::string& name, Types::Attributes attributes,
+            std::optional<uint64_t> total = {}) {
     if (!attributes.complete) attributes.found.emplace_back();
-    enclose(bare_name(type) + "(", attributes.found, ")", total,
-            [&](const Types::Attribute& attribute) {
-              if (!attribute.value && attribute.name.empty()) {
-                out_ += "…";
-                return;
-              }
-              out_ += printable(attribute.name) + "=";
-              write(attribute.value);
-            });
+    enclose(name + "(", attributes.found, ")", total, [&](const Types::Attribute& attribute) {
+      if (!attribute.value && attribute.name.empty()) {
+        out_ += "…";
+        return;
+      }
+      out_ += printable(attribute.name) + "=";
+      write(attribute.value);
+    });
   }
 
   void constant(Object object, const Type& type) {
@@ -256,7 +268,12 @@ class Writer {
       const auto [real, imaginary] = python_.read(object, layout_.number.complex);
       out_ += complex_repr(real, imaginary);
     } else {
-      out_ += integer_literal(python_, object, length_);
+      // Only of a huge one are the first digits worth more than none.
+      constexpr uint64_t kMostDigitsOfUsual = 4;  // of 30 bits each
+      const bool is_huge = read_integer(python_, object, 1).digit_count > kMostDigitsOfUsual;
+      const bool was_full = is_full();
+      out_ += integer_literal(python_, object, is_huge ? length_ : std::max<size_t>(length_, 40));
+      if (is_huge && !was_full && is_full()) ends_with_huge_integer_ = true;
     }
   }
 
@@ -280,8 +297,21 @@ class Writer {
     string(fmt::format("{}({})", type.name, literal), size, "byte");
   }
 
+  // A struct sequence, such as time.struct_time, has a member for each item.
+  bool struct_sequence(Object object, const Type& type, const std::vector<Object>& items) {
+    if (items.empty() || type.members.size() < items.size() ||
+        object + type.members[0].offset != layout_.tuple.items.in(object))
+      return false;
+    std::vector<Types::Attribute> named;
+    named.reserve(items.size());
+    for (const Object item : items) named.push_back({type.members[named.size()].name, item});
+    call(type.native_bases.front(), {std::move(named)}, size_of(object));
+    return true;
+  }
+
   void tuple(Object object, const Type& type) {
     const std::vector<Object> items = sequence_items(python_, object, most_items());
+    if (struct_sequence(object, type, items)) return;
     const Object fields =
         type.is_native() ? Object() : types_.class_attribute(type.address, "_fields");
     if (!fields || !has_type_flag(python_, fields, layout_.type_flag.is_tuple)) {
@@ -292,14 +322,53 @@ class Writer {
     for (const Object name : sequence_items(python_, fields, items.size())) {
       named.push_back({read_str(python_, name), items[named.size()]});
     }
-    call(type, {std::move(named)}, size_of(object));
+    call(bare_name(type), {std::move(named)}, size_of(object));
   }
 
   void list(Object object, const Type& /*type*/) {
     objects("[", sequence_items(python_, object, most_items()), "]", size_of(object));
   }
 
-  void dict(Object object, const Type& /*type*/) {
+  // The most common come first, which takes all items. So a large one is shown as its dict is.
+  bool counter(Object object, const Type& type) {
+    constexpr uint64_t kLargestSorted = 1000;
+    if (type.is_native() || !has_base(types_, type.address, "collections", "Counter") ||
+        mapping_items(types_, object, 0).total > kLargestSorted)
+      return false;
+    Items items = mapping_items(types_, object, kLargestSorted);
+    std::map<Address, double> counts;
+    for (const Item& item : items.found) {
+      const auto count = as_count(item.value);
+      if (!count) return false;
+      counts[item.value] = *count;
+    }
+    if (!items.is_complete()) return false;
+    std::ranges::stable_sort(items.found, std::greater(),
+                             [&](const Item& item) { return counts[item.value]; });
+    const bool is_empty = items.found.empty();
+    pairs(bare_name(type) + (is_empty ? "(" : "({"), std::move(items), is_empty ? ")" : "})");
+    return true;
+  }
+
+  // Nothing unless it is a number that a double holds exactly, and that can be sorted.
+  std::optional<double> as_count(Object number) {
+    const Type& type = types_.of(number);
+    if (type.derives_from("float")) {
+      const double value = python_.read(number, layout_.number.real);
+      return std::isnan(value) ? std::nullopt : std::optional(value);
+    }
+    if (!type.derives_from("int")) return std::nullopt;
+    constexpr double kDigit = 1 << 30;
+    const Integer integer = read_integer(python_, number, 2);
+    double value = 0;
+    for (const uint32_t digit : std::views::reverse(integer.digits))
+      value = (value * kDigit) + digit;
+    if (integer.digit_count > 2 || value >= 0x1p53) return std::nullopt;
+    return integer.negative ? -value : value;
+  }
+
+  void dict(Object object, const Type& type) {
+    if (counter(object, type)) return;
     pairs("{", mapping_items(types_, object, most_items()), "}");
   }
 
@@ -420,7 +489,7 @@ class Writer {
     if (attributes.found.empty() && attributes.complete) {
       out_ += fmt::format("<{} object at {}>", types_.full_name(type.address), hex(object));
     } else {
-      call(type, attributes);
+      call(bare_name(type), attributes);
     }
   }
 
@@ -433,6 +502,7 @@ class Writer {
   Extent counted_;  // how much of out_ is_full() has seen
   std::vector<Object> open_;
   std::vector<LongPart> long_parts_;
+  bool ends_with_huge_integer_ = false;
 };
 
 }  // namespace
