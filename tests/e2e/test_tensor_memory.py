@@ -72,6 +72,26 @@ def test_wrapped_nodes_and_packed_tensors_are_followed(lab, python):
         assert report["holds"][0]["alone_bytes"] == pytest.approx(2 * truth["block"], rel=0.01)
 
 
+ALONE = """saved loaded copied asked_for_storage view view_of_view from_numpy from_buffer nested
+hooked hooked_after_accumulation hooked_within_graph hooked_node asked_for_node""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("python", TORCHES)
+def test_a_tensor_holds_alone_what_deleting_it_frees(lab, python):
+    lab.env["MALLOC_MMAP_THRESHOLD_"] = "1000000"  # so that what is freed leaves the process
+    commands = [f"{REPORT} --top 30", *(f"{REPORT} values['{name}']" for name in ALONE)]
+    view = lab.view("dump", script(python, "tensors_held_alone.py"), commands)
+    report, *values = map(json.loads, view.outputs)
+    alone = {
+        name: each["holds"][0]["alone_bytes"] for name, each in zip(ALONE, values, strict=True)
+    }
+    assert alone == pytest.approx(view.truth["freed"], rel=0.1)
+    assert min(alone.values()) > 7_000_000
+    assert [note for each in values for note in each["notes"]] == []
+    (garbage,) = [each for each in report["holders"] if each["kind"] == "garbage"]
+    assert garbage["bytes"] == pytest.approx(24_000_000, rel=0.05)
+
+
 @pytest.mark.parametrize("python", NEWER_TORCH)
 def test_storage_on_gpus_counts_by_device(lab, python):
     truth, (report, text) = look(lab, python, "on_devices", [REPORT, "py-memory"])

@@ -1,6 +1,8 @@
 #include "inspect/heap/descent.h"
 
-#include <map>
+#include <unordered_set>
+
+#include "inspect/heap/alike_variables.h"
 
 namespace pyext::heap {
 namespace {
@@ -15,58 +17,38 @@ constexpr double kLargeSibling = 0.05;
 constexpr int kDeepestSplit = 3;
 constexpr size_t kLongestDescent = 64;
 
-// A code object, and a position among its variables.
-using Variable = std::pair<Address, uint64_t>;
-
-// The values that count for the variables of running frames.
-std::map<Variable, std::vector<Node>> locals_by_variable(const Graph& graph, const Forest& forest) {
-  struct Names final : LinkSink {
-    void link(Address target, const Link& how) override {
-      of_value.try_emplace(target, how.object, how.index);
-    }
-    std::unordered_map<Address, Variable> of_value;
-  };
-  std::map<Variable, std::vector<Node>> found;
-  for (const Node frame : forest.roots) {
-    if (graph.shape(frame).kind != Shape::Kind::kRunningFrame) continue;
-    Names names;
-    graph.reader.describe(graph.address(frame), graph.shape(frame), names);
-    for (const Edge edge : graph.edges_of(frame)) {
-      if (forest.parent[edge.target] != frame) continue;
-      if (const auto name = names.of_value.extract(graph.address(edge.target)))
-        found[name.mapped()].push_back(edge.target);
-    }
-  }
-  return found;
-}
-
 class Descent {
  public:
   Descent(const Graph& graph, const Forest& forest, const Places& places,
-          const FlatArray<uint64_t>& bytes)
+          FlatArray<uint64_t>& bytes)
       : graph_(graph), forest_(forest), places_(places), bytes_(bytes) {}
 
   std::vector<Candidate> run() {
     uint64_t total = 0;
+    for (const Node node : forest_.roots) total += bytes_[node];
+    smallest_ = (total / 1000) + 1;
+    for (const auto& values : detach_suspended_variables(graph_, forest_, smallest_, bytes_))
+      add_alike(values);
+
     Candidate native{Forest::kNative};
     Candidate garbage{Forest::kGarbage};
     std::vector<Node> roots;
     for (const Node node : forest_.roots) {
       const Node parent = forest_.parent[node];
-      total += bytes_[node];
       if (parent == Forest::kNative) native.bytes += bytes_[node];
       if (parent == Forest::kGarbage) garbage.bytes += bytes_[node];
-      if (parent != Forest::kGarbage && bytes_[node] > total / 1000) roots.push_back(node);
+      if (parent == Forest::kSubject) {
+        choose(node, 0);
+      } else if (parent != Forest::kGarbage && bytes_[node] >= smallest_) {
+        roots.push_back(node);
+      }
     }
-    smallest_ = (total / 1000) + 1;
     const uint64_t all_native = native.bytes;
     choose_locals();
     for (const Node root : roots) {
       if (graph_.shape(root).kind == Shape::Kind::kRunningFrame) continue;
       if (forest_.parent[root] == Forest::kScope) {
         for (const Node variable : children(root, smallest_)) choose(variable, 0);
-      } else if (forest_.parent[root] == Forest::kSubject) {
-        choose(root, 0);
       } else if (stands_out(root, all_native)) {
         native.bytes -= choose(root, 0);
       }
@@ -83,20 +65,25 @@ class Descent {
     return static_cast<uint64_t>(static_cast<double>(bytes) * share);
   }
 
-  // One variable of a recursive function, or of many threads' function, gets one line.
+  void add_alike(const std::vector<Node>& values) {
+    uint64_t total = 0;
+    for (const Node node : values) total += bytes_[node];
+    found_.push_back(
+        {.node = values[0], .bytes = total, .alike = {values.begin() + 1, values.end()}});
+    alike_.insert(values.begin(), values.end());
+  }
+
   void choose_locals() {
-    constexpr size_t kFewestAlike = 3;
-    for (auto& [variable, nodes] : locals_by_variable(graph_, forest_)) {
-      std::ranges::stable_sort(nodes, std::greater(), [&](Node node) { return bytes_[node]; });
-      uint64_t total = 0;
-      for (const Node node : nodes) total += bytes_[node];
-      if (total < smallest_) continue;
-      if (nodes.size() >= kFewestAlike && bytes_[nodes[0]] < part_of(total, kBulk)) {
-        found_.push_back(
-            {.node = nodes[0], .bytes = total, .alike = {nodes.begin() + 1, nodes.end()}});
+    std::vector<Node> frames;
+    std::ranges::copy_if(forest_.roots, std::back_inserter(frames), [&](Node root) {
+      return graph_.shape(root).kind == Shape::Kind::kRunningFrame;
+    });
+    for (std::vector<Node>& values : values_by_variable(graph_, forest_, frames)) {
+      if (weigh_if_alike(values, bytes_) >= smallest_) {
+        add_alike(values);
         continue;
       }
-      for (const Node node : nodes) {
+      for (const Node node : values) {
         if (bytes_[node] >= smallest_) choose(node, 0);
       }
     }
@@ -114,7 +101,8 @@ class Descent {
     for (const Edge edge : graph_.edges_of(node)) {
       const Node child = edge.target;
       if (bytes_[child] >= least && forest_.parent[child] == node &&
-          graph_.shape(child).is_object() && std::ranges::find(found, child) == found.end())
+          graph_.shape(child).is_object() && !alike_.contains(child) &&
+          std::ranges::find(found, child) == found.end())
         found.push_back(child);
     }
     return found;
@@ -131,7 +119,7 @@ class Descent {
       const Node node = chain.back();
       const double share = is_sequence(node) ? kBulkOfSequence : kBulk;
       const std::vector<Node> bulk = children(node, part_of(bytes_[node], share) + 1);
-      if (bulk.empty()) break;
+      if (bulk.empty() || graph_.shape(bulk.front()).is_inside) break;
       chain.push_back(bulk.front());
     }
     return chain;
@@ -214,7 +202,8 @@ class Descent {
   const Graph& graph_;
   const Forest& forest_;
   const Places& places_;
-  const FlatArray<uint64_t>& bytes_;
+  FlatArray<uint64_t>& bytes_;
+  std::unordered_set<Node> alike_;  // the values that have a line together
   uint64_t smallest_ = 1;
   std::vector<Candidate> found_;
 };
@@ -222,7 +211,7 @@ class Descent {
 }  // namespace
 
 std::vector<Candidate> find_candidates(const Graph& graph, const Forest& forest,
-                                       const Places& places, const FlatArray<uint64_t>& bytes) {
+                                       const Places& places, FlatArray<uint64_t>& bytes) {
   return Descent(graph, forest, places, bytes).run();
 }
 

@@ -14,8 +14,9 @@ struct Candidate {
 };
 
 // Goes down from each variable to the most specific value that explains the bulk of what it holds.
-// `bytes` is as weigh() gives it. The largest come first. Very small variables are left out.
+// The largest come first. Very small variables are left out. `bytes` is as weigh() gives it, and
+// afterwards lacks what detach_suspended_variables() takes.
 std::vector<Candidate> find_candidates(const Graph& graph, const Forest& forest,
-                                       const Places& places, const FlatArray<uint64_t>& bytes);
+                                       const Places& places, FlatArray<uint64_t>& bytes);
 
 }  // namespace pyext::heap

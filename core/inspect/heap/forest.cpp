@@ -1,5 +1,6 @@
 #include "inspect/heap/forest.h"
 
+#include <map>
 #include <ranges>
 
 #include "support/interrupt.h"
@@ -63,9 +64,9 @@ class Planter {
     grow();
   }
 
-  // An object that has more references than edges has one from outside the graph. A pack's edge
-  // need not be a reference, so to count those errs towards garbage, and to leave them out errs
-  // towards native code.
+  // An object that has more references than edges has one from outside the graph. A pack's native
+  // object may itself be held from outside, so to count its edges errs towards garbage, and to
+  // leave them out errs towards native code.
   void plant_native_roots(bool counts_packs_edges) {
     for (Node node = 0; node < graph_.size(); ++node) {
       if (is_free(node) && graph_.shape(node).is_object()) strays_.push_back(node);
@@ -90,14 +91,21 @@ class Planter {
     for (const Roots::Scope& each : graph_.reader.roots().thread_dicts)
       plant_if_held(graph_.find(each.address));
     grow();
-    for (const Node node : strays_) plant_if_held(node);
+    if (!counts_packs_edges) find_dependents(incoming);
+    for (const Node node : strays_) {
+      if (!std::ranges::binary_search(dependents_, node)) plant_if_held(node);
+    }
     grow();
   }
 
+  // A dependent is garbage if other garbage leads to it, and else native code has its owner.
   void plant_garbage() {
+    const std::vector<bool> is_dependent = reached_from_dependents();
     for (const Node node : strays_) {
-      if (plant(node, Forest::kGarbage)) grow();
+      if (!is_dependent[node] && plant(node, Forest::kGarbage)) grow();
     }
+    for (const Node node : dependents_) plant(node, Forest::kNative);
+    grow();
   }
 
   [[gnu::always_inline]] bool claim(Node node, Node parent) {
@@ -114,6 +122,37 @@ class Planter {
     const uint32_t count = graph_.records[node].references;
     if (count < Shapes::kManyReferences) return count;
     return graph_.reader.shapes().all_references_to(graph_.address(node));
+  }
+
+  // Finds the helpers of a pack's native objects, such as a dict of hooks: objects that are no
+  // values with a noun, and whose references beyond `incoming` all come from native objects.
+  void find_dependents(const FlatArray<uint32_t>& incoming) {
+    std::map<Node, uint64_t> from_natives;
+    for (Node node = 0; node < graph_.size(); ++node) {
+      if (!is_free(node) || graph_.shape(node).kind != Shape::Kind::kNative) continue;
+      for (const Edge edge : graph_.edges_of(node)) {
+        if (is_free(edge.target) && graph_.shape(edge.target).is_object())
+          ++from_natives[edge.target];
+      }
+    }
+    for (const auto& [node, count] : from_natives) {
+      const uint64_t references = references_to(node);
+      if (!graph_.has_noun[node] && references > incoming[node] &&
+          references <= incoming[node] + count)
+        dependents_.push_back(node);
+    }
+  }
+
+  std::vector<bool> reached_from_dependents() const {
+    std::vector<bool> is_reached(graph_.size());
+    for (std::vector<Node> waiting = dependents_; !waiting.empty();) {
+      const Node node = waiting.back();
+      waiting.pop_back();
+      if (is_reached[node] || !is_free(node)) continue;
+      is_reached[node] = true;
+      for (const Edge edge : graph_.edges_of(node)) waiting.push_back(edge.target);
+    }
+    return is_reached;
   }
 
   void claim_variables(Node scope) {
@@ -159,9 +198,10 @@ class Planter {
 
   const Graph& graph_;
   Forest forest_;
-  size_t grown_ = 0;             // a position in the order
-  FlatArray<Node> with_hidden_;  // whose edges without names are still to be followed
-  FlatArray<Node> strays_;       // the objects that no variable leads to
+  size_t grown_ = 0;              // a position in the order
+  FlatArray<Node> with_hidden_;   // whose edges without names are still to be followed
+  FlatArray<Node> strays_;        // the objects that no variable leads to
+  std::vector<Node> dependents_;  // sorted
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "inspect/heap/holders.h"
 
+#include "inspect/heap/alike_variables.h"
 #include "inspect/heap/contents.h"
 #include "inspect/heap/estimates.h"
 #include "inspect/heap/sharing.h"
@@ -31,10 +32,16 @@ void label_nodes(Partition& partition, const std::vector<Candidate>& candidates)
   }
 }
 
-Place place_of(const Places& places, const Candidate& candidate) {
+Place place_of(const Partition& partition, const Candidate& candidate) {
+  const Places& places = partition.places;
   if (Forest::is_node(candidate.node)) {
     Place place = places.of(candidate.node);
     place.frame_count += candidate.alike.size();
+    if (place.kind != Place::Kind::kSuspended || candidate.alike.empty()) return place;
+    place.kept_by.clear();
+    const Node keeper =
+        keeper_of_frames(partition.graph, partition.forest, candidate.node, candidate.alike);
+    if (keeper != kNoNode) place.kept_by.push_back(places.of(keeper));
     return place;
   }
   return {.kind = candidate.node == Forest::kNative ? Place::Kind::kNative : Place::Kind::kGarbage};
@@ -60,7 +67,7 @@ std::vector<Holder> find_holders(const Graph& graph, const Forest& forest, const
   std::vector<Holder> holders;
   holders.reserve(partition.shown.size());
   for (const Candidate& each : partition.shown) {
-    holders.push_back({.place = place_of(places, each),
+    holders.push_back({.place = place_of(partition, each),
                        .device = graph.reader.shapes().devices()[device],
                        .bytes = each.bytes,
                        .is_rest = each.is_rest,

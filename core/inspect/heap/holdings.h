@@ -63,6 +63,12 @@ class HoldingsReader {
   virtual void describe(cpython::Object object, const cpython::Type& type, Holdings& holdings) = 0;
   // Returns false if the object is another pack's.
   virtual bool describe(NativeObject /*object*/, Holdings& /*holdings*/) { return false; }
+
+  // Whether such an object is only the private inside of another. A path ends before it.
+  virtual bool is_inside(const cpython::Type& /*type*/) { return false; }
+  // For a native type that the pack does not describe: whether its objects are known to allocate
+  // nothing large. Of other extensions' types, py-memory warns that it cannot count that.
+  virtual bool allocates_little(const cpython::Type& /*type*/) { return false; }
 };
 
 }  // namespace pyext::heap

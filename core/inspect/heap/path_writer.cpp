@@ -5,6 +5,7 @@
 #include "inspect/cpython/code.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/heap/places.h"
+#include "inspect/values/dict_keys.h"
 #include "inspect/values/path.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -95,8 +96,9 @@ void PathWriter::arrive(Node node) {
 void PathWriter::go_to(Node next, size_t skipped) {
   const Shape& shape = graph_.shape(node_);
   LinkFinder finder(graph_.address(next), skipped);
-  const bool is_wanted =
-      (place_.is_exact || shape.has_variables()) && has_named_edge(graph_, node_, next);
+  const bool is_private = graph_.shape(next).is_inside && !place_.path.empty();
+  const bool is_wanted = ((place_.is_exact && !is_private) || shape.has_variables()) &&
+                         has_named_edge(graph_, node_, next);
   const Link* link = is_wanted ? finder.find(graph_.reader, graph_.address(node_), shape) : nullptr;
   try {
     if (link) follow(*link, next);
@@ -152,7 +154,8 @@ void PathWriter::enter_variable(const Link& link) {
   std::string name = name_of_variable(python, code, link.index);
   if (graph_.shape(node_).kind != Shape::Kind::kRunningFrame) {
     Place inner{.kind = Place::Kind::kSuspended,
-                .scope = cpython::read_code_object(python, code).function};
+                .scope = cpython::read_code_object(python, code).function,
+                .scope_address = graph_.address(node_)};
     inner.kept_by.push_back(place_.kept_by.empty() ? place_ : place_.kept_by.front());
     place_ = std::move(inner);
   }
@@ -175,6 +178,27 @@ bool PathWriter::add_member(const std::string& name, Node next) {
   return true;
 }
 
+// A path, a date or an enum's member says more than its address does. Its text is taken only if it
+// leads to the same value, since two keys may look alike.
+std::string PathWriter::subscript_for(cpython::Object key, Node next) {
+  constexpr size_t kLongestKey = 60;
+  constexpr uint64_t kMostKeysCompared = 1000;
+  std::string plain = key_text(values_, key);
+  const cpython::Object dict(graph_.address(node_));
+  const Shape& shape = graph_.shape(node_);
+  if (plain != hex(key) || !shape.is_mapping() ||
+      graph_.reader.objects().length_of(dict, shape) > kMostKeysCompared)
+    return plain;
+  const std::string text = as_subscript(values_.repr(key, kLongestKey));
+  if (contains(text, "…") || text.find_first_of("<`\\") != std::string::npos) return plain;
+  try {
+    if (value_for_key(values_, dict, text) == graph_.address(next)) return text;
+  } catch (const Error& error) {
+    log::trace("a key's text does not lead to its value: {}", error.what());
+  }
+  return plain;
+}
+
 void PathWriter::add_key(cpython::Object key, Node next) {
   const cpython::Python& python = values_.types().python();
   const bool is_str = cpython::has_type_flag(python, key, python.layout.type_flag.is_str);
@@ -182,7 +206,7 @@ void PathWriter::add_key(cpython::Object key, Node next) {
   if (in_attributes_ && is_identifier(name)) {
     place_.path += place_.path.empty() ? name : "." + name;
   } else if (!add_member(name, next)) {
-    const std::string subscript = key_text(values_, key);
+    const std::string subscript = subscript_for(key, next);
     if (in_attributes_) place_.path += place_.path.empty() ? "globals()" : ".__dict__";
     place_.path += "[" + subscript + "]";
   }

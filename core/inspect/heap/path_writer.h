@@ -26,6 +26,7 @@ class PathWriter {
   void follow(const Link& link, Node next);
   void enter_variable(const Link& link);
   void add_key(cpython::Object key, Node next);
+  std::string subscript_for(cpython::Object key, Node next);
   bool add_member(const std::string& name, Node next);
   void arrive(Node node);
 

@@ -22,6 +22,8 @@ bool Places::is_dict_of(Node instance, Node dict) const {
 bool Places::is_inside(Node node) const {
   constexpr size_t kMostMembers = 4096;
   Node owner = forest_.parent[node];
+  if (graph_.shape(node).is_inside)
+    return Forest::is_node(owner) && forest_.parent[owner] != Forest::kScope;
   if (!Forest::is_node(owner) || !graph_.shape(node).is_mapping()) return false;
   if (is_dict_of(owner, node)) return true;
   if (is_dict_of(forest_.parent[owner], owner)) owner = forest_.parent[owner];
@@ -58,7 +60,11 @@ Place Places::of_root(Node root) const {
   };
   if (forest_.parent[root] == Forest::kScope) {
     for (const auto* scopes : {&roots.programs, &roots.frames, &roots.libraries}) {
-      if (const Place* place = scope_in(*scopes)) return *place;
+      const Place* known = scope_in(*scopes);
+      if (!known) continue;
+      Place place = *known;
+      place.scope_address = address;
+      return place;
     }
   }
   Place place;

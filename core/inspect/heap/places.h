@@ -14,8 +14,8 @@ class Places {
   // `target` as `source` refers to it, after it has done so `skipped` times.
   Place through(Node source, Node target, size_t skipped = 0) const;
 
-  // Whether the node is only the inside of its parent: an instance's dict, or a dict in which a
-  // model keeps what are shown as its members.
+  // Whether the node is only the inside of its parent: an instance's dict, a dict in which a
+  // model keeps what are shown as its members, or what a pack calls so.
   bool is_inside(Node node) const;
   bool is_dict_of(Node instance, Node dict) const;
 

@@ -141,6 +141,7 @@ void Shapes::ask_packs(cpython::Object object, Shape& shape) {
     for (ValueReader* reader : values_.readers()) {
       HoldingsReader* pack = reader->holdings_reader();
       if (!shape.pack && pack && pack->describes(*shape.type)) shape.pack = pack;
+      if (pack && pack->is_inside(*shape.type)) shape.is_inside = true;
     }
     shape.is_model = values_.members_of(object) != nullptr;
   } catch (const Error& error) {

@@ -59,7 +59,8 @@ struct Shape {
   bool is_collected = false;
   bool has_managed_dict = false;
   bool has_inline_values = false;
-  bool is_model = false;  // a pack gives it Members
+  bool is_model = false;   // a pack gives it Members
+  bool is_inside = false;  // as HoldingsReader::is_inside() says
   std::vector<cpython::Type::Member> members;
   // The words of a native structure, any of which may point to an object.
   std::vector<uint32_t> unknown_words;

@@ -4,7 +4,8 @@
 
 #include "inspect/heap/budget.h"
 #include "inspect/heap/holders.h"
-#include "inspect/heap/sharing.h"
+#include "inspect/heap/uncounted.h"
+#include "inspect/heap/value_share.h"
 #include "inspect/target/core_file.h"
 #include "platform/linux/procfs.h"
 #include "support/text.h"
@@ -97,26 +98,16 @@ void add_notes(const Graph& graph, std::vector<std::string>& notes) {
   std::ranges::copy(reader.values().process().target().info().notes, std::back_inserter(notes));
 }
 
-ValueSurvey::Share share_on(const Graph& graph, const Forest& value, const Forest& others,
-                            uint32_t device) {
-  ValueSurvey::Share share{graph.reader.shapes().devices()[device]};
-  for (const Node node : value.order)
-    (others.has(node) ? share.shared : share.alone) += graph.bytes(node, device);
-  // Less is mostly names and numbers, which any module may have too.
-  constexpr uint64_t kSmallestNamed = 100'000;
-  if (share.shared < std::clamp<uint64_t>(share.alone / 10, 1, kSmallestNamed)) return share;
-  const FlatArray<uint64_t> bytes = weigh(graph, value, device);
-  Crossings crossings;
-  for (const Node source : others.order) {
-    if (value.has(source)) continue;
-    for (const Edge edge : graph.edges_of(source)) {
-      if (value.has(edge.target) && others.has(edge.target) && bytes[edge.target] > 0)
-        crossings.add(source, edge.target, bytes[edge.target]);
-    }
+void visit_place(Place& place, const std::function<void(Place&)>& visit) {
+  visit(place);
+  for (Place& keeper : place.kept_by) visit_place(keeper, visit);
+}
+
+void visit_holders(std::vector<Holder>& holders, const std::function<void(Place&)>& visit) {
+  for (Holder& holder : holders) {
+    visit_place(holder.place, visit);
+    for (Place& other : holder.shared_with) visit_place(other, visit);
   }
-  share.shared_with =
-      crossings.owners(others, Places(graph, others), Forest::kUnclaimed, share.shared);
-  return share;
 }
 
 void add_referrers(const Graph& graph, const Forest& others, Node subject, size_t most,
@@ -174,7 +165,22 @@ ValueSurvey survey_value(Stop& stop, Address value, const std::string& expressio
     std::ranges::move(find_holders(graph, own, places, device, options.holders),
                       std::back_inserter(survey.parts));
   }
+  note_unknown_sharers(survey);
+  note_uncounted_memory(graph, own, survey.notes);
   return survey;
+}
+
+void for_each_place(Survey& survey, const std::function<void(Place&)>& visit) {
+  visit_holders(survey.holders, visit);
+}
+
+void for_each_place(ValueSurvey& survey, const std::function<void(Place&)>& visit) {
+  visit(survey.place);
+  visit_holders(survey.parts, visit);
+  for (Place& referrer : survey.referrers) visit_place(referrer, visit);
+  for (ValueSurvey::Share& share : survey.shares) {
+    for (Place& other : share.shared_with) visit_place(other, visit);
+  }
 }
 
 }  // namespace pyext::heap

@@ -72,7 +72,12 @@ struct Place {
   uint64_t frame_count = 1;      // of a local that counts for many calls of its function together
   bool is_exact = true;          // false if the value lies beyond `path`, where no expression leads
   std::string closure_variable;  // the name of the last cell that `path` goes through
-  std::vector<Place> kept_by;    // for kSuspended: the one place that has the frame
+  // For kSuspended: the one place that has the frame. Many frames need not have one.
+  std::vector<Place> kept_by;
+  // What has the variable: a running frame, a dict of names, a generator or a frame object.
+  Address scope_address;
+  // `path` as a command takes it, such as #3:self.rows. Empty until a front end has checked that.
+  std::string expression;
 };
 
 // What a holder's line counts.
@@ -133,6 +138,10 @@ struct ValueSurvey {
 // `expression`. Throws an Error if it is neither.
 ValueSurvey survey_value(Stop& stop, Address value, const std::string& expression,
                          const SurveyOptions& options);
+
+// Calls `visit` for each place that a report of the survey names.
+void for_each_place(Survey& survey, const std::function<void(Place&)>& visit);
+void for_each_place(ValueSurvey& survey, const std::function<void(Place&)>& visit);
 
 // "1.2 GB", in powers of 1,000.
 std::string size_text(uint64_t bytes);

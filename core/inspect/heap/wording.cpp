@@ -12,11 +12,25 @@ std::string in_thread(const Place& place) {
   return place.thread.empty() ? "" : " of thread " + place.thread;
 }
 
+std::string in_many_frames(const Place& place) {
+  std::string text = fmt::format(" in {} of {}", count_of(place.frame_count, "frame"), place.scope);
+  if (!place.expression.empty() && place.expression != place.path)
+    text += ", such as `" + place.expression + "`";
+  return place.kept_by.empty() ? text : text + ", kept by " + place_text(place.kept_by.front());
+}
+
+// What is in backquotes can be given to a command.
+std::string quoted_path(const Place& place) {
+  if (place.expression.empty() || place.expression == place.path || place.frame_count > 1)
+    return "`" + place.path + "`";
+  if (place.expression == hex(place.address)) return place.path + " at `" + place.expression + "`";
+  return "`" + place.expression + "`";
+}
+
 std::string where_it_is(const Place& place) {
+  if (place.frame_count > 1) return in_many_frames(place);
   switch (place.kind) {
     case Place::Kind::kLocal:
-      if (place.frame_count > 1)
-        return fmt::format(" in {} of {}", count_of(place.frame_count, "frame"), place.scope);
       return " in " + place.scope + in_thread(place);
     case Place::Kind::kSuspended:
       return fmt::format(" in {}, a frame kept by {}", place.scope,
@@ -56,8 +70,8 @@ std::string place_text(const Place& place) {
   const std::string closure = place.closure_variable.empty()
                                   ? ""
                                   : ", through the closure's `" + place.closure_variable + "`";
-  return printable(fmt::format("{}`{}`{}{}", place.is_exact ? "" : "something within ", place.path,
-                               where_it_is(place), closure));
+  return printable(fmt::format("{}{}{}{}", place.is_exact ? "" : "something within ",
+                               quoted_path(place), where_it_is(place), closure));
 }
 
 std::string contents_text(const Contents& contents) {

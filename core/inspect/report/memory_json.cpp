@@ -21,6 +21,7 @@ Json place_as_json(const heap::Place& place) {
                               "thread", "native",    "garbage", "value"};
   return {{"kind", kKinds.at(static_cast<size_t>(place.kind))},
           {"path", json::or_null(place.path)},
+          {"expression", json::or_null(place.expression)},
           {"exact", place.is_exact},
           {"scope", json::or_null(place.scope)},
           {"tid", json::or_null(place.tid)},

@@ -51,6 +51,13 @@ Object by_address(Values& values, const cpython::Dict& dict, Object wanted) {
 
 }  // namespace
 
+std::string as_subscript(const std::string& repr) {
+  const size_t colon = repr.find(": ");
+  if (!repr.starts_with('<') || colon == std::string::npos) return repr;
+  const std::string name = repr.substr(1, colon - 1);
+  return contains(name, ".") && !contains(name, " ") ? name : repr;
+}
+
 Object value_for_key(Values& values, Object object, const std::string& subscript) {
   const cpython::Python& python = values.types().python();
   const auto dict = cpython::Dict::of(python, object);
@@ -66,8 +73,9 @@ Object value_for_key(Values& values, Object object, const std::string& subscript
       !is_str && contains(subscript, ",") && bracketed_length(subscript) != subscript.size();
   const std::string wanted = normalised(bare_tuple ? "(" + subscript + ")" : subscript);
   const auto has_repr = [&](Object key) {
-    const std::string repr = normalised(values.repr(key, kLongestRepr));
-    return repr == wanted || repr == normalised(subscript);
+    const std::string repr = values.repr(key, kLongestRepr);
+    return normalised(repr) == wanted || normalised(repr) == normalised(subscript) ||
+           as_subscript(repr) == subscript;
   };
   const auto hash = cpython::hash_of_literal(python, subscript);
   if (const Object value = hash ? dict.find(*hash, has_repr) : Object()) return value;

@@ -12,4 +12,7 @@ namespace pyext {
 // or was not found within that limit.
 cpython::Object value_for_key(Values& values, cpython::Object object, const std::string& subscript);
 
+// The repr of a key as value_for_key() takes it. That of an enum's member becomes `Split.TRAIN`.
+std::string as_subscript(const std::string& repr);
+
 }  // namespace pyext

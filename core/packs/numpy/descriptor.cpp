@@ -136,9 +136,10 @@ std::vector<StructureField> fields_of(const cpython::Python& python, const Descr
 
 StringDescriptor read_string_descriptor(const cpython::Python& python, const Descriptor& type) {
   const auto tail = read_tail<StringTail>(python, type.address);
-  return {
-      tail.missing_value, tail.coerces != 0,
-      tail.allocator ? python.memory.read<Address>(tail.allocator + kArenaInAllocator) : Address()};
+  if (!tail.allocator) return {tail.missing_value, tail.coerces != 0};
+  const Address arena = tail.allocator + kArenaInAllocator;  // which follows its size
+  return {tail.missing_value, tail.coerces != 0, python.memory.read<Address>(arena),
+          python.memory.read<uint64_t>(arena - kWord)};
 }
 
 }  // namespace pyext::numpy

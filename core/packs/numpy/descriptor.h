@@ -44,6 +44,7 @@ struct StringDescriptor {
   cpython::Object missing_value;  // null if it allows none
   bool coerces = true;
   Address arena;
+  uint64_t arena_size = 0;
 };
 StringDescriptor read_string_descriptor(const cpython::Python& python, const Descriptor& type);
 

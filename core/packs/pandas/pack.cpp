@@ -5,6 +5,7 @@
 #include "inspect/cpython/objects.h"
 #include "inspect/values/inner_repr.h"
 #include "packs/pandas/frames.h"
+#include "packs/pandas/holdings.h"
 #include "packs/pandas/scalars.h"
 #include "support/text.h"
 
@@ -46,6 +47,8 @@ class Reader final : public ValueReader {
     return is_frame && internals.storage_of(object) ? &readers().frames : nullptr;
   }
 
+  heap::HoldingsReader* holdings_reader() override { return &holdings_; }
+
  private:
   Readers& readers() { return readers_ ? *readers_ : readers_.emplace(values_); }
 
@@ -64,6 +67,7 @@ class Reader final : public ValueReader {
 
   Values& values_;
   std::optional<Readers> readers_;
+  FrameHoldings holdings_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "inspect/cpython/literals.h"
 #include "inspect/cpython/objects.h"
+#include "packs/pyarrow/structures.h"
 #include "platform/runtime/rtti.h"
 
 namespace pyext::pyarrow {
@@ -12,26 +13,6 @@ namespace {
 
 using libstdcxx::SharedPointer;
 using libstdcxx::StdVector;
-
-// The starts of Arrow's classes of these names.
-struct ChunkedArray {
-  StdVector chunks;
-  SharedPointer type;
-  uint64_t length;
-};
-struct ArrayData {
-  SharedPointer type;
-  uint64_t length;
-  int64_t null_count;  // negative if it has not been counted
-  uint64_t offset;
-  StdVector buffers;
-};
-struct ArrowBuffer {
-  Address virtual_table;
-  uint8_t is_mutable;
-  uint8_t is_on_host;
-  Address data;
-};
 
 struct ArrowType {
   std::string_view cxx_name;

@@ -3,6 +3,7 @@
 #include "packs/pack.h"
 
 #include "packs/pyarrow/column.h"
+#include "packs/pyarrow/holdings.h"
 #include "packs/pyarrow/tables.h"
 
 namespace pyext::pyarrow {
@@ -10,7 +11,8 @@ namespace {
 
 class Reader final : public ValueReader {
  public:
-  explicit Reader(Values& values) : values_(values), tables_(values) {}
+  explicit Reader(Values& values)
+      : values_(values), tables_(values), holdings_(read_holdings(values)) {}
 
   std::optional<tensor::View> view_of(cpython::Object object, const cpython::Type& type) override {
     if (!type.derives_from("pyarrow.lib.ChunkedArray")) return std::nullopt;
@@ -25,9 +27,12 @@ class Reader final : public ValueReader {
     return values_.types().of(object).derives_from("pyarrow.lib.Table") ? &tables_ : nullptr;
   }
 
+  heap::HoldingsReader* holdings_reader() override { return holdings_.get(); }
+
  private:
   Values& values_;
   Tables tables_;
+  std::unique_ptr<heap::HoldingsReader> holdings_;
 };
 
 }  // namespace

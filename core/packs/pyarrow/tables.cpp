@@ -7,6 +7,7 @@
 
 #include "inspect/cpython/literals.h"
 #include "packs/pyarrow/column.h"
+#include "packs/pyarrow/structures.h"
 #include "platform/runtime/rtti.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -15,14 +16,6 @@ namespace pyext::pyarrow {
 namespace {
 
 using cpython::Object;
-
-// The only class of tables in Arrow.
-struct SimpleTable {
-  Address virtual_table;
-  libstdcxx::SharedPointer schema;
-  uint64_t rows;
-  libstdcxx::StdVector columns;
-};
 
 // A Schema and a Field start with a virtual table and two fingerprints. A Schema then points to its
 // vector of fields, and a Field has its name.

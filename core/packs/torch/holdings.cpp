@@ -1,8 +1,10 @@
 #include "packs/torch/holdings.h"
 
+#include <algorithm>
 #include <array>
 
 #include "packs/torch/autograd/saved_tensors.h"
+#include "packs/torch/python_referents.h"
 
 namespace pyext::torch {
 namespace {
@@ -11,6 +13,8 @@ constexpr std::string_view kGraphNode = "torch::autograd::Node";
 
 constexpr std::string_view kStorageCategory = "tensor storage";
 constexpr std::string_view kBookkeepingCategory = "tensor headers and autograd nodes";
+
+constexpr uint64_t kUsualStorageSize = 96;
 
 constexpr heap::Noun kPlainTensor{"tensor"};
 constexpr heap::Noun kTensorWithGraph{"tensor", "which keeps its graph", "which keep their graphs"};
@@ -23,7 +27,8 @@ class TensorHoldings final : public heap::HoldingsReader {
       : types_(values.types()),
         tensors_(tensors),
         graph_(graph),
-        saved_(values.process(), tensors, &values.types()) {}
+        saved_(values.process(), tensors, &values.types()),
+        referents_(values.types(), tensors) {}
 
   bool describes(const cpython::Type& type) override {
     return Tensors::is_tensor(type) || is_storage(type) ||
@@ -55,11 +60,19 @@ class TensorHoldings final : public heap::HoldingsReader {
     if (object.type == kTensorImpl) {
       describe_tensor(Remote<TensorImpl>(object.address), size.value_or(0), holdings);
     } else if (object.type == kStorageImpl) {
-      describe_storage(Remote<StorageImpl>(object.address), holdings);
+      describe_storage(Remote<StorageImpl>(object.address), size.value_or(kUsualStorageSize),
+                       holdings);
     } else {
       describe_node(object.address, holdings);
     }
     return true;
+  }
+
+  bool allocates_little(const cpython::Type& type) override {
+    constexpr std::array kSmallTypes{
+        "torch.dtype", "torch.device", "torch.layout",       "torch.memory_format", "torch.qscheme",
+        "torch.finfo", "torch.iinfo",  "torch._C.Generator", "torch._C._SymNode"};
+    return std::ranges::any_of(kSmallTypes, [&](auto name) { return type.derives_from(name); });
   }
 
  private:
@@ -72,6 +85,10 @@ class TensorHoldings final : public heap::HoldingsReader {
   }
   bool is_defined_tensor(Address impl) {
     return tensors_.is_tensor(impl) && !is_a(impl, "c10::UndefinedTensorImpl");
+  }
+  std::vector<Address> words_of(Address start, Address end) {
+    constexpr size_t kMostMembers = 128;
+    return start < end ? memory().words({start, end}, kMostMembers) : std::vector<Address>();
   }
   template <size_t kCount>
   std::array<Address, kCount> body_of(cpython::Object object) {
@@ -119,17 +136,43 @@ class TensorHoldings final : public heap::HoldingsReader {
         if (is_defined_tensor(word)) holdings.refers_to(heap::NativeObject{kTensorImpl, word}, "");
       }
     }
-    const auto meta = memory().read(impl, l.tensor.autograd);
-    if (!meta) return;
+    if (const auto meta = memory().read(impl, l.tensor.autograd)) describe_autograd(meta, holdings);
+  }
+
+  void describe_autograd(Remote<AutogradMeta> meta, heap::Holdings& holdings) {
+    const Layout& l = tensors_.layout();
     if (const Address grad = memory().read(meta, l.autograd.grad); is_defined_tensor(grad))
       holdings.refers_to(heap::NativeObject{kTensorImpl, grad}, ".grad");
     if (const Address node = memory().read(meta, l.autograd.grad_fn))
       holdings.refers_to(heap::NativeObject{kGraphNode, node}, "");
+    // The hooks lie between grad_fn and the flags, and what a view adds comes after those.
+    const Address flags = l.autograd.requires_grad.in(meta);
+    for (const cpython::Object hooks :
+         referents_.hooks_of_tensor(words_of(l.autograd.grad_fn.in(meta) + kWord, flags)))
+      holdings.refers_to(hooks, "");
+    if (!is_a(meta, "torch::autograd::DifferentiableViewMeta")) return;
+    const Address added(flags.value() / kWord * kWord);
+    describe_bases(words_of(added, meta + tensors_.size_of(meta).value_or(0)), holdings);
+  }
+
+  // A view keeps its base in a std::optional<ViewInfo>. After the base come a pointer, a
+  // std::function, and the flag that says whether any of them is there.
+  void describe_bases(std::span<const Address> members, heap::Holdings& holdings) {
+    constexpr size_t kFlag = 6;
+    for (size_t i = 0; i + kFlag < members.size(); ++i) {
+      if ((members[i + kFlag].value() & 0xff) == 1 && is_defined_tensor(members[i]))
+        holdings.refers_to(heap::NativeObject{kTensorImpl, members[i]}, "");
+    }
   }
 
   // A DataPtr has the data, its owner and that owner's deleter, and then the device.
-  void describe_storage(Remote<StorageImpl> storage, heap::Holdings& holdings) {
+  void describe_storage(Remote<StorageImpl> storage, uint64_t own_size, heap::Holdings& holdings) {
     const Layout& l = tensors_.layout();
+    holdings.refers_to(referents_.wrapper(storage, words_of(l.storage.size.in(storage) + kWord,
+                                                            storage + own_size)),
+                       "");
+    holdings.refers_to(
+        referents_.lender(words_of(l.storage.data.in(storage), l.storage.size.in(storage))), "");
     const Address data = memory().read(storage, l.storage.data);
     const int64_t size = memory().read(storage, l.storage.size);  // negative if it is symbolic
     if (!data || size <= 0) return;
@@ -153,6 +196,12 @@ class TensorHoldings final : public heap::HoldingsReader {
       holdings.refers_to(heap::NativeObject{kTensorImpl, each.impl}, "");
     for (const cpython::Object packed : saved.packed) holdings.refers_to(packed, "");
     if (saved.context) holdings.refers_to(saved.context, "");
+    const auto members = words_of(node + kWord, graph_.layout().node.variable.in(remote));
+    for (const cpython::Object hooks : referents_.hooks_of_node(members))
+      holdings.refers_to(hooks, "");
+    // Where nodes count their own references, the top bit says that there is a Python object.
+    if (!saved.context && !members.empty() && members[0].value() >> 63 != 0)
+      holdings.refers_to(referents_.wrapper(node, members), "");
     const Address metadata = memory().read(remote, graph_.layout().node.anomaly);
     if (is_a(metadata, "torch::autograd::PyAnomalyMetadata"))
       holdings.refers_to(memory().read<cpython::Object>(metadata + graph_.layout().anomaly_dict),
@@ -163,6 +212,7 @@ class TensorHoldings final : public heap::HoldingsReader {
   Tensors& tensors_;
   autograd::Reader& graph_;
   autograd::SavedTensors saved_;
+  PythonReferents referents_;
 };
 
 }  // namespace
