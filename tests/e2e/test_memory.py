@@ -109,6 +109,145 @@ def test_holders_are_named_and_their_paths_lead_to_them(lab, python):
     assert [each["value"]["address"] for each in values] == [addresses[size] for size in paths]
 
 
+NAMES = """import collections, datetime, enum, pathlib, sys, threading, types
+class Split(enum.Enum):
+    TRAIN = 1
+class Key:
+    def __init__(self):
+        self.same = 1
+made = {}
+def make(megabytes):
+    value = [bytes(1_000_000) for _ in range(megabytes)]
+    made[megabytes] = hex(id(value))
+    return value
+def in_module(name, megabytes):
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].rows = make(megabytes)
+def produce():
+    rows = make(7)
+    yield
+def fail():
+    rows = make(8)
+    raise ValueError
+def work():
+    rows, batch = make(9), make(10)
+    native.park(1)
+def outer():
+    rows = make(11)
+    inner()
+def inner():
+    rows = make(12)
+    native.stop_here(truth(made=made))
+in_module("library", 5)
+in_module("no.parent", 6)
+generator = produce()
+next(generator)
+try:
+    fail()
+except ValueError as caught:
+    error = caught
+by_split, by_path = {Split.TRAIN: make(13)}, {pathlib.Path("/a/b"): make(14)}
+by_day, by_key = {datetime.date(2026, 1, 2): make(15)}, {Key(): 0, Key(): make(16)}
+globals()["no name"] = make(17)
+threading.Thread(target=work, daemon=True).start()
+native.wait_until_parked(1)
+outer()
+"""
+
+
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.7", "3.11", "3.14"))
+def test_each_printed_path_can_be_pasted(lab, python):
+    with lab.running(lab.write(python, NAMES)) as child:
+
+        def ask(*commands, status=0):
+            options = [word for line in commands for word in ("-x", line)]
+            result = lab.pyext("dump", child.pid, *options, status=status)
+            return result.stderr if status else result.stdout
+
+        made = {int(size): address for size, address in lab.truth()["made"].items()}
+        text = ask("py-memory --top 20")
+        lines = re.findall(r"^  (\d+)(?:\.0)? MB: [^`\n]*`([^`]+)`", text, re.MULTILINE)
+        paths = {int(size): path for size, path in lines if int(size) in made}
+        values = ask(*(f"py-memory --json {path}" for path in paths.values())).splitlines()
+        found = [json.loads(each)["value"]["address"] for each in values]
+        assert dict(zip(paths, found, strict=True)) == made
+        for size, path in paths.items():
+            assert ask(f"py-print len({path})").endswith(f" = {size}\n")
+        ask(*(f"py-print {path}" for path in re.findall(r"`([^`]+)`", text)))
+
+        assert [paths[size] for size in (5, 10, 12, 13, 14, 15)] == [
+            "library.rows",
+            "batch",
+            "rows",
+            "by_split[Split.TRAIN]",
+            "by_path[PosixPath('/a/b')]",
+            "by_day[datetime.date(2026, 1, 2)]",
+        ]
+        assert re.match(r"From Thread .* work:\nlocal 'batch' = \[b'", ask("py-print batch"))
+        assert ask("py-print __main__.made[5]") == (
+            f"From Module __main__:\nglobal '__main__.made[5]' = '{made[5]}'\n"
+        )
+        assert ask(f"py-print len({int(made[5], 16)})").endswith(" = 5\n")
+        assert "'absent' not found in inner" in ask("py-print absent", status=1)
+        assert f"the list at {made[5]} has no frame" in ask(f"py-print {made[5]}:x", status=1)
+
+
+TASKS = """import asyncio
+async def handle():
+    body = bytes(200_000)
+    await asyncio.sleep(900)
+def parse():
+    raw = bytes(2_000_000)
+    raise ValueError
+def fail():
+    try:
+        parse()
+    except ValueError as caught:
+        return caught
+async def main():
+    for _ in range(150):
+        asyncio.ensure_future(handle())
+    await asyncio.sleep(0)
+    asyncio.get_running_loop().call_soon(native.stop_here, truth())
+    await asyncio.sleep(0.01)
+errors = [fail() for _ in range(6)]
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("python", mostly_wide(PYTHONS, "3.9", "3.13"))
+def test_one_variable_of_many_suspended_frames_is_one_holder(lab, python):
+    data, text = lab.view("dump", lab.write(python, TASKS), [ALL, "py-memory"]).outputs
+    report = json.loads(data)
+    first, second, third = report["holders"][:3]
+    assert [
+        (megabytes(each), each["kind"], each["path"], each["frame_count"], each["scope"])
+        for each in (first, second)
+    ] == [(30, "suspended", "body", 150, "handle"), (12, "suspended", "raw", 6, "parse")]
+    assert (first["kept_by"], second["kept_by"]["path"]) == (None, "errors")
+    assert third["bytes"] < 2 * MB
+    assert sum(each["bytes"] for each in report["holders"]) <= report["object_bytes"]
+    assert "30 MB: `body` in 150 frames of handle" in text
+
+
+UNSEEN = """import mmap
+mapped = [mmap.mmap(-1, 5_000_000)]
+def lend(part):
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(part))
+    return part
+lent = (lambda: [lend([bytes(4_000_000)]), lambda: None])()
+native.stop_here(truth())
+"""
+
+
+def test_what_cannot_be_known_of_a_value_is_said(lab):
+    commands = ["py-memory mapped", "py-memory lent"]
+    mapped, lent = lab.view("dump", lab.write("debian", UNSEEN), commands).outputs
+    assert "pyext cannot count the buffers of objects of type mmap.mmap" in mapped
+    assert "4.0 MB shared with objects that only native code holds\n" in lent
+    assert "whose owner pyext cannot see" in lent
+
+
 @pytest.mark.parametrize("viewer", ["core", "gdb", "lldb:core", wide("gcore"), wide("lldb:attach")])
 def test_cores_and_debuggers_give_the_same_answer(lab, viewer):
     view = lab.view(viewer, script("debian", "memory_holders.py"), [ALL, "py-memory"])
@@ -131,11 +270,13 @@ def test_text(lab):
         "26 MB: `first` in evaluate (26 bytes objects); shared with `second` in evaluate",
         "23 MB: garbage in cycles that no variable reaches (23 bytes objects)",
         "21 MB: `batch` in work of thread loader (21 bytes objects)",
-        "7.0 MB: `level` in 70 frames of descend (70 bytes objects)",
-        "20 MB: `CACHE` in module library (20 bytes objects)",
-        "17 MB: `pending` in produce, a frame kept by `generator` in __main__ (17 bytes objects)",
+        "20 MB: `library.CACHE` in module library (20 bytes objects)",
     ]:
         assert f"\n  {line}\n" in text
+    assert re.search(
+        r"7.0 MB: `level` in 70 frames of descend, such as `\d+#\d+:level` \(70 ", text
+    )
+    assert re.search(r"17 MB: `0x\w+:pending` in produce, a frame kept by `generator` in __", text)
     assert "8.0 MB: `odd[" in text
     assert "\x1b" not in text
     assert "The parts add up to more than the whole." in text  # No byte was ever written.
@@ -210,6 +351,61 @@ def test_arrays_count_once(lab, python):
     }
     assert [each["path"] for each in found["whole"]["shared_with"]] == ["views"]
     assert report["notes"] == []
+
+
+TABLES = """import tracemalloc, numpy as np, pandas as pd
+def traced(make):
+    tracemalloc.start()
+    value = make()
+    size = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return value, size
+def by_arrow(make):
+    before = pa.total_allocated_bytes()
+    value = make()
+    return value, pa.total_allocated_bytes() - before
+def records():
+    array = np.zeros(3, [("id", "i1"), ("inner", [("image", "O")]), ("pair", "O", (2,))])
+    for row in range(3):
+        array[row] = (row, (bytes(10**6),), (bytes(10**6), bytes(10**6)))
+    return array.view(np.recarray)
+def grown():
+    array = np.array(["z" * 20] * 5, "T")
+    array[:] = "z" * 10**6
+    return array
+texts = ["y" * 1000 + str(n) for n in range(8000)]
+column = lambda: pd.Series([bytes(10**6) for _ in range(20)], dtype=object)
+pd.DataFrame({"warm": pd.Series([b""]), "up": ["a"]})
+made = {"records": traced(records), "series": traced(column)}
+made["frame"] = traced(lambda: pd.DataFrame({"image": column()}))
+if np.__version__ >= "2":
+    import pyarrow as pa
+    made["strings"], made["grown"] = traced(lambda: np.array(texts, "T")), traced(grown)
+    made["arrow_frame"] = by_arrow(lambda: pd.DataFrame({"text": texts}))
+    made["slice"] = by_arrow(lambda: pa.array(texts).slice(0, 1))
+    made["lists"] = by_arrow(lambda: pa.table({"x": [[{"text": each}] for each in texts]}))
+    made["batch"] = by_arrow(lambda: pa.record_batch({"x": pa.array(texts).dictionary_encode()}))
+    made["buffer"] = by_arrow(lambda: pa.allocate_buffer(5_000_000).slice(0, 8))
+    made["borrowed"] = traced(lambda: pa.array(np.ones(10**6)[:5]))
+    made["bytes"] = traced(lambda: pa.py_buffer(bytes(5_000_000)))
+sizes = {name: size for name, (_, size) in made.items()}
+globals().update({"held_" + name: value for name, (value, _) in made.items()})
+del made
+native.stop_here(truth(sizes=sizes))
+"""
+
+
+@pytest.mark.parametrize("python", ["pandas-2", "pandas-3"])
+def test_records_strings_and_arrow_buffers_are_counted(lab, python):
+    with lab.running(lab.write(python, TABLES)) as child:
+        sizes = lab.truth()["sizes"]
+        commands = [ALL, *(f"py-memory --json held_{name}" for name in sizes)]
+        text = lab.pyext("dump", child.pid, *(word for line in commands for word in ("-x", line)))
+    report, *values = map(json.loads, text.stdout.splitlines())
+    alone = [each["holds"][0]["alone_bytes"] for each in values]
+    assert dict(zip(sizes, alone, strict=True)) == pytest.approx(sizes, rel=0.03)
+    assert [note for each in (report, *values) for note in each["notes"]] == []
+    assert {f"held_{name}" for name in sizes} <= {each["path"] for each in report["holders"]}
 
 
 DAMAGE = """import collections

@@ -1,13 +1,11 @@
 #include <chrono>
 
 #include "frontends/commands/groups.h"
-#include "inspect/cpython/dicts.h"
-#include "inspect/cpython/interpreters.h"
+#include "frontends/commands/place_expressions.h"
 #include "inspect/report/memory_report.h"
 #include "inspect/values/parts.h"
-#include "packs/expression.h"
+#include "inspect/values/path.h"
 #include "packs/progress.h"
-#include "packs/scopes.h"
 #include "platform/linux/memory_limits.h"
 #include "support/text.h"
 
@@ -25,46 +23,23 @@ size_t top_option(const Arguments& arguments) {
   return *count;
 }
 
-// A module need not have been imported by any frame, and __main__ may have no frame left.
-std::optional<ValueContent> value_in_modules(Values& values, const Path& path) {
-  const cpython::Python& python = values.types().python();
-  for (const cpython::Interpreter& each : cpython::read_runtime(python).interpreters) {
-    const cpython::Object main = cpython::find_module(python, each.address, "__main__");
-    cpython::Object found = main ? values.types().own_attribute(main, path.name) : main;
-    if (!found) found = cpython::find_module(python, each.address, path.name);
-    if (found) return follow(values, found, path);
-  }
-  return std::nullopt;
-}
-
-ValueContent evaluate_for_memory(Context& context, const std::string& expression) {
-  Values& values = context.stop().values();
-  const size_t end_of_name = std::min(expression.find_first_of(".["), expression.size());
-  if (const auto address = as_address(expression.substr(0, end_of_name))) {
-    Path path = parse_path("_" + expression.substr(end_of_name));
-    path.name = expression.substr(0, end_of_name);
-    values.types().of(cpython::Object(*address));  // which throws if it is no object
-    return follow(values, cpython::Object(*address), path);
-  }
-  // The report names variables of all frames and threads.
-  if (auto result = open_scopes(context).evaluate(expression)) return std::move(result->value);
-  const Path path = parse_path(expression);
-  if (auto value = value_in_modules(values, path)) return std::move(*value);
+ValueContent evaluate_for_memory(PythonLookup& lookup, const std::string& expression) {
+  if (auto found = lookup.find(expression)) return std::move(found->value);
   throw Error(
       "'{}' is no module, and no variable of a running frame. Give the value's address, as "
       "py-memory --json shows it.",
-      path.name);
+      parse_path(expression).name);
 }
 
 // A gradient need not be a Python object, but the tensor that has it knows where it is.
-Address subject_of(Context& context, const std::string& expression) {
+Address subject_of(Values& values, PythonLookup& lookup, const std::string& expression) {
   constexpr std::string_view kGradient = ".grad";
-  const ValueContent value = evaluate_for_memory(context, expression);
+  const ValueContent value = evaluate_for_memory(lookup, expression);
   if (const auto* object = std::get_if<cpython::Object>(&value)) return *object;
   if (expression.ends_with(kGradient)) {
     const auto owner = view_in(
-        context.stop().values(),
-        evaluate_for_memory(context, expression.substr(0, expression.size() - kGradient.size())));
+        values,
+        evaluate_for_memory(lookup, expression.substr(0, expression.size() - kGradient.size())));
     if (owner && owner->grad) return owner->grad.address;
   }
   throw Error("{} is only a view that pyext made, and holds nothing. Give the whole array.",
@@ -92,14 +67,20 @@ void print_memory(Context& context, const Arguments& arguments) {
     // If pyext reached a limit that it shares with the process, the kernel would kill the process.
     const heap::SurveyOptions options{
         .holders = top, .room = free_memory() / 2, .progress = progress.counter("object")};
+    PythonLookup lookup(context);
+    const auto spell = [&](heap::Place& place) {
+      place.expression = expression_for(lookup, place);
+    };
     if (expression.empty()) {
-      const heap::Survey survey = heap::take_survey(stop, options);
+      heap::Survey survey = heap::take_survey(stop, options);
+      heap::for_each_place(survey, spell);
       text = as_json
                  ? memory_as_json(survey, target.info().pid, pause())
                  : memory_as_text(survey, arguments.has("top") ? top : 5, pause(), context.style());
     } else {
-      const heap::ValueSurvey survey =
-          heap::survey_value(stop, subject_of(context, expression), expression, options);
+      heap::ValueSurvey survey = heap::survey_value(
+          stop, subject_of(stop.values(), lookup, expression), expression, options);
+      heap::for_each_place(survey, spell);
       text = as_json ? memory_as_json(survey, target.info().pid, pause())
                      : memory_as_text(survey, pause(), context.style());
     }

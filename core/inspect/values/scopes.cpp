@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "inspect/cpython/code.h"
 #include "inspect/cpython/dicts.h"
+#include "inspect/cpython/generators.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/stack/capture.h"
 #include "inspect/stack/library_path.h"
@@ -19,8 +21,14 @@ namespace {
 constexpr std::string_view kDecimalDigits = "0123456789";
 constexpr size_t kMostChoices = 6;
 
-// The "4182#7:" or "#7:" with which a path starts; empty if it has none.
+// The "4182#7:", "#7:" or "0x7f3a5c01e0:" with which a path starts; empty if it has none.
 std::string_view frame_prefix(std::string_view path) {
+  if (const size_t end = path.find(':'); path.starts_with("0x") && end != std::string_view::npos) {
+    const std::string_view rest = path.substr(end + 1);
+    const bool is_prefix = parse_unsigned(path.substr(0, end), 16) &&
+                           is_name(rest.substr(0, rest.find_first_of(".[]")));
+    return is_prefix ? path.substr(0, end + 1) : std::string_view();
+  }
   const size_t mark = path.find_first_not_of(kDecimalDigits);
   if (mark == std::string_view::npos || path[mark] != '#') return {};
   const size_t colon = path.find_first_not_of(kDecimalDigits, mark + 1);
@@ -42,6 +50,32 @@ cpython::Object variable_in(cpython::Types& types, const Scope& scope,
 } catch (const Error& error) {
   log::trace("{} has no value for '{}': {}", scope.label, name, error.what());
   return {};
+}
+
+// The frame of a generator, a coroutine or a frame object.
+cpython::Frame frame_within(cpython::Types& types, cpython::Object holder) {
+  const cpython::Python& python = types.python();
+  const cpython::Type& type = types.of(holder);
+  Remote<cpython::FrameData> frame;
+  if (type.derives_from("frame")) {
+    frame = Remote<cpython::FrameData>(
+        python.layout.minor < 11 ? Address(holder)
+                                 : Address(python.read(holder, python.layout.holder.frame)));
+  } else if (type.derives_from("generator") || type.derives_from("coroutine") ||
+             type.derives_from("async_generator")) {
+    frame = cpython::read_generator(python, holder).frame;
+  }
+  if (!frame) throw Error("the {} at {} has no frame.", type.name, hex(holder));
+  const cpython::Object code = cpython::untagged(python.read(frame, python.layout.frame.code));
+  return {frame, std::make_shared<cpython::Code>(cpython::read_code_object(python, code))};
+}
+
+cpython::Object variable_within(cpython::Types& types, cpython::Object holder,
+                                const std::string& name) {
+  const cpython::Frame frame = frame_within(types, holder);
+  const auto variable = cpython::find_variable(types, frame, name);
+  if (!variable) throw Error("{} has no variable '{}'.", frame.code->function, name);
+  return variable->value;
 }
 
 // Empty if it has none, or is no module.
@@ -181,6 +215,10 @@ std::string Scopes::name_of(const Scope& scope, const cpython::Variable& variabl
 }
 
 std::optional<Scopes::Result> Scopes::start_of(std::string_view prefix, const std::string& name) {
+  if (prefix.starts_with("0x")) {
+    const Address holder(parse_unsigned(prefix.substr(0, prefix.size() - 1), 16).value_or(0));
+    return Result{variable_within(values_.types(), cpython::Object(holder), name)};
+  }
   if (!prefix.empty()) {
     const std::string own = std::to_string(selected_thread_) + "#";
     if (prefix.starts_with(own)) prefix.remove_prefix(own.size() - 1);

@@ -6,6 +6,7 @@
 //   #7:logits       a variable of frame 7 of the selected thread
 //   4182#7:logits   a variable of frame 7 of thread 4182
 //   0x7f3a5c01e0    an address
+//   0x7f3a5c01e0:x  a variable of the generator, coroutine or frame object at that address
 
 #include <functional>
 #include <map>
