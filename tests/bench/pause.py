@@ -38,7 +38,7 @@ def locals_growth(lab, runs):
     with lab.running(small) as first, lab.running(large) as second:
         shown = pyext("dump", second.pid, "--locals").stdout
         for name, text in lab.truth()["reprs"].items():
-            assert f"{name} = {text[:200]}" in shown, name
+            assert f"{name} = {text[:170]}" in shown, name  # A number is not cut.
         rounds = [
             [
                 timer.pause_of([PYEXT, "dump", str(child.pid), *options])

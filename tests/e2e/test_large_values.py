@@ -89,7 +89,7 @@ def look_at_large_values(lab, dump, python, size):
         }
         for index, (expression, text) in enumerate(wanted.items()):
             output, count = dump(child, "-x", f"py-print --length 200 {expression}")
-            assert printed(output)[:201] == text, expression
+            assert "".join(printed(output).partition("…")[:2]) == text, expression
             counts[index, re.sub(r"\d+", "", expression)] = count
         for expression in ("plain['absent']", "keyed[-7]", "keyed[1, 'a']"):
             output, counts[expression] = dump(child, "-x", f"py-print {expression}", status=1)

@@ -31,7 +31,7 @@ LOCALS = {
     "with_dict": "Plain(a=1, b=2, c=Plain(...))",
     "slotted": "Slotted(x=[Plain(a=1, b=2)])",
     "deep": "[[[[[[[[[[[...]]]]]]]]]]]",
-    "long": repr(list(range(1000)))[:200] + "… (1,000 items in all)]",
+    "long": repr(list(range(1000)))[:199] + "… (1,000 items in all)]",
     "shared": "'in a cell'",
 }
 PATHS = {
