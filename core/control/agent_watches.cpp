@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control/agent_channel.h"
+#include "control/module_line.h"
 #include "control/python_place.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -69,6 +70,7 @@ Action AgentWatches::on_message(const Message& message, Host& host) {
   StopPlace place = python_place(host);
   AgentWatch::Report report = first->read(message.text, host.stop(), place.stacks.threads.at(0));
   if (!stops) return Action::notify(remark_as_text(first->command, report));
+  remove_module_paths(place.stacks.threads.at(0).frames);
   return {{PackWatchHit{first->command, first->number, std::move(report.description),
                         std::move(report.details)}},
           std::move(place)};

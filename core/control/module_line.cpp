@@ -28,6 +28,16 @@ bool has_module_path(const Frame& frame) {
   return !frame.site->annotation(kModulePath).empty();
 }
 
+void remove_module_paths(std::span<Frame> frames) {
+  for (Frame& frame : frames) {
+    if (!has_module_path(frame)) continue;
+    Site site = *frame.site;
+    std::erase_if(site.annotations,
+                  [](const Annotation& each) { return each.name == kModulePath; });
+    frame.site = std::make_shared<const Site>(std::move(site));
+  }
+}
+
 std::string module_line(std::span<const Frame> frames) {
   const auto found = std::ranges::find_if(frames, has_module_path);
   if (found == frames.end()) return "";

@@ -107,6 +107,7 @@ def test_what_a_stop_shows(lab, debugger, python):
     assert "self   = float32 (2, 2), -1.5 to 4, at 0x" in first
     assert "The first is result[1, 0], where self is -1.5." in first
     assert at("fault") in first
+    assert first.count("layers.1") == 1
     assert "forward [layers.1]\n" in stack
     assert "<pyext>" not in stack
     assert "value = " in variables
@@ -143,6 +144,61 @@ step(torch.ones(2))
 def test_custom_operators_that_change_an_argument(lab):
     _, stop = debug(lab, "gdb", "torch-2.14", MUTATING, ["break-on-nan", "run"])
     assert STOP.findall(stop) == ["mine::step made a NaN"]
+
+
+HIDDEN_WRITES = """import torch
+def batch(*shape):
+    x = torch.randn(shape)
+    x.view(-1)[0] = torch.inf
+    return x
+def new(): return torch.tensor([-1.0, 0.0, 1.0])
+norm = torch.nn.BatchNorm1d(2)
+norm(batch(3, 2))
+norm(batch(3, 2))  # Its running_var has NaN by now.
+norm.eval()(torch.randn(3, 2))  # This only passes that on.
+torch.nn.InstanceNorm1d(2, track_running_stats=True)(batch(2, 2, 3))
+torch.ops.aten._native_batch_norm_legit(batch(3, 2), None, None, torch.zeros(2), torch.ones(2), True, 0.1, 1e-5)
+torch.batch_norm_update_stats(batch(3, 2), torch.zeros(2), torch.ones(2), 0.1)
+x = new(); torch.log(x, out=x)
+x = new(); torch.sqrt(x[:2], out=x.view(-1)[:2])
+x = new(); x.div_(x)
+x = [new()]; torch._foreach_div_(x, x)
+x = torch.full([2], torch.nan); torch.exp(x, out=x)
+print("the end")
+"""
+
+
+@pytest.mark.parametrize("python", ["torch-2.14", wide("torch-2.5")])
+def test_inputs_that_the_operator_overwrites(lab, python):
+    names = ["native_batch_norm"] * 3 + ["_native_batch_norm_legit", "batch_norm_update_stats"]
+    names += ["log.out", "sqrt.out", "div_.Tensor", "_foreach_div_.List"]
+    commands = ["break-on-nan", "run", *["continue"] * len(names)]
+    _, *stops, end = debug(lab, "gdb", python, HIDDEN_WRITES, commands)
+    text = "".join(stops)
+    assert [each.split()[0] for each in STOP.findall(text)] == [f"aten::{n}" for n in names], text
+    assert "the end" in end
+    assert "no checked operator" not in text
+    assert "could not check" not in text
+    assert "An input has an infinity. `break-on-nan --inf`" in stops[0]
+    assert "running_var =" not in stops[1]
+    assert "The first is out[0], where self is -1." in stops[5]
+
+
+INFINITIES = """import torch
+mask = torch.tensor([[False, False, True], [True, True, True]])
+torch.ones(2, 3).masked_fill(mask, -torch.inf).softmax(-1)
+torch.tensor([torch.inf, -torch.inf, 1]).softmax(0)
+"""
+
+
+def test_infinite_inputs_are_explained(lab):
+    commands = ["break-on-nan --inf", "run", "continue"]
+    _, masked, mixed = debug(lab, "gdb", "torch-2.14", INFINITIES, commands)
+    assert "(2, 3), 4 -Inf, the rest all 1" in masked
+    assert "A whole row of the input is -inf, as with a fully masked row." in masked
+    assert "1 +Inf, 1 -Inf" in mixed
+    assert "An input has an infinity.\n" in mixed
+    assert "--inf" not in masked + mixed
 
 
 QUICK = "uninitialized on_purpose masked_derivatives numbers plain autocast inference checkpoints"

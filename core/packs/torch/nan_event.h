@@ -20,7 +20,8 @@ struct NanOperand {
   std::vector<int64_t> shape;
   uint64_t nans = 0;
   uint64_t infinities = 0;
-  std::string least;  // of the finite elements; empty if there is none
+  uint64_t negative_infinities = 0;  // among those
+  std::string least;                 // of the finite elements; empty if there is none
   std::string most;
   std::string element;  // at the event's index; empty if that is not known
   Address object;       // null if the tensor is gone or overwritten
@@ -54,6 +55,8 @@ struct NanEvent {
   std::string node;  // the backward node that was running; empty in forward
   bool node_has_ended = false;
   bool is_last_arrival = false;  // that is reported
+  bool checks_infinities = false;
+  bool has_masked_row = false;  // the NaNs of a softmax are in rows where all its inputs are -inf
   std::vector<NanOperand> inputs;
   uint64_t inputs_left_out = 0;
   NanOperand result;

@@ -22,7 +22,12 @@ std::string operand_text(const NanOperand& operand) {
   std::string text = fmt::format("{} ({})", operand.dtype, fmt::join(operand.shape, ", "));
   if (operand.device != "cpu") text += " on " + operand.device;
   if (operand.nans > 0) text += fmt::format(", {} NaN", with_commas(operand.nans));
-  if (operand.infinities > 0) text += fmt::format(", {} Inf", with_commas(operand.infinities));
+  const uint64_t negative = operand.negative_infinities;
+  if (operand.infinities > negative) {
+    text += fmt::format(", {} {}Inf", with_commas(operand.infinities - negative),
+                        negative > 0 ? "+" : "");
+  }
+  if (negative > 0) text += fmt::format(", {} -Inf", with_commas(negative));
   const bool has_others = operand.nans + operand.infinities > 0;
   if (!operand.least.empty()) {
     text += has_others ? ", the rest " : ", ";
@@ -52,6 +57,20 @@ void add_operands(const NanEvent& event, std::vector<std::string>& lines) {
   lines.push_back(fmt::format("  The first is {}[{}]{}.", event.result.name,
                               fmt::join(event.index, ", "),
                               elements.empty() ? "" : ", where " + list_of(elements)));
+}
+
+void add_cause(const NanEvent& event, std::vector<std::string>& lines) {
+  // Of a large tensor that was overwritten, only the range is known.
+  const auto has_inf = [](const NanOperand& each) {
+    return each.infinities > 0 || each.least == "-inf" || each.most == "inf";
+  };
+  if (event.has_masked_row) {
+    lines.emplace_back("  A whole row of the input is -inf, as with a fully masked row.");
+  } else if (!event.is_infinity && std::ranges::any_of(event.inputs, has_inf)) {
+    lines.push_back(fmt::format(
+        "  An input has an infinity.{}",
+        event.checks_infinities ? "" : " `break-on-nan --inf` stops where one is made."));
+  }
 }
 
 void add_code_lines(const CallPlace& place, std::vector<std::string>& lines) {
@@ -117,9 +136,7 @@ std::vector<std::string> nan_details(const NanEvent& event) {
     lines.push_back(fmt::format("  It did so with {}:", event.name));
   }
   add_operands(event, lines);
-  const auto has_inf = [](const NanOperand& each) { return each.infinities > 0; };
-  if (!event.is_infinity && std::ranges::any_of(event.inputs, has_inf))
-    lines.emplace_back("  An input has an infinity. `break-on-nan --inf` stops where one is made.");
+  add_cause(event, lines);
   if (is_forward_call(event)) {
     if (!event.node.empty()) lines.push_back("  This forward call runs within " + event.node + ".");
     return lines;

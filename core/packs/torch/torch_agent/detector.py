@@ -11,8 +11,16 @@ import _thread
 from .library import native
 from .places import ForwardLog, here
 from .reports import Report
-from .values import KnownStorages, Tensor, WeakTensor, flatten, is_bad, is_suspect, preserve
-from .verdicts import find_fault, inputs_for, inputs_of, is_unreadable, results_of
+from .values import KnownStorages, Tensor, WeakTensor, flatten, is_bad, is_suspect
+from .verdicts import (
+    find_fault,
+    has_masked_row,
+    inputs_for,
+    inputs_of,
+    is_unreadable,
+    preserved_inputs,
+    results_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -98,9 +106,8 @@ class Detector:
         ]
 
     @staticmethod
-    def before_update(operator: Operator, arguments: Any) -> dict[str, Any]:
-        given = zip(operator.names, arguments)
-        return {name: preserve(value) for name, value in given if name in operator.updated}
+    def before_write(operator: Operator, arguments: Any, options: Any) -> dict[str, Any]:
+        return preserved_inputs(operator, operator.named(arguments, options))
 
     def after_operator(
         self, operator: Operator, arguments: Any, options: Any, old: Any, result: Any
@@ -108,17 +115,17 @@ class Detector:
         is_simple = type(result) is Tensor and operator.returns_all_it_writes
         if is_simple and not is_suspect(result, with_inf=self.with_inf):
             return None
-        given = {**dict(zip(operator.names, arguments)), **options}
+        given = operator.named(arguments, options)
         results = self.bad_among(results_of(operator, given, result))
         if not results:
             return None
         self.thread.sightings += 1
-        current, inputs = inputs_of(operator, given), inputs_of(operator, {**given, **dict(old)})
+        current, inputs = inputs_of(operator, given), inputs_of(operator, {**given, **old})
         suspicion = self.thread.suspicion
         if suspicion and suspicion.is_carried_by(inputs, current):
             suspicion.carriers += [WeakTensor(tensor) for _, tensor in results]
             return None
-        found = self.find_fault(operator, inputs, results)
+        found = self.find_fault(operator, given, inputs, results)
         # What an operator has changed in place is known by its memory, and not by the copy's.
         strangers = [
             (name, value, now)
@@ -140,15 +147,16 @@ class Detector:
         return self.arrival(operator, [each[:2] for each in strangers])
 
     def find_fault(
-        self, operator: Operator, inputs: Named, results: Named
+        self, operator: Operator, given: dict[str, Any], inputs: Named, results: Named
     ) -> tuple[Report, Any] | None:
         is_pointwise = operator.is_pointwise or operator.is_foreach
         for result in results:
-            own = inputs_for(result[0], inputs) if operator.is_foreach else inputs
+            own = inputs_for(operator, given, result[0], inputs)
             fault = find_fault(own, result, with_inf=self.with_inf, is_pointwise=is_pointwise)
             if fault:
                 report = self.new_report("operator", operator.name)
                 report.add_fault(fault, is_pointwise=is_pointwise)
+                report.fields["has_masked_row"] = has_masked_row(operator, fault)
                 return report, result[1]
         return None
 
@@ -168,6 +176,7 @@ class Detector:
     def new_report(self, kind: str, name: str) -> Report:
         report, node = Report(kind, name), current_node()
         report.add_place("place", here())
+        report.fields["checks_infinities"] = self.with_inf
         if node is not None:
             report.fields["node"] = node.name()
             origin = getattr(node, ORIGIN, None)

@@ -85,7 +85,11 @@ class Watcher:
                 if suspicion and suspicion.node is not current_node():
                     check(detector.settle, suspicion)
                 detector.forward_log.record(operator)
-                old = operator.updated and check(detector.before_update, operator, arguments)
+                old = (
+                    check(detector.before_write, operator, arguments, options)
+                    if operator.may_write
+                    else {}
+                )
                 result = pass_on_call(operator, _keys, arguments, options)
                 if old is not None:
                     check(detector.after_operator, operator, arguments, options, old, result)

@@ -43,8 +43,11 @@ OVERWRITERS = words("copy normal uniform bernoulli random exponential geometric 
 FIRST_RESULT_ONLY = (
     "_ctc_loss", "_cudnn_ctc_loss", "_scaled_dot_product", "_flash_attention", "_thnn_fused",
     "_efficient_attention", "native_batch_norm", "_native_batch_norm", "cudnn_batch_norm",
-    "_batch_norm",
+    "_batch_norm", "miopen_batch_norm", "rrelu_with_noise",
 )  # fmt: skip
+# A batch norm in training writes to these, though most of its schemas do not say so.
+STATISTICS = "running_mean", "running_var"
+TRAINING_FLAGS = "training", "train", "update"
 # The types that come back from Python as they went in.
 PLAIN_TYPES = words("Tensor int float bool complex number str Device Generator SymInt")
 BACKENDS = (
@@ -113,15 +116,34 @@ class Operator:
         }
         if is_aten and self.stem in OVERWRITERS:
             self.unread.update(self.written)
-        self.updated = [name for name in self.written if name not in self.unread]
-        self.returns_all_it_writes = len(self.written) == sum(map(is_written, self.schema.returns))
-        self.only_moves = is_aten and self.stem in MOVERS
         is_forward = "backward" not in self.stem
+        if is_aten and is_forward and self.stem.startswith("rrelu_with_noise"):
+            self.unread.add("noise")
+        self.has_statistics = is_aten and STATISTICS[0] in self.names
+        self.updates_statistics = self.has_statistics and is_forward
+        self.updated = [name for name in self.written if name not in self.unread]
+        self.may_write = bool(self.written) or self.updates_statistics
+        self.returns_all_it_writes = not self.updates_statistics and len(self.written) == sum(
+            map(is_written, self.schema.returns)
+        )
+        self.only_moves = is_aten and self.stem in MOVERS
         self.first_result_only = is_forward and self.stem.startswith(FIRST_RESULT_ONLY)
         _, self.call_with_key, tags = native._get_operation_overload(self.packet, self.overload)
         self.is_pointwise = native.Tag.pointwise in tags
         self.is_foreach = self.stem.startswith("_foreach_")
         self.is_prepared = True
+
+    def named(self, arguments: Any, options: dict[str, Any]) -> dict[str, Any]:
+        return {**dict(zip(self.names, arguments)), **options}
+
+    def is_training(self, given: dict[str, Any]) -> bool:
+        """Whether it is a batch norm that normalizes by the statistics of its batch."""
+        if not self.has_statistics or self.stem.endswith(("_no_training", "_no_update")):
+            return False
+        return all(given.get(flag, True) for flag in TRAINING_FLAGS)
+
+    def statistics_written(self, given: dict[str, Any]) -> tuple[str, ...]:
+        return STATISTICS if self.updates_statistics and self.is_training(given) else ()
 
 
 def is_written(argument: Any) -> bool:

@@ -123,4 +123,6 @@ def statistics(tensor: Any) -> dict[str, Any]:
         found.update(
             least=number_text(finite.amin().item()), most=number_text(finite.amax().item())
         )
+    if found["infinities"] and not dense.is_complex():
+        found["negative_infinities"] = dense.isneginf().sum().item()
     return found

@@ -3,7 +3,19 @@
 from __future__ import annotations
 
 from .library import native, torch
-from .values import Overwritten, Tensor, elements, flatten, has_floats, is_bad, marks
+from .operators import STATISTICS
+from .values import (
+    INFINITY,
+    Overwritten,
+    Tensor,
+    elements,
+    flatten,
+    has_floats,
+    is_bad,
+    marks,
+    preserve,
+    storage_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,13 +39,55 @@ def inputs_of(operator: Operator, given: dict[str, Any]) -> list[tuple[str, Any]
     unread = set(operator.unread)
     if operator.stem.startswith(("add", "baddbmm")) and given.get("beta") == 0:
         unread.add("self")  # Attention often passes torch.empty() for it.
+    if operator.is_training(given) and not operator.updates_statistics:
+        unread.update(STATISTICS)
     return flatten(each for each in given.items() if each[0] not in unread and each[1] is not None)
 
 
-def inputs_for(result: str, inputs: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """A _foreach_ operator makes each result from the items at the same position."""
-    position = "[" + result.rpartition("[")[2]
-    return [each for each in inputs if "[" not in each[0] or each[0].endswith(position)]
+def preserved_inputs(operator: Operator, given: dict[str, Any]) -> dict[str, Any]:
+    """Stand-ins for the inputs that it is about to change, also by way of another argument."""
+    updated = (*operator.updated, *operator.statistics_written(given))
+    old = {name: preserve(given[name]) for name in updated if name in given}
+    others = {
+        name: value
+        for name, value in given.items()
+        if name not in old and name not in operator.unread and isinstance(value, (Tensor, list))
+    }
+    if not others or not operator.written:
+        return old
+    written = flatten((name, given.get(name)) for name in operator.written)
+    storages = {storage_of(value) for _, value in written} - {0}
+
+    def preserve_if_written(value: Any) -> Any:
+        if type(value) is list:
+            return [preserve_if_written(each) for each in value]
+        return preserve(value) if storage_of(value) in storages else value
+
+    return {**old, **{name: preserve_if_written(value) for name, value in others.items()}}
+
+
+def inputs_for(
+    operator: Operator, given: dict[str, Any], result: str, inputs: list[tuple[str, Any]]
+) -> list[tuple[str, Any]]:
+    """Those that one of its results is computed from."""
+    if operator.is_foreach:
+        position = "[" + result.rpartition("[")[2]
+        return [each for each in inputs if "[" not in each[0] or each[0].endswith(position)]
+    if operator.is_training(given):
+        return [each for each in inputs if each[0] not in STATISTICS or result == f"new {each[0]}"]
+    return inputs
+
+
+def has_masked_row(operator: Operator, fault: Fault) -> bool:
+    """Whether it is a softmax whose NaNs are all in rows that had nothing but -inf."""
+    if operator.packet not in ("aten::_softmax", "aten::_log_softmax") or fault.is_infinity:
+        return False
+    inputs = dict(fault.inputs)
+    scores = elements(inputs["self"])
+    if scores is None or scores.shape != fault.new.shape:
+        return False
+    is_open = scores.ne(-INFINITY).any(inputs["dim"], keepdim=True)
+    return not fault.new.logical_and(is_open).any().item()
 
 
 def is_unreadable(value: Any) -> bool:
@@ -82,7 +136,10 @@ def find_fault(
 
 
 def results_of(operator: Operator, given: dict[str, Any], result: Any) -> list[tuple[str, Any]]:
-    written = flatten((name, given.get(name)) for name in operator.written)
+    statistics = operator.statistics_written(given)
+    written = flatten(
+        (name, given.get(name)) for name in operator.written if name not in statistics
+    )
     returned = flatten([("result", result)])
     if operator.first_result_only:
         written, returned = [], returned[:1]
@@ -91,4 +148,5 @@ def results_of(operator: Operator, given: dict[str, Any], result: Any) -> list[t
         for name, value in written
     ]
     results += [each for each in returned if all(each[1] is not t for _, t in written)]
+    results += [(f"new {name}", given.get(name)) for name in statistics]
     return [each for each in results if isinstance(each[1], Tensor)]
