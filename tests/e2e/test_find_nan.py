@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from .harness import privileges
 from .harness.lab import Lab, pyext, script, wait_until_settled
 from .harness.matrix import NEWER_TORCH, prefix, program, wide
 
@@ -24,7 +25,8 @@ def run(target, *commands):
 def items_in(report):
     spans = report["spans"]
     evidence = [each for span in spans for each in (span["first_nan"], *span["finite"])]
-    return [*report["values"], *evidence, *(each for span in spans for each in span["sources"])]
+    lists = [span[key] for span in spans for key in ("sources", "saved_nans", "losses")]
+    return [*report["values"], *evidence, *(each for items in lists for each in items)]
 
 
 def assert_counts(items, outputs):
@@ -138,7 +140,10 @@ def test_gradients_are_named_by_the_model_and_grouped(lab):
         text, report = search(target)
         (everything,) = run(target, f"{FIND} --all")
     wanted = lab.truth()["paths"]
-    assert text.startswith("In model, the gradients of layers 0-7 are NaN, and 8-11 are clean.\n")
+    assert text.splitlines()[0] == (
+        "In model, the gradients are NaN in layers.0 to layers.7. "
+        "They are clean in layers.8 to layers.11."
+    )
     assert "in or between model.layers.7 and model.layers.8." in text
     assert sorted(paths_of(report)) == sorted(wanted)
     assert sorted(path for path, _ in PRINTED.findall(everything)) == sorted(wanted)
@@ -162,12 +167,132 @@ model(torch.ones(2)).backward(torch.full([2], torch.nan))
 native.stop_here(truth())"""
     with lab.running(lab.write("torch-2.14", source)) as child:
         text, _ = search(("dump", child.pid))
-    assert text.splitlines()[0] == "In model, the gradients of layers 2-3 are NaN."
+    assert text.splitlines()[0] == "In model, the gradients are NaN in layers 2-3."
     assert "clipping" not in text
 
 
+@pytest.fixture(scope="module", params=["torch-2.14", wide("torch-2.5")])
+def graph(request):
+    """Gives the report on a graph of nan_graphs.py."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with privileges.withheld():  # as they are from each test, which must be able to trace it
+        server = subprocess.Popen(script(request.param, "nan_graphs.py"), **pipes)
+    with server:
+
+        def report_on(name):
+            print(name, file=server.stdin, flush=True)
+            assert server.stdout.readline() == "ready\n"
+            wait_until_settled(server.pid)
+            return search(("dump", server.pid))
+
+        yield report_on
+        server.stdin.close()
+
+
+def names_in(span):
+    return [each["name"] for each in span["operators"]]
+
+
+@pytest.mark.parametrize("name", ["custom_intermediate", "compiled"])
+def test_a_saved_intermediate_is_no_input(graph, name):
+    text, report = graph(name)
+    assert text.startswith("The NaN was born in the forward pass"), text
+    assert report["spans"][0]["sources"] == []
+    assert re.search(r"Saved with NaN: .* \(saved by (Fused|CompiledFunction)Backward", text)
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("custom_input", "scale"),
+        ("batch_norm", "model.1.running_var"),
+        ("batch_norm_of_bad_data", "batch"),
+        ("training_batch_norm", None),
+    ],
+)
+def test_what_a_nan_may_have_come_with(graph, name, source):
+    text, report = graph(name)
+    assert [each["path"] for each in report["spans"][0]["sources"]] == [source] * bool(source), text
+    assert (f"may have come with {source}." in text) == bool(source)
+    if name == "batch_norm":
+        assert "In model, the buffers are NaN in layer 1." in text
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("nan_metric", "The NaN"),
+        ("nan_metric_of_a_freed_output", "If the gradients came only from loss, the NaN"),
+    ],
+)
+def test_a_nan_metric_does_not_hide_the_backward_span(graph, name, start):
+    text, report = graph(name)
+    backward, forward = report["spans"]
+    assert text.startswith(f"{start} was born in the backward pass, in or between model.1 and")
+    assert "SqrtBackward0" in names_in(backward)
+    assert ("This assumes that the gradients came only from loss." in text) != backward[
+        "conditional"
+    ]
+    assert forward["message"].startswith("A NaN that does not reach loss was born in the forward")
+    assert forward["first_nan"]["path"] == "rare"
+
+
+@pytest.mark.parametrize("name", ["finite_metric", "finite_metric_and_retained_graph"])
+def test_a_finite_metric_does_not_hide_a_nan_loss(graph, name):
+    text, report = graph(name)
+    assert [(span["pass"], span["masked"]) for span in report["spans"]] == [("forward", False)], (
+        text
+    )
+
+
+def test_two_losses_give_alternatives(graph):
+    text, report = graph("two_losses")
+    first, second = report["spans"]
+    assert first["message"].startswith("If the gradients came only from maker_loss, the NaN"), text
+    assert second["message"].startswith("If instead the gradients came only from critic_loss, ")
+    assert "SqrtBackward0" in names_in(first)
+
+
+@pytest.mark.parametrize(
+    ("name", "loss", "why"),
+    [("lost_term", "main", "had other terms"), ("earlier_step", "loss", "of an earlier step")],
+)
+def test_a_loss_that_may_not_have_made_the_gradients(graph, name, loss, why):
+    text, _ = graph(name)
+    assert text.startswith(f"If the gradients came only from {loss}, the NaN was born"), text
+    assert why in text
+
+
+@pytest.mark.parametrize("name", ["checkpoints", "many_common_causes"])
+def test_the_inputs_of_checkpoints_narrow_a_span(graph, name):
+    text, report = graph(name)
+    (span,) = report["spans"]
+    assert span["message"].endswith("in or between model.5 and model.6."), text
+    assert "LogBackward0" in names_in(span)
+    assert span["finite"][0]["saved_by"].startswith("the checkpoint around ")
+    assert "Checkpointing or offloading hides" in text
+    assert text.count("(a common cause)") == (name == "checkpoints")
+
+
+@pytest.mark.parametrize("name", ["reentrant", "reentrant_method", "reentrant_partial"])
+def test_a_reentrant_checkpoint_is_named_by_its_module(graph, name):
+    text, _ = graph(name)
+    assert text.startswith("The NaN was born in the forward pass, in model.5.\n"), text
+
+
+def test_other_reentrant_checkpoints_are_counted(graph):
+    text, report = graph("reentrant_closure")
+    assert [each["checkpoint"] for each in report["spans"][0]["operators"]] == [6]
+    assert "(checkpoint 6, counted from the input)" in text
+
+
+def test_an_infinite_loss_is_the_conclusion(graph):
+    text, _ = graph("infinite_loss")
+    assert text.startswith("No NaN was found, but loss is Inf.\n  `break-on-nan --inf` stops"), text
+
+
 HIDING = """import array, threading
-def new(): return array.array("d", [float("nan")])
+def new(): return memoryview(array.array("d", [float("nan")]))
 local = threading.local()
 def work():
     local.loss = new()
@@ -195,7 +320,7 @@ def test_values_that_no_attribute_shows(lab, python):
 def test_an_optimizers_state_is_named_by_its_parameter(lab):
     with case(lab, "stepped") as target:
         text, report = search(target)
-    assert "the parameters of ['a-b'] are NaN, and those of c are clean" in text
+    assert "the parameters are NaN in ['a-b']. They are clean in c." in text
     assert "optimizer.state[model['a-b'].weight]['exp_avg']" in paths_of(report)
 
 

@@ -14,9 +14,10 @@ enum class State : uint8_t { kUnknown, kEmpty, kFinite, kInf, kNan };
 struct Array {
   ArrayHandle handle;  // null if it is no native object
   Role role = Role::kOther;
-  size_t place = kNone;     // of the walk
-  size_t owner = kNone;     // the array whose gradient it is
-  size_t saved_by = kNone;  // the graph's first vertex that has saved it
+  size_t place = kNone;              // of the walk
+  size_t owner = kNone;              // the array whose gradient it is
+  size_t saved_by = kNone;           // the graph's first vertex that has saved it
+  bool is_checkpoint_input = false;  // the checkpoint around that vertex has saved it
   tensor::View view;
 
   size_t gradient = kNone;

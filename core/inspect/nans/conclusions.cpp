@@ -9,7 +9,9 @@ namespace pyext::nans {
 namespace {
 
 constexpr size_t kShownOperators = 8;
-constexpr size_t kShownLayers = 6;
+// A span that lacks evidence covers whole layers, and marks on all their norms would only mislead.
+constexpr size_t kMostMarked = 3;
+constexpr size_t kShownLosses = 3;
 
 bool is_numbered(const std::string& step) {
   return number_in_step(step).has_value();
@@ -45,11 +47,17 @@ std::string bounds_text(const Span& span) {
   return text + " before " + text_of(span.last->module);
 }
 
-std::string operator_text(const Span::Operator& each) {
+std::string operator_text(const Span::Operator& each, bool with_mark) {
   std::string text = fmt::format("{} seq {}", each.name, each.sequence);
   if (!each.module.empty()) text += fmt::format(" [{}]", text_of(each.module));
   if (!each.line.empty()) text += " at " + each.line;
-  return each.is_suspect ? text + " (a common cause)" : text;
+  if (each.checkpoint > 0 && each.module.empty())
+    text += fmt::format(" (checkpoint {}, counted from the input)", each.checkpoint);
+  return with_mark && each.is_suspect ? text + " (a common cause)" : text;
+}
+
+size_t suspects_in(const Span& span) {
+  return static_cast<size_t>(std::ranges::count(span.operators, true, &Span::Operator::is_suspect));
 }
 
 // Of a long list, the common causes and those nearest to the first NaN.
@@ -58,12 +66,39 @@ void add_operators(const Span& span, bool all, std::vector<std::string>& lines) 
   std::vector<size_t> shown(count);
   for (size_t i = 0; i < count; ++i)
     shown[i] = span.pass == Span::Pass::kForward ? count - 1 - i : i;
-  std::ranges::stable_partition(shown, [&](size_t i) { return span.operators[i].is_suspect; });
+  const bool with_marks = !(span.is_packed || span.is_released) || suspects_in(span) <= kMostMarked;
+  if (with_marks)
+    std::ranges::stable_partition(shown, [&](size_t i) { return span.operators[i].is_suspect; });
   if (!all && count > kShownOperators + 1) shown.resize(kShownOperators);
   std::ranges::sort(shown);
-  for (const size_t i : shown) lines.push_back("    " + operator_text(span.operators[i]));
+  for (const size_t i : shown)
+    lines.push_back("    " + operator_text(span.operators[i], with_marks));
   if (shown.size() < count)
     lines.push_back(fmt::format("    … and {} more", with_commas(count - shown.size())));
+}
+
+std::string paths_text(const std::vector<Item>& items) {
+  std::vector<std::string> paths;
+  std::ranges::transform(items, std::back_inserter(paths), &Item::path);
+  return list_some(std::move(paths), kShownLosses);
+}
+
+// What a backward span takes for granted.
+void add_assumptions(const Span& span, std::vector<std::string>& lines) {
+  if (span.is_running || span.losses.empty()) return;
+  const std::string losses = paths_text(span.losses);
+  if (!span.is_conditional) {
+    lines.push_back(fmt::format("  This assumes that the gradients came only from {}.", losses));
+  } else if (span.is_retained) {
+    lines.push_back(fmt::format(
+        "  The graph of {} still has its saved tensors, so the gradients may be those of an "
+        "earlier step.",
+        losses));
+  } else if (suspects_in(span) == 0) {
+    lines.emplace_back(
+        "  No common cause is among these operators. If the loss had other terms that no variable "
+        "holds, their graphs are gone, and one of them may have made it.");
+  }
 }
 
 void add_span(const Span& span, bool all, std::vector<std::string>& lines) {
@@ -78,6 +113,8 @@ void add_span(const Span& span, bool all, std::vector<std::string>& lines) {
                                                        : ""));
   add_operators(span, all, lines);
   for (const Item& source : span.sources) lines.push_back("  Input with NaN: " + item_text(source));
+  for (const Item& saved : span.saved_nans)
+    lines.push_back("  Saved with NaN: " + item_text(saved));
   for (const Item& finite :
        std::span(span.finite).first(all || span.finite.empty() ? span.finite.size() : 1))
     lines.push_back((is_forward ? "  Last finite: " : "  Last finite gradient: ") +
@@ -88,56 +125,12 @@ void add_span(const Span& span, bool all, std::vector<std::string>& lines) {
     lines.emplace_back(
         "  Backward has freed the tensors that would narrow this down. Look before backward(), or "
         "use break-on-nan.");
+  } else if (span.is_packed) {
+    lines.emplace_back(
+        "  Checkpointing or offloading hides the tensors that would narrow this down. "
+        "break-on-nan stops at the operator.");
   }
-}
-
-// "embed", "layers 0-7" and "layers 9". A name that is `said` already is left out at the start.
-std::string layers_text(const std::vector<Layer>& layers, const Layer* said = nullptr) {
-  std::vector<std::string> runs;
-  for (size_t start = 0, end = 0; start < layers.size(); start = end) {
-    const Layer& first = layers[start];
-    const uint64_t number = first.number.value_or(0);
-    for (end = start + 1; first.number && end < layers.size() &&
-                          layers[end] == Layer{first.name, number + (end - start)};)
-      ++end;
-    if (!first.number) {
-      runs.push_back(first.name);
-      continue;
-    }
-    const Layer* before = start > 0 ? &layers[start - 1] : said;
-    const std::string name = first.name.empty() ? "layers" : first.name;
-    std::string run = before && before->number && before->name == first.name ? "" : name + " ";
-    run += std::to_string(number);
-    runs.push_back(end - start == 1 ? run : fmt::format("{}-{}", run, number + (end - start) - 1));
-  }
-  return list_some(std::move(runs), kShownLayers);
-}
-
-std::string layers_sentence(const LayerStates& states) {
-  std::string_view noun = states.role == Role::kGradient ? "gradients" : "parameters";
-  if (states.role == Role::kBuffer) noun = "buffers";
-  const std::array<std::pair<const std::vector<Layer>*, std::string_view>, 4> kinds{
-      {{&states.with_nan, "are NaN"},
-       {&states.with_inf, "have Inf"},
-       {&states.clean, "are clean"},
-       {&states.unchecked, "were not checked"}}};
-  std::vector<std::string> clauses;
-  const Layer* said = nullptr;
-  for (const auto& [layers, verb] : kinds) {
-    if (layers->empty()) continue;
-    const std::string names = layers_text(*layers, said);
-    const bool continues =
-        said && said->number && layers->front().number && said->name == layers->front().name;
-    const std::string subject = said ? "those of " : fmt::format("the {} of ", noun);
-    clauses.push_back(fmt::format("{}{} {}", continues ? "" : subject, names, verb));
-    said = &layers->back();
-  }
-  if (clauses.size() == 1 && states.has_all_layers) {
-    return fmt::format("In {}, the {} of all layers {}.", states.model, noun,
-                       states.with_nan.empty() ? "have Inf" : "are NaN");
-  }
-  if (clauses.size() > 1) clauses.back().insert(0, "and ");
-  return fmt::format("In {}, {}.", states.model, fmt::join(clauses, ", "));
+  if (!is_forward) add_assumptions(span, lines);
 }
 
 // What the gradients alone suggest, for a model whose graph is gone.
@@ -157,10 +150,28 @@ std::string gradients_hint(const LayerStates& states) {
       list, *last.number, *last.number + 1);
 }
 
+std::string infinite_losses_text(const Report& report) {
+  return paths_text(report.infinite_losses) +
+         (report.infinite_losses.size() == 1 ? " is Inf" : " are Inf");
+}
+
+// An infinite mask or a best score so far is meant, and gets no advice.
+void add_infinities(const Report& report, std::vector<std::string>& lines) {
+  const bool has_nan = report.arrays.with_nan + report.numbers.with_nan > 0;
+  if (has_nan && !report.infinite_losses.empty())
+    lines.push_back(infinite_losses_text(report) + ".");
+  if (!report.infinite_losses.empty() || (!has_nan && !report.layers.empty()))
+    lines.emplace_back("  `break-on-nan --inf` stops where an infinity is made.");
+}
+
 std::string plain_conclusion(const Report& report) {
   const uint64_t count = report.arrays.with_nan + report.numbers.with_nan;
   if (count == 0 || report.items.empty()) {
     const bool is_whole = report.unchecked.empty() && report.gaps.empty();
+    if (!report.infinite_losses.empty()) {
+      return fmt::format("No NaN was found{}, but {}.", is_whole ? "" : " in what could be checked",
+                         infinite_losses_text(report));
+    }
     return is_whole ? "No NaN was found."
                     : "No NaN was found, but not all could be checked: see below.";
   }
@@ -180,10 +191,18 @@ std::string headline(const Span& span) {
   const std::string where =
       fmt::format("the {} pass{}{}", span.pass == Span::Pass::kForward ? "forward" : "backward",
                   location.empty() ? "" : ", ", location);
-  if (span.is_masked)
-    return fmt::format("A NaN that does not reach the result was born in {}.", where);
-  if (span.sources.empty()) return fmt::format("The NaN was born in {}.", where);
-  return fmt::format("The NaN first shows in {}, and may have come with {}.", where,
+  const auto losses_or = [&](const char* unnamed) {
+    return span.losses.empty() ? unnamed : paths_text(span.losses);
+  };
+  std::string subject = "The NaN";
+  if (span.is_masked) {
+    subject = "A NaN that does not reach " + losses_or("the result");
+  } else if (span.is_conditional) {
+    subject = fmt::format("If {}the gradients came only from {}, the NaN",
+                          span.is_alternative ? "instead " : "", losses_or("this graph"));
+  }
+  if (span.sources.empty()) return fmt::format("{} was born in {}.", subject, where);
+  return fmt::format("{} first shows in {}, and may have come with {}.", subject, where,
                      span.sources.front().path);
 }
 
@@ -206,6 +225,7 @@ std::vector<std::string> conclusion_lines(const Report& report, bool all) {
       continue;
     if (std::string hint = gradients_hint(states); !hint.empty()) lines.push_back(std::move(hint));
   }
+  add_infinities(report, lines);
   for (const Span& span : report.spans) {
     if (!is_cause(span)) add_span(span, all, lines);
   }

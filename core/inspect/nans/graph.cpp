@@ -45,23 +45,28 @@ void Graph::add_result(size_t array) try {
   const size_t at = vertex_at(output->node);
   if (at == kNone) return;
   add_evidence({at, output->index}, array);
-  if (each.role != Role::kSaved && each.view.has_shape && each.view.count() == 1)
-    vertices_[at].is_scalar = true;
+  const bool is_scalar = each.role != Role::kSaved && each.view.has_shape && each.view.count() == 1;
+  if (is_scalar && vertices_[at].scalar == kNone) vertices_[at].scalar = array;
 } catch (const ReadError& error) {
   log::failure("tell which operator has made an array", error);
 }
 
 void Graph::add_saved(size_t at, const SavedArray& saved) {
   const size_t array =
-      arrays_.add_native({.handle = saved.array, .role = Role::kSaved, .saved_by = at});
+      arrays_.add_native({.handle = saved.array,
+                          .role = Role::kSaved,
+                          .saved_by = at,
+                          .is_checkpoint_input = saved.kind == SavedArray::Kind::kCheckpointInput});
   const Array& found = arrays_[array];
   const bool has_nan = found.state == State::kNan;
   // A finite by-product says nothing of the result.
   if (saved.kind == SavedArray::Kind::kResult ||
       (saved.kind == SavedArray::Kind::kByProduct && has_nan)) {
     add_evidence({at, 0}, array);
-  } else if (saved.kind == SavedArray::Kind::kInput && has_nan && !found.view.requires_grad) {
-    vertices_[at].outside_nans.push_back(array);
+  } else if (has_nan && !found.view.requires_grad) {
+    if (saved.kind == SavedArray::Kind::kInput) vertices_[at].outside_nans.push_back(array);
+    if (saved.kind == SavedArray::Kind::kInputOrIntermediate)
+      vertices_[at].saved_nans.push_back(array);
   }
 }
 

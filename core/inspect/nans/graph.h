@@ -25,15 +25,16 @@ struct Vertex {
   std::map<uint32_t, size_t> finite;  // for each result that was finite, an array that shows it
   size_t nan = kNone;                 // an array that shows that it has put out a NaN
   bool is_nan_unwritten = false;      // nothing has written to that array since
-  bool is_scalar = false;             // a variable holds its result, which has one element
+  size_t scalar = kNone;              // its result, if that has one element and a variable holds it
   std::vector<size_t> outside_nans;   // saved inputs with NaN that the graph does not record
+  std::vector<size_t> saved_nans;     // the same, of those that may be intermediates instead
   size_t leaf = kNone;
 
   bool is_running_root = false;
   bool is_pending = false;  // a backward pass has yet to finish it
 
   // Of a leaf: its module, or its own path if that module has others below it. Empty if it is no
-  // parameter, or several modules hold it.
+  // parameter, or several modules hold it. Of an operator: the module that it calls, if any.
   ModelPath module;
 };
 

@@ -47,15 +47,18 @@ struct Traits {
   bool shows_inputs = false;  // if its result is finite, so are all its inputs
   bool passes_gradient = false;  // if the gradient of any input is finite, so is that of its result
   bool is_suspect = false;       // it makes NaN from ordinary values, forward or backward
+  bool is_opaque = false;        // it runs code whose operators the graph does not record
 };
 
 // An array that an operator has kept for the backward pass.
 struct SavedArray {
   enum class Kind : uint8_t {
     kInput,
-    kResult,     // its only result, unchanged
-    kByProduct,  // another array that it has computed, unchanged
-    kChanged,    // one that may no longer hold what the operator saw
+    kResult,               // its only result, unchanged
+    kByProduct,            // another array that it has computed, unchanged
+    kChanged,              // one that may no longer hold what the operator saw
+    kInputOrIntermediate,  // as of an operator that runs the program's own code
+    kCheckpointInput,      // of the region around the operator, which backward will run again
   };
 
   ArrayHandle array;
@@ -73,6 +76,8 @@ struct Node {
   std::vector<SavedArray> saved;
   std::vector<cpython::Object> objects;  // that it keeps, and that may lead to more arrays
   size_t packed = 0;                     // how many of those stand for a saved array
+  bool is_checkpoint = false;            // it stands for a region that backward runs again
+  cpython::Object module;                // of a model, if the operator is a call of that
   bool is_released = false;              // backward has freed what it had saved
   bool is_complete = true;               // false if it may have saved more
 };

@@ -11,12 +11,22 @@ ModelPath common_start(const ModelPath& a, const ModelPath& b) {
 }
 
 Locator::Locator(const std::vector<Vertex>& vertices)
-    : vertices_(vertices), modules_(vertices.size()) {
+    : vertices_(vertices), modules_(vertices.size()), checkpoints_(vertices.size()) {
   // The module whose parameter each vertex puts out, perhaps transposed or cast.
   std::vector<const ModelPath*> carried(vertices.size());
   for (const size_t at : inputs_first(vertices)) {
     const Vertex& vertex = vertices[at];
-    if (!vertex.module.empty()) carried[at] = &vertex.module;
+    for (const Vertex::Edge& edge : vertex.inputs)
+      checkpoints_[at] = std::max(checkpoints_[at], checkpoints_[edge.vertex]);
+    if (vertex.node.is_checkpoint) ++checkpoints_[at];
+    if (!vertex.module.empty()) {
+      if (vertex.leaf == kNone) {
+        modules_[at] = vertex.module;
+      } else {
+        carried[at] = &vertex.module;
+      }
+      continue;
+    }
     const bool carries = vertex.node.traits.only_moves || vertex.node.traits.only_casts;
     bool is_first = true;
     for (const Vertex::Edge& edge : vertex.inputs) {
@@ -76,7 +86,11 @@ void Locator::set_bounds(const std::vector<size_t>& operators, Span& span) const
 }
 
 Span Locator::span_of(const Origin& origin) const {
-  Span span{.pass = origin.pass, .is_masked = origin.is_masked};
+  Span span{.pass = origin.pass,
+            .is_masked = origin.is_masked,
+            .is_running = origin.is_running,
+            .is_retained = origin.is_retained,
+            .is_conditional = origin.is_conditional};
   std::vector<size_t> operators;
   std::ranges::copy_if(origin.vertices, std::back_inserter(operators),
                        [&](size_t at) { return !vertices_[at].node.traits.only_moves; });
@@ -85,10 +99,12 @@ Span Locator::span_of(const Origin& origin) const {
   for (const size_t at : operators) {
     const Vertex& vertex = vertices_[at];
     span.operators.push_back({vertex.node.name, vertex.node.sequence, vertex.address, modules_[at],
-                              vertex.node.line, vertex.node.traits.is_suspect});
+                              vertex.node.line, vertex.node.traits.is_suspect,
+                              vertex.node.is_checkpoint ? checkpoints_[at] : 0});
     if (origin.pass == Span::Pass::kBackward) continue;
     span.has_outside_inputs = span.has_outside_inputs || vertex.has_outside_inputs;
     span.is_released = span.is_released || vertex.node.is_released;
+    span.is_packed = span.is_packed || vertex.node.packed > 0 || vertex.node.is_checkpoint;
   }
   set_bounds(operators, span);
   return span;

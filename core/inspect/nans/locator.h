@@ -23,7 +23,8 @@ class Locator {
   uint64_t sequence_of(size_t at) const { return vertices_[at].node.sequence; }
 
   const std::vector<Vertex>& vertices_;
-  std::vector<ModelPath> modules_;  // whose parameters each vertex uses
+  std::vector<ModelPath> modules_;     // whose parameters each vertex uses
+  std::vector<uint64_t> checkpoints_;  // the most on any way to each vertex, itself included
 };
 
 // The steps with which both start.

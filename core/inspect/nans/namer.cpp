@@ -102,7 +102,9 @@ Item Namer::item_of(const Arrays& arrays, const std::vector<Vertex>& vertices, s
   }
   if (found.saved_by != kNone) {
     const Node& node = vertices[found.saved_by].node;
-    item.saved_by = fmt::format("{} seq {}", node.name, node.sequence);
+    item.saved_by =
+        fmt::format("{}{} seq {}", found.is_checkpoint_input ? "the checkpoint around " : "",
+                    node.name, node.sequence);
   }
   return item;
 }

@@ -12,6 +12,7 @@
 //
 // What is not known only makes the set of operators larger. It never moves it.
 
+#include <utility>
 #include <vector>
 
 #include "inspect/nans/graph.h"
@@ -26,10 +27,22 @@ struct Origin {
   size_t first_nan = kNone;
   std::vector<size_t> sources;
   bool is_masked = false;
+
+  // As in a Span.
+  std::vector<size_t> losses;
+  bool is_running = false;
+  bool is_retained = false;
+  bool is_conditional = false;
+  size_t family = kNone;  // the same for backward origins whose graphs share a NaN gradient
 };
+
+inline constexpr size_t kMostOrigins = 32;  // of each pass
 
 // The likeliest cause first. This adds to the vertices what follows from their neighbours.
 std::vector<Origin> find_origins(std::vector<Vertex>& vertices, const Arrays& arrays, Guide& guide);
+
+// The arrays of pairs of a rank and an array, each once, from the lowest rank up.
+std::vector<size_t> ranked_arrays(std::vector<std::pair<uint64_t, size_t>> ranked);
 
 // Each vertex after all of its inputs. Only damage makes a cycle, whose vertices are left out.
 std::vector<size_t> inputs_first(const std::vector<Vertex>& vertices);

@@ -38,6 +38,7 @@ struct Span {
     ModelPath module;  // whose parameters it uses; empty if it uses none
     std::string line;
     bool is_suspect = false;
+    uint64_t checkpoint = 0;  // counted from the graph's input; 0 if it is no checkpoint
   };
   // The nearest use of a parameter at one end of the span, in the order of the forward pass.
   struct Bound {
@@ -55,10 +56,18 @@ struct Span {
 
   std::vector<Item> finite;  // that show where the NaN was not yet, the nearest first
   Item first_nan;
-  std::vector<Item> sources;  // arrays with NaN that the operators take from outside the graph
+  std::vector<Item> sources;     // arrays with NaN that the operators take from outside the graph
+  std::vector<Item> saved_nans;  // that the operators have computed, or perhaps taken
   bool has_outside_inputs = false;
+  bool is_packed = false;    // hooks have replaced arrays that would have narrowed the span
   bool is_released = false;  // backward has freed arrays that would have narrowed the span
-  bool is_masked = false;    // the NaN does not reach the end of its graph
+  bool is_masked = false;    // the NaN does not reach the end of its graph, or else `losses`
+
+  std::vector<Item> losses;     // that the gradients are taken to have come from
+  bool is_running = false;      // a backward pass from one of those is under way
+  bool is_retained = false;     // nothing shows that backward has run from any of those
+  bool is_conditional = false;  // there is a reason to doubt that the gradients came from those
+  bool is_alternative = false;  // an earlier span explains the same gradients by other losses
 };
 
 // An item of a list of modules, such as "layers" and 7, or else one module with no number.
@@ -95,6 +104,7 @@ struct Report {
   std::vector<Span> spans;  // the likeliest cause first
   std::vector<LayerStates> layers;
   std::vector<Item> items;  // with NaN, and then with only Inf; those of a group are together
+  std::vector<Item> infinite_losses;  // results of a graph that have one element
   Tally arrays;
   Tally numbers;
   uint64_t threads = 0;
@@ -111,6 +121,8 @@ std::vector<std::string> conclusion_lines(const Report& report, bool all);
 std::vector<std::string> report_lines(const Report& report, bool all);
 // "loss <Tensor [] float32 cpu>: 1 NaN, the first at []"
 std::string item_text(const Item& item);
+// "In model, the gradients are NaN in layers 0-7. They are clean in layers 8-11."
+std::string layers_sentence(const LayerStates& states);
 // The first sentence on a span.
 std::string headline(const Span& span);
 

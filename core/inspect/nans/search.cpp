@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "inspect/nans/locator.h"
-#include "inspect/nans/namer.h"
+#include "inspect/nans/span_writer.h"
 #include "support/best_effort.h"
 
 namespace pyext::nans {
 namespace {
-
-constexpr size_t kMostSpans = 3;
-constexpr size_t kMostWitnesses = 4;  // of each kind, in one span
 
 // The worst that the arrays of one layer hold.
 class LayerTally {
@@ -69,6 +65,7 @@ class Search {
     Namer namer(stop_.values(), guides_, scopes_, walk_, models);
     add_layers(models, namer);
     best_effort("trace the NaN through the graph", report_.gaps, [&] { add_spans(models, namer); });
+    add_infinite_losses(namer);
     add_items(namer);
     add_counts();
     add_gaps(walk_.gaps());
@@ -146,58 +143,39 @@ class Search {
     }
   }
 
-  // An operator often saves a view of its input, and the input's own name says more.
-  std::vector<size_t> as_variables(std::vector<size_t> arrays) const {
-    if (arrays.empty()) return arrays;
-    const auto contents = [&](size_t at) {
-      return std::pair(arrays_[at].view.data, arrays_[at].nan.count);
-    };
-    std::map<std::pair<Address, uint64_t>, size_t> named;
-    for (size_t at = 0; at < arrays_.size(); ++at) {
-      if (arrays_[at].place != kNone && arrays_[at].state == State::kNan)
-        named.try_emplace(contents(at), at);
+  void name_module_calls(const Models& models, Namer& namer) {
+    std::unordered_map<Address, size_t> places;
+    for (const Walk::Module& each : walk_.modules())
+      places.emplace(walk_.place(each.place).object, each.place);
+    for (Vertex& vertex : graph_.vertices()) {
+      const auto place = places.find(vertex.node.module);
+      if (place == places.end()) continue;
+      const Models::Part* part = models.part_of(vertex.node.module);
+      if (part && part->is_shared) continue;
+      if (part) vertex.module = models.steps_to(*part);
+      vertex.module.insert(vertex.module.begin(),
+                           namer.model_at(part ? part->model : place->second));
     }
-    for (size_t& array : arrays) {
-      const auto found = named.find(contents(array));
-      if (arrays_[array].place == kNone && found != named.end()) array = found->second;
-    }
-    return arrays;
   }
 
   void add_spans(const Models& models, Namer& namer) {
     if (report_.arrays.with_nan == 0) return;
     name_leaves(models, namer);
-    std::vector<Vertex>& vertices = graph_.vertices();
-    const Locator locator(vertices);
-    const auto items_of = [&](const std::vector<size_t>& arrays) {
-      std::vector<Item> items;
-      std::set<size_t> seen;
-      for (const size_t array : arrays) {
-        if (items.size() < kMostWitnesses && seen.insert(array).second)
-          items.push_back(namer.item_of(arrays_, vertices, array));
-      }
-      return items;
-    };
-    size_t left_out = 0;
-    for (const Origin& origin : find_origins(vertices, arrays_, guides_)) {
-      Span span = locator.span_of(origin);
-      // The graph of each step of a loop shows the same place.
-      const bool is_known = std::ranges::any_of(report_.spans, [&](const Span& other) {
-        return other.pass == span.pass && other.first == span.first && other.last == span.last &&
-               std::ranges::equal(other.operators, span.operators, {}, &Span::Operator::name,
-                                  &Span::Operator::name);
-      });
-      if (is_known) continue;
-      if (report_.spans.size() == kMostSpans) {
-        ++left_out;
-        continue;
-      }
-      span.finite = items_of(origin.finite);
-      span.sources = items_of(as_variables(origin.sources));
-      span.first_nan = namer.item_of(arrays_, vertices, origin.first_nan);
-      report_.spans.push_back(std::move(span));
+    name_module_calls(models, namer);
+    const std::vector<Origin> origins = find_origins(graph_.vertices(), arrays_, guides_);
+    SpanWriter(graph_.vertices(), arrays_, walk_, namer).write(origins, report_);
+  }
+
+  void add_infinite_losses(Namer& namer) {
+    const std::vector<Vertex>& vertices = graph_.vertices();
+    std::vector<const Vertex*> found;
+    for (const Vertex& each : vertices) {
+      if (each.scalar != kNone && arrays_[each.scalar].state == State::kInf) found.push_back(&each);
     }
-    if (left_out > 0) report_.gaps.emplace_back("NaN was born in more places than are shown.");
+    std::ranges::sort(found, std::greater(),
+                      [](const Vertex* each) { return each->node.sequence; });
+    for (const Vertex* each : found)
+      report_.infinite_losses.push_back(namer.item_of(arrays_, vertices, each->scalar));
   }
 
   // A library's private view of the memory of a model's array says nothing new.

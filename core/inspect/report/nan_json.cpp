@@ -51,6 +51,7 @@ Json span_operator_json(const nans::Span::Operator& each) {
           {"address", hex(each.node)},
           {"module", json::or_null(std::string_view(nans::text_of(each.module)))},
           {"line", json::or_null(each.line)},
+          {"checkpoint", each.checkpoint == 0 ? Json() : Json(each.checkpoint)},
           {"common_cause", each.is_suspect}};
 }
 
@@ -63,6 +64,10 @@ Json span_json(const nans::Span& span) {
           {"finite", converted(span.finite, nan_item_json)},
           {"first_nan", nan_item_json(span.first_nan)},
           {"sources", converted(span.sources, nan_item_json)},
+          {"saved_nans", converted(span.saved_nans, nan_item_json)},
+          {"losses", converted(span.losses, nan_item_json)},
+          {"conditional", span.is_conditional},
+          {"packed", span.is_packed},
           {"released", span.is_released},
           {"masked", span.is_masked}};
 }
@@ -91,14 +96,16 @@ std::string nans_as_json(const nans::Report& report) {
   const auto reason_json = [](const auto& each) {
     return Json{{"reason", each.first}, {"count", each.second}};
   };
-  std::string out = json::dump({{"format", kNanFormat},
-                                {"conclusion", nans::conclusion_lines(report, false).at(0)},
-                                {"spans", converted(report.spans, span_json)},
-                                {"layers", converted(report.layers, layer_states_json)},
-                                {"tensors", tally_json(report.arrays)},
-                                {"floats", tally_json(report.numbers)},
-                                {"unchecked", converted(report.unchecked, reason_json)},
-                                {"notes", report.gaps}});
+  std::string out =
+      json::dump({{"format", kNanFormat},
+                  {"conclusion", nans::conclusion_lines(report, false).at(0)},
+                  {"spans", converted(report.spans, span_json)},
+                  {"layers", converted(report.layers, layer_states_json)},
+                  {"infinite_losses", converted(report.infinite_losses, nan_item_json)},
+                  {"tensors", tally_json(report.arrays)},
+                  {"floats", tally_json(report.numbers)},
+                  {"unchecked", converted(report.unchecked, reason_json)},
+                  {"notes", report.gaps}});
   json::add_array(out, "values", report.items, [](std::string& text, const nans::Item& item) {
     text += json::dump(nan_item_json(item));
   });

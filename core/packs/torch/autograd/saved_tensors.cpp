@@ -39,6 +39,7 @@ class SavedVariableShape {
 constexpr size_t kMostInList = 65536;
 // In a PySavedVariableHooks, after the virtual table and the two hooks.
 constexpr uint64_t kPackedObject = 3 * kWord;
+constexpr uint64_t kPackHook = kWord;
 
 class MemberScan {
  public:
@@ -83,6 +84,7 @@ class MemberScan {
       } else if (const auto packed =
                      tensors_.memory().read<cpython::Object>(hooks + kPackedObject)) {
         saved_.packed.push_back(packed);
+        saved_.pack_hooks.push_back(tensors_.memory().read<cpython::Object>(hooks + kPackHook));
       }
     } else if (!tensors_.rtti().type_of(words[0]).is_a("c10::UndefinedTensorImpl")) {
       saved_.tensors.push_back({words[0], flags_in(words).is_output != 0});
@@ -138,6 +140,15 @@ Saved SavedTensors::of(Address node) {
                saved.context + static_cast<uint64_t>(std::clamp<int64_t>(bytes, 0, 1024))};
   }
   if (members.start < members.end) MemberScan(tensors_, *layout, saved).scan(members);
+  return saved;
+}
+
+Saved SavedTensors::of_variable(Address variable) {
+  const std::optional<torch::EngineLayout>& layout = tensors_.layout().engine;
+  if (!layout) return {.is_complete = false};
+  Saved saved;
+  const uint64_t size = SavedVariableShape(*layout).size() * kWord;
+  MemberScan(tensors_, *layout, saved).scan({variable, variable + size});
   return saved;
 }
 

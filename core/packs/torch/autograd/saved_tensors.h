@@ -17,8 +17,9 @@ struct Saved {
   std::vector<SavedTensor> tensors;  // none once backward has released them
   // What a pack hook returned in place of a tensor, as under checkpointing or offloading.
   std::vector<cpython::Object> packed;
-  cpython::Object context;  // the `ctx` of a Function that is written in Python
-  bool is_complete = true;  // false if pyext could not tell how large the node is
+  std::vector<cpython::Object> pack_hooks;  // the function that returned each of those
+  cpython::Object context;                  // the `ctx` of a Function that is written in Python
+  bool is_complete = true;                  // false if pyext could not tell how large the node is
 };
 
 // Finds the tensors that nodes have saved. Throws ReadError for an address that is no node.
@@ -28,6 +29,8 @@ class SavedTensors {
   SavedTensors(Process& process, torch::Tensors& tensors, cpython::Types* types);
 
   Saved of(Address node);
+  // For a torch::autograd::SavedVariable outside any node. Empty if that is not what is there.
+  Saved of_variable(Address variable);
 
  private:
   Process& process_;

@@ -1,5 +1,7 @@
 #include "packs/torch/nans/guide.h"
 
+#include <algorithm>
+
 #include "inspect/cpython/containers.h"
 #include "inspect/cpython/objects.h"
 #include "inspect/values/stop.h"
@@ -7,7 +9,9 @@
 #include "packs/torch/autograd/saved_tensors.h"
 #include "packs/torch/identify.h"
 #include "packs/torch/modules.h"
+#include "packs/torch/nans/checkpoints.h"
 #include "packs/torch/nans/operators.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext::torch {
@@ -34,7 +38,8 @@ class NanGuide final : public nans::Guide {
         tensors_(tensors),
         autograd_(autograd),
         modules_(types_),
-        saved_(values.process(), tensors, &types_) {}
+        saved_(values.process(), tensors, &types_),
+        checkpoints_(types_, tensors, saved_, modules_) {}
 
   std::optional<tensor::View> elements_of(Object object, const cpython::Type& type) override {
     if (!Tensors::is_tensor(type)) return std::nullopt;
@@ -129,7 +134,12 @@ class NanGuide final : public nans::Guide {
       node.inputs.push_back({next, memory().read(Remote<Edge>(edge), layout.edge.input)});
       edge = edge + layout.edge.size;
     }
-    add_saved(address, known, node);
+    const autograd::Saved saved = saved_.of(address);
+    add_checkpoint(saved, node);
+    // CopySlices wraps the node of an operator that has changed a view.
+    node.traits.is_opaque =
+        saved.context || (known.empty() && type.name != "torch::autograd::CopySlices");
+    add_saved(saved, known, node);
     return node;
   }
 
@@ -158,18 +168,52 @@ class NanGuide final : public nans::Guide {
  private:
   Memory& memory() { return values_.memory(); }
 
-  SavedKind kind_of(const autograd::SavedTensor& saved, std::string_view name) {
-    if (!saved.is_output)
-      return updates_its_buffers(name) ? SavedKind::kChanged : SavedKind::kInput;
+  void add_checkpoint(const autograd::Saved& saved, nans::Node& node) try {
+    if (const Object function = checkpoints_.function_of(saved.context)) {
+      node.is_checkpoint = true;
+      node.module = checkpoints_.module_behind(function);
+    }
+    if (saved.pack_hooks.empty()) return;
+    for (const Address input : checkpoints_.inputs_behind(saved.pack_hooks.front()))
+      node.saved.push_back({{kTensorImpl, input}, SavedKind::kCheckpointInput});
+  } catch (const ReadError& error) {
+    log::failure("read a checkpoint", error);
+  }
+
+  // A batch norm saves the statistics of its batch as outputs. In evaluation those are empty.
+  enum class Mode : uint8_t { kUnknown, kTraining, kEvaluation };
+  Mode mode_of(const autograd::Saved& saved) {
+    Mode mode = Mode::kUnknown;
+    for (const autograd::SavedTensor& each : saved.tensors) {
+      if (!each.is_output) continue;
+      if (tensors_.read(each.impl).count() > 0) return Mode::kTraining;
+      mode = Mode::kEvaluation;
+    }
+    return mode;
+  }
+
+  SavedKind kind_of_output(const autograd::SavedTensor& saved, std::string_view name) {
     if (was_written({kTensorImpl, saved.impl})) return SavedKind::kChanged;
     return saves_its_result(name) ? SavedKind::kResult : SavedKind::kByProduct;
   }
 
-  void add_saved(Address address, std::string_view name, nans::Node& node) {
-    const autograd::Saved saved = saved_.of(address);
+  void add_saved(const autograd::Saved& saved, std::string_view name, nans::Node& node) {
+    const bool saves_intermediates = node.traits.is_opaque && !node.is_checkpoint;
+    bool may_update = false;
+    if (has_running_statistics(name)) {
+      const Mode mode = mode_of(saved);
+      may_update = mode != Mode::kEvaluation;
+      if (mode != Mode::kTraining) node.inputs.emplace_back();
+    }
     for (const autograd::SavedTensor& each : saved.tensors) {
-      if (!each.is_output || !saves_scratch_memory(name))
-        node.saved.push_back({{kTensorImpl, each.impl}, kind_of(each, name)});
+      if (each.is_output && saves_scratch_memory(name)) continue;
+      SavedKind kind = saves_intermediates ? SavedKind::kInputOrIntermediate : SavedKind::kInput;
+      if (each.is_output) {
+        kind = kind_of_output(each, name);
+      } else if (may_update && tensors_.read(each.impl).shape.size() == 1) {
+        kind = SavedKind::kChanged;
+      }
+      node.saved.push_back({{kTensorImpl, each.impl}, kind});
     }
     node.objects = saved.packed;
     if (saved.context) node.objects.push_back(saved.context);
@@ -185,6 +229,7 @@ class NanGuide final : public nans::Guide {
   autograd::Reader& autograd_;
   Modules modules_;
   autograd::SavedTensors saved_;
+  Checkpoints checkpoints_;
 };
 
 }  // namespace

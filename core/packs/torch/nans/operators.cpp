@@ -83,7 +83,7 @@ bool saves_scratch_memory(std::string_view node) {
       [&](std::string_view part) { return node.find(part) != std::string_view::npos; });
 }
 
-bool updates_its_buffers(std::string_view node) {
+bool has_running_statistics(std::string_view node) {
   return node.find("BatchNorm") != std::string_view::npos;
 }
 

@@ -15,7 +15,8 @@ bool saves_its_result(std::string_view node);
 bool always_saves(std::string_view node);
 // Whether the outputs that it saves include scratch memory, parts of which it never writes.
 bool saves_scratch_memory(std::string_view node);
-// Whether it writes to the saved inputs that need no gradient, without counting that as a write.
-bool updates_its_buffers(std::string_view node);
+// Whether it takes running statistics, which the graph does not record. In training it writes to
+// them, without counting that as a write, and otherwise it computes with them.
+bool has_running_statistics(std::string_view node);
 
 }  // namespace pyext::torch
