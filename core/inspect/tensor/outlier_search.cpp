@@ -1,5 +1,6 @@
 #include "inspect/tensor/outlier_search.h"
 
+#include "inspect/tensor/measure_options.h"
 #include "inspect/tensor/repeats.h"
 
 namespace pyext::tensor {
@@ -52,7 +53,7 @@ uint64_t elements_in(AddressRange range, const DType& dtype) {
 
 Statistics OutlierSearch::search(const View& view, const Progress& progress) {
   const auto read = [&](const View& part) {
-    return measure(memory_, part, progress, Sampling::kNone);
+    return measure_with({.sampling = Sampling::kNone, .only_counts = true}, memory_, part, progress);
   };
   view.require_values();
   const auto extent = view.count() > 0 && !view.mask ? extent_of(view) : std::nullopt;
