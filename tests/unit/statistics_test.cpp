@@ -26,7 +26,8 @@ Statistics one_at_a_time(const DType& dtype, const Patterns& patterns) {
   std::vector<long double> finite;
   for (size_t i = 0; i < patterns.size(); ++i) {
     const Bytes element = std::as_bytes(std::span(&patterns[i], 1)).first(dtype.size);
-    const long double value = dtype.can_be_nan() ? real_value(dtype, element) : integer_value(dtype, element);
+    const long double value =
+        dtype.can_be_nan() ? real_value(dtype, element) : integer_value(dtype, element);
     Outliers& outliers = std::isnan(value) ? all.nan : all.inf;
     if (std::isfinite(value)) {
       finite.push_back(value);
@@ -55,8 +56,9 @@ void expect_same_moments(const Moments& found, const Statistics& wanted) {
   const long double range = wanted.max - wanted.min;
   const long double last_bits = range > 0 ? std::abs(wanted.mean) * 0x1p-60L : 0;
   EXPECT_LE(std::abs(found.mean - wanted.mean), (range * 1e-14L) + last_bits);
-  EXPECT_LE(std::abs(found.squares - wanted.squares),
-            (wanted.squares * 1e-10L) + (wanted.finite > 30'000 ? last_bits * range * wanted.finite : 0));
+  EXPECT_LE(
+      std::abs(found.squares - wanted.squares),
+      (wanted.squares * 1e-10L) + (wanted.finite > 30'000 ? last_bits * range * wanted.finite : 0));
 }
 
 struct EachDType : testing::TestWithParam<const char*> {
@@ -73,15 +75,17 @@ struct EachDType : testing::TestWithParam<const char*> {
     const Statistics wanted = one_at_a_time(dtype, patterns);
     const Bytes elements = store(patterns, offset);
     for (const InstructionSet instructions : supported_instruction_sets()) {
-      SCOPED_TRACE(testing::Message() << patterns.size() << " elements from pattern " << patterns.at(0)
-                                      << ", instruction set " << static_cast<int>(instructions));
+      SCOPED_TRACE(testing::Message()
+                   << patterns.size() << " elements from pattern " << patterns.at(0)
+                   << ", instruction set " << static_cast<int>(instructions));
       if (!dtype.can_be_nan()) {
         expect_same_moments(integer_moments(dtype, elements, instructions), wanted);
         continue;
       }
       const FloatFigures found = float_figures(dtype, elements, instructions);
       expect_same_moments(found.finite, wanted);
-      for (const OutlierCounts counts : {found.outliers, count_outliers(dtype, elements, instructions)})
+      for (const OutlierCounts counts :
+           {found.outliers, count_outliers(dtype, elements, instructions)})
         EXPECT_EQ(std::pair(counts.nan, counts.inf), std::pair(wanted.nan.count, wanted.inf.count));
     }
   }
@@ -99,7 +103,9 @@ struct EachDType : testing::TestWithParam<const char*> {
   }
 
   View view_of(Bytes elements, std::vector<int64_t> shape, std::vector<int64_t> strides) const {
-    return {.dtype = dtype, .shape = std::move(shape), .data = address_of(elements.data()),
+    return {.dtype = dtype,
+            .shape = std::move(shape),
+            .data = address_of(elements.data()),
             .strides = in_bytes(std::move(strides), dtype.size)};
   }
 
@@ -112,7 +118,8 @@ struct EachDType : testing::TestWithParam<const char*> {
       return patterns;
     }
     const uint64_t smallest_normal = uint64_t{1} << dtype.format.mantissa_bits;
-    for (const uint64_t place : {uint64_t{0}, smallest_normal, top_bit - smallest_normal, top_bit / 2, uint64_t{1} << 32, uint64_t{1} << 53}) {
+    for (const uint64_t place : {uint64_t{0}, smallest_normal, top_bit - smallest_normal,
+                                 top_bit / 2, uint64_t{1} << 32, uint64_t{1} << 53}) {
       for (const uint64_t sign : {uint64_t{0}, top_bit})
         patterns.insert(patterns.end(), {(place - 1) ^ sign, place ^ sign, (place + 1) ^ sign});
     }
@@ -122,7 +129,8 @@ struct EachDType : testing::TestWithParam<const char*> {
   // Some of notable_patterns(), with all extremes, an infinity and a NaN among them.
   Patterns extremes() const {
     const uint64_t infinity = top_bit - (uint64_t{1} << dtype.format.mantissa_bits);
-    return {0, 1, top_bit - 1, top_bit, ~uint64_t{0}, infinity, infinity - 1, top_bit + infinity - 1};
+    return {
+        0, 1, top_bit - 1, top_bit, ~uint64_t{0}, infinity, infinity - 1, top_bit + infinity - 1};
   }
 
   // Finite, of both signs, and such that the squares of a float64 do not overflow.
@@ -130,7 +138,9 @@ struct EachDType : testing::TestWithParam<const char*> {
     Patterns patterns(count);
     for (uint64_t& each : patterns) {
       each = chance();
-      if (dtype.can_be_nan()) each = (each | (top_bit / 2)) & ~(top_bit / 4) & ~(dtype.size == 8 ? top_bit / 8 | top_bit / 16 : 0);
+      if (dtype.can_be_nan())
+        each = (each | (top_bit / 2)) & ~(top_bit / 4) &
+               ~(dtype.size == 8 ? top_bit / 8 | top_bit / 16 : 0);
     }
     return patterns;
   }
@@ -152,13 +162,16 @@ TEST_P(EachDType, HasTheValueOfEachPattern) {
     const Statistics wanted = one_at_a_time(dtype, {pattern});
     const Bytes elements = store(Patterns(kCopies, pattern), pattern % 4);
     for (const InstructionSet instructions : supported_instruction_sets()) {
-      const auto [found, outliers] = dtype.can_be_nan() ? float_figures(dtype, elements, instructions)
-                                                        : FloatFigures{integer_moments(dtype, elements, instructions)};
-      const OutlierCounts counted = dtype.can_be_nan() ? count_outliers(dtype, elements, instructions) : outliers;
-      ASSERT_TRUE(found.count == kCopies * wanted.finite && found.min == wanted.min && found.max == wanted.max &&
-                  found.mean == wanted.mean && found.squares == 0 &&
-                  outliers.nan == kCopies * wanted.nan.count && outliers.inf == kCopies * wanted.inf.count &&
-                  counted.nan == outliers.nan && counted.inf == outliers.inf)
+      const auto [found, outliers] =
+          dtype.can_be_nan() ? float_figures(dtype, elements, instructions)
+                             : FloatFigures{integer_moments(dtype, elements, instructions)};
+      const OutlierCounts counted =
+          dtype.can_be_nan() ? count_outliers(dtype, elements, instructions) : outliers;
+      ASSERT_TRUE(found.count == kCopies * wanted.finite && found.min == wanted.min &&
+                  found.max == wanted.max && found.mean == wanted.mean && found.squares == 0 &&
+                  outliers.nan == kCopies * wanted.nan.count &&
+                  outliers.inf == kCopies * wanted.inf.count && counted.nan == outliers.nan &&
+                  counted.inf == outliers.inf)
           << "pattern " << pattern << ", instruction set " << static_cast<int>(instructions);
     }
   }
@@ -176,7 +189,8 @@ TEST_P(EachDType, HasTheFiguresOfAllPatternsTogether) {
 
 TEST_P(EachDType, TakesAnyLengthAndStart) {
   for (size_t count = 1; count < 200; ++count) expect_right(ordinary(count), count % 64);
-  for (const size_t count : {4095U, 4096U, 4097U, 32'769U, 70'001U}) expect_right(ordinary(count), count % 7);
+  for (const size_t count : {2689U, 5375U, 5376U, 5377U, 32'769U, 70'001U})
+    expect_right(ordinary(count), count % 7);
 }
 
 TEST_P(EachDType, FindsAnExtremeInAnyLane) {
@@ -198,6 +212,14 @@ TEST_P(EachDType, OverflowsNoSumOrCounter) {
   }
 }
 
+TEST_P(EachDType, FindsAFewNumbersAfterManyOutliers) {
+  Patterns patterns(20'001, dtype.format.specials == FloatFormat::Specials::kNanIsNegativeZero
+                                ? top_bit
+                                : ~uint64_t{0});
+  for (const size_t place : {12'345U, 12'346U, 20'000U}) patterns[place] = ordinary(1)[0];
+  expect_right(patterns);
+}
+
 TEST_P(EachDType, KeepsASmallDeviationFromALargeMean) {
   const uint64_t large = extremes()[6] - (dtype.size == 8 ? top_bit / 3 : 0);
   for (const size_t place : {0U, 20'000U}) {
@@ -211,13 +233,16 @@ TEST_P(EachDType, FollowsStridesAndBroadcasts) {
   Patterns stored = ordinary(20'000);
   for (const uint64_t extreme : extremes()) stored[2000 + (chance() % 6000)] = extreme;
   const Bytes elements = store(stored, 1);
-  const std::vector<std::array<int64_t, 2>> layouts{{101, 1}, {1, 83}, {203, 2}, {0, 79}, {97, 0}, {60, 1}, {-101, -1}};
+  const std::vector<std::array<int64_t, 2>> layouts{{101, 1}, {1, 83}, {203, 2},  {0, 79},
+                                                    {97, 0},  {60, 1}, {-101, -1}};
   for (const auto [down, across] : layouts) {
     const int64_t start = down < 0 ? 9000 : 0;
     Patterns shown;
     for (int64_t i = 0; i < int64_t{83} * 101; ++i)
-      shown.push_back(stored.at(static_cast<size_t>(start + (i / 101 * down) + (i % 101 * across))));
-    expect_right(view_of(elements.subspan(static_cast<size_t>(start) * dtype.size), {83, 101}, {down, across}),
+      shown.push_back(
+          stored.at(static_cast<size_t>(start + (i / 101 * down) + (i % 101 * across))));
+    expect_right(view_of(elements.subspan(static_cast<size_t>(start) * dtype.size), {83, 101},
+                         {down, across}),
                  one_at_a_time(dtype, shown));
   }
 }
@@ -241,7 +266,10 @@ TEST_P(EachDType, LeavesOutMaskedElements) {
     if (outliers->count > 0) outliers->first = positions[outliers->first];
   }
   View view = view_of(store(stored, 1), {9001}, {1});
-  view.mask = std::make_shared<View>(View{.dtype = DType::named("bool"), .shape = {9001}, .data = address_of(mask.data()), .strides = {1}});
+  view.mask = std::make_shared<View>(View{.dtype = DType::named("bool"),
+                                          .shape = {9001},
+                                          .data = address_of(mask.data()),
+                                          .strides = {1}});
   expect_right(view, wanted);
   EXPECT_EQ(measure(memory, view).masked, stored.size() - shown.size());
 }
@@ -261,8 +289,9 @@ TEST_P(EachDType, KeepsSubnormalsInAProcessThatFlushesThem) {
 #endif
 
 INSTANTIATE_TEST_SUITE_P(Statistics, EachDType,
-                         testing::Values("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
-                                         "float8_e5m2", "float8_e4m3", "float8_e3m4", "float8_e4m3fn", "float8_e8m0fnu",
+                         testing::Values("bool", "int8", "uint8", "int16", "uint16", "int32",
+                                         "uint32", "int64", "uint64", "float8_e5m2", "float8_e4m3",
+                                         "float8_e3m4", "float8_e4m3fn", "float8_e8m0fnu",
                                          "float8_e5m2fnuz", "float8_e4m3fnuz", "float8_e4m3b11fnuz",
                                          "float16", "bfloat16", "float32", "float64"),
                          [](const auto& each) { return std::string(each.param); });

@@ -16,8 +16,10 @@
 // - moments() takes the number of elements that were not such stand-ins.
 namespace pyext::tensor {
 
-// A block is gone through several times, so it should stay in the first-level cache.
-inline constexpr size_t kFloatsInBlock = 4096;
+// A block is gone through several times, so it and its copy as floats should stay in the
+// first-level cache. With a power of two, the copies would compete for the same cache sets.
+template <class Bits>
+inline constexpr size_t kFloatsInBlock = (size_t{21} << 10) / std::max(sizeof(Bits), sizeof(float));
 
 // From the sums of the distances to the pivot, and of their squares.
 inline Moments moments_about(long double pivot, uint64_t count, long double min, long double max,
@@ -95,12 +97,13 @@ class SmallFloatSums {
     Extremes extremes = extremes_;
     for (size_t i = 0; i < count; ++i) extremes.add(load_element<Bits>(block, i));
     // In each format, the patterns that are not finite lie at one of these three ends.
-    if (!bits_.is_finite(extremes.max) || !bits_.is_finite(static_cast<Bits>(extremes.signed_max)) ||
+    if (!bits_.is_finite(extremes.max) ||
+        !bits_.is_finite(static_cast<Bits>(extremes.signed_max)) ||
         !bits_.is_finite(static_cast<Bits>(extremes.signed_min))) {
       return false;
     }
     extremes_ = extremes;
-    alignas(kWidth) std::array<float, kFloatsInBlock> scaled;
+    alignas(kWidth) std::array<float, kFloatsInBlock<Bits>> scaled;
     widen(block, scaled.data());
     const Sums sums = sums_in_lanes<kWidth>(count, [&](size_t i) { return double{scaled[i]}; });
     scaled_sum_ += sums.plain;
@@ -113,7 +116,8 @@ class SmallFloatSums {
     const auto [min, max] = std::minmax({value_of(extremes_.min), value_of(extremes_.max),
                                          value_of(static_cast<Bits>(extremes_.signed_min)),
                                          value_of(static_cast<Bits>(extremes_.signed_max))});
-    const long double scale = std::bit_cast<double>(static_cast<uint64_t>(1023 + 127 - dtype_.format.bias) << 52);
+    const long double scale =
+        std::bit_cast<double>(static_cast<uint64_t>(1023 + 127 - dtype_.format.bias) << 52);
     const long double pivot = value_of(pivot_);
     const long double sum = scaled_sum_ * scale;
     const long double distances = sum - (pivot * added_);
@@ -139,18 +143,22 @@ class SmallFloatSums {
     }
   };
 
-  double value_of(Bits bits) const { return float_value(dtype_, std::as_bytes(std::span(&bits, 1))); }
+  double value_of(Bits bits) const {
+    return float_value(dtype_, std::as_bytes(std::span(&bits, 1)));
+  }
 
   // Moves the sign, exponent and mantissa of each element to their places in a float. The exponent
   // keeps its bias, so the float is the element times 2^(bias - 127), for a subnormal one too.
   void widen(Bytes block, float* scaled) const {
     if (!FloatBits<Bits>::has_sign(dtype_.format)) {
       // float8_e8m0fnu is only an exponent. Its 0 stands for 2^-127, a subnormal float.
-      for_each_at_top(block, scaled, [](uint32_t top) { return std::max(top >> 24 << 23, 1U << 22); });
+      for_each_at_top(block, scaled,
+                      [](uint32_t top) { return std::max(top >> 24 << 23, 1U << 22); });
       return;
     }
     const int gap = 8 - dtype_.format.exponent_bits;
-    const uint32_t mask = (1U << 31) | (uint32_t{std::numeric_limits<Signed>::max()} << kBelowTop >> gap);
+    const uint32_t mask =
+        (1U << 31) | (uint32_t{std::numeric_limits<Signed>::max()} << kBelowTop >> gap);
     for_each_at_top(block, scaled, [=](uint32_t top) {
       return static_cast<uint32_t>(static_cast<int32_t>(top) >> gap) & mask;
     });
@@ -169,7 +177,8 @@ class SmallFloatSums {
       }
     }
     for (size_t i = words * kInWord; i < block.size() / sizeof(Bits); ++i)
-      results[i] = std::bit_cast<float>(convert(uint32_t{load_element<Bits>(block, i)} << kBelowTop));
+      results[i] =
+          std::bit_cast<float>(convert(uint32_t{load_element<Bits>(block, i)} << kBelowTop));
   }
 
   static constexpr int kBelowTop = 32 - (8 * sizeof(Bits));

@@ -13,7 +13,8 @@ constexpr size_t kIntegersInBlock = size_t{1} << 15;
 
 Moments boolean_moments(Bytes block) {
   uint16_t trues = 0;
-  for (const std::byte element : block) trues = static_cast<uint16_t>(trues + (element != std::byte{0}));
+  for (const std::byte element : block)
+    trues = static_cast<uint16_t>(trues + (element != std::byte{0}));
   const long double mean = trues / static_cast<long double>(block.size());
   return {block.size(), trues == block.size() ? 1.0L : 0.0L, trues > 0 ? 1.0L : 0.0L, mean,
           mean * static_cast<long double>(block.size() - trues)};
@@ -69,9 +70,11 @@ Moments narrow_integer_moments(Bytes block, T flip) {
   }
   const size_t count = block.size() / sizeof(T);
   const auto size = static_cast<long double>(count);
-  const uint64_t spread = (count * sums.squares) - static_cast<uint64_t>(int64_t{sums.plain} * sums.plain);
+  const uint64_t spread =
+      (count * sums.squares) - static_cast<uint64_t>(int64_t{sums.plain} * sums.plain);
   const long double offset = -static_cast<long double>(flip);
-  return {count, sums.min + offset, sums.max + offset, (sums.plain + (offset * size)) / size, spread / size};
+  return {count, sums.min + offset, sums.max + offset, (sums.plain + (offset * size)) / size,
+          spread / size};
 }
 
 // The double nearest to `value - pivot`, which may take 65 bits. Only AVX-512 and NEON convert
@@ -105,7 +108,8 @@ Moments wide_integer_moments(Bytes block, T flip) {
   const __uint128_t sum = (__uint128_t{high_halves} << 32) + low_halves;
   const auto pivot = static_cast<uint64_t>(sum / count);
   const auto rest = static_cast<long double>(static_cast<uint64_t>(sum) - (pivot * count));
-  const Sums sums = sums_in_lanes<kWidth>(count, [&](size_t i) { return wide_distance(above_lowest(i), pivot); });
+  const Sums sums =
+      sums_in_lanes<kWidth>(count, [&](size_t i) { return wide_distance(above_lowest(i), pivot); });
   const auto size = static_cast<long double>(count);
   const long double offset = -static_cast<long double>(flip);
   return {count, min + offset, max + offset, (pivot + (kLowest + offset)) + (rest / size),
@@ -137,12 +141,17 @@ Moments integer_moments_of(const DType& dtype, Bytes elements, InstructionSet in
 }  // namespace
 
 Moments integer_moments(const DType& dtype, Bytes elements, InstructionSet instructions) {
-  if (dtype.kind == DType::Kind::kBool) return integer_moments_of<bool>(dtype, elements, instructions);
+  if (dtype.kind == DType::Kind::kBool)
+    return integer_moments_of<bool>(dtype, elements, instructions);
   switch (dtype.size) {
-    case 1: return integer_moments_of<int8_t>(dtype, elements, instructions);
-    case 2: return integer_moments_of<int16_t>(dtype, elements, instructions);
-    case 4: return integer_moments_of<int32_t>(dtype, elements, instructions);
-    default: return integer_moments_of<int64_t>(dtype, elements, instructions);
+    case 1:
+      return integer_moments_of<int8_t>(dtype, elements, instructions);
+    case 2:
+      return integer_moments_of<int16_t>(dtype, elements, instructions);
+    case 4:
+      return integer_moments_of<int32_t>(dtype, elements, instructions);
+    default:
+      return integer_moments_of<int64_t>(dtype, elements, instructions);
   }
 }
 

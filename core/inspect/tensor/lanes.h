@@ -51,7 +51,8 @@ Sums sums_in_lanes(size_t count, const Number& number) {
         parts[part].add(number, i + (part * kLanes), std::make_index_sequence<kLanes>());
     }
     const auto plain = (parts[0].plain + parts[1].plain) + (parts[2].plain + parts[3].plain);
-    const auto squares = (parts[0].squares + parts[1].squares) + (parts[2].squares + parts[3].squares);
+    const auto squares =
+        (parts[0].squares + parts[1].squares) + (parts[2].squares + parts[3].squares);
     for (size_t lane = 0; lane < kLanes; ++lane)
       sums = {sums.plain + plain[lane], sums.squares + squares[lane]};
   }

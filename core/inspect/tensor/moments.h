@@ -35,6 +35,12 @@ struct Moments {
 struct OutlierCounts {
   uint64_t nan = 0;
   uint64_t inf = 0;
+
+  uint64_t total() const { return nan + inf; }
+  void operator+=(const OutlierCounts& other) {
+    nan += other.nan;
+    inf += other.inf;
+  }
 };
 
 struct FloatFigures {

@@ -53,7 +53,8 @@ uint64_t elements_in(AddressRange range, const DType& dtype) {
 
 Statistics OutlierSearch::search(const View& view, const Progress& progress) {
   const auto read = [&](const View& part) {
-    return measure_with({.sampling = Sampling::kNone, .only_counts = true}, memory_, part, progress);
+    return measure_with({.sampling = Sampling::kNone, .only_counts = true}, memory_, part,
+                        progress);
   };
   view.require_values();
   const auto extent = view.count() > 0 && !view.mask ? extent_of(view) : std::nullopt;

@@ -49,7 +49,8 @@ class Accumulator {
       static const DType kMagnitude = DType::named("float64");
       magnitudes_.resize(count);
       for (size_t i = 0; i < count; ++i) magnitudes_[i] = value_at(dtype_, run, i);
-      add_floats(kMagnitude, {std::as_bytes(std::span(magnitudes_)), run.position, run.step}, times);
+      add_floats(kMagnitude, {std::as_bytes(std::span(magnitudes_)), run.position, run.step},
+                 times);
     } else {
       finite_.merge(integer_moments(dtype_, run.elements, options_.instructions), times);
     }
@@ -82,8 +83,9 @@ class Accumulator {
 
   void add_floats(const DType& dtype, const Run& run, uint64_t times) {
     const FloatFigures figures =
-        options_.only_counts ? FloatFigures{{}, count_outliers(dtype, run.elements, options_.instructions)}
-                             : float_figures(dtype, run.elements, options_.instructions);
+        options_.only_counts
+            ? FloatFigures{{}, count_outliers(dtype, run.elements, options_.instructions)}
+            : float_figures(dtype, run.elements, options_.instructions);
     finite_.merge(figures.finite, times);
     result_.nan.count += figures.outliers.nan * times;
     result_.inf.count += figures.outliers.inf * times;
@@ -98,7 +100,8 @@ class Accumulator {
       const uint64_t stored = run.position + (i * run.step);
       if (keeps_order && stored >= outliers.first) return;
       if (std::fpclassify(value_at(dtype, run, i)) != category) continue;
-      outliers.first = std::min(outliers.first, keeps_order ? stored : repeats_.first_position(stored));
+      outliers.first =
+          std::min(outliers.first, keeps_order ? stored : repeats_.first_position(stored));
     }
   }
 
@@ -133,7 +136,8 @@ Statistics measure(Memory& memory, const View& view, const Progress& progress, S
   return measure_with({.sampling = sampling}, memory, view, progress);
 }
 
-Statistics measure_with(const MeasureOptions& options, Memory& memory, const View& view, const Progress& progress) {
+Statistics measure_with(const MeasureOptions& options, Memory& memory, const View& view,
+                        const Progress& progress) {
   require_numbers(view);
   const DefaultFloatEnvironment environment;
   if (view.mask) return measure_unmasked(memory, view, progress, options);
