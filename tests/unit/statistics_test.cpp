@@ -135,13 +135,10 @@ struct EachDType : testing::TestWithParam<const char*> {
 
   // Finite, of both signs, and such that the squares of a float64 do not overflow.
   Patterns ordinary(size_t count) {
+    const uint64_t cleared = (top_bit / 16) * (dtype.size == 8 ? 7 : 4);  // bits of the exponent
     Patterns patterns(count);
-    for (uint64_t& each : patterns) {
-      each = chance();
-      if (dtype.can_be_nan())
-        each = (each | (top_bit / 2)) & ~(top_bit / 4) &
-               ~(dtype.size == 8 ? top_bit / 8 | top_bit / 16 : 0);
-    }
+    for (uint64_t& each : patterns)
+      each = dtype.can_be_nan() ? (chance() | (top_bit / 2)) & ~cleared : chance();
     return patterns;
   }
 
@@ -287,6 +284,22 @@ TEST_P(EachDType, KeepsSubnormalsInAProcessThatFlushesThem) {
   _mm_setcsr(before);
 }
 #endif
+
+TEST(ComplexStatistics, AreThoseOfTheMagnitudes) {
+  std::vector<std::array<float, 2>> numbers(1001, {3, -4});
+  numbers[500] = {INFINITY, NAN};
+  numbers[700] = {0, -INFINITY};
+  numbers[1000] = {5, 12};
+  OwnMemory own;
+  Memory memory(own);
+  const View view{.dtype = DType::named("complex64"),
+                  .shape = {1001},
+                  .data = address_of(numbers.data()),
+                  .strides = {8}};
+  const Statistics found = measure(memory, view);
+  EXPECT_EQ(outliers_text(found, view), "1 NaN, the first at [500]; 1 Inf, the first at [700]");
+  EXPECT_EQ(std::tuple(found.finite, found.min, found.max), std::tuple(999, 5, 13));
+}
 
 INSTANTIATE_TEST_SUITE_P(Statistics, EachDType,
                          testing::Values("bool", "int8", "uint8", "int16", "uint16", "int32",

@@ -1,6 +1,7 @@
 #include "inspect/tensor/statistics.h"
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
 #include <cmath>
 #include <random>
@@ -13,6 +14,7 @@ namespace pyext::tensor {
 namespace {
 
 constexpr uint64_t kLargestSample = 250'000;
+constexpr size_t kLongestBatchedRun = 1024;  // in bytes
 
 // The sums pass through subnormal floats. A library that was built with -ffast-math makes the
 // processor take those for 0, and a debugger's Python may have loaded one.
@@ -35,6 +37,7 @@ class Accumulator {
   // NOLINTNEXTLINE(bugprone-random-generator-seed): one tensor is to give one histogram.
   Accumulator(const View& view, Repeats& repeats, const MeasureOptions& options)
       : dtype_(view.dtype),
+        real_(dtype_.kind == DType::Kind::kComplex ? DType::named("float64") : dtype_),
         repeats_(repeats),
         options_(options),
         mean_gap_((view.count() + kLargestSample - 1) / kLargestSample),
@@ -43,16 +46,12 @@ class Accumulator {
   // The view shows each element of the run `times` times.
   void add(const Run& run, uint64_t times) {
     const size_t count = run.elements.size() / dtype_.size;
-    if (dtype_.kind == DType::Kind::kFloat) {
-      add_floats(dtype_, run, times);
-    } else if (dtype_.kind == DType::Kind::kComplex) {
-      static const DType kMagnitude = DType::named("float64");
+    if (dtype_.kind == DType::Kind::kComplex) {
       magnitudes_.resize(count);
       for (size_t i = 0; i < count; ++i) magnitudes_[i] = value_at(dtype_, run, i);
-      add_floats(kMagnitude, {std::as_bytes(std::span(magnitudes_)), run.position, run.step},
-                 times);
+      add_real({std::as_bytes(std::span(magnitudes_)), run.position, run.step}, times);
     } else {
-      finite_.merge(integer_moments(dtype_, run.elements, options_.instructions), times);
+      add_real(run, times);
     }
     for (; until_sample_ < count * times;
          until_sample_ += 1 + (chance_() % ((2 * mean_gap_) - 1))) {
@@ -64,6 +63,7 @@ class Accumulator {
   }
 
   Statistics take() {
+    flush_batch();
     for (Outliers* outliers : {&result_.nan, &result_.inf}) {
       if (outliers->count == 0 || !repeats_.keeps_order()) continue;
       outliers->first = repeats_.first_position(outliers->first);
@@ -81,37 +81,70 @@ class Accumulator {
     return real_value(dtype, run.elements.subspan(index * dtype.size, dtype.size));
   }
 
-  void add_floats(const DType& dtype, const Run& run, uint64_t times) {
-    const FloatFigures figures =
+  // A mask or a short last dimension makes many short runs, which are measured together.
+  void add_real(const Run& run, uint64_t times) {
+    const size_t size = run.elements.size();
+    if (size > kLongestBatchedRun) {
+      add_packed(run.elements, std::span(&run, 1), times);
+      return;
+    }
+    if (times != batch_times_ || batch_size_ + size > batch_.size()) flush_batch();
+    std::memcpy(batch_.data() + batch_size_, run.elements.data(), size);
+    batch_runs_.push_back({Bytes(batch_).subspan(batch_size_, size), run.position, run.step});
+    batch_size_ += size;
+    batch_times_ = times;
+  }
+
+  void flush_batch() {
+    if (batch_size_ > 0) add_packed(Bytes(batch_).first(batch_size_), batch_runs_, batch_times_);
+    batch_size_ = 0;
+    batch_runs_.clear();
+  }
+
+  // `elements` are those of all the runs.
+  void add_packed(Bytes elements, std::span<const Run> runs, uint64_t times) {
+    if (!real_.can_be_nan()) {
+      finite_.merge(integer_moments(real_, elements, options_.instructions), times);
+      return;
+    }
+    const auto [finite, outliers] =
         options_.only_counts
-            ? FloatFigures{{}, count_outliers(dtype, run.elements, options_.instructions)}
-            : float_figures(dtype, run.elements, options_.instructions);
-    finite_.merge(figures.finite, times);
-    result_.nan.count += figures.outliers.nan * times;
-    result_.inf.count += figures.outliers.inf * times;
-    if (figures.outliers.nan > 0) lower_first(result_.nan, FP_NAN, dtype, run);
-    if (figures.outliers.inf > 0) lower_first(result_.inf, FP_INFINITE, dtype, run);
+            ? FloatFigures{{}, count_outliers(real_, elements, options_.instructions)}
+            : float_figures(real_, elements, options_.instructions);
+    finite_.merge(finite, times);
+    if (outliers.total() == 0) return;
+    result_.nan.count += outliers.nan * times;
+    result_.inf.count += outliers.inf * times;
+    for (const Run& run : runs) {
+      if (outliers.nan > 0) lower_first(result_.nan, FP_NAN, run);
+      if (outliers.inf > 0) lower_first(result_.inf, FP_INFINITE, run);
+    }
   }
 
   // Where the order is kept, this notes a position in memory, and take() converts only the lowest.
-  void lower_first(Outliers& outliers, int category, const DType& dtype, const Run& run) {
+  void lower_first(Outliers& outliers, int category, const Run& run) {
     const bool keeps_order = repeats_.keeps_order();
-    for (size_t i = 0; i < run.elements.size() / dtype.size; ++i) {
+    for (size_t i = 0; i < run.elements.size() / real_.size; ++i) {
       const uint64_t stored = run.position + (i * run.step);
       if (keeps_order && stored >= outliers.first) return;
-      if (std::fpclassify(value_at(dtype, run, i)) != category) continue;
+      if (std::fpclassify(value_at(real_, run, i)) != category) continue;
       outliers.first =
           std::min(outliers.first, keeps_order ? stored : repeats_.first_position(stored));
     }
   }
 
   const DType& dtype_;
+  DType real_;  // of what is measured: the elements, or their magnitudes
   Repeats& repeats_;
   MeasureOptions options_;
   uint64_t mean_gap_;
   uint64_t until_sample_;
   std::mt19937_64 chance_;
   std::vector<double> magnitudes_;
+  std::array<std::byte, 4096> batch_{};
+  size_t batch_size_ = 0;
+  uint64_t batch_times_ = 0;
+  std::vector<Run> batch_runs_;  // within batch_
   uint64_t visited_ = 0;
   Moments finite_;
   Statistics result_;
