@@ -152,33 +152,41 @@ class SmallFloatSums {
   void widen(Bytes block, float* scaled) const {
     if (!FloatBits<Bits>::has_sign(dtype_.format)) {
       // float8_e8m0fnu is only an exponent. Its 0 stands for 2^-127, a subnormal float.
-      for_each_at_top(block, scaled,
-                      [](uint32_t top) { return std::max(top >> 24 << 23, 1U << 22); });
+      for_each_at_top(block, scaled, [](auto& top) {
+        top = (top >> 1) & (0xff << 23);
+        top = top > (1 << 22) ? top : (1 << 22);
+      });
       return;
     }
     const int gap = 8 - dtype_.format.exponent_bits;
-    const uint32_t mask =
-        (1U << 31) | (uint32_t{std::numeric_limits<Signed>::max()} << kBelowTop >> gap);
-    for_each_at_top(block, scaled, [=](uint32_t top) {
-      return static_cast<uint32_t>(static_cast<int32_t>(top) >> gap) & mask;
-    });
+    const int32_t mask = INT32_MIN | (std::numeric_limits<Signed>::max() << kBelowTop >> gap);
+    for_each_at_top(block, scaled, [=](auto& top) { top = (top >> gap) & mask; });
   }
 
-  // Gives `convert` each element as the top of 32 bits, with anything below it. The results are out
-  // of order, which spares the loop all shuffles.
+  // `convert` gets an element as the top of an int32_t, with anything below it, and changes that
+  // into the bits of a float. It also gets whole vectors, whose results are stored out of order.
   template <class Convert>
   static void for_each_at_top(Bytes block, float* results, const Convert& convert) {
     constexpr size_t kInWord = sizeof(uint32_t) / sizeof(Bits);
-    const size_t words = block.size() / sizeof(uint32_t);
-    for (size_t word = 0; word < words; ++word) {
+    constexpr size_t kWords = kWidth / sizeof(uint32_t);
+    const size_t count = block.size() / sizeof(Bits);
+    size_t i = 0;
+    for (; i + (kWords * kInWord) <= count; i += kWords * kInWord) {
+      Lanes<uint32_t, kWidth> words;
+      std::memcpy(&words, block.data() + (i * sizeof(Bits)), kWidth);
+#pragma GCC unroll 4
       for (size_t part = 0; part < kInWord; ++part) {
-        const uint32_t top = load_element<uint32_t>(block, word) << (part * 8 * sizeof(Bits));
-        results[(part * words) + word] = std::bit_cast<float>(convert(top));
+        auto tops =
+            __builtin_convertvector(words << (part * 8 * sizeof(Bits)), Lanes<int32_t, kWidth>);
+        convert(tops);
+        std::memcpy(results + i + (part * kWords), &tops, kWidth);
       }
     }
-    for (size_t i = words * kInWord; i < block.size() / sizeof(Bits); ++i)
-      results[i] =
-          std::bit_cast<float>(convert(uint32_t{load_element<Bits>(block, i)} << kBelowTop));
+    for (; i < count; ++i) {
+      auto top = static_cast<int32_t>(uint32_t{load_element<Bits>(block, i)} << kBelowTop);
+      convert(top);
+      results[i] = std::bit_cast<float>(top);
+    }
   }
 
   static constexpr int kBelowTop = 32 - (8 * sizeof(Bits));
