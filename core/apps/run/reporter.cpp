@@ -210,11 +210,8 @@ void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Repo
     if (shows_job) file_->set_snapshot(ranks.job.processes, ranks.job.unreadable);
     save(is_new && !is_brief);
   }
-  if (shows_job || ranks.blames_none) {
-    snapshots_.save(ranks.job.processes, ranks.job.unreadable);
-  } else if (is_new && !is_brief) {
-    snapshots_.save({&stacks, 1});
-  }
+  if (ranks.job.processes.empty() && is_new && !is_brief) ranks.job.processes = {std::move(stacks)};
+  snapshots_.save(ranks.job.processes, ranks.job.unreadable);
   keep_output_open();
 }
 

@@ -8,6 +8,7 @@ namespace pyext::snapshot {
 namespace {
 
 class NoFiles final : public TargetFiles {
+ protected:
   std::vector<User> users() override { return {}; }
   std::vector<Place> places(const std::string& /*path*/) override { return {}; }
   std::vector<File> open_loaded(const Module& /*module*/) override { return {}; }

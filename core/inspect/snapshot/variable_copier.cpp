@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "inspect/cpython/dicts.h"
 #include "inspect/nans/guides.h"
 #include "inspect/stack/library_path.h"
 #include "inspect/tensor/format.h"
@@ -82,13 +83,15 @@ class VariableCopier {
   void look_names_up(const ProcessStacks& stacks) {
     std::unordered_set<Address> namespaces;
     size_t left = kMostLookups;
-    cpython::Types& types = values_.types();
+    const cpython::Python& python = values_.types().python();
     const auto look_up_in = [&](const cpython::Frame& frame) {
-      const cpython::Python& python = types.python();
-      if (!namespaces.insert(python.read(frame.address, python.layout.frame.globals)).second)
-        return;
-      for (auto name = own_names_.begin(); name != own_names_.end() && left > 0; ++name, --left)
-        cpython::find_variable(types, frame, *name);
+      for (const auto field : {python.layout.frame.builtins, python.layout.frame.globals}) {
+        const cpython::Object names = python.read(frame.address, field);
+        if (!namespaces.insert(names).second) continue;
+        const auto dict = cpython::Dict::of(python, names);
+        for (auto name = own_names_.begin(); name != own_names_.end() && left > 0; ++name, --left)
+          dict.get(*name);
+      }
     };
     for (const ThreadStack& thread : stacks.threads) {
       for (const Frame& frame : thread.frames) {
