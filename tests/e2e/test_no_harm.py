@@ -176,7 +176,7 @@ def test_a_second_debugger_after_the_first(lab, python):
             commands = [f"py-break {AT['return']}", "continue", "detach"]
             commands += [f"attach {job.pid}", "continue"]
             outputs = lab.debug("gdb", commands, pid=job.pid)
-            assert all("Python breakpoint 1, thread" in each for each in outputs[1::3])
+            assert all("Python breakpoint 1, thread" in each for each in outputs[1::3]), outputs
         assert_ends_unharmed(job)
 
 

@@ -44,20 +44,19 @@ void run_on_saved(const snapshot::SavedProcess& process, const InspectOptions& o
   snapshot::SavedTarget target(process);
   BinaryCache binaries;
   Program program(target, binaries);
-  const auto mention_gaps = [&] {
-    if (target.take_miss())
-      remark(
-          "some of what that reads was not saved. A snapshot keeps more with --save-up-to, or with "
-          "the command after -x.");
-  };
+  constexpr std::string_view kHowToSaveMore =
+      "To save more, give --save-up-to, or this command after -x, beside --save.";
   print_process_heading(process.info.pid, options, output);
   try {
     run_command_lines(program, options, output);
-  } catch (const Error&) {
-    mention_gaps();
-    throw;
+  } catch (const Error& error) {
+    if (!target.take_miss()) throw;
+    const std::string_view reason = error.what();
+    throw Error("{}{} The snapshot lacks memory that this needs. {}", reason,
+                reason.ends_with('.') ? "" : ".", kHowToSaveMore);
   }
-  mention_gaps();
+  if (target.take_miss())
+    remark(fmt::format("some of what that reads was not saved. {}", kHowToSaveMore));
 }
 
 }  // namespace
