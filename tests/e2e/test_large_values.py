@@ -265,3 +265,21 @@ def test_broadcast_and_overlapping_views_are_read_once(lab, dump, torch):
             output, count = dump(child, "-x", f"print-tensor {arguments}")
             assert [part for part in parts if part not in output] == [], output
             assert count < 20_000_000, arguments
+
+
+def test_a_long_pause_for_a_command_is_stated(lab):
+    """The pause is long, as each read of the target is slowed down."""
+    source = "native.stop_here(b'')"
+    preload = lab.folder / "slow.c"
+    preload.write_text(
+        "#include <sys/syscall.h>\n#include <unistd.h>\n"
+        "long process_vm_readv(long a, long b, long c, long d, long e, long f) {\n"
+        "  usleep(10000);\n  return syscall(SYS_process_vm_readv, a, b, c, d, e, f);\n}\n"
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", preload, "-o", lab.folder / "slow.so"], check=True)
+    slow = {**lab.env, "LD_PRELOAD": str(lab.folder / "slow.so")}
+    with lab.running(lab.write("3.13", source)) as child:
+        paused = lab.pyext("dump", child.pid, "-x", "py-bt", env=slow)
+        running = lab.pyext("dump", child.pid, "--no-pause", "-x", "py-bt", env=slow)
+    assert re.fullmatch(rf"pyext: process {child.pid} was paused for [\d.]+ s\.\n", paused.stderr)
+    assert running.stderr == ""

@@ -237,6 +237,24 @@ def test_stored_pieces_open():
     assert_merges_whole(path, json.loads("".join(piece[-1][:-1] for piece in pieces)))
 
 
+def test_stored_snapshot_opens():
+    path = STORED / "snapshot-1.pyext"
+    expected = {
+        "py-native-bt all --locals": "batch = {'ids': [7, 8, 9]}",
+        "py-native-bt": "#0  C++ __strlen_evex at strlen-evex.S:79 (libc.so.6)",
+        "py-list": ">5        ctypes.CDLL(None).strlen(None)",
+        "diagnose": "A null pointer",
+        "py-print SETTINGS['stages'][1]": "= 'decay'",
+        "print-tensor weights": "[3, 4, 5]]",
+    }
+    for command, line in expected.items():
+        result = pyext("core", path, "-x", command)
+        assert (line in result.stdout, result.stderr) == (True, ""), result.stdout
+    (process,) = json.loads(pyext("core", path, "--json").stdout)["processes"]
+    assert process["signature"] == "e70835621581389a"
+    assert "step at train.py:5" in pyext("merge", path).stdout
+
+
 def test_stored_torch_layout_opens(lab):
     """pyext has no layout of its own for the version that it is told."""
     core = lab.kernel_core(script("torch-2.14", "backward_cases.py", "plain"))

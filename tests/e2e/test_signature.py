@@ -60,6 +60,16 @@ def test_same_crash_same_signature(lab, faults):
     assert {each["signature"] for each in processes} == distinct
 
 
+def test_generated_files(lab):
+    source = """import runpy, tempfile
+with tempfile.NamedTemporaryFile("w", suffix=".py", dir=".") as file:
+    print(f"exec(compile('stop(None)', '<generated>.{os.getpid()}', 'exec'))", file=file, flush=True)
+    runpy.run_path(file.name, {"stop": lambda _: native.stop_here(b"")})
+"""
+    runs = [lab.supervise(lab.write("3.13", source), status=-signal.SIGSEGV)[1] for _ in range(2)]
+    assert runs[0][0]["signature"] == runs[1][0]["signature"] is not None
+
+
 def test_core_has_the_signature_of_the_live_crash(lab):
     argv = lab.write("3.13", "native.stop_here(b'')")
     _, (live,) = lab.supervise(argv, status=-signal.SIGSEGV)

@@ -85,7 +85,7 @@ def test_later_format(saved, tmp_path):
         ("memory", [[4096, 0, 1 << 40]], "bytes that data.bin lacks"),
         ("memory", [[4096 * n, 0, 4096] for n in range(50_000)], "bytes that data.bin lacks"),
         ("memory", [[1]], '"memory" cannot be'),
-        ("architecture", "vax", '"architecture" cannot be'),
+        ("architecture", 7, '"architecture" cannot be'),
         ("threads", None, '"threads" is missing'),
         ("pid", "\x1b[2J", '"pid" cannot be'),
     ],
@@ -95,6 +95,21 @@ def test_hostile_manifest(saved, tmp_path, key, value, words):
     text = refusal(tmp_path, with_manifest(saved, lambda m: m["processes"][0].update({key: value})))
     assert words in text
     assert "\x1b" not in text
+
+
+def test_what_a_later_release_may_add(saved, tmp_path):
+    (tmp_path / "more").write_bytes(packed({**members(saved), "x/report.json": b"{}", "new": b"1"}))
+    assert pyext("core", tmp_path / "more").stdout == pyext("core", saved).stdout
+    vax = with_manifest(saved, lambda m: m["processes"][0].update(architecture="vax"))
+    (tmp_path / "vax").write_bytes(vax)
+    assert pyext("core", tmp_path / "vax").stdout == pyext("core", saved).stdout
+    assert "architecture" in pyext("core", tmp_path / "vax", "-x", "py-locals", status=1).stderr
+
+
+def test_is_not_saved_over_itself(saved):
+    before = saved.read_bytes()
+    assert "another name" in pyext("core", saved, "--save", saved, "--no-values", status=1).stderr
+    assert saved.read_bytes() == before
 
 
 def test_missing_member(saved, tmp_path):
@@ -110,6 +125,7 @@ def test_opens_no_file_that_it_names(saved, tmp_path):
     assert "native.stop_here(truth())" in pyext("core", saved, "-x", "py-list").stdout
     text = pyext("core", tmp_path / "forgetful", "-x", "py-list", status=1).stderr
     assert "cannot be read" in text
+    assert "The snapshot lacks" in text
 
 
 def test_written_whole_or_not_at_all(lab):
@@ -143,6 +159,8 @@ def test_bad_options(lab):
     assert (
         "such as 200M" in pyext("dump", 1, "--save", "f", "--save-up-to", "lots", status=2).stderr
     )
+    assert "dash" in pyext("dump", 1, "--save", "--no-values", status=2).stderr
+    assert f"{lab.folder}/*" in pyext("merge", lab.folder, status=1).stderr
     (lab.folder / "file").touch()
     result = pyext("run", "--save", lab.folder / "file", "--", "echo", "ran", status=1)
     assert (result.stdout, "is no folder" in result.stderr) == ("", True)

@@ -65,7 +65,7 @@ def save(lab, pid, *options, name="saved.pyext"):
 
 
 def without_ages(text):
-    return re.sub(r"\s+[\d.]+ (ms|s|min)\b", " AGE", text)
+    return re.sub(r"\s+[\d.]+ (ms|s|min|seconds?)\b", " AGE", text)
 
 
 def assert_same_as_live(lab, pid, python, elsewhere, commands=COMMANDS):
@@ -101,17 +101,20 @@ def test_deadlock(lab, elsewhere, faults):
         assert "A deadlock" in assert_same_as_live(lab, child.pid, "3.12", elsewhere)
 
 
-def test_ranks_in_a_collective(lab, elsewhere):
+@pytest.mark.parametrize("scenario", ["queued", "ddp"])
+def test_ranks_in_a_collective(lab, elsewhere, scenario):
     with contextlib.ExitStack() as cleanup:
         jobs = Jobs("torch-2.14", lab.folder, cleanup)
-        with jobs.run("queued", 2) as ranks:
+        with jobs.run(scenario, 2) as ranks:
             pids = [each["pid"] for each in ranks]
             text = assert_same_as_live(lab, pids[0], "torch-2.14", elsewhere)
+            verdict = pyext("dump", *pids, "--children").stdout
             job, printed = save(lab, pids[0], pids[1], "--children", name="job.pyext")
             singles = [save(lab, pid, name=f"{pid}.pyext")[0] for pid in pids]
             shared, _ = save(lab, pids[0], "--no-values", name="shared.pyext")
     assert "all_reduce" in text
     assert "Rank 1" in printed
+    assert without_ages(printed) == without_ages(verdict)
     assert pyext("core", job).stdout == printed
     assert pyext("merge", job).stdout == printed
     assert without_ages(pyext("merge", *singles).stdout) == without_ages(printed)
@@ -135,6 +138,9 @@ def test_values_and_tensors(lab):
     commands = [
         "py-print SETTINGS['stages'][0]['name']",
         "py-print model",
+        "py-print len(batch)",
+        "py-print len(model)",
+        "py-print large.shape",
         "print-tensor small --stats",
         "print-tensor medium --stats",
         "print-tensor large",
@@ -224,6 +230,33 @@ def test_run_saves_an_exception(lab):
     assert pyext("core", path, "-x", "py-print rows[0]['id']").stdout.endswith("= 7\n")
 
 
+def test_run_saves_a_crash_after_an_exception(lab):
+    source = """class Last:
+    def __del__(self, stop=native.stop_here): stop(b"")
+last = Last()
+raise KeyError(1)"""
+    _, (path,) = supervise(lab, source, "--locals", status=-signal.SIGSEGV)
+    assert "__del__" in pyext("core", path, "-x", "py-bt").stdout
+
+
+def test_unsaved_memory_gives_no_false_answer(lab):
+    source = """import threading
+table, thread = {f"key{n}": n for n in range(3000)}, [[[[threading.current_thread()]]]]
+native.stop_here(b"")"""
+    with lab.running(lab.write("3.13", source)) as child:
+        failed = pyext(
+            "dump", child.pid, "--save", lab.folder / "saved", "-x", "py-print typo", status=1
+        )
+    assert "'typo' not found" in failed.stderr
+    answers = set()
+    for n in range(0, 3000, 25):
+        argv = [PYEXT, "core", lab.folder / "saved", "-x", f"py-print table['key{n}']"]
+        result = subprocess.run(argv, capture_output=True, text=True, check=False)
+        answers.add(result.stdout.endswith(f" = {n}\n"))
+        assert result.stdout.endswith(f" = {n}\n") or "not saved>" in result.stdout + result.stderr
+    assert answers == {True, False}
+
+
 def test_run_saves_nothing_for_a_healthy_job(lab):
     assert supervise(lab, "pass", status=0) == ("", [])
 
@@ -235,13 +268,16 @@ def work(text=secret, data=secret.encode(), holder=Holder()):
     holder.table = {text: [data]}
     if sys.argv[1] == "exception": raise ValueError(text)
     if sys.argv[1] == "fatal": ctypes.pythonapi.Py_FatalError(data)
+    if sys.argv[1] == "signal": print(os.getpid(), flush=True), threading.Event().wait()
     native.stop_here(b"")
 work()
 """
 SECRET = "hunter2-9f8e7d6c"
 
 
-@pytest.mark.parametrize("way", ["dump", "core", "snapshot", "crash", "exception", "fatal"])
+@pytest.mark.parametrize(
+    "way", ["dump", "core", "snapshot", "crash", "exception", "fatal", "signal"]
+)
 def test_no_values(lab, way):
     lab.env["TOKEN"] = SECRET
     argv = [*lab.write("3.13", SECRETS), way, f"--token={SECRET}"]
@@ -255,6 +291,12 @@ def test_no_values(lab, way):
                 pyext("dump", child.pid, *first)
             if way == "snapshot":
                 pyext("core", lab.folder / "first", *options)
+        elif way == "signal":
+            run = [PYEXT, "run", *options, "--", *argv]
+            with subprocess.Popen(run, env=lab.env, stdout=subprocess.PIPE, text=True) as job:
+                sender = f"kill {int(job.stdout.readline())}; read line; : {SECRET}"
+                with subprocess.Popen(["sh", "-c", sender], stdin=subprocess.PIPE):
+                    assert job.wait(TIMEOUT) == -signal.SIGTERM
         elif way == "core":
             pyext("core", lab.kernel_core(argv), *options)
         else:

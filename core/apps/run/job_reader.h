@@ -10,6 +10,9 @@
 
 namespace pyext::run {
 
+// Whether the processes of a reading still stand as it shows them.
+enum class Moment : uint8_t { kNow, kEarlier };
+
 struct JobReading {
   std::vector<ProcessStacks> processes;
   std::vector<UnreadableProcess> unreadable;

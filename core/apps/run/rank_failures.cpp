@@ -319,7 +319,7 @@ bool RankFailures::is_member(ProcessStacks& failed) const {
 
 RankFailures::Report RankFailures::report_departure(ProcessStacks& failed, Failure failure) {
   Departure departure = std::exchange(departure_, std::nullopt).value_or(Departure{});
-  Report report{std::move(departure.job)};
+  Report report{.job = std::move(departure.job), .moment = Moment::kEarlier};
   ProcessStacks* leaver = entry_of(report.job, departure.pid);
   if (departure.pid != failed.pid) {
     report.leaver = *leaver;

@@ -40,8 +40,9 @@ class RankFailures {
     // Set if the job is shown as it was when another rank left it, before this failure.
     std::optional<ProcessStacks> leaver;
     std::string remark;
-    bool was_shown = false;    // as it waited, in the report of a failure just before
-    bool blames_none = false;  // `job` shows the failed process as if it ran on
+    bool was_shown = false;        // as it waited, in the report of a failure just before
+    Moment moment = Moment::kNow;  // of `job`
+    bool blames_none = false;      // `job` shows the failed process as if it ran on
   };
   // For a process that is held at its crash or its exit. It may add to `failed`.
   Report on_failure(ProcessStacks& failed, Failure failure, const Tracees& tracees);

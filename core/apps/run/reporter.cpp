@@ -144,7 +144,7 @@ void Reporter::report_departure(const ProcessStacks& failed, const RankFailures:
   report_job(ranks.job,
              fmt::format("{} has failed, after {} left the job. This is the job as it was then.",
                          process_label(failed), process_label(leaver)));
-  snapshots_.save_report(ranks.job);
+  snapshots_.save(ranks.job, Moment::kEarlier);
 }
 
 bool Reporter::keep_exception(int tid, const siginfo_t& info) {
@@ -211,7 +211,7 @@ void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Repo
     save(is_new && !is_brief);
   }
   if (ranks.job.processes.empty() && is_new && !is_brief) ranks.job.processes = {std::move(stacks)};
-  snapshots_.save(ranks.job.processes, ranks.job.unreadable);
+  snapshots_.save(ranks.job, ranks.moment);
   keep_output_open();
 }
 
@@ -244,7 +244,7 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   diagnose::complete_job(job.processes, waits);
   ranks_.add_ended(job.processes);
   report_job(job, why);
-  snapshots_.save(job.processes, job.unreadable);
+  snapshots_.save(job, Moment::kNow);
   keep_output_open();
 }
 
@@ -255,6 +255,7 @@ void Reporter::print_counts() {
 }
 
 void Reporter::finish() {
+  snapshots_.finish();
   print_counts();
   if (const auto reminder = std::exchange(first_, {}).reminder()) output_.say(*reminder);
   keep_output_open();

@@ -1,6 +1,5 @@
 #include "apps/run/snapshot_saver.h"
 
-#include "apps/save/destination.h"
 #include "inspect/target/live_process.h"
 #include "platform/linux/tracee.h"
 #include "support/log.h"
@@ -11,6 +10,13 @@ namespace {
 // So that a job that fails in ever new ways does not fill the disk.
 constexpr size_t kMostSnapshots = 100;
 constexpr auto kLongestCopy = std::chrono::seconds(10);
+// Within this time, the line about the file comes before whatever the job prints next.
+constexpr auto kWaitForFile = std::chrono::milliseconds(200);
+
+bool shows_exception(const ProcessStacks& stacks) {
+  return stacks.death &&
+         std::ranges::count(stacks.findings, "python_exception", &Finding::kind) > 0;
+}
 
 }  // namespace
 
@@ -33,16 +39,16 @@ void SnapshotSaver::copy_early(const ProcessStacks& stacks) {
 }
 
 snapshot::SavedProcess SnapshotSaver::copy_if_possible(const ProcessStacks& stacks,
-                                                       bool is_in_time) {
-  const auto only_report = [&](std::string why) {
-    return save::report_only(stacks, reader_.locals_length(), std::move(why));
+                                                       std::string_view why_not) {
+  const auto only_report = [&](std::string_view why) {
+    return save::report_only(stacks, reader_.locals_length(), std::string(why));
   };
-  if (!options_.needs_memory()) return only_report("");  // store() says why.
-  auto early = early_.extract(stacks.pid);
+  if (!options_.needs_memory()) return only_report("");  // save::store() says why.
+  auto early = early_.extract(shows_exception(stacks) ? stacks.pid : 0);
   if (stacks.death && stacks.death->out_of_memory)
     return only_report("the process ran out of memory");
-  if (!early && !is_in_time) return only_report("the job had stood still for too long");
-  if (!early && (stacks.threads.empty() || !is_own_tracee(stacks.pid)))
+  if (!early && !why_not.empty()) return only_report(why_not);
+  if (!early && (stacks.threads.empty() || shows_exception(stacks) || !is_own_tracee(stacks.pid)))
     return only_report("this pyext did not hold the process");
   try {
     snapshot::SavedProcess saved = early ? std::move(early.mapped()) : copy(stacks);
@@ -60,34 +66,33 @@ bool SnapshotSaver::may_save_another() {
   return count_ <= kMostSnapshots;
 }
 
-void SnapshotSaver::save(std::span<const ProcessStacks> processes,
-                         std::span<const UnreadableProcess> unreadable) {
-  if (processes.empty() || !may_save_another()) return;
-  const Clock::time_point deadline = Clock::now() + kLongestCopy;
-  std::vector<snapshot::SavedProcess> saved;
-  for (const ProcessStacks& each : processes)
-    saved.push_back(copy_if_possible(each, each.crash || each.death || Clock::now() < deadline));
-  reader_.tidy();
-  store(std::move(saved), unreadable);
-}
-
-void SnapshotSaver::save_report(const JobReading& job) {
+void SnapshotSaver::save(const JobReading& job, Moment moment) {
   if (job.processes.empty() || !may_save_another()) return;
-  std::vector<snapshot::SavedProcess> saved;
-  saved.reserve(job.processes.size());
-  for (const ProcessStacks& each : job.processes)
-    saved.push_back(save::report_only(each, reader_.locals_length(), "the process had run on"));
-  store(std::move(saved), job.unreadable);
+  const Clock::time_point deadline = Clock::now() + kLongestCopy;
+  snapshot::Snapshot snapshot{{}, job.unreadable, job.processes.size() > 1, hang_seconds_};
+  for (const ProcessStacks& each : job.processes) {
+    std::string_view why_not = moment == Moment::kEarlier ? "the process had run on" : "";
+    if (Clock::now() > deadline && !each.crash && !each.death)
+      why_not = "the job had stood still for too long";
+    snapshot.processes.push_back(copy_if_possible(each, why_not));
+  }
+  reader_.tidy();
+  writing_ = std::async(std::launch::async, [this, before = std::move(writing_),
+                                             saved = std::move(snapshot)]() mutable {
+    before = {};  // which waits for its thread
+    write(std::move(saved));
+  });
+  writing_.wait_for(kWaitForFile);
 }
 
-void SnapshotSaver::store(std::vector<snapshot::SavedProcess> processes,
-                          std::span<const UnreadableProcess> unreadable) {
-  const bool is_job = processes.size() > 1;
+void SnapshotSaver::finish() {
+  writing_ = {};
+}
+
+void SnapshotSaver::write(snapshot::Snapshot snapshot) {
   try {
     save::prepare_folder(options_.path);  // The job may have removed it.
-    output_.say(save::store(
-        {std::move(processes), {unreadable.begin(), unreadable.end()}, is_job, hang_seconds_},
-        options_));
+    output_.say(save::store(std::move(snapshot), options_));
   } catch (const std::exception& error) {
     output_.say(fmt::format("the snapshot was not saved: {}", error.what()));
   }

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <future>
 #include <map>
-#include <span>
 
 #include "apps/run/error_output.h"
 #include "apps/run/job_reader.h"
-#include "apps/save/recording.h"
+#include "apps/save/destination.h"
 
 namespace pyext::run {
 
@@ -24,18 +24,18 @@ class SnapshotSaver {
   void copy_early(const ProcessStacks& stacks);
   void forget(int pid) { early_.erase(pid); }
 
-  // The processes that the calling thread traces must still stand as the report shows them.
-  void save(std::span<const ProcessStacks> processes,
-            std::span<const UnreadableProcess> unreadable = {});
-  // For a report of an earlier moment.
-  void save_report(const JobReading& job);
+  // Copies the processes that the calling thread traces. Another thread writes the file, so that a
+  // slow disk does not hold the job.
+  void save(const JobReading& job, Moment moment);
+  // Waits until all files are written.
+  void finish();
 
  private:
   snapshot::SavedProcess copy(const ProcessStacks& stacks);
-  snapshot::SavedProcess copy_if_possible(const ProcessStacks& stacks, bool is_in_time);
+  // `why_not` says why its memory must not be copied now; it is empty if it may.
+  snapshot::SavedProcess copy_if_possible(const ProcessStacks& stacks, std::string_view why_not);
   bool may_save_another();
-  void store(std::vector<snapshot::SavedProcess> processes,
-             std::span<const UnreadableProcess> unreadable);
+  void write(snapshot::Snapshot snapshot);
 
   save::SaveOptions options_;
   double hang_seconds_;
@@ -43,6 +43,7 @@ class SnapshotSaver {
   ErrorOutput& output_;
   std::map<int, snapshot::SavedProcess> early_;  // by pid
   size_t count_ = 0;
+  std::future<void> writing_;  // the last file; its thread first waits for the one before
 };
 
 }  // namespace pyext::run

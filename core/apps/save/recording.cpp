@@ -15,6 +15,8 @@ namespace {
 
 // For the stacks and what commands read, beside the room for values.
 constexpr uint64_t kRoomForOtherReads = uint64_t{256} << 20;
+// Small objects lie far apart, and the recorder holds their whole pages.
+constexpr uint64_t kCostOfScatteredBytes = 8;
 
 }  // namespace
 
@@ -24,10 +26,10 @@ Recording::Recording(Target& target, BinaryCache& binaries, const SaveOptions& o
       recorder_(target),
       program_(recorder_, binaries),
       length_(std::max(length, kListedLength)) {
-  // pyext may share a memory limit with the process, and holds a page for each piece that it keeps.
-  const uint64_t room = free_memory() / 16;
-  data_bytes_ = std::min(options.data_bytes, room);
-  recorder_.set_limit(data_bytes_ + std::min(kRoomForOtherReads, room));
+  // pyext may share a memory limit with the process.
+  const uint64_t room = free_memory() / 8;
+  data_bytes_ = std::min(options.data_bytes, room / 2);
+  recorder_.set_limit(std::min((data_bytes_ * kCostOfScatteredBytes) + kRoomForOtherReads, room));
   if (data_bytes_ < options.data_bytes)
     notes_.emplace_back("The snapshot has fewer values than were asked for, as memory was short.");
 }
@@ -54,6 +56,9 @@ void Recording::copy(const std::function<void(Program&)>& read_more) {
   recorder_.while_stopped([&] {
     const ProcessStacks stacks = stop.read_stacks(
         {.detail = Detail::kNames, .suspended = Suspended::kWithAllVariables}, length_);
+    // To read one thread alone takes a few bytes of each other one, to rule that out.
+    for (size_t i = 0; i < 2 && i < stacks.threads.size(); ++i)
+      capture(stop.process(), stop.installation(), {}, stacks.threads[i].tid);
     run_pack_commands();
     best_effort("save the values behind the variables", notes_,
                 [&] { snapshot::copy_variables(stop, stacks, recorder_, data_bytes_); });
@@ -68,6 +73,7 @@ void Recording::copy(const std::function<void(Program&)>& read_more) {
 ProcessStacks Recording::read_stacks(Detail detail, std::optional<size_t> locals_length) {
   ProcessStacks stacks = program_.stop().read_stacks({.detail = detail}, locals_length);
   stack_notes_ = stacks.notes;
+  detail_ = detail;
   return stacks;
 }
 
@@ -82,6 +88,7 @@ snapshot::SavedProcess Recording::finish() {
   saved.libraries = snapshot::save_libraries(program_.stop().process().libraries());
   saved.report.stacks.notes = stack_notes_;
   saved.report.diagnosis_notes = notes_;
+  saved.report.has_all_lines = detail_ == Detail::kAllFrames;
   return saved;
 }
 

@@ -41,6 +41,7 @@ class Recording {
   Program program_;
   uint64_t data_bytes_ = 0;
   size_t length_;
+  Detail detail_ = Detail::kNames;
   std::vector<std::string> notes_;  // on what could not be saved
   std::vector<std::string> stack_notes_;
 };

@@ -70,6 +70,8 @@ void core(const std::string& path, const FileSearch& search, int pid,
     if (::access(folder.c_str(), R_OK | X_OK) != 0)
       throw Error("cannot search {}: {}", folder, errno_text(errno));
   }
+  if (const auto id = file_id(path); id && id == file_id(options.save.path))
+    throw Error("--save would replace {} with a part of itself. Give another name.", path);
   if (!options.save.path.empty()) save::check_destination(options.save.path);
   if (auto snapshot = snapshot::read_snapshot(path)) {
     show_snapshot(std::move(*snapshot), pid, options, standard_output(), report_failure);

@@ -18,10 +18,10 @@ void merge(MergeOptions options) {
 void add_merge_command(CLI::App& app) {
   static MergeOptions options;
   CLI::App* command =
-      app.add_subcommand("merge", "Group the stacks of many ranks, from JSON reports");
+      app.add_subcommand("merge", "Group the stacks of many ranks, from JSON reports or snapshots");
   command
       ->add_option("FILE", options.files,
-                   "Reports or a log, packed or not; by default the standard input")
+                   "Reports, snapshots or a log, packed or not; by default the standard input")
       ->type_name("");
   command->add_flag("--full", options.full, "Show every frame, with addresses");
   add_fold_options(*command, options.folding);

@@ -10,7 +10,12 @@ void add_save_options(CLI::App& command, save::SaveOptions& options, bool takes_
                       takes_folder ? "Also write a snapshot for each report into this folder"
                                    : "Also write a snapshot, which `pyext core` opens anywhere")
           ->type_name(takes_folder ? "DIR" : "FILE")
-          ->check([](const std::string& path) { return path.empty() ? "it needs a name" : ""; });
+          ->check([](const std::string& path) {
+            // Otherwise `--save --no-values` would save all values.
+            return path.empty() || path.starts_with('-')
+                       ? "it takes a name, which must not start with a dash"
+                       : "";
+          });
   CLI::Option* size =
       command
           .add_option_function<std::string>(

@@ -121,7 +121,16 @@ ProcessStacks Inspector::record(Target& target, bool runs_commands) {
   if (options.without_values) options.data_bytes = 0;
   save::Recording recording(target, binaries_, options, options_.length);
   if (runs_commands) {
-    run_commands(target, [&](const RunCommands& run) { recording.copy(run); });
+    // A command that fails must not cost the snapshot.
+    run_commands(target, [&](const RunCommands& run) {
+      recording.copy([&](Program& program) {
+        try {
+          run(program);
+        } catch (const Error& error) {
+          failed_commands_.emplace_back(error.what());
+        }
+      });
+    });
   } else {
     recording.copy();
   }
@@ -179,6 +188,9 @@ void Inspector::finish() {
   if (options_.commands.empty() && (options_.as_job || (options_.json && !held_.empty())))
     print_stacks(saves ? held_ : std::exchange(held_, {}), unreadable_, options_, output_);
   if (saves) save();
+  if (failed_commands_.empty()) return;
+  for (size_t i = 1; i < failed_commands_.size(); ++i) remark_(failed_commands_[i - 1]);
+  throw Error(failed_commands_.back());
 }
 
 }  // namespace pyext

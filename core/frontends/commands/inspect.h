@@ -80,6 +80,7 @@ class Inspector {
   std::vector<ProcessStacks> held_;
   std::map<int, snapshot::SavedProcess> recorded_;  // by pid
   std::vector<UnreadableProcess> unreadable_;
+  std::vector<std::string> failed_commands_;  // why; these wait until the snapshot is saved
   bool printed_ = false;
   size_t found_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <unordered_set>
 
 #include "inspect/report/job_summary.h"
@@ -65,6 +66,10 @@ class Merger {
                                       : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
     if (!file) {
       output_.warn(fmt::format("skipped {}: {}", path, errno_text(errno)));
+      return;
+    }
+    if (std::error_code ignored; path != "-" && std::filesystem::is_directory(path, ignored)) {
+      output_.warn(fmt::format("skipped {0}: Is a directory. Give its files, as in {0}/*.", path));
       return;
     }
     bool has_files = false;

@@ -38,7 +38,7 @@ std::string plainest_variable(PythonLookup& lookup, const heap::Place& place,
   const Address value = object_if_any(lookup, exact);
   if (!value) return exact;
   if (object_if_any(lookup, name) == value) return name;
-  const std::string in_module = place.scope + "." + name;
+  std::string in_module = place.scope + "." + name;
   if (place.kind == heap::Place::Kind::kGlobal && object_if_any(lookup, in_module) == value)
     return in_module;
   return exact;

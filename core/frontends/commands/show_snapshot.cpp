@@ -11,6 +11,7 @@ namespace {
 void keep_process(snapshot::Snapshot& snapshot, int pid) {
   constexpr size_t kMostListedPids = 20;
   std::vector<std::string> pids;
+  pids.reserve(snapshot.processes.size());
   for (const snapshot::SavedProcess& each : snapshot.processes)
     pids.push_back(std::to_string(each.info.pid));
   std::erase_if(snapshot.processes, [&](const auto& each) { return each.info.pid != pid; });
@@ -45,14 +46,14 @@ void run_on_saved(const snapshot::SavedProcess& process, const InspectOptions& o
   BinaryCache binaries;
   Program program(target, binaries);
   constexpr std::string_view kHowToSaveMore =
-      "To save more, give --save-up-to, or this command after -x, beside --save.";
+      "Next time, give this command after -x beside --save, or try --save-up-to.";
   print_process_heading(process.info.pid, options, output);
   try {
     run_command_lines(program, options, output);
   } catch (const Error& error) {
     if (!target.take_miss()) throw;
     const std::string_view reason = error.what();
-    throw Error("{}{} The snapshot lacks memory that this needs. {}", reason,
+    throw Error("{}{} The snapshot lacks data that this needs. {}", reason,
                 reason.ends_with('.') ? "" : ".", kHowToSaveMore);
   }
   if (target.take_miss())
@@ -70,6 +71,9 @@ void show_snapshot(snapshot::Snapshot snapshot, int pid, InspectOptions options,
   for (const snapshot::SavedProcess& each : snapshot.processes) {
     if (options.commands.empty()) {
       stacks.push_back(saved_stacks(each, options));
+      if (options.full && !each.report.has_all_lines && each.report.why_no_memory.empty())
+        stacks.back().notes.emplace_back(
+            "It was saved without --full, so folded frames lack their lines and inlined calls.");
     } else if (!options.as_job || !each.report.stacks.python_version.empty()) {
       run_on_saved(each, options, output, remark);
     }

@@ -201,7 +201,7 @@ Object Dict::find(Hash hash, const std::function<bool(Object key)>& matches) con
       const Address stored_hash = entries_have_hash_
                                       ? entries_ + (position * words_per_entry() * kWord)
                                       : Address(python_.layout.str.hash.in(item.key));
-      if (item.value && python_.memory.try_read<Hash>(stored_hash) == hash && matches(item.key)) {
+      if (item.value && python_.memory.probe<Hash>(stored_hash) == hash && matches(item.key)) {
         return item.value;
       }
     }

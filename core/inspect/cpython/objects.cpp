@@ -79,7 +79,7 @@ std::string read_str(const Python& python, Object str, size_t limit) {
 bool str_equals(const Python& python, Object object, std::string_view text) {
   const auto characters = std::ranges::count_if(
       text, [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; });
-  return python.memory.try_read<int64_t>(python.layout.str.length.in(object)) == characters &&
+  return python.memory.probe<int64_t>(python.layout.str.length.in(object)) == characters &&
          has_type_flag(python, object, python.layout.type_flag.is_str) &&
          read_str(python, object, text.size()) == text;
 }

@@ -60,6 +60,8 @@ const Type& Types::of(Object object) {
   if (const auto known = types_.find(address); known != types_.end()) return known->second;
   try {
     return types_.emplace(address, read_type(address)).first->second;
+  } catch (const UnsavedError&) {
+    throw;
   } catch (const ReadError& error) {
     log::trace("an object's type cannot be read: {}", error.what());
     throw ReadError(object, "not a Python object");

@@ -189,7 +189,7 @@ std::string PathWriter::subscript_for(cpython::Object key, Node next) {
   if (plain != hex(key) || !shape.is_mapping() ||
       graph_.reader.objects().length_of(dict, shape) > kMostKeysCompared)
     return plain;
-  const std::string text = as_subscript(values_.repr(key, kLongestKey));
+  std::string text = as_subscript(values_.repr(key, kLongestKey));
   if (contains(text, "…") || text.find_first_of("<`\\") != std::string::npos) return plain;
   try {
     if (value_for_key(values_, dict, text) == graph_.address(next)) return text;

@@ -13,18 +13,28 @@ namespace {
 // So many frames of one place make a recursion.
 constexpr size_t kFramesOfRecursion = 10;
 
+// Generated code has a counter in its name, as "<eval_with_key>.7" has, or a name from tempfile.
+std::string file_key(std::string_view path) {
+  constexpr size_t kLengthOfTemporaryName = 11;
+  std::string name(base_name(path));
+  if (name.starts_with("tmp") && name.substr(0, name.find('.')).size() == kLengthOfTemporaryName)
+    return "tmp";
+  if (path.starts_with('<')) std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name;
+}
+
 // Without the file and the line, which only a host with debug info knows.
 std::string native_key(const Site& site) {
   if (!site.function.empty()) return site.function;
   if (site.module.empty()) return "";  // Its offset is an address.
-  return fmt::format("{}+{:#x}", base_name(site.module), site.offset);
+  return fmt::format("{}+{:#x}", file_key(site.module), site.offset);
 }
 
 std::string python_key(const Site& site) {
   // Python qualifies the name only from 3.11.
   const std::string_view name =
       std::string_view(site.function).substr(site.function.rfind('.') + 1);
-  return fmt::format("{} {}:{}", name, base_name(site.file), site.line);
+  return fmt::format("{} {}:{}", name, file_key(site.file), site.line);
 }
 
 bool is_native_call(const Frame& frame) {
@@ -109,8 +119,12 @@ std::string crash_signature(const ProcessStacks& process) {
   }
   // A saved report has lost the bytes that are no UTF-8, and must give the same signature.
   std::erase_if(text, [](char c) { return static_cast<unsigned char>(c) > 0x7f; });
-  return fmt::format("{:016x}",
-                     lzma_crc64(reinterpret_cast<const uint8_t*>(text.data()), text.size(), 0));
+  return stable_digest(text);
+}
+
+std::string stable_digest(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  return fmt::format("{:016x}", lzma_crc64(bytes, text.size(), 0));
 }
 
 }  // namespace pyext

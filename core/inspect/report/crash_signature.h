@@ -13,4 +13,7 @@ namespace pyext {
 // Empty unless the process has crashed, or has ended itself from a known stack.
 std::string crash_signature(const ProcessStacks& process);
 
+// Sixteen hexadecimal digits that are the same in every process and release.
+std::string stable_digest(std::string_view text);
+
 }  // namespace pyext

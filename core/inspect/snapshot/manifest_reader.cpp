@@ -26,6 +26,7 @@ std::string bytes_at(const Node& object, std::string_view key) {
 
 std::vector<std::string> byte_strings_at(const Node& object, std::string_view key) {
   std::vector<std::string> texts;
+  if (!json::find(object, key)) return texts;
   for (const Node& each : array_at(object, key)) {
     std::optional<std::string> bytes = as_bytes(each);
     if (!bytes) reject(object, key);
@@ -57,12 +58,13 @@ Answers::Table answers_in(const Node& object) {
   return answers;
 }
 
-const Architecture& architecture_in(const Node& object) {
-  const std::string name = json::text_at(object, "architecture");
+// Null for one that this release does not know.
+const Architecture* architecture_in(const Node& object) {
+  const auto name = required<std::string>(object, "architecture");
   for (const Architecture* each : all_architectures()) {
-    if (each->name() == name) return *each;
+    if (each->name() == name) return each;
   }
-  reject(object, "architecture");
+  return nullptr;
 }
 
 Crash crash_in(const Node& object) {
@@ -131,17 +133,23 @@ SavedProcess process_of_manifest(const Node& object, std::string_view data, uint
   SavedProcess process{
       .report = {.locals_length = get<size_t>(object, "locals_length"),
                  .diagnosis_notes = json::list_at<std::string>(object, "diagnosis_notes"),
-                 .why_no_memory = json::text_at(object, "why_no_memory")},
+                 .why_no_memory = json::text_at(object, "why_no_memory"),
+                 .has_all_lines = json::flag_at(object, "all_lines")},
       .info = {.pid = required<int>(object, "pid"),
                .host = get<std::string>(object, "host"),
                .notes = byte_strings_at(object, "notes"),
                .is_forked = json::flag_at(object, "forked"),
                .command = byte_strings_at(object, "command")},
-      .architecture = &architecture_in(object),
       .answers = answers_in(object)};
   if (const Node* clocks = object_at(object, "clocks"))
     process.clocks = {required<double>(*clocks, "wall"), get<double>(*clocks, "monotonic")};
   if (const Node* crash = object_at(object, "crash")) process.crash = crash_in(*crash);
+  const Architecture* architecture = architecture_in(object);
+  if (!architecture) {
+    process.report.why_no_memory = "this pyext does not know the architecture of the process";
+    return process;
+  }
+  process.architecture = architecture;
   for (const Node& each : array_at(object, "threads"))
     process.threads.push_back(thread_in(each, *process.architecture));
   DataReader reader(data, room);

@@ -25,9 +25,9 @@ Json address_json(std::optional<Address> address) {
 Json answers_json(const Answers::Table& answers) {
   Json list = Json::array();
   for (const auto& [question, answer] : answers) {
-    list.push_back({{"question", bytes_json(question)},
-                    {"numbers", answer.numbers},
-                    {"texts", texts_json(answer.texts)}});
+    Json& object = list.emplace_back(Json{{"question", bytes_json(question)}});
+    if (!answer.numbers.empty()) object["numbers"] = answer.numbers;
+    if (!answer.texts.empty()) object["texts"] = texts_json(answer.texts);
   }
   return list;
 }
@@ -90,6 +90,7 @@ std::string describe_process(const SavedProcess& process, DataWriter& data) {
                  {"architecture", process.architecture->name()},
                  {"crash", saved_crash_json(process.crash)},
                  {"locals_length", json::or_null(process.report.locals_length)},
+                 {"all_lines", process.report.has_all_lines},
                  {"diagnosis_notes", process.report.diagnosis_notes},
                  {"why_no_memory", json::or_null(std::string_view(process.report.why_no_memory))},
                  {"answers", answers_json(process.answers)}};

@@ -38,7 +38,7 @@ Recorder::Page* Recorder::page_at(Address start) {
   }
   check_interrupt();
   if (phase_ == Phase::kAfter) return nullptr;
-  if (kept_bytes_ >= limit_) {
+  if (pages_.size() * kSavedPageSize >= limit_) {
     has_hit_limit_ = true;
     return nullptr;
   }

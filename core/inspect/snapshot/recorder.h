@@ -16,7 +16,8 @@ class Recorder final : public Target {
 
   // How many bytes it has kept.
   uint64_t kept_bytes() const { return kept_bytes_; }
-  // Reads go on beyond that many bytes, but are not kept.
+  // It holds a whole page for each piece that it keeps. Once it holds that many bytes, reads go on
+  // but are not kept.
   void set_limit(uint64_t bytes) { limit_ = bytes; }
   bool has_hit_limit() const { return has_hit_limit_; }
   // Usually the bytes around a read are kept too, since a later question about the same object is

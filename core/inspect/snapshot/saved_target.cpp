@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/interrupt.h"
+#include "support/log.h"
 
 namespace pyext::snapshot {
 namespace {
@@ -18,7 +19,7 @@ class NoFiles final : public TargetFiles {
 
 SavedTarget::SavedTarget(const SavedProcess& process)
     : saved_(process), files_(std::make_unique<NoFiles>()) {
-  answers() = Answers(process.answers);
+  answers() = Answers(process.answers, [this] { has_missed_ = true; });
   for (const SavedThread& each : process.threads) threads_[each.thread.tid] = &each;
 }
 
@@ -32,7 +33,10 @@ size_t SavedTarget::read(Address address, std::span<std::byte> out) {
     count = offset < bytes.size() ? std::min(out.size(), bytes.size() - offset) : 0;
     if (count > 0) std::memcpy(out.data(), &bytes[offset], count);
   }
-  if (count < out.size() && is_unsaved(address + count)) has_missed_ = true;
+  if (count < out.size() && is_unsaved(address + count)) {
+    log::debug("the snapshot lacks the memory at {}", hex(address + count));
+    has_missed_ = true;
+  }
   return count;
 }
 
@@ -62,7 +66,9 @@ Registers SavedTarget::registers(int tid) {
 
 const SavedLibrary* SavedTarget::saved_library(Address start) {
   const auto found = saved_.libraries.find(start);
-  return found == saved_.libraries.end() ? nullptr : &found->second;
+  if (found != saved_.libraries.end()) return &found->second;
+  has_missed_ = true;
+  return nullptr;
 }
 
 }  // namespace pyext::snapshot

@@ -10,8 +10,10 @@ class SavedTarget final : public Target {
  public:
   // `process` must outlive it.
   explicit SavedTarget(const SavedProcess& process);
+  SavedTarget(const SavedTarget&) = delete;
+  SavedTarget& operator=(const SavedTarget&) = delete;
 
-  // Whether a read has failed for lack of saved memory since the last call.
+  // Whether memory or an answer that was not saved has been asked for since the last call.
   bool take_miss() { return std::exchange(has_missed_, false); }
 
   ProcessInfo info() override { return saved_.info; }

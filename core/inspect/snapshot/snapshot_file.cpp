@@ -1,5 +1,9 @@
 #include "inspect/snapshot/snapshot_file.h"
 
+#include <sys/stat.h>
+
+#include <cerrno>
+
 #include "inspect/report/json.h"
 #include "inspect/report/json_fields.h"
 #include "inspect/report/stack_json.h"
@@ -7,6 +11,7 @@
 #include "platform/linux/memory_limits.h"
 #include "support/log.h"
 #include "support/new_file.h"
+#include "support/text.h"
 #include "support/unpack.h"
 #include "support/version.h"
 
@@ -50,17 +55,23 @@ class MemberReader {
  public:
   explicit MemberReader(const std::string& path) : path_(path) {}
 
-  bool is_snapshot() const { return is_snapshot_; }
+  bool is_snapshot() const { return folder_.has_value(); }
   const SnapshotMembers& members() const { return members_; }
 
   bool visit(const UnpackedFile& file) {
     const std::string_view name = base_name(file.name);
-    if (name == kManifestName && is_snapshot_)
+    const std::string_view folder = directory_name(file.name);
+    if (!folder_) {
+      if (name != kManifestName) return false;
+      folder_ = folder;
+    }
+    if (name == kManifestName &&
+        (folder_ == folder ? !members_.manifest.empty() : !folder_->empty()))
       throw Error(
           "{} is an archive of several snapshots. Extract one, or give it to `pyext merge`.",
           path_);
-    if (name != kManifestName && name != kReportName && name != kDataName) return is_snapshot_;
-    is_snapshot_ = is_snapshot_ || name == kManifestName;
+    if (folder_ != folder || (name != kManifestName && name != kReportName && name != kDataName))
+      return true;
     // A tree of JSON takes many times the size of its text.
     constexpr uint64_t kCostOfJson = 48;
     constexpr uint64_t kCostOfData = 4;
@@ -74,6 +85,7 @@ class MemberReader {
 
  private:
   void read_into(std::string& member, const ReadBlock& read, uint64_t cost) {
+    if (!member.empty()) throw UnpackError("it has two members of one name");
     for (std::string_view block = read(); !block.empty(); block = read()) {
       if (block.size() * cost > room_)
         throw Error("{} unpacks to more than this machine has free memory for.", path_);
@@ -84,7 +96,7 @@ class MemberReader {
 
   const std::string& path_;
   uint64_t room_ = free_memory();
-  bool is_snapshot_ = false;
+  std::optional<std::string> folder_;  // of the manifest: the snapshot may be in another archive
   SnapshotMembers members_;
 };
 
@@ -92,6 +104,8 @@ class MemberReader {
 
 uint64_t write_snapshot(const Snapshot& snapshot, const std::string& path) {
   NewFile file(path, true);
+  if (is_mount_point(file.real_path()) && ::chmod(path.c_str(), 0600) != 0)
+    throw Error("cannot make {} private: {}. Mount its folder instead.", path, errno_text(errno));
   DataWriter data;
   data.add(kDataStart);
   const std::string manifest = manifest_of(snapshot, data);

@@ -11,6 +11,7 @@
 #include "inspect/tensor/reader.h"
 #include "inspect/values/parts.h"
 #include "inspect/values/path.h"
+#include "inspect/values/read_property.h"
 #include "support/interrupt.h"
 #include "support/log.h"
 
@@ -104,7 +105,9 @@ class VariableCopier {
     const auto size = [](const tensor::View& view) { return view.count() * view.dtype.size; };
     std::ranges::stable_sort(arrays_, {}, size);
     for (const tensor::View& view : arrays_) {
-      if (recorder_.kept_bytes() >= end_ || size(view) > end_ - recorder_.kept_bytes()) break;
+      if (recorder_.has_hit_limit() || recorder_.kept_bytes() >= end_ ||
+          size(view) > end_ - recorder_.kept_bytes())
+        break;
       read_exactly([&] {
         tensor::for_each_run(values_.memory(), view, [](const tensor::Run&) {});
         if (view.mask)
@@ -119,7 +122,10 @@ class VariableCopier {
     size_t length;  // of the text that it must be able to give
   };
 
-  bool has_room() const { return recorder_.kept_bytes() < end_of_objects_ && values_left_ > 0; }
+  bool has_room() const {
+    return recorder_.kept_bytes() < end_of_objects_ && values_left_ > 0 &&
+           !recorder_.has_hit_limit();
+  }
 
   static void attempt(const std::function<void()>& step) {
     try {
@@ -181,6 +187,12 @@ class VariableCopier {
         read_exactly([&] { read_shown_elements(values_.memory(), *inner); });
     }
     if (object && is_code(*object)) return;
+    if (object && measured_types_.insert(values_.types().of(*object).address).second) {
+      // These look for methods that the class has of its own.
+      for (const std::string_view expression : {"len(x)", "x.shape"})
+        read_exactly(
+            [&] { read_property(values_, expression, [&](const std::string&) { return value; }); });
+    }
     for (const Part& part : attributes_of(values_, value, items_).found) {
       if (!part.is_internal && (!view || part.name == "grad")) add_part(value, part);
     }
@@ -206,7 +218,8 @@ class VariableCopier {
   size_t items_;
   std::deque<Pending> pending_;
   std::unordered_set<Address> seen_;
-  std::set<std::string> own_names_;
+  std::set<std::string> own_names_{"len"};  // py-print asks whether the program has its own
+  std::unordered_set<Address> measured_types_;
   std::vector<tensor::View> arrays_;
 };
 

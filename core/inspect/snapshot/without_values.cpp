@@ -1,6 +1,8 @@
 #include "inspect/snapshot/without_values.h"
 
+#include "inspect/report/crash_signature.h"
 #include "inspect/stack/saved_report.h"
+#include "support/text.h"
 
 namespace pyext::snapshot {
 namespace {
@@ -9,8 +11,8 @@ namespace {
 // not listed loses its sentences, so a new one gives nothing away.
 constexpr auto kKindsWithoutValues = std::to_array<std::string_view>(
     {"after_finalization", "deadlock", "division_by_zero", "division_overflow", "duplicate_runtime",
-     "exit", "floating_point_trap", "freed_callback", "illegal_instruction", "killed", "no_gil",
-     "null_pointer", "out_of_memory", "stack_overflow", "terminated", "wild_pointer"});
+     "exit", "floating_point_trap", "freed_callback", "illegal_instruction", "no_gil",
+     "null_pointer", "out_of_memory", "stack_overflow", "wild_pointer"});
 constexpr auto kFactsWithoutValues =
     std::to_array<std::string_view>({"api", "function", "library", "node", "other_library",
                                      "pattern", "runtime", "symbol", "tool", "type"});
@@ -49,10 +51,15 @@ ProcessStacks without_values(ProcessStacks stacks) {
   for_each_frame(stacks, [](Frame& frame) { frame.locals.reset(); });
   stacks.command.clear();
   stacks.role.task.clear();
+  if (stacks.death) stacks.death->sender_name.clear();  // It is a command line.
+  // It is a port, or else a path. `pyext merge` only compares it.
+  if (std::string& job = stacks.role.job; !job.empty() && !parse_unsigned(job))
+    job = stable_digest(job);
   for (Finding& finding : stacks.findings) remove_values(finding);
   // Notes can name files that the program had open, and quote what could not be decoded.
   stacks.notes = {"This snapshot was saved without values."};
   for (ThreadStack& thread : stacks.threads) thread.notes.clear();
+  for (SuspendedStack& each : stacks.suspended) each.notes.clear();
   return stacks;
 }
 

@@ -12,6 +12,7 @@ struct SavedReport {
   std::vector<std::string> diagnosis_notes;  // those of its notes that are not about the stacks
   // Why the snapshot has only this report and no memory, to follow "as". Empty if it has memory.
   std::string why_no_memory;
+  bool has_all_lines = false;  // also those of the frames that are folded away
 };
 
 bool is_report_only(Target& target);

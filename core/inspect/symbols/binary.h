@@ -30,8 +30,7 @@ class Binary {
       : elf_(std::move(elf)), user_(std::move(user)) {}
 
   // That of a snapshot, whose sections have no content.
-  Binary(const std::string& path, const SavedLibrary& saved)
-      : elf_(path, saved.headers), answers_(saved.answers) {}
+  Binary(ElfFile headers, Answers saved) : elf_(std::move(headers)), answers_(std::move(saved)) {}
 
   const ElfFile& elf() const { return elf_; }
   // What a stack needs of the sections' content must be read through here.

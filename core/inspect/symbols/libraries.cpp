@@ -19,7 +19,8 @@ std::shared_ptr<Binary> Library::open_saved() {
   if (!saved) throw Error("it was not saved");
   problem_ = saved->problem;
   if (saved->headers.empty()) throw Error("it could not be read");
-  return std::make_shared<Binary>(module_.path, *saved);
+  return std::make_shared<Binary>(ElfFile(module_.path, saved->headers),
+                                  target_->answers().with_table(saved->answers));
 }
 
 std::shared_ptr<Binary> Library::open() {

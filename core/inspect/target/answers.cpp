@@ -52,8 +52,4 @@ std::string Answers::question(std::string_view topic, uint64_t address) {
   return fmt::format("{} {:#x}", topic, address);
 }
 
-void Answers::keep(std::string question, Answer answer) {
-  if (!answer.empty()) table_.insert_or_assign(std::move(question), std::move(answer));
-}
-
 }  // namespace pyext

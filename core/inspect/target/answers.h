@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,7 +23,8 @@
 namespace pyext {
 
 // A type can be an answer if it has a to_answer() and a from_answer(). The second may get any
-// numbers and texts at all. An empty answer stands for the type's default value.
+// numbers and texts at all. An empty answer stands for the type's default value, such as "no such
+// symbol".
 struct Answer {
   std::vector<uint64_t> numbers;
   std::vector<std::string> texts;
@@ -61,7 +63,11 @@ class Answers {
   using Table = std::map<std::string, Answer, std::less<>>;
 
   Answers() = default;
-  explicit Answers(Table saved) : mode_(Mode::kSaved), table_(std::move(saved)) {}
+  // A question that `saved` lacks gets the default value, and `on_miss` is called.
+  Answers(Table saved, std::function<void()> on_miss)
+      : mode_(Mode::kSaved), table_(std::move(saved)), on_miss_(std::move(on_miss)) {}
+  // Other saved answers of the same snapshot.
+  Answers with_table(Table saved) const { return {std::move(saved), on_miss_}; }
 
   void start_recording() { mode_ = mode_ == Mode::kOff ? Mode::kRecording : mode_; }
   bool is_recording() const { return mode_ == Mode::kRecording; }
@@ -75,11 +81,15 @@ class Answers {
     std::invoke_result_t<Compute> result{};
     if (mode_ == Mode::kSaved) {
       const auto found = table_.find(question(topic, subject));
-      if (found != table_.end()) from_answer(found->second, result);
+      if (found == table_.end()) {
+        on_miss_();
+      } else if (!found->second.empty()) {
+        from_answer(found->second, result);
+      }
       return result;
     }
     result = compute();
-    if (mode_ == Mode::kRecording) keep(question(topic, subject), to_answer(result));
+    if (mode_ == Mode::kRecording) table_[question(topic, subject)] = to_answer(result);
     return result;
   }
 
@@ -88,10 +98,10 @@ class Answers {
 
   static std::string question(std::string_view topic, std::string_view subject);
   static std::string question(std::string_view topic, uint64_t address);
-  void keep(std::string question, Answer answer);
 
   Mode mode_ = Mode::kOff;
   Table table_;
+  std::function<void()> on_miss_;
 };
 
 // What a snapshot has in place of a library's file.

@@ -82,8 +82,16 @@ std::optional<FrameRule> rule_in_object(Binary& object, Address pc) {
 
 std::optional<AddressRange> function_around(Address pc, Library& library) {
   if (!library.binary()) return std::nullopt;
-  return library.binary()->answers().ask("extent", pc.value(),
-                                         [&] { return search_function(pc, library); });
+  // The answer is for all processes that have the library, wherever they have loaded it.
+  const auto moved = [](std::optional<AddressRange> range, uint64_t by) {
+    if (range) range = {range->start + by, range->end + by};
+    return range;
+  };
+  const uint64_t bias = library.load_address(0).value();
+  return moved(
+      library.binary()->answers().ask("extent", library.link_address(pc),
+                                      [&] { return moved(search_function(pc, library), -bias); }),
+      bias);
 }
 
 const FrameRule* FrameRules::at(Address pc, Libraries& libraries) {

@@ -1,7 +1,4 @@
-// A FrameRule as the numbers of an Answer: the return register, the three flags, the distance in
-// untouched_for, the expression for the CFA, and then for each saved register its number, whether
-// it is in memory, and its expression. An expression is a count, and four numbers for each
-// operation.
+// A FrameRule as the numbers of an Answer, in the order that docs/snapshot-format.md gives.
 
 #include "inspect/unwind/frame_rules.h"
 #include "support/error.h"

@@ -47,6 +47,8 @@ cpython::Object variable_in(cpython::Types& types, const Scope& scope,
   if (!scope.frame) return cpython::Dict::of(types.python(), scope.globals).get(name);
   const auto variable = cpython::find_variable(types, *scope.frame, name);
   return variable && variable->scope != "builtin" ? variable->value : cpython::Object();
+} catch (const UnsavedError&) {
+  throw;
 } catch (const Error& error) {
   log::trace("{} has no value for '{}': {}", scope.label, name, error.what());
   return {};

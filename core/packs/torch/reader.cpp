@@ -76,7 +76,10 @@ void Reader::annotate(Conventions& conventions) {
   conventions.inspectors.emplace_back([this](Capture& capture) {
     autograd::annotate_threads(values_.process(), autograd_, capture);
   });
-  if (values_.has_python() && !values_.process().target().stands_still() && observer().has_groups())
+  // The diagnosis comes after the pause, and needs the groups as they were in it.
+  Target& target = values_.process().target();
+  const bool will_run_on = !target.stands_still() || target.answers().is_recording();
+  if (values_.has_python() && will_run_on && observer().has_groups())
     conventions.inspectors.emplace_back([this](Capture& capture) { observer().inspect(capture); });
   conventions.argument_readers.emplace_back(
       [this](std::string_view signature, Address entry, const Registers& registers) {

@@ -61,8 +61,7 @@ void Memory::read(Address address, std::span<std::byte> out) {
   if (try_read(address, out)) return;
   if (const std::string file = is_device_ ? "" : source_->omitted_file(address); !file.empty())
     throw ReadError(address, fmt::format("it is not in the core, and {} cannot supply it", file));
-  if (address.value() >= kPageSize && source_->is_unsaved(address))
-    throw ReadError(address, "not saved");
+  if (source_->is_unsaved(address)) throw UnsavedError(address);
   throw ReadError(address, address.value() < kPageSize ? "a null pointer" : "no memory there");
 }
 

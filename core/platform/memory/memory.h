@@ -27,6 +27,12 @@ class ReadError : public Error {
   Address address_;
 };
 
+// The memory was there, and a snapshot lacks it. Nothing may be concluded from that.
+class UnsavedError final : public ReadError {
+ public:
+  explicit UnsavedError(Address address) : ReadError(address, "not saved") {}
+};
+
 // Typed reads of a target through a page cache of bounded size. The cache knows nothing of the
 // target running on: call forget() then.
 class Memory {
@@ -45,6 +51,14 @@ class Memory {
   std::optional<T> try_read(Address address) {
     T value{};
     if (!try_read(address, bytes_of_value(value))) return std::nullopt;
+    return value;
+  }
+
+  // The same, for a caller that concludes something from missing memory. Throws an UnsavedError.
+  template <class T>
+  std::optional<T> probe(Address address) {
+    const std::optional<T> value = try_read<T>(address);
+    if (!value && source_->is_unsaved(address)) throw UnsavedError(address);
     return value;
   }
 

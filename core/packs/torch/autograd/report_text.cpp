@@ -141,6 +141,8 @@ std::string row_text(const Graph::Vertex& vertex, bool reference, const Style& s
 
 std::string graph_as_text(const Graph& graph, size_t limit, const Style& style) {
   std::string heading = count_of(graph.vertices.size(), "node");
+  const auto is_unread = [](const Graph::Vertex& vertex) { return !vertex.problem.empty(); };
+  if (std::ranges::any_of(graph.vertices, is_unread)) heading.insert(0, "At least ");
   if (graph.graph_task) heading += " in " + graph_task_text(*graph.graph_task);
   std::string out = style.heading(heading) + "\n";
   for (const std::string& problem : graph.problems) out += style.warning(problem) + "\n";
