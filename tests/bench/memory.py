@@ -1,7 +1,6 @@
 """`py-memory` beside the target's own `gc.collect()`, on up to 10 million objects."""
 
 import json
-import resource
 
 from tests.e2e.harness.lab import script
 from tests.e2e.harness.matrix import PYEXT
@@ -12,22 +11,15 @@ FORMS = ["records", "rows", "lists", "linked", "shuffled"]
 SMALL, LARGE = 2_500_000, 10_000_000
 
 
-def processor_seconds_of_children():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def cost(lab, form, count, runs):
     """pyext's processor time, its peak memory, and the processor time of a collection."""
     with lab.running(script("3.13", "many_objects.py", form, str(count)), finishes=False) as child:
-        before = processor_seconds_of_children()
         command = [PYEXT, "dump", str(child.pid), "-x", "py-memory --json"]
         timing = measure({form: command}, runs)[form]
-        seconds = (processor_seconds_of_children() - before) / (runs + 1)
     report = json.loads(timing.output)
     assert count <= report["object_count"] <= count + 100_000
     assert report["holders"][0]["path"] == "data"
-    return seconds, timing.megabytes * 1.048576, lab.truth()["seconds"]
+    return timing.cpu_median, timing.megabytes * 1.048576, lab.truth()["seconds"]
 
 
 def run(lab, runs):

@@ -6,6 +6,7 @@ A live process is paused while pyext reads it, so these tests count the bytes re
 import json
 import os
 import re
+import subprocess
 
 import pytest
 

@@ -51,11 +51,14 @@ std::optional<Symbol> SymbolTable::defined_as(const Elf64_Sym& symbol,
 std::optional<Symbol> SymbolTable::find(std::string_view name) const {
   if (auto found = more_ ? more_->find(name) : std::nullopt) return found;
   if (!gnu_hash_.empty()) return find_by_hash(name);
-  // To compare a name costs a cache miss. Most searches are for a variable, and those are few.
-  for (const bool wants_function : {false, true}) {
-    for (const Elf64_Sym& symbol : symbols_) {
-      if ((ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) != wants_function) continue;
-      if (auto found = defined_as(symbol, name)) return found;
+  // To compare a name costs a cache miss, and the names of a large library fill 90 MB. Linkers
+  // write most names in the order of their symbols, so the next symbol shows how long a name is.
+  for (const bool has_fitting_length : {true, false}) {
+    for (size_t i = 0; i < symbols_.size(); ++i) {
+      const bool fits = i + 1 < symbols_.size() &&
+                        symbols_[i + 1].st_name - symbols_[i].st_name == name.size() + 1;
+      if (fits != has_fitting_length) continue;
+      if (auto found = defined_as(symbols_[i], name)) return found;
     }
   }
   return std::nullopt;
