@@ -232,6 +232,7 @@ class Process(Record):
     rendezvous: Optional[Rendezvous]
     awaited_worker: Optional[AwaitedWorker]
     how_to_record: Optional[str]
+    signature: Optional[str]
 
 
 @dataclass(frozen=True)
