@@ -197,7 +197,10 @@ def shard(*modules):
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     store = torch.distributed.HashStore()
+    output = os.dup(1)
+    os.dup2(2, 1)  # Some builds of gloo print as they connect.
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    os.dup2(output, 1)
     mesh = init_device_mesh("cpu", (1,))
     for module in modules:
         fully_shard(module, mesh=mesh)

@@ -41,6 +41,17 @@ constexpr size_t kMostInList = 65536;
 constexpr uint64_t kPackedObject = 3 * kWord;
 constexpr uint64_t kPackHook = kWord;
 
+// Newer releases have each of the three in a std::optional<c10::SafePyObject>, whose third word
+// begins with a flag. The first one's flag then stands where older releases have the pointer.
+cpython::Object packed_object(Memory& memory, Address hooks) {
+  constexpr uint64_t kOptionalObject = 7 * kWord;
+  const auto is_set = [&](uint64_t offset) { return memory.read<uint8_t>(hooks + offset) == 1; };
+  if (!is_set(kPackedObject)) return memory.read<cpython::Object>(hooks + kPackedObject);
+  return is_set(kOptionalObject + (2 * kWord))
+             ? memory.read<cpython::Object>(hooks + kOptionalObject)
+             : cpython::Object();
+}
+
 class MemberScan {
  public:
   MemberScan(torch::Tensors& tensors, const torch::EngineLayout& layout, Saved& saved)
@@ -81,8 +92,7 @@ class MemberScan {
     if (const Address hooks = words[shape_.hooks()]) {
       if (tensors_.rtti().type_of(hooks).name != "torch::autograd::PySavedVariableHooks") {
         saved_.is_complete = false;
-      } else if (const auto packed =
-                     tensors_.memory().read<cpython::Object>(hooks + kPackedObject)) {
+      } else if (const auto packed = packed_object(tensors_.memory(), hooks)) {
         saved_.packed.push_back(packed);
         saved_.pack_hooks.push_back(tensors_.memory().read<cpython::Object>(hooks + kPackHook));
       }
