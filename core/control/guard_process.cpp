@@ -25,6 +25,8 @@ namespace {
 constexpr std::chrono::milliseconds kPollInterval{20};
 // How long a tracer may outlast the debugger's link, as lldb-server does.
 constexpr std::chrono::seconds kLongestExit{30};
+// To wake the agent takes a pause, which would make an `attach` just after `detach` fail.
+constexpr std::chrono::seconds kTimeToAttachAgain{1};
 
 // The debugger's own files and pipes must not stay open because of this process.
 void close_inherited_descriptors() {
@@ -82,6 +84,7 @@ class GuardProcess {
     const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
     while (tracer_ != 0 && is_still_traced() && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(kTimeToAttachAgain);
     return procfs::tracer_of(pid_) == 0;
   }
 
