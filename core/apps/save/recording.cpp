@@ -56,7 +56,8 @@ void Recording::copy(const std::function<void(Program&)>& read_more) {
   recorder_.while_stopped([&] {
     const ProcessStacks stacks = stop.read_stacks(
         {.detail = Detail::kNames, .suspended = Suspended::kWithAllVariables}, length_);
-    // To read one thread alone takes a few bytes of each other one, to rule that out.
+    // A command that shows one thread reads a few bytes of each other thread, to rule it out.
+    // With two such captures, every thread has been among the others once.
     for (size_t i = 0; i < 2 && i < stacks.threads.size(); ++i)
       capture(stop.process(), stop.installation(), {}, stacks.threads[i].tid);
     run_pack_commands();
@@ -86,6 +87,7 @@ void Recording::diagnose(ProcessStacks& stacks) {
 snapshot::SavedProcess Recording::finish() {
   snapshot::SavedProcess saved = recorder_.take();
   saved.libraries = snapshot::save_libraries(program_.stop().process().libraries());
+  // attach_report() uses these two lists to sort the notes of the report.
   saved.report.stacks.notes = stack_notes_;
   saved.report.diagnosis_notes = notes_;
   saved.report.has_all_lines = detail_ == Detail::kAllFrames;

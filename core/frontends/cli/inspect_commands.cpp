@@ -59,7 +59,7 @@ bool dump(const DumpRequest& request, InspectOptions options) {
   if (request.all && !task.first_on_host) return true;
   options.as_job = request.children || request.all;
   options.with_helpers = request.children;
-  if (!options.save.path.empty()) save::check_destination(options.save.path);
+  if (options.saves()) save::check_destination(options.save.path);
   Inspector inspector(options, output_for(task, options, request.all), report_failure);
   return dump_processes(request, inspector, report_failure);
 }
@@ -72,7 +72,7 @@ void core(const std::string& path, const FileSearch& search, int pid,
   }
   if (const auto id = file_id(path); id && id == file_id(options.save.path))
     throw Error("--save would replace {} with a part of itself. Give another name.", path);
-  if (!options.save.path.empty()) save::check_destination(options.save.path);
+  if (options.saves()) save::check_destination(options.save.path);
   if (auto snapshot = snapshot::read_snapshot(path)) {
     show_snapshot(std::move(*snapshot), pid, options, standard_output(), report_failure);
     return;

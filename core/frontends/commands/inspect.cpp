@@ -22,6 +22,10 @@ namespace {
 // A shorter pause for commands is not worth a line.
 constexpr std::chrono::duration<double> kPauseWorthMention(0.1);
 
+TextOptions text_options_for(const InspectOptions& options, const Output& output) {
+  return {output.style, options.full, true, options.folding};
+}
+
 }  // namespace
 
 void run_command_lines(Program& program, const InspectOptions& options, const Output& output) {
@@ -42,7 +46,7 @@ void print_process_heading(int pid, const InspectOptions& options, const Output&
 void print_stacks(std::vector<ProcessStacks> processes,
                   std::span<const UnreadableProcess> unreadable, const InspectOptions& options,
                   const Output& output) {
-  const TextOptions text{output.style, options.full, true, options.folding};
+  const TextOptions text = text_options_for(options, output);
   if (options.json) {
     output.write(stacks_as_json(processes, unreadable, options.hang_seconds));
   } else if (!options.as_job) {
@@ -61,7 +65,7 @@ void Inspector::prepare(const std::vector<int>& pids) {
     std::ranges::transform(pids, processes.begin(), procfs::process_of);
     progress_ = diagnose::watch_progress(processes, options_.watch_seconds, binaries_);
   }
-  if (options_.as_job && (options_.commands.empty() || !options_.save.path.empty()))
+  if (options_.as_job && (options_.commands.empty() || options_.saves()))
     kernel_waits_ = diagnose::read_kernel_waits(pids);
 }
 
@@ -95,7 +99,7 @@ void Inspector::inspect(Target& target) {
 }
 
 void Inspector::take_up(Target& target, bool runs_commands) {
-  const bool saves = !options_.save.path.empty();
+  const bool saves = options_.saves();
   if (runs_commands && !saves) {
     Program program(target, binaries_);
     run_commands(target,
@@ -104,12 +108,11 @@ void Inspector::take_up(Target& target, bool runs_commands) {
   }
   ProcessStacks stacks =
       saves ? record(target, runs_commands)
-            : diagnose::examine(target, binaries_, detail_for(options_.full || options_.json),
-                                options_.locals_length());
+            : diagnose::examine(target, binaries_, options_.detail(), options_.locals_length());
   std::ranges::move(progress_[stacks.pid], std::back_inserter(stacks.findings));
   if (!options_.json && !options_.as_job && options_.commands.empty()) {
     if (std::exchange(printed_, true)) output_.write("\n");
-    print_stacks({stacks}, {}, options_, output_);
+    output_.write(stacks_as_text(stacks, text_options_for(options_, output_)));
   }
   if (options_.json || options_.as_job || saves) held_.push_back(std::move(stacks));
 }
@@ -134,8 +137,7 @@ ProcessStacks Inspector::record(Target& target, bool runs_commands) {
   } else {
     recording.copy();
   }
-  ProcessStacks stacks =
-      recording.read_stacks(detail_for(options_.full || options_.json), options_.locals_length());
+  ProcessStacks stacks = recording.read_stacks(options_.detail(), options_.locals_length());
   if (state) state->add_to(stacks);
   recording.diagnose(stacks);
   recorded_.insert_or_assign(stacks.pid, recording.finish());
@@ -184,7 +186,7 @@ void Inspector::finish() {
                                     : "none of the processes that could be read runs Python.");
   }
   if (options_.as_job) diagnose::complete_job(held_, kernel_waits_);
-  const bool saves = !options_.save.path.empty();
+  const bool saves = options_.saves();
   if (options_.commands.empty() && (options_.as_job || (options_.json && !held_.empty())))
     print_stacks(saves ? held_ : std::exchange(held_, {}), unreadable_, options_, output_);
   if (saves) save();

@@ -26,6 +26,8 @@ struct InspectOptions {
   FoldChoices folding;
   save::SaveOptions save;
 
+  bool saves() const { return !save.path.empty(); }
+  Detail detail() const { return detail_for(full || json); }
   std::optional<size_t> locals_length() const {
     return locals ? std::optional(length) : std::nullopt;
   }

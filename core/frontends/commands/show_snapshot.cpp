@@ -29,8 +29,7 @@ ProcessStacks saved_stacks(const snapshot::SavedProcess& process, const InspectO
       report.why_no_memory.empty()) {
     snapshot::SavedTarget target(process);
     BinaryCache binaries;
-    return diagnose::examine(target, binaries, detail_for(options.full || options.json),
-                             options.length);
+    return diagnose::examine(target, binaries, options.detail(), options.length);
   }
   ProcessStacks stacks = report.stacks;
   if (!options.locals) drop_variables(stacks);
@@ -80,7 +79,7 @@ void show_snapshot(snapshot::Snapshot snapshot, int pid, InspectOptions options,
   }
   if (options.commands.empty())
     print_stacks(std::move(stacks), snapshot.unreadable, options, output);
-  if (!options.save.path.empty()) remark(save::store(std::move(snapshot), options.save));
+  if (options.saves()) remark(save::store(std::move(snapshot), options.save));
 }
 
 }  // namespace pyext

@@ -79,8 +79,8 @@ class VariableCopier {
     }
   }
 
-  // A name is first looked for in the selected frame, which may be any, and then in the others.
-  // To find that a frame lacks it reads other bytes again.
+  // A command looks for a name in the selected frame, which may be any, and then in the others.
+  // So the snapshot must also have the bytes which show that a namespace lacks the name.
   void look_names_up(const ProcessStacks& stacks) {
     std::unordered_set<Address> namespaces;
     size_t left = kMostLookups;
@@ -234,7 +234,7 @@ void copy_variables(Stop& stop, const ProcessStacks& stacks, Recorder& recorder,
   copier.walk();
   for (const SuspendedStack& each : stacks.suspended) copier.add_frames(each, true);
   copier.walk();
-  for (const ThreadStack& thread : stacks.threads) copier.add_frames(thread, false);
+  for (size_t i = 1; i < stacks.threads.size(); ++i) copier.add_frames(stacks.threads[i], false);
   copier.walk();
   copier.copy_whole_arrays();
   copier.look_names_up(stacks);

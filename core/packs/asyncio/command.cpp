@@ -38,9 +38,10 @@ void keep_running_tasks(ProcessStacks& stacks) {
 void print_tasks(Context& context, const Arguments& arguments) {
   Stop& stop = context.stop();
   const bool has_memory = !is_report_only(stop.process().target());
-  const std::optional<cpython::Python>* python = has_memory ? &stop.installation().python : nullptr;
-  if (python && *python && (*python)->layout.minor < 8)
-    throw Error("py-tasks needs Python 3.8 or later.");
+  if (has_memory) {
+    const std::optional<cpython::Python>& python = stop.installation().python;
+    if (python && python->layout.minor < 8) throw Error("py-tasks needs Python 3.8 or later.");
+  }
   ProcessStacks stacks = stop.read_stacks(
       {.selected_thread = context.selected_thread(), .suspended = Suspended::kWithAllVariables},
       arguments.has("locals") ? std::optional(kListedLength) : std::nullopt);
