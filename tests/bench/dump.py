@@ -32,13 +32,13 @@ def check(lab, *arguments):
 
 def show(title, timings):
     print(f"\n{title}")
+    peers = [timing for name, timing in timings.items() if not name.startswith("pyext")]
     for name, timing in timings.items():
         assert "descend" in timing.output, f"{name} printed no stack:\n{timing.output}"
-        print(f"  {name:<30}{timing}")
-    ours, *peers = timings.values()
-    speed = ours.median / min(each.median for each in peers)
-    memory = ours.megabytes / min(each.megabytes for each in peers)
-    print(f"  ratio to the best peer: time {speed:.3f}, memory {memory:.2f}")
+        speed = timing.median / min(each.median for each in peers)
+        memory = timing.megabytes / min(each.megabytes for each in peers)
+        ratios = f"; to the best peer: time {speed:.3f}, memory {memory:.2f}"
+        print(f"  {name:<30}{timing}{ratios if name.startswith('pyext') else ''}")
 
 
 def run(lab, runs):
@@ -47,7 +47,14 @@ def run(lab, runs):
     for threads in (16, 160, 1600):
         with lab.running(script("torch-2.14", "busy_training.py", str(threads))) as child:
             check(lab, "dump", child.pid)
-            timings = measure(dumpers(child.pid), runs if threads < 1000 else 1)
+            commands = {
+                **{
+                    f"pyext dump {option}": [PYEXT, "dump", str(child.pid), option]
+                    for option in ("--json", "--full")
+                },
+                **dumpers(child.pid),
+            }
+            timings = measure(commands, runs if threads < 1000 else 1)
         show(f"torch in backward, and {threads} more threads", timings)
 
 
@@ -57,15 +64,20 @@ def pauses(lab, runs):
         with lab.running(
             script("torch-2.14", "busy_training.py", str(threads), timer.path)
         ) as child:
-            commands = dumpers(child.pid)
-            commands["pyext dump --no-pause"] = [*commands["pyext dump"], "--no-pause"]
-            commands["nothing"] = ["true"]
-            rounds = [[timer.pause_of(each) for each in commands.values()] for _ in range(runs)]
-        ours, spy, stack, *_ = medians = [statistics.median(each) for each in zip(*rounds)]
-        print(f"\nthe longest pause that the target sees, with {threads} more threads")
-        for name, median in zip(commands, medians):
-            print(f"  {name:<30}{median:7.1f} ms")
-        print(f"  ratio to the shorter: {ours / min(spy, stack):.3f}")
+            for options in ([], ["--locals"]):
+                commands = {
+                    " ".join([name, *options]): [*words, *options]
+                    for name, words in dumpers(child.pid).items()
+                }
+                if not options:
+                    commands["pyext dump --no-pause"] = [*commands["pyext dump"], "--no-pause"]
+                    commands["nothing"] = ["true"]
+                rounds = [[timer.pause_of(each) for each in commands.values()] for _ in range(runs)]
+                ours, spy, stack, *_ = medians = [statistics.median(each) for each in zip(*rounds)]
+                print(f"\nthe longest pause that the target sees, with {threads} more threads")
+                for name, median in zip(commands, medians):
+                    print(f"  {name:<40}{median:7.1f} ms")
+                print(f"  ratio to the shorter: {ours / min(spy, stack):.4f}")
 
 
 def cores(lab, runs):

@@ -105,6 +105,20 @@ def library(lab):
     return [(lab.folder / "seed").read_bytes()]
 
 
+def dwarf_lines(lab):
+    seeds = []
+    for version in 4, 5:
+        (lab.folder / "seed.c").write_text(
+            "int twice(int x) {\n  return x ? twice(x - 1) + 2 : 0;\n}"
+        )
+        compile_it = ["gcc", f"-gdwarf-{version}", "-shared", "seed.c", "-o", "seed.so"]
+        subprocess.run(compile_it, cwd=lab.folder, check=True)
+        dump = ["objcopy", "--dump-section", ".debug_line=seed", "seed.so"]
+        subprocess.run(dump, cwd=lab.folder, check=True)
+        seeds.append((lab.folder / "seed").read_bytes())
+    return seeds
+
+
 # For each: its target, its seeds, and the runs that take a few seconds.
 TARGETS = {
     "core": ("core", cores, 300),
@@ -112,6 +126,7 @@ TARGETS = {
     "symbols": ("symbols", library, 3000),
     "loaded_images": ("loaded_images", library, 3000),
     "line_tables": ("line_tables", lambda _: [fuzz.__code__.co_linetable], 20_000),
+    "dwarf_lines": ("dwarf_lines", dwarf_lines, 20_000),
     "objects": ("objects", lambda lab: memory_of(lab, "3.14", OBJECTS), 200),
     "old_objects": ("objects", lambda lab: memory_of(lab, "3.8", OBJECTS), 200),
     "tensors": ("tensors", lambda lab: memory_of(lab, "torch-2.14", TENSORS), 60),

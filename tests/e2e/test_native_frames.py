@@ -1,8 +1,12 @@
 """Unwinding through awkward frames, and names, lines and inlined calls."""
 
+import itertools
+import json
+import re
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -115,9 +119,68 @@ def test_inlined_calls(lab, native_library, viewer):
     check_inlined(lab, native_library, viewer)
 
 
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-g -gz", "-g -flto", "-g -gsplit-dwarf"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-gdwarf-4",
+        "-g -gz",
+        "-g -flto",
+        "-g -gsplit-dwarf",
+        "-gdwarf-2",
+        "-g -gdwarf64 -gno-as-loc-support",
+        wide("-g -gz=zlib-gnu"),
+        wide("-g -ffunction-sections -Wl,--gc-sections"),
+    ],
+)
 def test_forms_of_dwarf(lab, flags):
     check_inlined(lab, compile_library("native.cpp", lab.folder / "libnative.so", *flags.split()))
+
+
+def test_lines_of_the_interpreter_and_the_c_library(lab):
+    """Both have optimised code and large line tables, and the second has compressed DWARF."""
+    source = """
+import json, re, threading
+def descend(step):
+    steps = [
+        lambda: sorted([0], key=lambda _: descend(1)),
+        lambda: re.sub("a", lambda _: descend(2), "a"),
+        lambda: json.dumps(object(), default=lambda _: descend(3)),
+        lambda: native.call_back(Callback(lambda: descend(4))),
+        native.park,
+    ]
+    steps[step]()
+threading.Thread(target=descend, args=[0], daemon=True).start()
+native.wait_until_parked(1)
+native.stop_here(truth())
+"""
+    with lab.running(lab.write("3.13", source)) as child:
+        report = json.loads(pyext("dump", child.pid, "--json").stdout)["processes"][0]
+        maps = Path(f"/proc/{child.pid}/maps").read_text().splitlines()
+    starts = {line.split()[-1]: int(line.partition("-")[0], 16) for line in reversed(maps)}
+    found = {}
+    for thread in report["threads"]:
+        native = [frame for frame in thread["frames"] if frame["kind"] == "native"]
+        places = itertools.groupby(
+            native, lambda frame: (frame["module"], frame["pc"], frame["sp"])
+        )
+        for (module, pc, _), frames in places:
+            offset = int(pc, 16) - starts[module] - (pc != native[0]["pc"])
+            found[module, offset] = [(Path(f["file"]).name, f["line"]) for f in frames if f["file"]]
+    for (module, offset), places in found.items():
+        command = [
+            "llvm-symbolizer-22",
+            "--no-debuginfod",
+            "--functions=none",
+            "--obj",
+            module,
+            hex(offset),
+        ]
+        text = subprocess.check_output(command, text=True)
+        assert places == [
+            (file, int(line)) for file, line in re.findall(r"([\w.-]+):([1-9]\d*)", text)
+        ]
+    files = {file for places in found.values() for file, _ in places}
+    assert {"listobject.c", "pthread_create.c", "native.cpp"} <= files
 
 
 def test_dwarf_without_an_address_index(lab, native_library):

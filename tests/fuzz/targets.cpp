@@ -15,6 +15,7 @@
 #include "inspect/report/stack_json.h"
 #include "inspect/snapshot/saved_target.h"
 #include "inspect/snapshot/snapshot_file.h"
+#include "inspect/symbols/line_table.h"
 #include "inspect/symbols/loaded_image.h"
 #include "inspect/target/core_file.h"
 #include "inspect/tensor/format.h"
@@ -160,6 +161,13 @@ void fuzz_line_tables(Bytes input) {
   }
 }
 
+void fuzz_dwarf_lines(Bytes input) {
+  LineTable table({input, input, input}, 0, "/build");
+  for (const uint64_t address : {0x1100U, 0x1110U, 0x1000U, UINT32_MAX}) {
+    if (const auto line = table.at(address)) table.file_name(line->file);
+  }
+}
+
 void fuzz_reports(Bytes input) {
   JobSummary summary;
   JobFindingsJson findings;
@@ -226,6 +234,7 @@ std::function<void(Bytes)> chosen_target() {
       {"symbols", fuzz_symbols},
       {"loaded_images", fuzz_loaded_images},
       {"line_tables", fuzz_line_tables},
+      {"dwarf_lines", fuzz_dwarf_lines},
       {"objects", fuzz_memory<report_on>},
       {"tensors", fuzz_memory<look_at_tensors>},
       {"fat_binaries",

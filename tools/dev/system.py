@@ -18,7 +18,7 @@ APT_UNIT_TESTS = "libgtest-dev"
 APT_TESTS = (
     f"{APT_UNIT_TESTS} git time lldb-19 gdbserver libc6-dbg libexpat1-dev graphviz openmpi-bin "
     "make zstd lz4 xz-utils bzip2 zsh debootstrap bubblewrap patchelf mmdebstrap "
-    "elfutils lld-22 libomp-dev rustc cargo gfortran nodejs iproute2 jq"
+    "elfutils lld-22 libomp-dev rustc cargo gfortran nodejs iproute2 jq strace llvm-22"
 )
 APT_BROWSER = "chromium fonts-dejavu-core"
 APT_LINTERS = "git clang-format-22 clang-tidy-22"

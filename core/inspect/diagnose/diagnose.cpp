@@ -12,6 +12,7 @@
 #include "inspect/stack/saved_report.h"
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
+#include "inspect/values/short_pause.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/best_effort.h"
 
@@ -66,13 +67,16 @@ void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kern
 
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length) {
-  Program program(target, binaries);
-  Stop& stop = program.stop();
+  auto* live = dynamic_cast<LiveProcess*>(&target);
+  std::optional<MomentCopy> copy;
+  if (live && live->resumes_after_pause()) copy.emplace(*live);
+  Program program(copy ? *copy : target, binaries);
   std::optional<LiveState> state;
-  if (const auto* live = dynamic_cast<const LiveProcess*>(&target)) state.emplace(live->pid());
-  ProcessStacks stacks = stop.read_stacks({std::nullopt, detail}, locals_length);
+  if (live) state.emplace(live->pid());
+  ProcessStacks stacks = copy ? read_stacks_with_short_pause(program, *copy, detail, locals_length)
+                              : program.stop().read_stacks({std::nullopt, detail}, locals_length);
   if (state) state->add_to(stacks);
-  complete(stop, stacks);
+  complete(program.stop(), stacks);
   return stacks;
 }
 

@@ -1,6 +1,7 @@
 #include "inspect/stack/capture.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "inspect/cpython/collector.h"
@@ -13,15 +14,22 @@
 namespace pyext {
 namespace {
 
+// What to capture.
+struct Scope {
+  std::optional<std::set<int>> threads;  // nothing for all
+  std::optional<int> selected;
+  bool has_suspended = true;
+  bool is_sample = false;  // the threads will be captured again, from more registers
+};
+
 class Capturer {
  public:
   Capturer(Process& process, const cpython::Installation& installation,
-           const Conventions& conventions, std::optional<int> only, std::optional<int> selected)
+           const Conventions& conventions, Scope scope)
       : process_(process),
         installation_(installation),
         conventions_(conventions),
-        only_(only),
-        selected_(selected),
+        scope_(std::move(scope)),
         matcher_(process),
         unwinder_(process) {}
 
@@ -52,7 +60,7 @@ class Capturer {
     if (installation_.python) add_python_stacks(*installation_.python);
     for (auto& [tid, thread] : threads_) result_.threads.push_back(std::move(thread));
     std::ranges::move(strays_, std::back_inserter(result_.threads));
-    if (!only_) add_suspended_stacks();
+    if (scope_.has_suspended) add_suspended_stacks();
     run_inspectors(result_);
     return std::move(result_);
   }
@@ -89,14 +97,15 @@ class Capturer {
 
   void add_native_stacks() {
     std::vector<Thread> listed = process_.target().threads();
-    if (only_) std::erase_if(listed, [&](const Thread& thread) { return thread.tid != only_; });
-    complete_ = !only_ && listed.size() <= kMaxThreads;
+    if (const auto& wanted = scope_.threads)
+      std::erase_if(listed, [&](const Thread& thread) { return !wanted->contains(thread.tid); });
+    complete_ = !scope_.threads && listed.size() <= kMaxThreads;
     if (listed.size() > kMaxThreads) {
       result_.notes.push_back(
           fmt::format("Only the first {} of {} threads are shown. The main thread counts as first, "
                       "and so does one that crashed, holds the GIL or is selected.",
                       with_commas(kMaxThreads), with_commas(listed.size())));
-      apply_thread_limit(process_, installation_, selected_, listed);
+      apply_thread_limit(process_, installation_, scope_.selected, listed);
     }
     for (const Thread& thread : listed) {
       CapturedThread& captured = threads_[thread.tid];
@@ -105,14 +114,32 @@ class Capturer {
       try {
         const Registers registers = process_.target().registers(thread.tid);
         captured.registers = registers;
-        captured.native = unwinder_.unwind(registers);
+        captured.native =
+            scope_.is_sample ? unwinder_.unwind_sample(registers) : unwinder_.unwind(registers);
         captured.pthread = process_.c_runtime().pthread(registers);
         note_futex(thread.tid, registers);
+        if (scope_.is_sample && !captured.native.is_whole()) find_end_of_stack(captured);
       } catch (const Error& error) {
+        captured.needs_all_registers = true;
         captured.native.why_cut = error.what();
       }
       matcher_.add(thread.tid, captured.registers);
     }
+  }
+
+  // Above a stack there is nearly always a gap, or the guard page of another stack.
+  void find_end_of_stack(CapturedThread& thread) {
+    constexpr uint64_t kMostPages = 64;
+    const Address start = thread.native.frames.back().sp;
+    const Address first_page = start - (start.value() % kPageBytes);
+    std::array<std::byte, 1> byte{};
+    for (uint64_t count = 0; count < kMostPages; ++count) {
+      const Address end = first_page + (count * kPageBytes);
+      if (process_.target().read(end, byte) != 0) continue;
+      thread.not_unwound = {start, std::max(start, end)};
+      return;
+    }
+    thread.needs_all_registers = true;
   }
 
   // A thread that is blocked in the C library still has the futex in its first argument register.
@@ -171,7 +198,7 @@ class Capturer {
       thread = &strays_.emplace_back();
       thread->native.why_cut = "no thread of the process matches this Python thread state";
     }
-    if (thread->native.lost_at) resume_after_gap(thread->native, frames);
+    if (thread->native.lost_at && !scope_.is_sample) resume_after_gap(thread->native, frames);
     if (conventions_.annotate_python)
       stack.notes = conventions_.annotate_python(frames, result_.notes);
     thread->python.push_back(std::move(stack));
@@ -232,8 +259,7 @@ class Capturer {
   Process& process_;
   const cpython::Installation& installation_;
   const Conventions& conventions_;
-  std::optional<int> only_;
-  std::optional<int> selected_;
+  Scope scope_;
   bool complete_ = true;
   ThreadMatcher matcher_;
   Unwinder unwinder_;
@@ -248,16 +274,28 @@ class Capturer {
 Capture capture(Process& process, const cpython::Installation& installation,
                 const Conventions& conventions, std::optional<int> only,
                 std::optional<int> selected) {
-  Capturer capturer(process, installation, conventions, only, selected);
-  if (!process.target().stands_still()) capturer.rehearse();
+  Scope scope{.selected = selected, .has_suspended = !only};
+  if (only) scope.threads = std::set{*only};
+  Capturer capturer(process, installation, conventions, std::move(scope));
+  if (process.target().wants_rehearsal()) capturer.rehearse();
   Capture result;
   process.target().while_stopped([&] { result = capturer.run(); });
   return result;
 }
 
+Capture capture_running(Process& process, const cpython::Installation& installation,
+                        const Conventions& conventions) {
+  return Capturer(process, installation, conventions, {.is_sample = true}).run();
+}
+
+Capture capture_some(Process& process, const cpython::Installation& installation,
+                     const Conventions& conventions, std::set<int> tids) {
+  return Capturer(process, installation, conventions, {.threads = std::move(tids)}).run();
+}
+
 void prepare_capture(Process& process, const cpython::Installation& installation,
                      const Conventions& conventions) {
-  Capturer(process, installation, conventions, std::nullopt, std::nullopt).rehearse();
+  Capturer(process, installation, conventions, {}).rehearse();
 }
 
 }  // namespace pyext

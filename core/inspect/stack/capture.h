@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,9 @@ struct CapturedThread {
   bool runs_collector = false;                // proved without symbols; false says nothing
   std::map<size_t, Annotations> annotations;  // for native frames, by position
   std::optional<DelegatedCall> delegated_call;
+  // These two are only for capture_running(). A thread that is not stopped shows few registers.
+  AddressRange not_unwound;          // the part of its stack for which those were too few
+  bool needs_all_registers = false;  // to tell which memory its capture will read
 };
 
 struct Capture {
@@ -65,6 +69,13 @@ struct Capture {
 Capture capture(Process& process, const cpython::Installation& installation,
                 const Conventions& conventions, std::optional<int> only,
                 std::optional<int> selected = std::nullopt);
+
+// These two serve to find out which memory a capture needs: see inspect/values/short_pause.h.
+// The first does not stop the target. The second is for one that stands still.
+Capture capture_running(Process& process, const cpython::Installation& installation,
+                        const Conventions& conventions);
+Capture capture_some(Process& process, const cpython::Installation& installation,
+                     const Conventions& conventions, std::set<int> tids);
 
 // Does what part of a capture's work can be done while the target runs. capture() does so itself.
 void prepare_capture(Process& process, const cpython::Installation& installation,

@@ -239,11 +239,7 @@ Capture capture_requested(Process& process, const cpython::Installation& install
   if (request.only_thread || !request.look_at_others || request.suspended == Suspended::kNone)
     conventions.suspended_stacks = nullptr;
   conventions.reads_variables_of_alike = request.suspended == Suspended::kWithAllVariables;
-  if (request.look_at_others) {
-    conventions.inspectors.emplace_back([&](Capture& captured) {
-      link_workers(process, installation.library, conventions.team_runtimes, captured);
-    });
-  }
+  if (request.look_at_others) link_workers_in_captures(process, installation.library, conventions);
   if (request.at_last_instruction) {
     conventions.inspectors.emplace_back(
         [&](Capture& captured) { step_back(captured, request.only_thread); });
@@ -318,6 +314,7 @@ ProcessStacks read_stacks(Process& process, const cpython::Installation& install
   if (result.crash) result.crash = first_fault(process, captured, *result.crash);
   const auto crashed = [&](int tid) { return result.crash && result.crash->tid == tid; };
   Sites sites(process, installation.library, conventions, captured);
+  if (request.detail == Detail::kAllFrames) sites.locate_ahead(captured);
   Merger merger(sites, installation, request.detail);
   for (const CapturedThread& thread : captured.threads) {
     ThreadStack& stack =

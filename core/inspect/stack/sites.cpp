@@ -1,5 +1,7 @@
 #include "inspect/stack/sites.h"
 
+#include <unordered_set>
+
 #include "inspect/stack/generated_sites.h"
 #include "inspect/stack/wrappers.h"
 #include "platform/runtime/names.h"
@@ -130,6 +132,24 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
   }
   if (native.located.empty()) native.located.push_back(native.named);
   return native.located;
+}
+
+void Sites::locate_ahead(const Capture& capture) {
+  std::map<Library*, std::vector<const NativeFrame*>> by_library;
+  std::unordered_set<Address> seen;
+  for (const CapturedThread& thread : capture.threads) {
+    for (const NativeFrame& frame : thread.native.frames) {
+      if (seen.insert(frame.instruction()).second)
+        by_library[process_.libraries().at(frame.instruction())].push_back(&frame);
+    }
+  }
+  // Distributions compress the C library's DWARF. Other libraries are read while it is unpacked.
+  std::vector<const NativeFrame*> ready;
+  for (const auto& [library, frames] : by_library) {
+    if (!library || !library->binary() || !library->binary()->unpack_debug_info_soon())
+      ready.insert(ready.end(), frames.begin(), frames.end());
+  }
+  for (const NativeFrame* frame : ready) located(*frame);
 }
 
 const SitePtr& Sites::annotated(const SitePtr& native, const Annotations& annotations) {

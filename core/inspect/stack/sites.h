@@ -34,6 +34,9 @@ class Sites {
   // With files, lines and inlined calls, innermost first, if there is DWARF. That can be slow.
   const std::vector<SitePtr>& located(const NativeFrame& frame);
 
+  // Saves time if every frame is going to be located.
+  void locate_ahead(const Capture& capture);
+
   // Where the frame's function starts; null if it has no symbol.
   Address entry(const NativeFrame& frame) const { return native_.at(frame.instruction()).entry; }
 

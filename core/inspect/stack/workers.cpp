@@ -160,9 +160,13 @@ bool may_be_worker(const CapturedThread& thread) {
                              [](const PythonStack& each) { return each.chain.frames.empty(); });
 }
 
-void link_workers(Process& process, const Library* interpreter,
-                  std::span<const std::string_view> team_runtimes, Capture& capture) {
-  if (interpreter) WorkerLinker(process, interpreter, team_runtimes, capture).link();
+void link_workers_in_captures(Process& process, const Library* interpreter,
+                              Conventions& conventions) {
+  if (!interpreter) return;
+  conventions.inspectors.emplace_back(
+      [&process, interpreter, runtimes = conventions.team_runtimes](Capture& capture) {
+        WorkerLinker(process, interpreter, runtimes, capture).link();
+      });
 }
 
 }  // namespace pyext

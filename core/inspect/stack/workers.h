@@ -1,8 +1,5 @@
 #pragma once
 
-#include <span>
-#include <string_view>
-
 #include "inspect/stack/capture.h"
 
 // Ties the workers of native thread pools to the Python threads that they work for.
@@ -15,9 +12,8 @@ namespace pyext {
 // Whether a thread has no Python frames, and so may work for one that has.
 bool may_be_worker(const CapturedThread& thread);
 
-// Sets the `delegated_call` of each worker that is at work, if one caller fits. `team_runtimes`
-// are those of Knowledge. The target must stand still.
-void link_workers(Process& process, const Library* interpreter,
-                  std::span<const std::string_view> team_runtimes, Capture& capture);
+// Makes captures set the `delegated_call` of each worker that is at work, if one caller fits.
+void link_workers_in_captures(Process& process, const Library* interpreter,
+                              Conventions& conventions);
 
 }  // namespace pyext

@@ -4,10 +4,33 @@
 #include <set>
 
 #include "inspect/target/target_files.h"
+#include "support/background.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
+namespace {
+
+// It goes through `table` only if an address is not among the `known`.
+std::vector<Symbol> name_addresses(const SymbolTable& table, std::span<const uint64_t> sorted,
+                                   std::map<uint64_t, Symbol>& known, Answers& answers,
+                                   std::string_view question) {
+  std::vector<uint64_t> unknown;
+  for (const uint64_t address : sorted) {
+    if (!known.contains(address)) unknown.push_back(address);
+  }
+  std::vector<Symbol> found(unknown.size());
+  table.functions_at(unknown, found);
+  for (size_t i = 0; i < unknown.size(); ++i) known[unknown[i]] = found[i];
+
+  std::vector<Symbol> symbols;
+  symbols.reserve(sorted.size());
+  for (const uint64_t address : sorted)
+    symbols.push_back(answers.ask(question, address, [&] { return known[address]; }));
+  return symbols;
+}
+
+}  // namespace
 
 Answer to_answer(const Symbol& symbol) {
   if (symbol.name.empty()) return {};
@@ -59,28 +82,13 @@ SymbolTable Binary::fullest_table() const {
 }
 
 std::vector<Symbol> Binary::functions_at(std::span<const uint64_t> sorted_addresses) {
-  std::vector<uint64_t> unknown;
-  for (const uint64_t address : sorted_addresses) {
-    if (!functions_.contains(address)) unknown.push_back(address);
-  }
-  std::vector<Symbol> found(unknown.size());
-  fullest_table().functions_at(unknown, found);
-  for (size_t i = 0; i < unknown.size(); ++i) functions_[unknown[i]] = found[i];
-
-  std::vector<Symbol> symbols;
-  symbols.reserve(sorted_addresses.size());
-  for (const uint64_t address : sorted_addresses)
-    symbols.push_back(answers_.ask("function", address, [&] { return functions_[address]; }));
-  return symbols;
+  return name_addresses(fullest_table(), sorted_addresses, functions_, answers_, "function");
 }
 
 std::vector<Symbol> Binary::exported_functions_at(
     std::span<const uint64_t> sorted_addresses) const {
-  std::vector<Symbol> symbols(sorted_addresses.size());
-  SymbolTable(elf_, SHT_DYNSYM).functions_at(sorted_addresses, symbols);
-  for (size_t i = 0; i < symbols.size(); ++i)
-    symbols[i] = answers_.ask("exported function", sorted_addresses[i], [&] { return symbols[i]; });
-  return symbols;
+  return name_addresses(SymbolTable(elf_, SHT_DYNSYM), sorted_addresses, exported_functions_,
+                        answers_, "exported function");
 }
 
 std::vector<SourceLocation> Binary::locate(uint64_t address) {
@@ -124,8 +132,19 @@ bool Binary::resembles(const Binary& other) const {
   return shared * 3 >= std::min(ours.size(), theirs.size()) * 2;
 }
 
+bool Binary::unpack_debug_info_soon() {
+  if (unpacking_.valid()) return true;
+  // libelf must not be used on one file by two threads, and nothing else uses it on a debug file.
+  const ElfFile* file = debug_file_ ? debug_file_->get() : nullptr;
+  const Elf64_Shdr* section = file && !debug_info_ ? file->section(".debug_info") : nullptr;
+  if (!section || !(section->sh_flags & SHF_COMPRESSED)) return false;
+  unpacking_ = in_background([this, file] { debug_info_ = DebugInfo::open(*file, user_); });
+  return true;
+}
+
 DebugInfo* Binary::debug_info() {
   if (answers_.is_saved()) return nullptr;
+  if (unpacking_.valid()) unpacking_.get();
   if (!debug_info_) {
     if (debug_file_ && *debug_file_) {
       debug_info_ = DebugInfo::open(**debug_file_, user_);

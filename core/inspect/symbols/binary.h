@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -60,6 +61,9 @@ class Binary {
 
   // Null if there is no DWARF.
   DebugInfo* debug_info();
+  // If the DWARF is in a debug file and compressed, begins to unpack it on another thread. Returns
+  // whether that is under way.
+  bool unpack_debug_info_soon();
 
   // Looks for the separate debug file, unless the binary needs none or it has been looked for.
   void look_for_debug_file(const std::string& path, TargetFiles& files);
@@ -74,6 +78,8 @@ class Binary {
   mutable std::optional<std::unique_ptr<ElfFile>> mini_debug_info_;  // unpacked at first use
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;
   std::map<uint64_t, Symbol> functions_;
+  mutable std::map<uint64_t, Symbol> exported_functions_;
+  std::future<void> unpacking_;  // It sets `debug_info_`, and so must be destroyed first.
 };
 
 // Keeps what was learned about files from one stop to the next.

@@ -4,14 +4,18 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
 #include <utility>
 
+#include "inspect/symbols/line_table.h"
 #include "platform/runtime/names.h"
 #include "support/interrupt.h"
+#include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
@@ -40,6 +44,38 @@ class RangeIndex {
 
  private:
   std::map<uint64_t, std::pair<uint64_t, Dwarf_Die>> entries_;
+};
+
+// The functions of a unit, by their code. It reads only as many entries as it must.
+class FunctionIndex {
+ public:
+  explicit FunctionIndex(Dwarf_Die unit)
+      : unit_(unit), has_next_(dwarf_child(&unit_, &next_) == 0) {}
+
+  std::optional<Dwarf_Die> find(uint64_t address) {
+    if (const auto known = ranges_.find(address)) return known;
+    // Most are children of the unit, and those can be listed without a look at their own children.
+    while (has_next_) {
+      Dwarf_Die entry = next_;
+      has_next_ = dwarf_siblingof(&entry, &next_) == 0;
+      if (dwarf_tag(&entry) != DW_TAG_subprogram) continue;
+      ranges_.add(entry);
+      if (const auto found = ranges_.find(address)) return found;
+    }
+    const auto add = [](Dwarf_Die* function, void* index) {
+      static_cast<RangeIndex*>(index)->add(*function);
+      return int{DWARF_CB_OK};
+    };
+    if (!std::exchange(has_nested_, true)) dwarf_getfuncs(&unit_, add, &ranges_, 0);
+    return ranges_.find(address);
+  }
+
+ private:
+  Dwarf_Die unit_;
+  Dwarf_Die next_{};  // of the unit's children
+  bool has_next_;
+  bool has_nested_ = false;
+  RangeIndex ranges_;
 };
 
 std::string_view text_attribute(Dwarf_Die& die, unsigned name) {
@@ -116,22 +152,28 @@ std::vector<Dwarf_Die> inlined_calls(Dwarf_Die scope, uint64_t address) {
   return calls;
 }
 
-std::string source_path(Dwarf_Die& unit, const char* name) {
-  if (!name) return "";
+std::string source_path(Dwarf_Die& unit, std::string_view name) {
+  if (name.empty()) return "";
   const std::filesystem::path directory = text_attribute(unit, DW_AT_comp_dir);
   // A relative build directory is already part of the name.
   return (directory.is_absolute() ? directory / name : name).lexically_normal().string();
 }
 
-SourceLocation call_site(Dwarf_Die& unit, Dwarf_Die& call) {
-  SourceLocation site;
-  site.line = static_cast<int>(number_attribute(call, DW_AT_call_line).value_or(0));
-  Dwarf_Files* files = nullptr;
-  const auto index = number_attribute(call, DW_AT_call_file);
-  if (index && dwarf_getsrcfiles(&unit, &files, nullptr) == 0) {
-    site.file = source_path(unit, dwarf_filesrc(files, *index, nullptr, nullptr));
+// What libdw has unpacked; empty if there is no such section. `name` has no dot before it.
+Bytes dwarf_section(Dwarf* dwarf, std::string_view name) {
+  Elf* elf = dwarf_getelf(dwarf);
+  size_t names = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0) return {};
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section));) {
+    GElf_Shdr header{};
+    const char* text =
+        gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : nullptr;
+    const std::string_view title = text ? text : "";
+    if (title != fmt::format(".{}", name) && title != fmt::format(".z{}", name)) continue;
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data && data->d_buf) return {static_cast<const std::byte*>(data->d_buf), data->d_size};
   }
-  return site;
+  return {};
 }
 
 bool is_optimised(Dwarf_Die& unit) {
@@ -166,25 +208,31 @@ void add_lines(Dwarf_Die& unit, std::string_view ending, std::map<std::string, S
 class LibdwInfo final : public DebugInfo {
  public:
   LibdwInfo(Dwarf* dwarf, std::optional<User> user)
-      : dwarf_(dwarf, &dwarf_end), user_(std::move(user)) {}
+      : dwarf_(dwarf, &dwarf_end),
+        user_(std::move(user)),
+        sections_{dwarf_section(dwarf, "debug_line"), dwarf_section(dwarf, "debug_line_str"),
+                  dwarf_section(dwarf, "debug_str")} {}
 
   Dwarf* handle() override { return dwarf_.get(); }
 
   std::vector<SourceLocation> locate(uint64_t address) override {
     const ActingAs acting(user_);
     auto unit = unit_at(address);
-    Dwarf_Line* line = unit ? dwarf_getsrc_die(&*unit, address) : nullptr;
+    const auto line = unit ? line_at(*unit, address) : std::nullopt;
     if (!unit || !line) return {};
-    std::vector<SourceLocation> locations(1);
-    locations[0].file = source_path(*unit, dwarf_linesrc(line, nullptr, nullptr));
-    dwarf_lineno(line, &locations[0].line);
+    const auto location = [&](uint64_t file, int number) {
+      return SourceLocation{"", source_path(*unit, lines_.at(unit->addr).file_name(file)), number};
+    };
+    std::vector<SourceLocation> locations{location(line->file, line->number)};
 
     const auto function = functions_of(*unit).find(address);
     if (!function) return locations;
     std::vector<Dwarf_Die> calls = inlined_calls(*function, address);
     for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
       locations.back().inlined_function = name_of(*call);
-      locations.push_back(call_site(*unit, *call));
+      locations.push_back(
+          location(number_attribute(*call, DW_AT_call_file).value_or(UINT64_MAX),
+                   static_cast<int>(number_attribute(*call, DW_AT_call_line).value_or(0))));
     }
     return locations;
   }
@@ -262,23 +310,13 @@ class LibdwInfo final : public DebugInfo {
   bool may_name(std::string_view name) override {
     // A short name is kept in its entry, and not among the strings.
     constexpr size_t kLongestInPlace = 4;
-    Elf* elf = dwarf_getelf(handle());
-    size_t names = 0;
-    if (name.size() <= kLongestInPlace || elf_getshdrstrndx(elf, &names) != 0) return true;
-    for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section));) {
-      GElf_Shdr header{};
-      const char* text =
-          gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : nullptr;
-      const std::string_view title = text ? text : "";
-      // With these, names may be in another file.
-      if (title == ".gnu_debugaltlink" || title == ".debug_gnu_pubnames") return true;
-      if (!title.ends_with("debug_str") && !contains(title, "debug_line")) continue;
-      const Elf_Data* data = elf_getdata(section, nullptr);  // which libdw has decompressed
-      if (data && data->d_buf &&
-          contains({static_cast<const char*>(data->d_buf), data->d_size}, name))
-        return true;
-    }
-    return false;
+    // With these sections, names may be in another file.
+    if (name.size() <= kLongestInPlace || !dwarf_section(handle(), "gnu_debugaltlink").empty() ||
+        !dwarf_section(handle(), "debug_gnu_pubnames").empty())
+      return true;
+    return std::ranges::any_of(
+        std::array{sections_.lines, sections_.line_strings, sections_.strings},
+        [&](Bytes section) { return contains(text_of(section), name); });
   }
 
  private:
@@ -310,16 +348,18 @@ class LibdwInfo final : public DebugInfo {
     return units_.find(address);
   }
 
-  const RangeIndex& functions_of(Dwarf_Die unit) {
-    const auto [entry, is_new] = functions_.try_emplace(unit.addr);
-    if (!is_new) return entry->second;
-    unit = with_split_part(unit);
-    const auto add = [](Dwarf_Die* function, void* index) {
-      static_cast<RangeIndex*>(index)->add(*function);
-      return int{DWARF_CB_OK};
-    };
-    dwarf_getfuncs(&unit, add, &entry->second, 0);
-    return entry->second;
+  std::optional<LineTable::Line> line_at(Dwarf_Die& unit, uint64_t address) try {
+    const auto offset = number_attribute(unit, DW_AT_stmt_list);
+    if (!offset) return std::nullopt;
+    return lines_.try_emplace(unit.addr, sections_, *offset, text_attribute(unit, DW_AT_comp_dir))
+        .first->second.at(address);
+  } catch (const Error& error) {
+    log::failure("read a line table", error);
+    return std::nullopt;
+  }
+
+  FunctionIndex& functions_of(Dwarf_Die unit) {
+    return functions_.try_emplace(unit.addr, with_split_part(unit)).first->second;
   }
 
   const std::string& name_of(Dwarf_Die& call) {
@@ -330,9 +370,11 @@ class LibdwInfo final : public DebugInfo {
 
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_;
   std::optional<User> user_;
+  LineTable::Sections sections_;
+  std::map<const void*, LineTable> lines_;  // by unit
   RangeIndex units_;
   bool units_indexed_ = false;
-  std::map<const void*, RangeIndex> functions_;
+  std::map<const void*, FunctionIndex> functions_;
   std::map<const void*, std::string> names_;
 };
 

@@ -1,5 +1,7 @@
 #include "inspect/symbols/loader.h"
 
+#include <link.h>
+
 #include <algorithm>
 
 namespace pyext {
@@ -7,6 +9,10 @@ namespace pyext {
 namespace {
 
 constexpr uint64_t kLargestDynamicSection = 64 << 10;
+
+struct LinkEntries {
+  std::map<const Library*, Address> by_library;
+};
 
 // The loader writes the address of its list into the program's dynamic section.
 std::optional<Address> rendezvous_in(Library& library, Memory& memory) {
@@ -22,6 +28,21 @@ std::optional<Address> rendezvous_in(Library& library, Memory& memory) {
     }
   }
   return std::nullopt;
+}
+
+// Null if the loader does not list the library.
+Address link_entry_of(Process& process, const Library& library) {
+  // The list is long, and each of its entries lies on another page.
+  Address& known = process.lasting<LinkEntries>().by_library[&library];
+  const auto is_its = [&](Address dynamic) { return process.libraries().at(dynamic) == &library; };
+  const auto dynamic =
+      known ? process.memory().try_read<Address>(known + offsetof(link_map, l_ld)) : std::nullopt;
+  if (dynamic && is_its(*dynamic)) return known;
+  known = {};
+  for (const LinkEntry& entry : read_link_map(process).entries) {
+    if (is_its(entry.dynamic)) known = entry.address;
+  }
+  return known;
 }
 
 }  // namespace
@@ -76,9 +97,7 @@ ThreadLocals::ThreadLocals(Process& process, Library& library) : runtime_(proces
   for (const Elf64_Phdr& segment : library.binary()->elf().segments()) {
     if (segment.p_type == PT_TLS) size_ = segment.p_memsz;
   }
-  for (const LinkEntry& entry : read_link_map(process).entries) {
-    if (process.libraries().at(entry.dynamic) == &library) link_map_ = entry.address;
-  }
+  link_map_ = link_entry_of(process, library);
 }
 
 AddressRange ThreadLocals::block(const Registers& registers) const {

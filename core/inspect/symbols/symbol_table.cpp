@@ -3,6 +3,7 @@
 #include <libelf.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <tuple>
 
@@ -21,6 +22,31 @@ std::span<const T> array_of(Bytes bytes) {
 auto obscurity(const Symbol& symbol) {
   return std::tuple(symbol.size, symbol.name.find_first_not_of('_'), symbol.name.size());
 }
+
+// Rules out nearly every range that holds none of some addresses. Symbols come in no order, so a
+// search for each would spend its time on branches that the processor cannot predict.
+class AddressFilter {
+ public:
+  explicit AddressFilter(std::span<const uint64_t> sorted)
+      : shift_(static_cast<unsigned>(std::bit_width(sorted.back() / kBuckets))) {
+    auto next = sorted.begin();
+    for (size_t i = 0; i < kBuckets; ++i) {
+      while (next != sorted.end() && (*next >> shift_) < i) ++next;
+      next_.at(i) = next == sorted.end() ? UINT64_MAX : *next;
+    }
+    next_.back() = UINT64_MAX;
+  }
+
+  bool may_have(uint64_t start, uint64_t end) const {
+    return next_[std::min<uint64_t>(start >> shift_, kBuckets)] < end;
+  }
+
+ private:
+  static constexpr size_t kBuckets = 2048;
+
+  unsigned shift_;
+  std::array<uint64_t, kBuckets + 1> next_{};  // the first address in this bucket or a later one
+};
 
 }  // namespace
 
@@ -118,13 +144,12 @@ void SymbolTable::functions_at(std::span<const uint64_t> sorted_addresses,
                                std::span<Symbol> out) const {
   if (sorted_addresses.empty()) return;
   if (more_) more_->functions_at(sorted_addresses, out);
-  const uint64_t lowest = sorted_addresses.front();
-  const uint64_t highest = sorted_addresses.back();
+  const AddressFilter filter(sorted_addresses);
   for (const Elf64_Sym& entry : symbols_) {
-    const int type = ELF64_ST_TYPE(entry.st_info);
-    if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
     const uint64_t end = entry.st_value + std::max<uint64_t>(entry.st_size, 1);
-    if (entry.st_value > highest || end <= lowest || entry.st_shndx == SHN_UNDEF) continue;
+    if (!filter.may_have(entry.st_value, end)) continue;
+    const int type = ELF64_ST_TYPE(entry.st_info);
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF) continue;
 
     for (auto at = std::ranges::lower_bound(sorted_addresses, entry.st_value);
          at != sorted_addresses.end() && *at < end; ++at) {

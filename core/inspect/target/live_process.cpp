@@ -9,13 +9,16 @@
 #include <bit>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <memory>
+#include <ranges>
 #include <thread>
 
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
+#include "platform/memory/ranges.h"
 #include "support/descriptors.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -160,6 +163,45 @@ size_t LiveProcess::read(Address address, std::span<std::byte> out) {
   return static_cast<size_t>(std::max<ssize_t>(count, 0));
 }
 
+void LiveProcess::read_pages(std::span<PageRead> pages) {
+  const auto read_alone = [&](PageRead& page) {
+    page.is_there = read(page.start, *page.bytes) == kPageBytes;
+  };
+  std::vector<PageRead*> expected;
+  for (PageRead& page : pages) {
+    // One call ends at the first page that is not there.
+    if (page.is_there) {
+      expected.push_back(&page);
+    } else {
+      read_alone(page);
+    }
+  }
+  std::vector<iovec> local;
+  std::vector<iovec> remote;
+  for (std::span<PageRead*> rest = expected; !rest.empty();) {
+    local.clear();
+    remote.clear();
+    Address end;
+    for (const PageRead* page : rest.first(std::min<size_t>(rest.size(), IOV_MAX))) {
+      local.push_back({page->bytes, kPageBytes});
+      if (remote.empty() || page->start != end)
+        remote.push_back({std::bit_cast<void*>(page->start), 0});
+      remote.back().iov_len += kPageBytes;
+      end = page->start + kPageBytes;
+    }
+    const ssize_t count =
+        ::process_vm_readv(live_tid_, local.data(), local.size(), remote.data(), remote.size(), 0);
+    size_t done = static_cast<size_t>(std::max<ssize_t>(count, 0)) / kPageBytes;
+    if (done < local.size()) read_alone(*rest[done++]);
+    rest = rest.subspan(done);
+  }
+}
+
+bool LiveProcess::is_constant(Address address) const {
+  const Mapping* mapping = find_holder(mappings_, address, &Mapping::range);
+  return mapping && mapping->is_constant;
+}
+
 std::vector<Module> LiveProcess::modules() {
   constexpr size_t kLargestMaps = size_t{1} << 26;
   const std::string text = mappings_.empty() ? open_maps().read_all(kLargestMaps)
@@ -199,21 +241,26 @@ void LiveProcess::while_stopped(const std::function<void()>& inspect) {
 }
 
 std::vector<Thread> LiveProcess::threads() {
-  // A new thread inherits its creator's name, which then says nothing about it.
-  const std::string inherited = procfs::name(pid_, pid_);
-  std::vector<Thread> threads;
-  for (const int tid : procfs::thread_ids(pid_)) {
-    if (paused_ && !paused_->contains(tid)) continue;
-    // One that was read just before the pause is not read again within it.
+  std::vector<int> tids = paused_ ? std::vector<int>() : procfs::thread_ids(pid_);
+  if (paused_) std::ranges::copy(std::views::keys(*paused_), std::back_inserter(tids));
+  // A name that was read just before the pause is not read again within it.
+  if (!paused_) names_.clear();
+  const auto name_of = [&](int tid) -> const std::string& {
     const auto [name, is_new] = names_.try_emplace(tid);
-    if (is_new || !paused_) name->second = procfs::name(pid_, tid);
-    threads.push_back({tid, name->second == inherited ? "" : name->second});
-  }
+    if (is_new) name->second = procfs::name(pid_, tid);
+    return name->second;
+  };
+  std::vector<Thread> threads;
+  threads.reserve(tids.size());
+  // A new thread inherits its creator's name, which then says nothing about it.
+  for (const int tid : tids)
+    threads.push_back({tid, name_of(tid) == name_of(pid_) ? "" : name_of(tid)});
   return threads;
 }
 
 int LiveProcess::own_thread_id(int tid) {
-  return procfs::innermost_id(pid_, tid);
+  if (!has_own_ids_) has_own_ids_ = procfs::is_in_inner_pid_namespace(pid_);
+  return *has_own_ids_ ? procfs::innermost_id(pid_, tid) : tid;
 }
 
 uint64_t LiveProcess::wakings(int tid) {

@@ -3,6 +3,7 @@
 #include "inspect/target/target.h"
 #include "inspect/target/target_files.h"
 #include "platform/linux/pause.h"
+#include "platform/memory/page_pool.h"
 #include "support/file.h"
 
 namespace pyext {
@@ -19,6 +20,12 @@ class LiveProcess final : public Target {
     std::optional<Crash> crash;
   };
 
+  struct PageRead {
+    Address start;
+    Page* bytes = nullptr;
+    bool is_there = false;
+  };
+
   // Takes the id of the process or of any of its threads. Throws an Error that says why the
   // process cannot be read.
   explicit LiveProcess(int pid, std::optional<Traced> traced = std::nullopt);
@@ -26,6 +33,13 @@ class LiveProcess final : public Target {
   int pid() const { return pid_; }
   // From now on it is read while it runs.
   void never_pause() { may_pause_ = false; }
+  // Whether pyext is to pause it, and to let it run again at once.
+  bool resumes_after_pause() const { return may_pause_ && !traced_; }
+
+  // With few system calls.
+  void read_pages(std::span<PageRead> pages);
+  // Whether a file's code or constants were mapped there, at the last call of modules().
+  bool is_constant(Address address) const;
 
   ProcessInfo info() override;
   std::string identity() override { return fmt::format("process {}", pid_); }
@@ -53,7 +67,8 @@ class LiveProcess final : public Target {
   std::unique_ptr<TargetFiles> files_;
   std::vector<Mapping> mappings_;  // as of the last call of modules()
   std::optional<PausedThreads> paused_;
-  std::map<int, std::string> names_;
+  std::map<int, std::string> names_;  // of the threads
+  std::optional<bool> has_own_ids_;   // as in a container
   bool inspecting_ = false;
   bool may_pause_ = true;
   std::vector<std::string> notes_;

@@ -90,6 +90,8 @@ class Target : public MemorySource {
   virtual void while_stopped(const std::function<void()>& inspect) { inspect(); }
 
   virtual bool stands_still() { return true; }
+  // Whether work is best done before while_stopped(), so that the process does not wait for it.
+  virtual bool wants_rehearsal() { return !stands_still(); }
 
   virtual std::vector<Thread> threads() = 0;
   // The id by which the target itself knows a thread. It differs in a container.

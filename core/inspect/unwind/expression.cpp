@@ -98,6 +98,14 @@ class Machine {
 
 std::optional<Address> evaluate(std::span<const Dwarf_Op> operations, const Registers& registers,
                                 Address cfa, Memory& memory) {
+  // Nearly all rules have one of these two forms.
+  if (operations.size() == 1 && operations[0].atom == DW_OP_bregx) {
+    const auto base = registers.get(static_cast<int>(operations[0].number));
+    return base ? std::optional(*base + operations[0].number2) : std::nullopt;
+  }
+  if (operations.size() == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+      operations[1].atom == DW_OP_plus_uconst)
+    return cfa + operations[1].number;
   Machine machine(registers, cfa, memory);
   for (const Dwarf_Op& operation : operations) {
     if (!machine.run(operation)) return std::nullopt;

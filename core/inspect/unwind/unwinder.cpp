@@ -44,7 +44,11 @@ Unwinder::Unwinder(Process& process)
     : process_(process),
       rules_(process.lasting<FrameRules>()),
       search_(process),
-      jit_objects_(process) {}
+      jit_objects_(process) {
+  for (const Library& library : process.libraries().all()) {
+    if (library.path() == kVdsoName) vdso_ = library.range();
+  }
+}
 
 NativeStack Unwinder::unwind(const Registers& innermost) {
   return unwind(innermost, log::Level::kDebug);
@@ -250,8 +254,7 @@ void Unwinder::require_progress(const NativeFrame& frame, const Registers& calle
 
 // musl and the vDSO of aarch64 have no rule for it, and the one found may be its neighbour's.
 bool Unwinder::is_bare_trampoline(Address pc, const FrameRule* rule) {
-  const Library* library = process_.libraries().at(pc);
-  return (!rule || (library && library->path() == kVdsoName)) &&
+  return (!rule || vdso_.contains(pc)) &&
          process_.architecture().is_signal_trampoline(process_.memory(), pc);
 }
 

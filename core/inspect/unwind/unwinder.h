@@ -100,6 +100,7 @@ class Unwinder {
   FrameRules& rules_;
   CallerSearch search_;
   JitObjects jit_objects_;
+  AddressRange vdso_;
   int empty_frames_ = 0;  // in a row, up to the current one
   uint64_t address_mask_ = UINT64_MAX;
   log::Level log_level_ = log::Level::kDebug;

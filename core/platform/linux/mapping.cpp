@@ -59,7 +59,7 @@ std::vector<Mapping> parse_proc_maps(std::string_view text) {
   std::vector<Mapping> mappings;
   for (std::string_view line : split(text, '\n')) {
     const std::string_view range = take_word(line);
-    take_word(line);  // permissions
+    const std::string_view permissions = take_word(line);
     const auto offset = parse_unsigned(take_word(line), 16);
     const std::string_view device = take_word(line);
     const std::string_view inode = take_word(line);
@@ -73,7 +73,8 @@ std::vector<Mapping> parse_proc_maps(std::string_view text) {
                           *offset,
                           std::string(path),
                           parse_device(device),
-                          parse_unsigned(inode).value_or(0)});
+                          parse_unsigned(inode).value_or(0),
+                          permissions == "r--p" || permissions == "r-xp"});
     }
   }
   return mappings;

@@ -22,6 +22,7 @@ struct Mapping {
   // Known only for a process on this machine.
   uint64_t device = 0;
   uint64_t inode = 0;
+  bool is_constant = false;  // private, and not writable
 };
 
 // A file that the target has mapped from its first byte: a program, a library, or plain data.

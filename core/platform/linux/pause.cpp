@@ -12,6 +12,7 @@
 #include <csignal>
 #include <future>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "platform/linux/procfs.h"
@@ -64,15 +65,16 @@ class Pause {
       for (const int tid : procfs::thread_ids(pid_)) {
         if (threads_.contains(tid)) continue;
         if (seized_ ? !procfs::has_exited(pid_, tid) : ::ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
-          ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
           threads_[tid] = std::nullopt;
           seized.push_back(tid);
         } else if (!seized_ && errno != ESRCH && !procfs::has_exited(pid_, tid)) {
           return false;
         }
       }
-      if (seized.empty()) break;
+      // To seize a thread does not stop it, so the pause begins only here.
+      for (const int tid : seized) ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
       await(seized);
+      if (seized.empty() || has_stopped_every_thread()) break;
     }
     for (const int tid : exited_) threads_.erase(tid);
     return true;
@@ -81,7 +83,12 @@ class Pause {
   const PausedThreads& threads() const { return threads_; }
 
  private:
-  void await(std::vector<int>& running) {
+  // This is much quicker than to list them again.
+  bool has_stopped_every_thread() const {
+    return std::cmp_equal(procfs::number(pid_, pid_, "Threads"), stopped_.size());
+  }
+
+  void await(std::vector<int> running) {
     const auto deadline = Clock::now() + kStopTimeout;
     for (;;) {
       std::erase_if(running, [&](int tid) { return has_settled(tid); });

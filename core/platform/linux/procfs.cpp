@@ -134,6 +134,10 @@ int innermost_id(int pid, int tid) {
   return tid;
 }
 
+bool is_in_inner_pid_namespace(int pid) {
+  return contains(trim(status_line(pid, pid, "NSpid").value_or("")), "\t");
+}
+
 int64_t start_time(int pid) {
   constexpr size_t kStartField = 19;
   constexpr int64_t kSecond = 1'000'000'000;

@@ -34,6 +34,8 @@ bool catches_requests(int tid);
 bool has_capability(int tid, int capability);
 // The id that a thread has in its own pid namespace.
 int innermost_id(int pid, int tid);
+// Whether that id can differ from the one that pyext sees.
+bool is_in_inner_pid_namespace(int pid);
 // The process that a thread belongs to; 0 if it is gone.
 int process_of(int tid);
 

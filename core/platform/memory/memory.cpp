@@ -26,13 +26,25 @@ bool read_uncached(MemorySource& source, Address address, std::span<std::byte> o
 
 }  // namespace
 
-const Memory::Page* Memory::page(Address start) {
-  if (const auto found = pages_.find(start); found != pages_.end()) return found->second.get();
-  check_interrupt();
-  if (pages_.size() >= kMaxCachedPages) forget();
-  auto content = std::make_unique_for_overwrite<Page>();
-  if (source_->read(start, *content) != kPageSize) content.reset();
-  return pages_.emplace(start, std::move(content)).first->second.get();
+const Page* Memory::copy_of_page(Address start) {
+  Page* content = pool_.take();
+  if (source_->read(start, *content) == kPageBytes) return content;
+  pool_.give_back_last();
+  return nullptr;
+}
+
+const Page* Memory::page(Address start) {
+  if (const RecentPage& last = recent(start); last.content && last.start == start)
+    return last.content;
+  auto found = pages_.find(start);
+  if (found == pages_.end()) {
+    check_interrupt();
+    if (pages_.size() >= kMaxCachedPages) forget();
+    const Page* lent = source_->lend_page(start);
+    found = pages_.emplace(start, lent ? lent : copy_of_page(start)).first;
+  }
+  if (found->second) recent(start) = {start, found->second};
+  return found->second;
 }
 
 Memory& Memory::device() {
@@ -45,8 +57,8 @@ bool Memory::try_read(Address address, std::span<std::byte> out) {
   if (is_device_) return source_->read_device(address, out);
   if (is_exact_ || out.size() > kLargestCachedRead) return read_uncached(*source_, address, out);
   while (!out.empty()) {
-    const size_t offset = address.value() % kPageSize;
-    const size_t count = std::min(out.size(), kPageSize - offset);
+    const size_t offset = address.value() % kPageBytes;
+    const size_t count = std::min(out.size(), kPageBytes - offset);
     const Page* content = page(address - offset);
     // The last page of a file, or of a core that was cut short, is there only in part.
     if (!content) return read_uncached(*source_, address, out);
@@ -62,7 +74,7 @@ void Memory::read(Address address, std::span<std::byte> out) {
   if (const std::string file = is_device_ ? "" : source_->omitted_file(address); !file.empty())
     throw ReadError(address, fmt::format("it is not in the core, and {} cannot supply it", file));
   if (source_->is_unsaved(address)) throw UnsavedError(address);
-  throw ReadError(address, address.value() < kPageSize ? "a null pointer" : "no memory there");
+  throw ReadError(address, address.value() < kPageBytes ? "a null pointer" : "no memory there");
 }
 
 std::vector<Address> Memory::words(AddressRange range, size_t limit) {
@@ -85,6 +97,8 @@ std::string Memory::read_string(Address address, size_t limit) {
 
 void Memory::forget() {
   pages_.clear();
+  pool_.reset();
+  recent_ = {};
 }
 
 void Memory::switch_to(MemorySource& source) {

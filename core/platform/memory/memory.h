@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 
 #include "platform/memory/address.h"
 #include "platform/memory/memory_source.h"
+#include "platform/memory/page_pool.h"
 #include "support/error.h"
 
 namespace pyext {
@@ -50,7 +52,8 @@ class Memory {
   template <class T>
   std::optional<T> try_read(Address address) {
     T value{};
-    if (!try_read(address, bytes_of_value(value))) return std::nullopt;
+    if (!read_recent(address, value) && !try_read(address, bytes_of_value(value)))
+      return std::nullopt;
     return value;
   }
 
@@ -65,7 +68,7 @@ class Memory {
   template <class T>
   T read(Address address) {
     T value{};
-    read(address, bytes_of_value(value));
+    if (!read_recent(address, value)) read(address, bytes_of_value(value));
     return value;
   }
 
@@ -105,8 +108,24 @@ class Memory {
   void switch_to(MemorySource& source);
 
  private:
-  static constexpr size_t kPageSize = 4096;
-  using Page = std::array<std::byte, kPageSize>;
+  struct RecentPage {
+    Address start;
+    const Page* content = nullptr;
+  };
+
+  RecentPage& recent(Address address) {
+    return recent_[address.value() / kPageBytes % recent_.size()];
+  }
+
+  // Most reads end here, and need no call.
+  template <class T>
+  bool read_recent(Address address, T& value) {
+    const RecentPage& page = recent(address);
+    const uint64_t offset = address.value() - page.start.value();
+    if (!page.content || sizeof(T) > kPageBytes || offset > kPageBytes - sizeof(T)) return false;
+    std::memcpy(bytes_of_value(value).data(), page.content->data() + offset, sizeof(T));
+    return true;
+  }
 
   template <class T>
   static std::span<std::byte> bytes_of_value(T& value) {
@@ -114,14 +133,17 @@ class Memory {
     return std::as_writable_bytes(std::span(&value, 1));
   }
 
-  // Null if the page cannot be read whole.
+  // These two give null if the page cannot be read whole.
+  const Page* copy_of_page(Address start);
   const Page* page(Address start);
 
   MemorySource* source_;
   bool is_exact_;
   bool is_device_ = false;
   std::unique_ptr<Memory> device_;
-  std::unordered_map<Address, std::unique_ptr<Page>> pages_;
+  PagePool pool_;
+  std::unordered_map<Address, const Page*> pages_;
+  std::array<RecentPage, 256> recent_{};
 };
 
 }  // namespace pyext

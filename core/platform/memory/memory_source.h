@@ -4,6 +4,7 @@
 #include <string>
 
 #include "platform/memory/address.h"
+#include "platform/memory/page_pool.h"
 
 namespace pyext {
 
@@ -15,6 +16,10 @@ class MemorySource {
 
   // Returns how many bytes, from the first on, could be read.
   virtual size_t read(Address address, std::span<std::byte> out) = 0;
+
+  // A source that holds a copy of the page can save its reader another. It lasts as long as the
+  // source does. Null says nothing about the page.
+  virtual const Page* lend_page(Address /*start*/) { return nullptr; }
 
   // A core file may omit memory that maps a file, and the file may have changed since. Returns the
   // path of the file for such an address, and otherwise an empty string.

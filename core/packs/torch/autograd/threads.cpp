@@ -9,6 +9,7 @@
 namespace pyext::autograd {
 namespace {
 
+constexpr std::string_view kEngineLibrary = "libtorch_cpu.so";
 constexpr size_t kMostWords = size_t{1} << 17;  // of a frame, or of the thread-local block
 
 enum class Role : uint8_t { kOther, kExecute, kLoop, kEvaluate };
@@ -94,7 +95,7 @@ class Finder {
         reader_.memory().words(locals_->block(registers), kMostWords);
     Current current;
     for (size_t i = 0; i < words.size(); ++i) {
-      if (!words[i]) continue;
+      if (!words[i] || words[i].value() % kWord != 0) continue;
       const libstdcxx::SharedPointer pointer{words[i],
                                              i + 1 < words.size() ? words[i + 1] : Address()};
       if (reader_.holds(pointer, "ReadyQueue")) current.queue = words[i];
@@ -159,11 +160,24 @@ const EngineThread::Call* call_of(const EngineThread& thread, const Task& task) 
   return nullptr;
 }
 
+// A thread's part in the engine is among its thread-local variables.
+void mark_threads_without_locals(Process& process, Capture& capture) {
+  const Library* engine = process.libraries().named(kEngineLibrary);
+  if (!engine) return;
+  const auto in_engine = [range = engine->range()](Address pc) { return range.contains(pc); };
+  for (CapturedThread& thread : capture.threads) {
+    if (thread.registers.thread_pointer()) continue;
+    if (std::ranges::any_of(thread.native.frames, in_engine, &NativeFrame::pc) ||
+        std::ranges::any_of(process.memory().words(thread.not_unwound, kMostWords), in_engine))
+      thread.needs_all_registers = true;
+  }
+}
+
 }  // namespace
 
 std::vector<EngineThread> find_engine_threads(Process& process, Reader& reader,
                                               const Capture& capture) {
-  Library* engine = process.libraries().named("libtorch_cpu.so");
+  Library* engine = process.libraries().named(kEngineLibrary);
   if (!engine)
     throw Error("the autograd engine is not in a libtorch_cpu.so, so pyext cannot find it.");
   if (!engine->has_symbols()) throw Error("for {}, {}", engine->path(), engine->problem());
@@ -186,6 +200,7 @@ std::vector<EngineThread> find_engine_threads(Process& process, Reader& reader,
 }
 
 void annotate_threads(Process& process, Reader& reader, Capture& capture) {
+  mark_threads_without_locals(process, capture);
   std::vector<EngineThread> threads;
   try {
     threads = find_engine_threads(process, reader, capture);
