@@ -9,7 +9,7 @@ import pytest
 from .harness.debuggers import TIMEOUT
 from .harness.lab import pyext, script
 from .harness.matrix import PYEXT, wide
-from .harness.reports import assert_matches_truth, assert_whole, python_frames
+from .harness.reports import assert_matches_truth, assert_whole, named, python_frames
 
 PARKED = """
 import threading
@@ -78,8 +78,7 @@ def test_values_that_a_running_thread_changes_are_of_one_moment(lab, python, how
             report = report["processes"][0]
             assert report["notes"] == []
             counters = counters_in(report)
-            (counting,) = [each for each in report["threads"] if each["name"] == "counter"]
-            own = python_frames(counting)[0]["locals"]
+            own = python_frames(named(report, "counter"))[0]["locals"]
             assert len(counters) == 20
             assert {int(own["number"]) - each for each in counters} <= {0, 1}
             seen.append(counters[0])
@@ -91,29 +90,34 @@ def test_a_page_that_was_missed_costs_a_second_pause_and_no_value(lab):
     source = """
 import threading
 
-def hold(shared):
+def hold(held):
     native.park()
+
+def start():
+    texts = [f"text {number} ".ljust(5000, "x") for number in range(5000)]
+    shared = [texts[0]]
+    # No variable of the thread that runs leads to the text that the last holder shows.
+    replace.texts, replace.shared = texts, shared
+    for held in None, None, shared:
+        threading.Thread(target=hold, args=[held], name=str(bool(held)), daemon=True).start()
 
 def replace():
     while True:
-        for position in range(len(texts)):
-            shared[0] = texts[position]  # No variable of this thread leads to the text.
+        for position in range(5000):
+            replace.shared[0] = replace.texts[position]
 
-texts = [f"text {number} ".ljust(5000, "x") for number in range(5000)]
-shared = [texts[0]]
-for _ in range(3):
-    threading.Thread(target=hold, args=[shared], daemon=True).start()
+start()
 native.wait_until_parked(3)
-threading.Thread(target=replace, daemon=True).start()
+threading.Thread(target=replace, name="runner", daemon=True).start()
 native.stop_here(b"{}")
 """
     counts = []
     with lab.running(lab.write("3.13", source), finishes=False) as child:
         for _ in range(5):
             report, pauses = traced_dump(lab, child.pid, "--locals")
-            frames = {f["function"]: f for each in report["threads"] for f in python_frames(each)}
-            position = int(frames["replace"]["locals"]["position"])
-            number = int(re.match(r"\['text (\d+) xxx", frames["hold"]["locals"]["shared"])[1])
+            runner, holder = (python_frames(named(report, n))[0] for n in ("runner", "True"))
+            position = int(runner["locals"]["position"])
+            number = int(re.match(r"\['text (\d+) xxx", holder["locals"]["held"])[1])
             assert (position - number) % 5000 in (0, 1)
             counts.append(len(pauses))
     assert max(counts) == 2

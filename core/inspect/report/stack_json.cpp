@@ -1,5 +1,7 @@
 #include "inspect/report/stack_json.h"
 
+#include <fmt/compile.h>
+
 #include <set>
 #include <unordered_map>
 
@@ -27,18 +29,27 @@ class FrameWriter {
     const auto [entry, is_new] = texts_.try_emplace(frame.site);
     if (is_new) entry->second = texts_of(site);
     const SiteTexts& texts = entry->second;
-    const auto address = [](bool is_known, Address value) {
-      return is_known ? '"' + hex(value) + '"' : "null";
+    const auto add_address = [&](std::string_view key, bool is_known, Address value) {
+      out += key;
+      out += is_known ? fmt::format(FMT_COMPILE("\"{:#x}\""), value.value()) : "null";
     };
-    fmt::format_to(
-        std::back_inserter(out),
-        R"({{{},"pc":{},"sp":{},"inlined":{},"folded":{},"locals":{},{},"wrapper":{},"guessed":{},)"
-        R"("recovered":{},"after_gap":{},{}}})",
-        texts.place, address(site.kind != FrameKind::kPython, frame.pc),
-        address(site.kind == FrameKind::kNative, frame.sp), site.inlined, frame.folded,
-        frame.locals ? dump(locals_json(frame.locals)) : "null", texts.names, frame.is_wrapper,
-        frame.guessed, frame.recovery == Recovery::kByCode, frame.recovery == Recovery::kAfterGap,
-        texts.rest);
+    const auto add_flag = [&](std::string_view key, bool value) {
+      out += key;
+      out += value ? "true" : "false";
+    };
+    (out += '{') += texts.place;
+    add_address(R"(,"pc":)", site.kind != FrameKind::kPython, frame.pc);
+    add_address(R"(,"sp":)", site.kind == FrameKind::kNative, frame.sp);
+    add_flag(R"(,"inlined":)", site.inlined);
+    add_flag(R"(,"folded":)", frame.folded);
+    out += R"(,"locals":)";
+    out += frame.locals ? dump(locals_json(frame.locals)) : "null";
+    (out += ',') += texts.names;
+    add_flag(R"(,"wrapper":)", frame.is_wrapper);
+    add_flag(R"(,"guessed":)", frame.guessed);
+    add_flag(R"(,"recovered":)", frame.recovery == Recovery::kByCode);
+    add_flag(R"(,"after_gap":)", frame.recovery == Recovery::kAfterGap);
+    ((out += ',') += texts.rest) += '}';
   }
 
  private:
@@ -221,6 +232,11 @@ void write_process(std::string& out, const ProcessStacks& process) {
       {"suspension", or_null(kSuspensionNames.at(static_cast<size_t>(process.suspension)))}};
   add_job_keys(object, role);
   out += dump(object);
+  // To let the text grow step by step would copy it, and touch twice the memory.
+  constexpr size_t kLongFrame = 640;
+  size_t room = out.size();
+  for (const ThreadStack& thread : process.threads) room += thread.frames.size() * kLongFrame;
+  if (room > out.capacity()) out.reserve(std::max(room, 2 * out.size()));
   FrameWriter frames;
   add_array(out, "threads", process.threads,
             [&](std::string& text, const ThreadStack& each) { write_thread(text, each, frames); });
@@ -291,7 +307,8 @@ std::string stacks_as_json(std::span<const ProcessStacks> processes,
     write_process(out, process);
     findings.add(process);
   }
-  return out + report_ending(unreadable, findings);
+  out += report_ending(unreadable, findings);
+  return out;
 }
 
 }  // namespace pyext

@@ -19,6 +19,7 @@ struct Scope {
   std::optional<std::set<int>> threads;  // nothing for all
   std::optional<int> selected;
   bool has_suspended = true;
+  bool has_names = true;   // that Python gives to threads; they are read for all at once
   bool is_sample = false;  // the threads will be captured again, from more registers
 };
 
@@ -158,7 +159,8 @@ class Capturer {
     cpython::FrameReader reader(python);
     for (const cpython::Interpreter& interpreter : runtime.interpreters) {
       const cpython::Gil gil = interpreter.gil.value_or(cpython::Gil{});
-      const auto names = cpython::read_thread_names(python, interpreter);
+      const auto names = scope_.has_names ? cpython::read_thread_names(python, interpreter)
+                                          : std::unordered_map<Address, std::string>();
       for (const cpython::ThreadInfo& state : interpreter.threads) {
         CapturedThread* thread = add_state(reader, interpreter, state);
         if (!thread) continue;
@@ -289,8 +291,10 @@ Capture capture_running(Process& process, const cpython::Installation& installat
 }
 
 Capture capture_some(Process& process, const cpython::Installation& installation,
-                     const Conventions& conventions, std::set<int> tids) {
-  return Capturer(process, installation, conventions, {.threads = std::move(tids)}).run();
+                     const Conventions& conventions, std::set<int> tids, bool with_names) {
+  return Capturer(process, installation, conventions,
+                  {.threads = std::move(tids), .has_names = with_names})
+      .run();
 }
 
 void prepare_capture(Process& process, const cpython::Installation& installation,

@@ -75,7 +75,7 @@ Capture capture(Process& process, const cpython::Installation& installation,
 Capture capture_running(Process& process, const cpython::Installation& installation,
                         const Conventions& conventions);
 Capture capture_some(Process& process, const cpython::Installation& installation,
-                     const Conventions& conventions, std::set<int> tids);
+                     const Conventions& conventions, std::set<int> tids, bool with_names);
 
 // Does what part of a capture's work can be done while the target runs. capture() does so itself.
 void prepare_capture(Process& process, const cpython::Installation& installation,

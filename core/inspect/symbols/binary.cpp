@@ -4,7 +4,6 @@
 #include <set>
 
 #include "inspect/target/target_files.h"
-#include "support/background.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -133,19 +132,15 @@ bool Binary::resembles(const Binary& other) const {
 }
 
 bool Binary::unpack_debug_info_soon() {
-  if (unpacking_.valid()) return true;
-  // libelf must not be used on one file by two threads, and nothing else uses it on a debug file.
-  const ElfFile* file = debug_file_ ? debug_file_->get() : nullptr;
-  const Elf64_Shdr* section = file && !debug_info_ ? file->section(".debug_info") : nullptr;
-  if (!section || !(section->sh_flags & SHF_COMPRESSED)) return false;
-  unpacking_ = in_background([this, file] { debug_info_ = DebugInfo::open(*file, user_); });
-  return true;
+  if (debug_info_ || answers_.is_saved()) return false;
+  if (!packed_dwarf_ && dwarf_file()) packed_dwarf_ = PackedDwarf::begin(*dwarf_file());
+  return packed_dwarf_ != nullptr;
 }
 
 DebugInfo* Binary::debug_info() {
   if (answers_.is_saved()) return nullptr;
-  if (unpacking_.valid()) unpacking_.get();
   if (!debug_info_) {
+    if (unpack_debug_info_soon()) packed_dwarf_->finish();
     if (debug_file_ && *debug_file_) {
       debug_info_ = DebugInfo::open(**debug_file_, user_);
     } else if (has_own_dwarf() || elf_.section(".debug_frame")) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,6 +9,7 @@
 
 #include "inspect/symbols/debug_file.h"
 #include "inspect/symbols/debug_info.h"
+#include "inspect/symbols/packed_dwarf.h"
 #include "inspect/symbols/symbol_table.h"
 #include "inspect/target/answers.h"
 #include "platform/elf/elf_file.h"
@@ -61,8 +61,8 @@ class Binary {
 
   // Null if there is no DWARF.
   DebugInfo* debug_info();
-  // If the DWARF is in a debug file and compressed, begins to unpack it on another thread. Returns
-  // whether that is under way.
+  // If the DWARF is compressed, begins to unpack it on another thread. Returns whether that is
+  // under way.
   bool unpack_debug_info_soon();
 
   // Looks for the separate debug file, unless the binary needs none or it has been looked for.
@@ -76,10 +76,10 @@ class Binary {
   mutable Answers answers_;
   std::optional<std::unique_ptr<ElfFile>> debug_file_;
   mutable std::optional<std::unique_ptr<ElfFile>> mini_debug_info_;  // unpacked at first use
+  std::unique_ptr<PackedDwarf> packed_dwarf_;
   std::optional<std::unique_ptr<DebugInfo>> debug_info_;
   std::map<uint64_t, Symbol> functions_;
   mutable std::map<uint64_t, Symbol> exported_functions_;
-  std::future<void> unpacking_;  // It sets `debug_info_`, and so must be destroyed first.
 };
 
 // Keeps what was learned about files from one stop to the next.

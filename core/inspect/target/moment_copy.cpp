@@ -4,6 +4,8 @@
 #include <cstring>
 #include <memory>
 
+#include "platform/linux/procfs.h"
+
 namespace pyext {
 
 void MomentCopy::run_in(Phase phase, const std::function<void()>& step) {
@@ -11,6 +13,10 @@ void MomentCopy::run_in(Phase phase, const std::function<void()>& step) {
   const std::unique_ptr<MomentCopy, decltype(leave)> on_exit(this, leave);
   phase_ = phase;
   step();
+}
+
+size_t MomentCopy::thread_count() const {
+  return static_cast<size_t>(procfs::number(live_.pid(), live_.pid(), "Threads"));
 }
 
 void MomentCopy::rehearse(const std::function<void()>& read) {

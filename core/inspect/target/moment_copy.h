@@ -40,6 +40,7 @@ class MomentCopy final : public Target {
   // The first two steps throw CopyFailed once they have read that many more pages.
   void allow_pages(size_t count) { most_pages_ = pages_.size() + count; }
   size_t page_count() const { return pages_.size(); }
+  size_t thread_count() const;
 
   ProcessInfo info() override { return live_.info(); }
   std::string identity() override { return live_.identity(); }

@@ -1,38 +1,68 @@
 #include "inspect/values/short_pause.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 
 #include "inspect/stack/capture.h"
 #include "inspect/stack/workers.h"
+#include "platform/linux/memory_limits.h"
 #include "support/log.h"
 #include "support/text.h"
 
 namespace pyext {
 namespace {
 
-// Beyond these, to read everything twice would cost more than the shorter pause is worth. Thousands
-// of tasks reach the second, and so does a search of the heap.
-constexpr size_t kMostPages = 16'384;
+constexpr size_t kPagesOfEveryCopy = 8192;
+constexpr size_t kPagesForEachThread = 24;
+// Thousands of tasks need more, and so does a search of the heap. To read all that twice would cost
+// more than the shorter pause is worth.
 constexpr size_t kMostPagesOfSuspendedStacks = 256;
 // Of a thread that has moved. The packs look for values anywhere in a frame.
 constexpr size_t kMostStackWords = 8192;
 
-// Changes when a Python frame of the thread runs on, or one of its variables is set.
-size_t fingerprint(Target& target, const CapturedThread& thread) {
-  size_t sum = 0;
-  Address last;
-  Page page{};
-  for (const PythonStack& stack : thread.python) {
-    for (const cpython::Frame& frame : stack.chain.frames) {
-      const Address start = frame.address - (frame.address.value() % kPageBytes);
-      if (std::exchange(last, start) == start) continue;
-      sum += std::hash<std::string_view>()(text_of(Bytes(page).first(target.read(start, page))));
+size_t most_pages_for(size_t threads) {
+  const size_t wanted = threads * kPagesForEachThread;
+  if (wanted <= kPagesOfEveryCopy) return kPagesOfEveryCopy;
+  // pyext may share a memory limit with the process.
+  if (threads > kMaxThreads || wanted * kPageBytes > free_memory() / 8)
+    throw CopyFailed("there are too many threads to copy");
+  return wanted;
+}
+
+// Where a thread stood during the rehearsal.
+class Position {
+ public:
+  Position(Target& target, const CapturedThread& thread)
+      : tid_(thread.thread.tid), sp_(thread.registers.sp()), pc_(thread.registers.pc()) {
+    for (const PythonStack& stack : thread.python) {
+      for (const cpython::Frame& frame : stack.chain.frames) {
+        const Address start = frame.address - (frame.address.value() % kPageBytes);
+        if (const Page* page = target.lend_page(start)) frame_pages_.try_emplace(start, *page);
+      }
     }
   }
-  return sum;
-}
+
+  // A frame's page changes when the frame runs on, or one of its variables is set.
+  bool is_kept(Target& target) const try {
+    const Registers now = target.registers(tid_);
+    return now.sp() == sp_ && now.pc() == pc_ &&
+           std::ranges::all_of(frame_pages_, [&](const auto& before) {
+             const Page* page = target.lend_page(before.first);
+             return page && std::memcmp(page, &before.second, kPageBytes) == 0;
+           });
+  } catch (const Error& error) {
+    log::trace("thread {} counts as moved: {}", tid_, error.what());
+    return false;
+  }
+
+ private:
+  int tid_;
+  Address sp_;
+  Address pc_;
+  std::map<Address, Page> frame_pages_;
+};
 
 class Copier {
  public:
@@ -45,7 +75,8 @@ class Copier {
         paused_(process) {}
 
   void copy() {
-    target_.allow_pages(kMostPages);
+    most_pages_ = most_pages_for(target_.thread_count());
+    target_.allow_pages(most_pages_);
     target_.rehearse([&] { rehearse(); });
     const Conventions conventions = conventions_of(paused_);
     size_t moved = 0;
@@ -55,18 +86,13 @@ class Copier {
   }
 
  private:
-  struct Rehearsed {
-    const CapturedThread* thread;
-    size_t fingerprint;
-  };
-
   Conventions conventions_of(Stop& stop) {
     Conventions conventions = known_conventions();
     stop.values().annotate(conventions, locals_length_);
     conventions.suspended_stacks = [this, all = conventions.suspended_stacks](Capture& capture) {
       target_.allow_pages(kMostPagesOfSuspendedStacks);
       std::vector<SuspendedFrames> stacks = all(capture);
-      target_.allow_pages(kMostPages - std::min(target_.page_count(), kMostPages));
+      target_.allow_pages(most_pages_ - std::min(target_.page_count(), most_pages_));
       return stacks;
     };
     link_workers_in_captures(process_, stop.installation().library, conventions);
@@ -74,35 +100,25 @@ class Copier {
   }
 
   void rehearse() {
-    rehearsal_ = capture_running(process_, running_.installation(), conventions_of(running_));
-    for (const CapturedThread& thread : rehearsal_.threads) {
-      if (thread.thread.tid != 0 && !thread.needs_all_registers)
-        rehearsed_[thread.thread.tid] = {&thread, fingerprint(target_, thread)};
-    }
-  }
-
-  bool has_moved(int tid) {
-    const auto found = rehearsed_.find(tid);
-    if (found == rehearsed_.end()) return true;
-    const CapturedThread& before = *found->second.thread;
-    try {
-      const Registers now = target_.registers(tid);
-      return now.sp() != before.registers.sp() || now.pc() != before.registers.pc() ||
-             fingerprint(target_, before) != found->second.fingerprint;
-    } catch (const Error& error) {
-      log::trace("thread {} counts as moved: {}", tid, error.what());
-      return true;
+    for (const CapturedThread& thread :
+         capture_running(process_, running_.installation(), conventions_of(running_)).threads) {
+      std::optional<Position>& position = rehearsed_[thread.thread.tid];
+      if (!thread.needs_all_registers) position.emplace(target_, thread);
     }
   }
 
   size_t read_moved_threads(const Conventions& conventions) {
     std::set<int> moved;
+    bool has_new_thread = false;
     for (const Thread& thread : target_.threads()) {
-      if (has_moved(thread.tid)) moved.insert(thread.tid);
+      has_new_thread = has_new_thread || !rehearsed_.contains(thread.tid);
+      const std::optional<Position>& position = rehearsed_[thread.tid];
+      if (!position || !position->is_kept(target_)) moved.insert(thread.tid);
     }
     if (moved.empty()) return 0;
     for (const CapturedThread& thread :
-         capture_some(process_, paused_.installation(), conventions, moved).threads) {
+         capture_some(process_, paused_.installation(), conventions, moved, has_new_thread)
+             .threads) {
       const std::vector<NativeFrame>& frames = thread.native.frames;
       if (!frames.empty())
         process_.memory().words({frames.front().sp, frames.back().end}, kMostStackWords);
@@ -113,10 +129,11 @@ class Copier {
   Process& process_;
   MomentCopy& target_;
   std::optional<size_t> locals_length_;
+  size_t most_pages_ = 0;
   Stop running_;
   Stop paused_;
-  Capture rehearsal_;
-  std::map<int, Rehearsed> rehearsed_;  // the threads whose pages are all known, if they stay
+  // A thread has no position if the rehearsal could not find all of its pages.
+  std::map<int, std::optional<Position>> rehearsed_;
 };
 
 }  // namespace

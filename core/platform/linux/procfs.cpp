@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <ctime>
 #include <filesystem>
@@ -31,6 +32,14 @@ std::vector<int> numbers_in(const std::string& folder) {
   if (failure) log::debug("cannot list {}: {}", folder, failure.message());
   std::ranges::sort(tids);
   return tids;
+}
+
+// For the files of one short line that are read for every thread. Empty if it cannot be read.
+std::string short_file(int pid, int tid, std::string_view name) {
+  std::array<char, 256> text{};
+  const Descriptor file(::open(thread_file(pid, tid, name).c_str(), O_RDONLY | O_CLOEXEC));
+  const ssize_t size = file ? ::read(file.get(), text.data(), text.size()) : 0;
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
 // What follows the key.
@@ -174,7 +183,7 @@ uint64_t wakings(int pid, int tid) {
 // The file holds "NUMBER ARGUMENT*6 SP PC" in a system call, "-1 SP PC" at any other stop, and
 // otherwise "running".
 std::optional<SystemCall> system_call(int pid, int tid) {
-  const std::string text = read_file(thread_file(pid, tid, "syscall")).value_or("");
+  const std::string text = short_file(pid, tid, "syscall");
   const auto words = split(trim(text), ' ');
   if (words.size() < 3) return std::nullopt;
   const auto word = [&](size_t i) { return Address(parse_unsigned(words[i], 16).value_or(0)); };
@@ -201,7 +210,7 @@ bool has_exited(int pid, int tid) {
 }
 
 std::string name(int pid, int tid) {
-  std::string text = read_file(thread_file(pid, tid, "comm")).value_or("");
+  std::string text = short_file(pid, tid, "comm");
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }
