@@ -5,11 +5,12 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from .harness.compile import compile_library
-from .harness.lab import pyext, script, wait_until_settled
+from .harness.lab import eventually, pyext, script, wait_until_settled
 from .harness.matrix import PYEXT, PYTHONS, mostly_wide
 from .harness.reports import line_of, named
 from .harness.supervised import read_until
@@ -307,6 +308,7 @@ os.wait()
 """
     with lab.running(lab.write("3.12", source), finishes=False, start_new_session=True) as child:
         try:
+            eventually(lambda: "wait" in Path(f"/proc/{child.pid}/wchan").read_text())
             processes = dump_job(child, "--watch", "1")["processes"]
         finally:
             os.killpg(child.pid, signal.SIGKILL)

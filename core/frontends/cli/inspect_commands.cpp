@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -55,6 +56,8 @@ Output output_for(const run::Task& task, const InspectOptions& options, bool all
 bool dump(const DumpRequest& request, InspectOptions options) {
   if (request.pids.empty() && !request.all) throw CLI::RequiredError("PID");
   if (std::isnan(options.watch_seconds)) throw CLI::ValidationError("--watch takes seconds");
+  // The thread that works during a pause would get a heap that grows by a page at a time.
+  ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   const run::Task task = run::own_task();
   if (request.all && !task.first_on_host) return true;
   options.as_job = request.children || request.all;

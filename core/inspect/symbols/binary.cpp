@@ -65,6 +65,11 @@ std::optional<Symbol> Binary::find(std::string_view name) const {
   return answers_.ask("symbol", name, [&] { return fullest_table().find(name); });
 }
 
+std::optional<Symbol> Binary::find_zeroed_variable(std::string_view name) const {
+  if (auto symbol = find_exported(name)) return symbol;
+  return answers_.ask("symbol", name, [&] { return fullest_table().find_zeroed_variable(name); });
+}
+
 bool Binary::is_stripped() const {
   return answers_.ask("stripped", "",
                       [&] { return !elf_.section_of_type(SHT_SYMTAB) && !dwarf_file(); });

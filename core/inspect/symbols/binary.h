@@ -41,6 +41,8 @@ class Binary {
   std::optional<Symbol> find_exported(std::string_view name) const;
   // Local symbols too, at the cost of a pass over the table.
   std::optional<Symbol> find(std::string_view name) const;
+  // See SymbolTable::find_zeroed_variable.
+  std::optional<Symbol> find_zeroed_variable(std::string_view name) const;
 
   // The function that holds each address; one with no name where none does.
   std::vector<Symbol> functions_at(std::span<const uint64_t> sorted_addresses);

@@ -57,6 +57,8 @@ SymbolTable::SymbolTable(const ElfFile& elf, uint32_t type) {
   names_ = elf.content(elf.sections()[section->sh_link]);
   const Elf64_Shdr* hash = type == SHT_DYNSYM ? elf.section_of_type(SHT_GNU_HASH) : nullptr;
   if (hash) gnu_hash_ = elf.content(*hash);
+  if (const Elf64_Shdr* bss = elf.section(".bss"))
+    bss_ = static_cast<size_t>(bss - elf.sections().data());
 }
 
 SymbolTable SymbolTable::joined_with(SymbolTable more) && {
@@ -86,6 +88,16 @@ std::optional<Symbol> SymbolTable::find(std::string_view name) const {
       if (fits != has_fitting_length) continue;
       if (auto found = defined_as(symbols_[i], name)) return found;
     }
+  }
+  return std::nullopt;
+}
+
+std::optional<Symbol> SymbolTable::find_zeroed_variable(std::string_view name) const {
+  if (more_ || bss_ == SHN_UNDEF) return find(name);
+  for (const Elf64_Sym& symbol : symbols_) {
+    // In a very large library, .lbss follows.
+    if (auto found = symbol.st_shndx >= bss_ ? defined_as(symbol, name) : std::nullopt)
+      return found;
   }
   return std::nullopt;
 }

@@ -33,6 +33,9 @@ class SymbolTable {
   // A defined symbol, by the hash table where there is one.
   std::optional<Symbol> find(std::string_view name) const;
 
+  // The same for a variable in .bss. That is far quicker if there is no such symbol.
+  std::optional<Symbol> find_zeroed_variable(std::string_view name) const;
+
   // The defined functions and variables whose mangled names contain `text`.
   std::vector<Symbol> containing(std::string_view text) const;
   // The source files that the compiler named, which it does even without -g.
@@ -50,6 +53,7 @@ class SymbolTable {
   std::span<const Elf64_Sym> symbols_;
   Bytes names_;
   Bytes gnu_hash_;
+  size_t bss_ = SHN_UNDEF;  // the number of that section
   std::shared_ptr<const SymbolTable> more_;
 };
 

@@ -40,8 +40,11 @@ const DynamicType& Rtti::type_of(Address object) {
   const Address table = memory_.try_read<Address>(object).value_or(Address());
   const auto [entry, is_new] = by_table_.try_emplace(table);
   if (!is_new || !table) return entry->second;
+  // Searches ask about many words that are no objects, and an exception for each would be slow.
+  const Address type_info = memory_.try_read<Address>(table - kWord).value_or(Address());
+  const Address its_table = memory_.try_read<Address>(type_info).value_or(Address());
+  if (!its_table || !memory_.try_read<Address>(its_table - kWord)) return entry->second;
   try {
-    const auto type_info = memory_.read<Address>(table - kWord);
     DynamicType type;
     add_bases(type_info, type.bases);
     type.name = name_in(type_info);

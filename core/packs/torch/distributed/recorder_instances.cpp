@@ -32,7 +32,9 @@ class RecorderSymbols {
     const std::pair key(&library, name);
     if (const auto known = found_.find(key); known != found_.end()) return known->second;
     if (!library.binary()) return std::nullopt;
-    return found_[key] = library.find(name);
+    // A static variable that is set at first use starts as zero.
+    const auto symbol = library.binary_with_debug_file()->find_zeroed_variable(name);
+    return found_[key] = symbol ? std::optional(library.load_address(symbol->value)) : std::nullopt;
   }
 
  private:
