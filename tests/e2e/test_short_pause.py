@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -121,3 +122,90 @@ native.stop_here(b"{}")
             assert (position - number) % 5000 in (0, 1)
             counts.append(len(pauses))
     assert max(counts) == 2
+
+
+def test_a_library_that_makes_way_for_another_is_named_as_it_was(lab):
+    """Generated code makes pyext list the libraries again, which must not see a later moment."""
+    for name in "ab":
+        source = lab.folder / f"{name}.c"
+        source.write_text(f"void in_{name}(long n) {{ for (volatile long i = 0; i < n; i++); }}")
+        subprocess.run(
+            ["gcc", "-shared", source, "-o", f"lib{name}.so"], cwd=lab.folder, check=True
+        )
+    source = """
+import _ctypes, mmap, threading, time
+
+def call(name):
+    library = ctypes.CDLL(f"./lib{name}.so")
+    library[f"in_{name}"](1_500_000)
+    _ctypes.dlclose(library._handle)
+
+code = mmap.mmap(-1, 4096, flags=mmap.MAP_PRIVATE, prot=7)
+code.write(bytes.fromhex("554889e5b8220000000f05ebf7"))  # It calls pause() for ever.
+threading.Thread(target=Callback(ctypes.addressof(ctypes.c_char.from_buffer(code)))).start()
+for _ in range(30):
+    threading.Thread(target=time.sleep, args=[999]).start()
+print("stopped", flush=True)
+while True:
+    call("a")
+    call("b")
+"""
+    seen = set()
+    with lab.running(lab.write("3.13", source), finishes=False) as child:
+        for _ in range(40):
+            text = pyext("dump", child.pid, "--locals").stdout
+            seen.update(re.findall(r"in_(\w) \(lib(\w)\.so\).*?name = '(\w)'", text, re.DOTALL))
+    assert seen
+    assert seen <= {tuple("aaa"), tuple("bbb")}
+
+
+@pytest.mark.parametrize("caller", ["main", "last"])
+def test_a_process_that_calls_exec_as_it_is_seized_runs_on(lab, caller):
+    source = f"""
+import threading, time
+
+def replace_when_traced():
+    status = os.open("/proc/self/status", os.O_RDONLY)
+    print("stopped", flush=True)
+    while b"TracerPid:\\t0" in os.pread(status, 400, 0):
+        pass
+    os.execv("/bin/cat", ["cat"])
+
+for _ in range(300):
+    threading.Thread(target=time.sleep, args=[999], daemon=True).start()
+if {caller == "last"}:
+    threading.Thread(target=replace_when_traced).start()
+    time.sleep(999)
+replace_when_traced()
+"""
+    for _ in range(5):
+        with lab.running(lab.write("3.13", source), finishes=False) as child:
+            command = [PYEXT, "dump", str(child.pid)]
+            result = subprocess.run(command, capture_output=True, timeout=TIMEOUT, check=False)
+            assert result.returncode in (0, 1)
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            assert "TracerPid:\t0" in status
+            assert re.search(r"State:\t(\w)", status)[1] not in "tT"
+
+
+def test_a_busy_data_loader_is_never_said_to_load_garbage(lab):
+    source = """
+import torch
+
+class Numbers:
+    def __len__(self):
+        return 10**7
+
+    def __getitem__(self, index):
+        return sum(range(3000))
+
+print("stopped", flush=True)
+for _ in torch.utils.data.DataLoader(Numbers(), batch_size=4):
+    pass
+"""
+    with lab.running(lab.write("torch-2.14", source), finishes=False) as child:
+        text = "".join(pyext("dump", child.pid).stdout for _ in range(25))
+    notes = re.findall(r"loading sample (.*) of the batch (.*)\.", text)
+    assert notes
+    for sample, batch in notes:
+        assert int(sample) in json.loads(batch)

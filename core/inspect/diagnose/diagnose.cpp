@@ -68,16 +68,21 @@ void complete_job(std::vector<ProcessStacks>& processes, const KernelWaits& kern
 ProcessStacks examine(Target& target, BinaryCache& binaries, Detail detail,
                       std::optional<size_t> locals_length) {
   auto* live = dynamic_cast<LiveProcess*>(&target);
-  std::optional<MomentCopy> copy;
-  if (live && live->resumes_after_pause()) copy.emplace(*live);
-  Program program(copy ? *copy : target, binaries);
   std::optional<LiveState> state;
   if (live) state.emplace(live->pid());
-  ProcessStacks stacks = copy ? read_stacks_with_short_pause(program, *copy, detail, locals_length)
-                              : program.stop().read_stacks({std::nullopt, detail}, locals_length);
-  if (state) state->add_to(stacks);
-  complete(program.stop(), stacks);
-  return stacks;
+  const auto completed = [&](Program& program, ProcessStacks stacks) {
+    if (state) state->add_to(stacks);
+    complete(program.stop(), stacks);
+    return stacks;
+  };
+  if (live && live->resumes_after_pause()) {
+    MomentCopy copy(*live);
+    Program program(copy, binaries);
+    if (auto stacks = read_stacks_from_copy(program, copy, detail, locals_length))
+      return completed(program, std::move(*stacks));
+  }
+  Program program(target, binaries);
+  return completed(program, program.stop().read_stacks({.detail = detail}, locals_length));
 }
 
 }  // namespace pyext::diagnose

@@ -216,7 +216,7 @@ void LiveProcess::while_stopped(const std::function<void()>& inspect) {
     notes_ = {
         "The process was read while it ran, so a busy thread has no native frames, and may have a "
         "torn stack."};
-  if (inspecting_ || !may_pause_) {
+  if (inspecting_ || !may_pause_ || was_refused_) {
     inspect();
     return;
   }
@@ -236,6 +236,7 @@ void LiveProcess::while_stopped(const std::function<void()>& inspect) {
         inspect();
       });
   if (paused) return;
+  was_refused_ = true;
   notes_ = {why_not_paused(pid_)};
   inspect();
 }

@@ -70,6 +70,7 @@ class LiveProcess final : public Target {
   std::map<int, std::string> names_;  // of the threads
   std::optional<bool> has_own_ids_;   // as in a container
   bool inspecting_ = false;
+  bool was_refused_ = false;  // a pause
   bool may_pause_ = true;
   std::vector<std::string> notes_;
 };

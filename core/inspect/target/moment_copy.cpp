@@ -31,10 +31,20 @@ void MomentCopy::take(const std::function<void()>& read_more) {
     if (!live_.stands_still()) throw CopyFailed("the process could not be paused");
     live_.read_pages(pages_);
     clocks_ = live_.clocks();
+    check_modules();
     copy_threads();
     run_in(Phase::kPaused, read_more);
   });
   phase_ = Phase::kTaken;
+}
+
+// A library that is opened after the pause may have made way for another by then.
+void MomentCopy::check_modules() {
+  const auto place = [](const Module& module) {
+    return std::pair(module.range.start, module.first.inode);
+  };
+  if (modules_ && !std::ranges::equal(*modules_, live_.modules(), {}, place, place))
+    throw CopyFailed("the process has just loaded or unloaded a library");
 }
 
 void MomentCopy::copy_threads() {
@@ -69,6 +79,8 @@ const LiveProcess::PageRead& MomentCopy::page_at(Address start) {
   positions_.emplace(start, pages_.size());
   LiveProcess::PageRead& page = pages_.emplace_back(LiveProcess::PageRead{start, pool_.take()});
   page.is_there = live_.read(start, *page.bytes) == kPageBytes;
+  if (phase_ == Phase::kShowing && !page.is_there)
+    throw CopyFailed(fmt::format("the code at {} is gone", hex(start)));
   return page;
 }
 
@@ -90,6 +102,13 @@ size_t MomentCopy::read(Address address, std::span<std::byte> out) {
     done += count;
   }
   return done;
+}
+
+std::vector<Module> MomentCopy::modules() {
+  if (!uses_copy()) return live_.modules();
+  if (modules_) return *modules_;
+  if (phase_ == Phase::kShowing) throw CopyFailed("the list of libraries was not copied");
+  return modules_.emplace(live_.modules());
 }
 
 Registers MomentCopy::registers(int tid) {

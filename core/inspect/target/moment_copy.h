@@ -47,7 +47,7 @@ class MomentCopy final : public Target {
   std::optional<Clocks> clocks() override { return is_frozen() ? clocks_ : live_.clocks(); }
   size_t read(Address address, std::span<std::byte> out) override;
   const Page* lend_page(Address start) override;
-  std::vector<Module> modules() override { return live_.modules(); }
+  std::vector<Module> modules() override;
   TargetFiles& files() override { return live_.files(); }
   std::optional<Crash> crash() override { return live_.crash(); }
   bool stands_still() override { return is_frozen() || live_.stands_still(); }
@@ -68,6 +68,7 @@ class MomentCopy final : public Target {
   bool is_frozen() const { return phase_ == Phase::kPaused || phase_ == Phase::kShowing; }
   bool uses_copy() const { return is_frozen() || phase_ == Phase::kRehearsing; }
   void run_in(Phase phase, const std::function<void()>& step);
+  void check_modules();
   void copy_threads();
   const LiveProcess::PageRead& page_at(Address start);
 
@@ -78,6 +79,8 @@ class MomentCopy final : public Target {
   std::unordered_map<Address, size_t> positions_;  // in `pages_`
   size_t most_pages_ = 0;
   std::optional<Clocks> clocks_;
+  // They are listed again only if some code lies in no library that was known.
+  std::optional<std::vector<Module>> modules_;
   std::vector<Thread> threads_;
   std::map<int, ThreadState> states_;
 };

@@ -78,6 +78,7 @@ class Copier {
     most_pages_ = most_pages_for(target_.thread_count());
     target_.allow_pages(most_pages_);
     target_.rehearse([&] { rehearse(); });
+    require_files();
     const Conventions conventions = conventions_of(paused_);
     size_t moved = 0;
     target_.take([&] { moved = read_moved_threads(conventions); });
@@ -104,6 +105,15 @@ class Copier {
          capture_running(process_, running_.installation(), conventions_of(running_)).threads) {
       std::optional<Position>& position = rehearsed_[thread.thread.tid];
       if (!thread.needs_all_registers) position.emplace(target_, thread);
+    }
+  }
+
+  // A library's file is also rejected if another library has taken its place meanwhile. What was
+  // then read from memory is that other one.
+  void require_files() {
+    for (Library& library : process_.libraries().all()) {
+      if (library.opened_binary() && !library.has_file())
+        throw CopyFailed(fmt::format("{} was read from a running process", library.name()));
     }
   }
 
@@ -138,18 +148,15 @@ class Copier {
 
 }  // namespace
 
-ProcessStacks read_stacks_with_short_pause(Program& program, MomentCopy& target, Detail detail,
-                                           std::optional<size_t> locals_length) {
-  Process& process = program.stop().process();
-  try {
-    Copier(process, target, locals_length).copy();
-    program.end_stop();
-    return program.stop().read_stacks({.detail = detail}, locals_length);
-  } catch (const CopyFailed& failure) {
-    log::debug("will decode the stacks during a pause, as {}", failure.what());
-  }
+std::optional<ProcessStacks> read_stacks_from_copy(Program& program, MomentCopy& target,
+                                                   Detail detail,
+                                                   std::optional<size_t> locals_length) try {
+  Copier(program.stop().process(), target, locals_length).copy();
   program.end_stop();
   return program.stop().read_stacks({.detail = detail}, locals_length);
+} catch (const CopyFailed& failure) {
+  log::debug("will decode the stacks during a pause, as {}", failure.what());
+  return std::nullopt;
 }
 
 }  // namespace pyext

@@ -11,7 +11,7 @@
 // 3. The process runs on, and the stacks are decoded from the copy.
 //
 // Only the third result is used, and all of its bytes are of one moment. The first two steps merely
-// guess at pages. If they have missed one, the process is paused again and decoded in that pause.
+// guess at pages. If they have missed one, the caller must decode the stacks during a pause.
 
 #include <optional>
 
@@ -21,7 +21,10 @@
 namespace pyext {
 
 // As Stop::read_stacks for all threads. `program` must be of `target`, and begins a new stop.
-ProcessStacks read_stacks_with_short_pause(Program& program, MomentCopy& target, Detail detail,
-                                           std::optional<size_t> locals_length);
+// Gives nothing if the copy has failed. `program` may then know half of something, and must not be
+// used again.
+std::optional<ProcessStacks> read_stacks_from_copy(Program& program, MomentCopy& target,
+                                                   Detail detail,
+                                                   std::optional<size_t> locals_length);
 
 }  // namespace pyext

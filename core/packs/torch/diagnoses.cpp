@@ -83,31 +83,48 @@ void add_rank(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
     distributed::read_former_groups(stop, stacks, role);
 }
 
-void add_task(Stop& stop, const ProcessStacks& stacks, JobRole& role) {
-  for (const ThreadStack& thread : stacks.threads) {
-    const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
-    if (fetch && own_python_frame(thread, "_worker_loop", kWorker))
-      role.task = what_is_loaded(stop, thread, *fetch);
-  }
+bool is_fetching(const ThreadStack& thread) {
+  return own_python_frame(thread, "fetch", kFetcher) != nullptr;
+}
+
+void add_task(Stop& stop, const ThreadStack& thread, JobRole& role) {
+  const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
+  if (fetch && own_python_frame(thread, "_worker_loop", kWorker))
+    role.task = what_is_loaded(stop, thread, *fetch);
+}
+
+// A healthy loader is fetching most of the time, so this is only a note.
+void note_fetching(Stop& stop, const ThreadStack& thread, Diagnosis& diagnosis) {
+  const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
+  const auto loading = fetch ? data_loader(stop, thread, "is") : std::nullopt;
+  if (!loading) return;
+  add_task(stop, thread, diagnosis.role);
+  // Without a worker, the stack shows all but the sample.
+  if (loading->facts.contains("worker") || !what_is_loaded(stop, thread, *fetch).empty())
+    diagnosis.notes.push_back(loading->cause);
 }
 
 void add_data_loader(Stop& stop, const ProcessStacks& stacks, Diagnosis& diagnosis) {
-  add_task(stop, stacks, diagnosis.role);
   if (stacks.crash || stacks.death) {
+    for (const ThreadStack& thread : stacks.threads) add_task(stop, thread, diagnosis.role);
     const ThreadStack* thread = failed_thread(stop, stacks);
     if (auto finding = thread ? data_loader(stop, *thread, "was") : std::nullopt)
       diagnosis.findings.push_back(std::move(*finding));
     return;
   }
-  // A healthy loader is fetching most of the time, so this is only a note.
+  Target& target = stop.process().target();
   for (const ThreadStack& thread : stacks.threads) {
-    const Frame* fetch = own_python_frame(thread, "fetch", kFetcher);
-    if (!fetch) continue;
-    const auto loading = data_loader(stop, thread, "is");
-    // Without a worker, the stack shows all but the sample.
-    if (loading &&
-        (loading->facts.contains("worker") || !what_is_loaded(stop, thread, *fetch).empty()))
-      diagnosis.notes.push_back(loading->cause);
+    if (!is_fetching(thread)) continue;
+    if (target.stands_still()) {
+      note_fetching(stop, thread, diagnosis);
+      continue;
+    }
+    // The process has resumed, and the frames that were read may hold anything by now.
+    target.while_stopped([&] {
+      const StackRequest request{thread.tid, Detail::kNames, false};
+      for (const ThreadStack& now : stop.read_stacks(request).threads)
+        note_fetching(stop, now, diagnosis);
+    });
   }
 }
 

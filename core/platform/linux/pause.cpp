@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -26,6 +27,7 @@ using Clock = std::chrono::steady_clock;
 
 // A thread in uninterruptible sleep does not stop until it wakes.
 constexpr auto kStopTimeout = std::chrono::seconds(1);
+constexpr auto kReapingInterval = std::chrono::milliseconds(50);
 
 // The kernel restarts a call only if it has moved no bytes. Not every caller goes on with the rest:
 // Python's unbuffered files do not.
@@ -65,14 +67,13 @@ class Pause {
       for (const int tid : procfs::thread_ids(pid_)) {
         if (threads_.contains(tid)) continue;
         if (seized_ ? !procfs::has_exited(pid_, tid) : ::ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
+          ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
           threads_[tid] = std::nullopt;
           seized.push_back(tid);
         } else if (!seized_ && errno != ESRCH && !procfs::has_exited(pid_, tid)) {
           return false;
         }
       }
-      // To seize a thread does not stop it, so the pause begins only here.
-      for (const int tid : seized) ::ptrace(PTRACE_INTERRUPT, tid, 0, 0);
       await(seized);
       if (seized.empty() || has_stopped_every_thread()) break;
     }
@@ -125,6 +126,15 @@ class Pause {
   std::vector<int> exited_;
 };
 
+// A thread that calls exec() kills the others, and waits until their tracer has reaped them. It
+// holds a lock meanwhile for which PTRACE_SEIZE waits, so another thread of pyext must reap them.
+void reap_dead_threads(int pid) {
+  for (const int tid : procfs::thread_ids(pid)) {
+    if (tid != pid && procfs::has_exited(pid, tid))
+      wait_for_event(P_PID, tid, WEXITED | WNOHANG | __WALL);
+  }
+}
+
 // Ctrl-Z in the middle of a pause would leave the target frozen.
 class NoSuspend {
  public:
@@ -168,16 +178,20 @@ void with_ending_tracee_paused(int pid, const std::function<void(const PausedThr
 bool with_process_paused(int pid, const std::function<void(const PausedThreads&)>& inspect) {
   const log::Delay delay;
   const NoSuspend no_suspend;
+  std::atomic<bool> is_stopping = true;
   // A thread that has not stopped cannot be detached, but it is let go when its tracer thread ends.
-  return std::async(std::launch::async,
-                    [&] {
-                      Pause pause(pid, false);
-                      pause.spare_transfers();
-                      if (!pause.stop_all()) return false;
-                      inspect(pause.threads());
-                      return true;
-                    })
-      .get();
+  std::future<bool> tracer = std::async(std::launch::async, [&] {
+    Pause pause(pid, false);
+    pause.spare_transfers();
+    if (!pause.stop_all()) return false;
+    is_stopping = false;
+    inspect(pause.threads());
+    return true;
+  });
+  while (is_stopping && tracer.wait_for(kReapingInterval) != std::future_status::ready) {
+    if (is_stopping) reap_dead_threads(pid);
+  }
+  return tracer.get();
 }
 
 }  // namespace pyext
