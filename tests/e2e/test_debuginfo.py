@@ -105,6 +105,36 @@ def test_cmake_project(project, generator, monkeypatch):
     assert not re.search("Building|Linking", project.make_again())
 
 
+LTO_TARGETS = "arch=compute_80,code=[compute_80,sm_80,lto_80]"
+REJECTED_BESIDE_G = [
+    "-Xptxas=-O3 -dlto",
+    f"--ptxas-options=-v,-O2 -gencode {LTO_TARGETS} --optimize 3",
+    wide("-Xptxas --opt-level=3 -lto -Xcicc -O3"),
+    wide("-Xptxas --opt-level -Xptxas 3,-v -arch=lto_80 -dlto"),
+    wide(f"--ptxas-options '-v --opt-level 2' --generate-code={LTO_TARGETS} -O 2"),
+    wide("-Xptxas -O3,-v --dlink-time-opt --gen-opt-lto -Ofc min"),
+]
+
+
+@pytest.mark.parametrize("flags", REJECTED_BESIDE_G)
+def test_flags_that_nvcc_rejects_beside_g(project, flags):
+    project.build.mkdir()
+    source, library = project.source / "kernels.cu", project.build / "libkernels.so"
+    compile_it = f"{nvcc()} {flags} -Xcompiler -fPIC -dc '{source}' -o kernels.o"
+    link = "g++ -shared kernels.o -o libkernels.so"  # A device link would need libnvvm.
+    (project.build / "build.ninja").write_text(
+        f"rule compile\n  command = {compile_it}\nrule link\n  command = {link}\n"
+        f"build kernels.o: compile {str(source).replace(' ', '$ ')}\n"
+        "build libkernels.so: link kernels.o\n"
+    )
+    subprocess.run(["ninja"], cwd=project.build, check=True)
+    assert subprocess.call(f"{compile_it}.2 -G", shell=True, cwd=project.build) != 0
+    planned = debuginfo(project, "kernels.cu", "--dry-run")
+    assert ("=-v " in planned) == ("-v" in flags)
+    debuginfo(project, "kernels.cu")
+    assert ".debug_info" in cuobjdump("-elf", library)
+
+
 def test_next_ordinary_build_is_right_and_is_not_undone(project):
     project.make()
     debuginfo(project, "front.cpp")

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "apps/rebuild/nvcc_flags.h"
 #include "inspect/diagnose/source_kinds.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -67,8 +68,7 @@ Command without_unwanted(const Command& command, bool compiling) {
     const std::string& word = command[i].value;
     const std::string_view next =
         i + 1 < command.size() ? std::string_view(command[i + 1].value) : "";
-    const bool passes_on =
-        is_any(word, {"-Xcompiler", "--compiler-options", "-Xlinker", "-Xptxas"});
+    const bool passes_on = is_any(word, {"-Xcompiler", "--compiler-options", "-Xlinker"});
     if (is_any(word, {"-MF", "-MT", "-MQ", "--dependency-output"}) ||
         (passes_on && !contains(next, ",") && is_unwanted(next, compiling)) ||
         (compiling && word == "-Werror" && !next.starts_with('-'))) {
@@ -86,11 +86,15 @@ Command without_unwanted(const Command& command, bool compiling) {
   return kept;
 }
 
+Command ready_for_debug_flags(const Command& command, bool compiling) {
+  const bool has_device_code = compiling && runs_nvcc(command);
+  return without_unwanted(has_device_code ? without_device_optimisation(command) : command,
+                          compiling);
+}
+
 void add_debug_flags(Command& command, Mode mode) {
-  const bool nvcc = std::ranges::any_of(
-      command, [](const Word& word) { return base_name(word.value) == "nvcc"; });
   std::string_view flags = "-g -O0 -fno-lto -w";
-  if (nvcc)
+  if (runs_nvcc(command))
     flags = mode == Mode::kFull ? "-g -G -O0 -Xcompiler -O0,-g,-fno-lto"
                                 : "-g -lineinfo -O0 -Xcompiler -O0,-g,-fno-lto";
   for (const std::string_view flag : split(flags, ' ')) command.push_back(Word::of(flag));
@@ -251,7 +255,7 @@ class Planner {
     for (const auto& [here, command] : commands_of(step)) {
       Command changed = step.output.extension() == ".a" || job.holds.empty()
                             ? command
-                            : without_unwanted(command, !step.source.empty());
+                            : ready_for_debug_flags(command, !step.source.empty());
       for (size_t i = 1; i < changed.size(); ++i) {
         // Other libraries are linked against as they are.
         const bool library =
