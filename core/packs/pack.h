@@ -38,6 +38,9 @@ struct Check {
 };
 using Checks = std::vector<Check>;
 
+// Reads another thread with the options that the user has given for a backtrace.
+using ReadThread = std::function<ProcessStacks(int tid)>;
+
 struct Pack : Knowledge {
   // They work in every debugger. Those that only look also work after -x of `pyext dump` and
   // `core`.
@@ -46,7 +49,7 @@ struct Pack : Knowledge {
   std::vector<std::string_view> snapshot_commands;
   control::StepRules stepping;
   // Adds to what py-native-bt is about to print.
-  void (*extend_backtrace)(Context&, ProcessStacks&) = nullptr;
+  void (*extend_backtrace)(Context&, ProcessStacks&, const ReadThread&) = nullptr;
   // For `pyext doctor`. The Stop is null if there is no process.
   void (*check_set_up)(Stop*, Checks&) = nullptr;
 };

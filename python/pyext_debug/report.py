@@ -58,10 +58,22 @@ class Caller(Record):
 
 
 @dataclass(frozen=True)
+class DeviceFault(Record):
+    function: Optional[str]
+    file: Optional[str]
+    line: Optional[int]
+
+
+@dataclass(frozen=True)
 class Device(Record):
-    block: List[int]
-    thread: List[int]
+    block: Optional[List[int]]  # None if the thread has exited
+    thread: Optional[List[int]]
     launch: Optional[int]
+    other_launches: List[int]
+    in_launch: bool
+    exception: Optional[str]
+    fault: Optional[DeviceFault]
+    notes: List[str]
 
 
 @dataclass(frozen=True)

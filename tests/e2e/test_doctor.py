@@ -13,7 +13,7 @@ import pytest
 from .harness.compile import compile_library
 from .harness.cuda import launches_library, toolkit
 from .harness.lab import FORBID_PTRACE, forbid_cores, pyext, wait_until_settled
-from .harness.matrix import PYEXT, program
+from .harness.matrix import PYEXT, program, wide
 
 MANUAL = "Source: NVIDIA's CUDA-GDB manual, "
 # With no driver here, this stands in for its tool.
@@ -86,7 +86,7 @@ def test_wsl_and_variables(lab):
     findings = doctor(lab, driver="13.0", env=env)
     assert found(findings, "WSL2", "EnableInterface", MANUAL + "Supported Platforms")
     assert found(findings, "CUDA_MODULE_LOADING is EAGER", "Lazy Loading")
-    assert found(findings, "!!  CUDA_LAUNCH_BLOCKING is not 1", "CUDA Environment Variables")
+    assert not found(findings, "CUDA_LAUNCH_BLOCKING")
     findings = doctor(lab, driver="12.1", env={"CUDA_LAUNCH_BLOCKING": "1"})
     assert found(findings, "CUDA_MODULE_LOADING is not set")
     assert found(findings, "ok  CUDA_LAUNCH_BLOCKING is 1")
@@ -141,6 +141,19 @@ def test_small_device_code_is_a_problem_only_if_a_kernel_cannot_run(lab):
     assert found(on_older, "!!  small.so has no code for this GPU, sm_75", "Its kernels cannot run")
 
 
+@pytest.mark.parametrize("gpu", ["9.0", wide("7.5"), wide("8.6"), wide("10.0"), wide("12.0")])
+def test_no_alarm_on_the_cuda_wheel(lab, gpu):
+    with lab.running(lab.write("torch-pypi", "import torch\nnative.stop_here(b'')")) as child:
+        loaded = Path(f"/proc/{child.pid}/maps").read_text()
+        findings = doctor(lab, child.pid, driver="13.2", gpu=gpu)
+        of_machine = doctor(lab, driver="13.2", gpu=gpu)
+    assert "libcufft" in loaded
+    assert "libcufile" in loaded
+    assert found(findings, "ok  pyext knows the layout of this torch")
+    alarms = [each for each in findings if each.startswith("!!")]
+    assert [each for each in alarms if each not in of_machine or "CUDA_" in each] == []
+
+
 def test_unknown_torch(lab):
     source = "import torch\ntorch.version.__version__ = '1.2.3'\nnative.stop_here(b'')"
     with lab.running(lab.write("torch-2.14", source)) as child:
@@ -183,6 +196,19 @@ def test_watch(lab, source, kinds):
         if kinds & {"idle", "stopped"}:
             wait_until_settled(child.pid)
         assert kinds <= set(watch(child.pid))
+
+
+@pytest.mark.privileged
+@pytest.mark.parametrize(("device", "is_gpu"), [("nvidia0", True), ("nvidiactl", False)])
+def test_watch_mentions_a_gpu_only_where_one_is_open(lab, device, is_gpu):
+    """The process has a /dev of its own, with a plain file in the place of the device."""
+    source = f"""cuda = ctypes.CDLL("{toolkit()}/lib64/stubs/libcuda.so")
+device = open("/dev/{device}", "w")
+print("stopped", flush=True); sum(range(1 << 60))
+"""
+    own_dev = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
+    with lab.running([*own_dev, *lab.write("3.13", source)], finishes=False) as child:
+        assert ("GPU" in watch(child.pid)["busy"]) == is_gpu
 
 
 def test_watch_never_stops_the_process(lab):

@@ -15,6 +15,7 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
+#include "packs/cuda/errors.h"
 #include "platform/linux/procfs.h"
 #include "support/best_effort.h"
 
@@ -92,6 +93,8 @@ void add_pending_exception(ProcessStacks& stacks, BinaryCache& binaries,
          .facts = {{"type", stop.values().types().of(exception).name}},
          .evidence = {
              "The process then left its job. The frames below are those of the traceback."}});
+    if (auto gpu_error = cuda::explain_exception(stop, exception, thread.tid))
+      stacks.findings.insert(stacks.findings.begin(), std::move(*gpu_error));
     static_cast<Stack&>(thread) = {std::move(frames)};
   });
 }

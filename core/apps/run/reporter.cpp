@@ -3,17 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "apps/run/death_reader.h"
 #include "apps/run/uncaught_exception.h"
 #include "inspect/diagnose/diagnose.h"
 #include "inspect/diagnose/evidence.h"
 #include "inspect/report/job_summary.h"
-#include "inspect/report/stack_json.h"
 #include "inspect/target/live_process.h"
-#include "packs/cuda/gpu_dump.h"
+#include "packs/cuda/errors.h"
 #include "support/log.h"
-#include "support/new_file.h"
 #include "support/text.h"
 
 namespace pyext::run {
@@ -78,10 +77,19 @@ RankFailures::Report Reporter::read_ranks(ProcessStacks& failed, RankFailures::F
 
 void Reporter::crash(int pid, const Crash& crash, const Tracees& tracees) {
   ProcessStacks stacks = examine_crash(pid, crash);
+  // After a kernel's fault, the destructors that run as Python shuts down fail too.
+  if (const auto earlier = exceptions_.find(pid);
+      earlier != exceptions_.end() && earlier->second.findings[0].kind == cuda::kErrorKind) {
+    std::erase_if(stacks.findings,
+                  [](const Finding& each) { return each.kind == cuda::kErrorKind; });
+    for (Finding finding : earlier->second.findings | std::views::reverse) {
+      if (finding.kind != cuda::kErrorKind) finding.evidence.clear();  // on frames that are gone
+      stacks.findings.insert(stacks.findings.begin(), std::move(finding));
+    }
+  }
   first_.notice_restart(stacks);
   RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kReported, tracees);
-  report(stacks, true, std::move(ranks));
-  if (options_.cuda_core) save_beside_cuda_core(stacks, crash.signal);
+  report(std::move(stacks), true, std::move(ranks));
 }
 
 bool Reporter::death(const Ending& ending, const Tracees& tracees) {
@@ -119,7 +127,7 @@ bool Reporter::report_plain_exit(ProcessStacks stacks, const Tracees& tracees) {
   RankFailures::Report ranks = read_ranks(stacks, RankFailures::Failure::kPlainExit, tracees);
   if (ranks.job.processes.empty()) return false;
   if (ranks.leaver) {
-    report_departure(stacks, ranks);
+    report_departure(stacks, std::move(ranks));
     return false;
   }
   const bool lacks_line = !options_.locals_length && may_have_lost_exception(stacks);
@@ -138,7 +146,8 @@ bool Reporter::report_plain_exit(ProcessStacks stacks, const Tracees& tracees) {
   return true;
 }
 
-void Reporter::report_departure(const ProcessStacks& failed, const RankFailures::Report& ranks) {
+void Reporter::report_departure(const ProcessStacks& failed, RankFailures::Report ranks) {
+  for (ProcessStacks& each : ranks.job.processes) gpu_.name_job(each);
   const ProcessStacks leaver = ranks.leaver.value_or(ProcessStacks{});
   first_.add_departure(leaver);
   report_job(ranks.job,
@@ -148,9 +157,9 @@ void Reporter::report_departure(const ProcessStacks& failed, const RankFailures:
 }
 
 bool Reporter::keep_exception(int tid, const siginfo_t& info) {
-  if (!options_.locals_length || !may_announce_exception(info)) return false;
+  if (!may_announce_exception(info)) return false;
   try {
-    auto stacks = read_uncaught_exception(tid, reader_.binaries(), *options_.locals_length);
+    auto stacks = read_uncaught_exception(tid, reader_.binaries(), options_.locals_length);
     if (!stacks) return false;
     exceptions_[stacks->pid] = *stacks;
     snapshots_.copy_early(*stacks);
@@ -168,6 +177,13 @@ std::string Reporter::summary_of(const JobReading& job) const {
 }
 
 void Reporter::report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks) {
+  const auto dump = gpu_.explain(stacks);
+  const ProcessStacks dumped = dump ? stacks : ProcessStacks{};
+  print_and_save(std::move(stacks), never_brief, std::move(ranks));
+  if (dump) gpu_.save_beside(*dump, dumped);
+}
+
+void Reporter::print_and_save(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks) {
   if (ranks.leaver) report_departure(stacks, std::exchange(ranks, {}));
   // The report that shows where it waited says more than the error that has ended the wait.
   if (ranks.was_shown && !stacks.findings.empty() &&
@@ -230,6 +246,7 @@ void Reporter::report_job(const JobReading& job, std::string_view why) {
 void Reporter::forget(int pid) {
   exceptions_.erase(pid);
   snapshots_.forget(pid);
+  gpu_.forget(pid);
   if (file_) file_->forget(pid);
 }
 
@@ -245,6 +262,7 @@ void Reporter::snapshot(const std::vector<int>& pids, std::string_view why) {
   ranks_.add_ended(job.processes);
   report_job(job, why);
   snapshots_.save(job, Moment::kNow);
+  gpu_.offer_dump(job);
   keep_output_open();
 }
 
@@ -272,21 +290,6 @@ void Reporter::save(bool announce) {
   } catch (const Error& error) {
     if (std::exchange(save_failure_, error.what()) != error.what()) output_.say(error.what());
   }
-}
-
-void Reporter::save_beside_cuda_core(const ProcessStacks& stacks, int signal) {
-  const auto core = cuda::find_cuda_core(stacks.pid, signal);
-  if (!core) return;
-  try {
-    const std::string path = core->path + ".json";
-    NewFile file(path, true);
-    file.write(stacks_as_json({&stacks, 1}));
-    file.commit();
-    output_.say(fmt::format("the report is in {}.", path));
-  } catch (const Error& error) {
-    output_.say(error.what());
-  }
-  output_.say("the GPU was dumped. To see it with these stacks, run: " + core->command);
 }
 
 }  // namespace pyext::run

@@ -9,6 +9,7 @@
 #include "apps/run/endings.h"
 #include "apps/run/error_output.h"
 #include "apps/run/first_failure.h"
+#include "apps/run/gpu_dumps.h"
 #include "apps/run/job_reader.h"
 #include "apps/run/rank_failures.h"
 #include "apps/run/report_file.h"
@@ -24,7 +25,7 @@ struct ReportOptions {
   std::string path;  // of the JSON report; empty for none
   std::optional<size_t> locals_length;
   bool full = false;
-  bool cuda_core = false;
+  GpuOptions gpu;
   FoldChoices folding;
   save::SaveOptions save;
   double hang_seconds = diagnose::kDefaultHangSeconds;
@@ -63,11 +64,11 @@ class Reporter {
                                   const Tracees& tracees);
   bool report_plain_exit(ProcessStacks stacks, const Tracees& tracees);
   void report(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks);
-  void report_departure(const ProcessStacks& failed, const RankFailures::Report& ranks);
+  void print_and_save(ProcessStacks stacks, bool never_brief, RankFailures::Report ranks);
+  void report_departure(const ProcessStacks& failed, RankFailures::Report ranks);
   void report_job(const JobReading& job, std::string_view why);
   void keep_output_open();
   void save(bool announce);
-  void save_beside_cuda_core(const ProcessStacks& stacks, int signal);
 
   ReportOptions options_;
   ErrorOutput& output_;
@@ -76,6 +77,7 @@ class Reporter {
   JobReader reader_;
   RankFailures ranks_{reader_};
   SnapshotSaver snapshots_{options_.save, options_.hang_seconds, reader_, output_};
+  GpuDumps gpu_{options_.gpu, reader_, output_};
   CrashCounter counter_;
   FirstFailure first_;
   std::map<int, ProcessStacks> exceptions_;  // by pid

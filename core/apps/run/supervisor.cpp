@@ -15,7 +15,7 @@
 #include "apps/run/uncaught_exception.h"
 #include "apps/save/destination.h"
 #include "apps/setup/launch.h"
-#include "packs/cuda/gpu_dump.h"
+#include "packs/cuda/driver.h"
 #include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
@@ -45,11 +45,12 @@ class Supervisor final : Tracer::Listener {
     }
   }
 
-  [[noreturn]] void run() {
+  [[noreturn]] void run(const std::vector<std::string>& notices) {
     // The debugger will need the standard streams.
     if (!options_.debugger) output_.close_if_shared_with_output();
     close_inherited_descriptors(options_.debugger.has_value());
     warn_of_slurm_signals();
+    for (const std::string& line : notices) output_.say(line);
     // When a tracer thread ends, the kernel lets go of all that it holds, and loses no signal.
     std::async(std::launch::async, [this] { trace(); }).get();
     reporter_.finish();
@@ -238,17 +239,21 @@ class Supervisor final : Tracer::Listener {
 
 }  // namespace
 
-void supervise(const Options& options) {
+void supervise(Options options) {
   reserve_standard_streams();
   if (options.debugger) debugger_command(*options.debugger, {});  // which throws if there is none
-  if (options.report.cuda_core) cuda::ask_for_cuda_cores();
-  if (options.report.locals_length) ask_for_uncaught_exceptions();
+  GpuOptions& gpu = options.report.gpu;
+  gpu.job = options.command;
+  const std::vector<std::string> notices = prepare_gpu_dumps(gpu);
+  // A kernel's fault ends as an exception. Where there can be none, the environment stays as it is.
+  if (options.report.locals_length || gpu.dump != cuda::DumpSize::kNone || cuda::has_driver())
+    ask_for_uncaught_exceptions();
   std::optional<ReportFile> file;
   if (!options.report.path.empty()) file.emplace(options.report.path, options.report.hang_seconds);
   if (!options.report.save.path.empty()) save::prepare_folder(options.report.save.path);
   Job job(options.command);
   const InterruptScope never([] { return false; });
-  Supervisor(options, job, file ? &*file : nullptr).run();
+  Supervisor(options, job, file ? &*file : nullptr).run(notices);
 }
 
 }  // namespace pyext::run

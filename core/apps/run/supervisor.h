@@ -19,6 +19,6 @@ struct Options {
 
 // `pyext run`. Ends this process as the command ended, or becomes the debugger. Throws an Error
 // only before the command has started.
-[[noreturn]] void supervise(const Options& options);
+[[noreturn]] void supervise(Options options);
 
 }  // namespace pyext::run

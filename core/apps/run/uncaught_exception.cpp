@@ -8,13 +8,15 @@
 #include "inspect/target/live_process.h"
 #include "inspect/values/program.h"
 #include "inspect/values/traceback.h"
+#include "packs/cuda/errors.h"
 #include "support/environment.h"
 #include "support/folders.h"
 
 namespace pyext::run {
 namespace {
 
-std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_length) {
+std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid,
+                                            std::optional<size_t> locals_length) {
   ProcessStacks stacks = stop.read_stacks({tid, Detail::kNames, false});
   const Frame* hook =
       stacks.threads.empty() ? nullptr : diagnose::innermost_python(stacks.threads[0]);
@@ -22,6 +24,8 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
     return std::nullopt;
   cpython::Types& types = stop.values().types();
   const cpython::Object exception = diagnose::variable(stop, *hook, "exception");
+  const std::optional<Finding> gpu_error = cuda::explain_exception(stop, exception, tid);
+  if (!gpu_error && !locals_length) return std::nullopt;
   // By its exit, a rank has lost the state of its framework.
   const diagnose::LiveState state(stacks.pid);
   ProcessStacks diagnosed = stop.read_stacks({std::nullopt, Detail::kNames});
@@ -44,8 +48,9 @@ std::optional<ProcessStacks> read_at_signal(Stop& stop, int tid, size_t locals_l
                             diagnose::text_of_object(stop, exception)),
        .tids = {tid},
        .facts = {{"type", types.of(exception).name}},
-       .evidence = {
-           "The frames below are those of its traceback, with their variables as they are now."}}};
+       .evidence = {fmt::format("The frames below are those of its traceback{}.",
+                                locals_length ? ", with their variables as they are now" : "")}}};
+  if (gpu_error) stacks.findings.insert(stacks.findings.begin(), *gpu_error);
   stacks.threads = {std::move(traceback)};
   return stacks;
 }
@@ -63,7 +68,7 @@ bool may_announce_exception(const siginfo_t& info) {
 }
 
 std::optional<ProcessStacks> read_uncaught_exception(int tid, BinaryCache& binaries,
-                                                     size_t locals_length) {
+                                                     std::optional<size_t> locals_length) {
   LiveProcess process(tid, LiveProcess::Traced{});
   Program program(process, binaries);
   std::optional<ProcessStacks> stacks;

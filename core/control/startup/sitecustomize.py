@@ -1,4 +1,4 @@
-"""Lets `pyext run --locals` read the variables of an uncaught exception.
+"""Lets `pyext run` read an uncaught exception, with its variables.
 
 pyext puts this folder on the job's PYTHONPATH. By the time that a process exits, Python has freed
 the exception's frames. So an exit handler sends the thread a signal, at which pyext reads them. If

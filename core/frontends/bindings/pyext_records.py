@@ -62,7 +62,12 @@ class DeviceFrame:
 class DeviceFocus:
     block: list[int]
     thread: list[int]
-    frames: list[DeviceFrame]
+    frames: list[DeviceFrame]  # none if the thread that faulted has exited
+    kernel: str
+    grid_size: list[int]
+    block_size: list[int]
+    exception: str
+    fault: DeviceFrame | None
 
 
 @record

@@ -142,10 +142,18 @@ class PythonDebugger final : public Debugger, public PythonObject {
     const auto found = call("device_focus");
     if (found.is_none()) return std::nullopt;
     DeviceFocus focus{field<Index>(found, "block"), field<Index>(found, "thread"), {}};
-    for (const pybind11::handle frame : field<pybind11::list>(found, "frames")) {
-      focus.frames.push_back({text_field(frame, "function"), text_field(frame, "file"),
-                              field<int>(frame, "line"), address_field(frame, "pc")});
-    }
+    const auto frame_of = [](pybind11::handle frame) {
+      return DeviceFocus::Frame{text_field(frame, "function"), text_field(frame, "file"),
+                                field<int>(frame, "line"), address_field(frame, "pc")};
+    };
+    for (const pybind11::handle frame : field<pybind11::list>(found, "frames"))
+      focus.frames.push_back(frame_of(frame));
+    focus.kernel = text_field(found, "kernel");
+    focus.grid_size = field<Index>(found, "grid_size");
+    focus.block_size = field<Index>(found, "block_size");
+    focus.exception = text_field(found, "exception");
+    if (const pybind11::object fault = found.attr("fault"); !fault.is_none())
+      focus.fault = frame_of(fault);
     return focus;
   }
 

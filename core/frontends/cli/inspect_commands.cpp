@@ -11,7 +11,11 @@
 #include "frontends/commands/dump.h"
 #include "frontends/commands/show_snapshot.h"
 #include "inspect/report/pieces.h"
+#include "inspect/report/stack_json.h"
+#include "inspect/report/stack_text.h"
 #include "inspect/target/core_file.h"
+#include "packs/cuda/dump_findings.h"
+#include "packs/cuda/gpu_dump.h"
 
 namespace pyext::cli {
 namespace {
@@ -64,7 +68,20 @@ bool dump(const DumpRequest& request, InspectOptions options) {
   options.with_helpers = request.children;
   if (options.saves()) save::check_destination(options.save.path);
   Inspector inspector(options, output_for(task, options, request.all), report_failure);
-  return dump_processes(request, inspector, report_failure);
+  return dump_processes(request, inspector, report_failure) && !inspector.lacks_gpu();
+}
+
+void show_gpu_dump(const std::string& path, int pid, const InspectOptions& options) {
+  if (pid != 0 || options.saves() || options.locals || !options.commands.empty()) {
+    throw Error(
+        "{} is the dump of a GPU, for which there is no --pid, --save, --locals or -x. For its "
+        "variables, run: {}",
+        path, cuda::command_to_open(path));
+  }
+  const ProcessStacks stacks = cuda::report_on_dump(path);
+  const Output output = standard_output();
+  output.write(options.json ? stacks_as_json({&stacks, 1})
+                            : stacks_as_text(stacks, {output.style, options.full}));
 }
 
 void core(const std::string& path, const FileSearch& search, int pid,
@@ -76,6 +93,10 @@ void core(const std::string& path, const FileSearch& search, int pid,
   if (const auto id = file_id(path); id && id == file_id(options.save.path))
     throw Error("--save would replace {} with a part of itself. Give another name.", path);
   if (options.saves()) save::check_destination(options.save.path);
+  if (cuda::is_gpu_dump(path)) {
+    show_gpu_dump(path, pid, options);
+    return;
+  }
   if (auto snapshot = snapshot::read_snapshot(path)) {
     show_snapshot(std::move(*snapshot), pid, options, standard_output(), report_failure);
     return;
@@ -136,6 +157,11 @@ void add_inspect_commands(CLI::App& app, int& status) {
       ->type_name("S")
       ->check(CLI::Range(0.05, 1e6).description(""))
       ->excludes("--all", "--execute");
+  command
+      ->add_flag(
+          "--cuda-core", options.dumps_gpu,
+          "Also dump the GPU, and show the running kernel; the driver then aborts the process")
+      ->excludes("--all", "--execute");
   add_hang_option(*command, options.hang_seconds);
   command->footer("Example: pyext dump 4182 -x 'print-tensor loss'");
   command->callback([&] {
@@ -146,8 +172,9 @@ void add_inspect_commands(CLI::App& app, int& status) {
   static std::string path;
   static FileSearch search;
   static int pid = 0;
-  command = app.add_subcommand("core", "Print the stacks in a core file or a snapshot");
-  command->add_option("FILE", path, "The core file or snapshot")->required()->type_name("");
+  command =
+      app.add_subcommand("core", "Print the stacks in a core file, a snapshot or a GPU's dump");
+  command->add_option("FILE", path, "The core file, snapshot or dump")->required()->type_name("");
   add_inspect_options(*command, options);
   command->add_option("--pid", pid, "Of a snapshot with several processes, show only this one")
       ->type_name("PID")

@@ -5,12 +5,24 @@
 #include "frontends/cli/program.h"
 
 namespace pyext::cli {
+namespace {
+
+// As any other flag, --cuda-core also takes a truth value.
+std::optional<cuda::DumpSize> dump_size_named(const std::string& name) {
+  if (name == "small") return cuda::DumpSize::kSmall;
+  bool is_wanted = true;
+  if (name != "full" && !CLI::detail::lexical_cast(name, is_wanted)) return std::nullopt;
+  return is_wanted ? cuda::DumpSize::kWhole : cuda::DumpSize::kNone;
+}
+
+}  // namespace
 
 void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes) {
   static run::Options options;
   static bool locals = false;
   static size_t length = kListedLength;
   static std::string debugger;
+  static std::string dump_size;
   CLI::App* command =
       app.add_subcommand("run", "Run a command at full speed, and report a crash or a hang");
   command->add_option("COMMAND", options.command, "The command and its arguments, after --")
@@ -36,8 +48,14 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       ->add_flag("--debug{any}", debugger,
                  "At a crash, start gdb there; or --debug=lldb, --debug=cuda-gdb")
       ->check(CLI::IsMember({"any", "gdb", "lldb", "cuda-gdb"}).description(""));
-  command->add_flag("--cuda-core", options.report.cuda_core,
-                    "At a CUDA kernel's fault, dump the GPU and the process");
+  command
+      ->add_flag("--cuda-core{full}", dump_size,
+                 "At a CUDA kernel's fault, dump the GPU and the process; prefer "
+                 "--cuda-core=small, which leaves out their memory")
+      ->take_last()
+      ->check([](const std::string& text) {
+        return dump_size_named(text) ? "" : "it takes small or full";
+      });
   command->add_flag("--pass-signals", options.pass_signals,
                     "Pass SIGUSR1 and SIGUSR2 on to the command, as a scheduler may need");
   command->footer(
@@ -50,6 +68,8 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       throw CLI::ValidationError("Give the command after --, as in `pyext run -- python train.py`");
     if (std::isnan(options.timeout.value_or(0)))
       throw CLI::ValidationError("--timeout takes seconds");
+    if (!dump_size.empty())
+      options.report.gpu.dump = dump_size_named(dump_size).value_or(cuda::DumpSize::kNone);
     if (locals) options.report.locals_length = length;
     for (const DebuggerProgram& each : debugger == "any" ? find_debuggers() : usual_debuggers()) {
       if (!options.debugger && (debugger == each.name || debugger == "any"))

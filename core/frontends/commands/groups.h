@@ -28,7 +28,8 @@ std::vector<Command> stepping_commands();
 std::vector<Command> python_stop_commands();
 
 // Lets the packs add what only a debugger can see, such as the frames on a GPU.
-void extend_backtrace(Context& context, ProcessStacks& stacks);
+void extend_backtrace(Context& context, ProcessStacks& stacks, Detail detail,
+                      std::optional<size_t> locals_length);
 // The time limit in the arguments of py-eval; 0 for none.
 double evaluation_seconds(const Arguments& arguments);
 // As py-eval does. The debugger must then resume the program.

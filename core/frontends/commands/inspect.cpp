@@ -13,6 +13,7 @@
 #include "inspect/report/stack_json.h"
 #include "inspect/report/stack_text.h"
 #include "inspect/target/live_process.h"
+#include "packs/cuda/dump_request.h"
 #include "support/descriptors.h"
 #include "support/text.h"
 
@@ -110,11 +111,11 @@ void Inspector::take_up(Target& target, bool runs_commands) {
       saves ? record(target, runs_commands)
             : diagnose::examine(target, binaries_, options_.detail(), options_.locals_length());
   std::ranges::move(progress_[stacks.pid], std::back_inserter(stacks.findings));
-  if (!options_.json && !options_.as_job && options_.commands.empty()) {
+  if (!holds_text() && options_.commands.empty()) {
     if (std::exchange(printed_, true)) output_.write("\n");
     output_.write(stacks_as_text(stacks, text_options_for(options_, output_)));
   }
-  if (options_.json || options_.as_job || saves) held_.push_back(std::move(stacks));
+  if (holds_text() || saves) held_.push_back(std::move(stacks));
 }
 
 ProcessStacks Inspector::record(Target& target, bool runs_commands) {
@@ -186,8 +187,9 @@ void Inspector::finish() {
                                     : "none of the processes that could be read runs Python.");
   }
   if (options_.as_job) diagnose::complete_job(held_, kernel_waits_);
+  if (options_.dumps_gpu) lacks_gpu_ = !cuda::add_running_kernels(held_, binaries_, remark_);
   const bool saves = options_.saves();
-  if (options_.commands.empty() && (options_.as_job || (options_.json && !held_.empty())))
+  if (options_.commands.empty() && (options_.as_job || (holds_text() && !held_.empty())))
     print_stacks(saves ? held_ : std::exchange(held_, {}), unreadable_, options_, output_);
   if (saves) save();
   if (failed_commands_.empty()) return;

@@ -18,6 +18,7 @@ struct InspectOptions {
   bool locals = false;
   bool as_job = false;        // only those with Python, and grouped
   bool with_helpers = false;  // for a job: also the other programs that Python has started
+  bool dumps_gpu = false;     // of each live process
   double watch_seconds = 0;
   double hang_seconds = diagnose::kDefaultHangSeconds;
   size_t length = kListedLength;
@@ -62,9 +63,13 @@ class Inspector {
 
   // How many targets were taken up. For a job, only those with Python count.
   size_t found() const { return found_; }
+  // Whether a dump of a GPU was asked for, and is not in the report.
+  bool lacks_gpu() const { return lacks_gpu_; }
   bool has_something_to_report() const { return found_ > 0 || (options_.as_job && options_.json); }
 
  private:
+  // Whether the text waits for the last target.
+  bool holds_text() const { return options_.json || options_.as_job || options_.dumps_gpu; }
   bool runs_python(Target& target);
   void take_up(Target& target, bool runs_commands);
   ProcessStacks record(Target& target, bool runs_commands);
@@ -84,6 +89,7 @@ class Inspector {
   std::vector<UnreadableProcess> unreadable_;
   std::vector<std::string> failed_commands_;  // why; these wait until the snapshot is saved
   bool printed_ = false;
+  bool lacks_gpu_ = false;
   size_t found_ = 0;
 };
 

@@ -14,12 +14,15 @@ bool wants_all_threads(const Arguments& arguments) {
   return !arguments.operands.empty();
 }
 
+std::optional<size_t> locals_length_in(const Arguments& arguments) {
+  const size_t length = length_option(arguments, kListedLength);
+  return arguments.has("locals") ? std::optional(length) : std::nullopt;
+}
+
 ProcessStacks read_requested(Context& context, const Arguments& arguments, Detail detail) {
   StackRequest request{.detail = detail, .selected_thread = context.selected_thread()};
   if (!wants_all_threads(arguments)) request.only_thread = request.selected_thread;
-  const size_t length = length_option(arguments, kListedLength);
-  ProcessStacks stacks = context.stop().read_stacks(
-      request, arguments.has("locals") ? std::optional(length) : std::nullopt);
+  ProcessStacks stacks = context.stop().read_stacks(request, locals_length_in(arguments));
   if (stacks.threads.empty()) throw Error("the selected thread has exited. Try again with `all`.");
   return stacks;
 }
@@ -33,10 +36,10 @@ TextOptions text_options(const Context& context, const Arguments& arguments) {
 
 void merged_backtrace(Context& context, const Arguments& arguments) {
   const bool json = arguments.has("json");
-  ProcessStacks stacks =
-      read_requested(context, arguments, detail_for(json || arguments.has("full")));
+  const Detail detail = detail_for(json || arguments.has("full"));
+  ProcessStacks stacks = read_requested(context, arguments, detail);
   if (json && wants_all_threads(arguments)) diagnose::complete(context.stop(), stacks);
-  extend_backtrace(context, stacks);
+  extend_backtrace(context, stacks, detail, locals_length_in(arguments));
   context.print(json ? stacks_as_json({&stacks, 1})
                      : stacks_as_text(stacks, text_options(context, arguments)));
 }
@@ -63,10 +66,14 @@ void print_diagnosis(Context& context, const Arguments& /*arguments*/) {
 
 }  // namespace
 
-void extend_backtrace(Context& context, ProcessStacks& stacks) {
+void extend_backtrace(Context& context, ProcessStacks& stacks, Detail detail,
+                      std::optional<size_t> locals_length) {
+  const ReadThread read_thread = [&](int tid) {
+    return context.stop().read_stacks({tid, detail}, locals_length);
+  };
   for (const Pack& pack : all_packs()) {
     if (pack.extend_backtrace)
-      pack.run_step(stacks.notes, [&] { pack.extend_backtrace(context, stacks); });
+      pack.run_step(stacks.notes, [&] { pack.extend_backtrace(context, stacks, read_thread); });
   }
 }
 

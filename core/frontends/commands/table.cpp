@@ -4,6 +4,7 @@
 
 #include "apps/doctor/doctor.h"
 #include "frontends/commands/groups.h"
+#include "inspect/target/debugged_target.h"
 #include "packs/pack.h"
 #include "platform/memory/omitted_reads.h"
 #include "support/text.h"
@@ -12,13 +13,20 @@
 namespace pyext {
 namespace {
 
+constexpr std::string_view kQueuedKernels =
+    "Kernels that are still queued or running may not have written these values on the GPU yet.";
+
 // Also after a failure, as a command may have printed values before it.
-void run_and_name_omitted_memory(const Command& command, Context& context,
-                                 const Arguments& arguments) {
+void run_with_notes_on_memory(const Command& command, Context& context,
+                              const Arguments& arguments) {
   const OmittedReads omitted;
+  const uint64_t device_reads = device_read_count();
   const auto print_note = [&] {
-    if (const std::string note = omitted.note(); !note.empty() && !arguments.has("json"))
+    if (arguments.has("json")) return;
+    if (const std::string note = omitted.note(); !note.empty())
       context.print(context.style().warning(note) + "\n");
+    if (device_read_count() != device_reads)
+      context.print(context.style().faint(kQueuedKernels) + "\n");
   };
   try {
     command.run(context, arguments);
@@ -83,7 +91,7 @@ void run_command(Context& context, std::string_view name, std::string_view line)
   if (arguments.has("help")) {
     context.print(help_text(command));
   } else {
-    run_and_name_omitted_memory(command, context, arguments);
+    run_with_notes_on_memory(command, context, arguments);
   }
 }
 

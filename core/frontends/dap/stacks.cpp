@@ -86,9 +86,9 @@ std::span<const Stacks::Row> Stacks::rows_of(int tid) {
         request.suspended = Suspended::kNone;
         stacks = context.stop().read_stacks(request);
       }
-      extend_backtrace(context, stacks);
+      extend_backtrace(context, stacks, request.detail, std::nullopt);
       const size_t first = rows_.size();
-      add_rows(stacks.threads.at(0), context.stop());
+      add_rows(tid, stacks.threads.at(0), context.stop());
       if (!shows_glue_ && tid != led_thread_) dim_inner_libraries(std::span(rows_).subspan(first));
       threads_[tid] = {first, rows_.size() - first};
     });
@@ -108,19 +108,22 @@ void Stacks::dim_inner_libraries(std::span<Row> rows) {
   for (Row& each : std::span(rows.begin(), own)) each.is_dimmed = true;
 }
 
-void Stacks::add_rows(const ThreadStack& thread, Stop& stop) {
+void Stacks::add_rows(int tid, const ThreadStack& thread, Stop& stop) {
   const auto add_label = [&](std::string text) {
     rows_.push_back({.tid = thread.tid, .label = std::move(text)});
   };
   if (const std::optional<DeviceStack>& device = thread.device) {
     int level = 0;
     for (const Frame& frame : device->frames) {
-      find_source(
-          rows_.emplace_back(Row{.tid = thread.tid, .frame = frame, .device_level = level++}),
-          stop);
+      find_source(rows_.emplace_back(Row{.tid = tid, .frame = frame, .device_level = level++}),
+                  stop);
     }
-    add_label(fmt::format("on the GPU, in block ({}), thread ({})", fmt::join(device->block, ", "),
-                          fmt::join(device->thread, ", ")));
+    std::string label = "on the GPU, in a thread that has exited";
+    if (!device->frames.empty()) {
+      label = fmt::format("on the GPU, in block ({}), thread ({})", fmt::join(device->block, ", "),
+                          fmt::join(device->thread, ", "));
+    }
+    add_label(device->exception.empty() ? label : label + ": " + device->exception);
   }
   add_frames(thread.tid, thread.frames, stop);
   if (const std::optional<Caller>& caller = thread.caller) {

@@ -46,7 +46,8 @@ class Stacks {
   const Row& row(int id) const;
   std::span<const Row> rows_of(int tid);
   static void dim_inner_libraries(std::span<Row> rows);
-  void add_rows(const ThreadStack& thread, Stop& stop);
+  // `thread` is not `tid` if that has a GPU's thread in focus, whose kernel another has launched.
+  void add_rows(int tid, const ThreadStack& thread, Stop& stop);
   void add_frames(int tid, std::span<const Frame> frames, Stop& stop);
   void find_source(Row& row, Stop& stop);
   Json describe(const Row& row) const;

@@ -122,9 +122,11 @@ class AbortExplainer {
         "std::terminate was called{}. A std::thread that was not joined does that, and so does "
         "unwinding out of a noexcept function or a destructor.",
         named == outer.end() ? "" : " by " + place_of(*named->site));
-    if (const auto exception = exception_at(runtime))
-      message += " The thread was in a catch block, handling " + exception->text();
-    return finding("terminate", message);
+    const auto exception = exception_at(runtime);
+    if (exception) message += " The thread was in a catch block, handling " + exception->text();
+    Finding found = finding("terminate", message);
+    if (exception && !exception->what.empty()) found.facts["what"] = exception->what;
+    return found;
   }
 
   // The C library's last message stays in memory if the program survives. So it counts only if that

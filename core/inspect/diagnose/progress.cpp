@@ -8,6 +8,7 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/target/live_process.h"
+#include "inspect/values/knowledge.h"
 #include "inspect/values/program.h"
 #include "platform/linux/procfs.h"
 #include "support/interrupt.h"
@@ -87,6 +88,12 @@ class Watcher {
  private:
   int wakings() const { return procfs::number(pid_, pid_, "voluntary_ctxt_switches"); }
 
+  bool uses_gpu() const {
+    return std::ranges::any_of(pack_knowledge(), [&](const Knowledge* pack) {
+      return pack->uses_gpu && pack->uses_gpu(pid_);
+    });
+  }
+
   // With its helpers, as cuda-gdb has one.
   double debugger_seconds() const {
     if (debugger_ == 0) return 0;
@@ -141,9 +148,10 @@ class Watcher {
     if (any_moves)
       return say("others_moving", "the main thread stays at its line, while others move on.");
     if (own_ >= kBusy)
-      return say("busy",
-                 "it stays at one Python line but uses the CPU: it computes, compiles PTX, or "
-                 "spins as it waits for a GPU.");
+      return say("busy", fmt::format("it stays at one Python line but uses the CPU: it {}.",
+                                     uses_gpu() ? "computes, compiles PTX, or spins as it waits "
+                                                  "for a GPU"
+                                                : "computes, or spins as it waits"));
     if (wakings_ > 1)
       return say(
           "polling",

@@ -127,22 +127,36 @@ void write_suspended(std::string& out, const SuspendedStack& stack, FrameWriter&
   write_caller(out, stack.caller, write_frame);
 }
 
+Json device_json(const DeviceStack& device) {
+  Json fault;
+  if (const auto& site = device.fault) {
+    fault = {{"function", or_null(site->function)},
+             {"file", or_null(site->file)},
+             {"line", or_null(site->line)}};
+  }
+  const bool has_exited = device.frames.empty();
+  return {{"block", has_exited ? Json() : Json(device.block)},
+          {"thread", has_exited ? Json() : Json(device.thread)},
+          {"launch", device.launch == 0 ? Json() : Json(device.launch)},
+          {"other_launches", device.other_launches},
+          {"in_launch", device.host_is_in_launch},
+          {"exception", or_null(device.exception)},
+          {"fault", std::move(fault)},
+          {"notes", device.notes}};
+}
+
 void write_thread(std::string& out, const ThreadStack& thread, FrameWriter& write_frame) {
   const std::optional<DeviceStack>& device = thread.device;
   Json notes = thread.notes;
   if (thread.unplaced > 0) notes.push_back(unplaced_note(thread.why_unplaced));
-  const Json object = {
-      {"tid", or_null(thread.tid)},
-      {"name", or_null(thread.name)},
-      {"gil", gil_json(thread.gil)},
-      {"collecting", thread.collecting},
-      {"python_state", or_null(thread.has_python_state)},
-      {"unplaced", thread.unplaced},
-      {"device", device ? Json{{"block", device->block},
-                               {"thread", device->thread},
-                               {"launch", device->launch == 0 ? Json() : Json(device->launch)}}
-                        : Json()},
-      {"notes", std::move(notes)}};
+  const Json object = {{"tid", or_null(thread.tid)},
+                       {"name", or_null(thread.name)},
+                       {"gil", gil_json(thread.gil)},
+                       {"collecting", thread.collecting},
+                       {"python_state", or_null(thread.has_python_state)},
+                       {"unplaced", thread.unplaced},
+                       {"device", device ? device_json(*device) : Json()},
+                       {"notes", std::move(notes)}};
   out += dump(object);
   std::vector<Frame> both;
   if (device) {

@@ -87,11 +87,24 @@ void split_off_device(const Node& object, ThreadStack& thread) {
     if (std::ranges::any_of(thread.frames, is_device)) reject(object, "device");
     return;
   }
-  DeviceStack stack{{},
-                    coordinates_at(*device, "block"),
-                    coordinates_at(*device, "thread"),
-                    get<uint64_t>(*device, "launch").value_or(0)};
+  DeviceStack stack;
   std::ranges::copy_if(thread.frames, std::back_inserter(stack.frames), is_device);
+  stack.exception = get<std::string>(*device, "exception").value_or("");
+  if (!stack.frames.empty() || stack.exception.empty()) {
+    stack.block = coordinates_at(*device, "block");
+    stack.thread = coordinates_at(*device, "thread");
+  }
+  stack.launch = get<uint64_t>(*device, "launch").value_or(0);
+  stack.other_launches = list_at<uint64_t>(*device, "other_launches");
+  stack.host_is_in_launch = get<bool>(*device, "in_launch").value_or(false);
+  stack.notes = list_at<std::string>(*device, "notes");
+  if (const Node* fault = find(*device, "fault")) {
+    stack.fault = std::make_shared<const Site>(
+        Site{.kind = FrameKind::kDevice,
+             .function = get<std::string>(*fault, "function").value_or(""),
+             .file = get<std::string>(*fault, "file").value_or(""),
+             .line = get<int>(*fault, "line").value_or(0)});
+  }
   std::erase_if(thread.frames, is_device);
   number_frames(stack.frames);
   thread.device = std::move(stack);

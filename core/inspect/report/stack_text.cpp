@@ -84,7 +84,10 @@ class Writer {
       if (!out_.empty()) line("");
       if (const std::optional<DeviceStack>& device = group.front()->device)
         device_stack(*device, !group.front()->frames.empty());
-      write_stack(thread_heading(group), *group.front());
+      // A GPU's dump that is read alone has no thread of the host.
+      if (const ThreadStack& first = *group.front();
+          !first.device || first.tid != 0 || !first.frames.empty())
+        write_stack(thread_heading(group), first);
       for (const ThreadStack* thread : group) write_suspended(suspended.take(thread->tid));
     }
     write_suspended(suspended.take_rest());
@@ -159,20 +162,33 @@ class Writer {
   }
 
   void device_stack(const DeviceStack& device, bool has_host_frames) {
-    line(style_.heading(fmt::format("GPU block ({}), thread ({})", fmt::join(device.block, ","),
-                                    fmt::join(device.thread, ","))));
-    for (const Frame& frame : device.frames) {
-      const Site& site = *frame.site;
-      line(fmt::format("#{:<2} GPU {}{}", frame.number,
-                       style_.function(site.function.empty() ? "??" : site.function),
-                       location(site)));
-    }
+    const std::string heading =
+        style_.heading(device.frames.empty() ? "A GPU thread that has exited"
+                                             : fmt::format("GPU block ({}), thread ({})",
+                                                           fmt::join(device.block, ","),
+                                                           fmt::join(device.thread, ",")));
+    line(device.exception.empty() ? heading : heading + ": " + style_.alarm(device.exception));
+    const auto place = [&](const Site& site) {
+      return style_.function(site.function.empty() ? "??" : site.function) + location(site);
+    };
+    const Site* top = device.frames.empty() ? nullptr : device.frames[0].site.get();
+    const Site* fault = device.fault.get();
+    if (fault && (!top || top->function != fault->function || top->line != fault->line))
+      line(fmt::format("The instruction that faulted is in {}.", place(*fault)));
+    for (const Frame& frame : device.frames)
+      line(fmt::format("#{:<2} GPU {}", frame.number, place(*frame.site)));
+    for (const std::string& note : device.notes) line(style_.warning(note));
     if (!has_host_frames) return;
-    line(device.launch != 0 ? fmt::format("The host as it was at launch {}, the latest of this "
-                                          "kernel; an earlier one may be running:",
-                                          device.launch)
-                            : style_.warning("The host as it is now, which may be past the launch. "
-                                             "`break-on-launch --log` records launches."));
+    if (device.host_is_in_launch) {
+      line("The host, which still waits in the launch:");
+    } else if (device.launch == 0) {
+      line(
+          style_.warning("The host as it is now, which may be past the launch. "
+                         "`break-on-launch --log` records launches."));
+    } else {
+      line(fmt::format("The host as it was at launch {}{}:", device.launch,
+                       device.other_launches.empty() ? "" : " [a guess]"));
+    }
   }
 
   // That thread is the first of all.
@@ -183,10 +199,23 @@ class Writer {
     return groups;
   }
 
+  // Those come first.
+  static std::vector<Group> with_device_threads_alone(std::vector<Group> groups) {
+    std::vector<Group> alone;
+    for (Group& group : groups) {
+      std::erase_if(group, [&](const ThreadStack* thread) {
+        if (thread->device) alone.push_back({thread});
+        return thread->device.has_value();
+      });
+    }
+    std::erase_if(groups, [](const Group& group) { return group.empty(); });
+    groups.insert(groups.begin(), alone.begin(), alone.end());
+    return groups;
+  }
+
   std::vector<Group> groups() const {
-    const auto on_device = [](const ThreadStack& thread) { return thread.device.has_value(); };
-    if (!options_.full && std::ranges::none_of(process_.threads, on_device))
-      return with_dying_thread_alone(group_threads(process_));
+    if (!options_.full)
+      return with_device_threads_alone(with_dying_thread_alone(group_threads(process_)));
     std::vector<Group> singles;
     singles.reserve(process_.threads.size());
     for (const ThreadStack& thread : process_.threads) singles.push_back({&thread});

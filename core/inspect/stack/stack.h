@@ -133,11 +133,16 @@ struct Stack {
 };
 
 // The thread of a GPU that is in focus. The host's frames below it are those of its kernel's
-// launch.
+// launch. It has no frames, block or thread if the thread that faulted has exited.
 struct DeviceStack : Stack {
   std::array<uint32_t, 3> block{};
   std::array<uint32_t, 3> thread{};
   uint64_t launch = 0;  // 0 if none was recorded, and the host's frames are the current ones
+  // Recorded launches from other lines that fit as well as `launch`: the latest of each line.
+  std::vector<uint64_t> other_launches;
+  bool host_is_in_launch = false;     // it waits there until the kernel has ended
+  std::string exception;              // empty if there was no fault
+  std::shared_ptr<const Site> fault;  // of the instruction that faulted; null if it is not known
 };
 
 // What a suspended stack waits for.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <csignal>
 #include <cstring>
@@ -23,6 +24,8 @@ bool fill(std::span<std::byte> out, const std::string& bytes) {
   return bytes.size() == out.size();
 }
 
+std::atomic<uint64_t> device_reads = 0;
+
 // Takes a GPU's state from the debugger.
 template <class Base>
 class WithDevice : public Base {
@@ -33,7 +36,9 @@ class WithDevice : public Base {
 
   bool has_device_memory() override { return debugger_.has_device_memory(); }
   bool read_device(Address address, std::span<std::byte> out) override {
-    return fill(out, debugger_.read_device(address, out.size()));
+    const bool is_read = fill(out, debugger_.read_device(address, out.size()));
+    if (is_read) ++device_reads;
+    return is_read;
   }
   std::optional<DeviceFocus> device_focus() override { return debugger_.device_focus(); }
 
@@ -198,6 +203,10 @@ std::unique_ptr<Target> target_of(Debugger& debugger, Target* before) {
   }
   if (auto target = direct_target(debugger, *origin, before)) return target;
   return std::make_unique<RemoteTarget>(debugger, origin->pid, rights_of(debugger, *origin));
+}
+
+uint64_t device_read_count() {
+  return device_reads;
 }
 
 bool write_directly(Target& target, int tid, Address address, std::string bytes) {

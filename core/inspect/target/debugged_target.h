@@ -12,6 +12,9 @@ namespace pyext {
 // `before` is that of an earlier stop, if any.
 std::unique_ptr<Target> target_of(Debugger& debugger, Target* before = nullptr);
 
+// How many reads of a GPU's memory have succeeded so far, through any debugger.
+uint64_t device_read_count();
+
 // For writable data that the debugger never reads, in the process of this thread. Returns false if
 // the debugger must do it, or is itself the tracer and so does it as fast. Use it only through a
 // control::Transaction.

@@ -42,7 +42,7 @@ struct Thread {
   std::string name;  // the kernel's name for it, where that is known and says something
 };
 
-// The thread of a GPU that a debugger has in focus.
+// The thread of a GPU that a debugger has in focus, or a fault whose thread has exited.
 struct DeviceFocus {
   struct Frame {
     std::string function;
@@ -53,7 +53,12 @@ struct DeviceFocus {
 
   std::array<uint32_t, 3> block{};
   std::array<uint32_t, 3> thread{};
-  std::vector<Frame> frames;  // innermost first, so the last is the kernel
+  std::vector<Frame> frames;  // innermost first, so the last is the kernel; none with no thread
+  std::string kernel;         // its mangled name, if that is known
+  std::array<uint32_t, 3> grid_size{};
+  std::array<uint32_t, 3> block_size{};
+  std::string exception;       // in the debugger's words; empty if there was no fault
+  std::optional<Frame> fault;  // the instruction that faulted, which the thread may have left
 };
 
 // A process to look at: live, in a core file, or held by a debugger. Nothing here changes it.

@@ -114,6 +114,9 @@ struct Knowledge {
   // May say more of a thread that waits in the library with no time limit, such as whom for.
   void (*explain_wait)(Stop&, const ProcessStacks&, const ThreadStack&, Wait&) = nullptr;
 
+  // Whether a live process has a GPU open.
+  bool (*uses_gpu)(int pid) = nullptr;
+
   // C++ exceptions that the library throws in its ordinary work, by the start of their names.
   // break-on-throw passes them unless it is asked for them by name.
   std::vector<std::string_view> routine_exceptions;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "inspect/symbols/loader.h"
+#include "packs/cuda/driver.h"
 #include "packs/cuda/fat_binary.h"
 #include "support/environment.h"
 #include "support/subprocess.h"
@@ -105,9 +106,7 @@ class Examiner {
   }
 
   void wsl() {
-    if (variable("WSL_DISTRO_NAME").empty() &&
-        !contains(read_file("/proc/sys/kernel/osrelease").value_or(""), "microsoft"))
-      return;
+    if (variable("WSL_DISTRO_NAME").empty() && !is_wsl()) return;
     checks_.push_back(
         {"This is WSL2, where GPU debugging is off until Windows allows it, and where cuda-gdb "
          "13.1 and later cannot attach.",
@@ -130,11 +129,6 @@ class Examiner {
     if (variable("CUDA_LAUNCH_BLOCKING") == "1") {
       checks_.push_back(
           {"CUDA_LAUNCH_BLOCKING is 1: slower, but a kernel's fault shows at its Python line."});
-    } else {
-      checks_.push_back(
-          {"CUDA_LAUNCH_BLOCKING is not 1, so a kernel's fault shows at a later Python line.",
-           "To find a fault, set it to 1, or use `break-on-launch --log`.",
-           in_guide("CUDA Environment Variables")});
     }
   }
 

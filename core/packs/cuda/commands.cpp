@@ -4,24 +4,13 @@
 
 #include <algorithm>
 
-#include "inspect/report/paths.h"
 #include "inspect/report/stack_text.h"
 #include "packs/cuda/launch_watches.h"
-#include "platform/runtime/names.h"
+#include "packs/printing.h"
 #include "support/text.h"
 
 namespace pyext::cuda {
 namespace {
-
-// The user's own innermost line, or else any.
-std::string python_line(const ThreadStack& thread) {
-  const Site* found = nullptr;
-  for (const Frame& frame : thread.frames) {
-    if (frame.python && (!found || (library_path(found->file) && !library_path(frame.site->file))))
-      found = frame.site.get();
-  }
-  return found ? fmt::format(", from {}:{}", base_name(found->file), found->line) : "";
-}
 
 void show_history(Context& context, const std::vector<int>& numbers) {
   const std::deque<RecordedLaunch>& launches =
@@ -39,8 +28,10 @@ void show_history(Context& context, const std::vector<int>& numbers) {
                   stacks_as_text(stacks, {context.style()}));
   }
   if (!numbers.empty()) return;
-  for (const RecordedLaunch& each : launches)
-    context.print(Style::plain(each.summary() + python_line(each.host)) + "\n");
+  for (const RecordedLaunch& each : launches) {
+    const std::string line = each.python_line();
+    print_line(context, each.summary() + (line.empty() ? "" : ", from " + line));
+  }
 }
 
 void break_on_launch(Context& context, const Arguments& arguments) {
@@ -67,46 +58,13 @@ void break_on_launch(Context& context, const Arguments& arguments) {
 
 }  // namespace
 
-void add_device_stack(Context& context, ProcessStacks& stacks) {
-  const auto focus = context.stop().process().target().device_focus();
-  if (!focus || focus->frames.empty()) return;
-  DeviceStack device{{}, focus->block, focus->thread};
-  for (const DeviceFocus::Frame& each : focus->frames) {
-    Site site{.kind = FrameKind::kDevice,
-              .function = short_name(each.function),
-              .file = each.file,
-              .line = each.line,
-              .symbol = each.function};
-    device.frames.push_back({.site = std::make_shared<const Site>(std::move(site)),
-                             .pc = each.pc,
-                             .number = device.frames.size()});
-  }
-  const RecordedLaunch* launch = context.controller().watches<LaunchWatches>().latest_of(
-      focus->frames.back().function, stacks.pid);
-  const int tid =
-      launch && stacks.threads.size() > 1 ? launch->host.tid : context.selected_thread();
-  const auto host = std::ranges::find(stacks.threads, tid, &ThreadStack::tid);
-  if (host != stacks.threads.end()) std::rotate(stacks.threads.begin(), host, host + 1);
-  if (launch) {
-    device.launch = launch->number;
-    stacks.threads.front() = launch->host;
-  }
-  ThreadStack& thread = stacks.threads.front();
-  if (context.stop().process().target().modules().empty()) {
-    stacks.notes.clear();
-    thread.notes = {
-        "A GPU's dump holds no host stack. For the Python frames, open it together with the "
-        "process's core file: target core CORE DUMP"};
-  }
-  thread.device = std::move(device);
-}
-
 std::vector<Command> commands() {
   return {
       {.name = "break-on-launch",
        .operands = "[PATTERN]",
        .summary = "Stop where the host launches a CUDA kernel whose name matches.",
-       .details = "PATTERN is a part of the name, in which * and ? are wild.",
+       .details = "PATTERN is a part of the name, in which * and ? are wild. The launch of a\n"
+                  "CUDA graph matches if a kernel that was captured into it does.",
        .options = {{"log", 'g', "", "Only record the launches, the last 1,000, and run on."},
                    {"history", 'y', "",
                     "List those recorded, or show the stacks of those with these numbers."},

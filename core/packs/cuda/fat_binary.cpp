@@ -41,6 +41,8 @@ constexpr uint64_t kZstd = 0x8000;
 constexpr uint64_t kOneArchitecture = 0x100000;
 constexpr uint64_t kOneFamily = 0x200000;
 constexpr uint64_t kLargestImage = uint64_t{1} << 30;
+constexpr uint64_t kLargestModule = uint64_t{64} << 20;
+constexpr uint32_t kWrapperMagic = 0x466243b1;
 constexpr uint64_t kBestRatio = 1000;
 
 const Elf64_Shdr* device_section(const ElfFile& elf) {
@@ -154,6 +156,42 @@ void for_each_image(Bytes section, const std::function<void(const Image&)>& visi
         visit(read_image(header, payload, headers_only));
     }
   }
+}
+
+std::set<std::string> kernels_of_module(std::string_view content) {
+  const Bytes bytes = bytes_of(content);
+  std::set<std::string> kernels;
+  const auto add = [&](const Image& image) {
+    if (!image.problem.empty()) throw Error(image.problem);
+    kernels.insert(image.kernels.begin(), image.kernels.end());
+  };
+  if (Cursor(bytes, "a module").read<uint32_t>() == kMagic) {
+    for_each_image(bytes, add, false);
+  } else {
+    add(read_image({.kind = content.starts_with(ELFMAG) ? kCubin : kPtx}, bytes, false));
+  }
+  return kernels;
+}
+
+std::set<std::string> kernels_of_module(Memory& memory, Address module) {
+  const auto magic = memory.read<uint32_t>(module);
+  // The runtime loads each of a library's files so, and looks their kernels up by name.
+  if (magic == kWrapperMagic) return {};
+  uint64_t size = 0;
+  if (magic == kMagic) {
+    const auto header = memory.read<FatHeader>(module);
+    size = header.header_size + header.size;
+  } else if (memory.read_string(module, SELFMAG) == ELFMAG) {
+    const auto header = memory.read<Elf64_Ehdr>(module);
+    size = std::max(header.e_shoff + (uint64_t{header.e_shnum} * header.e_shentsize),
+                    header.e_phoff + (uint64_t{header.e_phnum} * header.e_phentsize));
+  } else {
+    const std::string ptx = memory.read_string(module, kLargestModule);
+    size = ptx.size();
+    if (size < kLargestModule) return kernels_of_module(ptx);
+  }
+  if (size >= kLargestModule) throw Error("the module is too large to copy");
+  return kernels_of_module(text_of(memory.read_array<std::byte>(module, size)));
 }
 
 }  // namespace pyext::cuda

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "platform/elf/elf_file.h"
+#include "platform/memory/memory.h"
 
 // The device code that nvcc embeds in a program or library.
 namespace pyext::cuda {
@@ -35,5 +37,10 @@ void for_each_image(const ElfFile& elf, const std::function<void(const Image&)>&
                     bool headers_only = false);
 void for_each_image(Bytes section, const std::function<void(const Image&)>& visit,
                     bool headers_only);
+
+// A module is what a program gives the driver to load: a cubin, a fat binary or PTX. These return
+// the mangled names of its kernels, and throw an Error if it cannot be read.
+std::set<std::string> kernels_of_module(std::string_view content);
+std::set<std::string> kernels_of_module(Memory& memory, Address module);
 
 }  // namespace pyext::cuda

@@ -3,40 +3,33 @@
 #include <glob.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 
 #include "platform/linux/procfs.h"
-#include "support/environment.h"
-#include "support/error.h"
-#include "support/file.h"
 #include "support/shell.h"
 #include "support/text.h"
 
 namespace pyext::cuda {
 namespace {
 
-constexpr const char* kFileVariable = "CUDA_COREDUMP_FILE";
-
 std::filesystem::path link_of(int pid, std::string_view name) {
   std::error_code ignored;
   return std::filesystem::read_symlink(procfs::thread_file(pid, pid, name), ignored);
 }
 
-// The kernel and the driver have the same placeholders. One that cannot be known, as the time,
-// becomes a star.
-std::string expand(std::string_view pattern, int pid, int signal) {
+using Placeholders = std::map<char, std::string>;
+
+std::string own_host_name() {
   utsname machine{};
   ::uname(&machine);
-  const std::map<char, std::string> known{{'%', "%"},
-                                          {'p', std::to_string(pid)},
-                                          {'P', std::to_string(pid)},
-                                          {'h', std::data(machine.nodename)},
-                                          {'e', procfs::name(pid, pid)},
-                                          {'s', std::to_string(signal)},
-                                          {'u', std::to_string(procfs::number(pid, pid, "Uid"))}};
+  return std::data(machine.nodename);
+}
+
+// A placeholder that cannot be known, as the time, becomes a star.
+std::string expand(std::string_view pattern, const Placeholders& known) {
   std::string path;
   for (size_t i = 0; i < pattern.size(); ++i) {
     if (pattern[i] != '%' || i + 1 == pattern.size()) {
@@ -46,17 +39,36 @@ std::string expand(std::string_view pattern, int pid, int signal) {
       path += found == known.end() ? "*" : found->second;
     }
   }
-  return link_of(pid, "cwd") / path;
+  return path;
 }
 
-std::optional<std::string> last_match(const std::string& pattern) {
-  if (file_id(pattern)) return pattern;
-  glob_t found{};
-  std::optional<std::string> last;
-  if (::glob(pattern.c_str(), 0, nullptr, &found) == 0)
-    last = std::span(found.gl_pathv, found.gl_pathc).back();
-  ::globfree(&found);
-  return last;
+std::string without_wildcards(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (contains("*?[\\", {&c, 1})) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+std::string from_folder_of(int pid, const std::string& pattern) {
+  return std::filesystem::path(without_wildcards(link_of(pid, "cwd").native())) / pattern;
+}
+
+// The file of the last `>` in a line for the shell. Empty if only the shell could tell.
+std::string redirection_of(std::string_view line) {
+  const std::vector<shell::Command> commands = shell::parse(line);
+  if (commands.size() != 1) return "";
+  const shell::Command& words = commands[0];
+  for (size_t i = words.size(); i-- > 0;) {
+    const std::string& spelling = words[i].spelling;
+    if (!spelling.starts_with('>') || spelling.starts_with(">>")) continue;
+    const bool is_apart = spelling == ">" && i + 1 < words.size();
+    const shell::Word& file = is_apart ? words[i + 1] : words[i];
+    if (file.spelling.find_first_of("$`~&") != std::string::npos) return "";
+    return file.value.substr(is_apart ? 0 : 1);
+  }
+  return "";
 }
 
 // Empty if it goes to a program, has a name that cannot be known, or is not written.
@@ -67,7 +79,15 @@ std::string host_core(int pid, int signal) {
   if (pattern.empty() || pattern.starts_with('|') || limit.rlim_cur == 0) return "";
   if (!contains(pattern, "%p") && read_file("/proc/sys/kernel/core_uses_pid") == "1\n")
     pattern += ".%p";
-  const std::string path = expand(pattern, pid, signal);
+  const std::string path =
+      link_of(pid, "cwd") /
+      expand(pattern, {{'%', "%"},
+                       {'p', std::to_string(pid)},
+                       {'P', std::to_string(pid)},
+                       {'h', own_host_name()},
+                       {'e', procfs::name(pid, pid)},
+                       {'s', std::to_string(signal)},
+                       {'u', std::to_string(procfs::number(pid, pid, "Uid"))}});
   return contains(path, "*") ? "" : path;
 }
 
@@ -101,22 +121,69 @@ std::string opening_arguments(const std::filesystem::path& host, const std::file
 
 }  // namespace
 
-void ask_for_cuda_cores() {
-  ::setenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1", 1);
-  ::setenv(kFileVariable, (std::filesystem::current_path() / "cuda.%h.%p.nvcudmp").c_str(), 0);
-  rlimit limit{};
-  ::getrlimit(RLIMIT_CORE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_CORE, &limit);
+std::string driver_pattern(std::string_view name, int pid) {
+  return from_folder_of(
+      pid, expand(without_wildcards(name), {{'%', "%"},
+                                            {'p', std::to_string(procfs::innermost_id(pid, pid))},
+                                            {'h', without_wildcards(own_host_name())}}));
 }
 
-std::optional<CudaCore> find_cuda_core(int pid, int signal) {
-  const auto gpu = last_match(expand(environment(kFileVariable), pid, signal));
+std::vector<std::string> paths_that_match(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (::glob(pattern.c_str(), 0, nullptr, &found) == 0) {
+    const std::span all(found.gl_pathv, found.gl_pathc);
+    paths.assign(all.begin(), all.end());
+  }
+  ::globfree(&found);
+  return paths;
+}
+
+DumpPlace::DumpPlace(int pid, const Environment& environment)
+    : started_ns_(procfs::start_time(pid)),
+      user_(static_cast<uint32_t>(procfs::number(pid, pid, "Uid"))) {
+  std::string name = setting_in(environment, "CUDA_COREDUMP_FILE");
+  if (trim(name).starts_with('|')) {
+    const std::string_view command = trim(trim(name).substr(1));
+    text_ = fmt::format("into the command `{}`", command);
+    // The driver replaces no placeholder in a command.
+    if (const std::string file = redirection_of(command); !file.empty())
+      patterns_ = {from_folder_of(pid, without_wildcards(file))};
+    return;
+  }
+  const std::string pattern = driver_pattern(name.empty() ? "core_%t_%h_%p.nvcudmp" : name, pid);
+  const std::vector<std::string> present = paths_that_match(pattern);
+  if (std::error_code ignored; !present.empty() && std::filesystem::is_fifo(present[0], ignored)) {
+    text_ = "into the named pipe " + present[0];
+    return;
+  }
+  text_ = "to " + pattern;
+  patterns_ = {pattern, pattern + ".gz"};  // The flag gzip_compress packs it.
+}
+
+std::optional<File> DumpPlace::find() const {
   constexpr int64_t kSlack = 2'000'000'000;  // in nanoseconds
-  if (!gpu || modified(*gpu) + kSlack < procfs::start_time(pid)) return std::nullopt;
-  return CudaCore{*gpu,
-                  fmt::format("pyext cuda-gdb {} {}", shell::quoted(link_of(pid, "exe").native()),
-                              opening_arguments(host_core(pid, signal), *gpu))};
+  std::optional<File> latest;
+  for (const std::string& pattern : patterns_) {
+    for (const std::string& path : paths_that_match(pattern)) {
+      auto file = File::try_open(path);
+      // The target has named the file, and pyext may run as root.
+      if (!file || (::geteuid() != user_ && file->owner() != user_)) continue;
+      const int64_t time = file->id().modified_ns;
+      if (time + kSlack >= started_ns_ && (!latest || time >= latest->id().modified_ns))
+        latest = std::move(file);
+    }
+  }
+  return latest;
+}
+
+std::string command_to_open(const std::string& dump, int pid, int signal) {
+  return fmt::format("pyext cuda-gdb {} {}", shell::quoted(link_of(pid, "exe").native()),
+                     opening_arguments(host_core(pid, signal), dump));
+}
+
+std::string command_to_open(const std::string& dump) {
+  return "pyext cuda-gdb " + opening_arguments("", dump);
 }
 
 }  // namespace pyext::cuda

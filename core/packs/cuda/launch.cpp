@@ -9,15 +9,46 @@
 namespace pyext::cuda {
 namespace {
 
-constexpr auto kLaunchers = std::to_array<std::string_view>(
-    {"cudaLaunchKernel", "cudaLaunchKernel_ptsz", "__cudaLaunchKernel", "__cudaLaunchKernel_ptsz",
-     "cudaLaunchCooperativeKernel", "cudaLaunchCooperativeKernel_ptsz", "cudaLaunchKernelExC",
-     "cudaLaunchKernelExC_ptsz", "cuLaunchKernel", "cuLaunchKernel_ptsz",
-     "cuLaunchCooperativeKernel", "cuLaunchCooperativeKernel_ptsz", "cuLaunchKernelEx",
-     "cuLaunchKernelEx_ptsz"});
-constexpr auto kLookups = std::to_array<std::string_view>(
-    {"__cudaGetKernel", "cudaGetKernel", "cudaGetFuncBySymbol", "cuKernelGetFunction",
-     "cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel"});
+using Roles = std::map<std::string, Role, std::less<>>;
+
+Roles list_roles() {
+  using Names = std::initializer_list<const char*>;
+  Roles roles;
+  const auto add = [&](Role role, Names names) {
+    for (const char* name : names) roles[name] = role;
+  };
+  // These also have a variant for the per-thread default stream.
+  const auto add_for_streams = [&](Role role, Names names) {
+    add(role, names);
+    for (const char* name : names) roles[std::string(name) + "_ptsz"] = role;
+  };
+  add_for_streams(Role::kLaunch, {"cudaLaunchKernel", "__cudaLaunchKernel", "cudaLaunchKernelExC",
+                                  "cudaLaunchCooperativeKernel", "cuLaunchKernel",
+                                  "cuLaunchKernelEx", "cuLaunchCooperativeKernel"});
+  add_for_streams(Role::kGraphLaunch, {"cudaGraphLaunch", "cuGraphLaunch"});
+  add(Role::kAlias,
+      {"__cudaGetKernel", "cudaGetKernel", "cudaGetFuncBySymbol", "cuKernelGetFunction"});
+  add(Role::kLookup, {"cuModuleGetFunction", "cuLibraryGetKernel", "cudaLibraryGetKernel"});
+  add(Role::kName, {"cuFuncGetName", "cuKernelGetName"});
+  add(Role::kLoadData, {"cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary",
+                        "cuLibraryLoadData", "cudaLibraryLoadData"});
+  add(Role::kLoadFile, {"cuModuleLoad", "cuLibraryLoadFromFile", "cudaLibraryLoadFromFile"});
+  add(Role::kEnumerate,
+      {"cuModuleEnumerateFunctions", "cuLibraryEnumerateKernels", "cudaLibraryEnumerateKernels"});
+  add_for_streams(Role::kBeginCapture, {"cudaStreamBeginCapture", "cudaStreamBeginCaptureToGraph",
+                                        "cuStreamBeginCapture_v2", "cuStreamBeginCaptureToGraph"});
+  add_for_streams(Role::kEndCapture, {"cudaStreamEndCapture", "cuStreamEndCapture"});
+  add(Role::kInstantiate, {"cudaGraphInstantiate", "cudaGraphInstantiateWithFlags",
+                           "cuGraphInstantiate_v2", "cuGraphInstantiateWithFlags"});
+  add_for_streams(Role::kInstantiate,
+                  {"cudaGraphInstantiateWithParams", "cuGraphInstantiateWithParams"});
+  return roles;
+}
+
+const Roles& known_roles() {
+  static const Roles roles = list_roles();
+  return roles;
+}
 
 // cudaLaunchConfig_t and CUlaunchConfig start alike, but the driver's size has only 32 bits.
 struct Configuration {
@@ -65,19 +96,27 @@ std::string registered_name(const ElfFile& elf, uint64_t stub) {
 }  // namespace
 
 std::vector<std::string_view> watched_functions() {
-  std::vector<std::string_view> all(kLaunchers.begin(), kLaunchers.end());
-  std::ranges::copy(kLookups, std::back_inserter(all));
+  std::vector<std::string_view> all;
+  for (const auto& [name, role] : known_roles()) all.emplace_back(name);
   return all;
 }
 
+Role role_of(std::string_view function) {
+  const auto found = known_roles().find(function);
+  return found == known_roles().end() ? Role::kNone : found->second;
+}
+
 bool is_launcher(std::string_view function) {
-  return std::ranges::count(kLaunchers, function) > 0;
+  const Role role = role_of(function);
+  return role == Role::kLaunch || role == Role::kGraphLaunch;
 }
 
 Launch read_launch(Memory& memory, std::string_view launcher, const Registers& registers) {
   const auto word = [&](size_t i) { return registers.argument(i, memory).value(); };
   const auto low = [&](size_t i) { return static_cast<uint32_t>(word(i)); };
   const auto high = [&](size_t i) { return static_cast<uint32_t>(word(i) >> 32); };
+  if (role_of(launcher) == Role::kGraphLaunch)
+    return {.function = Address(word(0)), .stream = Address(word(1)), .is_graph = true};
   const bool driver = launcher.starts_with("cuLaunch");
   if (contains(launcher, "Ex")) {
     const auto given = memory.read<Configuration>(Address(word(0)));
@@ -98,13 +137,6 @@ Launch read_launch(Memory& memory, std::string_view launcher, const Registers& r
           Address(word(7))};
 }
 
-Lookup read_lookup(Memory& memory, std::string_view function, const Registers& registers) {
-  const auto pointer = [&](size_t i) { return registers.argument(i, memory); };
-  if (contains(function, "Module") || contains(function, "Library"))
-    return {pointer(0), memory.read_string(pointer(2), 1 << 16), {}};
-  return {pointer(0), "", pointer(1)};
-}
-
 std::string kernel_of_stub(Process& process, Address stub) {
   Library* library = process.libraries().at(stub);
   Binary* binary = library ? library->binary_with_debug_file() : nullptr;
@@ -112,6 +144,12 @@ std::string kernel_of_stub(Process& process, Address stub) {
   const uint64_t address = library->link_address(stub);
   const std::string_view name = binary->functions_at({&address, 1}).front().name;
   return name.empty() ? registered_name(binary->elf(), address) : std::string(name);
+}
+
+std::string registered_kernel_of_stub(Process& process, Address stub) {
+  Library* library = process.libraries().at(stub);
+  const Binary* binary = library ? library->binary() : nullptr;
+  return binary ? registered_name(binary->elf(), library->link_address(stub)) : "";
 }
 
 }  // namespace pyext::cuda

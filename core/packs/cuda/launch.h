@@ -7,33 +7,48 @@
 
 #include "inspect/symbols/process.h"
 
-// Kernel launches, read at the first instruction of the CUDA function that makes one. Only on
-// x86-64.
+// CUDA's functions that launch kernels or give them handles, and the arguments of a launch. Those
+// are read at the function's first instruction, and only on x86-64.
 namespace pyext::cuda {
 
-struct Launch {
-  Address function;  // the kernel's stub on the host, or a handle
-  std::array<uint32_t, 3> grid{};
-  std::array<uint32_t, 3> block{};
-  uint64_t shared_bytes = 0;
-  Address stream;
+using Dimensions = std::array<uint32_t, 3>;
+
+// What a function does. The comments give its first arguments.
+enum class Role : uint8_t {
+  kNone,
+  kLaunch,
+  kGraphLaunch,   // executable graph, stream
+  kAlias,         // &handle, a stub or another handle
+  kLookup,        // &handle, module, name
+  kName,          // &name, handle
+  kLoadData,      // &module, image
+  kLoadFile,      // &module, path
+  kEnumerate,     // handles, count, module
+  kBeginCapture,  // stream
+  kEndCapture,    // stream, &graph
+  kInstantiate,   // &executable graph, graph
 };
 
-// A call that is about to give a kernel a handle.
-struct Lookup {
-  Address result;    // where the handle will be
-  std::string name;  // mangled
-  Address alias;     // or else the stub or handle that it is the same as
-};
-
-// Those that launch, and those that give handles.
 std::vector<std::string_view> watched_functions();
+Role role_of(std::string_view function);
+// Of a kernel or of a graph.
 bool is_launcher(std::string_view function);
 
+struct Launch {
+  Address function;  // the kernel's stub on the host, or the handle of a kernel or a graph
+  Dimensions grid{};
+  Dimensions block{};
+  uint64_t shared_bytes = 0;
+  Address stream;
+  bool is_graph = false;
+};
+
 Launch read_launch(Memory& memory, std::string_view launcher, const Registers& registers);
-Lookup read_lookup(Memory& memory, std::string_view function, const Registers& registers);
 
 // The mangled name of the kernel that a stub stands for; empty if it is no stub.
 std::string kernel_of_stub(Process& process, Address stub);
+// The name that the device's code has for it. That differs if the kernel is a template of a lambda.
+// This searches all of the library's code.
+std::string registered_kernel_of_stub(Process& process, Address stub);
 
 }  // namespace pyext::cuda

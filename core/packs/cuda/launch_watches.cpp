@@ -1,7 +1,5 @@
 #include "packs/cuda/launch_watches.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "platform/runtime/names.h"
@@ -14,13 +12,31 @@ using control::Action;
 using control::Host;
 using control::Patterns;
 
-std::string RecordedLaunch::summary() const {
-  return fmt::format(
-      "launch {}: {}, grid ({}), block ({}), {} of shared memory, stream {}", number,
-      kernel.empty() ? "the kernel with handle " + hex(launch.function) : short_name(kernel),
-      fmt::join(launch.grid, ","), fmt::join(launch.block, ","),
-      count_of(launch.shared_bytes, "byte"), hex(launch.stream));
+namespace {
+
+// One launch passes through nvcc's own entry, the runtime and the driver, in that order.
+int layer_of(std::string_view launcher) {
+  if (launcher.starts_with("__")) return 0;
+  return launcher.starts_with("cuda") ? 1 : 2;
 }
+
+// nvcc gives the function that launches a kernel that kernel's name.
+std::set<std::string> name_from_callers(const ThreadStack& thread) {
+  constexpr std::string_view kStub = "__device_stub_";
+  for (const Frame& frame : thread.frames) {
+    const std::string& function = frame.site->function;
+    if (function.starts_with(kStub)) return {demangle(function.substr(kStub.size()))};
+  }
+  return {};
+}
+
+bool is_wanted(const Patterns::Entry& entry, const Kernels& kernels) {
+  return entry.matches("") || std::ranges::any_of(kernels.names, [&](const std::string& name) {
+           return entry.matches(name);
+         });
+}
+
+}  // namespace
 
 int LaunchWatches::add(std::string pattern, bool only_records) {
   if (!host_architecture().abi().arguments_are_read)
@@ -33,7 +49,7 @@ int LaunchWatches::add(std::string pattern, bool only_records) {
 void LaunchWatches::update(Host& host, bool libraries_changed) {
   if (wanted_->patterns.empty()) {
     functions_.clear();
-    lookups_.clear();
+    handles_.forget_calls();
   } else if (libraries_changed && host.has_process() && !host.is_core()) {
     functions_.update(host.stop().process());
   }
@@ -41,7 +57,7 @@ void LaunchWatches::update(Host& host, bool libraries_changed) {
 
 void LaunchWatches::add_traps(std::vector<Address>& out) const {
   functions_.add_addresses(out);
-  for (const auto& [pc, pending] : lookups_) out.push_back(pc);
+  handles_.add_returns(out);
 }
 
 std::unique_ptr<control::Watches> LaunchWatches::for_another_process() const {
@@ -52,16 +68,9 @@ std::unique_ptr<control::Watches> LaunchWatches::for_another_process() const {
 
 void LaunchWatches::process_ended() {
   functions_.clear();
-  lookups_.clear();
-  names_.clear();
-  in_stubs_launcher_.clear();
+  handles_ = {};
+  entered_.clear();
   count_ = 0;
-}
-
-std::string LaunchWatches::name_of(Address function, Process& process) {
-  const auto [entry, is_new] = names_.try_emplace(function);
-  if (is_new) entry->second = kernel_of_stub(process, function);
-  return entry->second;
 }
 
 Action LaunchWatches::on_trap(Address pc, Host& host) {
@@ -69,82 +78,72 @@ Action LaunchWatches::on_trap(Address pc, Host& host) {
   const int tid = host.selected_thread();
   const std::string_view function = functions_.symbol_at(pc);
   if (function.empty()) {
-    std::erase_if(lookups_, [&](const auto& entry) {
-      const auto& [pending_tid, lookup] = entry.second;
-      if (entry.first != pc || pending_tid != tid) return false;
-      if (const Address handle =
-              process.memory().try_read<Address>(lookup.result).value_or(Address()))
-        names_[handle] = lookup.alias ? name_of(lookup.alias, process) : lookup.name;
-      return true;
-    });
+    handles_.on_return(pc, tid, process);
     return {};
   }
   const Registers registers = process.target().registers(tid);
   try {
     if (is_launcher(function)) return on_launch(function, registers, host);
-    lookups_.emplace(process.memory().read<Address>(registers.sp()),
-                     PendingLookup{tid, read_lookup(process.memory(), function, registers)});
+    handles_.on_call(role_of(function), tid, registers, process);
   } catch (const ReadError& error) {
-    log::failure("read the arguments of a launch", error);
-    return {};  // CUDA will refuse such arguments too.
+    log::failure("read the arguments of a call of CUDA", error);  // CUDA will refuse them too.
   }
   return {};
 }
 
+// Whether the thread is still within its last call of another launcher, for the same launch. Then
+// that call's return address is still on the stack. This needs no unwinding.
+bool LaunchWatches::passes_on_launch(std::string_view launcher, const Launch& launch, int tid,
+                                     const Registers& registers, Memory& memory) {
+  const Entered now{registers.pc(), registers.sp(), memory.read<Address>(registers.sp()),
+                    layer_of(launcher), launch};
+  const Entered outer = std::exchange(entered_[tid], now);
+  return outer.pc && outer.pc != now.pc && outer.layer <= now.layer && now.sp <= outer.sp &&
+         outer.launch.grid == launch.grid && outer.launch.block == launch.block &&
+         (outer.layer < now.layer ||
+          (outer.launch.function == launch.function && now.sp < outer.sp)) &&
+         memory.try_read<Address>(outer.sp) == outer.return_address;
+}
+
 Action LaunchWatches::on_launch(std::string_view launcher, const Registers& registers, Host& host) {
   Process& process = host.stop().process();
+  const int tid = host.selected_thread();
   const Launch launch = read_launch(process.memory(), launcher, registers);
-  // The function that nvcc's stubs call may jump on to the public one.
-  const Address before = std::exchange(in_stubs_launcher_[host.selected_thread()],
-                                       launcher.starts_with("__") ? registers.sp() : Address());
-  if (before == registers.sp() && !launcher.starts_with("__")) return {};
-  ProcessStacks stacks =
-      host.stop().read_stacks({host.selected_thread(), Detail::kShownFrames, false});
-  const std::vector<Frame>& frames = stacks.threads.at(0).frames;
-  std::string kernel = demangle(name_of(launch.function, process));
-  for (const Frame& frame : frames) {
-    const std::string& function = frame.site->function;
-    // One launch passes through the runtime, and then through the driver.
-    if (frame.sp > frames[0].sp && is_launcher(function)) return {};
-    // After an attach, the handle may be from before.
-    constexpr std::string_view kStub = "__device_stub_";
-    if (kernel.empty() && function.starts_with(kStub))
-      kernel = demangle(function.substr(kStub.size()));
-  }
+  if (passes_on_launch(launcher, launch, tid, registers, process.memory())) return {};
+  if (++count_ == 1) ring_.clear();
+
+  // Most launches match no pattern, and the stack is by far the largest cost.
+  std::optional<ProcessStacks> stacks;
+  const auto read_stack = [&]() -> const ThreadStack& {
+    if (!stacks) {
+      log::debug("reads the stack of launch {}", count_);
+      stacks = host.stop().read_stacks({tid, Detail::kShownFrames, false});
+    }
+    return stacks->threads.at(0);
+  };
+  const bool is_new = !handles_.has_met(launch.function);
+  Kernels& kernels = handles_.kernels_of(launch.function, process);
+  // After an attach, the handle may be from before.
+  if (is_new && kernels.names.empty() && !launch.is_graph)
+    kernels.names = name_from_callers(read_stack());
+  handles_.on_launch(launch, tid, process);
 
   const Patterns::Entry* stopper = nullptr;
   bool matched = false;
   for (Patterns::Entry& entry : wanted_->patterns.all()) {
-    if (!entry.matches(kernel)) continue;
+    if (!is_wanted(entry, kernels)) continue;
     matched = true;
     ++entry.hits;
     if (!stopper && !wanted_->only_recording.contains(entry.number)) stopper = &entry;
   }
-  if (++count_ == 1) ring_.clear();
-  pid_ = stacks.pid;
   if (!matched) return {};
   if (ring_.size() == kRingSize) ring_.pop_front();
-  ring_.push_back({count_, kernel, launch, stacks.threads[0]});
+  ring_.push_back({count_, kernels, launch, read_stack()});
+  ProcessStacks place = std::move(stacks).value_or(ProcessStacks{});
+  pid_ = place.pid;
   if (!stopper) return {};
   return {{control::PackWatchHit{"break-on-launch", stopper->number, ring_.back().summary()}},
-          control::StopPlace{std::move(stacks), std::nullopt}};
-}
-
-const RecordedLaunch* LaunchWatches::latest_of(std::string_view kernel, int pid) const {
-  if (pid != pid_) return nullptr;
-  const auto bare = [](std::string_view name) {
-    const std::string shortened = short_name(name);
-    return shortened.substr(0, shortened.find('<'));
-  };
-  // A debugger may spell a template's arguments in another way.
-  for (const bool exactly : {true, false}) {
-    for (size_t i = ring_.size(); i-- > 0;) {
-      const RecordedLaunch& each = ring_[i];
-      if (bare(each.kernel) == bare(kernel) && (!exactly || contains(each.kernel, kernel)))
-        return &each;
-    }
-  }
-  return nullptr;
+          control::StopPlace{std::move(place), std::nullopt}};
 }
 
 }  // namespace pyext::cuda

@@ -7,19 +7,9 @@
 #include "control/function_traps.h"
 #include "control/patterns.h"
 #include "control/watches.h"
-#include "packs/cuda/launch.h"
+#include "packs/cuda/recorded_launch.h"
 
 namespace pyext::cuda {
-
-struct RecordedLaunch {
-  uint64_t number = 0;
-  std::string kernel;  // demangled
-  Launch launch;
-  ThreadStack host;
-
-  // One line, with no end.
-  std::string summary() const;
-};
 
 // break-on-launch.
 class LaunchWatches final : public control::Watches {
@@ -33,7 +23,7 @@ class LaunchWatches final : public control::Watches {
   void update(control::Host& host, bool libraries_changed) override;
   void add_traps(std::vector<Address>& out) const override;
   bool has_trap(Address pc) const override {
-    return !functions_.symbol_at(pc).empty() || lookups_.contains(pc);
+    return !functions_.symbol_at(pc).empty() || handles_.awaits_return(pc);
   }
   control::Action on_trap(Address pc, control::Host& host) override;
   // The launches stay, until the next process makes one.
@@ -42,28 +32,31 @@ class LaunchWatches final : public control::Watches {
 
   // Oldest first.
   const std::deque<RecordedLaunch>& launches() const { return ring_; }
-  // Null if there is none.
-  const RecordedLaunch* latest_of(std::string_view kernel, int pid) const;
+  int pid_of_launches() const { return pid_; }
 
  private:
   struct Wanted {
     control::Patterns patterns{"break-on-launch"};
     std::set<int> only_recording;
   };
-  struct PendingLookup {
-    int tid = 0;
-    Lookup lookup;
+  // A thread's latest call of a launcher.
+  struct Entered {
+    Address pc;
+    Address sp;
+    Address return_address;
+    int layer = 0;
+    Launch launch;
   };
 
-  std::string name_of(Address function, Process& process);
+  bool passes_on_launch(std::string_view launcher, const Launch& launch, int tid,
+                        const Registers& registers, Memory& memory);
   control::Action on_launch(std::string_view launcher, const Registers& registers,
                             control::Host& host);
 
   std::shared_ptr<Wanted> wanted_ = std::make_shared<Wanted>();
   control::FunctionTraps functions_{watched_functions()};
-  std::multimap<Address, PendingLookup> lookups_;  // by where they return to
-  std::map<Address, std::string> names_;           // of handles and stubs
-  std::map<int, Address> in_stubs_launcher_;       // each thread's stack pointer there
+  Handles handles_;
+  std::map<int, Entered> entered_;  // by thread
   std::deque<RecordedLaunch> ring_;
   uint64_t count_ = 0;
   int pid_ = 0;  // whose launches those are

@@ -6,6 +6,9 @@
 
 #include "packs/cuda/checks.h"
 #include "packs/cuda/commands.h"
+#include "packs/cuda/device_stack.h"
+#include "packs/cuda/driver.h"
+#include "packs/cuda/errors.h"
 #include "packs/cuda/fat_binary.h"
 #include "support/log.h"
 #include "support/text.h"
@@ -49,6 +52,8 @@ Pack make_pack() {
   pack.device_code = device_code_from;
   pack.commands = commands();
   pack.extend_backtrace = add_device_stack;
+  pack.diagnose = diagnose_cpp_error;
+  pack.uses_gpu = has_gpu_open;
   pack.check_set_up = check_set_up;
   return pack;
 }

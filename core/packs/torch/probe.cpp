@@ -11,6 +11,7 @@
 #include "support/log.h"
 #include "support/new_file.h"
 #include "support/subprocess.h"
+#include "support/temporary_folder.h"
 #include "support/text.h"
 
 namespace pyext::torch {
@@ -69,24 +70,6 @@ Install find_install(const std::string& python) {
   if (answer[2].empty()) throw Error("{} has no torch. Give the interpreter that has it.", python);
   return {answer[2], answer[1]};
 }
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(fs::temp_directory_path() / "pyext-XXXXXX") {
-    if (!::mkdtemp(path_.data())) throw Error("cannot make {}: {}", path_, errno_text(errno));
-  }
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 std::string first_error(std::string_view output) {
   for (const std::string_view line : split(output, '\n')) {

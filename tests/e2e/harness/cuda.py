@@ -42,8 +42,8 @@ def toolkit():
     return Path(here[1]).resolve().parent
 
 
-def nvcc(output, *flags):
-    command = [compiler(), SOURCE, "-o", output, *flags]
+def nvcc(output, *flags, source=SOURCE):
+    command = [compiler(), source, "-o", output, *flags]
     print(f"$ {shlex.join(map(str, command))}")
     result = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
     if result.returncode:
@@ -51,6 +51,6 @@ def nvcc(output, *flags):
     return output
 
 
-def launches_library(output, *flags):
+def launches_library(output, *flags, source=SOURCE):
     rpath = ["-Xlinker", f"-rpath={toolkit()}/lib64"]
-    return nvcc(output, "-shared", "-Xcompiler", "-fPIC", *rpath, *flags)
+    return nvcc(output, "-shared", "-Xcompiler", "-fPIC", *rpath, *flags, source=source)
