@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.e2e.harness", "tests.gpu.job")
+pytest.register_assert_rewrite("tests.e2e.harness", "tests.gpu.job", "tests.gpu.scenarios")
 
 from tools.gpu_kit.plugin import file_name  # noqa: E402
 

@@ -53,6 +53,7 @@ class Job:
         # A user's own settings would move the dumps, or change when a fault is seen.
         own = ("CUDA_COREDUMP_", "CUDA_ENABLE_", "CUDA_LAUNCH_BLOCKING", "PYEXT_DEBUGGER")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+        self.env["TEST_PID"] = str(os.getpid())
 
     def argv(self, memory, action, build="debug"):
         return [sys.executable, str(SCRIPT), str(self._libraries[build]), memory, action]

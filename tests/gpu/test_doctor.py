@@ -14,6 +14,7 @@ FALSE_ALARMS = [
     "is damaged",
     "cannot read",
     "cannot load",
+    "CUDA_LAUNCH_BLOCKING",
 ]
 
 

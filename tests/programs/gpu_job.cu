@@ -13,6 +13,16 @@ extern "C" void check_values(const float* values) {
   check<<<1, 8>>>(values, 7.0F);
 }
 
+// The first number is 0, and stays so.
+__global__ void spin(const volatile float* values) {
+  while (values[0] == 0) {
+  }
+}
+
+extern "C" void spin_on(const float* values) {
+  spin<<<1, 1>>>(values);
+}
+
 extern "C" float* upload(const float* numbers, size_t size) {
   float* values = nullptr;
   if (cudaMalloc(&values, size) != cudaSuccess) return nullptr;

@@ -5,6 +5,7 @@ It puts the numbers 0 to 1023 into memory, writes their address to truth.json, a
 MEMORY  cudart: from cudaMalloc, with no torch.  cuda, cpu: a torch tensor on that device.
 ACTION  fill: overwrites the first 448 numbers with 2.  wait: the same, after it has read its input.
         fault: writes to an illegal address.  assert: fails an assertion in a kernel.
+        hang: launches a kernel that never ends.
 """
 
 import ctypes
@@ -21,6 +22,11 @@ numbers = (ctypes.c_float * COUNT)(*range(COUNT))
 size = ctypes.c_size_t(ctypes.sizeof(numbers))
 
 
+def let_the_test_look():
+    """Under Yama, this lets the test's other children read the process."""
+    ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_ulong(int(os.environ["TEST_PID"])), 0, 0, 0)
+
+
 def allocate(memory):
     if memory == "cudart":
         return library.upload(numbers, size), None
@@ -34,6 +40,10 @@ def allocate(memory):
 def launch(address, action):
     if action == "assert":
         library.check_values(ctypes.c_void_p(address))  # line: check
+    elif action == "hang":
+        library.spin_on(ctypes.c_void_p(address))
+        let_the_test_look()
+        print("waiting", flush=True)
     else:
         target = ILLEGAL_ADDRESS if action == "fault" else address
         library.by_chevrons(ctypes.c_void_p(target), BLOCKS)  # line: launch
@@ -46,8 +56,7 @@ def main(memory, action):
     with open("truth.json", "w") as truth:
         json.dump({"pid": os.getpid(), "address": address, "numbers": COUNT}, truth)
     if action == "wait":
-        # Under Yama, this lets the test's other children read the process.
-        ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), 0, 0, 0)
+        let_the_test_look()
         print("waiting", flush=True)
         sys.stdin.read()  # line: wait
     launch(address, action)  # line: call

@@ -22,6 +22,8 @@ SOURCES = (
     "tests/e2e/harness/*.py",
     "tests/programs/launches.cu",
     "tests/programs/gpu_job.*",
+    "tests/programs/gpu_torch.py",
+    "tests/programs/gpu_triton.py",
     "tools/__init__.py",
     "tools/dev/*.py",
     "tools/gpu_kit/*.py",
