@@ -29,6 +29,7 @@ int Observer::pid() {
 
 void Observer::inspect(const Capture& capture) {
   inspected_.reset();
+  counts_before_stacks_ = last_counts_;
   inspected_ = observe(rank_threads(capture, pid()), Extent::kReport);
 }
 
@@ -75,6 +76,10 @@ Observation Observer::observe(std::span<const RankThread> threads, Extent extent
     const Recording recording = read_recorders(stop_, extent);
     for (Group& group : world.groups)
       groups.emplace_back(stop_, tensors_, std::move(group), recording);
+    std::ranges::transform(groups, std::back_inserter(last_counts_.emplace()),
+                           &GroupOperations::counts);
+    const bool has_old_stacks =
+        runs_on && counts_before_stacks_ && counts_before_stacks_ != last_counts_;
     // All that follows must be read between the two looks at the counters.
     if (runs_on) stop_.process().memory().forget();
     step("tell which collective it waits in", [&] {
@@ -82,8 +87,9 @@ Observation Observer::observe(std::span<const RankThread> threads, Extent extent
         group.add_works(threads);
         group.add_transfers(extent);
       }
-      seen.awaited = mark_awaited({stop_.process(), objects_, tensors_, threads, groups},
-                                  seen.state.worker.has_value());
+      seen.awaited =
+          mark_awaited({stop_.process(), objects_, tensors_, threads, groups, has_old_stacks},
+                       seen.state.worker.has_value());
     });
   }
   step("tell whether it is making a process group", [&] { add_rendezvous(threads, seen); });

@@ -47,6 +47,9 @@ class Observer {
   WorldReader world_;
   int pid_ = 0;
   std::optional<Observation> inspected_;
+  // Of each group. The capture's rehearsal gives those from before the stacks.
+  std::optional<std::vector<IssueCounts>> last_counts_;
+  std::optional<std::vector<IssueCounts>> counts_before_stacks_;
 };
 
 }  // namespace pyext::torch::distributed

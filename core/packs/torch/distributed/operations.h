@@ -12,6 +12,14 @@
 
 namespace pyext::torch::distributed {
 
+// How much a group had issued at one moment.
+struct IssueCounts {
+  std::optional<uint64_t> collectives;
+  std::optional<uint64_t> with_transfers;
+
+  bool operator==(const IssueCounts&) const = default;
+};
+
 // Joins what the Flight Recorder, the counters and the backend itself say about one group. A
 // reference to an operation is valid until the next call. The methods throw ReadError.
 class GroupOperations {
@@ -22,6 +30,7 @@ class GroupOperations {
   bool is_recorded() const { return is_recorded_; }
   // A hook numbers the calls of the group, and gloo's own numbers can differ from those.
   bool is_hooked() const { return is_hooked_; }
+  IssueCounts counts() const { return {counted_, counted_with_transfers_}; }
   std::span<const GlooWork> works() const { return works_; }
   std::span<const GlooWork> checks() const { return checks_; }
 

@@ -7,6 +7,7 @@
 
 #include "inspect/diagnose/evidence.h"
 #include "inspect/stack/library_path.h"
+#include "support/log.h"
 
 namespace pyext::torch::distributed {
 namespace {
@@ -47,6 +48,7 @@ std::vector<RankThread> rank_threads(const Capture& capture, int pid) {
   std::vector<RankThread> threads;
   for (const CapturedThread& each : capture.threads) {
     RankThread thread{each.thread.tid == pid, each.registers, each.pthread, python_frames_of(each)};
+    thread.tid = each.thread.tid;
     if (const int tid = each.delegated_call ? each.delegated_call->tid : 0) {
       const auto caller = std::ranges::find_if(
           capture.threads, [&](const CapturedThread& other) { return other.thread.tid == tid; });
@@ -63,6 +65,7 @@ std::vector<RankThread> rank_threads(const ProcessStacks& stacks) {
   for (const ThreadStack& each : stacks.threads) {
     threads.push_back(
         {each.tid == stacks.pid, each.registers, each.pthread, python_frames_of(each.frames)});
+    threads.back().tid = each.tid;
     if (each.caller) threads.back().caller_frames = python_frames_of(each.caller->frames);
   }
   std::ranges::stable_partition(threads, &RankThread::is_main);
@@ -98,6 +101,17 @@ bool is_in_system_call(Process& process, const RankThread& thread) {
 
 bool sleeps_on_futex(Process& process, const RankThread& thread) {
   return futex_of(process, thread).has_value();
+}
+
+bool is_in_same_call(Target& target, const RankThread& thread) {
+  try {
+    const Registers now = target.registers(thread.tid);
+    return now.pc() == thread.registers.pc() && now.sp() == thread.registers.sp() &&
+           now.system_call_argument(0) == thread.registers.system_call_argument(0);
+  } catch (const Error& error) {
+    log::trace("thread {} has left its wait: {}", thread.tid, error.what());
+    return false;
+  }
 }
 
 std::optional<Condition> awaited_condition(Process& process, Rtti& rtti, const RankThread& thread) {

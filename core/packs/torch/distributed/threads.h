@@ -20,6 +20,7 @@ struct RankThread {
   std::vector<cpython::Frame> frames;
   // Of the thread that this one works for, as in backward().
   std::vector<cpython::Frame> caller_frames;
+  int tid = 0;
 };
 
 // In both, the main thread comes first.
@@ -34,6 +35,8 @@ SourcePlace place_of(const RankThread& thread);
 bool is_in_system_call(Process& process, const RankThread& thread);
 // As it does while it joins a thread, or waits for a lock, a queue or a future.
 bool sleeps_on_futex(Process& process, const RankThread& thread);
+// Whether a thread of a process that runs on is still in the system call of its stack.
+bool is_in_same_call(Target& target, const RankThread& thread);
 
 // The object on whose condition variable a thread sleeps.
 struct Condition {

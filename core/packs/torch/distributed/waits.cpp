@@ -25,11 +25,18 @@ class ThreadWait {
         thread_(thread),
         layout_(distributed_layout(search.tensors)),
         call_(read_call(search.objects, thread)),
-        condition_(awaited_condition(search.process, search.tensors.rtti(), thread)) {}
+        condition_(awaited_condition(search.process, search.tensors.rtti(), thread)) {
+    // gloo wakes those that wait for a work's future before it marks the work as finished, and its
+    // thread can lose the processor in between. So a pending work does not prove that a wait lasts.
+    Target& target = search.process.target();
+    is_over_ = search.has_old_stacks ||
+               (condition_ && !target.stands_still() && !is_in_same_call(target, thread));
+    if (is_over_) condition_.reset();
+  }
 
   // Nothing unless an operation was marked.
   std::optional<AwaitedOperation> mark() {
-    if (!layout_) return std::nullopt;
+    if (!layout_ || is_over_) return std::nullopt;
     if (!condition_) return mark_on_device();
     const Condition condition = *condition_;
     for (GroupOperations& group : search_.groups) {
@@ -178,6 +185,7 @@ class ThreadWait {
   const Layout* layout_;
   std::optional<Call> call_;
   std::optional<Condition> condition_;
+  bool is_over_ = false;
 };
 
 // Such as a thread of the autograd engine, or one of gloo's that runs a future's callback.

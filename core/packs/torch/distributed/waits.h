@@ -22,6 +22,8 @@ struct WaitSearch {
   Tensors& tensors;
   std::span<const RankThread> threads;
   std::span<GroupOperations> groups;
+  // The rank has issued more since its stacks were read, so they can only name a call.
+  bool has_old_stacks = false;
 };
 
 // Marks the operations that the program waits for, and returns the first.
