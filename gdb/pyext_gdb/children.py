@@ -5,13 +5,12 @@ core/control/children.h has the design. scheduler.py decides which of the proces
 
 from __future__ import annotations
 
-import contextlib
-
 import gdb
 
 from .chatter import Chatter
-from .console import connection_type, ide_protocol, output_of
+from .console import connection_type, ide_protocol, output_or_nothing
 from .inferiors import ChangedSettings, can_run_apart, is_running, select, selection_kept
+from .killed import is_killed
 from .traps import Trap
 
 TYPE_CHECKING = False
@@ -46,6 +45,7 @@ class Children:
     def __init__(self, control: GdbControl) -> None:
         self.first: gdb.Inferior | None = None  # the process that the user started or attached to
         self.is_releasing = False
+        self.losses = 0  # grows with each child that ends before it was released
         self.run_apart = True  # known from the first birth on
         self.chatter = Chatter()
         self._control = control
@@ -77,6 +77,13 @@ class Children:
         first = [self.first] if self.first and self.first.is_valid() and self.first.pid else []
         return first + self.inferiors()
 
+    def killed(self) -> list[gdb.Inferior]:
+        """Those of whose end gdb has yet to hear."""
+        return list(filter(is_killed, self.inferiors()))
+
+    def is_following(self) -> bool:
+        return bool(self._followed) or self._birth not in ("", "unfollowed")
+
     def policy(self) -> str:
         wanted = self._setting.value if self._setting else None
         if wanted is False or connection_type() != "native":
@@ -97,6 +104,8 @@ class Children:
         if birth:
             self._during_birth.set("print inferior-events", on=False)
         if birth not in ("", "unfollowed"):
+            if not self.has(gdb.selected_inferior().num):
+                self.first = gdb.selected_inferior()
             self._during_birth.set("detach-on-fork", on=False)
             self.run_apart = can_run_apart()
             self.run_together(on=True)
@@ -169,6 +178,7 @@ class Children:
         self._leaving.update(each.num for each in self.inferiors() if each.pid == pid)
 
     def release_those_leaving(self) -> None:
+        self._leaving.update(each.num for each in self.killed())
         while self._leaving:
             self._release(self._followed[self._leaving.pop()])
 
@@ -198,20 +208,22 @@ class Children:
         number = child.num  # gdb may delete the inferior as it detaches.
         if gdb.selected_inferior() == child and self.first:
             select(self.first)
-        with selection_kept(), contextlib.suppress(gdb.error):
-            if select(child) and not is_running(child):
+        with selection_kept():
+            if not is_killed(child) and select(child) and not is_running(child):
                 self._control.notify("leaving")
             self.is_releasing = True
-            output_of(f"detach inferiors {number}")
+            if not is_killed(child):
+                output_or_nothing(f"detach inferiors {number}")
+            if is_killed(child):  # gdb then reaps it, and its parent gets the true status.
+                self.losses += 1
+                output_or_nothing(f"kill inferiors {number}")
         self.is_releasing = False
         self.forget(number)
 
     def _on_new_inferior(self, event: gdb.NewInferiorEvent) -> None:
-        if self._birth in ("", "unfollowed"):
+        if self._birth in ("", "unfollowed") or self._control.scheduler.is_acting:
             return
-        parent, child = gdb.selected_inferior(), event.inferior
-        if not self.has(parent.num):
-            self.first = parent
+        child = event.inferior
         self._followed[child.num] = child
         if self._birth != "spawn":  # which the core hears of at its exec
             self._newborn[child.num] = self._birth

@@ -86,9 +86,18 @@ def _type_of_selected_connection(_number: int) -> str:
 
 
 @functools.lru_cache(maxsize=None)
+def _own_arguments() -> bytes:
+    """gdb's command line, without that of the program."""
+    with open("/proc/self/cmdline", "rb") as words:
+        return re.split(rb"\0--?(?:ar|arg|args|no-escape-args)\0", words.read())[0]
+
+
+@functools.lru_cache(maxsize=None)
 def ide_protocol() -> str:
     """Either mi or dap, which run no hooks, or nothing."""
-    with open("/proc/self/cmdline", "rb") as words:
-        own = re.split(rb"\0--?(?:ar|arg|args|no-escape-args)\0", words.read())[0]
-    found = re.search(rb"\0--?(?:i|int\w*|ui)[=\0](mi|dap)", own)
+    found = re.search(rb"\0--?(?:i|int\w*|ui)[=\0](mi|dap)", _own_arguments())
     return found[1].decode() if found else ""
+
+
+def is_batch() -> bool:
+    return bool(re.search(rb"\0--?batch", _own_arguments()))

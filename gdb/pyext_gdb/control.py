@@ -21,6 +21,7 @@ from .console import (
     ide_protocol,
     output_of,
 )
+from .killed import is_killed
 from .scheduler import Scheduler
 from .symbols import GdbSymbols
 from .traps import LOADER_TRAPS, SpentTraps, Trap, TrapAddress, Traps
@@ -191,10 +192,11 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
     def notify(self, kind: str, pc: int = 0) -> Reply:
         self._count_change()
         chatter, in_child = self.children.chatter, self.children.has(gdb.selected_inferior().num)
+        write = _write_unless_killed if in_child else gdb.write
         try:
             colour = chatter.is_output_a_terminal() and gdb.parameter("style enabled")
             with chatter.dropped() if in_child else contextlib.nullcontext():
-                return self.core.notify(kind, pc, gdb.write, colour=bool(colour))
+                return self.core.notify(kind, pc, write, colour=bool(colour))
         finally:
             self._count_change()
 
@@ -237,10 +239,10 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         if not self.scheduler.is_signalling:
             self.children.after_hit(gdb.selected_inferior().num)
         if self.walking or not ctrl_c.take():
-            return stop
+            return self.scheduler.stops_at_trap(is_wanted=stop)
         if not stop:
             gdb.write("Interrupted.\n")
-        return True
+        return self.scheduler.stops_at_trap(is_wanted=True)
 
     def _arm_loader(self) -> None:
         self.state.traps.arm_loader()
@@ -374,6 +376,12 @@ class GdbControl(GdbBreakpoints, GdbSymbols):
         self.state.traps.clear()
         self.delete_spent_traps()
         self.notify(how)
+
+
+def _write_unless_killed(text: str) -> None:
+    """Of a killed child, the core can only say what has failed."""
+    if not is_killed(gdb.selected_inferior()):
+        gdb.write(text)
 
 
 def _was_found_running(inferior: gdb.Inferior) -> bool:

@@ -20,7 +20,7 @@ import time
 
 import gdb
 
-from . import chatter, ctrl_c
+from . import chatter, ctrl_c, killed
 from .breakpoints import has_commands
 from .console import HookCommand, define_hook, output_of
 from .event_loop import EventLoop
@@ -55,6 +55,8 @@ class Scheduler:
         self.is_signalling = False  # the same, and no code of the selected thread runs
         self.stays_with_step = True  # in a child, past the breakpoints of other processes
         self._is_stepping = False
+        self._is_settling = False  # so it is the scheduler's own `continue` that waits
+        self._trap_stops = ""  # for the "user", or for the "scheduler" to take the run over
         self._control = control
         self._children = children
         self._has_hooks = False
@@ -70,6 +72,7 @@ class Scheduler:
 
     def connect(self, core: Core) -> None:
         self._loop = EventLoop(core, self._catch_up)
+        gdb.events.before_prompt.connect(killed.unblock_sigchld)  # hold_signals would undo that.
         for name, handler in (
             ("cont", self._on_resume),
             ("stop", self._on_stop),
@@ -108,6 +111,30 @@ class Scheduler:
                 if not is_running(each) and select(each):
                     self._control.notify("requests")
 
+    def stops_at_trap(self, *, is_wanted: bool) -> bool:
+        """It also stops where _settle() must take the run over.
+
+        If gdb steps over a breakpoint in a killed process, it waits for that step for ever.
+        """
+        process = gdb.selected_inferior()
+        is_killed = self._children.has(process.num) and killed.is_killed(process)
+        if is_wanted and not is_killed:
+            self._trap_stops = "user"
+        elif is_killed or (self._may_take_over() and killed.needs_own_continue()):
+            self._trap_stops = self._trap_stops or "scheduler"
+        else:
+            return False
+        return True
+
+    def _may_take_over(self) -> bool:
+        children = self._children
+        is_busy = self._is_settling or self._is_stepping or self.is_acting or self._at_prompt
+        if is_busy or not self._is_continuing or not children.is_following():
+            return False
+        self._define_hooks()
+        in_child = children.has(gdb.selected_inferior().num)
+        return children.run_apart and not in_child and not has_commands()
+
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:
         """Around a step of pyext's, which resumes the program with `continue`."""
@@ -131,16 +158,19 @@ class Scheduler:
             return
         self._children.end_restart()
         self._control.delete_spent_traps()
-        if not self._has_hooks:
-            self._has_hooks = True
-            for hook, call in HOOKS.items():
-                define_hook(hook, call)
+        self._define_hooks()
         if self._at_prompt and self._halt:
             self._return_to_user(self._at_prompt)
         self._children.release_those_leaving()
         self._children.introduce_newborns()
         if self._others_run_at is not None and time.monotonic() >= self._others_run_at:
             self._run_others()
+
+    def _define_hooks(self) -> None:
+        if not self._has_hooks:
+            self._has_hooks = True
+            for hook, call in HOOKS.items():
+                define_hook(hook, call)
 
     def _run_others(self) -> None:
         if gdb.parameter("scheduler-locking") == "on":
@@ -156,8 +186,16 @@ class Scheduler:
             for each in free:
                 if select(each):
                     self._standing.discard(each.num)
-                    output_of("continue &")
+                    self._resume_in_background()
         self._loop.keep_awake()
+
+    def _resume_in_background(self) -> None:
+        try:
+            output_of("continue &")
+        except gdb.error:
+            if not self._children.killed():
+                raise
+            self.post()
 
     def _run_all_after_lone_child(self) -> None:
         """A child that was stepped alone has been released, and nothing runs now."""
@@ -165,7 +203,7 @@ class Scheduler:
         if family and not any(map(is_running, family)) and select(family[0]):
             self._children.run_together(on=bool(self._children.inferiors()))
             with self._acting():
-                output_of("continue &")
+                self._resume_in_background()
 
     def _halt_all(self) -> None:
         """gdb has no command that stops a process in the background and waits for that."""
@@ -192,7 +230,7 @@ class Scheduler:
 
     def _leave_waiting(self) -> None:
         process = self._halted
-        if process and process.is_valid() and process.pid:
+        if process and process.is_valid() and process.pid and self._halt != "end":
             self._waiting.add(process.num)
             gdb.write(
                 f"[Process {process.pid} waits there. `inferior {process.num}` selects it, "
@@ -211,6 +249,8 @@ class Scheduler:
         if self.is_acting:
             return
         self._is_continuing = True
+        if self._children.killed():
+            self._children.release_those_leaving()
         if not self._is_stepping:
             self.share_requests()
             self._waiting.clear()
@@ -221,6 +261,18 @@ class Scheduler:
         """After a command has run the program, goes on past stops that are not for the user."""
         if self.is_acting or self._at_prompt:
             return
+        outer, self._is_settling = self._is_settling, True
+        try:
+            self._go_on()
+        finally:
+            self._is_settling = outer
+        if self._halt == "ctrl-c":
+            self._halt = "signal"
+            self._take_ctrl_c_once()
+
+    def _go_on(self) -> None:
+        if self._is_continuing and not self._halt and self._children.killed():
+            self._note_halt("end")  # The user's command has failed.
         self._children.release_those_leaving()
         while self._should_go_on():
             self._halt = ""
@@ -229,12 +281,43 @@ class Scheduler:
                 select(self._children.first)
             if not self._is_continuing:
                 return
-            with ctrl_c.left_to_gdb():
-                gdb.execute("continue")
+            self._continue()
             self._children.release_those_leaving()
-        if self._halt == "ctrl-c":
-            self._halt = "signal"
-            self._take_ctrl_c_once()
+
+    def _continue(self) -> None:
+        """After a command that has failed, some or all threads still run."""
+        thread = gdb.selected_thread()
+        if thread and thread.is_running():
+            free = [each for each in self._children.family() if each.num not in self._waiting]
+            thread = killed.stopped_thread(free) or thread
+            thread.switch()
+        if not thread or not thread.is_running():
+            self._wait_with("continue")
+            return
+        with contextlib.ExitStack() as cleanup:
+            with self._acting():
+                command = cleanup.enter_context(killed.command_that_only_waits(thread))
+            self._standing.clear()
+            self._others_run_at = 0.0
+            self.post()
+            self._loop.keep_awake()
+            self._wait_with(command)
+        if not self._halt:  # gdb has found that no thread really ran.
+            self._note_halt("end")
+
+    def _wait_with(self, command: str) -> None:
+        """If a killed child cuts the command short, that counts as a halt at the child's end."""
+        losses, failure = self._children.losses, None
+        try:
+            with ctrl_c.left_to_gdb():
+                gdb.execute(command)
+        except gdb.error as error:
+            failure = error
+        if self._children.killed() or self._children.losses != losses:
+            if not self._halt:
+                self._note_halt("end")
+        elif failure:
+            raise failure
 
     def _should_go_on(self) -> bool:
         first = self._children.first
@@ -319,6 +402,13 @@ class Scheduler:
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         name = event.stop_signal if isinstance(event, gdb.SignalEvent) else ""
+        hit = getattr(event, "breakpoints", ())
+        trap_stops, self._trap_stops = self._trap_stops, ""
+        is_news = name or trap_stops == "user" or any(e.is_valid() and e.number > 0 for e in hit)
+        # gdb also stops when it cannot plant a breakpoint in a killed child.
+        if not is_news and (trap_stops or (self._is_continuing and self._children.killed())):
+            self._note_halt("end")
+            return
         self._note_halt({"": "breakpoint", "SIGINT": "ctrl-c"}.get(name, "signal"))
         process = gdb.selected_inferior()
         if self.is_acting or self._at_prompt:
@@ -328,7 +418,6 @@ class Scheduler:
             self._children.run_together(on=not self._children.has(process.num))
         if self._children.inferiors() and not name:
             self._waiting.add(process.num)
-        hit = getattr(event, "breakpoints", ())
         if name == "SIGINT" or any(each.is_valid() and each.commands for each in hit):
             return
         if self._children.has(process.num) and process != self._shown:
@@ -340,6 +429,7 @@ class Scheduler:
         self._waiting.discard(process.num)
         if children.has(process.num):
             if not children.is_releasing:
+                children.losses += 1
                 self._note_halt("end")
             elif self._resumed and self._resumed.inferior == process and not self._at_prompt:
                 self._waiting.clear()  # The user has stepped past its end.

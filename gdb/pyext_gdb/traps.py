@@ -10,6 +10,7 @@ import struct
 import gdb
 
 from .console import output_or_nothing
+from .killed import is_killed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,7 +89,12 @@ class Trap(gdb.Breakpoint):
                 f"*(int *) {address:#x}", gdb.BP_WATCHPOINT, gdb.WP_ACCESS, internal=True
             )
         else:
-            super().__init__(location_in(owner, address), internal=True)
+            try:
+                super().__init__(location_in(owner, address), internal=True)
+            except gdb.error:
+                # gdb keeps a breakpoint that it could not plant in a killed process.
+                if not self.is_valid() or not any(map(is_killed, gdb.inferiors())):
+                    raise
         self.silent = True
         self.owner = owner
         self.code = _read_code(address) if kind in LOADER_TRAPS else b""

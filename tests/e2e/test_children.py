@@ -147,6 +147,57 @@ def test_a_child_that_is_killed_does_not_end_the_run(family, debugger):
     assert "the parent is done" in output
 
 
+# How the child starts, and the event of gdb's within which it is killed.
+MOMENTS = {
+    "birth": ("fork", "new_thread", "event.inferior_thread.inferior.num == 2"),
+    "library": ("fork", "new_objfile", "'twice' in event.new_objfile.filename"),
+    "thread": (
+        "fork",
+        "new_thread",
+        "event.inferior_thread.inferior == child and event.inferior_thread.num == 2",
+    ),
+    "exec": ("exec", "new_objfile", "b'linger' in open(f'/proc/{child.pid}/cmdline', 'rb').read()"),
+}
+
+
+def killer(moment):
+    how, event, condition = MOMENTS[moment]
+    source = f"source {PROGRAMS / 'kill_child.py'}"
+    return f"doomed {how}", [source, f"python kill_child_at({event!r}, {condition!r})"]
+
+
+@pytest.mark.parametrize("debugger", WITHOUT_CUDA)
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_child_that_is_killed_while_gdb_holds_it(family, moment, debugger):
+    way, setup = killer(moment)
+    outputs = follow(family, way, [*setup, "break twice", "run", "continue"], debugger)
+    assert re.search(r"Breakpoint 1\S*, twice \(number=101\)", outputs[-2]), outputs
+    assert "the parent is done" in outputs[-1], outputs
+
+
+@pytest.mark.parametrize("moment", ["thread", wide("library"), wide("exec")])
+def test_a_killed_child_does_not_bring_the_prompt(family, moment):
+    way, setup = killer(moment)
+    words = [word for each in [*setup, "break twice"] for word in ("-ex", each)]
+    argv = [PYEXT, "gdb", "-nx", "-q", "-cd", family.folder, *words, "--"]
+    env = {**family.env, "PYEXT_DEBUGGER": program("gdb"), "TERM": "dumb"}
+    with Terminal([*argv, *script("debian", "family.py", way)], env) as gdb:
+        gdb.expect(PROMPT)
+        gdb.type("run\n")
+        assert "twice (number=101)" in gdb.expect(PROMPT)
+        gdb.type("continue\n")
+        assert "the parent is done" in gdb.expect(PROMPT)
+
+
+@pytest.mark.parametrize("debugger", WITHOUT_CUDA)
+def test_a_child_that_is_killed_at_its_breakpoint(family, debugger):
+    kill = [f"source {PROGRAMS / 'kill_child.py'}", "python kill(gdb.selected_inferior().pid)"]
+    commands = [f"py-break {AT['linger']}", "run", *kill, "continue"]
+    outputs = follow(family, "doomed fork", commands, debugger)
+    assert "Python breakpoint 1" in outputs[1]
+    assert "the parent is done" in outputs[-1], outputs
+
+
 @pytest.mark.parametrize("first", [["set pyext follow-children off", "break twice"], []])
 def test_children_are_left_alone_if_unwanted_or_with_no_breakpoint(family, first):
     output = follow(family, "os.fork", [*first, "run"])[-1]

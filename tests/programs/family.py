@@ -65,6 +65,23 @@ def killed():
     assert os.waitpid(child, 0)[1] == 9
 
 
+def doomed(how):
+    """The test kills the first child. The second shows that breakpoints still hit."""
+    child = os.fork()
+    if child == 0 and how == "exec":
+        os.execv(sys.executable, [sys.executable, __file__, "linger"])
+    if child == 0:
+        linger()
+    assert os.waitpid(child, 0)[1] == 9
+    fork()
+
+
+def linger():
+    ctypes.CDLL("./twice.so")
+    threading.Thread(target=time.sleep, args=[600]).start()
+    time.sleep(600)  # line: linger
+
+
 def from_threads():
     def start(number):
         if number % 3 == 0:
@@ -116,6 +133,9 @@ WAYS = {
     "no python": no_python,
     "from threads": from_threads,
     "killed": killed,
+    "doomed fork": lambda: doomed("fork"),
+    "doomed exec": lambda: doomed("exec"),
+    "linger": linger,
     "ticker": with_ticker,
     "loader fork": lambda: data_loader("fork"),
     "loader spawn": lambda: data_loader("spawn"),
