@@ -37,7 +37,7 @@ def is_killed(process: gdb.Inferior) -> bool:
     )
 
 
-def unblock_sigchld() -> None:
+def unblock_sigchld(*_event: object) -> None:
     """gdb blocks it while it collects an event. If that fails, gdb hears of no other event."""
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
