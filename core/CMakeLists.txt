@@ -67,10 +67,14 @@ target_link_libraries(pyext_core PUBLIC fmt::fmt PRIVATE ${pyext_libraries})
 target_link_options(pyext_core PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic-functions)
 
+# Only lldb reads this: see apps/setup/lldb_attach.h.
+add_library(pyext_decoy MODULE apps/setup/decoy/decoy.cpp)
+set_target_properties(pyext_decoy PROPERTIES PREFIX "")
+
 file(GLOB program CONFIGURE_DEPENDS frontends/cli/*.cpp)
 add_executable(pyext ${program})
 target_link_libraries(pyext PRIVATE pyext_core CLI11::CLI11)
-add_dependencies(pyext pyext_unpacker pyext_disassembler)
+add_dependencies(pyext pyext_unpacker pyext_disassembler pyext_decoy)
 
-install(TARGETS pyext pyext_core pyext_unpacker pyext_disassembler
+install(TARGETS pyext pyext_core pyext_unpacker pyext_disassembler pyext_decoy
         RUNTIME DESTINATION "${pyext_root}/bin" LIBRARY DESTINATION "${pyext_root}/lib/pyext")

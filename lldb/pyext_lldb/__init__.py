@@ -50,6 +50,23 @@ def serve_editor(debugger: lldb.SBDebugger, link: int) -> None:
     )
 
 
+def before_attach(*skipped: str) -> None:
+    """For `pyext lldb -p`, with the searches that would find nothing."""
+    if not Unavailable.reason:
+        from .plugin import Plugin  # noqa: PLC0415
+
+        Plugin.of(lldb.debugger).quick_attach.begin(
+            skips_jit="jit" in skipped, skips_runtimes="runtimes" in skipped
+        )
+
+
+def after_attach() -> None:
+    if not Unavailable.reason:
+        from .plugin import Plugin  # noqa: PLC0415
+
+        Plugin.of(lldb.debugger).quick_attach.end()
+
+
 class Unavailable:
     """Stands in for `pyext`, so that a script goes on after `pyext symbols --lazy`."""
 

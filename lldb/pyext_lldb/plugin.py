@@ -13,6 +13,7 @@ from pyext_binding import Core, child_not_followed
 from pyext_records import Backtrace
 
 from .adapter import LldbAdapter
+from .attach import QuickAttach
 from .children import ChildFinder
 from .selection import Selection
 
@@ -33,6 +34,7 @@ class Plugin:
         self.adapter = LldbAdapter(debugger)
         self.core = Core(self.adapter)
         self.selection = Selection()
+        self.quick_attach = QuickAttach(debugger)
         self.shows_python_frames = True
         self._debugger = debugger
         self._lock = threading.RLock()
@@ -118,6 +120,8 @@ class Plugin:
         while not self._closing.wait(POLL_SECONDS):
             process = self._debugger.GetSelectedTarget().GetProcess()
             self._look_for_child(process)
+            for note in self.quick_attach.notes_on_new_libraries(process):
+                self.write(note + "\n")
             self._look_for_exit(process)
 
     def stop_polling(self) -> None:

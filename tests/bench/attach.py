@@ -29,6 +29,7 @@ def run(lab, runs):
             ("gdb", batch, "thread apply all bt"),
             ("lldb", ["-x", "-b", "-o"], "bt all"),
             ("lldb-21", ["-x", "-b", "-o"], "bt all"),
+            ("lldb-22", ["-x", "-b", "-o"], "bt all"),
         ]:
             launcher = ["env", f"PYEXT_DEBUGGER={program(name)}", PYEXT, name.partition("-")[0]]
             commands = {

@@ -1,9 +1,13 @@
 #include "apps/setup/launch.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
+#include "apps/setup/lldb_attach.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/folders.h"
@@ -107,6 +111,23 @@ std::string lldb_line_for_arguments(const Words& arguments) {
       list);
 }
 
+// For lldb's own arguments, if they attach it to a pid. They are to come before the user's
+// commands.
+Words lldb_words_for_attach(std::span<const std::string> arguments) {
+  const auto option = std::ranges::find_if(arguments, [](const std::string& word) {
+    return word == "-p" || word == "--attach-pid" || word == "-attach-pid";
+  });
+  const auto pid = arguments.end() - option > 1 ? parse_unsigned(option[1]) : std::nullopt;
+  if (!pid || !std::in_range<int>(*pid)) return {};
+  const LldbSearches needed = needed_lldb_searches(static_cast<int>(*pid));
+  std::vector<std::string_view> skipped;
+  if (!needed.for_jit) skipped.emplace_back("'jit'");
+  if (!needed.for_sanitizers) skipped.emplace_back("'runtimes'");
+  if (skipped.empty()) return {};
+  return {"-O", fmt::format("script pyext_lldb.before_attach({})", fmt::join(skipped, ", ")), "-o",
+          "script pyext_lldb.after_attach()"};
+}
+
 // Whether these are Python's own options, and then a script or a module.
 bool leads_to_script(std::span<const std::string> words) {
   for (size_t i = 0; i < words.size(); ++i) {
@@ -155,15 +176,16 @@ Words debugger_command(DebuggerKind kind, const Words& arguments) {
   Words line{debugger_path(kind), early, load_line(kind, share_folder()), early,
              "pyext symbols --lazy"};
   const auto marker = start_of_command(arguments);
-  for (const std::string& word : std::span(arguments.begin(), marker)) {
-    if (word != "--quick") {
-      line.push_back(word);
-    } else if (lldb) {
+  const std::span own(arguments.begin(), marker);
+  if (std::ranges::count(own, "--quick") > 0) {
+    if (lldb) {
       for (const char* command : kQuickLldb) line.insert(line.end(), {early, command});
     } else {
       line.emplace_back("--readnever");
     }
   }
+  if (lldb) std::ranges::copy(lldb_words_for_attach(own), std::back_inserter(line));
+  std::ranges::remove_copy(own, std::back_inserter(line), "--quick");
   if (marker == arguments.end()) return line;
   const auto program = marker->starts_with('-') ? marker + 1 : marker;
   if (program == arguments.end())

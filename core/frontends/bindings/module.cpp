@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include "apps/setup/lldb_attach.h"
 #include "frontends/bindings/python_debugger.h"
 #include "frontends/bindings/python_driver.h"
 #include "frontends/bindings/python_variables.h"
@@ -197,6 +198,9 @@ PYBIND11_MODULE(_pyext, module) {
   });
   module.def("loader_file_names", pyext::loader_file_names);
   module.def("has_signal", pyext::procfs::has_signal);
+  module.def("missed_by_lldb", [](const std::string& path, bool jit, bool sanitizers) {
+    return pyext::missed_by_lldb(path, {.for_jit = jit, .for_sanitizers = sanitizers});
+  });
   module.def("complete", [](const std::string& name, const pyext::RawText& word) {
     return pyext::complete(pyext::find_command(name), word.bytes);
   });

@@ -274,6 +274,16 @@ def has_signal(tid: int, signal_set: str, number: int) -> bool:
     return bool(_load_module().has_signal(tid, signal_set, int(number)))
 
 
+def missed_by_lldb(path: str, *, jit: bool, runtimes: bool) -> str:
+    """What to say of a new library, if lldb no longer looks for a JIT or sanitizer. Often empty."""
+    return str(_load_module().missed_by_lldb(os.fsencode(path), jit, runtimes))
+
+
+def decoy_path() -> str:
+    """See core/apps/setup/lldb_attach.h."""
+    return os.path.join(os.path.dirname(_load_module().__file__), "pyext_decoy.so")
+
+
 def _load_module() -> Any:
     if "_pyext" in sys.modules:
         return sys.modules["_pyext"]
