@@ -30,6 +30,7 @@ pyext_need_package(CLI11 libcli11-dev)
 pyext_need_library(dw elfutils/libdw.h libdw-dev)
 pyext_need_library(elf gelf.h libelf-dev)
 pyext_need_library(z zlib.h zlib1g-dev)
+pyext_need_library(deflate libdeflate.h libdeflate-dev)
 pyext_need_library(zstd zstd.h libzstd-dev)
 pyext_need_library(lz4 lz4.h liblz4-dev)
 pyext_need_library(lzma lzma.h liblzma-dev)
@@ -60,5 +61,5 @@ if(pyext_missing)
 endif()
 
 set(pyext_libraries system::dw system::elf system::z system::zstd system::lz4 system::lzma system::png
-    system::utf8proc "${PYEXT_iberty_LIBRARY}"
+    system::deflate system::utf8proc "${PYEXT_iberty_LIBRARY}"
     nlohmann_json::nlohmann_json CLI11::CLI11 Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS})

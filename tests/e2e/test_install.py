@@ -87,7 +87,7 @@ def test_wheel(home):
     assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert sum("/_pyext.cpython-3" in name for name in names) == 8
-    for package in ("elfutils", "libarchive", "libutf8proc", "libcapstone"):
+    for package in ("elfutils", "libarchive", "libutf8proc", "libcapstone", "libdeflate"):
         assert any(f"licenses/{package}/licenses/" in name for name in names)
     assert pip_install(home, wheel).returncode == 0
     assert "pyext_debug/py.typed" in names

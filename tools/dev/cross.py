@@ -25,7 +25,7 @@ COMPILER = Environment(
     ("gxx_impl_linux-aarch64=14", "sysroot_linux-aarch64=2.28"),
     wide=True,
 )
-LIBRARIES = "fmt libpng zstd lz4-c zlib bzip2 xz libutf8proc nlohmann_json pybind11=3.0"
+LIBRARIES = "fmt libpng zstd lz4-c zlib libdeflate bzip2 xz libutf8proc nlohmann_json pybind11=3.0"
 PACKAGED = Environment(
     "aarch64-packaged",
     "",

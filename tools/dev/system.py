@@ -12,7 +12,7 @@ from .shell import FailedError, announce, run
 APT_BUILD = (
     "g++ cmake ninja-build ccache gdb python3-dev python3-venv libdw-dev libelf-dev zlib1g-dev "
     "libfmt-dev pybind11-dev nlohmann-json3-dev libcli11-dev libpng-dev libzstd-dev liblz4-dev "
-    "liblzma-dev libarchive-dev libutf8proc-dev libcapstone-dev libiberty-dev"
+    "liblzma-dev libarchive-dev libdeflate-dev libutf8proc-dev libcapstone-dev libiberty-dev"
 )
 APT_UNIT_TESTS = "libgtest-dev"
 APT_TESTS = (
@@ -29,7 +29,7 @@ APT_FUZZER = "clang-22 libclang-rt-22-dev llvm-22"
 CONDA_BUILD = (
     "gxx=14 gcc=14 sysroot_linux-64=2.28 cmake ninja ccache gdb python elfutils zlib fmt "
     "pybind11=3.0 nlohmann_json cli11 libpng zstd lz4-c xz gtest time libutf8proc libcapstone "
-    "libarchive=*=lgpl* libxml2-16=2.15.4=hbdfff7e*"
+    "libdeflate libarchive=*=lgpl* libxml2-16=2.15.4=hbdfff7e*"
 )
 TOOLCHAIN = Environment("toolchain", "cmake", tuple(CONDA_BUILD.split()))
 LINTERS = Environment(

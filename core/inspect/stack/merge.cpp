@@ -296,6 +296,7 @@ std::vector<std::string> notes_on(const cpython::Installation& installation,
 ProcessStacks read_stacks(Process& process, const cpython::Installation& installation,
                           const Conventions& conventions, const StackRequest& request) {
   const Capture captured = capture_requested(process, installation, conventions, request);
+  if (request.detail == Detail::kAllFrames) begin_unpacking_debug_info(process, captured);
 
   ProcessInfo info = process.target().info();
   ProcessStacks result{info.pid,

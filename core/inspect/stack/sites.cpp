@@ -9,6 +9,33 @@
 #include "support/text.h"
 
 namespace pyext {
+namespace {
+
+// One frame for each place.
+std::map<Library*, std::vector<const NativeFrame*>> frames_by_library(Process& process,
+                                                                      const Capture& capture) {
+  std::map<Library*, std::vector<const NativeFrame*>> by_library;
+  std::unordered_set<Address> seen;
+  for (const CapturedThread& thread : capture.threads) {
+    for (const NativeFrame& frame : thread.native.frames) {
+      const Address place = frame.instruction();
+      Library* library = seen.insert(place).second ? process.libraries().at(place) : nullptr;
+      if (library && library->binary()) by_library[library].push_back(&frame);
+    }
+  }
+  return by_library;
+}
+
+bool unpacks_debug_info(Library& library) {
+  return library.binary_with_debug_file()->unpack_debug_info_soon();
+}
+
+}  // namespace
+
+void begin_unpacking_debug_info(Process& process, const Capture& capture) {
+  for (const auto& [library, frames] : frames_by_library(process, capture))
+    unpacks_debug_info(*library);
+}
 
 std::vector<Site> locate_site(const Site& named, Address pc, Library& library,
                               const Library* interpreter, const Conventions& conventions,
@@ -135,21 +162,10 @@ const std::vector<SitePtr>& Sites::located(const NativeFrame& frame) {
 }
 
 void Sites::locate_ahead(const Capture& capture) {
-  std::map<Library*, std::vector<const NativeFrame*>> by_library;
-  std::unordered_set<Address> seen;
-  for (const CapturedThread& thread : capture.threads) {
-    for (const NativeFrame& frame : thread.native.frames) {
-      if (seen.insert(frame.instruction()).second)
-        by_library[process_.libraries().at(frame.instruction())].push_back(&frame);
-    }
+  for (const auto& [library, frames] : frames_by_library(process_, capture)) {
+    if (unpacks_debug_info(*library)) continue;
+    for (const NativeFrame* frame : frames) located(*frame);
   }
-  // Distributions compress the C library's DWARF. Other libraries are read while it is unpacked.
-  std::vector<const NativeFrame*> ready;
-  for (const auto& [library, frames] : by_library) {
-    if (!library || !library->binary() || !library->binary()->unpack_debug_info_soon())
-      ready.insert(ready.end(), frames.begin(), frames.end());
-  }
-  for (const NativeFrame* frame : ready) located(*frame);
 }
 
 const SitePtr& Sites::annotated(const SitePtr& native, const Annotations& annotations) {

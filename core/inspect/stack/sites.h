@@ -22,6 +22,9 @@ std::vector<Site> locate_site(const Site& named, Address pc, Library& library,
                               const Library* interpreter, const Conventions& conventions,
                               cpython::Sources& sources);
 
+// Distributions compress the C library's DWARF. Other work can be done while that is unpacked.
+void begin_unpacking_debug_info(Process& process, const Capture& capture);
+
 // Turns captured frames into Sites, one for each place.
 class Sites {
  public:
@@ -34,7 +37,7 @@ class Sites {
   // With files, lines and inlined calls, innermost first, if there is DWARF. That can be slow.
   const std::vector<SitePtr>& located(const NativeFrame& frame);
 
-  // Saves time if every frame is going to be located.
+  // Locates the frames whose DWARF is not being unpacked. It saves time if all will be located.
   void locate_ahead(const Capture& capture);
 
   // Where the frame's function starts; null if it has no symbol.

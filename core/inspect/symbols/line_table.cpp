@@ -15,7 +15,7 @@ constexpr uint32_t kMarkOfLongOffsets = UINT32_MAX;
 constexpr int kRowsInRun = 256;
 
 // LEB128. A signed number is returned in two's complement.
-uint64_t read_varying(Cursor& cursor, bool is_signed = false) {
+[[gnu::always_inline]] inline uint64_t read_varying(Cursor& cursor, bool is_signed = false) {
   constexpr unsigned kBits = 64;
   uint64_t value = 0;
   for (unsigned shift = 0;;) {
@@ -88,10 +88,15 @@ LineTable::LineTable(const Sections& sections, uint64_t offset, std::string_view
   address_unit_ = header.read<uint8_t>();
   if (version >= 4) header.take(1);  // the operations in an instruction, which only VLIW code has
   header.take(1);                    // whether a row begins a statement by default
-  line_base_ = header.read<int8_t>();
-  line_range_ = header.read<uint8_t>();
-  if (line_range_ == 0) throw Error("{} has a line range of 0", kLineSection);
+  const auto line_base = header.read<int8_t>();
+  const auto line_range = header.read<uint8_t>();
+  if (line_range == 0) throw Error("{} has a line range of 0", kLineSection);
   operand_counts_ = header.take(header.read<uint8_t>() - uint64_t{1});
+  for (size_t step = 0, opcode = operand_counts_.size() + 1; opcode < steps_.size();
+       ++step, ++opcode) {
+    steps_.at(opcode) = {static_cast<uint16_t>(step / line_range * address_unit_),
+                         static_cast<int16_t>(line_base + static_cast<int>(step % line_range))};
+  }
   if (version < 5) {
     read_old_entries(header, folder);
     return;
@@ -136,16 +141,14 @@ std::string LineTable::file_name(uint64_t file) const {
 
 // To the next row. Returns false at the end of the program.
 bool LineTable::advance(Row& row) const {
-  constexpr unsigned kLastOpcode = 255;
   const auto first_special = static_cast<unsigned>(operand_counts_.size() + 1);
   Cursor& program = row.rest;
   if (row.ends_sequence) row = {.rest = program, .ends_sequence = false};
   while (!program.at_end()) {
     const unsigned opcode = program.read<uint8_t>();
     if (opcode >= first_special) {
-      const unsigned step = opcode - first_special;
-      row.address += uint64_t{step / line_range_} * address_unit_;
-      row.line += static_cast<uint64_t>(int64_t{line_base_} + (step % line_range_));
+      row.address += steps_[opcode].address;
+      row.line += static_cast<uint64_t>(steps_[opcode].line);
       return true;
     }
     switch (opcode) {
@@ -169,7 +172,7 @@ bool LineTable::advance(Row& row) const {
         row.file = read_varying(program);
         break;
       case DW_LNS_const_add_pc:
-        row.address += uint64_t{(kLastOpcode - first_special) / line_range_} * address_unit_;
+        row.address += steps_.back().address;
         break;
       case DW_LNS_fixed_advance_pc:
         row.address += program.read<uint16_t>();

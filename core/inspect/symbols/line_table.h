@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -57,15 +58,20 @@ class LineTable {
     uint64_t end = 0;
   };
 
+  // What a special opcode adds.
+  struct Step {
+    uint16_t address = 0;
+    int16_t line = 0;
+  };
+
   void read_old_entries(Cursor& header, std::string_view folder);
   bool advance(Row& row) const;
   bool add_run();
   Line line_in(const Run& run, uint64_t address) const;
 
   uint8_t address_unit_ = 1;
-  int8_t line_base_ = 0;
-  uint8_t line_range_ = 1;
-  Bytes operand_counts_;  // of the standard opcodes
+  std::array<Step, 256> steps_{};  // by opcode
+  Bytes operand_counts_;           // of the standard opcodes
   std::vector<Entry> folders_;
   std::vector<Entry> files_;
   std::vector<Run> runs_;

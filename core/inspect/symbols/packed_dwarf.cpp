@@ -1,21 +1,24 @@
 #include "inspect/symbols/packed_dwarf.h"
 
 #include <gelf.h>
-#include <zlib.h>
+#include <libdeflate.h>
+
+#include <array>
 
 #include "support/background.h"
 
 namespace pyext {
 namespace {
 
-constexpr std::string_view kEntries = ".debug_info";
+constexpr auto kReadSections =
+    std::to_array<std::string_view>({".debug_info", ".debug_abbrev", ".debug_line", ".debug_str",
+                                     ".debug_ranges", ".debug_rnglists"});
+constexpr auto kUnreadSections =
+    std::to_array<std::string_view>({".debug_loc", ".debug_loclists", ".debug_macro"});
 constexpr uint64_t kBestRatioOfZlib = 1032;
 
-Elf_Scn* libelf_section(const ElfFile& file, const Elf64_Shdr* section) {
-  const bool is_packed = section && (section->sh_flags & SHF_COMPRESSED);
-  return is_packed
-             ? elf_getscn(file.handle(), static_cast<size_t>(section - file.sections().data()))
-             : nullptr;
+size_t number_of_section(const ElfFile& file, const Elf64_Shdr& section) {
+  return static_cast<size_t>(&section - file.sections().data());
 }
 
 // libelf changes only its own copy of the header.
@@ -29,47 +32,55 @@ void change_header(Elf_Scn* section, const std::function<void(GElf_Shdr&)>& chan
 }  // namespace
 
 std::unique_ptr<PackedDwarf> PackedDwarf::begin(const ElfFile& file) {
-  const Elf64_Shdr* section = file.section(kEntries);
-  if (!libelf_section(file, section) || file.content(*section).size() < sizeof(Elf64_Chdr))
-    return nullptr;
-  Cursor content(file.content(*section), kEntries);
-  const auto header = content.read<Elf64_Chdr>();
-  const Bytes packed = content.take(content.remaining());
-  if (header.ch_type != ELFCOMPRESS_ZLIB || header.ch_size / kBestRatioOfZlib > packed.size())
-    return nullptr;
-
   std::unique_ptr<PackedDwarf> self(new PackedDwarf(file));
-  self->entries_.reset(new (std::nothrow) std::byte[header.ch_size]);
-  if (!self->entries_) return nullptr;
-  self->work_ = in_background([result = self.get(), packed, expected = header.ch_size] {
-    uLongf size = expected;
-    const int status = uncompress(reinterpret_cast<Bytef*>(result->entries_.get()), &size,
-                                  reinterpret_cast<const Bytef*>(packed.data()), packed.size());
-    if (status == Z_OK && size == expected) result->size_ = size;
-  });
+  for (const std::string_view name : kReadSections) {
+    const Elf64_Shdr* section = file.section(name);
+    if (!section || !(section->sh_flags & SHF_COMPRESSED)) continue;
+    Cursor content(file.content(*section), name);
+    if (content.remaining() < sizeof(Elf64_Chdr)) continue;
+    const auto header = content.read<Elf64_Chdr>();
+    const Bytes packed = content.take(content.remaining());
+    if (header.ch_type == ELFCOMPRESS_ZLIB && header.ch_size / kBestRatioOfZlib <= packed.size())
+      self->sections_.push_back({number_of_section(file, *section), packed, header.ch_size});
+  }
+  if (self->sections_.empty()) return nullptr;
+  self->work_ = in_background([worker = self.get()] { worker->unpack_all(); });
   return self;
 }
 
+void PackedDwarf::unpack_all() {
+  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> unpacker(
+      libdeflate_alloc_decompressor(), &libdeflate_free_decompressor);
+  if (!unpacker) return;
+  for (auto& [number, packed, size, content] : sections_) {
+    content.reset(new (std::nothrow) std::byte[size]);
+    if (content && libdeflate_zlib_decompress(unpacker.get(), packed.data(), packed.size(),
+                                              content.get(), size, nullptr) != LIBDEFLATE_SUCCESS)
+      content.reset();
+  }
+}
+
 void PackedDwarf::finish() {
-  for (const std::string_view name : {".debug_loc", ".debug_loclists", ".debug_macro"}) {
-    if (Elf_Scn* unused = libelf_section(file_, file_.section(name)))
-      change_header(unused, [](GElf_Shdr& header) { header.sh_type = SHT_NOBITS; });
+  if (!work_.valid()) return;
+  work_.get();
+  for (const std::string_view name : kUnreadSections) {
+    if (const Elf64_Shdr* unread = file_.section(name)) {
+      change_header(elf_getscn(file_.handle(), number_of_section(file_, *unread)),
+                    [](GElf_Shdr& header) { header.sh_type = SHT_NOBITS; });
+    }
   }
-  for (const std::string_view name :
-       {".debug_abbrev", ".debug_line", ".debug_str", ".debug_ranges", ".debug_rnglists"}) {
-    if (Elf_Scn* section = libelf_section(file_, file_.section(name))) elf_compress(section, 0, 0);
+  for (const Section& each : sections_) {
+    Elf_Scn* section = elf_getscn(file_.handle(), each.number);
+    Elf_Data* data = each.content ? elf_getdata(section, nullptr) : nullptr;
+    if (!data) continue;
+    data->d_buf = each.content.get();
+    data->d_size = each.size;
+    data->d_type = ELF_T_BYTE;
+    change_header(section, [&](GElf_Shdr& header) {
+      header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
+      header.sh_size = each.size;
+    });
   }
-  if (work_.valid()) work_.get();
-  Elf_Scn* entries = libelf_section(file_, file_.section(kEntries));
-  Elf_Data* data = size_ > 0 ? elf_getdata(entries, nullptr) : nullptr;
-  if (!data) return;
-  data->d_buf = entries_.get();
-  data->d_size = size_;
-  data->d_type = ELF_T_BYTE;
-  change_header(entries, [&](GElf_Shdr& header) {
-    header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
-    header.sh_size = size_;
-  });
 }
 
 }  // namespace pyext
