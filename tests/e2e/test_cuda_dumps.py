@@ -88,7 +88,8 @@ def test_a_small_dump_skips_each_kind_of_memory(lab):
     assert "CUDA_LAUNCH_BLOCKING" not in found
     assert "without the device's memory" in text
     assert (
-        "it takes small or full" in pyext("run", "--cuda-core=tiny", "--", "true", status=2).stderr
+        "it takes small, full or off"
+        in pyext("run", "--cuda-core=tiny", "--", "true", status=2).stderr
     )
 
 
@@ -260,7 +261,10 @@ def test_core_of_a_dump(lab, cubin):
     (lab.folder / "a.json").write_text(core(lab, dump, "--json"))
     assert FAULT in pyext("merge", lab.folder / "a.json").stdout
     assert "run: pyext cuda-gdb -ex 'target cudacore" in core(lab, dump, "-x", "py-bt", status=1)
-    assert "is the dump of a GPU, but cuda-gdb could not" in core(lab, dump[:900], status=1)
+    assert "is the dump of a GPU, but it is cut short" in core(lab, dump[:900], status=1)
+    assert "it is cut short" in core(lab, dump[:-10], status=1)
+    hollow = dump[:64] + bytes(len(dump) - 64)
+    assert "GPU, but cuda-gdb could not read it" in core(lab, hollow, status=1)
 
 
 @pytest.mark.parametrize(
@@ -346,3 +350,37 @@ def test_a_request_needs_the_drivers_pipe(lab):
     assert "Py  <module>" in result.stdout
     assert "no process has the driver's pipe" in result.stderr
     assert (lab.folder / "notes").read_text() == "mine"
+
+
+def test_a_thread_that_spins_in_its_launch(lab, job):
+    lab.env.update(CUDA_LAUNCH_BLOCKING="1", DRIVER_SPINS="1")
+    with hanging(lab, job("hang"), SMALL) as (run, log):
+        text = pyext(*offered_command(run, log), env=lab.env).stdout
+        run.wait(TIMEOUT)
+    launch = f"launched by train_step at gpu_fault.py:{PYTHON_LINE['launch']}"
+    assert re.search(f"It was (probably )?{launch}", text)
+    assert f"It was {launch}" in log.read_text()
+
+
+def test_a_dump_is_mentioned_though_the_error_was_caught(lab, cubin):
+    lab.env.update(CUDA_COREDUMP_GENERATION_FLAGS="skip_abort", CUDA_COREDUMP_FILE="gpu.dump")
+    source = f"""import gpu_dump
+with open("gpu.dump", "wb") as dump: dump.write(gpu_dump.dump_of(open("{cubin}", "rb").read()))
+sys.exit(1)
+"""
+    text, _ = lab.supervise(lab.write("3.13", source), SMALL, status=1)
+    assert f"was dumped. To read that, run: pyext core {lab.folder}/gpu.dump" in text
+
+
+@pytest.mark.parametrize("command", ["tee kept > /dev/null", "sh -c 'cat > kept' > log; true"])
+def test_a_command_that_puts_the_dump_elsewhere(lab, job, command):
+    lab.env["CUDA_COREDUMP_FILE"] = f"| {command}"
+    text, _ = lab.supervise(job(), SMALL, status=-signal.SIGABRT)
+    assert f"that went into the command `{command}`" in text
+    assert pyext("core", lab.folder / "kept", env=lab.env).stdout.startswith(FAULT)
+
+
+def test_a_folder_whose_name_looks_like_a_placeholder(lab, job):
+    folder = lab.folder / "100%path"
+    folder.mkdir()
+    assert FAULT in pyext("run", SMALL, "--", *job(), status=-6, cwd=folder, env=lab.env).stderr

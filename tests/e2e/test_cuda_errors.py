@@ -145,7 +145,8 @@ def test_the_environment_changes_only_where_there_is_a_driver():
     hide = 'mount -t tmpfs none /proc/driver; mount -t tmpfs none /dev; touch /dev/null $0; "$@"'
 
     def path_with(device):
-        command = ["unshare", "-rm", "sh", "-c", hide, device, PYEXT, "run", "--", "env"]
+        command = ["unshare", "-rm", "sh", "-c", hide, device, PYEXT, "run", "--"]
+        command += [program("3.13"), "-c", "import os; os.execv('/usr/bin/env', ['env'])"]
         return "PYTHONPATH=" in subprocess.check_output(
             command, env={"PATH": "/usr/bin"}, text=True
         )
@@ -226,3 +227,65 @@ def test_a_rank_gets_the_command_of_the_launcher(lab, cleanup):
     errors = [each for each in processes if "cuda_error" in json.dumps(each["findings"])]
     assert {each["rank"] for each in errors} == {1}
     assert "A CUDA kernel made an illegal" in pyext("merge", lab.folder / "report.json").stdout
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "os.CUDA_ERROR_ASSERT",
+        "cudaErrorIllegalAddress",
+        "{}['cudaErrorAssert']",
+        "open('cudaErrorAssert')",
+        "import subprocess\nsubprocess.run(['false', 'device-side assert triggered'], check=True)",
+    ],
+)
+def test_an_exception_that_only_quotes_the_words(lab, source):
+    assert error_of(lab, source) is None
+
+
+def test_the_advice_never_repeats_the_command(lab):
+    lab.env["CUDA_LAUNCH_BLOCKING"] = "1"
+    assert error_of(lab, FAULT + "fault()", "--cuda-core=small")["remedy"] is None
+    lab.env["CUDA_ENABLE_COREDUMP_ON_EXCEPTION"] = "0"
+    remedy = error_of(lab, FAULT + "fault()", "--cuda-core=small")["remedy"]
+    assert f"run: CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 {RERUN}" in remedy
+
+
+def test_a_shell_script_keeps_its_default_for_the_path(lab):
+    del lab.env["PYTHONPATH"]
+    show = "import os; print(os.environ.get('PYTHONPATH'))"
+    entry_point = lab.folder / "train"
+    entry_point.write_text(f"#!{program('3.13')}\n{show}")
+    entry_point.chmod(0o755)
+
+    def output(*words):
+        return pyext("run", *words, env=lab.env).stdout
+
+    assert output("--", "sh", "-c", "echo ${PYTHONPATH:=mine}") == "mine\n"
+    assert output("--cuda-core=off", "--", entry_point) == "None\n"
+    assert output("--", entry_point).endswith("/startup\n")
+    assert output("--", "env", program("3.13"), "-c", show).endswith("/startup\n")
+
+
+UNSEEN_ENDS = {
+    "caught": ("try: fault()\nexcept Exception: sys.exit(1)", True),
+    "process": (
+        "import multiprocessing as m\nworker = m.get_context('fork').Process(target=fault)\n"
+        "worker.start(); worker.join(); sys.exit(worker.exitcode)",
+        True,
+    ),
+    "another error": ("{}[1]", False),
+    "no GPU": ("os.close(device); sys.exit(1)", False),
+}
+
+
+@pytest.mark.privileged
+@pytest.mark.parametrize("way", UNSEEN_ENDS)
+def test_an_end_whose_exception_pyext_cannot_see(lab, way):
+    """The job has a /dev of its own, with a plain file in the place of the device."""
+    source, is_advised = UNSEEN_ENDS[way]
+    own_dev = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
+    opening = "device = os.open('/dev/nvidia0', os.O_CREAT)\n"
+    job = [*own_dev, *lab.write("3.13", FAULT + opening + source)]
+    text, _ = lab.supervise(job, status=1)
+    assert text.count(f"this finds the line: {RERUN}unshare") == is_advised

@@ -1,6 +1,7 @@
 // Stands in for NVIDIA's driver at a kernel's fault or hang. gpu_fault.py writes the dump.
 
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -16,7 +17,8 @@ std::atomic<int> waiting = 0;
   pthread_t thread{};
   if (is_faulting) pthread_create(&thread, nullptr, [](void*) -> void* { std::abort(); }, nullptr);
   ++waiting;
-  for (;;) pause();
+  // The real driver spins, unless it is told otherwise.
+  for (const bool spins = std::getenv("DRIVER_SPINS") != nullptr;;) spins ? sched_yield() : pause();
 }
 
 }  // namespace

@@ -13,10 +13,13 @@
 #include "packs/cuda/errors.h"
 #include "packs/cuda/gpu_dump.h"
 #include "support/best_effort.h"
+#include "support/environment.h"
 #include "support/log.h"
 #include "support/new_file.h"
 #include "support/shell.h"
+#include "support/subprocess.h"
 #include "support/temporary_folder.h"
+#include "support/text.h"
 
 namespace pyext::run {
 namespace {
@@ -28,7 +31,30 @@ bool is_cuda_error(const Finding& finding) {
   return finding.kind == cuda::kErrorKind;
 }
 
+bool names_python(std::string_view word) {
+  std::string_view name = base_name(word);
+  if (!name.starts_with("python")) return false;
+  name.remove_prefix(std::string_view("python").size());
+  return name.find_first_not_of("0123456789.dt") == std::string_view::npos;
+}
+
+// As with `python`, `uv run python`, or a script such as `torchrun`.
+bool starts_python(const std::vector<std::string>& job) {
+  constexpr size_t kLongestFirstLine = 256;
+  if (std::ranges::any_of(job, names_python)) return true;
+  const auto program = contains(job.at(0), "/") ? std::optional(job[0]) : find_program(job[0]);
+  const std::string start = read_file(program.value_or(""), kLongestFirstLine).value_or("");
+  return start.starts_with("#!") && contains(start.substr(0, start.find('\n')), "python");
+}
+
 }  // namespace
+
+bool watches_for_cuda_errors(const GpuOptions& options) {
+  if (options.dump != cuda::DumpSize::kNone) return true;
+  // A shell script may give PYTHONPATH a value only if it has none, and would then find pyext's.
+  return !options.is_turned_off && cuda::has_driver() &&
+         (!environment("PYTHONPATH").empty() || starts_python(options.job));
+}
 
 std::vector<std::string> prepare_gpu_dumps(GpuOptions& options) {
   if (options.dump == cuda::DumpSize::kNone) return {};
@@ -62,12 +88,19 @@ std::optional<GpuDumps::Dump> GpuDumps::read_dump_of(ProcessStacks& stacks) {
   const bool driver_aborts = signal == SIGABRT && cuda::aborts_after_dump(environment);
   const auto file = place.find();
   if (!file || std::ranges::count(reported_, file->id()) > 0) {
-    if (!place.is_known() && (has_error || driver_aborts)) {
+    if ((!place.is_known() || place.is_command()) && (has_error || driver_aborts)) {
       stacks.notes.push_back(fmt::format(
           "If the driver has dumped the GPU, that went {}. Give its file to `pyext core`.",
           place.text()));
     } else if (has_error) {
       stacks.notes.push_back(fmt::format("The driver has written no dump {}.", place.text()));
+    }
+    // The advice would be the command that has just run.
+    if (cuda::launches_block(environment) &&
+        cuda::setting_in(environment, cuda::kDumpOnFault) != "0") {
+      for (Finding& finding : stacks.findings) {
+        if (is_cuda_error(finding)) finding.remedy.clear();
+      }
     }
     return std::nullopt;
   }
@@ -113,6 +146,26 @@ void GpuDumps::save_beside(const Dump& dump, const ProcessStacks& stacks) {
   output_.say("the GPU was dumped. " + dump.advice);
 }
 
+void GpuDumps::after_unexplained_exit(int pid) try {
+  if (options_.dump != cuda::DumpSize::kNone) {
+    // The driver may have been told not to abort.
+    const auto file = cuda::DumpPlace(pid, cuda::environment_of(pid, reader_.binaries())).find();
+    if (!file || std::ranges::count(reported_, file->id()) > 0) return;
+    reported_.push_back(file->id());
+    output_.say(fmt::format("the GPU of process {} was dumped. To read that, run: pyext core {}",
+                            pid, shell::quoted(file->path())));
+  } else if (!options_.is_turned_off && !has_advised_ && !with_seen_exception_.contains(pid) &&
+             cuda::has_gpu_open(pid)) {
+    has_advised_ = true;
+    output_.say(fmt::format(
+        "process {} has failed while it used a GPU. If it has printed a CUDA error such as an "
+        "illegal memory access, this finds the line: {}",
+        pid, cuda::command_to_find_launch(options_.job)));
+  }
+} catch (const Error& error) {
+  log::failure("look for a GPU's part in an exit", error);
+}
+
 void GpuDumps::offer_dump(const JobReading& job) {
   if (options_.dump == cuda::DumpSize::kNone) return;
   std::vector<int> pids;
@@ -133,7 +186,8 @@ void GpuDumps::offer_dump(const JobReading& job) {
                   aborts ? ", which ends the job" : "", fmt::join(pids, " ")));
 }
 
-void GpuDumps::forget(int pid) const {
+void GpuDumps::forget(int pid) {
+  with_seen_exception_.erase(pid);
   if (!options_.pipe_prefix.empty()) ::unlink((options_.pipe_prefix + std::to_string(pid)).c_str());
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,12 +14,16 @@ namespace pyext::run {
 
 struct GpuOptions {
   cuda::DumpSize dump = cuda::DumpSize::kNone;  // --cuda-core
+  bool is_turned_off = false;                   // by --cuda-core=off
   std::string pipe_prefix;                      // of the pipes that the driver makes for that
   std::vector<std::string> job;                 // empty if pyext has not started it
 };
 
 // Sets the job's environment for --cuda-core. Returns the lines that tell the user of it.
 std::vector<std::string> prepare_gpu_dumps(GpuOptions& options);
+
+// Whether the job is to get the exit handler that shows pyext a CUDA error.
+bool watches_for_cuda_errors(const GpuOptions& options);
 
 // What a GPU adds to the reports of `pyext run`. A failure becomes a message.
 class GpuDumps {
@@ -38,10 +43,16 @@ class GpuDumps {
   // After the report has been printed.
   void save_beside(const Dump& dump, const ProcessStacks& stacks);
 
+  // The exit handler has shown the exception of this process.
+  void note_exception(int pid) { with_seen_exception_.insert(pid); }
+  // For a process that is held at a failing exit, and whose report, if any, has no cause. pyext may
+  // have missed a CUDA error there.
+  void after_unexplained_exit(int pid);
+
   // After a report on a job that runs on: says how to see its kernels.
   void offer_dump(const JobReading& job);
   // Removes the pipe of a process that has ended.
-  void forget(int pid) const;
+  void forget(int pid);
 
  private:
   std::optional<Dump> read_dump_of(ProcessStacks& stacks);
@@ -49,6 +60,8 @@ class GpuDumps {
   const GpuOptions& options_;
   JobReader& reader_;
   ErrorOutput& output_;
+  std::set<int> with_seen_exception_;
+  bool has_advised_ = false;
   std::vector<FileId> reported_;  // Ranks may share the name of a dump.
 };
 

@@ -12,6 +12,7 @@
 #include "inspect/report/job_summary.h"
 #include "inspect/target/live_process.h"
 #include "packs/cuda/errors.h"
+#include "platform/linux/procfs.h"
 #include "support/log.h"
 #include "support/text.h"
 
@@ -116,7 +117,9 @@ bool Reporter::death(const Ending& ending, const Tracees& tracees) {
     report(std::move(*stacks), ending.parent == 0, std::move(ranks));
     return true;
   }
-  if (plain_exit && report_plain_exit(std::move(*plain_exit), tracees)) return true;
+  const bool is_reported = plain_exit && report_plain_exit(std::move(*plain_exit), tracees);
+  if (runs_python && exits_with_error) gpu_.after_unexplained_exit(ending.pid);
+  if (is_reported) return true;
   if (runs_python && exits_with_error) first_.add_unreported();
   keep_output_open();
   return false;
@@ -158,6 +161,7 @@ void Reporter::report_departure(const ProcessStacks& failed, RankFailures::Repor
 
 bool Reporter::keep_exception(int tid, const siginfo_t& info) {
   if (!may_announce_exception(info)) return false;
+  gpu_.note_exception(procfs::process_of(tid));
   try {
     auto stacks = read_uncaught_exception(tid, reader_.binaries(), options_.locals_length);
     if (!stacks) return false;

@@ -15,7 +15,6 @@
 #include "apps/run/uncaught_exception.h"
 #include "apps/save/destination.h"
 #include "apps/setup/launch.h"
-#include "packs/cuda/driver.h"
 #include "platform/linux/pause.h"
 #include "platform/linux/procfs.h"
 #include "platform/linux/ptrace_rights.h"
@@ -245,9 +244,7 @@ void supervise(Options options) {
   GpuOptions& gpu = options.report.gpu;
   gpu.job = options.command;
   const std::vector<std::string> notices = prepare_gpu_dumps(gpu);
-  // A kernel's fault ends as an exception. Where there can be none, the environment stays as it is.
-  if (options.report.locals_length || gpu.dump != cuda::DumpSize::kNone || cuda::has_driver())
-    ask_for_uncaught_exceptions();
+  if (options.report.locals_length || watches_for_cuda_errors(gpu)) ask_for_uncaught_exceptions();
   std::optional<ReportFile> file;
   if (!options.report.path.empty()) file.emplace(options.report.path, options.report.hang_seconds);
   if (!options.report.save.path.empty()) save::prepare_folder(options.report.save.path);

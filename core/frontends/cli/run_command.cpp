@@ -51,10 +51,10 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
   command
       ->add_flag("--cuda-core{full}", dump_size,
                  "At a CUDA kernel's fault, dump the GPU and the process; prefer "
-                 "--cuda-core=small, which leaves out their memory")
+                 "--cuda-core=small, which leaves out their memory; =off ignores CUDA errors")
       ->take_last()
       ->check([](const std::string& text) {
-        return dump_size_named(text) ? "" : "it takes small or full";
+        return dump_size_named(text) ? "" : "it takes small, full or off";
       });
   command->add_flag("--pass-signals", options.pass_signals,
                     "Pass SIGUSR1 and SIGUSR2 on to the command, as a scheduler may need");
@@ -68,8 +68,11 @@ void add_run_command(CLI::App& app, const std::vector<std::string>& after_dashes
       throw CLI::ValidationError("Give the command after --, as in `pyext run -- python train.py`");
     if (std::isnan(options.timeout.value_or(0)))
       throw CLI::ValidationError("--timeout takes seconds");
-    if (!dump_size.empty())
-      options.report.gpu.dump = dump_size_named(dump_size).value_or(cuda::DumpSize::kNone);
+    if (!dump_size.empty()) {
+      run::GpuOptions& gpu = options.report.gpu;
+      gpu.dump = dump_size_named(dump_size).value_or(cuda::DumpSize::kNone);
+      gpu.is_turned_off = gpu.dump == cuda::DumpSize::kNone;
+    }
     if (locals) options.report.locals_length = length;
     for (const DebuggerProgram& each : debugger == "any" ? find_debuggers() : usual_debuggers()) {
       if (!options.debugger && (debugger == each.name || debugger == "any"))

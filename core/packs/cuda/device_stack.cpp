@@ -150,7 +150,13 @@ LaunchingThreads find_launching_threads(const ProcessStacks& stacks, bool blocki
     found.tids.insert(thread.tid == stacks.pid ? found.tids.begin() : found.tids.end(), thread.tid);
   }
   found.wait_in_launch = blocking && best >= Sign::kInDriver;
-  return found;
+  if (!blocking || found.wait_in_launch) return found;
+  LaunchingThreads running{.are_unseen = true};
+  for (const ThreadStack& thread : stacks.threads) {
+    if (python_line_of(thread) && std::ranges::all_of(thread.frames, is_python))
+      running.tids.push_back(thread.tid);
+  }
+  return running.tids.empty() ? found : running;
 }
 
 void add_device_stack(Context& context, ProcessStacks& stacks, const ReadThread& read_thread) {

@@ -19,6 +19,9 @@ const Frame* python_line_of(const ThreadStack& thread);
 struct LaunchingThreads {
   std::vector<int> tids;  // it is one of these; the likeliest comes first
   bool wait_in_launch = false;
+  // They were running and could not be stopped, so only their Python frames are known. A thread
+  // that waits for a kernel spins.
+  bool are_unseen = false;
 };
 // `blocking` says that a launch returns only once its kernel has ended.
 LaunchingThreads find_launching_threads(const ProcessStacks& stacks, bool blocking);

@@ -8,6 +8,8 @@ namespace pyext::cuda {
 
 using Environment = std::map<std::string, std::string>;
 
+inline constexpr const char* kDumpOnFault = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
+
 // Empty if the variable is not set.
 std::string setting_in(const Environment& environment, const std::string& name);
 

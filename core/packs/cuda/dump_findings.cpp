@@ -129,6 +129,12 @@ void add_launch(const LaunchingThreads& found, const DumpedProcess& process,
   } else if (found.wait_in_launch) {
     finding.evidence.emplace_back("Several threads are in a launch, and one of them launched it:");
     for (const std::string& place : places) finding.evidence.push_back("  " + place);
+  } else if (found.are_unseen) {
+    finding.evidence.push_back(
+        fmt::format("It was probably launched by {}.", fmt::join(places, ", or by ")));
+    finding.evidence.emplace_back(
+        "That is a guess: a thread that waits in a launch spins, and pyext could not stop the "
+        "process to read its native frames.");
   } else if (process.launches_block) {
     finding.evidence.emplace_back("No thread is in a launch any longer.");
   } else {

@@ -204,8 +204,21 @@ DumpContent read_answers(std::string_view output) {
   const bool has_lost_thread = focus.frames.empty() && contains(output, "[Current focus set to");
   if (has_lost_thread) throw Error("cuda-gdb has failed to give the frames of the GPU's thread.");
   if (!is_open && focus.frames.empty() && focus.exception.empty())
-    throw Error("cuda-gdb could not read it: {}", first_complaint(output));
+    throw Error("cuda-gdb could not read it, perhaps as it is older than the job's CUDA: {}",
+                first_complaint(output));
   return content;
+}
+
+bool is_cut_short(const File& dump) {
+  Elf64_Ehdr header{};
+  dump.read(0, std::as_writable_bytes(std::span(&header, 1)));
+  const uint64_t table = uint64_t{header.e_shnum} * header.e_shentsize;
+  if (header.e_shoff > dump.size() || table > dump.size() - header.e_shoff) return true;
+  std::vector<Elf64_Shdr> sections(header.e_shnum);
+  dump.read(header.e_shoff, std::as_writable_bytes(std::span(sections)));
+  return std::ranges::any_of(sections, [&](const Elf64_Shdr& section) {
+    return section.sh_type != SHT_NOBITS && section.sh_offset + section.sh_size > dump.size();
+  });
 }
 
 std::string run_cuda_gdb(const std::string& debugger, const File& dump,
@@ -269,6 +282,9 @@ DumpContent read_dump(const File& dump, std::chrono::seconds limit) {
   const Unpacked unpacked =
       unpack_core(File::open(fmt::format("/proc/self/fd/{}", dump.descriptor())));
   if (unpacked.damaged) throw Error("it is packed, and cut short or damaged.");
+  if (is_cut_short(unpacked.file))
+    throw Error(
+        "it is cut short. The disk may have filled up, or the driver may still be writing.");
   return read_answers(with_plain_messages(run_cuda_gdb(*debugger, unpacked.file, limit)));
 }
 

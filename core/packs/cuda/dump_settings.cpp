@@ -13,7 +13,6 @@
 namespace pyext::cuda {
 namespace {
 
-constexpr const char* kOnFault = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
 constexpr const char* kFlags = "CUDA_COREDUMP_GENERATION_FLAGS";
 constexpr const char* kDumpFile = "CUDA_COREDUMP_FILE";
 constexpr const char* kWithoutMemory =
@@ -58,8 +57,10 @@ std::string what_is_dumped(DumpSize size) {
 }  // namespace
 
 std::vector<std::string> ask_for_dumps(DumpSize size, const std::string& pipe_prefix) {
-  set_default(kOnFault, "1");
-  set_default(kDumpFile, std::filesystem::current_path() / "cuda.%h.%p.nvcudmp");
+  set_default(kDumpOnFault, "1");
+  // The driver would take a % in the folder's name for a placeholder.
+  const std::filesystem::path folder = std::filesystem::current_path();
+  set_default(kDumpFile, (contains(folder.native(), "%") ? "" : folder) / "cuda.%h.%p.nvcudmp");
   set_default("CUDA_COREDUMP_SHOW_PROGRESS", "1");
   if (size == DumpSize::kSmall) set_default(kFlags, kWithoutMemory);
   if (size == DumpSize::kWhole) allow_host_cores();
@@ -68,8 +69,8 @@ std::vector<std::string> ask_for_dumps(DumpSize size, const std::string& pipe_pr
     set_default("CUDA_COREDUMP_PIPE", pipe_prefix + "%p");
   }
 
-  if (environment(kOnFault) == "0")
-    return {fmt::format("you have set {}=0, so a kernel's fault writes no dump.", kOnFault)};
+  if (environment(kDumpOnFault) == "0")
+    return {fmt::format("you have set {}=0, so a kernel's fault writes no dump.", kDumpOnFault)};
   std::vector<std::string> lines{what_is_dumped(size)};
   if (!find_cuda_gdb())
     lines.emplace_back("there is no cuda-gdb on PATH, so the report will not say what is in it.");

@@ -9,6 +9,7 @@
 #include "inspect/symbols/loader.h"
 #include "inspect/values/program.h"
 #include "packs/cuda/driver.h"
+#include "support/environment.h"
 #include "support/log.h"
 #include "support/shell.h"
 #include "support/text.h"
@@ -125,6 +126,15 @@ std::string text_of_code(const cpython::Python& python, const cpython::Type& exc
   return fmt::format("CUDA error {}\n", cpython::read_unsigned(python, argument).value_or(0));
 }
 
+// Its message repeats a name, key or command of the program's, which can have any words.
+bool only_quotes(const cpython::Type& exception) {
+  constexpr auto kQuoting =
+      std::to_array<std::string_view>({"AttributeError", "NameError", "KeyError", "SyntaxError",
+                                       "FileNotFoundError", "ModuleNotFoundError"});
+  return std::ranges::any_of(kQuoting, [&](auto name) { return exception.derives_from(name); }) ||
+         exception.name == "CalledProcessError" || exception.name == "TimeoutExpired";
+}
+
 // The messages of an exception, of its causes and contexts, and of the members of a group.
 std::string all_messages(cpython::Types& types, cpython::Object exception) {
   const cpython::Python& python = types.python();
@@ -140,9 +150,10 @@ std::string all_messages(cpython::Types& types, cpython::Object exception) {
     try {
       const cpython::Type& type = types.of(part);
       if (type.derives_from("BaseException")) {
-        add(python.read(part, fields.exception_arguments), &type);
         add(python.read(part, fields.exception_cause), nullptr);
         add(python.read(part, fields.exception_context), nullptr);
+        if (only_quotes(type)) continue;
+        add(python.read(part, fields.exception_arguments), &type);
         // Some wrappers build their text from attributes, and have no arguments.
         for (const char* name : {"msg", "message", "tb", "traceback_str", "cause"})
           add(types.own_attribute(part, name), &type);
@@ -176,6 +187,7 @@ std::string quoted_on_one_line(const std::string& word) {
 
 std::string command_to_find_launch(std::span<const std::string> job) {
   std::string line = "CUDA_LAUNCH_BLOCKING=1 pyext run --cuda-core=small --";
+  if (environment(kDumpOnFault) == "0") line = fmt::format("{}=1 {}", kDumpOnFault, line);
   for (const std::string& word : job) line += " " + quoted_on_one_line(word);
   return job.empty() ? line + " COMMAND" : line;
 }

@@ -66,7 +66,8 @@ std::string redirection_of(std::string_view line) {
     const bool is_apart = spelling == ">" && i + 1 < words.size();
     const shell::Word& file = is_apart ? words[i + 1] : words[i];
     if (file.spelling.find_first_of("$`~&") != std::string::npos) return "";
-    return file.value.substr(is_apart ? 0 : 1);
+    std::string path = file.value.substr(is_apart ? 0 : 1);
+    return path == "/dev/null" ? "" : path;
   }
   return "";
 }
@@ -145,6 +146,7 @@ DumpPlace::DumpPlace(int pid, const Environment& environment)
   std::string name = setting_in(environment, "CUDA_COREDUMP_FILE");
   if (trim(name).starts_with('|')) {
     const std::string_view command = trim(trim(name).substr(1));
+    is_command_ = true;
     text_ = fmt::format("into the command `{}`", command);
     // The driver replaces no placeholder in a command.
     if (const std::string file = redirection_of(command); !file.empty())

@@ -19,12 +19,15 @@ class DumpPlace {
   std::optional<File> find() const;
   // Whether find() can ever succeed. A command or a named pipe can take the dump anywhere.
   bool is_known() const { return !patterns_.empty(); }
+  // A command may put the dump elsewhere than its redirection suggests.
+  bool is_command() const { return is_command_; }
   // Completes "the dump goes".
   const std::string& text() const { return text_; }
 
  private:
   std::vector<std::string> patterns_;  // for glob()
   std::string text_;
+  bool is_command_ = false;
   int64_t started_ns_;
   uint32_t user_;
 };
