@@ -6,10 +6,9 @@
 //
 //   a JIT                        A setting turns the search off, for as long as the process lasts.
 //   sanitizers, from lldb 21     They are off during the attach, and then see the later libraries.
-//   sanitizers, lldb 17 to 20    lldb looks for each only until it has found one. So the plugin
-//   shows
-//                                it pyext_decoy.so before the first library, and removes that
-//                                again.
+//   sanitizers, lldb 17 to 20    lldb looks for each only until it has found one. So the
+//                                plugin shows it pyext_decoy.so before the first library, and
+//                                removes that again.
 //
 // If a library that comes later needs a search that is off for good, the plugin says so.
 
