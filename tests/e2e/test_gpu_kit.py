@@ -45,7 +45,7 @@ def test_kit_in_a_bare_root_with_no_network(tmp_path):
     (kit / "earlier results").mkdir(parents=True)
     build_gpu_kit(kit)
     (kit / "earlier results").rmdir()  # which a new build has left alone
-    assert sum(path.lstat().st_size for path in kit.rglob("*")) <= 48 << 20
+    assert sum(path.lstat().st_size for path in kit.rglob("*")) <= 56 << 20
     assert not any(path.is_symlink() for path in kit.rglob("*"))
     assert subprocess.call(["git", "check-ignore", "--quiet", "gpu-kit/run"], cwd=ROOT) == 0
     home = tmp_path / "home"

@@ -13,7 +13,7 @@ from .environments import KIT_PYTHON, TOOLS
 from .shell import ROOT, FailedError, announce, run
 from .wheel import build_wheel
 
-MOST_BYTES = 48 << 20
+MOST_BYTES = 56 << 20
 SOURCES = (
     "pyproject.toml",
     "tests/__init__.py",
