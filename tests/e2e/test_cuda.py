@@ -126,7 +126,7 @@ def test_only_a_launch_that_matches_costs_a_stack(lab, library):
 
 def test_a_launch_through_the_runtime_and_the_driver_counts_once(lab):
     stub = f"{toolkit()}/lib64/stubs/libcuda.so"
-    layers = compile_library("layered_launch.cpp", lab.folder / "l.so", f"-I{toolkit()}/include")
+    layers = compile_library("layered_launch.cpp", lab.folder / "l.so")
     source = f"""cuda = ctypes.CDLL("{stub}", ctypes.RTLD_GLOBAL)
 for blocks in (5, 5):
     ctypes.CDLL("{layers}").through_both(blocks)

@@ -31,6 +31,27 @@ bool is_cuda_error(const Finding& finding) {
   return finding.kind == cuda::kErrorKind;
 }
 
+void drop_advice_to_rerun(ProcessStacks& stacks) {
+  for (Finding& finding : stacks.findings) {
+    if (is_cuda_error(finding)) finding.remedy.clear();
+  }
+}
+
+void note_missing_dump(const cuda::DumpPlace& place, const cuda::Environment& environment,
+                       bool driver_aborts, ProcessStacks& stacks) {
+  const bool has_error = std::ranges::any_of(stacks.findings, is_cuda_error);
+  if ((!place.is_known() || place.is_command()) && (has_error || driver_aborts)) {
+    stacks.notes.push_back(fmt::format(
+        "If the driver has dumped the GPU, that went {}. Give its file to `pyext core`.",
+        place.text()));
+  } else if (has_error) {
+    stacks.notes.push_back(fmt::format("The driver has written no dump {}.", place.text()));
+  }
+  // The advice would be the command that has just run.
+  if (cuda::launches_block(environment) && cuda::setting_in(environment, cuda::kDumpOnFault) != "0")
+    drop_advice_to_rerun(stacks);
+}
+
 bool names_python(std::string_view word) {
   std::string_view name = base_name(word);
   if (!name.starts_with("python")) return false;
@@ -88,20 +109,7 @@ std::optional<GpuDumps::Dump> GpuDumps::read_dump_of(ProcessStacks& stacks) {
   const bool driver_aborts = signal == SIGABRT && cuda::aborts_after_dump(environment);
   const auto file = place.find();
   if (!file || std::ranges::count(reported_, file->id()) > 0) {
-    if ((!place.is_known() || place.is_command()) && (has_error || driver_aborts)) {
-      stacks.notes.push_back(fmt::format(
-          "If the driver has dumped the GPU, that went {}. Give its file to `pyext core`.",
-          place.text()));
-    } else if (has_error) {
-      stacks.notes.push_back(fmt::format("The driver has written no dump {}.", place.text()));
-    }
-    // The advice would be the command that has just run.
-    if (cuda::launches_block(environment) &&
-        cuda::setting_in(environment, cuda::kDumpOnFault) != "0") {
-      for (Finding& finding : stacks.findings) {
-        if (is_cuda_error(finding)) finding.remedy.clear();
-      }
-    }
+    note_missing_dump(place, environment, driver_aborts, stacks);
     return std::nullopt;
   }
   reported_.push_back(file->id());
@@ -121,9 +129,7 @@ std::optional<GpuDumps::Dump> GpuDumps::read_dump_of(ProcessStacks& stacks) {
     if (content.debugger_crashed)
       dump.advice = "This cuda-gdb crashes after it has named the fault.";
     const bool blocks = cuda::launches_block(environment);
-    for (Finding& finding : stacks.findings) {
-      if (is_cuda_error(finding) && has_fault && blocks) finding.remedy.clear();
-    }
+    if (has_fault && blocks) drop_advice_to_rerun(stacks);
     cuda::add_dump(content, {file->path(), blocks, driver_aborts && !has_error, options_.job},
                    stacks);
   } catch (const Error& error) {

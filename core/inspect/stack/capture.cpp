@@ -150,6 +150,12 @@ class Capturer {
     if (library && library->is_c_runtime() && argument) futexes_.emplace(*argument, tid);
   }
 
+  std::unordered_map<Address, std::string> thread_names(
+      const cpython::Python& python, const cpython::Interpreter& interpreter) const {
+    if (!scope_.has_names) return {};
+    return cpython::read_thread_names(python, interpreter);
+  }
+
   void add_python_stacks(const cpython::Python& python) {
     const cpython::Runtime runtime = cpython::read_runtime(python);
     result_.phase = runtime.phase;
@@ -159,8 +165,7 @@ class Capturer {
     cpython::FrameReader reader(python);
     for (const cpython::Interpreter& interpreter : runtime.interpreters) {
       const cpython::Gil gil = interpreter.gil.value_or(cpython::Gil{});
-      const auto names = scope_.has_names ? cpython::read_thread_names(python, interpreter)
-                                          : std::unordered_map<Address, std::string>();
+      const auto names = thread_names(python, interpreter);
       for (const cpython::ThreadInfo& state : interpreter.threads) {
         CapturedThread* thread = add_state(reader, interpreter, state);
         if (!thread) continue;
