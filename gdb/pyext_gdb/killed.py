@@ -8,6 +8,7 @@ the command that waits for the program, and may leave the other processes runnin
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 
@@ -37,9 +38,16 @@ def is_killed(process: gdb.Inferior) -> bool:
     )
 
 
-def unblock_sigchld(*_event: object) -> None:
+@contextlib.contextmanager
+def sigchld_unblocked() -> Iterator[None]:
     """gdb blocks it while it collects an event. If that fails, gdb hears of no other event."""
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+    unblock = functools.partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGCHLD])
+    was_blocked = signal.SIGCHLD in unblock()
+    try:
+        yield
+    finally:
+        if was_blocked:  # The caller holds signals, and will put the old mask back.
+            gdb.post_event(unblock)
 
 
 def stopped_thread(processes: list[gdb.Inferior]) -> gdb.InferiorThread | None:

@@ -72,7 +72,6 @@ class Scheduler:
 
     def connect(self, core: Core) -> None:
         self._loop = EventLoop(core, self._catch_up)
-        gdb.events.before_prompt.connect(killed.unblock_sigchld)  # hold_signals would undo that.
         for name, handler in (
             ("cont", self._on_resume),
             ("stop", self._on_stop),
@@ -351,6 +350,10 @@ class Scheduler:
     def _on_prompt(self) -> None:
         if not self._children.first or self.is_acting:
             return
+        with killed.sigchld_unblocked():
+            self._get_ready_for_prompt()
+
+    def _get_ready_for_prompt(self) -> None:
         self._settle()
         if self._at_prompt and self._halt:
             self._return_to_user(self._at_prompt)

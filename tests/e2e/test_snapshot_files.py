@@ -63,6 +63,11 @@ def test_copies_that_users_make(saved, tmp_path):
     assert "several snapshots" in pyext("core", tmp_path / "two.tar", status=1).stderr
 
 
+def unpacked_by_zstd(content):
+    result = subprocess.run(["zstd", "-dc"], input=content, capture_output=True, check=False)
+    return result.returncode, result.stdout
+
+
 def test_cut_and_flipped(saved, tmp_path):
     whole, chance = saved.read_bytes(), random.Random(1)
     for size in (20, 2000, len(whole) // 2, len(whole) - 1):
@@ -70,7 +75,9 @@ def test_cut_and_flipped(saved, tmp_path):
     for _ in range(20):
         flipped = bytearray(whole)
         flipped[chance.randrange(16, len(whole))] ^= 1 << chance.randrange(8)
-        assert "damaged" in refusal(tmp_path, flipped)
+        # zstd's format has a few bits that mean nothing.
+        if unpacked_by_zstd(flipped) != unpacked_by_zstd(whole):
+            assert "damaged" in refusal(tmp_path, flipped)
 
 
 def test_later_format(saved, tmp_path):
