@@ -130,6 +130,8 @@ class Scheduler:
         is_busy = self._is_settling or self._is_stepping or self.is_acting or self._at_prompt
         if is_busy or not self._is_continuing or not children.is_following():
             return False
+        if not self._control.is_lazy:  # Without `pyext gdb`, the run would end at such a stop.
+            return False
         self._define_hooks()
         in_child = children.has(gdb.selected_inferior().num)
         return children.run_apart and not in_child and not has_commands()
