@@ -54,6 +54,7 @@ class Scheduler:
         self.is_acting = False  # so the events that gdb sends now are its own doing
         self.is_signalling = False  # the same, and no code of the selected thread runs
         self.stays_with_step = True  # in a child, past the breakpoints of other processes
+        self.serves_editor = False
         self._is_stepping = False
         self._is_settling = False  # so it is the scheduler's own `continue` that waits
         self._trap_stops = ""  # for the "user", or for the "scheduler" to take the run over
@@ -130,7 +131,8 @@ class Scheduler:
         is_busy = self._is_settling or self._is_stepping or self.is_acting or self._at_prompt
         if is_busy or not self._is_continuing or not children.is_following():
             return False
-        if not self._control.is_lazy:  # Without `pyext gdb`, the run would end at such a stop.
+        # Without `pyext gdb`, the run would end at such a stop. An editor would be shown it.
+        if not self._control.is_lazy or self.serves_editor:
             return False
         self._define_hooks()
         in_child = children.has(gdb.selected_inferior().num)
