@@ -60,7 +60,6 @@ class GdbDriver:
         self._problems: dict[int, str] = {}
         self._focus: tuple[int, re.Match[str]] | None = None  # a thread, and its GPU's thread
         self._expects_trap = True  # as at the end of one of gdb's own steps
-        adapter.scheduler.stays_with_step = False  # The core decides that.
         adapter.scheduler.serves_editor = True
         for each in QUIET:
             output_or_nothing(f"set {each}")

@@ -53,8 +53,7 @@ class Scheduler:
     def __init__(self, control: GdbControl, children: Children) -> None:
         self.is_acting = False  # so the events that gdb sends now are its own doing
         self.is_signalling = False  # the same, and no code of the selected thread runs
-        self.stays_with_step = True  # in a child, past the breakpoints of other processes
-        self.serves_editor = False
+        self.serves_editor = False  # The core then decides whether a step outlasts other stops.
         self._is_stepping = False
         self._is_settling = False  # so it is the scheduler's own `continue` that waits
         self._trap_stops = ""  # for the "user", or for the "scheduler" to take the run over
@@ -329,7 +328,7 @@ class Scheduler:
         if self._halt == "end":
             return True
         stepper = self._resumed.inferior if self._resumed and self._is_stepping else None
-        in_child = self.stays_with_step and stepper in self._children.inferiors()
+        in_child = not self.serves_editor and stepper in self._children.inferiors()
         if self._halt != "breakpoint" or not in_child or stepper == self._halted:
             return False
         self._leave_waiting()

@@ -31,6 +31,14 @@ bool is_cuda_error(const Finding& finding) {
   return finding.kind == cuda::kErrorKind;
 }
 
+// Nothing if the dump there is among the `reported`. Otherwise it is added to them.
+std::optional<File> take_new_dump(const cuda::DumpPlace& place, std::vector<FileId>& reported) {
+  auto file = place.find();
+  if (!file || std::ranges::count(reported, file->id()) > 0) return std::nullopt;
+  reported.push_back(file->id());
+  return file;
+}
+
 void drop_advice_to_rerun(ProcessStacks& stacks) {
   for (Finding& finding : stacks.findings) {
     if (is_cuda_error(finding)) finding.remedy.clear();
@@ -107,12 +115,11 @@ std::optional<GpuDumps::Dump> GpuDumps::read_dump_of(ProcessStacks& stacks) {
   const int signal = stacks.crash ? stacks.crash->signal : 0;
   const bool has_error = std::ranges::any_of(stacks.findings, is_cuda_error);
   const bool driver_aborts = signal == SIGABRT && cuda::aborts_after_dump(environment);
-  const auto file = place.find();
-  if (!file || std::ranges::count(reported_, file->id()) > 0) {
+  const auto file = take_new_dump(place, reported_);
+  if (!file) {
     note_missing_dump(place, environment, driver_aborts, stacks);
     return std::nullopt;
   }
-  reported_.push_back(file->id());
   const std::string read_later = "pyext core " + shell::quoted(file->path());
   Dump dump{file->path(), "To read it, run: " + read_later};
   if (!cuda::is_packed(*file)) {
@@ -155,9 +162,9 @@ void GpuDumps::save_beside(const Dump& dump, const ProcessStacks& stacks) {
 void GpuDumps::after_unexplained_exit(int pid) try {
   if (options_.dump != cuda::DumpSize::kNone) {
     // The driver may have been told not to abort.
-    const auto file = cuda::DumpPlace(pid, cuda::environment_of(pid, reader_.binaries())).find();
-    if (!file || std::ranges::count(reported_, file->id()) > 0) return;
-    reported_.push_back(file->id());
+    const cuda::DumpPlace place(pid, cuda::environment_of(pid, reader_.binaries()));
+    const auto file = take_new_dump(place, reported_);
+    if (!file) return;
     output_.say(fmt::format("the GPU of process {} was dumped. To read that, run: pyext core {}",
                             pid, shell::quoted(file->path())));
   } else if (!options_.is_turned_off && !has_advised_ && !with_seen_exception_.contains(pid) &&

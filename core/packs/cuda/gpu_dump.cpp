@@ -2,12 +2,12 @@
 
 #include <glob.h>
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <map>
 
+#include "inspect/target/live_process.h"
 #include "platform/linux/procfs.h"
 #include "support/shell.h"
 #include "support/text.h"
@@ -21,12 +21,6 @@ std::filesystem::path link_of(int pid, std::string_view name) {
 }
 
 using Placeholders = std::map<char, std::string>;
-
-std::string own_host_name() {
-  utsname machine{};
-  ::uname(&machine);
-  return std::data(machine.nodename);
-}
 
 // A placeholder that cannot be known, as the time, becomes a star.
 std::string expand(std::string_view pattern, const Placeholders& known) {
@@ -85,7 +79,7 @@ std::string host_core(int pid, int signal) {
       expand(pattern, {{'%', "%"},
                        {'p', std::to_string(pid)},
                        {'P', std::to_string(pid)},
-                       {'h', own_host_name()},
+                       {'h', host_name()},
                        {'e', procfs::name(pid, pid)},
                        {'s', std::to_string(signal)},
                        {'u', std::to_string(procfs::number(pid, pid, "Uid"))}});
@@ -104,18 +98,18 @@ std::string name_from_folder(const std::filesystem::path& path,
 
 // The arguments that make cuda-gdb open the GPU's dump, with the host's core if that is possible.
 std::string opening_arguments(const std::filesystem::path& host, const std::filesystem::path& gpu) {
-  const auto open_both = [](const std::string& host_name, const std::string& gpu_name) {
-    return "-ex " + shell::quoted(fmt::format("target core {} {}", host_name, gpu_name));
+  const auto open_both = [](const std::string& core_name, const std::string& gpu_name) {
+    return "-ex " + shell::quoted(fmt::format("target core {} {}", core_name, gpu_name));
   };
   std::string gpu_alone = "-ex " + shell::quoted("target cudacore " + gpu.native());
   if (host.empty()) return gpu_alone;
   if (suits_target_core(host) && suits_target_core(gpu)) return open_both(host, gpu);
   for (const std::filesystem::path& folder : {host.parent_path(), gpu.parent_path()}) {
-    const std::string host_name = name_from_folder(host, folder);
+    const std::string core_name = name_from_folder(host, folder);
     const std::string gpu_name = name_from_folder(gpu, folder);
-    if (suits_target_core(host_name) && suits_target_core(gpu_name))
+    if (suits_target_core(core_name) && suits_target_core(gpu_name))
       return fmt::format("-cd {} {}", shell::quoted(folder.native()),
-                         open_both(host_name, gpu_name));
+                         open_both(core_name, gpu_name));
   }
   return gpu_alone;
 }
@@ -126,7 +120,7 @@ std::string driver_pattern(std::string_view name, int pid) {
   return from_folder_of(
       pid, expand(without_wildcards(name), {{'%', "%"},
                                             {'p', std::to_string(procfs::innermost_id(pid, pid))},
-                                            {'h', without_wildcards(own_host_name())}}));
+                                            {'h', without_wildcards(host_name())}}));
 }
 
 std::vector<std::string> paths_that_match(const std::string& pattern) {
